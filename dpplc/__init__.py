@@ -1,0 +1,1 @@
+"""Piecewise linear classifiers, learned with a Dirichlet process."""

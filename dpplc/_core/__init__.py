@@ -1,0 +1,1 @@
+"""Compiled kernels. Private: the supported C surface is ``dpplc.capi``."""

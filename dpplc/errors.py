@@ -1,0 +1,31 @@
+"""The package's one exception, its warnings, and the import of optional packages."""
+
+import importlib
+from types import ModuleType
+
+
+class Error(ValueError):
+    """Bad input: a table, an option or a file. The message names the cause."""
+
+
+class DataWarning(UserWarning):
+    """The data could be used, but not all of it as given."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws may not represent the posterior."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional package is not installed."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional module, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as cause:
+        raise MissingExtraError(
+            f"{purpose} needs {module.partition('.')[0]}, which could not be imported ({cause}). "
+            f'Install the "{extra}" extra, dpplc[{extra}].'
+        ) from cause
