@@ -1,0 +1,1 @@
+"""Checks of convergence that do not depend on how pieces are numbered."""
