@@ -1,0 +1,176 @@
+"""The versioned, checksummed container of plain values and arrays.
+
+    preamble | index (JSON) | a block for each array | SHA-256 of all that
+
+The preamble is the same in every version, so any release can tell a newer file from a bad one.
+"""
+
+import hashlib
+import json
+import stat
+import struct
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.storage import blocks, values
+from dpplc.storage.atomic import FilePath, as_path, write_atomically
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 8 << 30
+MAX_INDEX_BYTES = 256 << 20
+
+# As in PNG, the high bit and the line ending show up a transfer in text mode.
+MAGIC = b"\x89DPPLC\r\n"
+# Magic, format version, bytes in the index, bytes in the file.
+PREAMBLE = struct.Struct("<8sIIQ")
+CHECKSUM_BYTES = 32
+
+# What Python and NumPy raise on a value of the wrong type, size or depth.
+_MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    zlib.error,
+)
+
+
+def write_container(path: FilePath, kind: str, content: Mapping[str, Any]) -> None:
+    """Write ``content`` atomically. ``kind``, such as "model", says what the file is for."""
+    parts = _parts(kind, content)
+    with write_atomically(path) as file:
+        file.writelines(parts)
+
+
+def read_container(path: FilePath, kind: str) -> dict[str, Any]:
+    """Read what `write_container` wrote. Lists come back as tuples."""
+    source = as_path(path)
+    try:
+        with source.open("rb") as file:
+            preamble = file.read(PREAMBLE.size)
+            _, size = _read_preamble(preamble, kind, str(source))
+            status = source.stat()
+            if stat.S_ISREG(status.st_mode):
+                _check_length(status.st_size, size, str(source))
+            data = bytearray(size)
+            data[: PREAMBLE.size] = preamble
+            found = PREAMBLE.size + file.readinto(memoryview(data)[PREAMBLE.size :])
+    except OSError as cause:
+        raise Error(f"Cannot read {source}: {cause.strerror or cause}.") from cause
+    except MemoryError as cause:
+        raise Error(f"Cannot read {source}: it does not fit in memory.") from cause
+    return from_bytes(memoryview(data)[:found], kind, str(source))
+
+
+def to_bytes(kind: str, content: Mapping[str, Any]) -> bytes:
+    """Return the bytes that `write_container` would write."""
+    return b"".join(_parts(kind, content))
+
+
+def from_bytes(data: bytes | memoryview, kind: str, name: str) -> dict[str, Any]:
+    """Undo `to_bytes`. Errors call the data ``name``."""
+    view = memoryview(data)
+    index_size, size = _read_preamble(bytes(view[: PREAMBLE.size]), kind, name)
+    _check_length(len(view), size, name)
+    if hashlib.sha256(view[:-CHECKSUM_BYTES]).digest() != view[-CHECKSUM_BYTES:]:
+        raise Error(f"{name} is corrupt: its checksum does not match. Restore it from a copy.")
+    body = view[PREAMBLE.size : -CHECKSUM_BYTES]
+    with reading(name, kind):
+        index = json.loads(bytes(body[:index_size]))
+        if index["kind"] != kind:
+            raise Error(f"It holds a {index['kind']}.")
+        arrays = _unpack_arrays(index["arrays"], body[index_size:])
+        return {key: values.decode(item, arrays) for key, item in index["content"].items()}
+
+
+@contextmanager
+def reading(name: str, kind: str) -> Iterator[None]:
+    """Turn whatever malformed content raises into an Error that names the file."""
+    try:
+        yield
+    except _MALFORMED as cause:
+        detail = cause if isinstance(cause, Error) else f"{type(cause).__name__}: {cause}"
+        raise Error(f"{name} is not a valid dpplc {kind}. {str(detail)[:300]}") from cause
+    except MemoryError as cause:
+        raise Error(f"Cannot read {name}: it does not fit in memory.") from cause
+
+
+def _parts(kind: str, content: Mapping[str, Any]) -> list[Any]:
+    arrays: list[np.ndarray] = []
+    encoded = {key: values.encode(item, arrays) for key, item in content.items()}
+    _check_unpacked_size(sum(array.nbytes for array in arrays))
+    packed = [blocks.pack(array) for array in arrays]
+    index = json.dumps(
+        {"kind": kind, "content": encoded, "arrays": [asdict(block) for block, _ in packed]},
+        separators=(",", ":"),
+    ).encode("ascii")
+    size = PREAMBLE.size + len(index) + sum(block.size for block, _ in packed) + CHECKSUM_BYTES
+    _check_stored_size(len(index), size, f"This {kind}")
+    parts = [PREAMBLE.pack(MAGIC, FORMAT_VERSION, len(index), size), index]
+    parts += [stored for _, stored in packed]
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return [*parts, checksum.digest()]
+
+
+def _read_preamble(preamble: bytes, kind: str, name: str) -> tuple[int, int]:
+    """Return the sizes of the index and of the file."""
+    if not preamble:
+        raise Error(f"{name} is empty, not a dpplc {kind}.")
+    if not MAGIC.startswith(preamble[: len(MAGIC)]):
+        raise Error(f"{name} is not a dpplc {kind} file: it starts with {preamble[:12]!r}.")
+    if len(preamble) < PREAMBLE.size:
+        raise Error(f"{name} is cut short: it has only {len(preamble)} bytes. Copy it again.")
+    _, version, index_size, size = PREAMBLE.unpack(preamble)
+    if version > FORMAT_VERSION:
+        raise Error(
+            f"{name} has format version {version}, newer than the {FORMAT_VERSION} that this "
+            "release reads. Upgrade dpplc."
+        )
+    if version == 0 or size < PREAMBLE.size + index_size + CHECKSUM_BYTES:
+        raise Error(f"{name} is corrupt: its first bytes make no sense. Restore it from a copy.")
+    _check_stored_size(index_size, size, name)
+    return index_size, size
+
+
+def _check_length(found: int, size: int, name: str) -> None:
+    if found != size:
+        fault = "cut short" if found < size else "corrupt"
+        raise Error(f"{name} is {fault}: it has {found:,} bytes, not {size:,}. Copy it again.")
+
+
+def _check_stored_size(index_size: int, size: int, name: str) -> None:
+    if index_size > MAX_INDEX_BYTES or size > MAX_UNPACKED_BYTES:
+        raise Error(
+            f"{name} takes {size:,} bytes, {index_size:,} of them for names and labels; "
+            f"the limits are {MAX_UNPACKED_BYTES:,} and {MAX_INDEX_BYTES:,}."
+        )
+
+
+def _check_unpacked_size(size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise Error(
+            f"The arrays take {size:,} bytes unpacked; the limit is {MAX_UNPACKED_BYTES:,}. "
+            "Fit with fewer draws or parses, or save the compact() model."
+        )
+
+
+def _unpack_arrays(entries: list[dict[str, Any]], data: memoryview) -> list[np.ndarray]:
+    layout = [blocks.Block(**{**entry, "shape": tuple(entry["shape"])}) for entry in entries]
+    _check_unpacked_size(sum(block.unpacked_size for block in layout))
+    if sum(block.size for block in layout) != len(data):
+        raise Error("Its arrays do not fill it.")
+    arrays, start = [], 0
+    for block in layout:
+        arrays.append(blocks.unpack(block, data[start : start + block.size]))
+        start += block.size
+    return arrays
