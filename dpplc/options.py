@@ -1,5 +1,7 @@
 """The options of a fit, each declared once with its default, its check and its help."""
 
+# ruff: noqa: RUF009  (_option returns a dataclass field)
+
 import math
 import numbers
 import os
