@@ -1,0 +1,45 @@
+"""The columns that a parse and its hyperplanes see, as piecewise linear maps of the features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.arrays import check_array, require
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """Columns that are each a sum of ramps in one feature.
+
+    Column ``k`` reads the feature ``x = X[:, sources[k]]`` and is::
+
+        offsets[k] + sum(slopes[k, i] * (clip(x, knots[k, i], knots[k, i + 1]) - knots[k, i]))
+
+    Unused ramps have a slope of zero.
+    """
+
+    sources: NDArray[np.int32]  # (m,)
+    offsets: NDArray[np.float32]  # (m,)
+    knots: NDArray[np.float32]  # (m, ramps + 1)
+    slopes: NDArray[np.float32]  # (m, ramps)
+
+    def __post_init__(self) -> None:
+        (m,) = check_array("warp sources", self.sources, np.int32, (None,))
+        check_array("warp offsets", self.offsets, np.float32, (m,))
+        _, n_ramps = check_array("warp slopes", self.slopes, np.float32, (m, None))
+        check_array("warp knots", self.knots, np.float32, (m, n_ramps + 1))
+        require(np.all(self.sources >= 0), "warp sources must not be negative")
+        require(np.all(np.diff(self.knots) >= 0), "warp knots must be in order")
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.sources)
+
+    def transform(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return the columns, of shape (rows, m), for scaled rows."""
+        features = X[:, self.sources]
+        columns = np.tile(self.offsets, (len(X), 1))
+        for low, high, slope in zip(self.knots.T, self.knots.T[1:], self.slopes.T, strict=False):
+            columns += slope * (np.clip(features, low, high) - low)
+        return columns
