@@ -1,0 +1,196 @@
+"""Arrays, lists and sparse matrices as tables."""
+
+import datetime
+import decimal
+import numbers
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.tables.limits import check_dense_size, check_width
+from dpplc.tables.table import DATE, Column, Table, as_text, from_columns, quoted
+
+_NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
+_DATES = (datetime.date, np.datetime64)
+_CONTAINERS = (list, tuple, dict, set, np.ndarray, complex)
+
+
+class CellTypeError(Error, TypeError):
+    """A cell holds something that no column can, such as a list."""
+
+
+def table_from_array(X: Any) -> Table:
+    """A table of an array or nested lists. A numeric array is not copied."""
+    array = as_array(X)
+    if array.dtype.names and array.ndim == 1:
+        return table_from_mapping({name: array[name] for name in array.dtype.names})
+    _check_shape(array)
+    names = tuple(f"x{index}" for index in range(array.shape[1]))
+    if array.dtype.kind in "biuf":
+        return Table(names, array, named=False)
+    columns = [column_from_array(name, array[:, index]) for index, name in enumerate(names)]
+    return from_columns(columns, named=False)
+
+
+def table_from_sparse(X: Any) -> Table:
+    """A table of a SciPy sparse matrix, made dense."""
+    if X.ndim == 2:
+        check_dense_size(X.shape[0], X.shape[1], "The sparse matrix")
+        check_width(X.shape[1])
+    return table_from_array(X.toarray())
+
+
+def table_from_mapping(X: Mapping[Any, Any]) -> Table:
+    """A table of a mapping from names to columns."""
+    check_width(len(X))
+    return table_of([column_from_array(str(name), as_array(cells)) for name, cells in X.items()])
+
+
+def table_of(columns: list[Column]) -> Table:
+    """A table of columns that a user gave, once their names and lengths are checked."""
+    if not columns:
+        raise Error("The table is empty: it has no columns.")
+    first, seen = columns[0], set()
+    for column in columns:
+        if column.name in seen:
+            raise Error(f"Two columns are named {quoted(column.name)}. Rename one.")
+        if len(column.values) != len(first.values):
+            raise Error(
+                f"Column {quoted(column.name)} has {len(column.values):,} rows, but column "
+                f"{quoted(first.name)} has {len(first.values):,}."
+            )
+        seen.add(column.name)
+    return from_columns(columns)
+
+
+def as_array(cells: Any) -> np.ndarray:
+    """An array in which numbers beside text stay numbers, and masked cells are missing."""
+    if isinstance(cells, np.ma.MaskedArray):
+        filled = np.asarray(cells, np.float64 if cells.dtype.kind in "biuf" else object)
+        return np.where(np.ma.getmaskarray(cells), np.nan, filled)
+    try:
+        array = np.asarray(cells)
+    except ValueError as cause:
+        raise Error(f"The rows differ in length{_first_uneven_row(cells)}.") from cause
+    if array.dtype.kind in "US" and isinstance(cells, list | tuple):
+        return np.array(cells, dtype=object)
+    return array
+
+
+def column_from_array(name: str, cells: np.ndarray) -> Column:
+    """A column of the kind that the array's type, or its objects' types, call for."""
+    if cells.ndim != 1:
+        raise Error(f"Column {quoted(name)} has shape {cells.shape}; give one value a row.")
+    match cells.dtype.kind:
+        case "b":
+            return Column(name, "boolean", cells)
+        case "i" | "u" | "f":
+            return Column(name, "number", cells)
+        case "M":
+            return Column(name, "date", cells.astype(DATE, copy=False))
+        case "m":
+            return Column(name, "number", cells / np.timedelta64(1, "s"), note="in seconds")
+        case "c":
+            raise Error(f"Complex data not supported: column {quoted(name)} is complex.")
+    return column_from_objects(name, cells.tolist())
+
+
+def column_from_objects(name: str, cells: list[Any]) -> Column:
+    """A column of Python objects: numbers, booleans or dates if all are, and otherwise text."""
+    types = set(map(type, cells))
+    if not types <= {str, type(None)}:
+        cells = [None if is_missing(cell) else cell for cell in cells]
+        types = set(map(type, cells))
+    complete = type(None) not in types
+    types.discard(type(None))
+
+    def all_are(*wanted: type) -> bool:
+        return all(issubclass(found, wanted) for found in types)
+
+    if types and all_are(bool, np.bool_):
+        return Column(name, "boolean", np.array(cells, bool if complete else np.float64))
+    if types and all_are(datetime.timedelta, np.timedelta64):
+        return column_from_array(name, np.array(cells, "timedelta64[us]"))
+    if all_are(*_NUMBERS):
+        return Column(name, "number", _numbers(name, cells, complete and all_are(numbers.Integral)))
+    if all_are(*_DATES):
+        return Column(name, "date", np.array([in_utc(cell) for cell in cells], DATE))
+    if types != {str}:
+        cells = [_cell_text(name, row, cell) for row, cell in enumerate(cells)]
+    return text_column(name, cells)
+
+
+def text_column(name: str, cells: Iterable[str | None]) -> Column:
+    """A column of text, with None for missing."""
+    index: dict[Any, int] = {None: -1}
+    codes = np.array([index.setdefault(cell, len(index) - 1) for cell in cells], np.int32)
+    return Column(name, "text", codes, tuple(index)[1:])
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether an object is None, NaN, NaT or pandas' NA."""
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(cell, (*_NUMBERS, np.datetime64)) and bool(cell != cell)
+
+
+def is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
+
+
+def in_utc(moment: Any) -> Any:
+    """A time with a zone as the same time in UTC, without one. Anything else as it is."""
+    if isinstance(moment, datetime.datetime) and moment.tzinfo is not None:
+        return moment.astimezone(datetime.UTC).replace(tzinfo=None)
+    return moment
+
+
+def _numbers(name: str, cells: list[Any], whole: bool) -> np.ndarray:
+    if whole and all(-(2**63) <= cell < 2**63 for cell in cells):
+        return np.array(cells, np.int64)
+    try:
+        return np.array(cells, np.float64)
+    except OverflowError as cause:
+        raise Error(f"Column {quoted(name)} holds a number too large for a float.") from cause
+
+
+def _cell_text(name: str, row: int, cell: Any) -> str | None:
+    if isinstance(cell, _CONTAINERS):
+        # scikit-learn's checks look for the second sentence's wording.
+        raise CellTypeError(
+            f"Row {row}, column {quoted(name)} holds a {type(cell).__name__}, {quoted(cell)}. "
+            "Each cell of the argument must be a string, a number, a boolean or a date."
+        )
+    return None if cell is None else as_text(cell)
+
+
+def _check_shape(array: np.ndarray) -> None:
+    if array.ndim == 0:
+        raise Error(
+            f"X must be a table (an array, a data frame or a file's path), not {quoted(array[()])}."
+        )
+    if array.shape == (0,):
+        raise Error("The table is empty: it has no rows.")
+    if array.ndim != 2:
+        raise Error(
+            f"X must have two dimensions, rows and columns, but its shape is {array.shape}. "
+            "Reshape your data: X.reshape(-1, 1) makes one column, X.reshape(1, -1) one row."
+        )
+    if array.shape[1] == 0:
+        raise Error(
+            f"The table is empty: it has 0 feature(s) (shape={array.shape}) "
+            "while a minimum of 1 is required."
+        )
+    check_width(array.shape[1])
+
+
+def _first_uneven_row(rows: Any) -> str:
+    lengths = [len(row) if isinstance(row, list | tuple | np.ndarray) else 1 for row in rows]
+    for row, length in enumerate(lengths):
+        if length != lengths[0]:
+            return f": row 0 has {lengths[0]} values and row {row} has {length}"
+    return ", or a cell holds a list"

@@ -1,0 +1,269 @@
+"""The fixed recipe that turns a table's columns into a model's features."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from dpplc.errors import DataWarning, Error
+from dpplc.tables.cells import convert
+from dpplc.tables.inputs import as_table
+from dpplc.tables.table import (
+    Column,
+    Kind,
+    Table,
+    counted,
+    fold,
+    listed,
+    match_names,
+    quoted,
+)
+
+_FEATURE_KINDS = {
+    "number": ("number", "missing"),
+    "boolean": ("number", "missing"),
+    "date": ("number", "missing"),
+    "category": ("level", "missing"),
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """How one column of the training table was read.
+
+    A column of kind "drop" gives no feature: it was the target, the group, or left out.
+    ``levels`` are the categories seen in training, with or without a feature of their own.
+    """
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the matrix that the model sees, computed from one cell of ``column``.
+
+    =======  ==========================================================================
+    kind     value
+    =======  ==========================================================================
+    number   the cell, or ``fill`` if it is missing. A boolean is 0 or 1, and a date is
+             days since 1970-01-01 UTC, with the time of day as a fraction
+    level    1 if the cell's text equals ``level``; else 0, also if unseen or missing
+    missing  1 if the cell is missing, else 0
+    =======  ==========================================================================
+    """
+
+    column: str
+    kind: Literal["number", "level", "missing"]
+    level: str = ""
+    fill: float = 0.0
+
+    @property
+    def name(self) -> str:
+        suffix = {"number": "", "level": f"={self.level}", "missing": " is missing"}
+        return self.column + suffix[self.kind]
+
+
+class UnseenWarning(DataWarning):
+    """Some cells hold categories that the model has not seen. ``counts`` has them by column."""
+
+    def __init__(self, counts: dict[str, Counter[str]]) -> None:
+        super().__init__(counts)
+        self.counts = counts
+
+    def __str__(self) -> str:
+        found = "; ".join(
+            f"{counted(levels.total(), 'row')} of column {quoted(name)} ({listed(levels, 3)})"
+            for name, levels in self.counts.items()
+        )
+        return f"Unseen categories in {found}. They count as none of the known ones."
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Every column of the training table, in order, and the features made of them.
+
+    ``named`` is false if the names were made up, as an array's are. ``target`` and
+    ``group_column`` name the columns that held the labels and the group ids, if any did.
+    """
+
+    sources: tuple[Source, ...]
+    features: tuple[Feature, ...]
+    named: bool = True
+    target: str | None = None
+    group_column: str | None = None
+
+    def __post_init__(self) -> None:
+        kinds = {source.name: source.kind for source in self.sources}
+        if len(kinds) != len(self.sources) or not self.features:
+            raise Error("The encoding has repeated columns or no features.")
+        if not {self.target, self.group_column} <= {None, *kinds}:
+            raise Error("The encoding's target or group is not one of its columns.")
+        for feature in self.features:
+            allowed = _FEATURE_KINDS.get(kinds.get(feature.column, "drop"), ())
+            if feature.kind not in allowed or not np.isfinite(feature.fill):
+                raise Error(f"The encoding has an invalid feature, {quoted(feature)}.")
+
+    @cached_property
+    def used(self) -> tuple[Source, ...]:
+        """The columns that prediction needs."""
+        names = {feature.column for feature in self.features}
+        return tuple(source for source in self.sources if source.name in names)
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    def read(self, X: Any) -> Table:
+        """X as a table with the training columns' names and kinds. Warns of unseen categories."""
+        table = self.align(as_table(X))
+        if not isinstance(table.data, np.ndarray) and (unseen := self._count_unseen(table)):
+            warnings.warn(UnseenWarning(unseen), stacklevel=3)
+        return table
+
+    def align(self, table: Table) -> Table:
+        """The table with the training columns' names and kinds. Other columns stay as they are."""
+        table = replace(table, names=self.match(table.names, table.named), named=True)
+        if isinstance(table.data, np.ndarray) and self._all_numeric:
+            return table
+        used = {source.name: source for source in self.used}
+        columns = []
+        for index, name in enumerate(table.names):
+            column = replace(table.column_at(index), name=name)
+            if name in used:
+                column = convert(column, used[name].kind, table.origin)
+                if table.origin.file and column.is_coded:
+                    column = _respelled(column, used[name].levels)
+            columns.append(column)
+        return replace(table, data=tuple(columns))
+
+    def match(self, names: tuple[str, ...], named: bool) -> tuple[str, ...]:
+        """These columns' names in training: by name if both have names, else by position."""
+        everything = tuple(source.name for source in self.sources)
+        if names == everything:
+            return names
+        if named:
+            found = dict(zip(everything, match_names(names, everything), strict=True))
+            absent = [source.name for source in self.used if found[source.name] is None]
+            if not absent:
+                renamed = {index: name for name, index in found.items()}
+                return tuple(renamed.get(index, name) for index, name in enumerate(names))
+            if self.named:
+                raise Error(
+                    f"The table lacks {counted(len(absent), 'column')} that the model needs: "
+                    f"{listed(absent)}. It has {listed(names)}."
+                )
+        return self._match_positions(everything, len(names))
+
+    def transform(self, table: Table) -> np.ndarray:
+        """The (n, d) float64 features, all finite. It may be the table's own memory."""
+        table = self.align(table)
+        if isinstance(table.data, np.ndarray) and table.names == self._plain_names:
+            matrix = np.asarray(table.data, np.float64)
+            with np.errstate(all="ignore"):
+                if np.isfinite(matrix.sum()):
+                    return matrix
+        matrix = np.zeros((len(table), len(self.features)))
+        places = {name: index for index, name in enumerate(table.names)}
+        for name, features in self._by_column.items():
+            column = table.column_at(places[name])
+            if column.is_coded:
+                _write_levels(matrix, column, features)
+            else:
+                _write_numbers(matrix, finite_numbers(column, table), features)
+        return matrix
+
+    def group_ids(self, table: Table) -> Column | None:
+        """The group column of a table from :meth:`read`, if the model has one and so does it."""
+        if self.group_column is None or self.group_column not in table.names:
+            return None
+        return table.column(self.group_column)
+
+    def describe(self) -> list[str]:
+        """A line for each column, on how it was read."""
+        names = [s.name if s.name.isprintable() else repr(s.name) for s in self.sources]
+        width = min(max(map(len, names)), 30)
+        roles = {self.group_column: "group", self.target: "target"}
+        lines = []
+        for name, source in zip(names, self.sources, strict=True):
+            role = roles.get(source.name, "left out" if source.kind == "drop" else source.kind)
+            lines.append(f"{name:<{width}}  {role:<8}  {source.note}".rstrip())
+        return lines
+
+    @cached_property
+    def _all_numeric(self) -> bool:
+        return all(source.kind in ("number", "boolean") for source in self.used)
+
+    @cached_property
+    def _plain_names(self) -> tuple[str, ...] | None:
+        """The features' columns, if each feature is just a column of numbers."""
+        return self.feature_names if all(f.kind == "number" for f in self.features) else None
+
+    @cached_property
+    def _by_column(self) -> dict[str, dict[int, Feature]]:
+        grouped: dict[str, dict[int, Feature]] = {}
+        for index, feature in enumerate(self.features):
+            grouped.setdefault(feature.column, {})[index] = feature
+        return grouped
+
+    def _match_positions(self, everything: tuple[str, ...], width: int) -> tuple[str, ...]:
+        inputs = tuple(name for name in everything if name != self.target)
+        ungrouped = tuple(name for name in inputs if name != self.group_column)
+        for layout in (everything, inputs, ungrouped):
+            if len(layout) == width:
+                return layout
+        raise Error(
+            f"X has {counted(width, 'column')}, but the model was fitted on {len(inputs):,}: "
+            f"{listed(inputs)}. Without names, columns are matched by position."
+        )
+
+    def _count_unseen(self, table: Table) -> dict[str, Counter[str]]:
+        unseen = {}
+        for source in self.used:
+            if source.kind == "category":
+                column, known = table.column(source.name), set(source.levels)
+                counts = zip(column.levels, column.level_counts().tolist(), strict=True)
+                if found := Counter({text: n for text, n in counts if n and text not in known}):
+                    unseen[source.name] = found
+        return unseen
+
+
+def finite_numbers(column: Column, table: Table) -> np.ndarray:
+    """A column of numbers, booleans or dates as float64, with NaN for missing."""
+    if column.kind == "date":
+        return (column.values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    values = np.asarray(column.values, np.float64)
+    if (infinite := np.isinf(values)).any():
+        row = int(infinite.argmax())
+        raise Error(
+            f"Column {quoted(column.name)} has an infinite value ({values[row]}) at "
+            f"{table.origin.locate(row)}. Replace it with a number, or mark it as missing."
+        )
+    return values
+
+
+def _write_numbers(matrix: np.ndarray, values: np.ndarray, features: dict[int, Feature]) -> None:
+    missing = np.isnan(values)
+    for index, feature in features.items():
+        is_flag = feature.kind == "missing"
+        matrix[:, index] = missing if is_flag else np.where(missing, feature.fill, values)
+
+
+def _write_levels(matrix: np.ndarray, column: Column, features: dict[int, Feature]) -> None:
+    places = {f.level if f.kind == "level" else None: index for index, f in features.items()}
+    hot = np.array([places.get(level, -1) for level in (*column.levels, None)])[column.values]
+    rows = np.flatnonzero(hot >= 0)
+    matrix[rows, hot[rows]] = 1.0
+
+
+def _respelled(column: Column, known: tuple[str, ...]) -> Column:
+    """A file's categories in the letter case and spacing that they had in training."""
+    spellings = {fold(level): level for level in known}
+    exact = set(known)
+    levels = (text if text in exact else spellings.get(fold(text), text) for text in column.levels)
+    return replace(column, levels=tuple(levels))
