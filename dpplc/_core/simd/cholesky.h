@@ -1,0 +1,20 @@
+/* The vector part of cholesky.pyx. */
+#ifndef DPPLC_CHOLESKY_H
+#define DPPLC_CHOLESKY_H
+
+#include "paths.h"
+
+/* Factors a packed matrix in place; returns 0 unless it is not positive definite.
+ * It reads, and ignores, up to 8 doubles past the end. */
+DP_DECLARE(int, dp_factorise, (double *packed, ptrdiff_t d));
+
+/* Solves L x = b, or L' x = b, in place. */
+DP_DECLARE(void, dp_solve_lower, (const double *factor, ptrdiff_t d, double *x));
+DP_DECLARE(void, dp_solve_upper, (const double *factor, ptrdiff_t d, double *x));
+
+DP_DECLARE(double, dp_dot, (const double *a, const double *b, ptrdiff_t n));
+
+/* out = a + b, where out may be a. */
+DP_DECLARE(void, dp_add, (double *out, const double *a, const double *b, ptrdiff_t n));
+
+#endif

@@ -1,0 +1,175 @@
+#include "rowpass.h"
+
+#include "normal.h"
+
+#define PARTS (DP_STRIP / DP_LANES) /* vectors to a column of a strip */
+#define EACH(index, count) for (int index = 0; index < (count); index++)
+
+static const float ROW_NUMBERS[DP_STRIP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+DP_INLINE vf column(const float *strip, ptrdiff_t a, int part) {
+    return vf_load(strip + a * DP_STRIP + part * DP_LANES);
+}
+
+/* sums = the first n columns of four strips, from strip s on, times w[offset...].
+ * A non-zero `ahead` also fetches the data that many bytes further on. */
+DP_INLINE void project(const dp_tile *tile, int s, ptrdiff_t offset, ptrdiff_t n, ptrdiff_t ahead,
+                       vf sums[4][PARTS]) {
+    const float *x[4], *w[4];
+    EACH(k, 4) {
+        x[k] = tile->x[s + k];
+        w[k] = tile->w[s + k] + offset;
+        EACH(part, PARTS) sums[k][part] = vf_splat(0);
+    }
+    for (ptrdiff_t a = 0; a < n; a++) {
+        EACH(k, 4) {
+            EACH(part, PARTS) sums[k][part] += w[k][a] * column(x[k], a, part);
+            if (ahead) DP_PREFETCH((uintptr_t)(x[k] + a * DP_STRIP) + ahead);
+        }
+    }
+}
+
+void DP_NAME(dp_margins)(const dp_tile *tile, float *margins) {
+    /* The next tile usually follows in memory. */
+    ptrdiff_t ahead = 8 * tile->d * DP_STRIP * sizeof(float);
+    for (int s = 0; s < tile->count; s += 4) {
+        vf sums[4][PARTS];
+        project(tile, s, 0, tile->d, ahead, sums);
+        EACH(k, 4) EACH(part, PARTS)
+            vf_store(margins + (s + k) * DP_STRIP + part * DP_LANES, sums[k][part]);
+    }
+}
+
+void DP_NAME(dp_log_cdf)(const dp_tile *tile, const float *margins, float *terms, float *slopes) {
+    int count = tile->count * DP_STRIP;
+    vf mills;
+    if (slopes == NULL) {
+        for (int i = 0; i < count; i += DP_LANES)
+            vf_store(terms + i, vf_log_cdf(vf_load(margins + i), &mills));
+        return;
+    }
+    for (int i = 0; i < count; i += DP_LANES) {
+        vf_store(terms + i, vf_log_cdf(vf_load(margins + i), &mills));
+        vf_store(slopes + i, mills);
+    }
+}
+
+/* variances = |T x|^2 */
+static void fill_variances(const dp_tile *tile, vf *variances) {
+    for (int s = 0; s < tile->count; s += 4) {
+        vf sums[4][PARTS], *four = variances + s * PARTS;
+        EACH(i, 4 * PARTS) four[i] = vf_splat(0);
+        for (ptrdiff_t n = 1, offset = tile->d; n <= tile->d; offset += n, n++) {
+            project(tile, s, offset, n, 0, sums);
+            EACH(k, 4) EACH(part, PARTS) four[k * PARTS + part] += sums[k][part] * sums[k][part];
+        }
+    }
+}
+
+/* Expectation propagation keeps a site for each row. Here the site is recovered from the row's
+ * marginal (m, v) instead, by iterating cavity = marginal / site and site = tilted / cavity.
+ * The fixed point is the same, and rows need no state. */
+void DP_NAME(dp_sites)(const dp_tile *tile, const float *margins, float *slopes, float *curvatures) {
+    vf variances[DP_MOST_STRIPS * PARTS];
+    int count = tile->count * PARTS;
+    fill_variances(tile, variances);
+    memset(slopes, 0, count * sizeof(vf));
+    memset(curvatures, 0, count * sizeof(vf));
+    EACH(round, 3) EACH(i, count) {
+        float *slope = slopes + i * DP_LANES, *curvature = curvatures + i * DP_LANES;
+        vf kept = vf_max(1.0f - vf_load(curvature) * variances[i], vf_splat(0.1f));
+        vf cavity = variances[i] / kept, shrink = 1.0f / vf_sqrt(1.0f + cavity), mills;
+        vf t = (vf_load(margins + i * DP_LANES) - cavity * vf_load(slope)) * shrink;
+        vf_log_cdf(t, &mills);
+        /* Far below zero, mills + t is lost to rounding, and the product is near 1. */
+        vf bend = vf_select(vf_less(t, vf_splat(-20)), vf_splat(0.9975f), mills * (mills + t));
+        vf_store(slope, mills * shrink);
+        vf_store(curvature, bend / (1.0f + cavity * (1.0f - bend)));
+    }
+}
+
+void DP_NAME(dp_flush)(dp_pending *pending, ptrdiff_t columns) {
+    if (pending->out == NULL) return;
+    for (ptrdiff_t a = 0; a <= columns; a++) {
+        pending->out[a] += vf_sum(vf_load(pending->lanes + a * DP_STRIP));
+        vf_store(pending->lanes + a * DP_STRIP, vf_splat(0));
+    }
+    pending->out = NULL;
+}
+
+/* Adds `strips` strips, from s on, to the pending lanes. `strips` is a constant. */
+DP_INLINE void add_strips(const dp_tile *tile, int s, const int strips, const float *terms,
+                          const float *factors, ptrdiff_t columns, float *lanes) {
+    const float *x[4];
+    vf factor[4][PARTS], total = vf_load(lanes);
+    EACH(k, strips) EACH(part, PARTS) {
+        x[k] = tile->x[s + k];
+        factor[k][part] = column(factors, s + k, part);
+        vf term = terms ? column(terms, s + k, part) : factor[k][part] * factor[k][part];
+        vi real = vf_less(column(ROW_NUMBERS, 0, part), vf_splat((float)tile->rows[s + k]));
+        total += vf_select(real, term, vf_splat(0));
+    }
+    vf_store(lanes, total);
+    for (ptrdiff_t a = 0; a < columns; a++) {
+        vf sum = column(lanes, a + 1, 0);
+        EACH(k, strips) EACH(part, PARTS) sum += factor[k][part] * column(x[k], a, part);
+        vf_store(lanes + (a + 1) * DP_STRIP, sum);
+    }
+}
+
+void DP_NAME(dp_accumulate)(const dp_tile *tile, const float *terms, const float *factors,
+                            ptrdiff_t columns, dp_pending *pending) {
+    for (int s = 0; s < tile->count;) {
+        if (tile->out[s] != pending->out) {
+            DP_NAME(dp_flush)(pending, columns);
+            pending->out = tile->out[s];
+        }
+        if (s + 4 <= tile->count && tile->out[s + 3] == pending->out) {
+            add_strips(tile, s, 4, terms, factors, columns, pending->lanes);
+            s += 4;
+        } else {
+            add_strips(tile, s, 1, terms, factors, columns, pending->lanes);
+            s += 1;
+        }
+    }
+}
+
+/* Both Gram kernels work on blocks of 2 x 4 entries. Past the edge they repeat the last column,
+ * and drop the result. */
+DP_INLINE ptrdiff_t within(ptrdiff_t a, ptrdiff_t d) { return (a < d ? a : d - 1) * DP_STRIP; }
+
+DP_INLINE void add_entry(double *packed, ptrdiff_t d, ptrdiff_t a, ptrdiff_t b, double value) {
+    if (a <= b && b < d) packed[a * d - a * (a + 1) / 2 + b] += value;
+}
+
+void DP_NAME(dp_gram)(const dp_tile *tile, double *packed) {
+    ptrdiff_t d = tile->d;
+    for (ptrdiff_t a = 0; a < d; a += 2) {
+        for (ptrdiff_t b = a; b < d; b += 4) {
+            vd sums[2][4] = {0};
+            EACH(s, tile->count) EACH(part, DP_STRIP / DP_DOUBLE_LANES) {
+                const float *x = tile->x[s] + part * DP_DOUBLE_LANES;
+                EACH(i, 2) EACH(k, 4)
+                    sums[i][k] += vd_load_floats(x + within(a + i, d)) * vd_load_floats(x + within(b + k, d));
+            }
+            EACH(i, 2) EACH(k, 4) add_entry(packed, d, a + i, b + k, vd_sum(sums[i][k]));
+        }
+    }
+}
+
+void DP_NAME(dp_weighted_gram)(const dp_tile *tile, const float *weights, double *packed) {
+    ptrdiff_t d = tile->d;
+    for (ptrdiff_t a = 0; a < d; a += 2) {
+        for (ptrdiff_t b = a; b < d; b += 4) {
+            vf sums[2][4] = {0};
+            EACH(s, tile->count) EACH(part, PARTS) {
+                const float *x = tile->x[s] + part * DP_LANES;
+                EACH(i, 2) {
+                    vf left = column(weights, s, part) * vf_load(x + within(a + i, d));
+                    EACH(k, 4) sums[i][k] += left * vf_load(x + within(b + k, d));
+                }
+            }
+            EACH(i, 2) EACH(k, 4) add_entry(packed, d, a + i, b + k, vf_sum(sums[i][k]));
+        }
+    }
+}

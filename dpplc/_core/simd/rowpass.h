@@ -1,0 +1,48 @@
+/* The vector part of rowpass.pyx: the stages that a tile of strips goes through.
+ *
+ * A strip is DP_STRIP rows stored column by column. Rows past a group's end are zero.
+ */
+#ifndef DPPLC_ROWPASS_H
+#define DPPLC_ROWPASS_H
+
+#include "paths.h"
+
+#define DP_MOST_STRIPS 32
+
+/* Stages work on four strips at a time, so x and w are valid up to a multiple of four. */
+typedef struct {
+    ptrdiff_t d;
+    int count;
+    const float *x[DP_MOST_STRIPS]; /* each strip's data */
+    const float *w[DP_MOST_STRIPS]; /* its parameters */
+    double *out[DP_MOST_STRIPS];    /* where its sums go */
+    int rows[DP_MOST_STRIPS];       /* how many of its rows are real */
+} dp_tile;
+
+/* Sums not yet added to `out`: DP_STRIP lanes for the scalar, then as many for each column. */
+typedef struct {
+    float *lanes;
+    double *out;
+} dp_pending;
+
+/* margins = w'x. */
+DP_DECLARE(void, dp_margins, (const dp_tile *tile, float *margins));
+
+/* terms = log Phi(margins), and slopes = their derivatives unless that is NULL. */
+DP_DECLARE(void, dp_log_cdf, (const dp_tile *tile, const float *margins, float *terms, float *slopes));
+
+/* The slope and curvature of each row's expectation-propagation site. After the mean, w holds
+ * the rows of the lower triangle T, where the covariance is T'T. */
+DP_DECLARE(void, dp_sites, (const dp_tile *tile, const float *margins, float *slopes, float *curvatures));
+
+/* out[0] += sum of terms (of factors squared if NULL), and out[1 + a] += sum of factors * x[a]
+ * for the first `columns` columns. The last sums stay pending until dp_flush. */
+DP_DECLARE(void, dp_accumulate, (const dp_tile *tile, const float *terms, const float *factors,
+                                 ptrdiff_t columns, dp_pending *pending));
+DP_DECLARE(void, dp_flush, (dp_pending *pending, ptrdiff_t columns));
+
+/* packed += sum of x x', exact in float64; or weighted by row, in float32. */
+DP_DECLARE(void, dp_gram, (const dp_tile *tile, double *packed));
+DP_DECLARE(void, dp_weighted_gram, (const dp_tile *tile, const float *weights, double *packed));
+
+#endif

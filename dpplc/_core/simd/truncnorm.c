@@ -1,0 +1,62 @@
+/* Truncated normals by inversion: z = m - Phi^-1(p), with p = u Phi(m) and u uniform.
+ *
+ * Each stage is its own loop, so that the long polynomials of several vectors overlap.
+ * Both p and 1 - p are built from small terms, so each tail keeps all 31 bits of u.
+ */
+#include "truncnorm.h"
+
+#include "normal.h"
+
+#define VECTORS (DP_BATCH / DP_LANES)
+
+/* The top 31 bits of xoshiro128+ (Blackman and Vigna, 2021). */
+static void fill_bits(dp_lanes *lanes, vi *bits, int count) {
+    for (int lane = 0; lane < DP_STRIP; lane += DP_LANES) {
+        vu a = vu_load(lanes->words[0] + lane), b = vu_load(lanes->words[1] + lane);
+        vu c = vu_load(lanes->words[2] + lane), d = vu_load(lanes->words[3] + lane);
+        for (int i = lane / DP_LANES; i < count; i += DP_STRIP / DP_LANES) {
+            bits[i] = (vi)((a + d) >> 1);
+            vu shifted = b << 9;
+            c ^= a;
+            d ^= b;
+            b ^= c;
+            a ^= d;
+            c ^= shifted;
+            d = (d << 11) | (d >> 21);
+        }
+        vu_store(lanes->words[0] + lane, a);
+        vu_store(lanes->words[1] + lane, b);
+        vu_store(lanes->words[2] + lane, c);
+        vu_store(lanes->words[3] + lane, d);
+    }
+}
+
+DP_INLINE vf uniform(vi bits) { return vf_from_int(bits) * 0x1p-31f + 0x1p-32f; }
+
+int DP_NAME(dp_invert_cdf)(dp_lanes *lanes, const float *means, float *z, int count) {
+    vi bits[VECTORS];
+    vf tail[VECTORS], gap[VECTORS], v[VECTORS];
+    int far = 0;
+    count /= DP_LANES;
+    fill_bits(lanes, bits, count);
+    for (int i = 0; i < count; i++) tail[i] = vf_bell(vf_load(means + i * DP_LANES));
+    for (int i = 0; i < count; i++) tail[i] *= vf_scaled_tail(vf_load(means + i * DP_LANES));
+    for (int i = 0; i < count; i++) {
+        vi below = vf_less(vf_load(means + i * DP_LANES), vf_splat(0));
+        vf u = uniform(bits[i]), body = 1.0f - tail[i];
+        vf p = u * vf_select(below, tail[i], body);
+        vf q = u * vf_select(below, body, tail[i]) + uniform(bits[i] ^ 0x7fffffff);
+        gap[i] = q - p;
+        v[i] = 4.0f * p * q;
+    }
+    for (int i = 0; i < count; i++) v[i] = -vf_log(v[i]);
+    for (int i = 0; i < count; i++) {
+        vf m = vf_load(means + i * DP_LANES), ratio = vf_body_quantile(v[i]);
+        if (vf_any_less(vf_splat(5), v[i])) { /* one row in 300, and each far mean */
+            ratio = vf_select(vf_less(vf_splat(5), v[i]), vf_tail_quantile(v[i]), ratio);
+            far |= vf_any_less(m, vf_splat(DP_FAR_MEAN));
+        }
+        vf_store(z + i * DP_LANES, vf_max(m + gap[i] * ratio, vf_splat(1e-12f)));
+    }
+    return far;
+}

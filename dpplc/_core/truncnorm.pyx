@@ -1,0 +1,97 @@
+"""Equation (12): z ~ N(mean, 1), given the sign of z.
+
+A negative z is the mirror of a positive one, so the kernels draw z > 0 only. Means from -4 up
+are drawn by a vector inverse CDF in float32; lower ones by rejection in float64, which is exact
+however far the mean is.
+"""
+
+from libc.math cimport hypot
+from libc.stdint cimport uint64_t
+
+from dpplc._core.cpu cimport active_path
+from dpplc._core.streams cimport exponential, next_bits, normal, seed_stream
+
+
+cdef extern from "truncnorm.h" nogil:
+    enum:
+        DP_BATCH
+        DP_STRIP
+    const float DP_FAR_MEAN
+    ctypedef struct dp_lanes:
+        pass
+    int (*dp_invert_cdf_paths[3])(dp_lanes*, const float*, float*, int) noexcept nogil
+
+# Above this mean the cut at zero removes less than 1e-15, so a draw is only shifted.
+cdef double UNCUT_MEAN = 8
+
+
+cdef void seed_lanes(Lanes* lanes, Stream* stream) noexcept nogil:
+    cdef uint64_t bits
+    cdef int i
+    for i in range(0, 4 * DP_STRIP, 2):
+        bits = next_bits(stream)
+        lanes.words[i] = <uint32_t>bits
+        lanes.words[i + 1] = <uint32_t>(bits >> 32)
+
+
+cdef double positive_normal(Stream* stream, double mean) noexcept nogil:
+    """One exact draw for a finite mean. Below zero it is Robert's (1995) exponential rejection."""
+    cdef double z = 0, peak
+    if mean >= 0:
+        while z <= 0:
+            z = mean + normal(stream)
+        return z
+    # The best rate is 1 / peak, and the target touches the envelope at z = peak.
+    peak = 1 / (hypot(0.5 * mean, 1) - 0.5 * mean)
+    while True:
+        z = peak * exponential(stream)
+        if not 0.5 * (z - peak) * (z - peak) > exponential(stream):
+            return z
+
+
+cdef void positive_normals(
+    Lanes* lanes, Stream* stream, const float* means, float* z, int count
+) noexcept nogil:
+    """Draws for whole strips of means, DP_BATCH at most."""
+    cdef int i
+    if dp_invert_cdf_paths[active_path()](<dp_lanes*>lanes, means, z, count):
+        for i in range(count):
+            if means[i] < DP_FAR_MEAN:
+                z[i] = <float>positive_normal(stream, means[i])
+
+
+cdef void truncated_normals(
+    Stream* stream, const double* means, const uint8_t* positive, double* out, Py_ssize_t count
+) noexcept nogil:
+    """Draws for any number of finite means, each above zero where ``positive``, else below."""
+    cdef Lanes lanes
+    cdef float near[DP_BATCH]
+    cdef float z[DP_BATCH]
+    cdef double sign, mean
+    cdef Py_ssize_t i, done = 0
+    if count >= DP_BATCH:
+        seed_lanes(&lanes, stream)
+    while done + DP_BATCH <= count:
+        for i in range(DP_BATCH):
+            mean = (2 * (positive[done + i] != 0) - 1) * means[done + i]
+            near[i] = <float>max(min(mean, UNCUT_MEAN), DP_FAR_MEAN)
+        positive_normals(&lanes, stream, near, z, DP_BATCH)
+        for i in range(DP_BATCH):
+            sign = 2 * (positive[done + i] != 0) - 1
+            mean = sign * means[done + i]
+            if mean < DP_FAR_MEAN:
+                out[done + i] = sign * positive_normal(stream, mean)
+            else:
+                out[done + i] = sign * (z[i] + max(mean - UNCUT_MEAN, 0))
+        done += DP_BATCH
+    for i in range(done, count):
+        sign = 2 * (positive[i] != 0) - 1
+        out[i] = sign * positive_normal(stream, sign * means[i])
+
+
+def fill(double[::1] out, const double[::1] means, const uint8_t[::1] positive, uint64_t key):
+    """``truncated_normals`` on arrays of one length."""
+    cdef Stream stream
+    seed_stream(&stream, key, 0)
+    with nogil:
+        truncated_normals(&stream, &means[0], &positive[0], &out[0], out.shape[0])
