@@ -69,13 +69,15 @@ static void fill_variances(const dp_tile *tile, vf *variances) {
 /* Expectation propagation keeps a site for each row. Here the site is recovered from the row's
  * marginal (m, v) instead, by iterating cavity = marginal / site and site = tilted / cavity.
  * The fixed point is the same, and rows need no state. */
-void DP_NAME(dp_sites)(const dp_tile *tile, const float *margins, float *slopes, float *curvatures) {
+void DP_NAME(dp_sites)(const dp_tile *tile, int spread, const float *margins, float *slopes,
+                       float *curvatures) {
     vf variances[DP_MOST_STRIPS * PARTS];
     int count = tile->count * PARTS;
-    fill_variances(tile, variances);
+    if (spread) fill_variances(tile, variances);
+    else memset(variances, 0, count * sizeof(vf));
     memset(slopes, 0, count * sizeof(vf));
     memset(curvatures, 0, count * sizeof(vf));
-    EACH(round, 3) EACH(i, count) {
+    EACH(round, spread ? 3 : 1) EACH(i, count) {
         float *slope = slopes + i * DP_LANES, *curvature = curvatures + i * DP_LANES;
         vf kept = vf_max(1.0f - vf_load(curvature) * variances[i], vf_splat(0.1f));
         vf cavity = variances[i] / kept, shrink = 1.0f / vf_sqrt(1.0f + cavity), mills;

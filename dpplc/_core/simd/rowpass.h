@@ -32,8 +32,10 @@ DP_DECLARE(void, dp_margins, (const dp_tile *tile, float *margins));
 DP_DECLARE(void, dp_log_cdf, (const dp_tile *tile, const float *margins, float *terms, float *slopes));
 
 /* The slope and curvature of each row's expectation-propagation site. After the mean, w holds
- * the rows of the lower triangle T, where the covariance is T'T. */
-DP_DECLARE(void, dp_sites, (const dp_tile *tile, const float *margins, float *slopes, float *curvatures));
+ * the rows of the lower triangle T, where the covariance is T'T. Unless `spread`, there is no T
+ * and the covariance is zero, which gives the derivatives of log Phi. */
+DP_DECLARE(void, dp_sites, (const dp_tile *tile, int spread, const float *margins, float *slopes,
+                            float *curvatures));
 
 /* out[0] += sum of terms (of factors squared if NULL), and out[1 + a] += sum of factors * x[a]
  * for the first `columns` columns. The last sums stay pending until dp_flush. */

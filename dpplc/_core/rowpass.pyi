@@ -1,0 +1,12 @@
+from enum import IntEnum
+
+class Kind(IntEnum):
+    LATENT = 0
+    LIKELIHOOD = 1
+    GRADIENT = 2
+    LAPLACE = 3
+    SITES = 4
+    GRAM = 5
+
+def scratch_size(d: int) -> int: ...
+def width_of_sums(kind: int, d: int) -> int: ...

@@ -1,0 +1,133 @@
+"""The fused row pass over one block of rows.
+
+Strips are gathered into tiles small enough to stay in the first-level cache, so that X is read
+from memory once, however many stages a tile goes through.
+"""
+
+from libc.string cimport memset
+
+from dpplc._core.cpu cimport active_path
+from dpplc._core.streams cimport Stream, seed_stream
+from dpplc._core.truncnorm cimport Lanes, positive_normals, seed_lanes
+
+
+cdef extern from "rowpass.h" nogil:
+    enum:
+        DP_MOST_STRIPS
+
+    ctypedef struct dp_tile:
+        ptrdiff_t d
+        int count
+        const float* x[DP_MOST_STRIPS]
+        const float* w[DP_MOST_STRIPS]
+        double* out[DP_MOST_STRIPS]
+        int rows[DP_MOST_STRIPS]
+
+    ctypedef struct dp_pending:
+        float* lanes
+        double* out
+
+    void (*dp_margins_paths[3])(const dp_tile*, float*) noexcept nogil
+    void (*dp_log_cdf_paths[3])(const dp_tile*, const float*, float*, float*) noexcept nogil
+    void (*dp_sites_paths[3])(const dp_tile*, bint, const float*, float*, float*) noexcept nogil
+    void (*dp_accumulate_paths[3])(
+        const dp_tile*, const float*, const float*, ptrdiff_t, dp_pending*
+    ) noexcept nogil
+    void (*dp_flush_paths[3])(dp_pending*, ptrdiff_t) noexcept nogil
+    void (*dp_gram_paths[3])(const dp_tile*, double*) noexcept nogil
+    void (*dp_weighted_gram_paths[3])(const dp_tile*, const float*, double*) noexcept nogil
+
+cdef enum:
+    TILE_STRIPS = 8  # one batch of truncated normals
+    TILE_ROWS = DP_MOST_STRIPS * STRIP
+
+
+cdef struct Pass:
+    Kind kind
+    int path
+    dp_tile tile
+    dp_pending pending
+    Stream stream
+    Lanes lanes
+    # A value for each row of the tile.
+    float* margins
+    float* terms
+    float* factors
+    float* curvatures
+
+
+def scratch_size(Py_ssize_t d):
+    """The floats that one thread's ``sum_runs`` needs."""
+    return 4 * TILE_ROWS + (1 + d) * STRIP
+
+
+def width_of_sums(Kind kind, Py_ssize_t d):
+    """The numbers in one set's sums."""
+    return sum_width(kind, d)
+
+
+cdef void _sum_tile(Pass* work) noexcept nogil:
+    cdef dp_tile* tile = &work.tile
+    cdef int s, path = work.path
+    cdef const float* terms = work.terms
+    cdef Py_ssize_t columns = tile.d
+    for s in range(tile.count, (tile.count + 3) & ~3):
+        tile.x[s], tile.w[s] = tile.x[0], tile.w[0]
+    if work.kind == GRAM:
+        dp_gram_paths[path](tile, tile.out[0])
+        return
+    dp_margins_paths[path](tile, work.margins)
+    if work.kind == LATENT:
+        positive_normals(&work.lanes, &work.stream, work.margins, work.factors, tile.count * STRIP)
+        terms = NULL
+    elif work.kind == GRADIENT:
+        dp_log_cdf_paths[path](tile, work.margins, work.terms, work.factors)
+    else:
+        dp_log_cdf_paths[path](tile, work.margins, work.terms, NULL)
+        if work.kind == LIKELIHOOD:
+            columns = 0
+        else:
+            dp_sites_paths[path](
+                tile, work.kind == SITES, work.margins, work.factors, work.curvatures
+            )
+            dp_weighted_gram_paths[path](tile, work.curvatures, tile.out[0] + 1 + tile.d)
+    dp_accumulate_paths[path](tile, terms, work.factors, columns, &work.pending)
+
+
+cdef void sum_runs(
+    Kind kind, Py_ssize_t d, const Run* runs, Py_ssize_t n_runs,
+    uint64_t key, uint64_t block, float* scratch,
+) noexcept nogil:
+    """Add each run's sums to its ``out``. Random draws come from the stream (key, block)."""
+    cdef Pass work
+    cdef dp_tile* tile = &work.tile
+    cdef const Run* run
+    cdef const float* x
+    cdef Py_ssize_t r, left
+    # A matrix is reduced once a tile, so its tiles are longer and hold one set only.
+    cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE
+    cdef int capacity = DP_MOST_STRIPS if matrix else TILE_STRIPS
+    work.kind, work.path = kind, active_path()
+    work.margins, work.terms = scratch, scratch + TILE_ROWS
+    work.factors, work.curvatures = scratch + 2 * TILE_ROWS, scratch + 3 * TILE_ROWS
+    work.pending.lanes, work.pending.out = scratch + 4 * TILE_ROWS, NULL
+    memset(work.pending.lanes, 0, (1 + d) * STRIP * sizeof(float))
+    if kind == LATENT:
+        seed_stream(&work.stream, key, block)
+        seed_lanes(&work.lanes, &work.stream)
+    tile.d, tile.count = d, 0
+    for r in range(n_runs):
+        run = runs + r
+        x, left = run.x, run.n_rows
+        while left > 0:
+            if tile.count == capacity or (matrix and tile.count and tile.out[0] != run.out):
+                _sum_tile(&work)
+                tile.count = 0
+            tile.x[tile.count], tile.w[tile.count] = x, run.parameters
+            tile.out[tile.count], tile.rows[tile.count] = run.out, <int>min(left, STRIP)
+            tile.count += 1
+            x += d * STRIP
+            left -= STRIP
+    if tile.count:
+        _sum_tile(&work)
+    dp_flush_paths[work.path](&work.pending, 0 if kind == LIKELIHOOD else d)

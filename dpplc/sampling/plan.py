@@ -1,0 +1,56 @@
+"""What a chain samples, and for how long."""
+
+from dataclasses import dataclass
+
+INITS = ("auto", "together", "apart")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A standard deviation: fixed at ``median``, or learned under a log-normal prior."""
+
+    median: float = 1.0
+    spread: float = 0.0  # the prior's standard deviation in logs; 0 fixes the scale
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prior:
+    """The Dirichlet process: its concentration λ, and its base measure N(μ, diag(s²)).
+
+    The defaults are the paper's model with σ = λ = 1.
+    """
+
+    # λ itself, or the mean of its Gamma prior if that has a shape.
+    concentration: float = 1.0
+    concentration_shape: float | None = None
+    # The scale of the slopes. With a feature spread, each slope has its own, log-normal about it.
+    slopes: Scale = Scale()
+    feature_spread: float = 0.0
+    # The scale of the last column, if that is an intercept; otherwise it is one more slope.
+    intercept: Scale | None = None
+    # If given, μ is learned: N(0, mean²) for slopes, and N(0, intercept.median²) for an intercept.
+    mean: Scale | None = None
+
+    @property
+    def learns_base(self) -> bool:
+        """Whether anything in the base measure is learned."""
+        spreads = (self.slopes.spread, self.feature_spread, (self.intercept or Scale()).spread)
+        return any(spreads) or self.mean is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainPlan:
+    """One chain's sampler, prior, start and length."""
+
+    n_warmup: int
+    n_draws: int
+    thin: int = 1
+    sampler: str = "auto"
+    prior: Prior = Prior()
+    init: str = "auto"
+    # Names from sampling.moves that replace the sampler's own, to test or time moves alone.
+    moves: tuple[str, ...] | None = None
+
+    @property
+    def n_sweeps(self) -> int:
+        return self.n_warmup + self.n_draws * self.thin

@@ -1,0 +1,66 @@
+"""How many threads a call uses, and how BLAS is kept from adding its own."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+MOST_THREADS = 1024
+
+
+def available_cores() -> int:
+    """Return the cores that this process may run on, within ``OMP_NUM_THREADS`` if that is set."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    # joblib sets this in its workers. It may list a count for each level of nesting.
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Return the threads for a checked ``n_jobs``: None is every core, -k all but k - 1."""
+    if n_jobs is None:
+        return available_cores()
+    return min(n_jobs, MOST_THREADS) if n_jobs > 0 else max(available_cores() + 1 + n_jobs, 1)
+
+
+@cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+class _BlasLimit:
+    """The limit is the whole process's, so the first caller sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limiter: Any = None
+
+    def renew_lock(self) -> None:
+        """A forked child may have inherited the lock held, by a thread that it does not have."""
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limiter = _controller().limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limiter.restore_original_limits()
+
+
+single_blas_thread = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=single_blas_thread.renew_lock)
