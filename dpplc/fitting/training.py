@@ -1,63 +1,114 @@
 """What a fitting method may ask of the training rows, wherever they are kept."""
 
+import hashlib
+import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from dpplc.posterior import Posterior
-    from dpplc.sampling.chains import ChainPlan
+from dpplc.fitting.blocks import Block, Grouping, Route, RowStore, Warp
+from dpplc.fitting.budget import Budget
+from dpplc.fitting.monitor import Monitor
+from dpplc.fitting.subset import draw_subset
+from dpplc.posterior import Posterior
+from dpplc.sampling.chains import draw_posterior
+from dpplc.sampling.plan import ChainPlan
+
+__all__ = ["Block", "Route", "Training"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Sends scaled rows to groups. It may be pickled, and is called on a block of rows at a time.
-Route: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.int32]]
+# Jobs run side by side, each with its own packed rows, only while those add up to this little.
+_SIDE_BY_SIDE_CELLS = 1 << 23
+# A checkpoint recognises a parse by where it sends this many rows.
+_PROBE_ROWS = 2048
 
 
-@dataclass(frozen=True)
-class Block:
-    """Some rows: scaled features with no intercept, class codes, and given groups if any."""
-
-    X: NDArray[np.float32]
-    codes: NDArray[np.int32]
-    groups: NDArray[np.int32] | None
-
-
-class Training(Protocol):
+class Training:
     """The training rows, and the means to draw posteriors from them."""
 
-    n_rows: int
-    n_features: int
-    class_counts: NDArray[np.int64]
-    n_given_groups: int  # 0 when no groups were given
-    n_threads: int
+    def __init__(
+        self,
+        store: RowStore,
+        class_counts: NDArray[np.int64],
+        n_features: int,
+        n_given_groups: int,
+        *,
+        n_threads: int,
+        monitor: Monitor,
+        budget: Budget | None = None,
+    ) -> None:
+        self.class_counts = class_counts
+        self.n_rows = int(class_counts.sum())
+        self.n_features = n_features
+        self.n_given_groups = n_given_groups
+        self._store = store
+        self._n_threads = n_threads
+        self._monitor = monitor
+        self._budget = budget
+        self._job = threading.local()
+        self._subset: tuple[int, Block] | None = None
+
+    @property
+    def n_threads(self) -> int:
+        """The threads that the caller may use: fewer inside a job that runs beside others."""
+        return getattr(self._job, "n_threads", self._n_threads)
 
     def sample(self, max_rows: int) -> Block:
         """Return all rows, or a fixed random subset that holds every class. Never write to it."""
+        n_kept = min(max_rows, self.n_rows)
+        if self._budget is not None:
+            n_kept = min(n_kept, self._budget.subset_rows(self.n_features))
+        subset = self._subset
+        if subset is None or subset[0] != n_kept:
+            subset = self._subset = None
+            subset = self._subset = n_kept, draw_subset(self._store, n_kept, len(self.class_counts))
+        return subset[1]
 
     def count(self, route: Route | None, n_groups: int) -> NDArray[np.int64]:
         """Count all rows by group and class; no route means the given groups."""
+        counts = np.zeros((n_groups, len(self.class_counts)), np.int64)
+        task = partial(_count, Grouping(route, n_groups), counts.shape[1])
+        for cells, n_rows in self._store.visit([task] * len(self._store.block_sizes)):
+            counts.reshape(-1)[cells] += n_rows
+        return counts
 
     def posterior(
         self,
         route: Route | None,
         n_groups: int,
         positive_class: int,
-        plan: "ChainPlan",
-        seed: Any,
+        plan: ChainPlan,
+        seed: np.random.SeedSequence,
         name: str,
         n_chains: int = 1,
-    ) -> "Posterior":
+        *,
+        warp: Warp | None = None,
+    ) -> Posterior:
         """Draw from the posterior of one class against the rest, given all rows.
 
-        The intercept is the last weight. ``name`` must be unique within the fit, since a
-        checkpoint files the chains under it. After Ctrl-C this returns the draws made so far,
-        and raises KeyboardInterrupt if there are none.
+        Rows pass through ``warp``, then ``route``; the intercept is the last weight. ``name``
+        must be unique within the fit, since a checkpoint files the chains under it. After Ctrl-C
+        this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
+        grouping = Grouping(route, n_groups, warp)
+        signature = partial(self._signature, grouping, (positive_class, plan, n_chains))
+        watcher = self._monitor.watch(name, signature, plan.n_sweeps, n_chains)
+        posterior = watcher.finished_earlier()
+        if posterior is None:
+            # Under a limit, one chain at a time; the store then shares out the threads.
+            n_threads = self.n_threads if self._budget is None else 1
+            with self._store.packed(grouping, positive_class, self.n_threads) as rows:
+                posterior = draw_posterior(
+                    rows, plan, seed, n_chains=n_chains, n_threads=n_threads, watcher=watcher
+                )
+        watcher.finish(posterior)
+        return posterior
 
     def map(
         self, job: Callable[[Item], Result], items: Iterable[Item], *, partial: bool = False
@@ -66,3 +117,59 @@ class Training(Protocol):
 
         With ``partial``, Ctrl-C leaves out the jobs that it cut short, unless that is all of them.
         """
+        items = list(items)
+        width = min(len(items), self.n_threads)
+        cells = width * self.n_rows * self.n_features
+        side_by_side = width > 1 and cells <= _SIDE_BY_SIDE_CELLS and self._store.can_share
+        results = (
+            self._side_by_side(job, items, width) if side_by_side else self._in_turn(job, items)
+        )
+        if len(results) < len(items) and not (partial and results):
+            raise KeyboardInterrupt
+        return results
+
+    def _in_turn(self, job: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+        results = []
+        with self._monitor.absorbing_interrupt():
+            for item in items:
+                self._monitor.check()
+                results.append(job(item))
+        return results
+
+    def _side_by_side(
+        self, job: Callable[[Item], Result], items: list[Item], width: int
+    ) -> list[Result]:
+        n_threads = self.n_threads // width
+
+        def run(item: Item) -> list[Result]:
+            self._job.n_threads = n_threads
+            try:
+                return self._in_turn(job, [item])
+            except Exception:
+                self._monitor.stop()
+                raise
+
+        futures: list[Future[list[Result]]] = []
+        with ThreadPoolExecutor(width, "dpplc-job") as pool, self._monitor.absorbing_interrupt():
+            futures.extend(pool.submit(run, item) for item in items)
+            # A wait with no timeout does not hear Ctrl-C on every system.
+            while wait(futures, timeout=0.1).not_done:
+                pass
+        return [result for future in futures for result in future.result()]
+
+    @cached_property
+    def _probe(self) -> Block:
+        return draw_subset(self._store, min(_PROBE_ROWS, self.n_rows), len(self.class_counts))
+
+    def _signature(self, grouping: Grouping, settings: object) -> str:
+        """Return a hash that differs if a resumed fit has come to another parse or plan."""
+        X, groups = grouping.apply(self._probe)
+        text = repr((grouping.n_groups, X.shape, settings)).encode()
+        return hashlib.sha256(text + groups.astype("<i4").tobytes()).hexdigest()
+
+
+def _count(grouping: Grouping, n_classes: int, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (group, class) cells that a block has rows of, and how many."""
+    counts = np.bincount(grouping.apply(block)[1].astype(np.int64) * n_classes + block.codes)
+    cells = np.flatnonzero(counts)
+    return cells, counts[cells]

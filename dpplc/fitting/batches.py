@@ -1,0 +1,89 @@
+"""The user's rows with their labels and group ids, and the tally of those."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.tables import groups, labels
+from dpplc.tables.inputs import as_column, check_length
+from dpplc.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns of X that hold the labels and the group ids, if any do."""
+
+    target: str | int | None
+    group_column: str | int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The classes and the groups of some rows. Rows with no label add to neither."""
+
+    classes: np.ndarray
+    class_counts: np.ndarray
+    n_unlabelled: int
+    ids: frozenset[Any] | None
+
+    @property
+    def n_labelled(self) -> int:
+        return int(self.class_counts.sum())
+
+    def __add__(self, other: "Tally") -> "Tally":
+        parts = [part for part in (self, other) if len(part.classes)] or [self]
+        classes = labels.merge_classes([part.classes for part in parts])
+        counts = np.zeros(len(classes), np.int64)
+        for part in parts:
+            places = labels.label_codes(classes, part.classes, len(part.classes))
+            np.add.at(counts, places, part.class_counts)
+        ids = None if self.ids is None or other.ids is None else self.ids | other.ids
+        return Tally(classes, counts, self.n_unlabelled + other.n_unlabelled, ids)
+
+    def check(self) -> None:
+        """Refuse labels that cannot be learned, and report the rows that have none."""
+        if self.n_labelled + self.n_unlabelled == 0:
+            raise Error("The table is empty: it has no rows.")
+        labels.check_classes(self.classes, self.class_counts)
+        labels.warn_unlabelled(self.n_unlabelled)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some rows as the user gave them."""
+
+    table: Table
+    y: Any
+    group_ids: Any
+
+    @classmethod
+    def of(cls, table: Table, y: Any, group_ids: Any, roles: Roles) -> "Batch":
+        """Take the labels and the ids from the table's own columns where ``roles`` names them."""
+        y = as_column(y, "y") if roles.target is None else table.column(roles.target)
+        check_length("y", len(y.values), len(table))
+        if roles.group_column is not None:
+            group_ids = table.column(roles.group_column)
+        return cls(table, y, list(group_ids) if isinstance(group_ids, Iterator) else group_ids)
+
+    def labelled(self) -> slice | np.ndarray:
+        """The rows that have a label."""
+        missing = self.y.missing()
+        return np.flatnonzero(~missing) if missing.any() else slice(None)
+
+    def tally(self) -> Tally:
+        classes, codes = labels.distinct_labels(self.y)
+        counts = np.bincount(codes + 1, minlength=len(classes) + 1)
+        ids = None
+        if self.group_ids is not None:
+            found, places = groups.encode_groups(self.group_ids, len(self.table))
+            used = np.bincount(places[self.labelled()], minlength=len(found))
+            ids = frozenset(found[place] for place in np.flatnonzero(used).tolist())
+        return Tally(classes, counts[1:], int(counts[0]), ids)
+
+
+def rows_of(cells: Any, rows: slice) -> Any:
+    """A run of the labels or ids that were given beside X; None if none were."""
+    return None if cells is None else getattr(cells, "iloc", cells)[rows]

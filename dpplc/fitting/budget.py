@@ -1,0 +1,152 @@
+"""How much memory a fit needs, how much there is, and how a limit is shared out."""
+
+import os
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dpplc.errors import Error
+
+# What Python and the libraries take before the first row is read, and what Arrow adds to that.
+_INTERPRETER_BYTES = 90_000_000
+_ARROW_BYTES = 90_000_000
+_MIN_WORKING_BYTES = 30_000_000
+# A limit must leave room for this many rows to grow a parse on.
+_MIN_SUBSET_ROWS = 2_000
+# Bytes at work for each cell of a subset or a block, counting the copies that are made of it.
+_SUBSET_CELL_BYTES = 64
+_BLOCK_CELL_BYTES = 128
+# The sampler keeps this many float64 matrices of features by features for each group.
+_MATRICES_PER_GROUP = 6
+
+MAX_BLOCK_CELLS = 1 << 23
+MAX_SURVEY_CELLS = 1 << 22
+
+
+def describe_size(n_bytes: float) -> str:
+    """Write a size for a message, in a form that ``memory_limit`` accepts."""
+    return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e10 else f"{-(-n_bytes // 1e6):.0f} MB"
+
+
+def packed_bytes(n_rows: float, n_features: int) -> float:
+    """The size of the rows as the sampler holds them, with an intercept, a class and a group."""
+    return 4 * n_rows * (n_features + 3)
+
+
+def group_bytes(n_groups: int, n_features: int) -> int:
+    """The memory that the sampler needs for its groups, wherever the rows are."""
+    return _MATRICES_PER_GROUP * 8 * n_groups * (n_features + 1) ** 2
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The shares of a memory limit.
+
+    They follow from the limit alone, never from what the process happens to hold: the size of a
+    block decides the draws, and those must be repeatable.
+    """
+
+    limit: int
+    uses_arrow: bool
+
+    def __post_init__(self) -> None:
+        self._require(_MIN_WORKING_BYTES, "Python and its libraries with the smallest fit")
+
+    @property
+    def _working(self) -> int:
+        return self.limit - _INTERPRETER_BYTES - _ARROW_BYTES * self.uses_arrow
+
+    @property
+    def batch_bytes(self) -> int:
+        """The input that is read at once."""
+        return min(self._working // 32, 8 * MAX_BLOCK_CELLS)
+
+    @property
+    def survey_cells(self) -> int:
+        """The values from which the encoding and the scaling are learned."""
+        return min(self._working // _SUBSET_CELL_BYTES, MAX_SURVEY_CELLS)
+
+    @property
+    def block_cells(self) -> int:
+        return min(self._working // _BLOCK_CELL_BYTES, MAX_BLOCK_CELLS)
+
+    @property
+    def resident_bytes(self) -> int:
+        """The packed rows that may stay in memory."""
+        return self._working // 8
+
+    def subset_rows(self, n_features: int) -> int:
+        """The rows on which a parse may grow."""
+        return self._working // (_SUBSET_CELL_BYTES * n_features)
+
+    def max_groups(self, n_features: int) -> int:
+        """The groups that a parse may have, if it doubles the columns."""
+        return max(1, self._working // 2 // group_bytes(1, 2 * n_features))
+
+    def check(self, n_features: int, n_groups: int) -> None:
+        """Refuse a fit whose parts that cannot go to disk are too large."""
+        self._require(2 * group_bytes(n_groups, n_features), _shape(n_groups, n_features))
+        self._require(
+            _MIN_SUBSET_ROWS * _SUBSET_CELL_BYTES * n_features, f"{n_features:,} features"
+        )
+
+    def _require(self, working: int, what: str) -> None:
+        if working > self._working:
+            needed = describe_size(self.limit - self._working + working)
+            raise Error(
+                f"memory_limit is {describe_size(self.limit)}, too little for {what}. "
+                f"Raise memory_limit (--memory-limit) to at least {needed}."
+            )
+
+
+def check_rows_fit(n_bytes: float, what: str) -> None:
+    """Refuse to hold rows that the memory has no room for."""
+    if n_bytes > (available := available_memory()):
+        raise Error(
+            f"Fitting {what} in memory needs about {describe_size(n_bytes)}, and "
+            f"{describe_size(available)} are available. "
+            "Set memory_limit (--memory-limit) to keep the rows on disk."
+        )
+
+
+def check_groups_fit(n_groups: int, n_features: int) -> None:
+    """Refuse more groups than the memory has room for."""
+    needed = group_bytes(n_groups, n_features)
+    if needed > (available := available_memory()):
+        raise Error(
+            f"Fitting {_shape(n_groups, n_features)} needs about {describe_size(needed)} whatever "
+            f"the memory_limit, and {describe_size(available)} are available. "
+            "Use fewer groups or columns."
+        )
+
+
+def _shape(n_groups: int, n_features: int) -> str:
+    return (f"{n_groups:,} groups of " if n_groups > 1 else "") + f"{n_features:,} features"
+
+
+def available_memory() -> float:
+    """The bytes that this process can still take; infinite where the system does not say."""
+    if sys.platform == "win32":
+        return float("inf")
+    import resource
+
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    bounds = [_read_size("/proc/meminfo", "MemAvailable:") or physical]
+    caps = {resource.RLIMIT_AS: "VmSize:", resource.RLIMIT_DATA: "VmData:"}
+    for kind, usage in caps.items():
+        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            bounds.append(cap - _read_size("/proc/self/status", usage))
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            bounds.append(int(Path(path).read_text()) - _read_size("/proc/self/status", "RssAnon:"))
+    return max(0, min(bounds))
+
+
+def _read_size(path: str, key: str) -> int:
+    """The bytes on a line of one of Linux's status files; 0 if there is no such line."""
+    with suppress(OSError):
+        for line in Path(path).read_text(errors="replace").splitlines():
+            if line.startswith(key):
+                return int(line.split()[1]) * 1024
+    return 0
