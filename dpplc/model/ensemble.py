@@ -1,15 +1,25 @@
-"""The part of a model that turns scaled rows into probabilities."""
+"""The part of a model that turns scaled rows into probabilities.
 
+A class's *pooled* probability is the average over its members of Σ gate weight · Φ(t), with ``t``
+as in `Moments`. A `Calibration` turns those into the classes' probabilities. With none, two
+classes take the pooled probability as it is, and more normalise ``pooled + SHARE_FLOOR``.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
+from dpplc._core.scoring import Scorer
 from dpplc.arrays import check_array, require
 from dpplc.parsing.gates import Gate, GivenGate
 from dpplc.parsing.warp import Warp
 from dpplc.posterior import Posterior
+
+_CHUNK_ROWS = 2048
+_LARGEST_TERM = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +81,23 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
+class Calibration:
+    """Undoes the caution that averaging adds, by a map fitted on held-out rows.
+
+    The probabilities are the softmax of these scores, the first of two classes scoring 0::
+
+        sharpness * log((pooled + ODDS_FLOOR) / (1 - pooled + ODDS_FLOOR)) + offsets
+    """
+
+    sharpness: float
+    offsets: NDArray[np.float64]  # one for each tuple of members
+
+    def __post_init__(self) -> None:
+        check_array("calibration offsets", self.offsets, np.float64, (None,))
+        require(0 < self.sharpness < _LARGEST_TERM, "a calibration's sharpness must be in range")
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     """The members of each class, and the rule that joins them.
 
@@ -79,10 +106,14 @@ class Ensemble:
 
     n_features: int
     members: tuple[tuple[Member, ...], ...]  # by class, then by parse
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         require(len(self.members) not in (0, 2), "two classes must share one tuple of members")
         require(all(self.members), "each class must have a member")
+        if self.calibration is not None:
+            fits = len(self.calibration.offsets) == len(self.members)
+            require(fits, "a calibration must have an offset for each tuple of members")
         for member in (member for parses in self.members for member in parses):
             if member.warp is None:
                 fits = member.moments.means.shape[1] == self.n_features + 1
@@ -94,6 +125,15 @@ class Ensemble:
     def n_classes(self) -> int:
         return max(2, len(self.members))
 
+    @cached_property
+    def scorer(self) -> Scorer:
+        """The members, laid out for the compiled kernel."""
+        return Scorer(self.n_features, self.members, self.calibration)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Leave out the scorer, which holds pointers."""
+        return Ensemble, (self.n_features, self.members, self.calibration)
+
     def predict_proba(
         self, X: NDArray[np.float32], groups: NDArray[np.int32] | None = None, n_threads: int = 1
     ) -> NDArray[np.float64]:
@@ -101,30 +141,26 @@ class Ensemble:
 
         ``groups`` holds each row's given group, or -1 if unseen; None means all unseen.
         """
-        scores = np.zeros((len(X), len(self.members)))
-        for k, parses in enumerate(self.members):
-            for member in parses:
-                columns = member.columns(X)
-                design = np.column_stack([columns, np.ones(len(X))])
-                gate, moments = member.gate, member.moments
-                if isinstance(gate, GivenGate):
-                    codes = np.full(len(X), -1) if groups is None else groups
-                    shares = [
-                        (j, np.flatnonzero(codes == j), 1) for j in np.unique(codes) if j >= 0
-                    ]
-                    new = np.flatnonzero(codes < 0)
-                    shares += [(gate.n_known + i, new, w) for i, w in enumerate(gate.unseen)]
-                else:
-                    shares = gate.shares(columns)
-                for j, rows, weights in shares:
-                    spread = np.square(design[rows] @ moments.factors[j].T).sum(axis=1)
-                    t = design[rows] @ moments.means[j] / np.sqrt(1 + spread)
-                    scores[rows, k] += weights * ndtr(t) / len(parses)
-        return self.combine(scores)
+        X = np.ascontiguousarray(X, np.float32)
+        codes = None if groups is None else np.ascontiguousarray(groups, np.int32)
+        probabilities, scorer = np.empty((len(X), self.n_classes)), self.scorer
 
-    def combine(self, pooled: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Turn each class's average over gates and parses, on the last axis, into probabilities."""
-        if len(self.members) == 1:
-            return np.concatenate([1 - pooled, pooled], axis=-1)
-        pooled = np.maximum(pooled, 1e-30)
-        return pooled / pooled.sum(axis=-1, keepdims=True)
+        def fill(start: int) -> None:
+            rows = slice(start, start + _CHUNK_ROWS)
+            scorer.fill(X[rows], None if codes is None else codes[rows], probabilities[rows])
+
+        starts = range(0, len(X), _CHUNK_ROWS)
+        if min(n_threads, len(starts)) > 1:
+            with ThreadPoolExecutor(n_threads) as pool:
+                list(pool.map(fill, starts))
+        else:
+            for start in starts:
+                fill(start)
+        return probabilities
+
+    def combine(self, pooled: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Turn pooled probabilities, on the last axis, into the classes' probabilities."""
+        probabilities = np.zeros((*pooled.shape[:-1], self.n_classes))
+        np.clip(pooled, 0, 1, out=probabilities[..., -len(self.members) :])
+        self.scorer.link_rows(probabilities.reshape(-1, self.n_classes))
+        return probabilities

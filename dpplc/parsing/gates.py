@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc._core.gating import nearest_points, route_tree
 from dpplc.arrays import check_array, require
 
 MAX_DEPTH = 48
@@ -15,13 +17,18 @@ MAX_DEPTH = 48
 Share: TypeAlias = tuple[int, NDArray[np.intp], NDArray[np.float64]]
 
 
+def _rows(X: NDArray[np.floating], n_columns: int) -> NDArray[np.float32]:
+    require(X.shape[1] == n_columns, f"rows must have the gate's {n_columns} columns")
+    return np.ascontiguousarray(X, np.float32)
+
+
 @dataclass(frozen=True, eq=False)
 class TreeGate:
     """A binary tree of cuts, whose root is cut 0. With no cuts, every row is in group 0.
 
     A row at cut ``i`` lies ``u = directions[i] @ x - thresholds[i]`` past it. A hard cut, of
     width 0, sends the row right if ``u > 0``. A soft cut sends right the share
-    ``1/2 + s * (3 - s * s) / 4`` of it, with ``s = clip(u / widths[i], -1, 1)``.
+    ``(1 + s)² (2 - s) / 4`` of it, with ``s = clip(u / widths[i], -1, 1)``.
 
     ``children[i]`` holds the left and the right child: a later cut, or ``~group`` for a leaf.
     Leaves may share a group.
@@ -42,10 +49,7 @@ class TreeGate:
         inner = self.children[self.children >= 0]
         is_tree = np.array_equal(np.sort(inner), np.arange(1, n)) and np.all(inner > parents)
         require(is_tree, "each cut but the first must be the child of one earlier cut")
-        depths = [1] * n
-        for parent, child in zip(parents.tolist(), inner.tolist(), strict=True):
-            depths[child] = depths[parent] + 1
-        require(max(depths, default=0) <= MAX_DEPTH, f"a tree has at most {MAX_DEPTH} levels")
+        require(self.depth <= MAX_DEPTH, f"a tree has at most {MAX_DEPTH} levels")
 
     @classmethod
     def single(cls, n_columns: int) -> "TreeGate":
@@ -61,26 +65,30 @@ class TreeGate:
     def n_groups(self) -> int:
         return int(np.max(~self.children, initial=0)) + 1
 
+    @cached_property
+    def depth(self) -> int:
+        """The most cuts on the way to a leaf."""
+        depths = [1] * len(self.children)
+        for parent, pair in enumerate(self.children.tolist()):
+            for child in pair:
+                if child >= 0:
+                    depths[child] = depths[parent] + 1
+        return max(depths, default=0)
+
     def route(self, X: NDArray[np.float32]) -> NDArray[np.int32]:
         """Return each row's group, with every cut taken as hard."""
-        groups = np.empty(len(X), np.int32)
-        for group, rows, _ in self._descend(X, np.zeros_like(self.widths)):
-            groups[rows] = group
-        return groups
+        return route_tree(self, _rows(X, self.n_columns))
 
     def shares(self, X: NDArray[np.float32]) -> Iterator[Share]:
         """Yield, leaf by leaf, the rows that reach it. A row's weights sum to 1."""
-        return self._descend(X, self.widths)
-
-    def _descend(self, X: NDArray[np.float32], widths: NDArray[np.float32]) -> Iterator[Share]:
-        waiting = [(0 if len(widths) else ~0, np.arange(len(X)), np.ones(len(X)))]
+        waiting = [(0 if len(self.widths) else ~0, np.arange(len(X)), np.ones(len(X)))]
         while waiting:
             node, rows, weights = waiting.pop()
             if node < 0:
                 yield ~node, rows, weights
                 continue
             past = X[rows] @ self.directions[node].astype(np.float64) - self.thresholds[node]
-            right = right_share(past, widths[node])
+            right = right_share(past, self.widths[node])
             for child, share in zip(self.children[node], (1 - right, right), strict=True):
                 if (kept := share > 0).any():
                     waiting.append((int(child), rows[kept], weights[kept] * share[kept]))
@@ -90,8 +98,8 @@ def right_share(past: NDArray[np.float64], width: float) -> NDArray[np.float64]:
     """Return the share of a row that goes right, given how far it lies past a cut."""
     if width == 0:
         return (past > 0).astype(np.float64)
-    s = np.clip(past / width, -1, 1)
-    return 0.5 + s * (3 - s * s) / 4
+    s = np.clip(past / float(width), -1, 1)
+    return (1 + s) ** 2 * (2 - s) / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +124,7 @@ class NearestGate:
 
     def route(self, X: NDArray[np.float32]) -> NDArray[np.int32]:
         """Return each row's group."""
-        return self.groups[[np.square(self.points - row).sum(axis=1).argmin() for row in X]]
+        return self.groups[nearest_points(self.points, _rows(X, self.n_columns))]
 
     def shares(self, X: NDArray[np.float32]) -> Iterator[Share]:
         """Yield, group by group, the rows that reach it, each with weight 1."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc._core.gating import apply_warp
 from dpplc.arrays import check_array, require
 
 
@@ -16,7 +17,7 @@ class Warp:
 
         offsets[k] + sum(slopes[k, i] * (clip(x, knots[k, i], knots[k, i + 1]) - knots[k, i]))
 
-    Unused ramps have a slope of zero.
+    It is summed in float64 and rounded once to float32. Unused ramps have a slope of zero.
     """
 
     sources: NDArray[np.int32]  # (m,)
@@ -38,8 +39,5 @@ class Warp:
 
     def transform(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the columns, of shape (rows, m), for scaled rows."""
-        features = X[:, self.sources]
-        columns = np.tile(self.offsets, (len(X), 1))
-        for low, high, slope in zip(self.knots.T, self.knots.T[1:], self.slopes.T, strict=False):
-            columns += slope * (np.clip(features, low, high) - low)
-        return columns
+        require(np.all(self.sources < X.shape[1]), "rows must have each feature that a warp reads")
+        return apply_warp(self, np.ascontiguousarray(X, np.float32))

@@ -1,0 +1,73 @@
+/* Warps and hard gates. All sums are in float64. */
+#include "gating.h"
+
+#include "projection.h"
+
+#define BLOCK 128
+
+static void warp_column(const dp_warp *warp, int k, const float *in, int64_t in_stride, float *out,
+                        int64_t out_stride, int n) {
+    const float *knots = warp->knots + (int64_t)k * (warp->n_ramps + 1);
+    const float *slopes = warp->slopes + (int64_t)k * warp->n_ramps;
+    double feature[BLOCK], column[BLOCK];
+    for (int i = 0; i < n; i++) feature[i] = in[i * in_stride + warp->sources[k]];
+    for (int i = 0; i < n; i++) column[i] = warp->offsets[k];
+    for (int ramp = 0; ramp < warp->n_ramps; ramp++) {
+        double low = knots[ramp], high = knots[ramp + 1], slope = slopes[ramp];
+        if (slope == 0) continue;
+        for (int i = 0; i < n; i++) {
+            double x = feature[i] > low ? feature[i] : low;
+            column[i] += slope * ((x < high ? x : high) - low);
+        }
+    }
+    for (int i = 0; i < n; i++) out[i * out_stride + k] = (float)column[i];
+}
+
+void DP_NAME(dp_warp_rows)(const dp_warp *warp, const float *in, int64_t in_stride, float *out,
+                           int64_t out_stride, int64_t n) {
+    for (int64_t start = 0; start < n; start += BLOCK) {
+        int count = n - start < BLOCK ? (int)(n - start) : BLOCK;
+        for (int k = 0; k < warp->n_columns; k++)
+            warp_column(warp, k, in + start * in_stride, in_stride, out + start * out_stride,
+                        out_stride, count);
+    }
+}
+
+/* A block of rows goes down a level at a time, so that one row's latency hides another's. */
+void DP_NAME(dp_route_rows)(const dp_tree *tree, const float *rows, int32_t *out, int64_t n) {
+    for (int64_t start = 0; start < n; start += BLOCK) {
+        int64_t stop = n - start < BLOCK ? n : start + BLOCK;
+        for (int64_t i = start; i < stop; i++) out[i] = tree->n_cuts ? 0 : ~0;
+        for (int moving = tree->n_cuts > 0; moving;) {
+            moving = 0;
+            for (int64_t i = start; i < stop; i++) {
+                int64_t cut = out[i];
+                if (cut < 0) continue;
+                double position = project(tree->directions + cut * tree->stride,
+                                          rows + i * tree->stride, tree->stride);
+                out[i] = tree->children[2 * cut + (position > tree->thresholds[cut])];
+                moving |= out[i] >= 0;
+            }
+        }
+        for (int64_t i = start; i < stop; i++) out[i] = ~out[i];
+    }
+}
+
+/* Columns are summed in order, which exports can repeat, and only until a point has lost. */
+int64_t DP_NAME(dp_nearest)(const float *points, int64_t n, int m, const float *row) {
+    double least = INFINITY;
+    int64_t nearest = 0;
+    for (int64_t i = 0; i < n; i++) {
+        double distance = 0;
+        for (int a = 0; a < m; a++) {
+            double gap = (double)points[i * m + a] - row[a];
+            distance += gap * gap;
+            if (a % 8 == 7 && distance >= least) break;
+        }
+        if (distance < least) {
+            least = distance;
+            nearest = i;
+        }
+    }
+    return nearest;
+}

@@ -1,0 +1,105 @@
+/* Scores a block of rows, a cut or a group at a time.
+ *
+ * Each cut deals its list of rows to two lists without a branch, and a row that gets no weight is
+ * dropped there. So the work is only that of the leaves a row reaches, and a leaf's moments stay
+ * in cache for all its rows.
+ */
+#include "scoring.h"
+
+#include "normal.h"
+#include "projection.h"
+
+#define TOGETHER 4 /* rows that share each load of a factor */
+
+/* Writes 1 + x'Σx for TOGETHER rows. */
+DP_INLINE void spread_rows(const dp_moments *moments, const float *factors,
+                           const float *const *rows, float *spreads) {
+    vf squares[TOGETHER] = {0};
+    for (int panel = 0; panel < moments->n_panels; panel++) {
+        for (int lane = 0; lane < DP_STRIP; lane += DP_LANES) {
+            const float *factor = factors + (int64_t)panel * moments->width * DP_STRIP + lane;
+            vf sums[TOGETHER] = {0};
+            for (int a = 0; a < moments->width; a++) {
+                vf loading = vf_load(factor + (int64_t)a * DP_STRIP);
+                for (int k = 0; k < TOGETHER; k++) sums[k] += loading * rows[k][a];
+            }
+            for (int k = 0; k < TOGETHER; k++) squares[k] += sums[k] * sums[k];
+        }
+    }
+    for (int k = 0; k < TOGETHER; k++) spreads[k] = 1 + vf_sum(squares[k]);
+}
+
+void DP_NAME(dp_score_group)(const dp_block *block, int64_t group, const dp_share *shares, int n) {
+    const dp_moments *moments = block->moments;
+    const float *mean = moments->means + group * moments->stride;
+    const float *factors = moments->factors + group * moments->n_panels * moments->width * DP_STRIP;
+    float margins[DP_SCORE_BLOCK + DP_STRIP], spreads[DP_SCORE_BLOCK + DP_STRIP];
+    float tails[DP_SCORE_BLOCK];
+    for (int i = 0; i < n; i += TOGETHER) {
+        const float *rows[TOGETHER];
+        for (int k = 0; k < TOGETHER; k++) {
+            rows[k] = block->columns + shares[i + k < n ? i + k : i].row * moments->stride;
+            margins[i + k] = (float)project(mean, rows[k], moments->stride);
+        }
+        spread_rows(moments, factors, rows, spreads + i);
+    }
+    vf_store(margins + n, vf_splat(0));
+    vf_store(spreads + n, vf_splat(1));
+    for (int i = 0; i < n; i += DP_LANES) {
+        /* The limit also turns the NaN of an overflow into a number. */
+        vf t = vf_abs(vf_load(margins + i)) / vf_sqrt(vf_load(spreads + i));
+        t = vf_min(t, vf_splat(10));
+        vf_store(tails + i, vf_bell(t) * vf_scaled_tail(t));
+    }
+    for (int i = 0; i < n; i++) {
+        double *masses = block->masses + 2 * shares[i].row;
+        int likelier = margins[i] > 0;
+        masses[likelier] += shares[i].weight * (1.0 - tails[i]);
+        masses[!likelier] += shares[i].weight * tails[i];
+    }
+}
+
+/* Writes how far each row lies past a cut, in widths, from -1 to 1. */
+static void place_rows(const dp_block *block, const dp_tree *tree, int64_t cut,
+                       const dp_share *shares, int n, double *places) {
+    const float *direction = tree->directions + cut * tree->stride;
+    double threshold = tree->thresholds[cut], width = tree->widths[cut];
+    for (int i = 0; i < n; i++)
+        places[i] = project(direction, block->columns + shares[i].row * tree->stride, tree->stride);
+    if (width == 0) {
+        for (int i = 0; i < n; i++) places[i] = places[i] > threshold ? 1 : -1;
+        return;
+    }
+    for (int i = 0; i < n; i++) {
+        double s = (places[i] - threshold) / width;
+        s = s > -1 ? s : -1;
+        places[i] = s < 1 ? s : 1;
+    }
+}
+
+static void descend(const dp_block *block, const dp_tree *tree, int32_t node,
+                    const dp_share *shares, int n, dp_share *room, double *places) {
+    if (n == 0) return;
+    if (node < 0) {
+        DP_NAME(dp_score_group)(block, ~node, shares, n);
+        return;
+    }
+    dp_share *left = room, *right = room + n;
+    int n_left = 0, n_right = 0;
+    place_rows(block, tree, node, shares, n, places);
+    for (int i = 0; i < n; i++) {
+        double s = places[i], quarter = shares[i].weight / 4;
+        left[n_left] = (dp_share){quarter * (1 - s) * (1 - s) * (2 + s), shares[i].row};
+        right[n_right] = (dp_share){quarter * (1 + s) * (1 + s) * (2 - s), shares[i].row};
+        n_left += s < 1;
+        n_right += s > -1;
+    }
+    descend(block, tree, tree->children[2 * (int64_t)node], left, n_left, room + 2 * n, places);
+    descend(block, tree, tree->children[2 * (int64_t)node + 1], right, n_right, room + 2 * n,
+            places);
+}
+
+void DP_NAME(dp_score_tree)(const dp_block *block, const dp_tree *tree, dp_share *shares, int n) {
+    double places[DP_SCORE_BLOCK];
+    descend(block, tree, tree->n_cuts ? 0 : ~0, shares, n, shares + n, places);
+}
