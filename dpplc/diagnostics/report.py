@@ -1,0 +1,120 @@
+"""The diagnostics of a whole fit, and the verdict on them."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpplc.diagnostics.statistics import MIN_DRAWS, ess_bulk, ess_tail, rhat
+from dpplc.diagnostics.traces import traces
+from dpplc.errors import ConvergenceWarning
+from dpplc.posterior import Posterior
+from dpplc.tables.table import quoted
+
+# Chance alone lifts the R-hat of short chains, so the limit falls to this as they lengthen.
+_RHAT_LIMIT = 1.1
+_SHORT_CHAIN_ALLOWANCE = 20.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceCheck:
+    """The statistics of one quantity in the chains of one parse and class."""
+
+    label: Any
+    parse: int
+    quantity: str
+    n_chains: int
+    n_draws: int
+    mean: float
+    rhat: float
+    ess_bulk: float
+    ess_tail: float
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics:
+    """How well a model's chains have mixed. Print it for a table.
+
+    Attributes
+    ----------
+    checks : tuple of TraceCheck
+        One for each class, parse and quantity, with the fields ``label``, ``parse``,
+        ``quantity``, ``n_chains``, ``n_draws``, ``mean``, ``rhat``, ``ess_bulk`` and
+        ``ess_tail``. ``pandas.DataFrame(diagnostics.checks)`` makes a table of them.
+    """
+
+    checks: tuple[TraceCheck, ...]
+
+    @property
+    def converged(self) -> bool:
+        """Whether the chains agree well enough to be used."""
+        return not _fault(self.checks)
+
+    def __repr__(self) -> str:
+        lines = [f"{'':<16}{'R-hat':>7}{'worst':>7}{'bulk ESS':>10}{'tail ESS':>10}"]
+        for quantity in dict.fromkeys(check.quantity for check in self.checks):
+            own = [check for check in self.checks if check.quantity == quantity]
+            values = np.array([[c.rhat, c.ess_bulk, c.ess_tail] for c in own])
+            median, bulk, tail = np.median(values, axis=0)
+            worst = values[:, 0].max()
+            lines.append(f"{quantity:<16}{median:>7.2f}{worst:>7.2f}{bulk:>10.0f}{tail:>10.0f}")
+        if any(check.parse or check.label != self.checks[0].label for check in self.checks):
+            lines.append("Medians over the parses and classes, each judged by itself.")
+        return "\n".join([*lines, _fault(self.checks) or "No sign of poor convergence."])
+
+
+def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
+    """Check each posterior, given with its class and the number of its parse."""
+    return Diagnostics(
+        tuple(
+            TraceCheck(
+                label=label,
+                parse=parse,
+                quantity=quantity,
+                n_chains=trace.shape[0],
+                n_draws=trace.shape[1],
+                mean=float(trace.mean()),
+                rhat=rhat(trace),
+                ess_bulk=ess_bulk(trace),
+                ess_tail=ess_tail(trace),
+            )
+            for label, parse, posterior in posteriors
+            for quantity, trace in traces(posterior).items()
+        )
+    )
+
+
+def warn_unless_converged(diagnostics: Diagnostics) -> None:
+    """Warn once, on behalf of the caller's caller."""
+    if fault := _fault(diagnostics.checks):
+        warnings.warn(fault, ConvergenceWarning, stacklevel=3)
+
+
+def _fault(checks: tuple[TraceCheck, ...]) -> str:
+    """Describe the worst failure and its cure; return "" if there is none.
+
+    A model averages its parses, so one poor chain among them does no harm: the median counts.
+    """
+    by_trace: dict[tuple[Any, str], list[TraceCheck]] = {}
+    for check in checks:
+        if not math.isnan(check.rhat):
+            by_trace.setdefault((check.label, check.quantity), []).append(check)
+    if not by_trace:
+        return f"Chains of under {MIN_DRAWS} draws are too short to judge. Raise n_draws."
+    typical = [sorted(own, key=_excess)[(len(own) - 1) // 2] for own in by_trace.values()]
+    worst = max(typical, key=_excess)
+    if _excess(worst) <= 0:
+        return ""
+    which = f" for class {quoted(worst.label)}" if len({c.label for c in typical}) > 1 else ""
+    return (
+        f"The chains have not converged: the R-hat of {worst.quantity}{which} is "
+        f"{worst.rhat:.2f}, from {worst.n_draws:,} draws a chain. Pieces and intervals may "
+        'mislead. Raise n_warmup and n_draws, keep sampler="auto", and see model.diagnostics().'
+    )
+
+
+def _excess(check: TraceCheck) -> float:
+    return check.rhat - _RHAT_LIMIT - _SHORT_CHAIN_ALLOWANCE / check.n_draws

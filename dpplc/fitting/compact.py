@@ -1,0 +1,55 @@
+"""Fits the model for people to read: one conservative parse, and one hyperplane a piece."""
+
+from itertools import count
+
+import numpy as np
+
+from dpplc.fitting.grouped import chain_plan, decided_codes
+from dpplc.fitting.training import Training
+from dpplc.model.compact import consensus_planes
+from dpplc.model.ensemble import Ensemble, Member, Moments
+from dpplc.options import FitOptions
+from dpplc.parsing.readable import readable_tree
+from dpplc.parsing.readable.tree import Node, as_gate, leaves, substitute
+from dpplc.posterior import Posterior
+from dpplc.sampling.plan import ChainPlan
+from dpplc.seeds import child_seed
+
+_MAX_LEAVES = 12
+_PARSED_ROWS = 5000
+
+
+def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
+    """Parse a sample of the rows for each class, and draw that parse's posterior from them all."""
+    sample = training.sample(_PARSED_ROWS)
+    order = np.random.default_rng(seed).permutation(len(sample.X))
+    X, codes = sample.X[order], sample.codes[order]
+    most = _MAX_LEAVES if options.max_groups == "auto" else min(options.max_groups, _MAX_LEAVES)
+    plan = _plan(training, options)
+
+    def fit_class(code: int) -> tuple[Member]:
+        groups = count()
+        tree = substitute(readable_tree(X, codes == code, most), lambda _: next(groups))
+        posterior = training.posterior(
+            as_gate(tree, training.n_features).route,
+            len(leaves(tree)),
+            code,
+            plan,
+            child_seed(seed, code),
+            f"compact, class {code}",
+        )
+        return (_member(tree, posterior),)
+
+    return Ensemble(training.n_features, tuple(training.map(fit_class, decided_codes(training))))
+
+
+def _plan(training: Training, options: FitOptions) -> ChainPlan:
+    return chain_plan(options, n_warmup=20, n_draws=60)
+
+
+def _member(tree: Node, posterior: Posterior) -> Member:
+    """Send the leaves of each consensus piece to its first group, which joins neighbours."""
+    partition, planes = consensus_planes(posterior)
+    _, first_group = np.unique(partition, return_index=True)
+    joined = substitute(tree, lambda group: int(first_group[partition[group]]))
+    return Member(as_gate(joined, planes.shape[1] - 1), Moments.exact(planes[partition]), posterior)

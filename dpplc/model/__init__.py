@@ -1,0 +1,1 @@
+"""The fitted model: what it holds, how it predicts and how it is read. It never samples."""

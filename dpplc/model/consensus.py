@@ -1,0 +1,106 @@
+"""One partition that stands for a posterior's many, at a cost linear in the number of groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.posterior import Posterior
+
+_MAX_ASSIGNMENTS = 1 << 22  # draws times groups; beyond it, draws are thinned
+_MIN_DRAWS = 50
+_N_STARTS = 8
+_MAX_ROUNDS = 5
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Evenly spaced draws of all chains."""
+
+    kept: Indices  # (draws,) positions among all the draws, chain after chain
+    pieces: Indices  # (draws, J) each group's row of the posterior's piece weights
+
+    @classmethod
+    def of(cls, posterior: Posterior) -> "Draws":
+        n_draws, n_groups = posterior.n_pieces.size, len(posterior.group_sizes)
+        kept = evenly(n_draws, min(n_draws, max(_MIN_DRAWS, _MAX_ASSIGNMENTS // n_groups)))
+        first = posterior._first_piece.ravel()[kept, None]
+        return cls(kept, first + posterior.assignments.reshape(n_draws, n_groups)[kept])
+
+    def matches(self, partition: Indices) -> Indices:
+        """Return, for each drawn piece, the part of a partition that most of its groups are in."""
+        return vote(self.pieces, partition)
+
+
+def evenly(n_items: int, count: int) -> Indices:
+    """Return evenly spaced positions, which repeat if there are too few items."""
+    return np.arange(count) * n_items // count
+
+
+def consensus(posterior: Posterior) -> Indices:
+    """Return each group's piece, numbered by falling count of rows.
+
+    The start is the draw that is closest to the others in variation of information. Then each
+    group joins the piece that its own piece matches in most draws, which frees the result from
+    the accidents of that one draw.
+    """
+    draws = Draws.of(posterior)
+    starts = draws.pieces[evenly(len(draws.kept), _N_STARTS)]
+    partition = _renumbered(min(starts, key=lambda start: _distance(_renumbered(start), draws)))
+    for _ in range(_MAX_ROUNDS):
+        matched = draws.matches(partition)[draws.pieces]
+        before, partition = partition, _renumbered(vote(np.arange(len(partition)), matched))
+        if np.array_equal(before, partition):
+            break
+    by_size = np.argsort(-np.bincount(partition, posterior.group_sizes), kind="stable")
+    return np.argsort(by_size)[partition]
+
+
+def piece_draws(posterior: Posterior, partition: Indices) -> NDArray[np.float64]:
+    """Return draws of each consensus piece's weights, of shape (draws, pieces, d).
+
+    In each draw the piece's groups vote for the drawn piece that stands for it. A group's vote
+    weighs its precision, since a group that any piece would suit says little.
+    """
+    draws, weights = Draws.of(posterior), posterior.piece_weights.astype(np.float64)
+    mean = sum(weights[pieces] for pieces in draws.pieces) / len(draws.kept)
+    variance = np.square(weights).sum(axis=1)[draws.pieces].mean(axis=0) - np.square(mean).sum(1)
+    n_draws, n_pieces = len(draws.kept), partition.max() + 1
+    first = draws.pieces.min(axis=1, keepdims=True)
+    boxes = np.arange(n_draws)[:, None] * n_pieces + partition
+    winners = vote(boxes, draws.pieces - first, 1 / np.maximum(variance, 1e-12))
+    return weights[first + winners.reshape(n_draws, n_pieces)]
+
+
+def vote(boxes: Indices, choices: Indices, weights: NDArray[np.float64] | float = 1.0) -> Indices:
+    """Return the choice with most weight in each box; the lowest, on a tie.
+
+    The arguments broadcast against each other, with one element for each vote.
+    """
+    n_boxes, n_choices = int(boxes.max()) + 1, int(choices.max()) + 1
+    ballots = boxes * n_choices + choices
+    strengths = np.broadcast_to(weights, ballots.shape).ravel()
+    if n_boxes * n_choices <= ballots.size:
+        totals = np.bincount(ballots.ravel(), strengths, n_boxes * n_choices)
+        return totals.reshape(n_boxes, n_choices).argmax(axis=1)
+    cast, position = np.unique(ballots.ravel(), return_inverse=True)
+    ranked = cast[np.lexsort((-np.bincount(position, strengths), cast // n_choices))]
+    used, first = np.unique(ranked // n_choices, return_index=True)
+    winners = np.zeros(n_boxes, np.intp)
+    winners[used] = ranked[first] % n_choices
+    return winners
+
+
+def _renumbered(labels: Indices) -> Indices:
+    """Number the parts from 0, larger ones first, so that they win ties."""
+    _, parts, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    return np.argsort(np.argsort(-sizes, kind="stable"))[parts]
+
+
+def _distance(partition: Indices, draws: Draws) -> float:
+    """Return the mean variation of information to the draws, up to a scale and a constant."""
+    sizes = np.bincount(partition)
+    _, overlaps = np.unique(draws.pieces * len(sizes) + partition, return_counts=True)
+    return float(sizes @ np.log(sizes) - 2 * overlaps @ np.log(overlaps) / len(draws.kept))

@@ -1,0 +1,118 @@
+"""Credible intervals of probabilities, from the draws themselves."""
+
+import numbers
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from dpplc.errors import Error
+from dpplc.model.compact import member_partition
+from dpplc.model.consensus import evenly, piece_draws
+from dpplc.model.ensemble import Member
+from dpplc.model.given import Floats, unseen_weights
+from dpplc.model.prediction import Codes
+from dpplc.model.state import ModelState
+from dpplc.parsing.gates import GivenGate, Share
+
+_MAX_DRAWS = 1000  # of a class, over all its parses
+_BLOCK_VALUES = 1 << 19
+
+
+def check_level(level: Any) -> float:
+    """Return the mass of an interval."""
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+        raise Error(f"level must be a number between 0 and 1, such as 0.9; found {level!r}.")
+    return float(level)
+
+
+class Intervals:
+    """Quantiles over the draws of all parses, so that disagreement between parses widens them."""
+
+    def __init__(self, state: ModelState, level: float, n_threads: int) -> None:
+        self._ensemble, self._n_threads = state.ensemble, n_threads
+        self._quantiles = (1 - level) / 2, (1 + level) / 2
+        classes = state.ensemble.members
+        available = max(sum(m.posterior.n_pieces.size for m in members) for members in classes)
+        self._n_draws = min(available, _MAX_DRAWS)
+        self._classes = [_share_draws(state, members, self._n_draws) for members in classes]
+
+    def ends(self, X: NDArray[np.float32], groups: Codes) -> Floats:
+        """Return the lower and upper ends for scaled rows, of shape (rows, 2, classes)."""
+        mean = self._ensemble.predict_proba(X, groups, self._n_threads)
+        ends = np.stack([mean, mean], axis=1)
+        step = max(1, _BLOCK_VALUES // (self._n_draws * len(self._classes)))
+
+        def widen(start: int) -> None:
+            rows = slice(start, start + step)
+            lower, upper = self._quantiles_of(X[rows], None if groups is None else groups[rows])
+            ends[rows, 0] = np.minimum(lower, mean[rows])
+            ends[rows, 1] = np.maximum(upper, mean[rows])
+
+        with ThreadPoolExecutor(self._n_threads) as pool:
+            list(pool.map(widen, range(0, len(X), step)))
+        return ends
+
+    def _quantiles_of(self, X: NDArray[np.float32], groups: Codes) -> Floats:
+        scores = [
+            np.hstack([m.probabilities(X, groups) for m in parses]) for parses in self._classes
+        ]
+        draws = self._ensemble.combine(np.stack(scores, axis=-1))
+        # These ranks give the stated coverage however few the draws are.
+        return np.quantile(draws, self._quantiles, axis=1, method="weibull")
+
+
+class _MemberDraws:
+    """A fixed number of a member's draws."""
+
+    def __init__(self, member: Member, count: int, is_compact: bool) -> None:
+        self._member, self._count = member, count
+        self._consensus = None
+        if is_compact:
+            partition, _ = member_partition(member)
+            draws = piece_draws(member.posterior, partition)
+            self._consensus = partition, draws[evenly(len(draws), count)]
+
+    def probabilities(self, X: NDArray[np.float32], groups: Codes) -> Floats:
+        """Return each row's probability in each draw."""
+        columns, gate = self._member.columns(X), self._member.gate
+        shares = _by_group(groups, len(X)) if isinstance(gate, GivenGate) else gate.shares(columns)
+        total = np.zeros((len(X), self._count))
+        for group, rows, share in shares:
+            weights = self._weights(group)
+            total[rows] += share[:, None] * ndtr(columns[rows] @ weights[:, :-1].T + weights[:, -1])
+        return total
+
+    def _weights(self, group: int) -> Floats:
+        if group < 0:
+            return self._unseen
+        if self._consensus is not None:
+            partition, draws = self._consensus
+            return draws[:, partition[group]]
+        draws = self._member.posterior._weights_of(np.array([group]))
+        draws = draws.reshape(-1, draws.shape[-1])
+        return draws[evenly(len(draws), self._count)]
+
+    @cached_property
+    def _unseen(self) -> Floats:
+        return unseen_weights(self._member.posterior, self._count)
+
+
+def _share_draws(state: ModelState, members: tuple[Member, ...], total: int) -> list[_MemberDraws]:
+    counts = np.bincount(evenly(len(members), total))
+    return [
+        _MemberDraws(member, count, state.is_compact)
+        for member, count in zip(members, counts, strict=False)
+        if count
+    ]
+
+
+def _by_group(groups: Codes, n_rows: int) -> Iterator[Share]:
+    codes = np.full(n_rows, -1) if groups is None else groups
+    order = np.argsort(codes, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        yield int(codes[rows[0]]), rows, np.ones(len(rows))

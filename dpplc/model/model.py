@@ -1,0 +1,238 @@
+"""The fitted model, as users see it."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.diagnostics.report import Diagnostics, diagnose
+from dpplc.errors import Error
+from dpplc.model.compact import compact_given, locate
+from dpplc.model.intervals import Intervals, check_level
+from dpplc.model.pieces import Piece, class_pieces
+from dpplc.model.prediction import map_chunks, read_rows
+from dpplc.model.state import ModelState
+from dpplc.model.summary import headline, summarise
+from dpplc.options import PathLike, RandomState, check_n_jobs
+from dpplc.posterior import Posterior
+from dpplc.tables.lazy import is_dask
+from dpplc.threads import count_threads
+
+
+class Model:
+    """A fitted classifier, from :func:`dpplc.fit` or :func:`dpplc.load`. It never changes."""
+
+    def __init__(self, state: ModelState) -> None:
+        self._state = state
+
+    def __repr__(self) -> str:
+        return f"<dpplc.Model: {headline(self._state)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from dpplc.storage.models import reduce_model
+
+        return reduce_model(self)
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The sorted labels, which are the columns of :meth:`predict_proba`."""
+        return self._state.classes.copy()
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The features made of the table's columns, in the order of each piece's ``coef``."""
+        return self._state.encoding.feature_names
+
+    @property
+    def group_ids(self) -> tuple[Any, ...] | None:
+        """The known groups, in sorted order, or None if the model was fitted without groups."""
+        return self._state.group_ids
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C cut the fit short, so that the model holds fewer draws than planned."""
+        return self._state.interrupted
+
+    @property
+    def posteriors(self) -> list[Posterior]:
+        """A posterior for each parse; with more than two classes, class by class.
+
+        Their weights apply to the model's own scaled features, with the intercept last.
+        """
+        return [member.posterior for members in self._state.ensemble.members for member in members]
+
+    def predict(self, X: Any, group_ids: Any = None, *, n_jobs: int | None = None) -> Any:
+        """Return each row's most probable label, of shape (n,).
+
+        The parameters are those of :meth:`predict_proba`.
+        """
+        if is_dask(X):
+            return self._lazily("predict", X, group_ids)
+        state, n_threads = self._state, _threads(n_jobs)
+
+        def labels(rows: NDArray[np.float32], groups: NDArray[np.int32] | None) -> np.ndarray:
+            return state.classes[state.ensemble.predict_proba(rows, groups, n_threads).argmax(1)]
+
+        return map_chunks(state, *read_rows(state, X, group_ids), labels)
+
+    def predict_proba(self, X: Any, group_ids: Any = None, *, n_jobs: int | None = None) -> Any:
+        """Return the posterior mean probability of each class.
+
+        Parameters
+        ----------
+        X : table of n rows
+            Anything that :func:`dpplc.fit` takes. Columns are matched by name if they have names.
+        group_ids : array-like of shape (n,), or one id for all rows, optional
+            For a model with given groups; by default, its group column. A row with an unknown
+            id, or none, gets the mixture over the pieces that a new group could join.
+        n_jobs : int, optional
+            The number of threads; by default, every core.
+
+        Returns
+        -------
+        ndarray of shape (n, n_classes)
+            Or a lazy collection, if ``X`` is a Dask one.
+        """
+        if is_dask(X):
+            return self._lazily("predict_proba", X, group_ids)
+        state, n_threads = self._state, _threads(n_jobs)
+        return map_chunks(
+            state,
+            *read_rows(state, X, group_ids),
+            lambda rows, groups: state.ensemble.predict_proba(rows, groups, n_threads),
+        )
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, group_ids: Any = None, *, n_jobs: int | None = None
+    ) -> tuple[Any, Any]:
+        """Return central credible intervals for the probability of each class.
+
+        They cover doubt about the weights and about which groups share a piece. A parse has seen
+        the labels, and that is covered only as far as the model's parses disagree.
+
+        Parameters
+        ----------
+        X, group_ids, n_jobs
+            As for :meth:`predict_proba`.
+        level : float
+            The posterior mass inside an interval, between 0 and 1.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n, n_classes)
+            They always enclose :meth:`predict_proba`.
+        """
+        level = check_level(level)
+        if is_dask(X):
+            return self._lazily("predict_interval", X, group_ids, level=level)
+        state = self._state
+        intervals = Intervals(state, level, _threads(n_jobs))
+        ends = map_chunks(state, *read_rows(state, X, group_ids), intervals.ends)
+        return ends[:, 0], ends[:, 1]
+
+    def predict_piece(
+        self, X: Any, group_ids: Any = None, *, label: Any = None
+    ) -> NDArray[np.intp]:
+        """Return each row's position in ``pieces(label=label)``; -1 if its group is unseen.
+
+        With more than two classes, ``label`` is required.
+        """
+        state = self.compact()._state
+        if label is None and len(state.classes) > 2:
+            raise Error("Each class has pieces of its own: choose one with label=.")
+        (member,) = state.members_of(1 if label is None else state.class_code(label))
+        return map_chunks(state, *read_rows(state, X, group_ids), locate(member))
+
+    def compact(self) -> "Model":
+        """Return the model for people to read: hard cuts, and one hyperplane for each piece.
+
+        Its predictions are exactly those of :meth:`pieces`.
+        """
+        return self if self._state.is_compact else self._compact
+
+    def pieces(self, label: Any = None, *, level: float = 0.9) -> list[Piece]:
+        """Return the compact model's pieces, those with most rows first.
+
+        Parameters
+        ----------
+        label : optional
+            The class that the pieces set against the rest. By default it is the second of two
+            classes, or each in turn of more.
+        level : float
+            The posterior mass inside the coefficients' intervals.
+        """
+        state, level = self.compact()._state, check_level(level)
+        codes = state.decided_codes if label is None else [state.class_code(label)]
+        return [piece for code in codes for piece in class_pieces(state, code, level)]
+
+    def summary(self, *, level: float = 0.9) -> str:
+        """Describe the pieces, their number and the chains' convergence, as plain text."""
+        level = check_level(level)
+        compact = self.compact()._state if self._has_compact else None
+        return summarise(self._state, compact, self.diagnostics(), level)
+
+    def diagnostics(self) -> Diagnostics:
+        """Return R-hat and effective sample sizes for each parse and class."""
+        state = self._state
+        return diagnose(
+            (state.classes.tolist()[code], parse, member.posterior)
+            for code in state.decided_codes
+            for parse, member in enumerate(state.members_of(code))
+        )
+
+    def adapt(
+        self, X: Any, y: Any, group_ids: Any = None, *, random_state: RandomState = 0
+    ) -> "Model":
+        """Return a new model that also knows the groups of these rows.
+
+        Each new group joins a piece or starts its own, draw by draw. The training rows are not
+        needed, and predictions for the groups already known stay as they are.
+
+        Parameters
+        ----------
+        X : table of n rows
+        y : array-like of shape (n,), or the name of a column of X
+            Labels among :attr:`classes`. A group may hold one class, or one row.
+        group_ids : array-like of shape (n,), or one id for all rows, optional
+            Ids that the model does not know yet; by default, its group column.
+        random_state : int, Generator or None
+        """
+        from dpplc.fitting.adapt import adapt
+
+        return Model(adapt(self._state, X, y, group_ids, random_state))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a file that :func:`dpplc.load` reads. The write is atomic."""
+        from dpplc.storage.models import save_model
+
+        save_model(self, path)
+
+    def export(self, path: PathLike, to: str | None = None) -> None:
+        """Write the model as "onnx", "c", "sql" or "json"; by default, as the suffix says."""
+        from dpplc.export import export_model
+
+        export_model(self, path, to=to)
+
+    @property
+    def _has_compact(self) -> bool:
+        state = self._state
+        return state.is_compact or state.compact is not None or state.group_ids is not None
+
+    @cached_property
+    def _compact(self) -> "Model":
+        state = self._state
+        if not self._has_compact:
+            raise Error("The fit was interrupted before its compact model was drawn. Fit again.")
+        ensemble = state.compact or compact_given(state.ensemble)
+        return Model(replace(state, ensemble=ensemble, compact=None, is_compact=True))
+
+    def _lazily(self, method: str, X: Any, group_ids: Any, **options: Any) -> Any:
+        from dpplc.distributed.prediction import predict_lazily
+
+        return predict_lazily(self, method, X, group_ids, **options)
+
+
+def _threads(n_jobs: Any) -> int:
+    return count_threads(check_n_jobs("n_jobs", n_jobs))

@@ -1,0 +1,65 @@
+"""Runs a user's rows through a model a chunk at a time, so that memory does not grow with them."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.errors import DataWarning, Error
+from dpplc.model.state import ModelState
+from dpplc.tables.groups import group_codes
+from dpplc.tables.table import Table, quoted
+
+_CHUNK_VALUES = 1 << 21
+
+Codes: TypeAlias = NDArray[np.int32] | None
+
+
+def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
+    """Return the rows, and each one's given group: -1 if unseen, or None if no row has one."""
+    table = state.encoding.read(X)
+    if state.group_ids is None:
+        if group_ids is not None:
+            raise Error("group_ids were passed, but the model was fitted without groups.")
+        return table, None
+    if group_ids is None:
+        group_ids = state.encoding.group_ids(table)
+    if group_ids is not None:
+        return table, group_codes(state.group_ids, group_ids, len(table))
+    if state.encoding.group_column is not None:
+        warnings.warn(
+            f"The table lacks the group column, {quoted(state.encoding.group_column)}, so every "
+            "row counts as one of an unseen group. Add the column, or pass group_ids.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return table, None
+
+
+def map_chunks(
+    state: ModelState,
+    table: Table,
+    groups: Codes,
+    function: Callable[[NDArray[np.float32], Codes], np.ndarray],
+    values_a_row: int = 0,
+) -> np.ndarray:
+    """Stack a function's results over chunks of scaled rows and their groups.
+
+    ``values_a_row`` is the function's own working memory, which shortens the chunks.
+    """
+    step = max(1, _CHUNK_VALUES // (state.n_features + 3 * len(state.classes) + values_a_row))
+
+    def run(start: int) -> np.ndarray:
+        rows = slice(start, start + step)
+        return function(state.scaled(table.take(rows)), None if groups is None else groups[rows])
+
+    first = run(0)
+    if len(table) <= step:
+        return first
+    results = np.empty((len(table), *first.shape[1:]), first.dtype)
+    results[:step] = first
+    for start in range(step, len(table), step):
+        results[start : start + step] = run(start)
+    return results

@@ -1,0 +1,110 @@
+"""Spells out a tree's regions as rules on the user's columns, in the user's units."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.parsing.gates import TreeGate
+from dpplc.tables.encoding import Encoding
+from dpplc.tables.scaling import Scaling
+
+EVERYWHERE = "all rows"
+_DIGITS = 3  # a threshold is given to a thousandth of its column's spread
+_SECONDS_A_DAY = 86_400
+
+# Features with their multipliers, of which the first is 1.
+Terms = tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True)
+class _Range:
+    """The values above ``low``, up to and with ``high``."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+def regions(gate: TreeGate, encoding: Encoding, scaling: Scaling) -> Iterator[tuple[int, str]]:
+    """Yield each leaf's group and its rule."""
+    for group, ranges in _leaves(gate, scaling, 0 if len(gate.children) else ~0, {}):
+        conditions = [_condition(*item, encoding, scaling) for item in ranges.items()]
+        yield group, " and ".join(conditions) or EVERYWHERE
+
+
+def _leaves(
+    gate: TreeGate, scaling: Scaling, node: int, ranges: dict[Terms, _Range]
+) -> Iterator[tuple[int, dict[Terms, _Range]]]:
+    if node < 0:
+        yield ~node, ranges
+        return
+    terms, threshold, flipped = _unscaled(gate.directions[node], gate.thresholds[node], scaling)
+    known = ranges.get(terms, _Range())
+    sides = (
+        _Range(known.low, min(known.high, threshold)),
+        _Range(max(known.low, threshold), known.high),
+    )
+    children = gate.children[node].tolist()
+    for child, side in zip(children[::-1] if flipped else children, sides, strict=True):
+        if side.low < side.high:
+            yield from _leaves(gate, scaling, child, ranges | {terms: side})
+
+
+def _unscaled(
+    direction: NDArray[np.float32], threshold: float, scaling: Scaling
+) -> tuple[Terms, float, bool]:
+    """Return a cut in the user's units, and whether its sides changed places."""
+    used = np.flatnonzero(direction)
+    multipliers = direction[used] / scaling.scale[used]
+    first = multipliers[0]
+    terms = tuple(zip(used.tolist(), (multipliers / first).tolist(), strict=True))
+    return terms, float(threshold / first + multipliers / first @ scaling.center[used]), first < 0
+
+
+def _condition(terms: Terms, values: _Range, encoding: Encoding, scaling: Scaling) -> str:
+    index = terms[0][0]
+    feature = encoding.features[index]
+    kind = next(source.kind for source in encoding.used if source.name == feature.column)
+    if len(terms) == 1 and (feature.kind != "number" or kind == "boolean"):
+        absent, present = {
+            "level": (f"!= {feature.level}", f"= {feature.level}"),
+            "missing": ("is not missing", "is missing"),
+            "number": ("is false", "is true"),
+        }[feature.kind]
+        return f"{feature.column} {absent if values.high < 1 else present}"
+
+    spread = scaling.scale[index]
+    spell = _date if len(terms) == 1 and kind == "date" else _number
+    total = _sum(terms, encoding, scaling)
+    if values.high == math.inf:
+        return f"{total} > {spell(values.low, spread)}"
+    floor = "" if values.low == -math.inf else f"{spell(values.low, spread)} < "
+    return f"{floor}{total} <= {spell(values.high, spread)}"
+
+
+def _sum(terms: Terms, encoding: Encoding, scaling: Scaling) -> str:
+    def name(index: int) -> str:
+        feature = encoding.features[index]
+        return feature.name if feature.kind == "number" else f"[{feature.name}]"
+
+    (first, _), *others = terms
+    text = name(first)
+    for index, multiplier in others:
+        # A column far from zero needs more digits, or their rounding would move the cut.
+        reach = abs(scaling.center[index]) + scaling.scale[index]
+        factor = _number(abs(multiplier), scaling.scale[first] / reach)
+        text += f" {'-' if multiplier < 0 else '+'} {factor} * {name(index)}"
+    return text
+
+
+def _number(value: float, spread: float) -> str:
+    digits = math.floor(math.log10(max(abs(value), spread))) - math.floor(math.log10(spread))
+    rounded = float(f"{value:.{digits + _DIGITS + 1}g}")
+    return repr(rounded).removesuffix(".0")
+
+
+def _date(days: float, spread: float) -> str:
+    moment = np.datetime64(math.floor(days * _SECONDS_A_DAY), "s")
+    return str(moment.astype("datetime64[D]") if spread > 10**_DIGITS else moment).replace("T", " ")

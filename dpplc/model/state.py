@@ -1,0 +1,86 @@
+"""Everything that a model holds, and so everything that a model file stores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.arrays import require
+from dpplc.errors import Error
+from dpplc.model.ensemble import Ensemble, Member
+from dpplc.parsing.gates import GivenGate, TreeGate
+from dpplc.tables.encoding import Encoding
+from dpplc.tables.groups import look_up, plain
+from dpplc.tables.scaling import Scaling
+from dpplc.tables.table import Table, listed, quoted
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelState:
+    """The fitted parts of a model. Only ``ensemble`` predicts.
+
+    ``group_ids`` are the given groups in sorted order, or None if the rows were parsed.
+    ``compact`` is the compact model of parsed rows, which cannot be fitted later because a model
+    keeps no rows. With given groups it follows from the posterior, and is not stored.
+    """
+
+    classes: np.ndarray
+    encoding: Encoding
+    scaling: Scaling
+    group_ids: tuple[Any, ...] | None
+    ensemble: Ensemble
+    compact: Ensemble | None = None
+    is_compact: bool = False
+    interrupted: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.classes.ndim == 1, "the classes must be a list")
+        require(len(self.scaling.scale) == self.n_features, "each feature must have one scale")
+        self._check(self.ensemble, self.is_compact)
+        if self.compact is not None:
+            self._check(self.compact, is_compact=True)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.encoding.features)
+
+    @property
+    def decided_codes(self) -> range:
+        """The classes that have members of their own: the second of two, or each of more."""
+        return range(len(self.classes))[-len(self.ensemble.members) :]
+
+    def scaled(self, table: Table) -> NDArray[np.float32]:
+        """Return a table's features as the ensemble sees them."""
+        return self.scaling.transform(self.encoding.transform(table))
+
+    def class_code(self, label: Any) -> int:
+        """Return a label's position among the classes."""
+        code = int(look_up(tuple(map(plain, self.classes)), [label])[0])
+        if code < 0:
+            raise Error(f"label must be one of {listed(self.classes)}; found {quoted(label)}.")
+        return code
+
+    def members_of(self, code: int) -> tuple[Member, ...]:
+        """Return the members that decide a class. Two classes share theirs."""
+        return self.ensemble.members[code if len(self.classes) > 2 else 0]
+
+    def _check(self, ensemble: Ensemble, is_compact: bool) -> None:
+        require(ensemble.n_classes == len(self.classes), "each class must have members")
+        require(ensemble.n_features == self.n_features, "the weights must match the features")
+        for members in ensemble.members:
+            single = is_compact or self.group_ids is not None
+            require(not single or len(members) == 1, "a class must have one member")
+            for member in members:
+                require(not single or member.warp is None, "the features must not be warped")
+                self._check_groups(member, is_compact)
+
+    def _check_groups(self, member: Member, is_compact: bool) -> None:
+        gate, n_drawn = member.gate, member.posterior.assignments.shape[2]
+        if self.group_ids is not None:
+            fits = isinstance(gate, GivenGate) and gate.n_known == n_drawn == len(self.group_ids)
+            require(fits, "each given group must have an id and draws")
+        else:
+            require(not isinstance(gate, GivenGate), "given groups must have ids")
+            require(not is_compact or isinstance(gate, TreeGate), "a compact gate must be a tree")
+            require(gate.n_groups <= n_drawn, "each group of a gate must have draws")
