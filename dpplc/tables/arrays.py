@@ -11,7 +11,7 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.tables.limits import check_dense_size, check_width
-from dpplc.tables.table import DATE, Column, Table, as_text, from_columns, quoted
+from dpplc.tables.table import DATE, Column, Origin, Table, as_text, from_columns, quoted
 
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 _DATES = (datetime.date, np.datetime64)
@@ -63,7 +63,7 @@ def table_of(columns: list[Column]) -> Table:
                 f"{quoted(first.name)} has {len(first.values):,}."
             )
         seen.add(column.name)
-    return from_columns(columns)
+    return from_columns(columns, origin=Origin(is_typed=True))
 
 
 def as_array(cells: Any) -> np.ndarray:

@@ -2,18 +2,22 @@
 
 import warnings
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from dpplc.errors import DataWarning, Error
-from dpplc.tables.cells import convert
-from dpplc.tables.inputs import as_table
+from dpplc.tables.cells import convert, without_words
+from dpplc.tables.files.svmlight import is_index_name
+from dpplc.tables.inputs import as_file, as_table
+from dpplc.tables.notation import Notation
+from dpplc.tables.numbers import parse_number
 from dpplc.tables.table import (
     Column,
     Kind,
+    Origin,
     Table,
     counted,
     fold,
@@ -36,12 +40,14 @@ class Source:
 
     A column of kind "drop" gives no feature: it was the target, the group, or left out.
     ``levels`` are the categories seen in training, with or without a feature of their own.
+    ``notation`` settles what a later file leaves open, such as the order of 01/02/2024.
     """
 
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
     note: str = ""
+    notation: Notation = field(default_factory=Notation)
 
 
 @dataclass(frozen=True)
@@ -90,6 +96,7 @@ class Encoding:
 
     ``named`` is false if the names were made up, as an array's are. ``target`` and
     ``group_column`` name the columns that held the labels and the group ids, if any did.
+    ``notes`` say what was skipped or assumed in reading the file.
     """
 
     sources: tuple[Source, ...]
@@ -97,6 +104,7 @@ class Encoding:
     named: bool = True
     target: str | None = None
     group_column: str | None = None
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         kinds = {source.name: source.kind for source in self.sources}
@@ -119,15 +127,23 @@ class Encoding:
     def feature_names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
 
+    @cached_property
+    def header(self) -> tuple[str, ...]:
+        """The names by which to know a file's header: none, if training had none."""
+        return tuple(source.name for source in self.sources) if self.named else ()
+
     def read(self, X: Any) -> Table:
         """X as a table with the training columns' names and kinds. Warns of unseen categories."""
-        table = self.align(as_table(X))
+        file = as_file(X)
+        table = self.align(as_table(X) if file is None else file.expecting(self.header).read())
         if not isinstance(table.data, np.ndarray) and (unseen := self._count_unseen(table)):
             warnings.warn(UnseenWarning(unseen), stacklevel=3)
         return table
 
     def align(self, table: Table) -> Table:
         """The table with the training columns' names and kinds. Other columns stay as they are."""
+        if table.origin.is_sparse:
+            table = self._with_zero_columns(table)
         table = replace(table, names=self.match(table.names, table.named), named=True)
         if isinstance(table.data, np.ndarray) and self._all_numeric:
             return table
@@ -135,11 +151,7 @@ class Encoding:
         columns = []
         for index, name in enumerate(table.names):
             column = replace(table.column_at(index), name=name)
-            if name in used:
-                column = convert(column, used[name].kind, table.origin)
-                if table.origin.file and column.is_coded:
-                    column = _respelled(column, used[name].levels)
-            columns.append(column)
+            columns.append(_as_source(column, used[name], table.origin) if name in used else column)
         return replace(table, data=tuple(columns))
 
     def match(self, names: tuple[str, ...], named: bool) -> tuple[str, ...]:
@@ -193,7 +205,7 @@ class Encoding:
         for name, source in zip(names, self.sources, strict=True):
             role = roles.get(source.name, "left out" if source.kind == "drop" else source.kind)
             lines.append(f"{name:<{width}}  {role:<8}  {source.note}".rstrip())
-        return lines
+        return [*lines, *self.notes]
 
     @cached_property
     def _all_numeric(self) -> bool:
@@ -210,6 +222,15 @@ class Encoding:
         for index, feature in enumerate(self.features):
             grouped.setdefault(feature.column, {})[index] = feature
         return grouped
+
+    def _with_zero_columns(self, table: Table) -> Table:
+        """An svmlight table with the columns that it never mentions."""
+        if not self.named:
+            raise Error(f"{table.origin.file} is svmlight, but the model's columns have no names.")
+        zeros, given = np.broadcast_to(0.0, len(table)), set(table.names)
+        absent = [s.name for s in self.used if s.name not in given and is_index_name(s.name)]
+        columns = (*table.data, *(Column(name, "number", zeros) for name in absent))
+        return replace(table, names=(*table.names, *absent), data=columns)
 
     def _match_positions(self, everything: tuple[str, ...], width: int) -> tuple[str, ...]:
         inputs = tuple(name for name in everything if name != self.target)
@@ -261,9 +282,28 @@ def _write_levels(matrix: np.ndarray, column: Column, features: dict[int, Featur
     matrix[rows, hot[rows]] = 1.0
 
 
-def _respelled(column: Column, known: tuple[str, ...]) -> Column:
-    """A file's categories in the letter case and spacing that they had in training."""
-    spellings = {fold(level): level for level in known}
-    exact = set(known)
-    levels = (text if text in exact else spellings.get(fold(text), text) for text in column.levels)
-    return replace(column, levels=tuple(levels))
+def _as_source(column: Column, source: Source, origin: Origin) -> Column:
+    """A column as the kind that it had in training, with its categories spelled as they were."""
+    if column.kind == "drop":
+        raise Error(f"Column {quoted(column.name)} was dropped, but the model needs it.")
+    converted = convert(column, source.kind, origin, source.notation)
+    if not converted.is_coded or (column.is_coded and not origin.is_text_file):
+        return converted
+    known = set(source.levels)
+    if known.issuperset(converted.levels):
+        return converted
+    converted = without_words(converted, origin.missing_words - {fold(text) for text in known})
+    # A category such as "007" or "1.50" may have been read as a number on its way here.
+    key = _number_key if column.kind == "number" else fold
+    spellings = {key(level): level for level in source.levels}
+    levels = (
+        text if text in known else spellings.get(key(text), text) for text in converted.levels
+    )
+    return replace(converted, levels=tuple(levels))
+
+
+def _number_key(text: str) -> str:
+    number = parse_number(text, ".")
+    if number is None:
+        number = parse_number(text, ",")
+    return text if number is None else repr(number)

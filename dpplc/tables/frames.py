@@ -4,9 +4,8 @@ from typing import Any
 
 from dpplc.errors import Error
 from dpplc.tables.arrays import column_from_array, column_from_objects, table_of
-from dpplc.tables.cells import as_category
 from dpplc.tables.limits import check_width
-from dpplc.tables.table import Column, Table, quoted
+from dpplc.tables.table import Column, Table, as_category, quoted
 
 
 def table_from_frame(X: Any) -> Table | None:
@@ -32,10 +31,19 @@ def column_from_series(name: str, cells: Any) -> Column | None:
     """A column of a series, or None if it is not one. Categories keep their values' type."""
     import narwhals.stable.v2 as nw
 
-    if type(cells).__module__.startswith("pyarrow") and not hasattr(cells, "column_names"):
-        cells = nw.dependencies.get_pyarrow().chunked_array(getattr(cells, "chunks", [cells]))
+    arrow = nw.dependencies.get_pyarrow()
+    if arrow is not None and isinstance(cells, arrow.Array):
+        cells = arrow.chunked_array([cells])
     series = nw.from_native(cells, series_only=True, pass_through=True)
     return _column(name, series, categorical=False) if isinstance(series, nw.Series) else None
+
+
+def column_from_arrow(name: str, cells: Any) -> Column:
+    """A column of an Arrow array."""
+    import narwhals.stable.v2 as nw
+
+    chunked = nw.dependencies.get_pyarrow().chunked_array([cells])
+    return _column(name, nw.from_native(chunked, series_only=True))
 
 
 def _column(name: str, series: Any, *, categorical: bool = True) -> Column:

@@ -87,7 +87,8 @@ def plain(value: Any) -> Any:
         parts = tuple(map(plain, value))
         return None if None in parts else parts
     if isinstance(value, numbers.Real):
-        return int(value) if abs(value) < 2**63 and value % 1 == 0 else float(value)
+        number = float(value)
+        return int(number) if number.is_integer() else number
     if isinstance(value, datetime.datetime):
         moment = in_utc(value)
         day, time = moment.date(), moment.time()

@@ -1,5 +1,7 @@
 """The one entrance for whatever a user passes as a table or as a column."""
 
+import io
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.tables import arrays, frames
+from dpplc.tables.files import TableFile
 from dpplc.tables.table import Column, Table, quoted
 
 
@@ -16,6 +19,8 @@ def as_table(X: Any) -> Table:
         return X
     if isinstance(X, np.ndarray):
         return arrays.table_from_array(X)
+    if file := as_file(X):
+        return file.read()
     if isinstance(X, Mapping) and not arrays.is_sparse(X):
         return arrays.table_from_mapping(X)
     if isinstance(X, list | tuple):
@@ -27,6 +32,13 @@ def as_table(X: Any) -> Table:
         return arrays.table_from_sparse(X)
     table = frames.table_from_frame(X)
     return arrays.table_from_array(X) if table is None else table
+
+
+def as_file(X: Any) -> TableFile | None:
+    """The file that X names or is, if it does."""
+    if isinstance(X, str | os.PathLike | io.IOBase):
+        return TableFile(X)
+    return X if isinstance(X, TableFile) else None
 
 
 def as_column(cells: Any, name: str) -> Column:

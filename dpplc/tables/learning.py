@@ -1,17 +1,17 @@
 """Choosing the encoding of a training table."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from dpplc.errors import Error
-from dpplc.tables.cells import interpret
+from dpplc.errors import DataWarning, Error
+from dpplc.tables.cells import FEW_LEVELS, convert, interpret, spelled_kind, without_words
 from dpplc.tables.encoding import Encoding, Feature, Source, finite_numbers
 from dpplc.tables.limits import check_width
-from dpplc.tables.table import Column, Table, counted, find_column, fold, quoted
+from dpplc.tables.table import Column, Origin, Table, counted, find_column, fold, listed, quoted
 
-# Up to _FEW_LEVELS categories each get a feature. Of more, only the commonest do.
-_FEW_LEVELS = 20
+# Up to FEW_LEVELS categories each get a feature. Of more, only the commonest do.
 _MAX_LEVEL_FEATURES = 64
 _MIN_LEVEL_ROWS = 5
 _MIN_LEVEL_SHARE = 0.002
@@ -19,7 +19,13 @@ _MAX_REMEMBERED_LEVELS = 10_000
 # The median of at most this many evenly spaced values fills a column's gaps.
 _MEDIAN_ROWS = 20_000
 
+_IDENTIFIER = "an identifier or free text"
+
 Encoded = tuple[Source, list[Feature]]
+
+
+class IdentifierWarning(DataWarning):
+    """A column of text was left out, since hardly any two rows agree in it."""
 
 
 def learn_encoding(
@@ -27,7 +33,7 @@ def learn_encoding(
 ) -> Encoding:
     """The encoding of every column but the target and the group column."""
     if len(table) == 0:
-        raise Error("The table is empty: it has no rows.")
+        raise Error(f"{table.origin.file or 'The table'} is empty: it has no rows.")
     target, group_column = (
         None if key is None else table.names[find_column(table.names, key)]
         for key in (target, group_column)
@@ -37,17 +43,37 @@ def learn_encoding(
     sources, features = [], []
     for index, name in enumerate(table.names):
         column = table.column_at(index)
+        if name == target:
+            _check_target(column, table.origin)
         if column.kind == "drop" or name in (target, group_column):
             sources.append(Source(name, "drop", note=column.note))
             continue
-        source, made = _encode(interpret(column, table.origin), table)
+        source, made = _encode(_interpreted(column, table.origin), table)
         sources.append(source)
         features += made
     if not features:
         reasons = "".join(f" {quoted(s.name)}: {s.note}." for s in sources[:5] if s.note)
         raise Error(f"The table has no column to learn from.{reasons}")
     check_width(len(features), "With a column for each category, the table")
-    return Encoding(tuple(sources), tuple(features), table.named, target, group_column)
+    if identifiers := [source.name for source in sources if source.note.endswith(_IDENTIFIER)]:
+        message = f"Left out {listed(identifiers)}: no value is common, as in {_IDENTIFIER}."
+        warnings.warn(IdentifierWarning(message), stacklevel=3)
+    return Encoding(tuple(sources), tuple(features), table.named, target, group_column, table.notes)
+
+
+def _check_target(column: Column, origin: Origin) -> None:
+    if column.kind == "drop":
+        raise Error(f"Column {quoted(column.name)} is the target, so it cannot be dropped.")
+    if column.kind == "text" and origin.is_text_file and spelled_kind(column, origin) == "number":
+        # Raises on a stray word, which would otherwise become a class.
+        convert(column, "number", origin)
+
+
+def _interpreted(column: Column, origin: Origin) -> Column:
+    column = interpret(column, origin)
+    if column.is_coded and origin.is_text_file:
+        return without_words(column, origin.missing_words)
+    return column
 
 
 def _encode(column: Column, table: Table) -> Encoded:
@@ -70,10 +96,10 @@ def _numbers(column: Column, table: Table) -> Encoded:
     sample = values[:: len(values) // _MEDIAN_ROWS + 1]
     # The lower median is one of the values, so a 0/1 column stays one.
     fill = float(np.partition(sample, (len(sample) - 1) // 2)[(len(sample) - 1) // 2])
-    counts_rows = len(values) > _FEW_LEVELS and column.kind == "number" and _counts_up(values)
+    counts_rows = len(values) > FEW_LEVELS and column.kind == "number" and _counts_up(values)
     note = "looks like a row number; drop it if it is one" if counts_rows else ""
     feature = Feature(column.name, "number", fill=fill)
-    return Source(column.name, column.kind, note=note), [feature]
+    return Source(column.name, column.kind, note=note, notation=column.notation), [feature]
 
 
 def _counts_up(values: np.ndarray) -> bool:
@@ -89,7 +115,7 @@ def _categories(column: Column, n_missing: int) -> Encoded:
         return Source(column.name, "drop", note=f"always {quoted(ranked[0])}"), []
     common = _common_levels(ranked, counts)
     if not common:
-        note = f"{len(ranked):,} different values, none common: an identifier or free text"
+        note = f"{len(ranked):,} different values, none common: {_IDENTIFIER}"
         return Source(column.name, "drop", note=note), []
     note = counted(len(ranked), "level")
     if len(common) < len(ranked):
@@ -103,8 +129,8 @@ def _categories(column: Column, n_missing: int) -> Encoded:
 
 
 def _common_levels(ranked: list[str], counts: dict[str, int]) -> list[str]:
-    all_differ = counts[ranked[0]] == 1 and len(ranked) > _FEW_LEVELS // 2
-    if len(ranked) <= _FEW_LEVELS and not all_differ:
+    all_differ = counts[ranked[0]] == 1 and len(ranked) > FEW_LEVELS // 2
+    if len(ranked) <= FEW_LEVELS and not all_differ:
         return ranked
     least = max(_MIN_LEVEL_ROWS, _MIN_LEVEL_SHARE * sum(counts.values()))
     return [level for level in ranked[:_MAX_LEVEL_FEATURES] if counts[level] >= least]

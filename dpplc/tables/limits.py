@@ -8,6 +8,7 @@ from dpplc.errors import Error
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1_000
 MAX_LINE_BYTES = 16 * 2**20
+MAX_WORKBOOK_BYTES = 2 * 2**30
 
 _ASSUMED_MEMORY = 16 * 2**30
 
@@ -21,9 +22,9 @@ def check_width(n_columns: int, what: str = "The table") -> None:
         )
 
 
-def check_dense_size(n_rows: int, n_columns: int, what: str) -> None:
+def check_dense_size(n_rows: int, n_columns: int, what: str, words_a_cell: int = 1) -> None:
     """Refuse sparse data whose dense form would take more than half of the memory."""
-    needed, allowed = 8 * n_rows * n_columns, _memory_bytes() // 2
+    needed, allowed = 8 * words_a_cell * n_rows * n_columns, _memory_bytes() // 2
     if needed > allowed:
         raise Error(
             f"{what} has {n_rows:,} rows and {n_columns:,} columns, and would need "

@@ -2,6 +2,7 @@
 
 import datetime
 import difflib
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dpplc.errors import Error
+from dpplc.tables.notation import MISSING_WORDS, VAGUE_WORDS, Notation
 
 Kind = Literal["number", "boolean", "date", "category", "text", "drop"]
 Rows = slice | np.ndarray
@@ -38,6 +40,7 @@ class Column:
     values: np.ndarray
     levels: tuple[str, ...] = ()
     note: str = ""
+    notation: Notation = field(default_factory=Notation)
 
     @property
     def is_coded(self) -> bool:
@@ -60,11 +63,24 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Where a table's rows came from, so that a message can point at one."""
+    """Where a table's rows came from, and how their text is to be read.
+
+    ``is_typed`` says that the source gives each column a type, as a frame does and a CSV file
+    does not. ``is_sparse`` says that columns of zeros may have been left out.
+    """
 
     file: str = ""
     unit: str = "row"
-    positions: range | np.ndarray = range(2**62)
+    positions: range | np.ndarray = range(sys.maxsize)
+    notation: Notation = field(default_factory=lambda: Notation(decimal="."))
+    missing_words: frozenset[str] = MISSING_WORDS | VAGUE_WORDS
+    is_typed: bool = False
+    is_sparse: bool = False
+
+    @property
+    def is_text_file(self) -> bool:
+        """Whether spelling is to be taken loosely, since people may have typed it."""
+        return bool(self.file) and not self.is_typed
 
     def locate(self, row: int) -> str:
         place = f"{self.unit} {self.positions[row]}"
@@ -130,26 +146,54 @@ def from_columns(columns: Sequence[Column], **details: Any) -> Table:
     return Table(tuple(column.name for column in columns), tuple(columns), **details)
 
 
-def dropped(name: str, n_rows: int, note: str = "") -> Column:
-    """A column that only keeps its place."""
-    return Column(name, "drop", np.broadcast_to(np.nan, n_rows), note=note)
+def blank(name: str, kind: Kind, n_rows: int, note: str = "") -> Column:
+    """A column of missing values, which takes no memory."""
+    coded = kind in ("category", "text")
+    gap = np.int32(-1) if coded else np.array("NaT", DATE) if kind == "date" else np.nan
+    return Column(name, kind, np.broadcast_to(gap, n_rows), note=note)
+
+
+def as_category(column: Column, decimal: str = ".") -> Column:
+    """Any column as categories."""
+    if column.is_coded:
+        return replace(column, kind="category")
+    present = ~column.missing()
+    codes = np.full(len(present), -1, np.int32)
+    values, codes[present] = np.unique(column.values[present], return_inverse=True)
+    if column.kind == "number":
+        levels = tuple(as_text(value).replace(".", decimal) for value in values)
+    else:
+        plain = values.astype(bool) if column.kind == "boolean" else values
+        levels = tuple(map(as_text, plain.tolist()))
+    return replace(column, kind="category", values=codes, levels=levels)
 
 
 def concatenate(tables: Sequence[Table]) -> Table:
-    """Stack tables whose columns have the same names and kinds."""
+    """Stack parts of one table."""
     first = tables[0]
     if len(tables) == 1:
         return first
     positions = np.concatenate([np.asarray(t.origin.positions[: len(t)]) for t in tables])
     origin = replace(first.origin, positions=positions)
-    if isinstance(first.data, np.ndarray):
+    notes = tuple(dict.fromkeys(note for table in tables for note in table.notes))
+    if all(isinstance(table.data, np.ndarray) for table in tables):
         return replace(first, data=np.concatenate([t.data for t in tables]), origin=origin)
-    parts = zip(*(table.data for table in tables), strict=True)
-    return replace(first, data=tuple(join_columns(part) for part in parts), origin=origin)
+    columns = (
+        _join([table.column_at(index) for table in tables], origin.notation.decimal or ".")
+        for index in range(len(first.names))
+    )
+    return replace(first, data=tuple(columns), origin=origin, notes=notes)
 
 
-def join_columns(parts: Sequence[Column]) -> Column:
-    """Stack columns of one kind."""
+def _join(parts: list[Column], decimal: str) -> Column:
+    """Stack the parts of a column. Parts of different kinds become text."""
+    kinds = {part.kind for part in parts}
+    if len(kinds) > 1:
+        kinds = {part.kind for part in parts if not part.missing().all()} or {parts[0].kind}
+        kind = kinds.pop() if len(kinds) == 1 else "text"
+        parts = [blank(p.name, kind, len(p.values)) if p.missing().all() else p for p in parts]
+        if kind == "text":
+            parts = [replace(as_category(part, decimal), kind=kind) for part in parts]
     first = replace(parts[0], note=next((part.note for part in parts if part.note), ""))
     if not first.is_coded:
         return replace(first, values=np.concatenate([part.values for part in parts]))
@@ -204,7 +248,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
-        whole = abs(value) <= EXACT_INTEGERS and value == int(value)
+        whole = abs(float(value)) <= EXACT_INTEGERS and value == int(value)
         return str(int(value)) if whole else str(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

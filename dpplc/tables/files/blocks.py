@@ -1,0 +1,111 @@
+"""Delimited text cut into blocks of whole rows."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from dpplc._core import delimited
+from dpplc.errors import Error
+from dpplc.tables.files.streams import decode, long_line
+from dpplc.tables.limits import MAX_COLUMNS, MAX_LINE_BYTES
+from dpplc.tables.table import Origin
+
+WHOLE, FRACTIONAL, NOT_A_NUMBER = 1, 2, 4
+
+_PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows of text, with the offsets that the compiled reader found. Empty rows are left out."""
+
+    text: bytes
+    ends: np.ndarray
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_cells(self) -> np.ndarray:
+        return self.rows[:, 1]
+
+    @property
+    def n_filled(self) -> np.ndarray:
+        """Each row's number of cells, without the empty ones at its end."""
+        return self.rows[:, 2]
+
+    @property
+    def lines(self) -> np.ndarray:
+        return self.rows[:, 3]
+
+    def from_line(self, line: int) -> "Block":
+        return replace(self, rows=self.rows[np.searchsorted(self.lines, line) :])
+
+    def cells(self, row: int, most: int = MAX_COLUMNS) -> list[str]:
+        """A row's first cells, without the empty ones at its end."""
+        first, _, n_filled, _ = self.rows[row]
+        return self._texts(np.arange(first, first + min(n_filled, most)))
+
+    def numbers(self, forms: np.ndarray, mark: str, missing: Iterable[str]) -> np.ndarray:
+        """A (columns, rows) array. Adds to ``forms`` the bits of what each column holds."""
+        words = b"".join(w.encode() + b"\n" for w in missing if w.isprintable())
+        out = np.empty((len(forms), len(self)))
+        delimited.read_numbers(self.text, self.ends, self.rows, ord(mark), words, forms, out)
+        return out
+
+    def codes(self, column: int) -> tuple[list[str], np.ndarray]:
+        """A column's texts, which may repeat, and each row's index into them, or -1."""
+        slots = np.full(2 << len(self).bit_length(), -1, np.int32)
+        examples, codes = np.empty(len(self), np.int64), np.empty(len(self), np.int32)
+        count = delimited.read_codes(
+            self.text, self.ends, self.rows, column, slots, examples, codes
+        )
+        return self._texts(examples[:count]), codes
+
+    def _texts(self, cells: np.ndarray) -> list[str]:
+        bounds = zip(self.ends[cells - 1].tolist(), self.ends[cells].tolist(), strict=True)
+        return [_tidy(self.text[start + 1 : stop]) for start, stop in bounds]
+
+
+def split_blocks(chunks: Iterable[bytes], delimiter: str, origin: Origin) -> Iterator[Block]:
+    """A block of the rows that each chunk completes. Lines count from ``origin.positions[0]``."""
+    rest, line = b"", int(origin.positions[0])
+    for chunk in chain(chunks, [None]):
+        text = rest + (chunk or b"")
+        block, n_bytes, n_lines, fault = split(text, delimiter, origin, final=chunk is None)
+        block.lines[:] += line
+        rest, line = text[n_bytes:], line + n_lines
+        yield block
+        if fault == delimited.Fault.LONG_ROW:
+            raise long_line(origin.file, line)
+        if fault == delimited.Fault.OPEN_QUOTE:
+            raise Error(
+                f"At {origin.file}, line {line}: a cell opens a quote that it does not close. "
+                'Close it, and write a quote inside a quoted cell twice ("").'
+            )
+
+
+def split(
+    text: bytes, delimiter: str, origin: Origin, *, final: bool
+) -> tuple[Block, int, int, delimited.Fault]:
+    """The complete rows, their numbers of bytes and of lines, and the fault that ended them."""
+    data = np.frombuffer(text, np.uint8)
+    room = np.count_nonzero(data == ord("\n")) + np.count_nonzero(data == ord("\r")) + 1
+    ends = np.empty(np.count_nonzero(data == ord(delimiter)) + room + 1, np.int64)
+    rows = np.empty((room, 4), np.int64)
+    n_rows, n_bytes, n_lines, fault = delimited.split(
+        text, ord(delimiter), final, origin.unit == "line", MAX_LINE_BYTES, ends, rows
+    )
+    return Block(text, ends, rows[:n_rows]), n_bytes, n_lines, fault
+
+
+def _tidy(cell: bytes) -> str:
+    text = decode(cell).strip(_PADDING)
+    if len(text) >= 2 and text[0] == text[-1] == '"':
+        text = text[1:-1].replace('""', '"').strip(_PADDING)
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.isascii() else unicodedata.normalize("NFC", text)

@@ -1,0 +1,179 @@
+"""CSV, TSV and their like as tables."""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.tables.files.blocks import FRACTIONAL, NOT_A_NUMBER, WHOLE, Block, split_blocks
+from dpplc.tables.files.dialect import declared_delimiter, guess_decimal, guess_delimiter
+from dpplc.tables.files.layout import Layout, find_layout
+from dpplc.tables.files.options import ReadOptions
+from dpplc.tables.files.streams import long_line
+from dpplc.tables.limits import MAX_LINE_BYTES
+from dpplc.tables.notation import Notation, setting
+from dpplc.tables.table import Column, Kind, Origin, Table, blank, counted, fold, quoted
+
+_HEAD_LINES = 4
+_MAX_REMEMBERED_SPELLINGS = 100_000
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+def read_delimited(
+    chunks: Iterator[bytes],
+    origin: Origin,
+    options: ReadOptions,
+    expected: tuple[str, ...] | None,
+    text_columns: frozenset[int],
+) -> Iterator[Table]:
+    """A table for each chunk, and at least one. Columns that are not plain numbers stay text."""
+    head = _head(chunks, origin.file, 1)
+    declared = declared_delimiter(head)
+    n_skipped = max(options.skip_rows or 0, declared is not None)
+    head = _head(chain([_skip_lines(head, chunks, n_skipped)], chunks), origin.file, 1 + n_skipped)
+    following = next(chunks, b"")
+    delimiter = options.delimiter or declared or guess_delimiter(head, is_whole=not following)
+    origin = replace(origin, positions=range(1 + n_skipped, sys.maxsize))
+    pieces = chain([head, following], chunks) if following else iter([head + b"\n\n"])
+    blocks = split_blocks(pieces, delimiter, origin)
+    first = next(blocks)
+    if len(first) == 0:
+        first = next(filter(len, blocks), first)
+    layout = find_layout(first, origin.file, options, expected)
+    notation = Notation(options.decimal or guess_decimal(layout.sample), options.date_order)
+    origin = replace(origin, notation=notation, missing_words=options.missing_words(vague=True))
+    kinds: dict[int, Kind] = dict.fromkeys(text_columns, "text")
+    if layout.has_index:
+        kinds[0] = "drop"
+    reader = _Reader(layout, origin, options, delimiter, kinds | options.kinds(layout.names))
+    blocks = filter(len, chain([first.from_line(layout.first_line)], blocks))
+    yield reader.table(next(blocks, first.from_line(sys.maxsize)))
+    yield from map(reader.table, blocks)
+
+
+@dataclass
+class _Reader:
+    """Turns one file's blocks into tables, with one spelling for each value across them."""
+
+    layout: Layout
+    origin: Origin
+    options: ReadOptions
+    delimiter: str
+    kinds: dict[int, Kind]
+    spellings: dict[int, dict[str, str]] = field(default_factory=dict)
+
+    def table(self, block: Block) -> Table:
+        self._refuse_ragged(block)
+        names = self.layout.names
+        forms = np.zeros(len(names), np.uint8)
+        forms[[index for index, kind in self.kinds.items() if kind != "number"]] = NOT_A_NUMBER
+        # Beside semicolons, a point that nothing vouches for may be a thousands mark.
+        mark = self.origin.notation.decimal or ("\0" if self.delimiter == ";" else ".")
+        numbers = block.numbers(forms, mark, self.origin.missing_words)
+        markers = [float(w) for w in self.options.missing or () if _is_plain_number(w)]
+        if markers:
+            numbers[np.isin(numbers, markers)] = np.nan
+        columns = tuple(
+            self._column(block, index, forms[index], numbers[index]) for index in range(len(names))
+        )
+        origin = replace(self.origin, positions=block.lines.copy())
+        notes = self.layout.notes + _encoding_notes(block)
+        return Table(names, columns, self.layout.named, origin, notes)
+
+    def _column(self, block: Block, index: int, form: int, numbers: np.ndarray) -> Column:
+        name, kind = self.layout.names[index], self.kinds.get(index)
+        if kind == "drop":
+            is_index = index == 0 and self.layout.has_index
+            return blank(name, "drop", len(block), "no name: row labels" if is_index else "")
+        if form == WHOLE and not np.isnan(numbers).any():
+            return Column(name, "number", numbers.astype(np.int64))
+        if form in (WHOLE, FRACTIONAL, WHOLE | FRACTIONAL):
+            return Column(name, "number", numbers)
+        return self._text_column(block, index)
+
+    def _text_column(self, block: Block, index: int) -> Column:
+        texts, codes = block.codes(index)
+        counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
+        missing = self.options.missing_words(vague=False)
+        spellings = self.spellings.setdefault(index, {})
+        if len(spellings) > _MAX_REMEMBERED_SPELLINGS:
+            spellings.clear()
+        levels: dict[str, int] = {}
+        new_codes, note = np.full(len(texts) + 1, -1, np.int32), ""
+        # The commonest spelling comes first, and stands for the others.
+        for code in np.argsort(-counts, kind="stable").tolist():
+            text = texts[code]
+            if text and text.lower() not in missing:
+                level = text if self.options.keep_case else spellings.setdefault(fold(text), text)
+                new_codes[code] = levels.setdefault(level, len(levels))
+                if level != text and not note:
+                    note = f"{quoted(text)} read as {quoted(level)}"
+        return Column(self.layout.names[index], "text", new_codes[codes], tuple(levels), note)
+
+    def _refuse_ragged(self, block: Block) -> None:
+        width = len(self.layout.names)
+        ragged = (block.n_cells < self.layout.min_cells) | (block.n_filled > width)
+        if not ragged.any():
+            return
+        row = int(ragged.argmax())
+        if block.n_filled[row] > width:
+            count = int(block.n_filled[row])
+            fault = f"{quoted(block.cells(row)[-1])} is in column {count}, past the last"
+        else:
+            count = int(block.n_cells[row])
+            fault = f"column {quoted(self.layout.names[count])} is absent"
+        raise Error(
+            f"At {self.origin.file}, {self.origin.unit} {block.lines[row]}: the row has "
+            f"{counted(count, 'cell')} where the table has {width:,}, so {fault}. Correct it, or "
+            f"if {self.delimiter!r} is not what separates cells, give {setting('delimiter')}."
+        )
+
+
+def _head(chunks: Iterator[bytes], name: str, line: int) -> bytes:
+    """The next chunks, up to the one that completes a few lines."""
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        n_lines = max(head.count(b"\n"), head.count(b"\r"))
+        if n_lines == 0 and len(head) > MAX_LINE_BYTES:
+            raise long_line(name, line)
+        if n_lines >= _HEAD_LINES or len(head) > MAX_LINE_BYTES:
+            break
+    return head
+
+
+def _skip_lines(text: bytes, chunks: Iterator[bytes], n_lines: int) -> bytes:
+    """What is left of the chunk in which that many lines have ended."""
+    start = 0
+    while n_lines:
+        end = _LINE_END.search(text, start)
+        # A return at the very end may be half of a line ending.
+        if end is None or (end[0] == b"\r" and end.end() == len(text)):
+            if (chunk := next(chunks, None)) is None:
+                return b""
+            text, start = (end[0] if end else b"") + chunk, 0
+        else:
+            start, n_lines = end.end(), n_lines - 1
+    return text[start:]
+
+
+def _is_plain_number(word: str) -> bool:
+    return re.fullmatch(r"[-+]?\d+(\.\d*)?", word.strip()) is not None
+
+
+def _encoding_notes(block: Block) -> tuple[str, ...]:
+    if block.text.isascii():
+        return ()
+    try:
+        block.text.decode()
+    except UnicodeDecodeError as fault:
+        # A block may stop inside a character.
+        if fault.end < len(block.text):
+            return (
+                "The text is not UTF-8, and was read as Windows-1252; --encoding overrules that.",
+            )
+    return ()

@@ -1,0 +1,177 @@
+"""Finding a table in its file: the titles above it, its header and its width."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise, zip_longest
+
+from dpplc.errors import Error
+from dpplc.tables.dates import is_date
+from dpplc.tables.files.blocks import Block
+from dpplc.tables.files.options import ReadOptions
+from dpplc.tables.limits import check_width
+from dpplc.tables.numbers import is_number
+from dpplc.tables.table import counted, fold, quoted
+
+_SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 10_000
+_MIN_SAMPLE_ROWS = 4
+_JUDGED_COLUMNS = 500
+_MAX_PREAMBLE_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the table is. A row has at least ``min_cells`` cells, and none filled past the names.
+
+    ``sample`` has the values in the first rows, by column.
+    """
+
+    names: tuple[str, ...]
+    named: bool
+    has_index: bool
+    first_line: int
+    min_cells: int
+    sample: list[list[str]]
+    notes: tuple[str, ...]
+
+
+def find_layout(
+    block: Block, name: str, options: ReadOptions, expected: tuple[str, ...] | None
+) -> Layout:
+    """The layout of a file that begins with this block.
+
+    ``expected`` has names that a header would hold. If it is empty, no header is expected.
+    """
+    if len(block) == 0:
+        raise Error(f"{name} is empty: it has no rows.")
+    check_width(int(block.n_filled.max()), name)
+    n_rows = max(_MIN_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // block.n_filled.max()))
+    rows = [block.cells(row) for row in range(min(len(block), n_rows))]
+    judge = _Judge(rows, options.missing_words(vague=True), expected)
+    start = 0 if options.skip_rows is not None else _first_full_row(judge, block)
+    named = judge.is_header(start) if options.header is None else options.header
+    notes = []
+    if not named:
+        start = next((row for row in range(start) if not _is_title(block, row, start)), start)
+        if options.header is None:
+            notes.append("No header was found, so the first row is data; --header overrules that.")
+    if start:
+        notes.append(f"Skipped {counted(start, 'line')} above the table: {quoted(rows[0][0])}.")
+    header = rows[start] if named else []
+    width = _width(block, start, header)
+    sample = judge.columns(start + named)
+    return Layout(
+        names=_names(header, width),
+        named=named,
+        has_index=named and header[0] in ("", "Unnamed: 0") and _are_row_labels(sample),
+        first_line=int(block.lines[start]) + named,
+        min_cells=len(header) if named else width,
+        sample=sample,
+        notes=tuple(notes),
+    )
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Tells a header from data, by comparing a row with those below it."""
+
+    rows: list[list[str]]
+    missing: frozenset[str]
+    expected: tuple[str, ...] | None
+
+    def columns(self, start: int) -> list[list[str]]:
+        rows = (row[:_JUDGED_COLUMNS] for row in self.rows[start:])
+        return [list(filter(self._is_present, cells)) for cells in zip_longest(*rows, fillvalue="")]
+
+    def is_header(self, row: int) -> bool:
+        cells = self.rows[row]
+        if self.has_expected_names(row) or _counts_from_zero(cells):
+            return True
+        words, values, repeats = self.compare(row)
+        if words:
+            return words >= repeats + sum(not value.isdecimal() for value in values)
+        return not values and 2 * repeats < len(cells) and self.expected != ()
+
+    def has_expected_names(self, row: int) -> bool:
+        found = set(map(fold, self.rows[row])).intersection(map(fold, self.expected or ()))
+        return any(not is_number(name) for name in found) or len(found) > 1
+
+    def compare(self, row: int) -> tuple[int, list[str], int]:
+        """The row's count of words above values, its values, and its count of recurring words."""
+        words, values, repeats = 0, [], 0
+        for cell, below in zip_longest(self.rows[row][:_JUDGED_COLUMNS], self.columns(row + 1)):
+            if cell is None or not self._is_present(cell):
+                continue
+            if _is_value(cell):
+                values.append(cell)
+            elif below and cell in below:
+                repeats += 1
+            elif below and 2 * sum(map(_is_value, below[:20])) >= len(below[:20]):
+                words += 1
+        return words, values, repeats
+
+    def _is_present(self, cell: str) -> bool:
+        return bool(cell) and cell.lower() not in self.missing
+
+
+def _first_full_row(judge: _Judge, block: Block) -> int:
+    """The first row that is as wide as the table, unless it is set off above a header."""
+    filled = [sum(map(bool, row)) for row in judge.rows]
+    usual = sorted(filled)[len(filled) // 2]
+    least = max(0.75 * usual - (usual > 2), min(2, max(filled)))
+    full = [row for row, count in enumerate(filled) if count >= least]
+    for row, after in pairwise(full[:_MAX_PREAMBLE_ROWS]):
+        words, values, _ = judge.compare(after)
+        set_off = block.lines[after] > block.lines[row] + 1 or judge.rows[row][0].startswith("#")
+        is_above_header = judge.has_expected_names(after) and not judge.has_expected_names(row)
+        if not (words and not values and (set_off or is_above_header)):
+            return row
+    return full[0]
+
+
+def _is_title(block: Block, row: int, full_row: int) -> bool:
+    """Whether a row above a table without a header cannot be one of its rows."""
+    cells = block.cells(row)
+    return (
+        len(cells) == 1 and block.n_cells[row] < block.n_cells[full_row] and not _is_value(*cells)
+    )
+
+
+def _width(block: Block, start: int, header: list[str]) -> int:
+    """The number of columns, without those on the right that have no name and no values."""
+    counts = Counter(block.n_cells[start : start + _SAMPLE_ROWS].tolist())
+    n_cells = block.n_cells[start] if header else counts.most_common(1)[0][0]
+    # In a row with more cells than that, the surplus is a fault and not a column.
+    regular = block.n_cells[start:] <= n_cells
+    return int(block.n_filled[start:][regular].max())
+
+
+def _names(header: list[str], width: int) -> tuple[str, ...]:
+    """Distinct names: a repeated one gets a number, and an absent one is its column's."""
+    names: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    taken = set(header)
+    for index, given in enumerate(header + [""] * (width - len(header))):
+        # NumPy's savetxt writes a header as a comment.
+        base = name = (given.removeprefix("# ") if index == 0 else given) or f"col{index + 1}"
+        while name in names or (name != given and name in taken):
+            repeats[base] += 1
+            name = f"{base}.{repeats[base]}"
+        names[name] = None
+    return tuple(names)
+
+
+def _are_row_labels(columns: list[list[str]]) -> bool:
+    """Whether the first column is the index that pandas and R write: distinct whole numbers."""
+    cells = columns[0] if columns else []
+    return len(set(cells)) == len(cells) > 1 and all(map(str.isdecimal, cells))
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_date(cell) or cell.lower() in ("true", "false")
+
+
+def _counts_from_zero(cells: list[str]) -> bool:
+    """Whether the row is the header that pandas gives to columns without names."""
+    numbers = cells[1:] if cells[0] == "" else cells
+    return len(numbers) > 2 and numbers == [str(index) for index in range(len(numbers))]
