@@ -10,6 +10,7 @@ from dpplc.model.ensemble import Member
 from dpplc.model.pieces import Piece, class_pieces
 from dpplc.model.state import ModelState
 from dpplc.parsing.gates import NearestGate
+from dpplc.posterior import Posterior
 from dpplc.tables.table import as_text, counted, listed, quoted
 
 _MAX_PIECES = 12
@@ -45,12 +46,10 @@ def headline(state: ModelState) -> str:
     return ", ".join(parts + [name for name, is_set in flags.items() if is_set])
 
 
-def count_shares(members: Sequence[Member]) -> dict[int, float]:
-    """Return the posterior probability of each number of pieces, averaged over members."""
-    draws = [member.posterior.n_pieces.ravel() for member in members]
-    weights = [np.full(len(counts), 1 / len(counts) / len(draws)) for counts in draws]
-    shares = np.bincount(np.concatenate(draws), np.concatenate(weights))
-    return {int(count): float(shares[count]) for count in np.flatnonzero(shares)}
+def count_shares(posterior: Posterior) -> dict[int, float]:
+    """Return the posterior probability of each number of pieces."""
+    counts, n_draws = np.unique(posterior.n_pieces, return_counts=True)
+    return dict(zip(counts.tolist(), (n_draws / n_draws.sum()).tolist(), strict=True))
 
 
 def summarise(
@@ -61,7 +60,7 @@ def summarise(
     for code in state.decided_codes:
         lines += ["", f"Class {quoted(state.classes[code])} against the rest"]
         if compact is not None:
-            lines.append(f"Number of pieces: {_counts(compact.members_of(code))}")
+            lines.append(f"Number of pieces: {_counts(compact.members_of(code)[0].posterior)}")
         if state.group_ids is None and not state.is_compact:
             lines += _parses(state.members_of(code))
         if compact is not None:
@@ -69,12 +68,11 @@ def summarise(
     return Text("\n".join([*lines, "", "Convergence", str(diagnostics)]))
 
 
-def _counts(members: Sequence[Member]) -> str:
-    shares = {k: share for k, share in count_shares(members).items() if share >= 0.005}
+def _counts(posterior: Posterior) -> str:
+    shares = {k: share for k, share in count_shares(posterior).items() if share >= 0.005}
     if 0 < len(shares) <= _MAX_COUNTS:
         return ", ".join(f"P({count}) = {share:.2f}" for count, share in shares.items())
-    draws = np.concatenate([member.posterior.n_pieces.ravel() for member in members])
-    low, middle, high = np.quantile(draws, [0.05, 0.5, 0.95], method="nearest")
+    low, middle, high = np.quantile(posterior.n_pieces, [0.05, 0.5, 0.95], method="nearest")
     return f"median {middle}, and {low} to {high} in 90% of draws"
 
 

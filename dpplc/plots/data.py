@@ -1,0 +1,32 @@
+"""The user's rows, as the pictures need them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.model.prediction import Codes, read_rows
+from dpplc.model.state import ModelState
+from dpplc.tables.labels import label_codes
+from dpplc.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Data:
+    """Rows, with each one's class code (-1 if it has no label) and given group."""
+
+    table: Table
+    codes: NDArray[np.int32]
+    groups: Codes
+
+
+def read_data(state: ModelState, X: Any, y: Any, group_ids: Any) -> Data:
+    """Read rows. ``y`` may name a column, and is the model's target column by default."""
+    table, groups = read_rows(state, X, group_ids)
+    if y is None and state.encoding.target in table.names:
+        y = state.encoding.target
+    if y is None:
+        return Data(table, np.full(len(table), -1, np.int32), groups)
+    labels = table.column(y) if isinstance(y, str) else y
+    return Data(table, label_codes(state.classes, labels, len(table)), groups)
