@@ -36,7 +36,8 @@ def coefficients(
     ax, entries = style.axes(ax), []
     for number, (piece, colour) in enumerate(zip(pieces, style.PIECE_COLOURS, strict=False)):
         heights = np.arange(len(shown)) + 0.7 * ((number + 0.5) / len(pieces) - 0.5)
-        ax.hlines(heights, *(piece.coef_interval * scale)[:, shown], colors=colour, linewidth=1.2)
+        lower, upper = (piece.coef_interval * scale)[:, shown]
+        ax.hlines(heights, lower, upper, colors=colour, linewidth=1.2)
         (dots,) = ax.plot((piece.coef * scale)[shown], heights, "o", color=colour, markersize=3.5)
         entries.append((dots, f"piece {number}"))
     ax.axvline(0, **style.GUIDE)

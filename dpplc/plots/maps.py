@@ -56,7 +56,7 @@ def boundary(
         return _curve(ax, view, code, probabilities[:, code], "Predicted probability")
     colours = _class_colours(len(state.classes))
     _shade(ax, view, 1 - _TINT * (1 - probabilities @ colours))
-    entries = _scatter(ax, view, *view.points) + _draw_pieces(ax, view, model, code)
+    entries = _scatter(ax, view, view.points[1]) + _draw_pieces(ax, view, model, code)
     if entries:
         style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
     return style.titled(ax, f"Pieces{style.for_class(state, code)}{view.remarks}", *view.names)
@@ -84,12 +84,12 @@ def uncertainty(
     interval = f"{100 * level:g}% interval"
     ax = style.axes(ax)
     if len(view.features) == 1:
-        ax.fill_between(*view.axes, *ends.T, color="0.8", linewidth=0)
+        ax.fill_between(view.axes[0], ends[:, 0], ends[:, 1], color="0.8", linewidth=0)
         mean = state.ensemble.predict_proba(view.grid, view.grid_groups)[:, code]
         return _curve(ax, view, code, mean, f"Probability and its {interval}")
     image = _shade(ax, view, ends[:, 1] - ends[:, 0], cmap="Purples", vmin=0)
     ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.04, 1)))
-    _scatter(ax, view, *view.points, faint=True)
+    _scatter(ax, view, view.points[1], faint=True)
     title = f"Width of the {interval}{style.for_class(state, code)}{view.remarks}"
     return style.titled(ax, title, *view.names)
 
@@ -116,10 +116,10 @@ def _shade(ax: "Axes", view: Slice, values: np.ndarray, **options: Any) -> Any:
 
 
 def _scatter(
-    ax: "Axes", view: Slice, x: np.ndarray, y: np.ndarray, faint: bool = False
+    ax: "Axes", view: Slice, y: np.ndarray, faint: bool = False
 ) -> list[tuple[Any, str]]:
     """Draw the rows, grey if they have no label, and return the classes' legend entries."""
-    classes = view.state.classes
+    x, classes = view.points[0], view.state.classes
     colours = np.vstack([_class_colours(len(classes)), [0.4, 0.4, 0.4]])
     size = np.clip(12_000 / len(x), 4, 20) / (2 if faint else 1)
     ax.scatter(x, y, s=size, c=colours[view.codes], linewidths=0, alpha=0.4 if faint else 0.85)
@@ -133,7 +133,7 @@ def _scatter(
 def _curve(ax: "Axes", view: Slice, code: int, probability: np.ndarray, title: str) -> "Axes":
     ax.plot(*view.axes, probability, color=style.PIECE_COLOURS[0])
     heights = np.where(view.codes < 0, 0.5, view.codes == code)
-    _scatter(ax, view, view.points[0], heights, faint=True)
+    _scatter(ax, view, heights, faint=True)
     ax.set_xlim(*view.axes[0][[0, -1]])
     ylabel = f"P({style.short(view.state.classes[code])})"
     return style.titled(ax, title + view.remarks, view.names[0], ylabel)

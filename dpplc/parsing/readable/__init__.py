@@ -7,14 +7,16 @@ cut. Nothing in it is random.
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.parsing.readable.cuts import MAX_TERMS, place, short_forms
 from dpplc.parsing.readable.growth import grow
-from dpplc.parsing.readable.planes import fit_plane
-from dpplc.parsing.readable.tidying import Tidier
-from dpplc.parsing.readable.tree import Node
+from dpplc.parsing.readable.planes import Floats, fit_plane
+from dpplc.parsing.readable.tidying import Parse, Tidier
+from dpplc.parsing.readable.tree import Branch, Cut, Node, leaves
 
 # A piece must also save this share of a single plane's loss, and at least a few nats.
 _MIN_GAIN_SHARE = 0.005
 _MIN_GAIN = 3.0
+_MIN_CREASE_SHARE = 0.95  # of a crease that its short form must keep
 
 
 def readable_tree(X: NDArray[np.floating], positive: NDArray[np.bool_], max_leaves: int) -> Node:
@@ -23,5 +25,31 @@ def readable_tree(X: NDArray[np.floating], positive: NDArray[np.bool_], max_leav
     signed = np.column_stack([rows, np.ones(len(rows))]) * np.where(positive, 1, -1)[:, None]
     root = fit_plane(signed)
     min_gain = max(_MIN_GAIN, _MIN_GAIN_SHARE * root.loss)
-    tree, planes = grow(rows, signed, root, max_leaves, min_gain)
-    return Tidier(rows, signed, planes, min_gain).tidy(tree) if len(planes) > 1 else tree
+
+    def search(start: Node, most: int) -> Parse:
+        tree, planes = grow(rows, signed, start, root, most, min_gain)
+        return Tidier(rows, signed, planes, min_gain).tidy(tree)
+
+    first = search(0, max_leaves)
+    crease = _main_crease(first, rows)
+    if crease is None:
+        return first.tree
+    second = search(Branch(crease, 0, 1), min(len(leaves(first.tree)) + 1, max_leaves))
+    return min(first, second, key=lambda parse: parse.cost).tree
+
+
+def _main_crease(parse: Parse, rows: Floats) -> Cut | None:
+    """Return the cut along which the two most used planes meet, if it is worth a second search.
+
+    The first cut of a search is chosen blind, and tidying can move it but not turn the tree
+    about it. Where three or more planes enclose a region, their crease is the better root.
+    """
+    used = sorted(set(leaves(parse.tree)), key=lambda piece: -parse.planes[piece].loss)
+    if len(used) < 3:
+        return None
+    apart = parse.planes[used[0]].weights - parse.planes[used[1]].weights
+    sizes = np.sort(apart[:-1] ** 2)
+    if sizes[-MAX_TERMS:].sum() < _MIN_CREASE_SHARE * sizes.sum():
+        return None
+    placed = place(rows, short_forms(apart[:-1])[-1:], rows @ apart[:-1] + apart[-1])
+    return placed[0] if placed else None

@@ -8,7 +8,7 @@ from scipy.special import log_ndtr
 
 from dpplc.parsing.readable.cuts import place, price, propose, short_forms
 from dpplc.parsing.readable.planes import Floats, Plane, fit_plane
-from dpplc.parsing.readable.tree import Branch, Cut, Node, substitute
+from dpplc.parsing.readable.tree import Branch, Cut, Node, leaves, route, substitute
 
 _N_PROPOSALS = 2
 _N_ADJUSTMENTS = 2
@@ -25,11 +25,12 @@ class _Split:
 
 
 def grow(
-    X: Floats, signed: Floats, root: Plane, max_leaves: int, min_gain: float
+    X: Floats, signed: Floats, tree: Node, start: Plane, max_leaves: int, min_gain: float
 ) -> tuple[Node, list[Plane]]:
-    """Return a tree, and the plane that each of its leaves names."""
-    tree: Node = 0
-    planes, members = [root], [np.arange(len(X))]
+    """Grow a tree whose leaves count from 0; return it, and the plane that each leaf names."""
+    reached = route(tree, X)
+    members = [np.flatnonzero(reached == leaf) for leaf in leaves(tree)]
+    planes = [fit_plane(signed[rows], start) for rows in members]
     splits: dict[int, _Split | None] = {}
     while len(planes) < max_leaves:
         for leaf, rows in enumerate(members):

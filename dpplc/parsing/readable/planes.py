@@ -10,7 +10,7 @@ _MAX_STEPS = 25
 _TOLERANCE = 0.1  # nats that a Newton step must promise
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ leaves that only patched its error, and so the count of pieces comes down.
 """
 
 from collections import Counter
+from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
@@ -16,8 +17,16 @@ from dpplc.parsing.readable.planes import Floats, Plane, fit_plane
 from dpplc.parsing.readable.tree import Branch, Node, cuts, join, leaves, route, substitute
 
 _MAX_ROUNDS = 4
-_MAX_PAIRS = 4  # of planes across a cut, whose creases are tried as its direction
 _SCREEN = 2.0  # a merge is fitted if its rough loss is under this many times its saving
+
+
+@dataclass(frozen=True)
+class Parse:
+    """A tree, the planes that its leaves name, and its description length."""
+
+    tree: Node
+    planes: list[Plane]
+    cost: float
 
 
 class Tidier:
@@ -29,28 +38,32 @@ class Tidier:
         self._losses = np.array([-log_ndtr(signed @ plane.weights) for plane in planes])
         self._uses: Counter[int] = Counter()
 
-    def tidy(self, tree: Node) -> Node:
+    def tidy(self, tree: Node) -> Parse:
         """Return the tree after rounds of merging and recutting."""
         cost = np.inf
         for _ in range(_MAX_ROUNDS):
             tree = self._merge(tree)
             self._uses = Counter(leaves(tree))
             tree = self._recut(tree, np.arange(len(self._X)))
-            before, cost = cost, self._refit(tree)
+            self._refit(tree)
+            before, cost = cost, self._cost(tree)
             if cost > before - self._min_gain:
                 break
-        return self._merge(tree)
+        tree = self._merge(tree)
+        return Parse(tree, self._planes, self._cost(tree))
 
     def _set(self, piece: int, plane: Plane) -> None:
         self._planes[piece] = plane
         self._losses[piece] = -log_ndtr(self._signed @ plane.weights)
 
-    def _refit(self, tree: Node) -> float:
-        """Fit each plane to its rows, and return the cost of the whole tree."""
-        pieces, used = route(tree, self._X), set(leaves(tree))
-        for piece in used:
+    def _refit(self, tree: Node) -> None:
+        pieces = route(tree, self._X)
+        for piece in set(leaves(tree)):
             self._set(piece, fit_plane(self._signed[pieces == piece], self._planes[piece]))
-        return sum(self._planes[piece].cost for piece in used) + self._price(tree, len(self._X))
+
+    def _cost(self, tree: Node) -> float:
+        planes = sum(self._planes[piece].cost + self._min_gain for piece in set(leaves(tree)))
+        return planes + self._price(tree, len(self._X))
 
     def _price(self, node: Node, n_rows: int) -> float:
         return sum(price(cut, n_rows) for cut in cuts(node))
@@ -74,13 +87,13 @@ class Tidier:
                 self._set(a, both)
         return substitute(tree, lambda piece: int(merged_into[piece]))
 
-    def _rough_loss(self, a: int, b: int, under: Floats) -> float:
+    def _rough_loss(self, a: int, b: int, under: np.ndarray) -> float:
         """Estimate what merging two pieces loses, as a multiple of what it saves."""
         first, second = self._planes[a], self._planes[b]
         apart = first.weights - second.weights
         halfway = 0.5 * apart @ np.linalg.solve(first.covariance + second.covariance, apart)
         loss = min(halfway, under[a, b] - under[b, b], under[b, a] - under[a, a])
-        return loss / (min(first.complexity, second.complexity) + self._min_gain)
+        return float(loss) / (min(first.complexity, second.complexity) + self._min_gain)
 
     def _recut(self, node: Node, rows: NDArray[np.intp]) -> Node:
         """Move each cut from the top down, with the planes held, or drop one side of it."""
