@@ -1,6 +1,6 @@
 """The user's rows with their labels and group ids, and the tally of those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.tables import groups, labels
 from dpplc.tables.inputs import as_column, check_length
-from dpplc.tables.table import Table
+from dpplc.tables.limits import MAX_CLASSES
+from dpplc.tables.table import Column, Table
 
 
 @dataclass(frozen=True)
@@ -27,28 +28,30 @@ class Tally:
     classes: np.ndarray
     class_counts: np.ndarray
     n_unlabelled: int
-    ids: frozenset[Any] | None
-
-    @property
-    def n_labelled(self) -> int:
-        return int(self.class_counts.sum())
-
-    def __add__(self, other: "Tally") -> "Tally":
-        parts = [part for part in (self, other) if len(part.classes)] or [self]
-        classes = labels.merge_classes([part.classes for part in parts])
-        counts = np.zeros(len(classes), np.int64)
-        for part in parts:
-            places = labels.label_codes(classes, part.classes, len(part.classes))
-            np.add.at(counts, places, part.class_counts)
-        ids = None if self.ids is None or other.ids is None else self.ids | other.ids
-        return Tally(classes, counts, self.n_unlabelled + other.n_unlabelled, ids)
+    ids: tuple[Any, ...] | None
 
     def check(self) -> None:
         """Refuse labels that cannot be learned, and report the rows that have none."""
-        if self.n_labelled + self.n_unlabelled == 0:
+        if self.class_counts.sum() + self.n_unlabelled == 0:
             raise Error("The table is empty: it has no rows.")
         labels.check_classes(self.classes, self.class_counts)
         labels.warn_unlabelled(self.n_unlabelled)
+
+
+def merge_tallies(tallies: Iterable[Tally]) -> Tally:
+    """Return the tally of all the rows, from those of each part."""
+    classes, counts, n_unlabelled, ids = np.empty(0), np.empty(0, np.int64), 0, set[Any]()
+    for tally in tallies:
+        parts = [(classes, counts), (tally.classes, tally.class_counts)]
+        classes = labels.merge_classes([found for found, _ in parts])
+        counts = np.zeros(len(classes), np.int64)
+        for found, n_rows in parts:
+            np.add.at(counts, labels.label_codes(classes, found, len(found)), n_rows)
+        if len(classes) > MAX_CLASSES:  # refused now, before a continuous target fills the memory
+            labels.check_classes(classes, counts)
+        n_unlabelled += tally.n_unlabelled
+        ids.update(tally.ids or ())
+    return Tally(classes, counts, n_unlabelled, groups.merge_ids(ids) or None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class Batch:
     """Some rows as the user gave them."""
 
     table: Table
-    y: Any
+    y: Column
     group_ids: Any
 
     @classmethod
@@ -80,10 +83,17 @@ class Batch:
         if self.group_ids is not None:
             found, places = groups.encode_groups(self.group_ids, len(self.table))
             used = np.bincount(places[self.labelled()], minlength=len(found))
-            ids = frozenset(found[place] for place in np.flatnonzero(used).tolist())
+            ids = tuple(found[place] for place in np.flatnonzero(used).tolist())
         return Tally(classes, counts[1:], int(counts[0]), ids)
 
 
 def rows_of(cells: Any, rows: slice) -> Any:
     """A run of the labels or ids that were given beside X; None if none were."""
     return None if cells is None else getattr(cells, "iloc", cells)[rows]
+
+
+def sliceable(cells: Any, name: str) -> Any:
+    """Labels or ids that were given beside X, in a form that `rows_of` can cut."""
+    if cells is None or isinstance(cells, list | tuple) or getattr(cells, "shape", ()):
+        return cells
+    return list(cells) if isinstance(cells, Iterator) else as_column(cells, name).to_numpy()

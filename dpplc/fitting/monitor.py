@@ -40,6 +40,11 @@ class Monitor:
         except KeyboardInterrupt:
             self.stop()
 
+    def expect(self, n_posteriors: int) -> None:
+        """Hear how many posteriors the fit will draw."""
+        if self.bar is not None:
+            self.bar.expect(n_posteriors)
+
     def watch(
         self, name: str, signature: Callable[[], str], n_sweeps: int, n_chains: int
     ) -> "PosteriorWatcher":

@@ -10,7 +10,7 @@ from dpplc.fitting.batches import Batch, Roles, Tally
 from dpplc.fitting.blocks import CHUNK_CELLS, Block, cut_rows
 from dpplc.fitting.subset import choose_rows
 from dpplc.tables.encoding import Encoding
-from dpplc.tables.groups import group_codes, merge_ids
+from dpplc.tables.groups import group_codes
 from dpplc.tables.labels import label_codes
 from dpplc.tables.learning import learn_encoding
 from dpplc.tables.scaling import Scaling, learn_scaling
@@ -85,6 +85,5 @@ def learn_preparation(tally: Tally, table: Table, roles: Roles, max_cells: int) 
     n_kept = max(1, max_cells // len(encoding.features))
     if len(table) > n_kept:
         table = table.take(choose_rows([len(table)], n_kept)[0])
-    ids = None if tally.ids is None else merge_ids(tally.ids)
     scaling = learn_scaling(encoding.transform(table))
-    return Preparation(tally.classes, tally.class_counts, ids, encoding, scaling)
+    return Preparation(tally.classes, tally.class_counts, tally.ids, encoding, scaling)

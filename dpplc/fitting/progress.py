@@ -2,16 +2,21 @@
 
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 _LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
-def open_bar() -> "ProgressBar | None":
-    """Return a bar if someone is there to see it: on a terminal or in a notebook."""
-    if not (_in_notebook() or (sys.stderr is not None and sys.stderr.isatty())):
-        return None
-    return ProgressBar()
+@contextmanager
+def progress_bar(wanted: bool) -> Iterator["ProgressBar | None"]:
+    """Show a bar if someone is there to see it: on a terminal or in a notebook."""
+    if not (wanted and (_in_notebook() or (sys.stderr is not None and sys.stderr.isatty()))):
+        yield None
+        return
+    with closing(ProgressBar()) as bar:
+        yield bar
 
 
 def _in_notebook() -> bool:
@@ -47,8 +52,9 @@ class ProgressBar:
             self._shares[part] = share
             self._bar.update(min(step, self._bar.total - self._bar.n))
 
-    def close(self, finished: bool) -> None:
-        """End the bar's line, full if the fit finished."""
-        if finished:
-            self._bar.n = self._bar.total
+    def fill(self) -> None:
+        """Show the work as done, even if it took fewer posteriors than expected."""
+        self._bar.n = self._bar.total
+
+    def close(self) -> None:
         self._bar.close()

@@ -4,6 +4,7 @@ import mmap
 import pickle
 import shutil
 import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Self, TypeVar
@@ -37,7 +38,7 @@ def _failure(folder: Path, cause: str) -> Error:
     )
 
 
-def check_room(scratch_dir: Path | None, n_bytes: int) -> None:
+def check_room(scratch_dir: Path | None, n_bytes: float) -> None:
     """Refuse a scratch folder that is missing or has fewer than ``n_bytes`` free."""
     folder = _folder(scratch_dir)
     try:
@@ -70,8 +71,12 @@ class ScratchList(Generic[Item]):
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def __len__(self) -> int:
-        return len(self._entries)
+    def __iter__(self) -> Iterator[Item]:
+        return map(self._read, self._entries)
+
+    def extend(self, items: Iterable[Item]) -> None:
+        for item in items:
+            self.append(item)
 
     def append(self, item: Item) -> None:
         """Write an item's arrays to the end of the file."""
@@ -88,8 +93,7 @@ class ScratchList(Generic[Item]):
         self._pad(mmap.ALLOCATIONGRANULARITY)
         self._entries.append(_Entry(skeleton, offset, self._file.tell() - offset, tuple(spans)))
 
-    def __getitem__(self, index: int) -> Item:
-        entry = self._entries[index]
+    def _read(self, entry: _Entry) -> Item:
         pages = memoryview(
             mmap.mmap(
                 self._file.fileno(), entry.length, access=mmap.ACCESS_READ, offset=entry.offset

@@ -1,0 +1,109 @@
+"""Training rows on disk, for a fit under a memory limit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.crew import Crew
+from dpplc.errors import Error
+from dpplc.fitting.blocks import Block, Grouping, Result, cut_rows
+from dpplc.fitting.budget import Budget, packed_bytes
+from dpplc.fitting.preparation import Preparation, learn_preparation
+from dpplc.fitting.reblocking import recut, sort_by_group
+from dpplc.fitting.scratch import ScratchList, check_room
+from dpplc.fitting.streams import Stream, survey
+from dpplc.sampling.rows import Request, Shard, crew_of, join
+
+# With fewer rows than this to a group in a block, padding would take most of its shard.
+_MIN_GROUP_ROWS = 32
+
+
+class DiskRows:
+    """The provider of shards in a scratch file, for one chain at a time.
+
+    The first shards stay in memory, as far as ``resident_bytes`` allows.
+    """
+
+    def __init__(
+        self, spilled: ScratchList[Shard], resident_bytes: int, n_groups: int, crew: Crew
+    ) -> None:
+        self.group_sizes = np.zeros(n_groups, np.int64)
+        self.n_columns = 0
+        self._resident: list[Shard] = []
+        self._spilled = spilled
+        self._room = resident_bytes
+        self._crew = crew
+
+    def add(self, shard: Shard) -> None:
+        self.group_sizes[shard.groups] += shard.sizes
+        self.n_columns = shard.strips.shape[1]
+        self._room -= shard.strips.nbytes
+        (self._resident if self._room >= 0 else self._spilled).append(shard)
+
+    def sums(self, request: Request) -> NDArray[np.float64]:
+        shards = enumerate(chain(self._resident, self._spilled))
+        parts = (shard.sums(request, number, self._crew) for number, shard in shards)
+        return join(request, self.n_columns, parts)
+
+
+@dataclass(frozen=True)
+class DiskStore:
+    """Blocks in one scratch file, and the shards of the running chain in another."""
+
+    blocks: ScratchList[Block]
+    block_sizes: Sequence[int]
+    resident_bytes: int
+    scratch_dir: Path | None
+    can_share: ClassVar[bool] = False
+
+    def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
+        return (task(block) for task, block in zip(tasks, self.blocks, strict=True))
+
+    @contextmanager
+    def packed(self, grouping: Grouping, positive_class: int, n_threads: int) -> Iterator[DiskRows]:
+        with ScratchList[Shard](self.scratch_dir) as spilled, crew_of(n_threads) as crew:
+            rows = DiskRows(spilled, self.resident_bytes, grouping.n_groups, crew)
+            for block in self.blocks:
+                rows.add(grouping.pack(positive_class, block))
+            yield rows
+
+
+@contextmanager
+def load_on_disk(
+    stream: Stream, budget: Budget, scratch_dir: Path | None
+) -> Iterator[tuple[Preparation, DiskStore]]:
+    """Read a stream twice: to learn how to prepare its rows, and to write them to disk."""
+    check_room(scratch_dir, 0)
+    cells = budget.survey_cells
+    preparation = learn_preparation(*survey(stream, cells), stream.roles, cells)
+    n_rows, n_groups = int(preparation.class_counts.sum()), preparation.n_given_groups
+    budget.check(preparation.n_features, n_groups)
+    check_room(scratch_dir, 2 * packed_bytes(n_rows, preparation.n_features))
+    runs = cut_rows(n_rows, budget.block_cells // preparation.n_features)
+    sizes = [run.stop - run.start for run in runs]
+    blocks = recut(_prepare(stream, preparation, sizes[-1]), sizes)
+    if len(sizes) > 1 and n_groups * _MIN_GROUP_ROWS > sizes[-1]:
+        blocks = sort_by_group(blocks, n_groups, scratch_dir)
+    with ScratchList[Block](scratch_dir) as kept:
+        kept.extend(blocks)
+        yield preparation, DiskStore(kept, sizes, budget.resident_bytes, scratch_dir)
+
+
+def _prepare(stream: Stream, preparation: Preparation, most_rows: int) -> Iterator[Block]:
+    changed = Error("The input changed while it was being read. Fit on a copy that stays the same.")
+    unread = preparation.class_counts.copy()
+    for batch in stream:
+        rows = preparation.code(batch)
+        unread -= np.bincount(rows.codes, minlength=len(unread))
+        if np.any(unread < 0) or (rows.groups is not None and np.any(rows.groups < 0)):
+            raise changed
+        for run in cut_rows(len(rows), most_rows):
+            yield preparation.block(rows.take(run))
+    if unread.any():
+        raise changed

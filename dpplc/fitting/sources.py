@@ -1,0 +1,83 @@
+"""Decides where the rows of a fit are kept, and puts them there."""
+
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.fitting.batches import Batch, Roles, sliceable
+from dpplc.fitting.blocks import RowStore
+from dpplc.fitting.budget import Budget, available_memory, check_rows_fit
+from dpplc.fitting.disk import load_on_disk
+from dpplc.fitting.memory import load_in_memory
+from dpplc.fitting.preparation import Preparation
+from dpplc.fitting.streams import Stream
+from dpplc.options import FitOptions
+from dpplc.tables.files import TableFile
+from dpplc.tables.inputs import as_table
+from dpplc.tables.lazy import is_dask
+
+Loaded = AbstractContextManager[tuple[Preparation, RowStore]]
+
+# A cell of a file is held as float64, and again as float32 when packed.
+_FILE_CELL_BYTES = 12
+_GLANCE_BYTES = 1 << 20
+
+
+def budget_for(X: Any, options: FitOptions) -> Budget | None:
+    """Return the shares of the memory limit, if there is one."""
+    if options.memory_limit is None:
+        return None
+    return Budget(
+        options.memory_limit, uses_arrow=isinstance(X, TableFile) and X.format == "parquet"
+    )
+
+
+def load_rows(
+    X: Any, y: Any, group_ids: Any, group_column: Any, options: FitOptions, budget: Budget | None
+) -> Loaded:
+    """Return a context that holds the rows: on a cluster, on disk or in memory."""
+    roles = _roles(y, group_ids, group_column)
+    y = y if roles.target is None else None
+    if isinstance(X, TableFile) and isinstance(roles.target, str):
+        X = X.expecting((roles.target,))
+    if is_dask(X):
+        from dpplc.distributed.loading import load_on_cluster
+
+        return load_on_cluster(X, y, group_ids, roles, options)
+    if budget is not None:
+        source = X if isinstance(X, TableFile) else as_table(X)
+        stream = Stream(
+            source, sliceable(y, "y"), sliceable(group_ids, "group_ids"), roles, budget.batch_bytes
+        )
+        return load_on_disk(stream, budget, options.scratch_dir)
+    if isinstance(X, TableFile):
+        _check_file_fits(X)
+    return nullcontext(load_in_memory(Batch.of(as_table(X), y, group_ids, roles), roles))
+
+
+def _roles(y: Any, group_ids: Any, group_column: Any) -> Roles:
+    if y is None:
+        raise Error("y is None. Give the labels, or the name of the column that holds them.")
+    if group_column is not None and group_ids is not None:
+        raise Error("Give group_ids or group_column, not both.")
+    if group_column is not None and not _names_column(group_column):
+        raise Error(
+            "group_column must be a column's name or position; found a "
+            f"{type(group_column).__name__}. Pass the ids themselves as group_ids."
+        )
+    return Roles(y if _names_column(y) else None, group_column)
+
+
+def _names_column(value: Any) -> bool:
+    return isinstance(value, str | int | np.integer) and not isinstance(value, bool)
+
+
+def _check_file_fits(file: TableFile) -> None:
+    """Refuse a file that is too large to read, judging by the cells in its first megabyte."""
+    if file.size * _FILE_CELL_BYTES > available_memory():
+        for table in islice(file.batches(_GLANCE_BYTES), 1):
+            n_cells = len(table) * len(table.names) * max(1, file.size / _GLANCE_BYTES)
+            check_rows_fit(n_cells * _FILE_CELL_BYTES, "this file")

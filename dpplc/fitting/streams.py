@@ -1,0 +1,89 @@
+"""The user's rows as a stream of batches that can be read more than once."""
+
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpplc.fitting.batches import Batch, Roles, Tally, merge_tallies, rows_of
+from dpplc.fitting.blocks import cut_rows
+from dpplc.tables.files import TableFile
+from dpplc.tables.inputs import check_length
+from dpplc.tables.table import Table, concatenate
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """A file or a table, with any labels and ids that were given beside it."""
+
+    source: TableFile | Table
+    y: Any
+    group_ids: Any
+    roles: Roles
+    batch_bytes: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        beside = {"y": self.y, "group_ids": self.group_ids}
+        lengths = {name: len(cells) for name, cells in beside.items() if cells is not None}
+        start = 0
+        for table in self._tables():
+            rows = slice(start, start := start + len(table))
+            if start <= min(lengths.values(), default=start):
+                yield Batch.of(
+                    table, rows_of(self.y, rows), rows_of(self.group_ids, rows), self.roles
+                )
+            for cells in (table.data, self.y, self.group_ids):
+                _release_pages(cells)
+        for name, length in lengths.items():
+            check_length(name, length, start)
+
+    def _tables(self) -> Iterator[Table]:
+        if isinstance(self.source, TableFile):
+            return self.source.batches(self.batch_bytes)
+        n_rows = self.batch_bytes // (8 * len(self.source.names))
+        return map(self.source.take, cut_rows(len(self.source), n_rows))
+
+
+def _release_pages(cells: Any) -> None:
+    """Hand back the pages of a memory-mapped array, which would count as the process's memory."""
+    mode = None
+    while isinstance(cells, np.ndarray):
+        mode, cells = getattr(cells, "mode", mode), cells.base
+    # Only the pages of a shared map can be read again; a private one may hold changes.
+    if isinstance(cells, mmap.mmap) and mode in ("r", "r+", "w+") and hasattr(cells, "madvise"):
+        cells.madvise(mmap.MADV_DONTNEED)
+
+
+class _Reservoir:
+    """A uniform sample of any number of rows: those that draw the smallest random keys."""
+
+    def __init__(self, max_cells: int) -> None:
+        self.tables: list[Table] = []
+        self._keys = np.empty(0)
+        self._max_cells = max_cells
+        self._generator = np.random.default_rng(0)
+
+    def add(self, table: Table) -> None:
+        n_kept = max(1, self._max_cells // len(table.names))
+        keys = self._generator.random(len(table))
+        entering = np.flatnonzero(keys < (self._keys.max() if len(self._keys) == n_kept else 1))
+        self._keys = np.concatenate([self._keys, keys[entering]])
+        self.tables = [concatenate([*self.tables, table.take(entering)])]
+        if len(self._keys) > n_kept:
+            kept = np.sort(np.argpartition(self._keys, n_kept)[:n_kept])
+            self.tables, self._keys = [self.tables[0].take(kept)], self._keys[kept]
+
+
+def survey(stream: Stream, max_cells: int) -> tuple[Tally, Table]:
+    """Read a stream once. Return its checked tally and a uniform sample of its labelled rows."""
+    reservoir = _Reservoir(max_cells)
+
+    def read(batch: Batch) -> Tally:
+        reservoir.add(batch.table.take(batch.labelled()))
+        return batch.tally()
+
+    tally = merge_tallies(map(read, stream))
+    tally.check()
+    return tally, reservoir.tables[0]
