@@ -100,6 +100,10 @@ class Budget:
             )
 
 
+# The shares of a fit that streams its input with no limit set.
+AMPLE = Budget(2_000_000_000, uses_arrow=False)
+
+
 def check_rows_fit(n_bytes: float, what: str) -> None:
     """Refuse to hold rows that the memory has no room for."""
     if n_bytes > (available := available_memory()):

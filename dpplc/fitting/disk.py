@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.crew import Crew
-from dpplc.errors import Error
-from dpplc.fitting.blocks import Block, Grouping, Result, cut_rows
+from dpplc.fitting.blocks import Block, Grouping, Result
 from dpplc.fitting.budget import Budget, packed_bytes
 from dpplc.fitting.preparation import Preparation, learn_preparation
-from dpplc.fitting.reblocking import recut, sort_by_group
+from dpplc.fitting.reblocking import sort_by_group
 from dpplc.fitting.scratch import ScratchList, check_room
-from dpplc.fitting.streams import Stream, survey
+from dpplc.fitting.streams import Stream, block_sizes, prepare_blocks, survey
 from dpplc.sampling.rows import Request, Shard, crew_of, join
 
 # With fewer rows than this to a group in a block, padding would take most of its shard.
@@ -85,25 +84,10 @@ def load_on_disk(
     n_rows, n_groups = int(preparation.class_counts.sum()), preparation.n_given_groups
     budget.check(preparation.n_features, n_groups)
     check_room(scratch_dir, 2 * packed_bytes(n_rows, preparation.n_features))
-    runs = cut_rows(n_rows, budget.block_cells // preparation.n_features)
-    sizes = [run.stop - run.start for run in runs]
-    blocks = recut(_prepare(stream, preparation, sizes[-1]), sizes)
+    sizes = block_sizes(n_rows, preparation.n_features, budget.block_cells)
+    blocks = prepare_blocks(stream, preparation, sizes)
     if len(sizes) > 1 and n_groups * _MIN_GROUP_ROWS > sizes[-1]:
         blocks = sort_by_group(blocks, n_groups, scratch_dir)
     with ScratchList[Block](scratch_dir) as kept:
         kept.extend(blocks)
         yield preparation, DiskStore(kept, sizes, budget.resident_bytes, scratch_dir)
-
-
-def _prepare(stream: Stream, preparation: Preparation, most_rows: int) -> Iterator[Block]:
-    changed = Error("The input changed while it was being read. Fit on a copy that stays the same.")
-    unread = preparation.class_counts.copy()
-    for batch in stream:
-        rows = preparation.code(batch)
-        unread -= np.bincount(rows.codes, minlength=len(unread))
-        if np.any(unread < 0) or (rows.groups is not None and np.any(rows.groups < 0)):
-            raise changed
-        for run in cut_rows(len(rows), most_rows):
-            yield preparation.block(rows.take(run))
-    if unread.any():
-        raise changed

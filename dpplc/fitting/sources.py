@@ -1,6 +1,7 @@
 """Decides where the rows of a fit are kept, and puts them there."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.fitting.batches import Batch, Roles, sliceable
 from dpplc.fitting.blocks import RowStore
-from dpplc.fitting.budget import Budget, available_memory, check_rows_fit
+from dpplc.fitting.budget import AMPLE, Budget, available_memory, check_rows_fit
 from dpplc.fitting.disk import load_on_disk
 from dpplc.fitting.memory import load_in_memory
 from dpplc.fitting.preparation import Preparation
@@ -26,13 +27,19 @@ _FILE_CELL_BYTES = 12
 _GLANCE_BYTES = 1 << 20
 
 
+@dataclass(frozen=True)
+class ForCluster:
+    """Marks a file whose rows are to be sent to the current cluster."""
+
+    file: TableFile
+
+
 def budget_for(X: Any, options: FitOptions) -> Budget | None:
     """Return the shares of the memory limit, if there is one."""
     if options.memory_limit is None:
         return None
-    return Budget(
-        options.memory_limit, uses_arrow=isinstance(X, TableFile) and X.format == "parquet"
-    )
+    is_parquet = isinstance(X, TableFile) and X.format == "parquet"
+    return Budget(options.memory_limit, is_parquet or is_dask(X) or isinstance(X, ForCluster))
 
 
 def load_rows(
@@ -41,21 +48,32 @@ def load_rows(
     """Return a context that holds the rows: on a cluster, on disk or in memory."""
     roles = _roles(y, group_ids, group_column)
     y = y if roles.target is None else None
-    if isinstance(X, TableFile) and isinstance(roles.target, str):
-        X = X.expecting((roles.target,))
-    if is_dask(X):
-        from dpplc.distributed.loading import load_on_cluster
-
-        return load_on_cluster(X, y, group_ids, roles, options)
+    if is_dask(X) or isinstance(X, ForCluster):
+        return _load_on_cluster(X, y, group_ids, roles, budget or AMPLE)
+    y, group_ids = (cells.compute() if is_dask(cells) else cells for cells in (y, group_ids))
     if budget is not None:
-        source = X if isinstance(X, TableFile) else as_table(X)
-        stream = Stream(
-            source, sliceable(y, "y"), sliceable(group_ids, "group_ids"), roles, budget.batch_bytes
-        )
-        return load_on_disk(stream, budget, options.scratch_dir)
+        return load_on_disk(_stream(X, y, group_ids, roles, budget), budget, options.scratch_dir)
     if isinstance(X, TableFile):
-        _check_file_fits(X)
+        _check_file_fits(X := _expecting(X, roles))
     return nullcontext(load_in_memory(Batch.of(as_table(X), y, group_ids, roles), roles))
+
+
+def _load_on_cluster(X: Any, y: Any, group_ids: Any, roles: Roles, budget: Budget) -> Loaded:
+    from dpplc.distributed.loading import load_collection, load_stream
+
+    if isinstance(X, ForCluster):
+        return load_stream(_stream(X.file, y, group_ids, roles, budget), budget)
+    return load_collection(X, y, group_ids, roles, budget.survey_cells)
+
+
+def _stream(X: Any, y: Any, group_ids: Any, roles: Roles, budget: Budget) -> Stream:
+    source = _expecting(X, roles) if isinstance(X, TableFile) else as_table(X)
+    beside = sliceable(y, "y"), sliceable(group_ids, "group_ids")
+    return Stream(source, *beside, roles, budget.batch_bytes)
+
+
+def _expecting(file: TableFile, roles: Roles) -> TableFile:
+    return file.expecting((roles.target,)) if isinstance(roles.target, str) else file
 
 
 def _roles(y: Any, group_ids: Any, group_column: Any) -> Roles:

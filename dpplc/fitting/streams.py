@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from dpplc.errors import Error
 from dpplc.fitting.batches import Batch, Roles, Tally, merge_tallies, rows_of
-from dpplc.fitting.blocks import cut_rows
+from dpplc.fitting.blocks import Block, cut_rows
+from dpplc.fitting.preparation import Preparation
+from dpplc.fitting.reblocking import recut
 from dpplc.tables.files import TableFile
 from dpplc.tables.inputs import check_length
 from dpplc.tables.table import Table, concatenate
@@ -87,3 +90,27 @@ def survey(stream: Stream, max_cells: int) -> tuple[Tally, Table]:
     tally = merge_tallies(map(read, stream))
     tally.check()
     return tally, reservoir.tables[0]
+
+
+def block_sizes(n_rows: int, n_features: int, max_cells: int) -> list[int]:
+    """Return the sizes of equal blocks of at most ``max_cells`` values."""
+    return [run.stop - run.start for run in cut_rows(n_rows, max_cells // n_features)]
+
+
+def prepare_blocks(stream: Stream, preparation: Preparation, sizes: list[int]) -> Iterator[Block]:
+    """Read a stream again, as blocks of the given sizes."""
+    return recut(_prepare(stream, preparation, max(sizes)), sizes)
+
+
+def _prepare(stream: Stream, preparation: Preparation, most_rows: int) -> Iterator[Block]:
+    changed = Error("The input changed while it was being read. Fit on a copy that stays the same.")
+    unread = preparation.class_counts.copy()
+    for batch in stream:
+        rows = preparation.code(batch)
+        unread -= np.bincount(rows.codes, minlength=len(unread))
+        if np.any(unread < 0) or (rows.groups is not None and np.any(rows.groups < 0)):
+            raise changed
+        for run in cut_rows(len(rows), most_rows):
+            yield preparation.block(rows.take(run))
+    if unread.any():
+        raise changed

@@ -1,0 +1,127 @@
+"""Puts the rows of a fit on the workers, as blocks."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from distributed import Client, Future, get_client
+
+from dpplc.distributed.blocks import RemoteBlocks
+from dpplc.distributed.partitions import cut_to_match, n_rows_of, partitions
+from dpplc.distributed.store import ClusterStore, explaining_losses
+from dpplc.errors import Error
+from dpplc.fitting.batches import Batch, Roles, merge_tallies
+from dpplc.fitting.blocks import CHUNK_CELLS, Block
+from dpplc.fitting.budget import Budget
+from dpplc.fitting.preparation import Preparation, learn_preparation
+from dpplc.fitting.streams import Stream, block_sizes, prepare_blocks, survey
+from dpplc.fitting.subset import choose_rows
+from dpplc.tables.inputs import as_table
+from dpplc.tables.table import Origin, Table, concatenate
+
+# A file is cut into at least this many blocks, whatever the workers, since blocks decide the draws.
+_BLOCKS_TO_SHARE = 24
+
+Loaded = Iterator[tuple[Preparation, ClusterStore]]
+
+
+@contextmanager
+def load_collection(X: Any, y: Any, group_ids: Any, roles: Roles, survey_cells: int) -> Loaded:
+    """Turn each partition of a Dask collection into a block, on the worker that has it."""
+    client = _current_client()
+    with explaining_losses():
+        preparation, futures = _prepare(client, X, y, group_ids, roles, survey_cells)
+        with closing(RemoteBlocks(client, futures, resend=None)) as blocks:
+            yield preparation, ClusterStore(blocks)
+
+
+@contextmanager
+def load_stream(stream: Stream, budget: Budget) -> Loaded:
+    """Read a file here and deal its blocks out, so that the workers need not see the file."""
+    client = _current_client()
+    cells = budget.survey_cells
+    preparation = learn_preparation(*survey(stream, cells), stream.roles, cells)
+    n_rows = int(preparation.class_counts.sum())
+    share = n_rows * preparation.n_features // (_BLOCKS_TO_SHARE)
+    block_cells = min(budget.block_cells, max(share, CHUNK_CELLS))
+    sizes = block_sizes(n_rows, preparation.n_features, block_cells)
+
+    def send(numbers: Collection[int]) -> dict[int, Future]:
+        return {
+            number: client.scatter(block, hash=False)
+            for number, block in enumerate(prepare_blocks(stream, preparation, sizes))
+            if number in numbers
+        }
+
+    with explaining_losses():
+        futures = list(send(range(len(sizes))).values())
+        with closing(RemoteBlocks(client, futures, resend=send)) as blocks:
+            yield preparation, ClusterStore(blocks)
+
+
+def _current_client() -> Client:
+    try:
+        return get_client()
+    except ValueError as cause:
+        raise Error(
+            "Fitting a Dask collection needs a cluster. Start a distributed.Client first, or "
+            "pass X.compute() to fit in memory."
+        ) from cause
+
+
+def _prepare(
+    client: Client, X: Any, y: Any, group_ids: Any, roles: Roles, survey_cells: int
+) -> tuple[Preparation, list[Future]]:
+    """Return the preparation and the blocks. The raw partitions are let go on return."""
+    parts = client.compute(partitions(X, "X"))
+    sizes = client.gather(client.map(n_rows_of, parts, pure=False))
+    labels = _computed(client, cut_to_match(y, "y", sizes))
+    ids = _computed(client, cut_to_match(group_ids, "group_ids", sizes))
+    starts = np.cumsum([0, *sizes]).tolist()
+
+    def each(
+        function: Callable[..., Any], numbers: Sequence[int], *more: Sequence[Any]
+    ) -> list[Future]:
+        columns = ([items[number] for number in numbers] for items in (starts, parts, labels, ids))
+        return client.map(partial(_on_batch, function, roles), *columns, *more, pure=False)
+
+    filled = np.flatnonzero(sizes).tolist()
+    tallies = client.gather(each(Batch.tally, filled))
+    tally = merge_tallies(tallies)
+    tally.check()
+    n_labelled = {k: int(part.class_counts.sum()) for k, part in zip(filled, tallies, strict=True)}
+    used = [number for number in filled if n_labelled[number]]
+    n_kept = max(1, survey_cells // _n_columns(X))
+    chosen = choose_rows([n_labelled[number] for number in used], n_kept)
+    sample = concatenate(client.gather(each(_sample, used, chosen)))
+    preparation = learn_preparation(tally, sample, roles, survey_cells)
+    return preparation, each(partial(_block, preparation), used)
+
+
+def _computed(client: Client, parts: list[Any]) -> list[Any]:
+    return parts if parts[0] is None else client.compute(parts)
+
+
+def _n_columns(X: Any) -> int:
+    return X.shape[1] if X.ndim == 2 else 1
+
+
+def _on_batch(
+    function: Callable[..., Any], roles: Roles, start: int, X: Any, y: Any, ids: Any, *more: Any
+) -> Any:
+    table = as_table(X)
+    table = replace(table, origin=Origin(positions=range(start, start + len(table))))
+    return function(Batch.of(table, y, ids, roles), *more)
+
+
+def _sample(batch: Batch, rows: np.ndarray) -> Table:
+    table = batch.table.take(batch.labelled()).take(rows)
+    # Joining drops the categories that these rows do not use, which could be most of a column.
+    return concatenate([table, table.take(slice(0))])
+
+
+def _block(preparation: Preparation, batch: Batch) -> Block:
+    return preparation.block(preparation.code(batch))

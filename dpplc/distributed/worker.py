@@ -1,0 +1,76 @@
+"""What runs on a worker: checking and packing its blocks, and answering requests for sums."""
+
+import asyncio
+import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from dask.sizeof import sizeof
+from distributed import Worker, get_worker
+
+from dpplc.errors import Error
+from dpplc.fitting.blocks import Block, Grouping, Result
+from dpplc.sampling.rows import Part, Request, Shard
+
+OPERATION = "dpplc_sums"
+
+# A shard's groups, their sizes, and its number of columns.
+Outline: TypeAlias = tuple[np.ndarray, np.ndarray, int]
+
+# Dask decides what to spill and what to move by these sizes.
+sizeof.register(Block, lambda block: block.X.nbytes + 2 * block.codes.nbytes)
+sizeof.register(Shard, lambda shard: shard.strips.nbytes)
+
+
+def fingerprint(block: Block) -> tuple[int, ...]:
+    """Return a quick checksum that ignores the order of the rows, as the posterior does."""
+    arrays = (block.X, block.codes, block.groups)
+    return len(block), *(
+        int(a.view(np.uint32).sum(dtype=np.uint32)) for a in arrays if a is not None
+    )
+
+
+def run_checked(task: Callable[[Block], Result], block: Block, expected: tuple[int, ...]) -> Result:
+    """Run a task on a block, which may have been made anew since its fingerprint was taken."""
+    if fingerprint(block) != expected:
+        raise Error(
+            "A partition was lost with its worker, and had other rows when it was computed again. "
+            "Fit on input that is the same each time it is read."
+        )
+    return task(block)
+
+
+def pack_and_serve(grouping: Grouping, positive_class: int, block: Block) -> Shard:
+    """Pack a block, and make sure that this worker answers requests for sums."""
+    worker = get_worker()
+    worker.handlers[OPERATION] = partial(_answer, worker)
+    return grouping.pack(positive_class, block)
+
+
+async def _answer(worker: Worker, question: bytes) -> bytes:
+    """Return the parts of the shards asked for by number, less any that are no longer here."""
+    request, keys = pickle.loads(question)
+    loop, n_threads = asyncio.get_running_loop(), min(worker.state.nthreads, len(keys))
+    # Off the event loop, which must stay free to tell the scheduler that the worker lives.
+    jobs = [
+        loop.run_in_executor(worker.executor, _parts, worker, request, keys[first::n_threads])
+        for first in range(n_threads)
+    ]
+    return pickle.dumps([part for job in jobs for part in await job], protocol=5)
+
+
+def _parts(
+    worker: Worker, request: Request | None, keys: list[tuple[int, str]]
+) -> list[tuple[int, Part | Outline]]:
+    shards = ((number, worker.data.get(key)) for number, key in keys)
+    return [
+        (number, _outline(shard) if request is None else shard.sums(request, number))
+        for number, shard in shards
+        if shard is not None
+    ]
+
+
+def _outline(shard: Shard) -> Outline:
+    return shard.groups, shard.sizes, shard.strips.shape[1]
