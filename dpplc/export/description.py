@@ -1,0 +1,207 @@
+"""A model's prediction as tables of numbers, with nothing that only reading or adapting needs.
+
+Each format renders the same five stages, with the arithmetic of `formulas`:
+
+1. cells become features, which are `scaled`;
+2. a warp sums `ramp`s of the features into columns;
+3. a gate shares the row among groups;
+4. each group reached gives a `vote`, from the row's margin and its variance;
+5. each class's average vote gives its `score`, and the probabilities are the scores' softmax.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.errors import Error
+from dpplc.export import formulas
+from dpplc.export.expressions import Formula
+from dpplc.model.ensemble import Ensemble
+from dpplc.model.state import ModelState
+from dpplc.parsing.gates import Gate, GivenGate, NearestGate, TreeGate
+from dpplc.parsing.warp import Warp
+from dpplc.tables.encoding import Encoding, Source
+from dpplc.tables.table import as_text, quoted
+
+
+@dataclass(frozen=True)
+class ScaledFeature:
+    """A `Feature` with its scaling. ``place`` is its column's position among numbers or texts."""
+
+    reads_text: bool
+    place: int
+    kind: str
+    level: str
+    fill: float
+    center: float
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class GivenMixture:
+    """A `GivenGate` whose shares sum to 1 in float64, as the odds of a sure class need."""
+
+    n_known: int
+    unseen: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Voter:
+    """A `Member`: ``weight`` is its part in the average for score number ``score``."""
+
+    score: int
+    weight: float
+    warp: int | None
+    gate: TreeGate | NearestGate | GivenMixture
+    means: NDArray[np.float32]  # (groups, m + 1)
+    factors: NDArray[np.float32]  # (groups, rank, m + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """All that a format needs. Two classes have one score, the second's; more have one each."""
+
+    numbers: tuple[Source, ...]
+    texts: tuple[Source, ...]
+    group_column: str | None
+    groups: tuple[str, ...]
+    features: tuple[ScaledFeature, ...]
+    warps: tuple[Warp, ...]
+    voters: tuple[Voter, ...]
+    score: Formula
+    offsets: tuple[float, ...]
+    classes: np.ndarray
+
+    @property
+    def n_scores(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def all_formulas(self) -> tuple[Formula, ...]:
+        return formulas.scaled, formulas.ramp, formulas.right_share, formulas.vote, self.score
+
+    @property
+    def n_columns(self) -> int:
+        """The most columns that any voter sees."""
+        return max(voter.means.shape[1] for voter in self.voters) - 1
+
+    @property
+    def labels(self) -> list[str]:
+        return [as_text(label) for label in self.classes]
+
+    @property
+    def has_numeric_labels(self) -> bool:
+        return self.classes.dtype.kind in "biuf"
+
+    @property
+    def number_names(self) -> list[str]:
+        return [source.name for source in self.numbers]
+
+    @property
+    def text_names(self) -> list[str]:
+        return [source.name for source in self.texts]
+
+    def check_size(self, limit: int, format_name: str) -> None:
+        """Refuse a model of more than ``limit`` numbers."""
+        parts = (*self.warps, *self.voters, *(voter.gate for voter in self.voters))
+        size = sum(array.size for part in parts for array in arrays_of(part).values())
+        if size > limit:
+            raise too_large(format_name, f"{size:,} numbers", limit)
+
+
+def describe(state: ModelState) -> Description:
+    """Describe what ``predict_proba`` does with this state."""
+    inputs = input_columns(state.encoding)
+    numbers = tuple(source for source in inputs if source.kind != "category")
+    texts = tuple(source for source in inputs if source.kind == "category")
+    warps, voters = _warps_and_voters(state.ensemble)
+    calibration = state.ensemble.calibration
+    offsets = np.zeros(len(state.ensemble.members)) if calibration is None else calibration.offsets
+    return Description(
+        numbers=numbers,
+        texts=texts,
+        group_column=state.encoding.group_column,
+        groups=_group_texts(state.group_ids or ()),
+        features=_features(state, numbers, texts),
+        warps=warps,
+        voters=voters,
+        score=formulas.link(state.ensemble),
+        offsets=tuple(offsets.tolist()),
+        classes=state.classes,
+    )
+
+
+def arrays_of(record: Any) -> dict[str, np.ndarray]:
+    """Return the fields of a dataclass that are arrays."""
+    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+def too_large(format_name: str, found: str, limit: int) -> Error:
+    return Error(
+        f"The model is too large for {format_name}: it has {found}, and the limit is {limit:,}. "
+        "Export model.compact() (on the command line, --compact), or choose another format."
+    )
+
+
+def without_nul(text: str, format_name: str) -> str:
+    """Return text that a format whose strings end at NUL can hold."""
+    if "\0" in text:
+        raise Error(f"{format_name} cannot hold the NUL character in {quoted(text)}. Rename it.")
+    return text
+
+
+def input_columns(encoding: Encoding) -> tuple[Source, ...]:
+    """Columns without names are known by position, so the unused ones keep their places."""
+    if encoding.named:
+        return encoding.used
+    others = (encoding.target, encoding.group_column)
+    return tuple(source for source in encoding.sources if source.name not in others)
+
+
+def _features(
+    state: ModelState, numbers: tuple[Source, ...], texts: tuple[Source, ...]
+) -> tuple[ScaledFeature, ...]:
+    places = {source.name: (False, place) for place, source in enumerate(numbers)}
+    places |= {source.name: (True, place) for place, source in enumerate(texts)}
+    centers, scales = state.scaling.center.tolist(), state.scaling.scale.tolist()
+    return tuple(
+        ScaledFeature(*places[f.column], f.kind, f.level, f.fill, center, scale)
+        for f, center, scale in zip(state.encoding.features, centers, scales, strict=True)
+    )
+
+
+def _warps_and_voters(ensemble: Ensemble) -> tuple[tuple[Warp, ...], tuple[Voter, ...]]:
+    """Members with equal warps share one, so that it is worked out once."""
+    warps: dict[tuple[bytes, ...], tuple[int, Warp]] = {}
+    voters = []
+    for score, members in enumerate(ensemble.members):
+        for member in members:
+            warp = None
+            if member.warp is not None:
+                content = tuple(array.tobytes() for array in arrays_of(member.warp).values())
+                warp, _ = warps.setdefault(content, (len(warps), member.warp))
+            means, factors = member.moments.means, member.moments.factors
+            voters.append(Voter(score, 1 / len(members), warp, _gate(member.gate), means, factors))
+    return tuple(warp for _, warp in warps.values()), tuple(voters)
+
+
+def _gate(gate: Gate) -> TreeGate | NearestGate | GivenMixture:
+    if not isinstance(gate, GivenGate):
+        return gate
+    shares = gate.unseen.astype(np.float64)
+    return GivenMixture(gate.n_known, shares / shares.sum())
+
+
+def _group_texts(ids: tuple[Any, ...]) -> tuple[str, ...]:
+    texts = tuple(map(as_text, ids))
+    for text, count in Counter(texts).most_common(1):
+        if count > 1:
+            raise Error(
+                f"An export knows groups by their text, but {count} ids are spelled "
+                f"{quoted(text)}. Fit with ids of one type."
+            )
+    return texts

@@ -1,0 +1,54 @@
+"""The formulas of a prediction, written once for every format.
+
+Beside ``+ - * /`` they use ``abs``, ``exp``, ``log``, ``sqrt``, ``clip(x, low, high)``,
+``if_positive(x, then, otherwise)``, ``float32(x)`` and ``normal_cdf(x)``.
+"""
+
+from dpplc._core.scoring import ODDS_FLOOR, SHARE_FLOOR
+from dpplc.export.expressions import Expression, Formula, Term, call
+from dpplc.model.ensemble import Ensemble
+from dpplc.tables.scaling import SCALED_LIMIT
+
+# Keeps a logarithm finite: DuckDB raises an error on log(0).
+_NEGLIGIBLE = 1e-300
+
+
+def scaled(value: Expression, center: Term, scale: Term) -> Expression:
+    """A feature on the common scale; see `Scaling`."""
+    return call("float32", call("clip", (value - center) / scale, -SCALED_LIMIT, SCALED_LIMIT))
+
+
+def ramp(x: Term, low: Term, high: Term, slope: Term) -> Expression:
+    """One term of a warped column; see `Warp`."""
+    return slope * (call("clip", x, low, high) - low)
+
+
+def right_share(past: Expression, width: Expression) -> Expression:
+    """The share of a row that goes right at a cut; see `TreeGate`."""
+    s = call("clip", past / width, -1, 1)
+    soft, hard = 0.5 + s * (3 - s * s) / 4, call("if_positive", past, 1, 0)
+    return call("if_positive", width, soft, hard)
+
+
+def vote(margin: Expression, variance: Expression) -> Expression:
+    """What a group adds to its class's average; see `Moments`."""
+    return call("normal_cdf", margin / call("sqrt", 1 + variance))
+
+
+def link(ensemble: Ensemble) -> Formula:
+    """Return this ensemble's ``score``; see `Ensemble.combine`."""
+
+    def score(average: Expression, offset: Term) -> Expression:
+        """A class's log probability, up to a constant; that of the first of two classes is 0."""
+        p = call("clip", average, 0, 1)
+        if ensemble.calibration is not None:
+            return ensemble.calibration.sharpness * _log_odds(p, ODDS_FLOOR) + offset
+        if ensemble.n_classes == 2:
+            return _log_odds(p, _NEGLIGIBLE) + offset
+        return call("log", p + SHARE_FLOOR) + offset
+
+    return score
+
+
+def _log_odds(p: Expression, floor: float) -> Expression:
+    return call("log", (p + floor) / (1 - p + floor))

@@ -1,0 +1,50 @@
+"""The description as JSON, for a scorer in any other language."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from dpplc.export.description import Description, GivenMixture, Voter, arrays_of
+from dpplc.export.expressions import parameters_and_body, spell
+from dpplc.parsing.gates import NearestGate, TreeGate
+
+VERSION = 1
+
+_GATE_KINDS = {TreeGate: "tree", NearestGate: "nearest", GivenMixture: "given"}
+
+
+def render(model: Description) -> bytes:
+    document = {
+        "format": "dpplc",
+        "version": VERSION,
+        "classes": model.classes.tolist() if model.has_numeric_labels else model.labels,
+        "number_names": model.number_names,
+        "text_names": model.text_names,
+        "group_column": model.group_column,
+        "groups": model.groups,
+        "offsets": model.offsets,
+        "formulas": _formulas(model),
+        "features": [asdict(feature) for feature in model.features],
+        "warps": [_lists(warp) for warp in model.warps],
+        "voters": [_voter(voter) for voter in model.voters],
+    }
+    entries = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    return ("{\n" + ",\n".join(entries) + "\n}\n").encode()
+
+
+def _formulas(model: Description) -> dict[str, Any]:
+    found = {}
+    for formula in model.all_formulas:
+        parameters, body = parameters_and_body(formula)
+        found[formula.__name__] = {"parameters": parameters, "value": spell(body, {})}
+    return found
+
+
+def _voter(voter: Voter) -> dict[str, Any]:
+    gate = {"kind": _GATE_KINDS[type(voter.gate)], **_lists(voter.gate)}
+    place = {"score": voter.score, "weight": voter.weight, "warp": voter.warp}
+    return {**place, "gate": gate, **_lists(voter)}
+
+
+def _lists(record: Any) -> dict[str, Any]:
+    return {name: array.tolist() for name, array in arrays_of(record).items()}

@@ -1,0 +1,128 @@
+"""The stages of the SQL query that share each row among groups.
+
+They read ``design(id, warp, x0, ...)`` and ``voters``, and end in
+``shares(id, voter, warp, grp, share)``.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dpplc.export import formulas, sql_cells
+from dpplc.export import sql_syntax as sql
+from dpplc.export.description import Description, GivenMixture
+from dpplc.export.expressions import Expression
+from dpplc.parsing.gates import NearestGate, TreeGate
+
+# The stages that a kind of gate needs, and its queries for the shares.
+Part = tuple[list[str], list[str]]
+
+
+def stages(model: Description) -> list[str]:
+    before, queries = [], []
+    for kind, render in ((TreeGate, _trees), (NearestGate, _nearest), (GivenMixture, _given)):
+        gates = {i: v.gate for i, v in enumerate(model.voters) if isinstance(v.gate, kind)}
+        if gates:
+            needed, shares = render(model, gates)
+            before += needed
+            queries += shares
+    return [*before, sql.stage("shares", ("id", "voter", "warp", "grp", "share"), *queries)]
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{k}" for k in range(count)]
+
+
+def padded(vector: np.ndarray, width: int) -> list[float]:
+    """One table serves all voters, so the narrower ones get zeros."""
+    return vector.tolist() + [0.0] * (width - len(vector))
+
+
+def dot(table: str, width: int) -> str:
+    return sql.total([f"{table}.w{k} * d.x{k}" for k in range(width)])
+
+
+def _trees(model: Description, gates: dict[int, Any]) -> Part:
+    """Walk down from a cut above the root, numbered -1, that sends the whole row right.
+
+    A step works out how far the row lies past the cut it arrives at, for the next step to use.
+    """
+    width = model.n_columns
+    columns = ["voter", "parent", "is_right", "node", "grp", "threshold", "width"]
+    rows = [[voter, *row] for voter, gate in gates.items() for row in _nodes(gate, width)]
+    right = sql.expression(formulas.right_share(Expression("w.past"), Expression("w.width")))
+    side = f"CASE WHEN n.is_right = 1 THEN {right} ELSE 1 - {right} END"
+    start = "SELECT c.id, v.voter, v.warp, -1, -1, 1e0, 1e0, 0e0 FROM cells c CROSS JOIN voters v"
+    past = f"{dot('n', width)} - n.threshold"
+    step = sql.select(
+        ["w.id, w.voter, w.warp, n.node, n.grp", f"w.share * {side}", past, "n.width"],
+        "FROM walk w CROSS JOIN nodes n CROSS JOIN design d\n"
+        "  WHERE n.voter = w.voter AND n.parent = w.node AND d.id = w.id AND d.warp = w.warp\n"
+        f"    AND {side} > 0",
+    )
+    walked = ("id", "voter", "warp", "node", "grp", "share", "past", "width")
+    return (
+        [
+            sql.values("nodes", columns + numbered("w", width), rows),
+            sql.stage("walk", walked, start, step),
+        ],
+        ["SELECT id, voter, warp, grp, share FROM walk WHERE grp >= 0"],
+    )
+
+
+def _nodes(gate: TreeGate, width: int) -> Iterator[list[float]]:
+    """A cut has group -1; a leaf is node -2, which is nobody's parent."""
+    branches = [(-1, 1, 0 if len(gate.children) else ~0)]
+    branches += [(cut, side, int(child)) for (cut, side), child in np.ndenumerate(gate.children)]
+    for parent, side, node in branches:
+        if node < 0:
+            yield [parent, side, -2, ~node, *[0.0] * (width + 2)]
+        else:
+            cut = [float(gate.thresholds[node]), float(gate.widths[node])]
+            yield [parent, side, node, -1, *cut, *padded(gate.directions[node], width)]
+
+
+def _nearest(model: Description, gates: dict[int, Any]) -> Part:
+    width = model.n_columns
+    rows = [
+        [voter, place, int(gate.groups[place]), *padded(point, width)]
+        for voter, gate in gates.items()
+        for place, point in enumerate(gate.points)
+    ]
+    distance = sql.total([f"(d.x{k} - p.w{k}) * (d.x{k} - p.w{k})" for k in range(width)])
+    rank = f"row_number() OVER (PARTITION BY d.id, v.voter ORDER BY {distance}, p.place) AS place"
+    ranked = sql.select(
+        ["d.id, v.voter, v.warp, p.grp", rank],
+        "FROM design d CROSS JOIN voters v CROSS JOIN points p\n"
+        "  WHERE v.warp = d.warp AND p.voter = v.voter",
+    )
+    return (
+        [sql.values("points", ["voter", "place", "grp", *numbered("w", width)], rows)],
+        [f"SELECT id, voter, warp, grp, 1e0 FROM ({ranked}) ranked WHERE place = 1"],
+    )
+
+
+def _given(model: Description, gates: dict[int, Any]) -> Part:
+    codes = {text: code for code, text in enumerate(model.groups)}
+    ids = [(other, codes[text]) for other, text in sql_cells.spellings(model.groups).items()]
+    unseen = [
+        (voter, gate.n_known + component, share)
+        for voter, gate in gates.items()
+        for component, share in enumerate(gate.unseen.tolist())
+    ]
+    lookup = "SELECT c.id, g.grp FROM cells c LEFT JOIN group_ids g ON g.spelling = c.group_id"
+    return (
+        [
+            sql.values("group_ids", ("spelling", "grp"), ids),
+            sql.values("unseen", ("voter", "grp", "share"), unseen),
+            sql.stage("given", ("id", "grp"), lookup),
+        ],
+        [
+            "SELECT g.id, v.voter, v.warp, g.grp, 1e0 FROM given g CROSS JOIN voters v\n"
+            "  WHERE g.grp IS NOT NULL",
+            "SELECT g.id, v.voter, v.warp, u.grp, u.share\n"
+            "  FROM given g CROSS JOIN unseen u CROSS JOIN voters v\n"
+            "  WHERE g.grp IS NULL AND v.voter = u.voter",
+        ],
+    )

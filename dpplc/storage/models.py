@@ -1,0 +1,92 @@
+"""Model files: a `ModelState` as records in a container.
+
+The record names below and the fields of their classes are the file format. Classes may move or
+be renamed freely. A change to their fields, or to what one means, needs a new format version, a
+step in `_restore` that brings older content up to date, and a new fixture.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from dpplc.errors import Error
+from dpplc.model import Model
+from dpplc.model.ensemble import Calibration, Ensemble, Member, Moments
+from dpplc.model.state import ModelState
+from dpplc.parsing.gates import GivenGate, NearestGate, TreeGate
+from dpplc.parsing.warp import Warp
+from dpplc.posterior import Posterior
+from dpplc.storage import container
+from dpplc.storage.atomic import FilePath, as_path
+from dpplc.storage.records import from_records, to_records
+from dpplc.tables.encoding import Encoding, Feature, Source
+from dpplc.tables.notation import Notation
+from dpplc.tables.scaling import Scaling
+
+RECORDS: dict[str, type] = {
+    "model": ModelState,
+    "encoding": Encoding,
+    "source": Source,
+    "notation": Notation,
+    "feature": Feature,
+    "scaling": Scaling,
+    "ensemble": Ensemble,
+    "calibration": Calibration,
+    "member": Member,
+    "warp": Warp,
+    "tree gate": TreeGate,
+    "nearest gate": NearestGate,
+    "given gate": GivenGate,
+    "moments": Moments,
+    "posterior": Posterior,
+}
+
+_KIND = "model"
+
+
+def load(path: FilePath) -> Model:
+    """Read a model that `Model.save` wrote, in this release or any earlier one.
+
+    The file holds data only: nothing in it is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    Model
+        It predicts bit for bit as the saved model did.
+
+    Raises
+    ------
+    dpplc.Error
+        If the file is missing, cut short, corrupt, not a model, or from a newer format.
+    """
+    return _restore(container.read_container(path, _KIND), str(as_path(path)))
+
+
+def save_model(model: Model, path: FilePath) -> None:
+    container.write_container(path, _KIND, _content(model))
+
+
+def reduce_model(model: Model) -> tuple[Callable[[bytes], Model], tuple[bytes]]:
+    """Make a pickle hold the bytes of a model file, so that it lasts as long as one."""
+    return unpickle_model, (container.to_bytes(_KIND, _content(model)),)
+
+
+def unpickle_model(data: bytes) -> Model:
+    """Pickles refer to this function by its module and name, so neither may change."""
+    name = "The pickled data"
+    return _restore(container.from_bytes(data, _KIND, name), name)
+
+
+def _content(model: Model) -> dict[str, Any]:
+    return {_KIND: to_records(model._state, {kind: name for name, kind in RECORDS.items()})}
+
+
+def _restore(content: dict[str, Any], name: str) -> Model:
+    with container.reading(name, _KIND):
+        state = from_records(content[_KIND], RECORDS)
+        if not isinstance(state, ModelState):
+            raise Error("Its outermost record is not a model.")
+        return Model(state)

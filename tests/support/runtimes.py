@@ -1,0 +1,200 @@
+"""Runs an exported model in its real runtime, as its documentation says to.
+
+Each runner takes the file, a pandas frame and the rows' group ids (or None), and returns the
+labels, as text, and the probabilities.
+"""
+
+import ctypes
+import json
+import math
+import os
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtr, softmax
+
+C_FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1"]
+
+
+def numbers_of(frame, names):
+    matrix = np.empty((len(frame), len(names)))
+    for place, name in enumerate(names):
+        column = frame[name]
+        if column.dtype.kind == "M":
+            column = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(
+                days=1
+            )
+        matrix[:, place] = column.to_numpy(float, na_value=np.nan)
+    return matrix
+
+
+def texts_of(frame, names, missing=None):
+    rows = [[missing if pd.isna(cell) else str(cell) for cell in frame[name]] for name in names]
+    return np.array(rows, object).reshape(len(names), len(frame)).T
+
+
+def run_onnx(path, frame, groups):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
+    about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    feeds = {
+        "X": numbers_of(frame, about["number_names"]),
+        "texts": texts_of(frame, about["text_names"], about["missing_text"]),
+        "group": np.array([str(group) for group in groups or ()], object),
+    }
+    wanted = {port.name: feeds[port.name] for port in session.get_inputs()}
+    labels, probabilities = session.run(["label", "probabilities"], wanted)
+    return [str(label) for label in labels], probabilities
+
+
+def compile_c(output, *arguments):
+    compiler = shutil.which(os.environ.get("CC", "cc")) or pytest.skip("needs a C compiler")
+    subprocess.run([compiler, *C_FLAGS, *arguments, "-o", output, "-lm"], check=True)
+
+
+def run_c(path, frame, groups):
+    compile_c(path.with_suffix(".so"), "-shared", "-fPIC", path)
+    library = ctypes.CDLL(str(path.with_suffix(".so")))
+
+    def strings(count, name):
+        kind = ctypes.c_char_p * ctypes.c_int.in_dll(library, count).value
+        return [text.decode() for text in kind.in_dll(library, name)]
+
+    def encoded(cell):
+        return None if cell is None else str(cell).encode()
+
+    classes = strings("dpplc_n_classes", "dpplc_classes")
+    numbers = numbers_of(frame, strings("dpplc_n_numbers", "dpplc_number_names"))
+    texts = texts_of(frame, strings("dpplc_n_texts", "dpplc_text_names"))
+    labels, probabilities = [], np.empty((len(frame), len(classes)))
+    for i in range(len(frame)):
+        cells = (ctypes.c_char_p * texts.shape[1])(*map(encoded, texts[i]))
+        group = encoded(groups and groups[i])
+        best = library.dpplc_predict(numbers[i].ctypes, cells, group, probabilities[i].ctypes)
+        labels.append(classes[best])
+    return labels, probabilities
+
+
+def run_sqlite(path, frame, groups):
+    table = _with_groups(frame, groups)
+    with closing(sqlite3.connect(":memory:")) as database:
+        table.to_sql("dpplc_input", database, index=False)
+        return _results(database.execute(path.read_bytes().decode()).fetchall(), table)
+
+
+def run_duckdb(path, frame, groups):
+    import duckdb
+
+    table = _with_groups(frame, groups)
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.register("dpplc_input", table)
+        query = path.read_bytes().decode()
+        return _results(database.sql(query).df().to_numpy(), table)
+
+
+def _with_groups(frame, groups):
+    return frame if groups is None else frame.assign(group_id=groups)
+
+
+def _results(rows, table):
+    assert [row[0] for row in rows] == list(range(1, len(table) + 1))
+    added = [row[1 + table.shape[1] :] for row in rows]
+    return [str(row[0]) for row in added], np.array([row[1:] for row in added], float)
+
+
+def run_json(path, frame, groups):
+    scorer = JsonScorer(json.loads(path.read_text()))
+    numbers = numbers_of(frame, scorer.model["number_names"])
+    texts = texts_of(frame, scorer.model["text_names"])
+    probabilities = np.array(
+        [scorer.predict(numbers[i], texts[i], groups and groups[i]) for i in range(len(frame))]
+    )
+    return [str(scorer.model["classes"][k]) for k in probabilities.argmax(axis=1)], probabilities
+
+
+class JsonScorer:
+    """Scores a row from the JSON export alone."""
+
+    def __init__(self, model):
+        self.model = model
+        functions = {
+            "clip": lambda x, low, high: min(max(x, low), high),
+            "if_positive": lambda x, then, otherwise: then if x > 0 else otherwise,
+            "float32": lambda x: np.float64(np.float32(x)),
+            "normal_cdf": ndtr,
+            "sqrt": np.sqrt,
+            "exp": np.exp,
+            "log": np.log,
+        }
+        for name, formula in model["formulas"].items():
+            source = f"lambda {', '.join(formula['parameters'])}: {formula['value']}"
+            setattr(self, name, np.errstate(all="ignore")(eval(source, functions)))
+
+    def predict(self, numbers, texts, group):
+        x = np.array([self._feature(f, numbers, texts) for f in self.model["features"]])
+        warped = [self._warp(warp, x) for warp in self.model["warps"]]
+        averages = np.zeros(len(self.model["offsets"]))
+        for voter in self.model["voters"]:
+            columns = x if voter["warp"] is None else warped[voter["warp"]]
+            row = np.append(columns, 1)
+            for j, share in self._shares(voter["gate"], columns, group):
+                variance = sum(np.dot(factor, row) ** 2 for factor in voter["factors"][j])
+                vote = self.vote(np.dot(voter["means"][j], row), variance)
+                averages[voter["score"]] += voter["weight"] * share * vote
+        scores = list(map(self.score, averages, self.model["offsets"]))
+        return softmax([0, *scores] if len(scores) == 1 else scores)
+
+    def _feature(self, feature, numbers, texts):
+        cell = (texts if feature["reads_text"] else numbers)[feature["place"]]
+        is_missing = cell is None if feature["reads_text"] else math.isnan(cell)
+        value = {
+            "number": feature["fill"] if is_missing else cell,
+            "level": cell == feature["level"],
+            "missing": is_missing,
+        }[feature["kind"]]
+        return self.scaled(float(value), feature["center"], feature["scale"])
+
+    def _warp(self, warp, x):
+        sums = [
+            offset + sum(self.ramp(x[source], *knots[i : i + 2], s) for i, s in enumerate(slopes))
+            for source, offset, knots, slopes in zip(
+                warp["sources"], warp["offsets"], warp["knots"], warp["slopes"], strict=True
+            )
+        ]
+        return np.float32(sums).astype(float)
+
+    def _shares(self, gate, x, group):
+        if gate["kind"] == "tree":
+            return self._descend(gate, 0 if gate["children"] else -1, 1.0, x)
+        if gate["kind"] == "nearest":
+            return [(gate["groups"][np.square(gate["points"] - x).sum(axis=1).argmin()], 1)]
+        known = self.model["groups"]
+        if str(group) in known:
+            return [(known.index(str(group)), 1)]
+        return enumerate(gate["unseen"], start=len(known))
+
+    def _descend(self, gate, node, share, x):
+        if node < 0:
+            yield -1 - node, share
+        elif share > 0:
+            past = np.dot(gate["directions"][node], x) - gate["thresholds"][node]
+            right = self.right_share(past, gate["widths"][node])
+            for child, part in zip(gate["children"][node], (1 - right, right), strict=True):
+                yield from self._descend(gate, child, share * part, x)
+
+
+# Each runtime's format and runner.
+RUNTIMES = {
+    "onnxruntime": ("onnx", run_onnx),
+    "c": ("c", run_c),
+    "sqlite": ("sql", run_sqlite),
+    "duckdb": ("sql", run_duckdb),
+    "json": ("json", run_json),
+}
