@@ -1,0 +1,3 @@
+from dpplc._core.sites import Sites
+
+def merge_greedily(sites: Sites) -> None: ...

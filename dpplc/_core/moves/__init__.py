@@ -1,0 +1,1 @@
+"""The moves of a sweep, one a file. Each leaves the posterior unchanged."""

@@ -1,0 +1,3 @@
+from dpplc._core.state import Move
+
+class Paper(Move): ...

@@ -1,0 +1,63 @@
+"""Which moves make up each sampler."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from dpplc._core.moves.base_measure import BaseMeasure
+from dpplc._core.moves.collapsed import Collapsed
+from dpplc._core.moves.concentration import Concentration
+from dpplc._core.moves.hamiltonian import Hamiltonian
+from dpplc._core.moves.paper import Paper
+from dpplc._core.moves.reassign import Reassign
+from dpplc._core.moves.redraw import Redraw
+from dpplc._core.moves.split_merge import SplitMerge
+from dpplc._core.moves.stretch import Stretch
+from dpplc._core.sites import Sites
+from dpplc._core.state import Move, State
+from dpplc._core.workspace import Workspace
+from dpplc.sampling.plan import ChainPlan
+
+
+class MoveSet:
+    """One chain's moves in sweep order, and the parts that they share."""
+
+    def __init__(self, state: State, plan: ChainPlan) -> None:
+        prior = plan.prior
+        self.state = state
+        self.measure = BaseMeasure(state, prior)
+        self.moves = [MOVES[name](self) for name in plan.moves or SAMPLERS[plan.sampler]]
+        if prior.slopes.spread and plan.sampler == "auto":
+            self.moves.append(Stretch(self.measure))
+        if prior.learns_base:
+            self.moves.append(self.measure)
+        if shape := prior.concentration_shape:
+            self.moves.append(Concentration(state, shape, shape / prior.concentration))
+
+    @cached_property
+    def sites(self) -> Sites:
+        return Sites(self.state)
+
+    @property
+    def uses_sites(self) -> bool:
+        return "sites" in vars(self)
+
+    def workspaces(self) -> list[Workspace]:
+        """Return everything that may hold a lasting array."""
+        return [self.state, self.measure, *self.moves, *([self.sites] if self.uses_sites else [])]
+
+
+MOVES: dict[str, Callable[[MoveSet], Move]] = {
+    "paper": lambda parts: Paper(parts.state),
+    "collapsed": lambda parts: Collapsed(parts.state),
+    "redraw": lambda parts: Redraw(parts.state),
+    "hamiltonian": lambda parts: Hamiltonian(parts.sites),
+    "reassign": lambda parts: Reassign(parts.sites),
+    "split_merge": lambda parts: SplitMerge(parts.sites),
+}
+
+# The Hamiltonian move comes last because it leaves the log likelihood known.
+SAMPLERS = {
+    "paper": ("paper",),
+    "collapsed": ("collapsed",),
+    "auto": ("reassign", "split_merge", "redraw", "hamiltonian"),
+}

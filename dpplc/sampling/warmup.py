@@ -1,0 +1,85 @@
+"""A chain's start, and the refitting of its sites during warm-up.
+
+Nothing here keeps the posterior, so none of it runs once draws are being kept.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpplc._core.merging import merge_greedily
+from dpplc.sampling.moves import MoveSet
+from dpplc.sampling.plan import ChainPlan
+
+_NEWTON_STEPS = 4
+_PROBE = 0.3  # the change in a log scale at which the evidence's curvature is taken
+_SETTLING = 5  # sweeps that must follow a refit
+
+
+@dataclass(frozen=True)
+class Warmup:
+    """``check`` raises for a kernel's status, unless that is OK."""
+
+    parts: MoveSet
+    plan: ChainPlan
+    check: Callable[[int], None]
+
+    def start(self) -> None:
+        """Choose the first partition and weights. Without sites, weights start at zero."""
+        state = self.parts.state
+        if self.plan.init == "together":
+            state.lasting()["piece_of"][:] = 0
+            state.restore()
+        if not self.parts.uses_sites:
+            return
+        sites = self.parts.sites
+        for _ in range(_NEWTON_STEPS):
+            self.check(sites.refit(newton=True))
+        self._refit(4)
+        if self.plan.init == "auto" and state.n_groups > 1:
+            merge_greedily(sites)
+            self._refit(2)
+        sites.draw_pieces()
+
+    def refit_sweeps(self) -> list[int]:
+        """Return the sweeps before which ``refit`` is due: ever more rarely."""
+        due = (round(4 * 2.5**i) for i in range(24 if self.parts.uses_sites else 0))
+        return [sweep for sweep in due if sweep + _SETTLING <= self.plan.n_warmup]
+
+    def refit(self) -> None:
+        """Bring the sites in line with the present partition and base measure."""
+        self._refit(2)
+        if self.plan.prior.learns_base:
+            self.parts.sites.draw_pieces()
+
+    def _refit(self, n_steps: int) -> None:
+        prior = self.plan.prior
+        for _ in range(n_steps):
+            if prior.mean or prior.feature_spread:
+                self.parts.sites.draw_pieces()
+                self.parts.measure.draw()
+            if prior.slopes.spread:
+                self._climb(1, 0)
+            if prior.intercept and prior.intercept.spread:
+                self._climb(0, 1)
+            self.check(self.parts.sites.refit(newton=False))
+
+    def _climb(self, slopes: int, intercept: int) -> None:
+        """Take a Newton step on one log scale, up the sites' evidence.
+
+        Gibbs steps alone would need hundreds of sweeps to bring a scale from its prior's centre.
+        """
+
+        def height(shift: float) -> float:
+            log_prior = self.parts.measure.stretch(slopes * shift, intercept * shift)
+            evidence = self.parts.sites.total_evidence()
+            self.parts.measure.stretch(-slopes * shift, -intercept * shift)
+            return log_prior + evidence
+
+        low, middle, high = map(height, (-_PROBE, 0.0, _PROBE))
+        bend = max(2 * middle - low - high, 1e-9)
+        step = _PROBE * (high - low) / (2 * bend)
+        if np.isfinite(step):
+            step = min(max(step, -0.7), 0.7)
+            self.parts.measure.stretch(slopes * step, intercept * step)
