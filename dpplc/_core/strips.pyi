@@ -13,7 +13,7 @@ def pack(
     cursor: NDArray[np.int64],
     order: NDArray[np.int64],
     strips: NDArray[np.float32],
-) -> float: ...
+) -> None: ...
 
 class StripRows(Rows):
     def __init__(

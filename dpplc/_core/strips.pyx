@@ -5,7 +5,6 @@ is summed in block order, so the answer is the same for any number of threads.
 """
 
 from cython cimport floating
-from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
@@ -38,12 +37,12 @@ def pack(
     int64_t[::1] order,
     float[:, :, ::1] strips,
 ):
-    """Fill zeroed strips with ±X, and any last column with ±1. Return the largest magnitude.
+    """Fill zeroed strips with ±X, and any last column with ±1.
 
-    ``cursor`` holds each group's first slot, and ``order`` a −1 for each slot. NaN is passed over.
+    ``cursor`` holds each group's first slot, and ``order`` a −1 for each slot.
     """
     cdef Py_ssize_t i, a, slot, d = X.shape[1]
-    cdef float sign, value, largest = 0, row_largest
+    cdef float sign
     cdef float* lane
     with nogil:
         for i in range(X.shape[0]):
@@ -55,15 +54,10 @@ def pack(
                 continue
             sign = 2 * (positive[i] != 0) - 1
             lane = &strips[slot // STRIP, 0, slot % STRIP]
-            row_largest = 0
             for a in range(d):
-                value = <float>X[i, a]
-                lane[a * STRIP] = sign * value
-                row_largest = max(<float>fabs(value), row_largest)
-            largest = max(row_largest, largest)
+                lane[a * STRIP] = sign * <float>X[i, a]
             if strips.shape[1] > d:
                 lane[d * STRIP] = sign
-    return largest
 
 
 cdef struct Place:

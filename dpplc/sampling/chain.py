@@ -12,15 +12,11 @@ from dpplc._core.sweeps import Sweeper
 from dpplc.errors import Error
 from dpplc.sampling.draws import Draws
 from dpplc.sampling.moves import MoveSet
-from dpplc.sampling.plan import ChainPlan
+from dpplc.sampling.plan import SINGULAR, ChainPlan
 from dpplc.sampling.warmup import Warmup
 
 Snapshot: TypeAlias = dict[str, NDArray[Any]]
 
-SINGULAR = (
-    "The weights' posterior is numerically singular: some columns of X are collinear at a scale "
-    "far above 1/sigma. Scale the columns, drop the redundant ones, or lower sigma."
-)
 _BUFFER = 1 << 18  # floats of pieces' weights that one call of the kernel may keep
 
 

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 INITS = ("auto", "together", "apart")
+SINGULAR = (
+    "The weights' posterior is numerically singular: some columns of X are collinear at a scale "
+    "far above 1/sigma. Scale the columns, drop the redundant ones, or lower sigma."
+)
 
 
 @dataclass(frozen=True)

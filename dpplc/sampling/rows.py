@@ -18,10 +18,6 @@ from dpplc._core.crew import Crew
 from dpplc._core.rowpass import width_of_sums
 from dpplc._core.strips import ROWS_PER_STRIP, StripRows, pack
 from dpplc._core.workspace import aligned_zeros
-from dpplc.errors import Error
-
-# Squared margins are summed in float32, and must not overflow it.
-LARGEST_VALUE = 1e15
 
 
 @dataclass(frozen=True)
@@ -122,12 +118,7 @@ def pack_rows(
     strips = aligned_zeros(n_slots * d, np.float32).reshape(-1, d, ROWS_PER_STRIP)
     signs = np.ascontiguousarray(positive, np.bool_).view(np.uint8)
     order = np.full(n_slots, -1, np.int64)
-    if pack(X, signs, group, np.cumsum(padded) - padded, order, strips) > LARGEST_VALUE:
-        row, column = np.unravel_index(np.argmax(np.abs(X)), X.shape)
-        raise Error(
-            f"X has {X[row, column]:g} in row {row}, column {column}; the sampler takes values "
-            f"up to {LARGEST_VALUE:g} in size. Scale the columns first."
-        )
+    pack(X, signs, group, np.cumsum(padded) - padded, order, strips)
     (groups,) = np.nonzero(sizes)
     return Shard(strips, groups.astype(np.int32), sizes[groups])
 

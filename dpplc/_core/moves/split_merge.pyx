@@ -112,7 +112,7 @@ cdef class SplitMerge(Move):
         cdef double log_prior, screen, fit = 0, sign
         self._pick()
         sign = 1 if self.splitting else -1
-        log_prior = self._allocate() + log(self.state.concentration[0])
+        log_prior = self._choose_sides() + log(self.state.concentration[0])
         add(self._site(AB), self._site(A), self._site(B), self.width)
         screen = log_prior + (
             self._evidence(self._site(A)) + self._evidence(self._site(B))
@@ -157,7 +157,7 @@ cdef class SplitMerge(Move):
                     count += 1
         self.starts[AB] = count
 
-    cdef double _allocate(self) noexcept nogil:
+    cdef double _choose_sides(self) noexcept nogil:
         """Draw the split, or follow the present one, and return log U/Q."""
         cdef bint by_size = uniform(self.state.stream) < BY_SIZE
         cdef double evidences[2]
