@@ -15,6 +15,7 @@ from setuptools.command.build_ext import build_ext
 SIMD = Path("dpplc/_core/simd")
 INCLUDE = [SIMD, Path("dpplc/include")]
 SHARED_UTILITY = "dpplc._core._cyutility"
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden", "-Wno-unused-function"]
 
 # For each path: its float32 lanes and its x86-64 flags. Elsewhere every path is the portable one.
 PATHS = {
@@ -34,7 +35,7 @@ class BuildPaths(build_ext):
     def build_extension(self, ext: Extension) -> None:
         gnu = self.compiler.compiler_type != "msvc"
         if gnu:
-            ext.extra_compile_args = ["-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden"]
+            ext.extra_compile_args = FLAGS
         source = SIMD / f"{ext.name.rpartition('.')[2]}.c"
         if source.exists() and self._is_stale(ext):
             wide = gnu and sysconfig.get_platform().endswith(("x86_64", "amd64"))

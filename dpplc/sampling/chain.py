@@ -86,7 +86,10 @@ class Chain:
             self.n_sweeps = int(snapshot["n_sweeps"].item())
             self._draws.restore(self._number, snapshot)
             n_draws = max(self.n_sweeps - plan.n_warmup, 0) // plan.thin
-            if self._draws.counts[self._number] != n_draws or not 0 <= self.n_sweeps <= plan.n_sweeps:
+            if (
+                self._draws.counts[self._number] != n_draws
+                or not 0 <= self.n_sweeps <= plan.n_sweeps
+            ):
                 raise ValueError("its length does not match")
             for name, array in ({} if self.finished else self._lasting()).items():
                 if snapshot[name].shape != array.shape or not np.isfinite(snapshot[name]).all():

@@ -99,7 +99,9 @@ def sample_posterior(
     seed = root_seed(options.check_random_state("random_state", random_state))
     X, positive, group = check_rows(X, y, group_ids)
     if backend != "compiled":
-        return _run_reference(backend, driver.signed_groups(X, positive, group), plan, seed, n_chains)
+        return _run_reference(
+            backend, driver.signed_groups(X, positive, group), plan, seed, n_chains
+        )
     n_groups = int(group.max()) + 1
     rows = MemoryRows([pack_rows(X, positive, group, n_groups, intercept=False)], n_groups)
     return draw_posterior(

@@ -201,7 +201,7 @@ cdef class SplitMerge(Move):
 
     cdef Status _ask(self, Kind kind, double row_cost) noexcept nogil:
         cdef Request request = Request(
-            kind, 0, 3, 3, self.starts, self.members, NULL, self.parameters
+            kind, 0, 3, 3, &self.starts[0], self.members, NULL, self.parameters
         )
         # However few its rows, a request is a round trip if they are on other machines.
         self.budget.credit -= self.set_rows * row_cost + 0.25 * self.all_rows * self.row_cost

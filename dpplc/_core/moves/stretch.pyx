@@ -35,6 +35,7 @@ cdef class Stretch(Move):
     cdef Status step(self) noexcept nogil:
         cdef double log_g = exp(self.log_step[0]) * normal(self.state.stream), g = exp(log_g)
         cdef double likelihood = 0
+        cdef double* mean = self.state.base.mean
         cdef Py_ssize_t i, count = self.state.n_pieces * self.state.d
         cdef bint accepted
         for i in range(count):
@@ -53,7 +54,7 @@ cdef class Stretch(Move):
         if accepted:
             memcpy(self.state.weights, self.stretched, count * sizeof(double))
             for i in range(self.state.d):
-                self.state.base.mean[i] *= g
+                mean[i] *= g
             self.measure.shift_scales(log_g, log_g, log_g)
             self.state.log_likelihood = likelihood
         return OK
