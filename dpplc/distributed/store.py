@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from distributed import KilledWorker
 
+from dpplc.distributed.blocks import RemoteBlocks
 from dpplc.distributed.link import Link
 from dpplc.distributed.rows import ClusterRows
 from dpplc.errors import Error
