@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dpplc.errors import Error
 from dpplc.export.description import input_columns
-from dpplc.model import Model
+from dpplc.model.model import Model
 from dpplc.model.state import ModelState
 from dpplc.options import check_count, check_random_state
 from dpplc.seeds import root_seed, stream_key

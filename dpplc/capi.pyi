@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpplc.model import Model
+from dpplc.model.model import Model
 from dpplc.options import RandomState
 
 API_VERSION: int

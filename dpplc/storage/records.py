@@ -25,7 +25,7 @@ def to_records(value: Any, names: Mapping[type, str]) -> Any:
     """Return ``value`` with a record in place of each dataclass that is in ``names``."""
     if isinstance(value, tuple):
         return tuple(to_records(item, names) for item in value)
-    kind = type(value)
+    kind: type = type(value)
     if kind not in names:
         return value
     fields = {field: to_records(getattr(value, field), names) for field in stored_fields(kind)}
