@@ -108,11 +108,13 @@ class NearestGate:
 
     points: NDArray[np.float32]  # (n, m)
     groups: NDArray[np.int32]  # (n,)
+    n_leftovers: int = 0  # training rows that fitted no separable group
 
     def __post_init__(self) -> None:
         n, _ = check_array("gate points", self.points, np.float32, (None, None))
         check_array("gate groups", self.groups, np.int32, (n,))
         require(n > 0 and self.groups.min() >= 0, "a gate needs points, each with a group")
+        require(self.n_leftovers >= 0, "a count of leftover rows must not be negative")
 
     @property
     def n_columns(self) -> int:

@@ -1,6 +1,7 @@
 """The columns that a parse and its hyperplanes see, as piecewise linear maps of the features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,3 +42,23 @@ class Warp:
         """Return the columns, of shape (rows, m), for scaled rows."""
         require(np.all(self.sources < X.shape[1]), "rows must have each feature that a warp reads")
         return apply_warp(self, np.ascontiguousarray(X, np.float32))
+
+    def take(self, columns: NDArray[np.integer]) -> "Warp":
+        """Return the warp of some of the columns."""
+        return Warp(*(array[columns] for array in self._arrays()))
+
+    def join(self, other: "Warp") -> "Warp":
+        """Return these columns followed by another warp's, which has as many ramps."""
+        return Warp(*map(np.concatenate, zip(self._arrays(), other._arrays(), strict=True)))
+
+    def times(self, gains: NDArray[np.float32]) -> "Warp":
+        """Return the warp with each column multiplied by its gain."""
+        return Warp(self.sources, self.offsets * gains, self.knots, self.slopes * gains[:, None])
+
+    def centered(self, X: NDArray[np.float32]) -> "Warp":
+        """Return the warp with each column shifted to a mean of zero on these rows."""
+        means = self.transform(X).mean(axis=0, dtype=np.float64)
+        return replace(self, offsets=self.offsets - means.astype(np.float32))
+
+    def _arrays(self) -> tuple[NDArray[Any], ...]:
+        return self.sources, self.offsets, self.knots, self.slopes

@@ -8,7 +8,7 @@ import pytest
 from dpplc._core import cpu
 from dpplc.errors import Error
 from dpplc.model.ensemble import Calibration, Moments
-from tests.support.ensembles import naive_probability, naive_proba, random_ensemble
+from tests.support.ensembles import naive_proba, naive_probability, random_ensemble
 
 
 @pytest.fixture(params=cpu.PATHS)

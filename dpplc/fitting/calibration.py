@@ -1,0 +1,72 @@
+"""Fits the map from pooled probabilities to the classes', on held-out rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.scoring import ODDS_FLOOR
+from dpplc.model.ensemble import Calibration
+
+# Precisions of the priors that hold the log sharpness and the offsets near zero.
+SHARPNESS_PRECISION = 4.0
+OFFSET_PRECISION = 10.0
+_MAX_STEPS = 12
+_MAX_STEP = 0.5
+
+
+def fit_calibration(
+    pooled: NDArray[np.floating], codes: NDArray[np.integer], class_counts: NDArray[np.integer]
+) -> tuple[Calibration, NDArray[np.float64]]:
+    """Return the likeliest calibration, and each row's log loss under it.
+
+    ``pooled`` has a row for each class that has members, and a column for each held-out row.
+    Sharpening pivots on each class's base rate, so that no sharpness at all predicts just that.
+    """
+    n_classes, rows = len(class_counts), np.arange(len(codes))
+    scored = slice(n_classes - len(pooled), None)
+    pivots, gains = np.zeros(n_classes), np.zeros((n_classes, len(codes)))
+    pivots[scored] = _log_odds(class_counts / class_counts.sum())[scored]
+    gains[scored] = _log_odds(pooled.astype(np.float64)) - pivots[scored, None]
+
+    terms = np.zeros(1 + n_classes)  # the log sharpness, then each class's shift
+    for _ in range(_MAX_STEPS):
+        sharpened = np.exp(terms[0]) * gains
+        probabilities = _softmax(sharpened + (pivots + terms[1:])[:, None])
+        step = _newton_step(terms, sharpened, probabilities, codes)
+        if np.abs(step).max() < 0.01:
+            break
+        terms += step * min(1, _MAX_STEP / np.abs(step).max())
+
+    sharpness = float(np.exp(terms[0]))
+    offsets = terms[1:] + (1 - sharpness) * pivots
+    if n_classes == 2:
+        offsets = offsets[1:] - offsets[0]
+    return Calibration(sharpness, offsets), -np.log(probabilities[codes, rows] + ODDS_FLOOR)
+
+
+def _newton_step(
+    terms: NDArray[np.float64],
+    sharpened: NDArray[np.float64],
+    probabilities: NDArray[np.float64],
+    codes: NDArray[np.integer],
+) -> NDArray[np.float64]:
+    """One step of Fisher scoring on the softmax's log posterior."""
+    centered = sharpened - (probabilities * sharpened).sum(axis=0)
+    weighted, totals = probabilities * centered, probabilities.sum(axis=1)
+    prior = np.append(SHARPNESS_PRECISION, np.full(len(totals), OFFSET_PRECISION))
+    gradient = np.append(
+        centered[codes, np.arange(len(codes))].sum(),
+        np.bincount(codes, minlength=len(totals)) - totals,
+    )
+    information = np.diag(prior + np.append(np.vdot(weighted, centered), totals))
+    information[0, 1:] = information[1:, 0] = weighted.sum(axis=1)
+    information[1:, 1:] -= probabilities @ probabilities.T
+    return np.linalg.solve(information, gradient - prior * terms)
+
+
+def _log_odds(p: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.log((p + ODDS_FLOOR) / (1 - p + ODDS_FLOOR))
+
+
+def _softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    odds = np.exp(scores - scores.max(axis=0))
+    return odds / odds.sum(axis=0)

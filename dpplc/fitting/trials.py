@@ -1,0 +1,100 @@
+"""Grows each parse on part of the rows, and tries its every stage on the rest."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.scoring import Scorer
+from dpplc.model.ensemble import Moments
+from dpplc.parsing.gates import TreeGate
+from dpplc.parsing.leaves import Leaves
+from dpplc.parsing.selection import telling_columns, with_hinges
+from dpplc.parsing.tree import grow
+from dpplc.parsing.warp import Warp
+
+# Half-widths of a soft cut, in standard deviations of its leaf's rows across it.
+SOFTNESS = (0.15, 0.5, 1.0)
+N_FOLDS = 4
+MAX_HELD_OUT = 3000
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One size of one parse, for one class."""
+
+    warp: Warp
+    gate: TreeGate
+    scales: NDArray[np.float64]  # of the base measure, by column; the intercept's is last
+    held_out: NDArray[np.float32]  # (softness, rows): the probabilities of its held-out rows
+
+
+class _Fit(NamedTuple):
+    """What a Scorer reads of a member."""
+
+    gate: TreeGate
+    moments: Moments
+    warp: None = None
+
+
+def draw_folds(codes: NDArray[np.int32], rng: np.random.Generator) -> list[NDArray[np.intp]]:
+    """Return disjoint sets of rows to hold out, each with its share of each class.
+
+    A small table needs all its rows to judge by, so it has ``N_FOLDS`` sets. A large one has
+    fewer, and then more parses share each, whose average is more like the whole model's.
+    """
+    shuffled = rng.permutation(len(codes))
+    counts = np.bincount(codes)
+    rows = shuffled[counts[codes[shuffled]] > 1]  # a class's only row is needed to learn from
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    # A table of one common class tells as little as its other rows do.
+    n_telling = min(len(rows), 10 * (len(codes) - counts.max()))
+    n_parts = max(N_FOLDS, n_telling // MAX_HELD_OUT)
+    n_folds = N_FOLDS if n_telling < 2 * MAX_HELD_OUT else 2 if n_parts == N_FOLDS else 1
+    if n_folds == 2:
+        n_parts = max(N_FOLDS, 2 * n_telling // MAX_HELD_OUT)
+    return [np.sort(rows[fold::n_parts]) for fold in range(n_folds)]
+
+
+def softened(gate: TreeGate, softness: float) -> TreeGate:
+    """Return the gate with each width multiplied by the softness."""
+    return replace(gate, widths=gate.widths * np.float32(softness))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One class against the rest, on the rows that one parse learns from and those it holds out."""
+
+    X: NDArray[np.float32]
+    positive: NDArray[np.bool_]
+    X_held_out: NDArray[np.float32]
+    sigma: float | None
+    rng: np.random.Generator
+
+    def linear(self, straight: Warp) -> Stage:
+        """Return the plain linear model."""
+        (stage,) = self._stages(telling_columns(straight, self.X, self.positive, self.rng), 1)
+        return stage
+
+    def tree(self, base: Warp, max_groups: int) -> list[Stage]:
+        """Return the stages of a tree on these columns and hinges in them, from one group up."""
+        base = telling_columns(base, self.X, self.positive, self.rng)
+        return self._stages(with_hinges(base, self.X, self.positive, self.rng), max_groups)
+
+    def _stages(self, warp: Warp, max_groups: int) -> list[Stage]:
+        leaves = Leaves(warp.transform(self.X), self.positive, self.sigma)
+        held_out = warp.transform(self.X_held_out)
+        return [
+            Stage(warp, gate, np.sqrt(leaves.variances), _try(gate, leaves, held_out))
+            for gate in grow(leaves, max_groups, self.rng)
+        ]
+
+
+def _try(gate: TreeGate, leaves: Leaves, columns: NDArray[np.float32]) -> NDArray[np.float32]:
+    moments = Moments(leaves.means.astype(np.float32), leaves.roots.astype(np.float32))
+    probabilities = np.empty((len(SOFTNESS), len(columns), 2))
+    for softness, out in zip(SOFTNESS, probabilities, strict=True):
+        fit = _Fit(softened(gate, softness), moments)
+        Scorer(gate.n_columns, [[fit]], None).fill(columns, None, out)
+    return probabilities[:, :, 1].astype(np.float32)
