@@ -5,6 +5,16 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 
+cdef extern from *:
+    """
+    static const double POWERS_OF_TEN[] = {
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11,
+        1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
+    };
+    """
+    # All those that a double holds exactly.
+    const double *POWERS_OF_TEN
+
 cdef enum:
     WHOLE = 1
     FRACTIONAL = 2
@@ -23,21 +33,13 @@ cdef inline bint is_digit(const uint8_t *at, const uint8_t *stop) noexcept nogil
 cdef inline bint scale_exactly(uint64_t digits, int64_t exponent, double *out) noexcept nogil:
     """Compute digits × 10^exponent by one rounded operation on exact operands, if there is one."""
     cdef int64_t size = -exponent if exponent < 0 else exponent
-    cdef long double power = 1, base = 10, wide
-    if size > 27:
-        return False
-    cdef bint fits_double = digits <= 1ULL << 53 and size <= 22
-    while size:
-        if size & 1:
-            power *= base
-        base *= base
-        size >>= 1
-    if fits_double:
-        out[0] = digits / <double>power if exponent < 0 else digits * <double>power
+    if digits <= 1ULL << 53 and size <= 22:
+        out[0] = digits / POWERS_OF_TEN[size] if exponent < 0 else digits * POWERS_OF_TEN[size]
         return True
-    if LDBL_MANT_DIG != 64:
+    if LDBL_MANT_DIG != 64 or size > 27:
         return False
-    wide = digits / power if exponent < 0 else digits * power
+    cdef long double power = <long double>POWERS_OF_TEN[size // 2] * POWERS_OF_TEN[size - size // 2]
+    cdef long double wide = digits / power if exponent < 0 else digits * power
     out[0] = <double>wide
     # Rounding twice can only go wrong if the first lands halfway between two doubles,
     # and then the mirror image of the result is a double too.
@@ -51,7 +53,7 @@ cdef inline double scale_slowly(
     """Leave it to the C library, without the decimal mark, which it takes from the locale."""
     cdef char text[MAX_DIGITS + 16]
     cdef int size = 0
-    while at < stop:
+    while at < stop and at[0] != b"e" and at[0] != b"E":
         if is_digit(at, stop):
             text[size] = at[0]
             size += 1
@@ -100,18 +102,19 @@ cdef inline uint8_t read_decimal(
             return NOT_A_NUMBER
         out[0] = -<double>digits if negative else <double>digits
         return WHOLE
-    cdef int64_t n_zeros = n_digits if digits == 0 and n_digits <= MAX_WORD_DIGITS else 0
     if at[0] == mark and mark != 0:
         at += 1
         while is_digit(at, stop):
-            n_zeros += n_zeros == n_digits and at[0] == b"0"
             digits = digits * 10 + (at[0] - 48)
             n_digits += 1
             exponent -= 1
             at += 1
     if not 0 < n_digits <= MAX_DIGITS or (at < stop and not read_exponent(at, stop, &exponent)):
         return NOT_A_NUMBER
-    if n_digits - n_zeros > MAX_WORD_DIGITS or not scale_exactly(digits, exponent, &value):
+    while n_digits > MAX_WORD_DIGITS and (start[0] == b"0" or start[0] == mark):
+        n_digits -= start[0] == b"0"
+        start += 1
+    if n_digits > MAX_WORD_DIGITS or not scale_exactly(digits, exponent, &value):
         value = scale_slowly(start, at, exponent)
     out[0] = -value if negative else value
     return FRACTIONAL

@@ -6,6 +6,7 @@ class Fault(IntEnum):
     NONE = 0
     OPEN_QUOTE = 1
     LONG_ROW = 2
+    WIDE_ROW = 3
 
 def split(
     text: bytes,
@@ -13,6 +14,7 @@ def split(
     final: bool,
     count_inner_lines: bool,
     max_row_bytes: int,
+    max_row_cells: int,
     ends: np.ndarray,
     rows: np.ndarray,
 ) -> tuple[int, int, int, Fault]: ...

@@ -15,6 +15,7 @@ cpdef enum Fault:
     NONE
     OPEN_QUOTE
     LONG_ROW
+    WIDE_ROW
 
 cdef enum:
     QUOTE = 34
@@ -122,6 +123,7 @@ def split(
     bint final,
     bint count_inner_lines,
     int64_t max_row_bytes,
+    int64_t max_row_cells,
     int64_t[::1] ends,
     int64_t[:, ::1] rows,
 ):
@@ -129,12 +131,12 @@ def split(
 
     Unless the text is ``final``, a row that reaches its end is left for the next call. Returns
     the numbers of rows, bytes and lines taken, and the fault of the row that follows them.
-    ``rows`` needs room for each line, and ``ends`` for each delimiter and line, and one more.
+    ``rows`` needs room for every row, and ``ends`` for every cell and one more.
     """
     cdef Cursor c = Cursor(text, len(text), 0, 0, delimiter)
     cdef int64_t n_rows = 0, n_cells = 1, taken = 0, lines = 0, first, filled
     cdef Fault fault = Fault.NONE
-    cdef bint closed
+    cdef bint closed, too_wide
     with nogil:
         ends[0] = -1
         while c.at < c.size:
@@ -143,10 +145,13 @@ def split(
                 closed = skip_cell(&c, count_inner_lines)
                 ends[n_cells] = c.at
                 n_cells += 1
-                if not closed or c.at == c.size or c.text[c.at] != delimiter:
+                too_wide = n_cells - first > max_row_cells
+                if too_wide or not closed or c.at == c.size or c.text[c.at] != delimiter:
                     break
                 c.at += 1
-            if not closed and (final or c.at < c.size or c.at - taken > max_row_bytes):
+            if too_wide:
+                fault = Fault.WIDE_ROW
+            elif not closed and (final or c.at < c.size or c.at - taken > max_row_bytes):
                 fault = Fault.OPEN_QUOTE
             elif c.at - taken > max_row_bytes:
                 fault = Fault.LONG_ROW

@@ -103,10 +103,11 @@ def _read_numbers(column: Column, origin: Origin, usual: Notation) -> Column:
             f"{_cell(column, code, origin)} could be {readings}. "
             f'Give the decimal mark, "." or ",", with {setting("decimal")}.'
         )
+    shown = mark if any("," in text for text in texts) else None
     padded = any(len(text) > 1 and text[0] == "0" and text.isdigit() for text in texts)
     note = "has leading zeros; make it a category if they are codes" if padded else ""
     cells = np.array([*values, None], np.float64)[column.values]
-    return Column(column.name, column.kind, cells, note=note, notation=Notation(decimal=mark))
+    return Column(column.name, column.kind, cells, note=note, notation=Notation(decimal=shown))
 
 
 def _numbers(texts: Sequence[str], mark: DecimalMark) -> list[float | None]:

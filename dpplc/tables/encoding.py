@@ -10,9 +10,10 @@ import numpy as np
 
 from dpplc.errors import DataWarning, Error
 from dpplc.tables.cells import convert, without_words
+from dpplc.tables.files import TableFile
 from dpplc.tables.files.svmlight import is_index_name
 from dpplc.tables.inputs import as_file, as_table
-from dpplc.tables.notation import Notation
+from dpplc.tables.notation import USUAL_MISSING, Notation
 from dpplc.tables.numbers import parse_number
 from dpplc.tables.table import (
     Column,
@@ -105,6 +106,7 @@ class Encoding:
     target: str | None = None
     group_column: str | None = None
     notes: tuple[str, ...] = ()
+    missing_words: tuple[str, ...] = tuple(sorted(USUAL_MISSING))
 
     def __post_init__(self) -> None:
         kinds = {source.name: source.kind for source in self.sources}
@@ -127,15 +129,21 @@ class Encoding:
     def feature_names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
 
-    @cached_property
-    def header(self) -> tuple[str, ...]:
-        """The names by which to know a file's header: none, if training had none."""
-        return tuple(source.name for source in self.sources) if self.named else ()
+    def prepare(self, file: TableFile) -> TableFile:
+        """The file, to be read with what was learned or stated about the training file."""
+        words = set(self.missing_words)
+        return file.expecting(
+            tuple(source.name for source in self.sources) if self.named else (),
+            missing=(*file.options.missing, *words - USUAL_MISSING),
+            not_missing=(*file.options.not_missing, *USUAL_MISSING - words),
+            # Spellings are matched with those of training, not with each other.
+            keep_case=True,
+        )
 
     def read(self, X: Any) -> Table:
         """X as a table with the training columns' names and kinds. Warns of unseen categories."""
         file = as_file(X)
-        table = self.align(as_table(X) if file is None else file.expecting(self.header).read())
+        table = self.align(as_table(X) if file is None else self.prepare(file).read())
         if not isinstance(table.data, np.ndarray) and (unseen := self._count_unseen(table)):
             warnings.warn(UnseenWarning(unseen), stacklevel=3)
         return table
@@ -144,6 +152,8 @@ class Encoding:
         """The table with the training columns' names and kinds. Other columns stay as they are."""
         if table.origin.is_sparse:
             table = self._with_zero_columns(table)
+        if not self.named and len(table.names) > len(self.sources) and table.origin.file:
+            table = table.without([column.name for column in table.data if column.kind == "drop"])
         table = replace(table, names=self.match(table.names, table.named), named=True)
         if isinstance(table.data, np.ndarray) and self._all_numeric:
             return table

@@ -37,11 +37,16 @@ def group_codes(ids: tuple[Any, ...], group_ids: Any, n_rows: int) -> np.ndarray
 
     One string, number or date stands for every row.
     """
-    if isinstance(group_ids, str | bytes | numbers.Real | datetime.date | np.generic):
+    if is_single_id(group_ids):
         return np.repeat(look_up(ids, [group_ids]), n_rows)
     codes = look_up(ids, group_ids)
     check_length("group_ids", len(codes), n_rows)
     return codes
+
+
+def is_single_id(group_ids: Any) -> bool:
+    """Whether the argument is one id for all rows, and not one for each."""
+    return isinstance(group_ids, str | bytes | numbers.Real | datetime.date | np.generic)
 
 
 def look_up(known: tuple[Any, ...], cells: Any) -> np.ndarray:

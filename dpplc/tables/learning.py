@@ -9,6 +9,7 @@ from dpplc.errors import DataWarning, Error
 from dpplc.tables.cells import FEW_LEVELS, convert, interpret, spelled_kind, without_words
 from dpplc.tables.encoding import Encoding, Feature, Source, finite_numbers
 from dpplc.tables.limits import check_width
+from dpplc.tables.notation import Notation
 from dpplc.tables.table import Column, Origin, Table, counted, find_column, fold, listed, quoted
 
 # Up to FEW_LEVELS categories each get a feature. Of more, only the commonest do.
@@ -58,7 +59,15 @@ def learn_encoding(
     if identifiers := [source.name for source in sources if source.note.endswith(_IDENTIFIER)]:
         message = f"Left out {listed(identifiers)}: no value is common, as in {_IDENTIFIER}."
         warnings.warn(IdentifierWarning(message), stacklevel=3)
-    return Encoding(tuple(sources), tuple(features), table.named, target, group_column, table.notes)
+    return Encoding(
+        sources=tuple(sources),
+        features=tuple(features),
+        named=table.named,
+        target=target,
+        group_column=group_column,
+        notes=table.notes,
+        missing_words=tuple(sorted(table.origin.missing_words)),
+    )
 
 
 def _check_target(column: Column, origin: Origin) -> None:
@@ -99,7 +108,10 @@ def _numbers(column: Column, table: Table) -> Encoded:
     counts_rows = len(values) > FEW_LEVELS and column.kind == "number" and _counts_up(values)
     note = "looks like a row number; drop it if it is one" if counts_rows else ""
     feature = Feature(column.name, "number", fill=fill)
-    return Source(column.name, column.kind, note=note, notation=column.notation), [feature]
+    notation = column.notation
+    if column.kind == "number" and table.origin.notation.decimal == ",":
+        notation = Notation(decimal=notation.decimal or ",")
+    return Source(column.name, column.kind, note=note, notation=notation), [feature]
 
 
 def _counts_up(values: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ MISSING_WORDS = frozenset(
 )
 # These could be a class or a group, so they mean missing only in a feature.
 VAGUE_WORDS = frozenset({"none", "nil", "missing", "-", "--", "–", "—", "."})
+USUAL_MISSING = MISSING_WORDS | VAGUE_WORDS
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,6 @@ class Notation:
 
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
-
-    def backed_by(self, other: "Notation") -> "Notation":
-        """This notation, with what it does not know taken from the other."""
-        return Notation(self.decimal or other.decimal, self.date_order or other.date_order)
 
 
 def setting(name: str) -> str:

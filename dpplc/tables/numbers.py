@@ -23,6 +23,7 @@ def _body_pattern(mark: str, other: str) -> re.Pattern[str]:
     return re.compile(rf"(?P<whole>{grouped}|\d*)(?:[{mark}](?P<fraction>\d*))?")
 
 
+_PLAIN = {mark: re.compile(rf"-?\d+(?:[{mark}]\d+)?(?:e[-+]\d+)?") for mark in DECIMAL_MARKS}
 _BODIES = {".": _body_pattern(".", ","), ",": _body_pattern(",", ".")}
 
 
@@ -30,6 +31,8 @@ def parse_number(text: str, mark: DecimalMark) -> float | None:
     """The number that the text spells with this decimal mark, if it spells one."""
     if len(text) > _MAX_LENGTH:
         return None
+    if _PLAIN[mark].fullmatch(text):
+        return float(text.replace(",", "."))
     # A spreadsheet's ="007" and '007 keep a number as text.
     text = text.strip().removeprefix("'").translate(_PLAIN_SIGNS)
     if text.startswith('="') and text.endswith('"'):

@@ -22,7 +22,8 @@ def read_table(
     sheet: str | int | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
-    missing: str | Sequence[str] | None = None,
+    missing: str | Sequence[str] = (),
+    not_missing: str | Sequence[str] = (),
     keep_case: bool = False,
     number: Columns = (),
     category: Columns = (),
@@ -54,8 +55,9 @@ def read_table(
         The decimal mark.
     date_order : {"dmy", "mdy", "ymd"}, optional
         The order of a date such as 01/02/03.
-    missing : str or sequence of str, optional
-        The words that mean a missing value, in place of the usual ones. An empty cell always does.
+    missing, not_missing : str or sequence of str
+        Words to add to those that mean a missing value, such as "-999", and words to take from
+        them, such as "NA".
     keep_case : bool, default False
         Keep apart values that differ only in letter case or spacing.
     number, category, date : column or sequence of columns

@@ -3,14 +3,14 @@
 import datetime
 import difflib
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.tables.notation import MISSING_WORDS, VAGUE_WORDS, Notation
+from dpplc.tables.notation import USUAL_MISSING, Notation
 
 Kind = Literal["number", "boolean", "date", "category", "text", "drop"]
 Rows = slice | np.ndarray
@@ -73,7 +73,7 @@ class Origin:
     unit: str = "row"
     positions: range | np.ndarray = range(sys.maxsize)
     notation: Notation = field(default_factory=lambda: Notation(decimal="."))
-    missing_words: frozenset[str] = MISSING_WORDS | VAGUE_WORDS
+    missing_words: frozenset[str] = USUAL_MISSING
     is_typed: bool = False
     is_sparse: bool = False
 
@@ -129,6 +129,13 @@ class Table:
             return replace(self, data=self.data[rows], origin=origin)
         columns = tuple(replace(column, values=column.values[rows]) for column in self.data)
         return replace(self, data=columns, origin=origin)
+
+    def without(self, names: Collection[str | None]) -> "Table":
+        """The other columns."""
+        kept = [self.column_at(k) for k, name in enumerate(self.names) if name not in names]
+        if not kept:
+            raise Error(f"The table has no columns besides {listed(self.names)}.")
+        return replace(self, names=tuple(column.name for column in kept), data=tuple(kept))
 
     def column(self, key: str | int) -> Column:
         """The column with this name or, for an integer, at this position."""

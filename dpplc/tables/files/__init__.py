@@ -35,7 +35,7 @@ class TableFile:
     def __init__(self, source: Any, options: ReadOptions | None = None) -> None:
         self.options = options or ReadOptions()
         self._stream = Stream(source)
-        self._expected: tuple[str, ...] | None = None
+        self.expected: tuple[str, ...] | None = None
 
     @property
     def name(self) -> str:
@@ -64,10 +64,13 @@ class TableFile:
             return "svmlight"
         return "parquet" if head.startswith(b"PAR1") and ".parquet" in suffixes else "csv"
 
-    def expecting(self, names: tuple[str, ...]) -> "TableFile":
-        """This file, with names by which to know its header. No names: it should have none."""
+    def expecting(self, names: tuple[str, ...], **changes: Any) -> "TableFile":
+        """This file, with names by which to know its header, and with changed options.
+
+        No names means that it should have no header.
+        """
         file = copy.copy(self)
-        file._expected = names
+        file.expected, file.options = names, replace(self.options, **changes)
         return file
 
     def head(self) -> Table:
@@ -90,7 +93,7 @@ class TableFile:
     def _parts(
         self, max_bytes: int, *, is_held: bool = False, text_columns: frozenset[int] = frozenset()
     ) -> Iterator[Table]:
-        options, expected = self.options, self._expected
+        options, expected = self.options, self.expected
         if self.format == "parquet":
             yield from read_parquet(self._stream, options, max_bytes)
         elif self.format == "svmlight":

@@ -4,10 +4,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from dpplc._core import delimited
+from dpplc._core.delimited import Fault
 from dpplc.errors import Error
 from dpplc.tables.files.streams import decode, long_line
 from dpplc.tables.limits import MAX_COLUMNS, MAX_LINE_BYTES
@@ -15,6 +17,11 @@ from dpplc.tables.table import Origin
 
 WHOLE, FRACTIONAL, NOT_A_NUMBER = 1, 2, 4
 
+_FAULTS = {
+    Fault.OPEN_QUOTE: "a cell opens a quote that it does not close. Close it, and write a quote "
+    'inside a quoted cell twice ("").',
+    Fault.WIDE_ROW: f"the row has more than the limit of {MAX_COLUMNS:,} columns. Select fewer.",
+}
 _PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
 
 
@@ -71,36 +78,47 @@ class Block:
         return [_tidy(self.text[start + 1 : stop]) for start, stop in bounds]
 
 
+class Split(NamedTuple):
+    """The complete rows of some text, its bytes and lines that they take, and why they end."""
+
+    block: Block
+    n_bytes: int
+    n_lines: int
+    fault: Fault
+
+
 def split_blocks(chunks: Iterable[bytes], delimiter: str, origin: Origin) -> Iterator[Block]:
     """A block of the rows that each chunk completes. Lines count from ``origin.positions[0]``."""
     rest, line = b"", int(origin.positions[0])
     for chunk in chain(chunks, [None]):
-        text = rest + (chunk or b"")
-        block, n_bytes, n_lines, fault = split(text, delimiter, origin, final=chunk is None)
+        block, n_bytes, n_lines, fault = split(
+            chunk or b"", delimiter, final=chunk is None, rest=rest, by_line=origin.unit == "line"
+        )
         block.lines[:] += line
-        rest, line = text[n_bytes:], line + n_lines
+        rest, line = block.text[n_bytes:], line + n_lines
         yield block
-        if fault == delimited.Fault.LONG_ROW:
+        if fault == Fault.LONG_ROW:
             raise long_line(origin.file, line)
-        if fault == delimited.Fault.OPEN_QUOTE:
-            raise Error(
-                f"At {origin.file}, line {line}: a cell opens a quote that it does not close. "
-                'Close it, and write a quote inside a quoted cell twice ("").'
-            )
+        if fault != Fault.NONE:
+            raise Error(f"At {origin.file}, {origin.unit} {line}: {_FAULTS[fault]}")
 
 
 def split(
-    text: bytes, delimiter: str, origin: Origin, *, final: bool
-) -> tuple[Block, int, int, delimited.Fault]:
-    """The complete rows, their numbers of bytes and of lines, and the fault that ended them."""
-    data = np.frombuffer(text, np.uint8)
-    room = np.count_nonzero(data == ord("\n")) + np.count_nonzero(data == ord("\r")) + 1
-    ends = np.empty(np.count_nonzero(data == ord(delimiter)) + room + 1, np.int64)
-    rows = np.empty((room, 4), np.int64)
+    chunk: bytes, delimiter: str, *, final: bool, rest: bytes = b"", by_line: bool = True
+) -> Split:
+    """Split the chunk, after the ``rest`` that the last call left, which is at most one row.
+
+    Unless ``by_line`` is set, a line break inside a cell does not count as one.
+    """
+    data = np.frombuffer(chunk, np.uint8)
+    most_rows = np.count_nonzero(data == ord("\n")) + np.count_nonzero(data == ord("\r")) + 2
+    most_cells = np.count_nonzero(data == ord(delimiter)) + most_rows + MAX_COLUMNS
+    text = rest + chunk
+    ends, rows = np.empty(most_cells + 1, np.int64), np.empty((most_rows, 4), np.int64)
     n_rows, n_bytes, n_lines, fault = delimited.split(
-        text, ord(delimiter), final, origin.unit == "line", MAX_LINE_BYTES, ends, rows
+        text, ord(delimiter), final, by_line, MAX_LINE_BYTES, MAX_COLUMNS, ends, rows
     )
-    return Block(text, ends, rows[:n_rows]), n_bytes, n_lines, fault
+    return Split(Block(text, ends, rows[:n_rows]), n_bytes, n_lines, fault)
 
 
 def _tidy(cell: bytes) -> str:

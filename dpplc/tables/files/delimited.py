@@ -13,12 +13,11 @@ from dpplc.tables.files.blocks import FRACTIONAL, NOT_A_NUMBER, WHOLE, Block, sp
 from dpplc.tables.files.dialect import declared_delimiter, guess_decimal, guess_delimiter
 from dpplc.tables.files.layout import Layout, find_layout
 from dpplc.tables.files.options import ReadOptions
-from dpplc.tables.files.streams import long_line
-from dpplc.tables.limits import MAX_LINE_BYTES
 from dpplc.tables.notation import Notation, setting
 from dpplc.tables.table import Column, Kind, Origin, Table, blank, counted, fold, quoted
 
 _HEAD_LINES = 4
+_HEAD_BYTES = 2**20
 _MAX_REMEMBERED_SPELLINGS = 100_000
 _LINE_END = re.compile(rb"\r\n?|\n")
 
@@ -31,19 +30,19 @@ def read_delimited(
     text_columns: frozenset[int],
 ) -> Iterator[Table]:
     """A table for each chunk, and at least one. Columns that are not plain numbers stay text."""
-    head = _head(chunks, origin.file, 1)
+    head = _head(chunks)
     declared = declared_delimiter(head)
     n_skipped = max(options.skip_rows or 0, declared is not None)
-    head = _head(chain([_skip_lines(head, chunks, n_skipped)], chunks), origin.file, 1 + n_skipped)
+    head = _head(chain([_skip_lines(head, chunks, n_skipped)], chunks))
     following = next(chunks, b"")
     delimiter = options.delimiter or declared or guess_delimiter(head, is_whole=not following)
     origin = replace(origin, positions=range(1 + n_skipped, sys.maxsize))
+    # The line ends complete the last row of a short file, so that the first block holds them all.
     pieces = chain([head, following], chunks) if following else iter([head + b"\n\n"])
-    blocks = split_blocks(pieces, delimiter, origin)
-    first = next(blocks)
-    if len(first) == 0:
-        first = next(filter(len, blocks), first)
-    layout = find_layout(first, origin.file, options, expected)
+    blocks = filter(len, split_blocks(pieces, delimiter, origin))
+    if (first := next(blocks, None)) is None:
+        raise Error(f"{origin.file} is empty: it has no rows.")
+    layout = find_layout(first, options, expected)
     notation = Notation(options.decimal or guess_decimal(layout.sample), options.date_order)
     origin = replace(origin, notation=notation, missing_words=options.missing_words(vague=True))
     kinds: dict[int, Kind] = dict.fromkeys(text_columns, "text")
@@ -74,7 +73,7 @@ class _Reader:
         # Beside semicolons, a point that nothing vouches for may be a thousands mark.
         mark = self.origin.notation.decimal or ("\0" if self.delimiter == ";" else ".")
         numbers = block.numbers(forms, mark, self.origin.missing_words)
-        markers = [float(w) for w in self.options.missing or () if _is_plain_number(w)]
+        markers = [float(w) for w in self.options.missing if _is_plain_number(w)]
         if markers:
             numbers[np.isin(numbers, markers)] = np.nan
         columns = tuple(
@@ -133,15 +132,12 @@ class _Reader:
         )
 
 
-def _head(chunks: Iterator[bytes], name: str, line: int) -> bytes:
+def _head(chunks: Iterator[bytes]) -> bytes:
     """The next chunks, up to the one that completes a few lines."""
     head = b""
     for chunk in chunks:
         head += chunk
-        n_lines = max(head.count(b"\n"), head.count(b"\r"))
-        if n_lines == 0 and len(head) > MAX_LINE_BYTES:
-            raise long_line(name, line)
-        if n_lines >= _HEAD_LINES or len(head) > MAX_LINE_BYTES:
+        if max(head.count(b"\n"), head.count(b"\r")) >= _HEAD_LINES or len(head) > _HEAD_BYTES:
             break
     return head
 

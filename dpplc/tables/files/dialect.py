@@ -5,16 +5,16 @@ from collections import Counter
 
 import numpy as np
 
+from dpplc._core.delimited import Fault
 from dpplc.tables.files.blocks import Block, split
 from dpplc.tables.notation import DecimalMark
 from dpplc.tables.numbers import evident_mark, is_number
-from dpplc.tables.table import Origin
 
 # The rarer a character is in ordinary text, the earlier: the first wins a tie.
 _DELIMITERS = "\t;|,"
 _DECLARATION = re.compile(rb'"?sep=([\t !#-~])"?[,; \t]*(?=[\r\n]|$)', re.IGNORECASE)
 _SCORED_ROWS = 100
-_SCORED_CELLS = 2_000
+_SCORED_CELLS = 500
 
 
 def declared_delimiter(head: bytes) -> str | None:
@@ -25,7 +25,14 @@ def declared_delimiter(head: bytes) -> str | None:
 
 def guess_delimiter(head: bytes, is_whole: bool) -> str:
     """The delimiter that gives the rows one width, and makes the most cells numbers."""
-    blocks = {d: split(head, d, Origin(), final=is_whole)[0] for d in _DELIMITERS + " "}
+    final = is_whole or not re.search(rb"[\r\n].", head, re.DOTALL)
+    splits = {d: split(head, d, final=final) for d in _DELIMITERS + " "}
+    blocks = {delimiter: found.block for delimiter, found in splits.items()}
+    for delimiter in _DELIMITERS:
+        # Too many cells, or none but empty ones, are faults that only this delimiter shows.
+        block, n_bytes, _, fault = splits[delimiter]
+        if fault == Fault.WIDE_ROW or (n_bytes == len(head) and len(block) == 0):
+            return delimiter
     if _is_one_column(blocks[";"]):
         return ";"
     scores = {delimiter: _score(blocks[delimiter]) for delimiter in _DELIMITERS}

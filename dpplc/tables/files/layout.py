@@ -4,16 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
-from dpplc.errors import Error
 from dpplc.tables.dates import is_date
 from dpplc.tables.files.blocks import Block
 from dpplc.tables.files.options import ReadOptions
-from dpplc.tables.limits import check_width
 from dpplc.tables.numbers import is_number
 from dpplc.tables.table import counted, fold, quoted
 
 _SAMPLE_ROWS = 200
-_SAMPLE_CELLS = 10_000
+_SAMPLE_CELLS = 3_000
 _MIN_SAMPLE_ROWS = 4
 _JUDGED_COLUMNS = 500
 _MAX_PREAMBLE_ROWS = 10
@@ -35,16 +33,11 @@ class Layout:
     notes: tuple[str, ...]
 
 
-def find_layout(
-    block: Block, name: str, options: ReadOptions, expected: tuple[str, ...] | None
-) -> Layout:
+def find_layout(block: Block, options: ReadOptions, expected: tuple[str, ...] | None) -> Layout:
     """The layout of a file that begins with this block.
 
     ``expected`` has names that a header would hold. If it is empty, no header is expected.
     """
-    if len(block) == 0:
-        raise Error(f"{name} is empty: it has no rows.")
-    check_width(int(block.n_filled.max()), name)
     n_rows = max(_MIN_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // block.n_filled.max()))
     rows = [block.cells(row) for row in range(min(len(block), n_rows))]
     judge = _Judge(rows, options.missing_words(vague=True), expected)

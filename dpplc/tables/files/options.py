@@ -12,7 +12,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.options import Check, check_choice, check_count, check_flag
 from dpplc.tables.dates import DATE_ORDERS
-from dpplc.tables.notation import MISSING_WORDS, VAGUE_WORDS, DateOrder, DecimalMark
+from dpplc.tables.notation import MISSING_WORDS, USUAL_MISSING, DateOrder, DecimalMark
 from dpplc.tables.numbers import DECIMAL_MARKS
 from dpplc.tables.table import Kind, find_column, match_names, quoted
 
@@ -71,9 +71,8 @@ class ReadOptions:
     sheet: str | None = _option(_check_key, "NAME", "a workbook's sheet, by name or number")
     decimal: DecimalMark | None = _choice(DECIMAL_MARKS, "the decimal mark")
     date_order: DateOrder | None = _choice(DATE_ORDERS, "the order of a date such as 01/02/03")
-    missing: tuple[str, ...] | None = _option(
-        _check_keys, "WORD", "words that mean a missing value, in place of the usual ones"
-    )
+    missing: tuple[str, ...] = _option(_check_keys, "WORD", "another word for a missing value", ())
+    not_missing: tuple[str, ...] = _option(_check_keys, "WORD", "a value, though it is like NA", ())
     keep_case: bool = _option(check_flag, "", "keep apart values that differ in letter case", False)
     number: tuple[str, ...] = _option(_check_keys, "COLUMN", "read these columns as numbers", ())
     category: tuple[str, ...] = _option(_check_keys, "COLUMN", "read these as categories", ())
@@ -90,24 +89,29 @@ class ReadOptions:
 
     def missing_words(self, *, vague: bool) -> frozenset[str]:
         """The words for a missing value, in lower case, with or without those such as "none"."""
-        if self.missing is None:
-            return MISSING_WORDS | VAGUE_WORDS if vague else MISSING_WORDS
-        return frozenset(word.strip().lower() for word in self.missing)
+        added, removed = (
+            {w.strip().lower() for w in ws} for ws in (self.missing, self.not_missing)
+        )
+        return ((USUAL_MISSING if vague else MISSING_WORDS) | added) - removed
 
     def kinds(self, names: Sequence[str]) -> dict[int, Kind]:
         """The kinds that were asked for, by the position of their columns."""
         kinds: dict[int, Kind] = {}
         for kind in _KINDS:
             for key in getattr(self, kind):
-                is_name = "," not in key or match_names(names, [key]) != [None]
-                for part in [key] if is_name else key.split(","):
-                    index = find_file_column(names, part)
+                for index in find_file_columns(names, key):
                     if kinds.setdefault(index, kind) != kind:
                         raise Error(
                             f"Column {quoted(names[index])} is listed under both "
                             f"{kinds[index]} and {kind}. Choose one."
                         )
         return kinds
+
+
+def find_file_columns(names: Sequence[str], keys: str) -> list[int]:
+    """The positions of one column, or of several with commas between them."""
+    is_one = match_names(names, [keys]) != [None]
+    return [find_file_column(names, key) for key in ([keys] if is_one else keys.split(","))]
 
 
 def find_file_column(names: Sequence[str], key: str) -> int:
