@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from dpplc.fitting.grouped import chain_plan, decided_codes
+from dpplc.fitting.plans import decided_codes, overruled
 from dpplc.fitting.training import Training
 from dpplc.model.compact import consensus_planes
 from dpplc.model.ensemble import Ensemble, Member, Moments
@@ -12,11 +12,14 @@ from dpplc.options import FitOptions
 from dpplc.parsing.readable import readable_tree
 from dpplc.parsing.readable.tree import Node, as_gate, leaves, substitute
 from dpplc.posterior import Posterior
-from dpplc.sampling.plan import ChainPlan
+from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import child_seed
 
 _MAX_LEAVES = 12
 _PARSED_ROWS = 5000
+_PRIOR = Prior(
+    concentration_shape=1.0, slopes=Scale(1.0, 1.0), feature_spread=0.5, intercept=Scale(2.0, 1.0)
+)
 
 
 def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
@@ -36,7 +39,7 @@ def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSeq
             code,
             plan,
             child_seed(seed, code),
-            f"compact, class {code}",
+            f"compact, class {code + 1}",
         )
         return (_member(tree, posterior),)
 
@@ -44,7 +47,7 @@ def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSeq
 
 
 def _plan(training: Training, options: FitOptions) -> ChainPlan:
-    return chain_plan(options, n_warmup=20, n_draws=60)
+    return overruled(ChainPlan(n_warmup=15, n_draws=60, prior=_PRIOR), options)
 
 
 def _member(tree: Node, posterior: Posterior) -> Member:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dpplc.fitting.plans import decided_codes, overruled
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
@@ -9,12 +10,26 @@ from dpplc.options import FitOptions
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import child_seed
 
+_PRIOR = Prior(
+    concentration=4.0,
+    concentration_shape=2.0,
+    slopes=Scale(0.5, 1.0),
+    feature_spread=1.0,
+    intercept=Scale(1.5, 1.0),
+)
+
+# Small problems get the longest chains. Beyond this many values, the sweeps fall as one over
+# the root of the size.
+_SMALL = 100_000
+_MOST_SWEEPS, _FEWEST_SWEEPS = 800, 80
+_MOST_DRAWS = 300
+_ROW_OVERHEAD = 10  # what a row costs apart from its features, in features
+_SLOW_SAMPLER_FACTOR = 5  # the other samplers' sweeps are cheaper, and achieve less
+
 
 def fit_grouped(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
     """Draw one posterior over the given groups for each class against the rest."""
-    plan = chain_plan(options, n_warmup=100, n_draws=200)
-    # There is no second parse to disagree with a stuck chain, so run several.
-    n_chains = 4 if options.n_chains == "auto" else options.n_chains
+    plan, n_chains = _plan(training, options)
 
     def fit_class(code: int) -> tuple[Member]:
         posterior = training.posterior(
@@ -23,7 +38,7 @@ def fit_grouped(training: Training, options: FitOptions, seed: np.random.SeedSeq
             code,
             plan,
             child_seed(seed, code),
-            f"class {code}",
+            f"class {code + 1}",
             n_chains,
         )
         return (given_member(posterior),)
@@ -31,24 +46,21 @@ def fit_grouped(training: Training, options: FitOptions, seed: np.random.SeedSeq
     return Ensemble(training.n_features, tuple(training.map(fit_class, decided_codes(training))))
 
 
-def decided_codes(training: Training) -> range:
-    """Return the classes that need a posterior: the second of two, or each of more."""
-    n_classes = len(training.class_counts)
-    return range(1 if n_classes == 2 else 0, n_classes)
+def _plan(training: Training, options: FitOptions) -> tuple[ChainPlan, int]:
+    """Return a chain's plan and the number of chains.
 
-
-def chain_plan(options: FitOptions, *, n_warmup: int, n_draws: int) -> ChainPlan:
-    """Return the plan that the options ask for, with these lengths where they say "auto"."""
-    sigma, concentration = options.sigma, options.concentration
-    prior = Prior(
-        concentration=1.0 if concentration == "auto" else concentration,
-        concentration_shape=2.0 if concentration == "auto" else None,
-        slopes=Scale(0.5, 1.0) if sigma == "auto" else Scale(sigma),
-        intercept=Scale(1.5, 1.0) if sigma == "auto" else Scale(sigma),
+    There is no second parse to disagree with a stuck chain, so there are always several.
+    """
+    size = training.n_rows * (training.n_features + _ROW_OVERHEAD) * len(decided_codes(training))
+    n_sweeps = max(int(_MOST_SWEEPS * min(1, _SMALL / size) ** 0.5), _FEWEST_SWEEPS)
+    n_warmup = max(30, n_sweeps // 4)
+    thin = -(-(n_sweeps - n_warmup) // _MOST_DRAWS)
+    factor = 1 if options.sampler == "auto" else _SLOW_SAMPLER_FACTOR
+    plan = ChainPlan(
+        n_warmup=factor * n_warmup,
+        n_draws=(n_sweeps - n_warmup) // thin,
+        thin=factor * thin,
+        prior=_PRIOR,
     )
-    return ChainPlan(
-        n_warmup=n_warmup if options.n_warmup == "auto" else options.n_warmup,
-        n_draws=n_draws if options.n_draws == "auto" else options.n_draws,
-        sampler=options.sampler,
-        prior=prior,
-    )
+    n_chains = 4 if n_sweeps > _FEWEST_SWEEPS else 2
+    return overruled(plan, options), n_chains if options.n_chains == "auto" else options.n_chains

@@ -115,9 +115,7 @@ def _shade(ax: "Axes", view: Slice, values: np.ndarray, **options: Any) -> Any:
     )
 
 
-def _scatter(
-    ax: "Axes", view: Slice, y: np.ndarray, faint: bool = False
-) -> list[tuple[Any, str]]:
+def _scatter(ax: "Axes", view: Slice, y: np.ndarray, faint: bool = False) -> list[tuple[Any, str]]:
     """Draw the rows, grey if they have no label, and return the classes' legend entries."""
     x, classes = view.points[0], view.state.classes
     colours = np.vstack([_class_colours(len(classes)), [0.4, 0.4, 0.4]])
