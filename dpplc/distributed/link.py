@@ -5,6 +5,7 @@ requests go straight to a handler on each worker, over Dask's own connections an
 """
 
 import asyncio
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from distributed import Client
 from dpplc.distributed.worker import OPERATION
 
 _PROBE_SECONDS = 3.0
-_ROLL_CALL_SECONDS = 0.5
+_ROLL_CALL_SECONDS = 0.25
 
 
 class Link:
@@ -23,11 +24,13 @@ class Link:
         self._client = client
         self._direct: dict[str, bool] = {}
 
-    def ask(self, questions: Mapping[str, bytes]) -> list[bytes]:
-        """Put each worker's question to it at once. Return the answers of those that live."""
-        return self._client.sync(self._ask_all, questions)
+    def ask(self, questions: Mapping[str, bytes], cancelled: threading.Event) -> list[bytes]:
+        """Put each worker's question to it at once. Return the answers that come."""
+        return self._client.sync(self._ask_all, questions, cancelled)
 
-    async def _ask_all(self, questions: Mapping[str, bytes]) -> list[bytes]:
+    async def _ask_all(
+        self, questions: Mapping[str, bytes], cancelled: threading.Event
+    ) -> list[bytes]:
         calls = {
             asyncio.ensure_future(self._ask(address, question)): address
             for address, question in questions.items()
@@ -36,7 +39,7 @@ class Link:
             # A host that has vanished closes no connection; only the scheduler can tell.
             while pending := (await asyncio.wait(calls, timeout=_ROLL_CALL_SECONDS))[1]:
                 live = await self._client.scheduler.ncores()
-                if any(calls[call] not in live for call in pending):
+                if cancelled.is_set() or any(calls[call] not in live for call in pending):
                     break
             return [answer for call in calls if call.done() and (answer := call.result())]
         finally:

@@ -41,6 +41,7 @@ class ClusterRows:
         self._pack = partial(worker.pack_and_serve, grouping, positive_class)
         self._shards: dict[int, tuple[str, Future]] = {}
         self._lock = threading.Lock()
+        self._cancelled = threading.Event()
         self._keys = self._settle()
         self.group_sizes = np.zeros(grouping.n_groups, np.int64)
         for groups, sizes, n_columns in self._ask(None):
@@ -51,6 +52,9 @@ class ClusterRows:
         parts: list[Part] = self._ask(request)
         return join(request, self.n_columns, parts)
 
+    def cancel(self) -> None:
+        self._cancelled.set()
+
     def release(self) -> None:
         """Free the shards on the workers."""
         for _, future in self._shards.values():
@@ -58,12 +62,12 @@ class ClusterRows:
 
     def _ask(self, request: Request | None) -> list:
         """Return each shard's answer, in order. With no request, that is its outline."""
-        for _ in _attempts("its workers have not answered"):
+        for _ in self._attempts("its workers have not answered"):
             questions = {
                 address: pickle.dumps((request, keys), protocol=5)
                 for address, keys in self._keys.items()
             }
-            replies = map(pickle.loads, self._link.ask(questions))
+            replies = map(pickle.loads, self._link.ask(questions, self._cancelled))
             answers = dict(answer for reply in replies for answer in reply)
             if len(answers) == len(self._shards):
                 break
@@ -81,7 +85,7 @@ class ClusterRows:
             return keys
 
     def _start_missing(self) -> list[Future]:
-        for _ in _attempts("it has had no workers"):
+        for _ in self._attempts("it has had no workers"):
             if threads := self._blocks.client.nthreads():
                 break
         usable = {
@@ -107,15 +111,16 @@ class ClusterRows:
                 future.result()
         return all(future.status == "finished" for future in futures)
 
-
-def _attempts(trouble: str) -> Iterator[None]:
-    """Yield at once and then at short intervals, until patience runs out."""
-    yield
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS)
-        yield
-    raise Error(
-        f"The cluster cannot go on: {trouble} for {PATIENCE_SECONDS:g} seconds. "
-        "Check that its workers run and have dpplc installed."
-    )
+    def _attempts(self, trouble: str) -> Iterator[None]:
+        """Yield at once and then at short intervals, until patience runs out."""
+        deadline = None
+        while not self._cancelled.is_set():
+            yield
+            deadline = deadline or time.monotonic() + PATIENCE_SECONDS
+            if time.monotonic() > deadline:
+                raise Error(
+                    f"The cluster cannot go on: {trouble} for {PATIENCE_SECONDS:g} seconds. "
+                    "Check that its workers run and can be reached."
+                )
+            self._cancelled.wait(_POLL_SECONDS)
+        raise KeyboardInterrupt

@@ -3,7 +3,7 @@
 import asyncio
 import pickle
 from collections.abc import Callable
-from functools import partial
+from types import MethodType
 from typing import TypeAlias
 
 import numpy as np
@@ -45,7 +45,7 @@ def run_checked(task: Callable[[Block], Result], block: Block, expected: tuple[i
 def pack_and_serve(grouping: Grouping, positive_class: int, block: Block) -> Shard:
     """Pack a block, and make sure that this worker answers requests for sums."""
     worker = get_worker()
-    worker.handlers[OPERATION] = partial(_answer, worker)
+    worker.handlers[OPERATION] = MethodType(_answer, worker)
     return grouping.pack(positive_class, block)
 
 

@@ -17,7 +17,7 @@ from dpplc.fitting.preparation import Preparation, learn_preparation
 from dpplc.fitting.reblocking import sort_by_group
 from dpplc.fitting.scratch import ScratchList, check_room
 from dpplc.fitting.streams import Stream, block_sizes, prepare_blocks, survey
-from dpplc.sampling.rows import Request, Shard, crew_of, join
+from dpplc.sampling.rows import Part, Request, Shard, crew_of, join
 
 # With fewer rows than this to a group in a block, padding would take most of its shard.
 _MIN_GROUP_ROWS = 32
@@ -38,6 +38,7 @@ class DiskRows:
         self._spilled = spilled
         self._room = resident_bytes
         self._crew = crew
+        self._cancelled = False
 
     def add(self, shard: Shard) -> None:
         self.group_sizes[shard.groups] += shard.sizes
@@ -46,9 +47,16 @@ class DiskRows:
         (self._resident if self._room >= 0 else self._spilled).append(shard)
 
     def sums(self, request: Request) -> NDArray[np.float64]:
-        shards = enumerate(chain(self._resident, self._spilled))
-        parts = (shard.sums(request, number, self._crew) for number, shard in shards)
-        return join(request, self.n_columns, parts)
+        return join(request, self.n_columns, self._parts(request))
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def _parts(self, request: Request) -> Iterator[Part]:
+        for number, shard in enumerate(chain(self._resident, self._spilled)):
+            if self._cancelled:
+                raise KeyboardInterrupt
+            yield shard.sums(request, number, self._crew)
 
 
 @dataclass(frozen=True)

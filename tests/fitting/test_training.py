@@ -1,0 +1,79 @@
+import threading
+
+import numpy as np
+import pytest
+
+from dpplc.fitting import blocks
+from dpplc.fitting.memory import training_of
+from dpplc.sampling.plan import ChainPlan
+from tests.support.large import assert_same_draws, draw_in_memory, grouped_blocks, wedge
+
+PLAN = ChainPlan(n_warmup=2, n_draws=3)
+SEED = np.random.SeedSequence(0)
+
+
+def side(X):
+    return (X[:, 0] > 0).astype(np.int32)
+
+
+def test_rows_are_counted_by_group_and_class():
+    X, y = wedge(500)
+    expected = [[np.sum((side(X) == group) & (y == code)) for code in (0, 1)] for group in range(3)]
+    assert training_of(X, y).count(side, 3).tolist() == expected
+    assert training_of(X, y, side(X)).count(None, 3).tolist() == expected
+
+
+def test_a_warp_comes_before_the_route_in_chunks_of_any_size(monkeypatch):
+    X, y = wedge(500)
+
+    def warp(rows):
+        return np.hstack([rows[:, 1:], np.abs(rows)])
+
+    expected = training_of(warp(X), y).posterior(side, 2, 1, PLAN, SEED, "a")
+    monkeypatch.setattr(blocks, "CHUNK_CELLS", 300)
+    assert_same_draws(training_of(X, y).posterior(side, 2, 1, PLAN, SEED, "a", warp=warp), expected)
+
+
+def test_threads_do_not_change_the_draws_from_several_blocks():
+    rows = grouped_blocks([9000, 10, 9000])
+    assert_same_draws(draw_in_memory(rows, n_threads=3), draw_in_memory(rows))
+
+
+def test_jobs_share_the_threads_and_return_in_order():
+    training = training_of(*wedge(50), n_threads=4)
+    together = threading.Barrier(2, timeout=30)
+
+    def job(item):
+        together.wait()
+        return training.n_threads, training.map(lambda k: (item, k, training.n_threads), [0, 1])
+
+    assert training.map(job, "ab") == [(2, [(item, 0, 1), (item, 1, 1)]) for item in "ab"]
+    assert training.n_threads == 4
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_a_job_that_fails_is_not_taken_for_an_interrupt(n_threads):
+    training = training_of(*wedge(50), n_threads=n_threads)
+    with pytest.raises(ZeroDivisionError):
+        training.map(lambda item: 1 / item, [1, 0, 2, 3], partial=True)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_an_interrupt_keeps_finished_jobs_only_if_asked(n_threads):
+    def interrupted_at(stop, **keywords):
+        first_done = threading.Event()
+
+        def job(item):
+            if item < stop:
+                first_done.set()
+                return item
+            assert stop == 0 or first_done.wait(30)
+            raise KeyboardInterrupt
+
+        return training_of(*wedge(50), n_threads=n_threads).map(job, range(4), **keywords)
+
+    assert interrupted_at(1, partial=True) == [0]
+    with pytest.raises(KeyboardInterrupt):
+        interrupted_at(1)
+    with pytest.raises(KeyboardInterrupt):
+        interrupted_at(0, partial=True)
