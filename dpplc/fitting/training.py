@@ -59,6 +59,11 @@ class Training:
         """The threads that the caller may use: fewer inside a job that runs beside others."""
         return getattr(self._job, "n_threads", self._n_threads)
 
+    @property
+    def max_groups(self) -> int:
+        """The most groups of a parse that the memory limit has room for."""
+        return self.n_rows if self._budget is None else self._budget.max_groups(self.n_features)
+
     def sample(self, max_rows: int) -> Block:
         """Return all rows, or a fixed random subset that holds every class. Never write to it."""
         n_kept = min(max_rows, self.n_rows)
