@@ -88,7 +88,7 @@ class Grouping:
 
 
 def _in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
-    first, *others = cut_rows(len(X), CHUNK_CELLS // X.shape[1])
+    first, *others = cut_rows(len(X), CHUNK_CELLS // max(1, X.shape[1]))
     head = function(X[first])
     if not others:
         return head
