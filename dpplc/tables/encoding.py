@@ -114,9 +114,11 @@ class Encoding:
             raise Error("The encoding has repeated columns or no features.")
         if not {self.target, self.group_column} <= {None, *kinds}:
             raise Error("The encoding's target or group is not one of its columns.")
+        levels = {(source.name, level) for source in self.sources for level in source.levels}
         for feature in self.features:
             allowed = _FEATURE_KINDS.get(kinds.get(feature.column, "drop"), ())
-            if feature.kind not in allowed or not np.isfinite(feature.fill):
+            unknown = feature.kind == "level" and (feature.column, feature.level) not in levels
+            if feature.kind not in allowed or unknown or not np.isfinite(feature.fill):
                 raise Error(f"The encoding has an invalid feature, {quoted(feature)}.")
 
     @cached_property

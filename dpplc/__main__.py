@@ -1,0 +1,7 @@
+"""``python -m dpplc``."""
+
+import sys
+
+from dpplc.cli import main
+
+sys.exit(main())

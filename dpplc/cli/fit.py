@@ -1,0 +1,73 @@
+"""Fit a model to a file, and say how each column was read."""
+
+import argparse
+from dataclasses import fields
+
+from dpplc.cli import flags
+from dpplc.cli.output import check_output
+from dpplc.errors import Error
+from dpplc.fitting.entry import fit
+from dpplc.model.model import Model
+from dpplc.model.summary import headline
+from dpplc.options import FitOptions
+from dpplc.tables.files import TableFile, svmlight
+from dpplc.tables.files.options import find_file_column
+from dpplc.tables.table import listed
+
+_OPTIONS = [option.name for option in fields(FitOptions) if option.name != "progress"]
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target", metavar="COLUMN", help="the column of labels: a name, a number from 1, or last"
+    )
+    parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
+    parser.add_argument("--group", metavar="COLUMN", help="the column of given groups' ids")
+    parser.add_argument("-q", "--quiet", action="store_true", help="no report and no progress bar")
+    flags.add_data(parser)
+    group = parser.add_argument_group("the fit")
+    flags.add_fit_options(group, *_OPTIONS)
+    group.add_argument("--scheduler", metavar="ADDRESS", help="fit on this Dask cluster")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.output == "-":
+        raise Error("A model is not written to standard output. Give -o the name of a file.")
+    check_output(arguments.output, arguments.data, arguments.checkpoint)
+    file = flags.open_data(arguments)
+    if keys := tuple(filter(None, (arguments.target, arguments.group))):
+        file = file.expecting(keys)
+    model = _fit(file, *_columns(file, arguments), arguments)
+    model.save(arguments.output)
+    if model.interrupted:
+        raise KeyboardInterrupt(f"Interrupted. What was drawn is saved in {arguments.output}.")
+    if not arguments.quiet:
+        print(*model._state.encoding.describe(), sep="\n")
+        print(f"\nClasses: {listed(model.classes)}")
+        print(f"Saved {arguments.output}: {headline(model._state)}")
+
+
+def _columns(file: TableFile, arguments: argparse.Namespace) -> tuple[str, str | None]:
+    """The names of the target and the group column, checked before the whole file is read."""
+    head = file.head()
+    target = arguments.target or (svmlight.TARGET if file.format == "svmlight" else None)
+    if target is None:
+        raise Error(f"Name the column of labels with --target. There are {listed(head.names)}.")
+
+    def name(key: str) -> str:
+        try:
+            return head.names[find_file_column(head.names, key)]
+        except Error as fault:
+            raise Error(" ".join([str(fault), *head.notes])) from None
+
+    return name(target), None if arguments.group is None else name(arguments.group)
+
+
+def _fit(file: TableFile, target: str, group: str | None, arguments: argparse.Namespace) -> Model:
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
+    options["progress"] = not arguments.quiet
+    if arguments.scheduler is None:
+        return fit(file, target, group_column=group, **options)
+    from dpplc.distributed.files import fit_file
+
+    return fit_file(arguments.scheduler, file, target, group, **options)

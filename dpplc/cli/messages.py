@@ -1,0 +1,45 @@
+"""Notes, warnings and errors, each as one line on standard error."""
+
+import re
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dpplc.errors import ConvergenceWarning, DataWarning
+from dpplc.tables.encoding import UnseenWarning
+from dpplc.tables.learning import IdentifierWarning
+
+_PYTHON_SPELLING = re.compile(r" \(\w+= in read_table\)")
+
+
+def say(message: str) -> None:
+    """Write one line to standard error."""
+    line = " ".join(_PYTHON_SPELLING.sub("", message).splitlines())
+    print(f"dpplc: {line}", file=sys.stderr)
+
+
+@contextmanager
+def reporting_warnings() -> Iterator[None]:
+    """Report each warning once, when the block has succeeded, so that an error stands alone."""
+    texts: dict[str, None] = {}
+    unseen: dict[str, Counter[str]] = {}
+
+    def note(warning: Any, *_: Any, **__: Any) -> None:
+        if isinstance(warning, UnseenWarning):
+            for name, counts in warning.counts.items():
+                unseen.setdefault(name, Counter()).update(counts)
+        else:
+            texts[str(warning)] = None
+
+    with warnings.catch_warnings():
+        warnings.showwarning = note
+        warnings.simplefilter("always", DataWarning)
+        warnings.simplefilter("always", ConvergenceWarning)
+        # The report on the columns says this already.
+        warnings.simplefilter("ignore", IdentifierWarning)
+        yield
+    for text in [*texts, *([UnseenWarning(unseen)] if unseen else [])]:
+        say(f"warning: {text}")

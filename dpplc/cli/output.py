@@ -1,0 +1,71 @@
+"""Output that appears whole or not at all, and CSV that a spreadsheet does not run."""
+
+import gzip
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from dpplc.errors import Error
+from dpplc.storage.atomic import as_path, check_writable, write_atomically
+from dpplc.tables.table import as_text
+
+_HELD_BYTES = 2**22
+_FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r]")
+_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+# Where a spreadsheet splits at semicolons or tabs, an unquoted one would start a new cell.
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')
+
+
+def check_output(path: str | None, *inputs: str | None) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that is an input."""
+    if path in (None, "-"):
+        return
+    target = as_path(path)
+    check_writable(target)
+    for source in map(as_path, filter(None, inputs)):
+        if target.is_file() and source.is_file() and target.samefile(source):
+            raise Error(f"The output, {path}, is also an input. Name another file.")
+
+
+@contextmanager
+def open_output(path: str | None) -> Iterator[IO[bytes]]:
+    """A file, gzipped if its name ends in .gz, or else standard output.
+
+    Nothing is written until the block has ended without an exception.
+    """
+    if path is None or path == "-":
+        with tempfile.SpooledTemporaryFile(_HELD_BYTES) as held:
+            yield held
+            held.seek(0)
+            shutil.copyfileobj(held, sys.stdout.buffer)
+    elif Path(path).suffix.lower() == ".gz":
+        with write_atomically(path) as file, gzip.GzipFile("", "wb", 6, file, 0) as packed:
+            yield packed  # type: ignore[misc]
+    else:
+        with write_atomically(path) as file:
+            yield file
+
+
+def spelled(label: Any) -> str:
+    """A label as Python and pandas write it."""
+    return repr(label) if isinstance(label, bool | float) else as_text(label)
+
+
+def csv_cell(value: Any) -> str:
+    """A value as a cell. Text that a spreadsheet would run gets an apostrophe before it."""
+    if value is None:
+        return ""
+    text = spelled(value)
+    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def csv_lines(rows: Iterable[Iterable[str]]) -> bytes:
+    """Rows of cells as UTF-8 lines."""
+    return "\n".join([*map(",".join, rows), ""]).encode(errors="backslashreplace")

@@ -1,0 +1,64 @@
+"""Draw a model and, if a file is given, its rows."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from dpplc.cli import flags
+from dpplc.cli.output import check_output, open_output
+from dpplc.cli.rows import add_columns, read_whole
+from dpplc.errors import Error, import_extra
+
+_WITH_ROWS = ("boundary", "uncertainty", "calibration")
+_WITHOUT_ROWS = ("coefficients", "coclustering", "n_pieces", "traces")
+_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_DOTS_AN_INCH = 120
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_data(parser, optional=True)
+    parser.add_argument(
+        "-o", "--output", metavar="PNG", required=True, help="the picture: PNG, SVG, PDF or JPEG"
+    )
+    parser.add_argument(
+        "--kind",
+        choices=("overview", *_WITH_ROWS, *_WITHOUT_ROWS),
+        default="overview",
+        metavar="KIND",
+        help="one of %(choices)s (default: %(default)s)",
+    )
+    parser.add_argument("--label", help="the class to set against the rest; by default, the last")
+    parser.add_argument(
+        "--features", nargs=2, metavar="NAME", help="the axes of boundary and uncertainty"
+    )
+    add_columns(parser, target=True)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    kind, suffix = arguments.kind, Path(arguments.output).suffix.lower() or ".png"
+    if suffix not in _SUFFIXES:
+        raise Error(f"Cannot draw a {suffix} file. End the name in one of {', '.join(_SUFFIXES)}.")
+    if kind in _WITH_ROWS and arguments.data is None:
+        raise Error(f"--kind {kind} draws rows. Name a DATA file after the model.")
+    if arguments.features and kind not in ("boundary", "uncertainty"):
+        raise Error("--features needs --kind boundary or --kind uncertainty.")
+    check_output(arguments.output, arguments.model, arguments.data)
+    # This backend needs no display.
+    import_extra("matplotlib", "plot", "Plotting").use("agg")
+    figure = _draw(arguments)
+    with open_output(arguments.output) as file:
+        figure.savefig(file, format=suffix[1:], dpi=_DOTS_AN_INCH, bbox_inches="tight")
+
+
+def _draw(arguments: argparse.Namespace) -> Any:
+    from dpplc import plots
+
+    model = flags.load_model(arguments)
+    settings = {"label": arguments.label}
+    if arguments.data is not None and arguments.kind not in _WITHOUT_ROWS:
+        rows = read_whole(model, arguments)
+        settings |= {"X": rows.table, "y": rows.labels, "group_ids": rows.group_ids}
+    if arguments.features:
+        settings["features"] = arguments.features
+    return getattr(plots, arguments.kind)(model, **settings).figure

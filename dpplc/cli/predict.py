@@ -1,0 +1,104 @@
+"""Write a CSV row for each row of a file: the prediction, then each class's probability."""
+
+import argparse
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from dpplc.cli import flags
+from dpplc.cli.output import check_output, csv_cell, csv_lines, open_output, spelled
+from dpplc.cli.rows import Batch, add_columns, read_batches
+from dpplc.errors import DataWarning
+from dpplc.model.model import Model
+from dpplc.options import check_size
+from dpplc.tables.files import BATCH_BYTES
+
+# A batch of the file takes up to about 30 times its size to turn into lines of output. That is
+# held to a tenth of a memory limit, which must cover Python and the model too.
+_LIMIT_TO_BATCH = 300
+_MIN_BATCH_BYTES = 2**16
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_data(parser)
+    parser.add_argument("-o", "--output", metavar="CSV", help="by default, standard output")
+    add_columns(parser, target=False)
+    flags.add_level(parser, "--interval", "add each probability's credible interval, such as 0.9")
+    parser.add_argument(
+        "--keep", metavar="COLUMN", action="append", default=[], help="copy a column, such as an id"
+    )
+    flags.add_fit_options(parser, "n_jobs")
+    parser.add_argument(
+        "--memory-limit",
+        metavar="SIZE",
+        type=flags.checked(check_size, str),
+        help="read in smaller batches, to suit a limit such as 200MB",
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="predict on this Dask cluster")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    check_output(arguments.output, arguments.model, arguments.data)
+    model = flags.load_model(arguments)
+    size = BATCH_BYTES
+    if arguments.memory_limit is not None:
+        size = min(size, max(_MIN_BATCH_BYTES, arguments.memory_limit // _LIMIT_TO_BATCH))
+    batches = read_batches(model, arguments, arguments.keep, size)
+    first = next(batches)
+    batches = chain([first], batches)
+    writer = _Writer(model, arguments.interval, arguments.n_jobs)
+    with open_output(arguments.output) as output:
+        output.write(writer.header(first))
+        if arguments.scheduler is None:
+            output.writelines(map(writer.lines, batches))
+        else:
+            output.writelines(_lines_from_cluster(arguments.scheduler, writer, batches))
+
+
+@dataclass(frozen=True)
+class _Writer:
+    model: Model
+    level: float | None
+    n_jobs: int | None
+
+    def header(self, batch: Batch) -> bytes:
+        prefixes = ["p"] if self.level is None else ["p", "lower", "upper"]
+        labels = list(map(spelled, self.model.classes.tolist()))
+        numbers = [f"{prefix}_{label}" for prefix in prefixes for label in labels]
+        return csv_lines([map(csv_cell, ["prediction", *numbers, *(c.name for c in batch.kept)])])
+
+    def lines(self, batch: Batch) -> bytes:
+        proba = self.model.predict_proba(batch.table, batch.group_ids, n_jobs=self.n_jobs)
+        numbers = np.hstack([proba, *self._interval(batch)])
+        columns: list[Iterable[str]] = [
+            _cells(self.model.classes.tolist(), proba.argmax(axis=1)),
+            *(map(repr, cells) for cells in numbers.T.tolist()),
+            *(_cells([*column.levels, None], column.values) for column in batch.kept),
+        ]
+        return csv_lines(zip(*columns, strict=True))
+
+    def _interval(self, batch: Batch) -> tuple[np.ndarray, ...]:
+        if self.level is None:
+            return ()
+        # These rows have just been reported on.
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            return self.model.predict_interval(
+                batch.table, self.level, batch.group_ids, n_jobs=self.n_jobs
+            )
+
+
+def _lines_from_cluster(address: str, writer: _Writer, batches: Iterable[Batch]) -> Iterator[bytes]:
+    from dpplc.distributed.files import map_batches
+
+    # Warnings on a worker reach nobody, so the rows are checked here.
+    encoding = writer.model._state.encoding
+    checked = (replace(batch, table=encoding.read(batch.table)) for batch in batches)
+    return map_batches(address, replace(writer, n_jobs=1).lines, checked)
+
+
+def _cells(values: list[object], codes: np.ndarray) -> list[str]:
+    return np.array([csv_cell(value) for value in values], dtype=object)[codes].tolist()

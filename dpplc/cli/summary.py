@@ -1,0 +1,18 @@
+"""Describe a model: its pieces, their number, and whether the chains converged."""
+
+import argparse
+
+from dpplc.cli import flags
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser, compact=False)
+    flags.add_level(parser, "--level", "of the coefficients' intervals (default: %(default)s)", 0.9)
+    parser.add_argument("--columns", action="store_true", help="say how each column was read, too")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model = flags.load_model(arguments)
+    print(model.summary(level=arguments.level))
+    if arguments.columns:
+        print("\nColumns", *model._state.encoding.describe(), sep="\n")
