@@ -9,8 +9,8 @@ from dpplc.export.expressions import Expression, Formula, Term, call
 from dpplc.model.ensemble import Ensemble
 from dpplc.tables.scaling import SCALED_LIMIT
 
-# Keeps a logarithm finite: DuckDB raises an error on log(0).
-_NEGLIGIBLE = 1e-300
+# Keeps a logarithm finite. onnxruntime drops the addition of a constant that is 0 in float32.
+_NEGLIGIBLE = 1e-30
 
 
 def scaled(value: Expression, center: Term, scale: Term) -> Expression:

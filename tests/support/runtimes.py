@@ -96,7 +96,7 @@ def run_duckdb(path, frame, groups):
     with duckdb.connect(config={"threads": 1}) as database:
         database.register("dpplc_input", table)
         query = path.read_bytes().decode()
-        return _results(database.sql(query).df().to_numpy(), table)
+        return _results(database.sql(query).df().to_numpy(object), table)
 
 
 def _with_groups(frame, groups):
