@@ -2,21 +2,24 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dpplc.diagnostics.statistics import MIN_DRAWS, ess_bulk, ess_tail, rhat
+from dpplc.diagnostics.statistics import MIN_DRAWS, ess_bulk, ess_tail, relative_gap, rhat
 from dpplc.diagnostics.traces import traces
 from dpplc.errors import ConvergenceWarning
 from dpplc.posterior import Posterior
 from dpplc.tables.table import quoted
 
 # Chance alone lifts the R-hat of short chains, so the limit falls to this as they lengthen.
-_RHAT_LIMIT = 1.1
-_SHORT_CHAIN_ALLOWANCE = 20.0
+_RHAT_LIMIT = 1.2
+_SHORT_CHAIN_ALLOWANCE = 10.0
+# A parse's one chain serves predictions, which a drift of under this share does not disturb.
+_HARMLESS_GAP = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,7 @@ class TraceCheck:
     n_chains: int
     n_draws: int
     mean: float
+    gap: float  # the range of the half-chains' means, as a share of the largest
     rhat: float
     ess_bulk: float
     ess_tail: float
@@ -42,8 +46,8 @@ class Diagnostics:
     ----------
     checks : tuple of TraceCheck
         One for each class, parse and quantity, with the fields ``label``, ``parse``,
-        ``quantity``, ``n_chains``, ``n_draws``, ``mean``, ``rhat``, ``ess_bulk`` and
-        ``ess_tail``. ``pandas.DataFrame(diagnostics.checks)`` makes a table of them.
+        ``quantity``, ``n_chains``, ``n_draws``, ``mean``, ``gap``, ``rhat``, ``ess_bulk``
+        and ``ess_tail``. ``pandas.DataFrame(diagnostics.checks)`` makes a table of them.
     """
 
     checks: tuple[TraceCheck, ...]
@@ -63,7 +67,7 @@ class Diagnostics:
             lines.append(f"{quantity:<16}{median:>7.2f}{worst:>7.2f}{bulk:>10.0f}{tail:>10.0f}")
         if any(check.parse or check.label != self.checks[0].label for check in self.checks):
             lines.append("Medians over the parses and classes, each judged by itself.")
-        return "\n".join([*lines, _fault(self.checks) or "No sign of poor convergence."])
+        return "\n".join([*lines, _fault(self.checks) or _assurance(self.checks)])
 
 
 def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
@@ -77,6 +81,7 @@ def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
                 n_chains=trace.shape[0],
                 n_draws=trace.shape[1],
                 mean=float(trace.mean()),
+                gap=relative_gap(trace),
                 rhat=rhat(trace),
                 ess_bulk=ess_bulk(trace),
                 ess_tail=ess_tail(trace),
@@ -94,21 +99,14 @@ def warn_unless_converged(diagnostics: Diagnostics) -> None:
 
 
 def _fault(checks: tuple[TraceCheck, ...]) -> str:
-    """Describe the worst failure and its cure; return "" if there is none.
-
-    A model averages its parses, so one poor chain among them does no harm: the median counts.
-    """
-    by_trace: dict[tuple[Any, str], list[TraceCheck]] = {}
-    for check in checks:
-        if not math.isnan(check.rhat):
-            by_trace.setdefault((check.label, check.quantity), []).append(check)
-    if not by_trace:
+    """Describe the worst failure and its cure; return "" if there is none."""
+    if all(math.isnan(check.rhat) for check in checks):
         return f"Chains of under {MIN_DRAWS} draws are too short to judge. Raise n_draws."
-    typical = [sorted(own, key=_excess)[(len(own) - 1) // 2] for own in by_trace.values()]
-    worst = max(typical, key=_excess)
-    if _excess(worst) <= 0:
+    failures = _in_most_parses(checks, lambda check: _unsettled(check) and not _harmless(check))
+    if not failures:
         return ""
-    which = f" for class {quoted(worst.label)}" if len({c.label for c in typical}) > 1 else ""
+    worst = max(failures, key=lambda check: check.rhat)
+    which = f" for class {quoted(worst.label)}" if len({c.label for c in checks}) > 1 else ""
     return (
         f"The chains have not converged: the R-hat of {worst.quantity}{which} is "
         f"{worst.rhat:.2f}, from {worst.n_draws:,} draws a chain. Pieces and intervals may "
@@ -116,5 +114,28 @@ def _fault(checks: tuple[TraceCheck, ...]) -> str:
     )
 
 
-def _excess(check: TraceCheck) -> float:
-    return check.rhat - _RHAT_LIMIT - _SHORT_CHAIN_ALLOWANCE / check.n_draws
+def _assurance(checks: tuple[TraceCheck, ...]) -> str:
+    if not _in_most_parses(checks, _unsettled):
+        return "No sign of poor convergence."
+    return (
+        f"The chains still drift, by under {_HARMLESS_GAP:.0%}. That will do for predictions; "
+        "raise n_warmup and n_draws to study the draws."
+    )
+
+
+def _in_most_parses(
+    checks: tuple[TraceCheck, ...], fails: Callable[[TraceCheck], bool]
+) -> list[TraceCheck]:
+    """Return the failures that most parses share. A model averages away the others."""
+    n_parses = Counter((check.label, check.quantity) for check in checks)
+    failed = list(filter(fails, checks))
+    n_failed = Counter((check.label, check.quantity) for check in failed)
+    return [c for c in failed if 2 * n_failed[c.label, c.quantity] > n_parses[c.label, c.quantity]]
+
+
+def _unsettled(check: TraceCheck) -> bool:
+    return check.rhat > _RHAT_LIMIT + _SHORT_CHAIN_ALLOWANCE / check.n_draws
+
+
+def _harmless(check: TraceCheck) -> bool:
+    return check.n_chains == 1 and check.gap < _HARMLESS_GAP

@@ -49,6 +49,15 @@ def ess_tail(trace: ArrayLike) -> float:
     )
 
 
+def relative_gap(trace: ArrayLike) -> float:
+    """Return the range of the half-chains' means, as a share of the largest."""
+    trace = np.asarray(trace, dtype=np.float64)
+    if trace.shape[1] < MIN_DRAWS:
+        return math.nan
+    means = _split(trace).mean(axis=1)
+    return float(np.ptp(means) / np.abs(means).max()) if means.any() else 0.0
+
+
 def _split(trace: Trace) -> Trace:
     half = trace.shape[1] // 2
     return np.concatenate([trace[:, :half], trace[:, -half:]])

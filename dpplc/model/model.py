@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.diagnostics.report import Diagnostics, diagnose
+from dpplc.diagnostics.report import Diagnostics
 from dpplc.errors import Error
 from dpplc.model.compact import compact_given, locate
 from dpplc.model.intervals import Intervals, check_level
 from dpplc.model.pieces import Piece, class_pieces
 from dpplc.model.prediction import map_chunks, read_rows
 from dpplc.model.state import ModelState
-from dpplc.model.summary import headline, summarise
+from dpplc.model.summary import diagnostics_of, headline, summarise
 from dpplc.options import PathLike, RandomState, check_n_jobs
 from dpplc.posterior import Posterior
 from dpplc.tables.lazy import is_dask
@@ -171,16 +171,11 @@ class Model:
         """Describe the pieces, their number and the chains' convergence, as plain text."""
         level = check_level(level)
         compact = self.compact()._state if self._has_compact else None
-        return summarise(self._state, compact, self.diagnostics(), level)
+        return summarise(self._state, compact, level)
 
     def diagnostics(self) -> Diagnostics:
         """Return R-hat and effective sample sizes for each parse and class."""
-        state = self._state
-        return diagnose(
-            (state.classes.tolist()[code], parse, member.posterior)
-            for code in state.decided_codes
-            for parse, member in enumerate(state.members_of(code))
-        )
+        return diagnostics_of(self._state)
 
     def adapt(
         self, X: Any, y: Any, group_ids: Any = None, *, random_state: RandomState = 0

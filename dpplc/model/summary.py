@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.diagnostics.report import Diagnostics
+from dpplc.diagnostics.report import Diagnostics, diagnose
 from dpplc.model.ensemble import Member
 from dpplc.model.pieces import Piece, class_pieces
 from dpplc.model.state import ModelState
@@ -52,9 +52,17 @@ def count_shares(posterior: Posterior) -> dict[int, float]:
     return dict(zip(counts.tolist(), (n_draws / n_draws.sum()).tolist(), strict=True))
 
 
-def summarise(
-    state: ModelState, compact: ModelState | None, diagnostics: Diagnostics, level: float
-) -> str:
+def diagnostics_of(state: ModelState) -> Diagnostics:
+    """Check the posterior of each class and parse."""
+    labels = state.classes.tolist()
+    return diagnose(
+        (labels[code], parse, member.posterior)
+        for code in state.decided_codes
+        for parse, member in enumerate(state.members_of(code))
+    )
+
+
+def summarise(state: ModelState, compact: ModelState | None, level: float) -> str:
     """Return the summary of a model, given its compact form if it has one."""
     lines = [f"dpplc model: {headline(state)}", f"Classes: {listed(state.classes)}"]
     for code in state.decided_codes:
@@ -65,7 +73,10 @@ def summarise(
             lines += _parses(state.members_of(code))
         if compact is not None:
             lines += _pieces(class_pieces(compact, code, level), state, level)
-    return Text("\n".join([*lines, "", "Convergence", str(diagnostics)]))
+    lines += ["", "Convergence", str(diagnostics_of(state))]
+    if compact is not None and state.compact is not None:
+        lines += ["", "Convergence of the compact model", str(diagnostics_of(compact))]
+    return Text("\n".join(lines))
 
 
 def _counts(posterior: Posterior) -> str:

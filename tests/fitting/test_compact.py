@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scipy.special import ndtr
+
+import dpplc
+from tests.support.shapes import plant
+
+
+def compact_fit(X, y, **options):
+    return dpplc.fit(X, y, n_parses=1, random_state=0, **options).compact()
+
+
+@pytest.mark.parametrize("units", [(1, 1), (1e-4, 1e5)], ids=["plain", "odd units"])
+@pytest.mark.parametrize(("name", "most"), [("line", 1), ("wedge", 3), ("triangle", 5)])
+def test_recovers_a_planted_shape(name, most, units):
+    rng = np.random.default_rng([most, int(units[1])])
+    shape, origin = plant(name, rng), 100 * np.array(units)
+    X, y = shape.sample(5000, rng)
+    compact = compact_fit(X * units + origin, y)
+    coefs = np.array([piece.coef * units for piece in compact.pieces()])
+    assert len(coefs) <= most
+    assert shape.worst_cosine(coefs) >= 0.99
+    assert shape.excess_error(lambda rows: compact.predict(rows * units + origin), rng) <= 0.007
+
+
+def test_columns_of_noise_stay_out_of_the_rules():
+    rng = np.random.default_rng(0)
+    X, y = plant("wedge", rng).sample(3000, rng)
+    pieces = compact_fit(np.column_stack([X, rng.normal(size=(len(X), 6))]), y).pieces()
+    rules = " ".join(rule for piece in pieces for rule in piece.regions)
+    assert len(pieces) == 2
+    assert not any(name in rules for name in pieces[0].feature_names[2:])
+
+
+@pytest.mark.parametrize("slope", [0, 1, 1000], ids=["noise", "linear", "separable"])
+@pytest.mark.parametrize("shape", [(60, 2), (700, 10), (30, 80)])
+def test_invents_no_pieces(shape, slope):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    (piece,) = compact_fit(X, rng.random(len(X)) < ndtr(slope * (X[:, 0] - X[:, 1]))).pieces()
+    assert (piece.regions, piece.n_rows) == (("all rows",), len(X))
+
+
+def test_max_groups_holds_for_the_compact_parse_too():
+    rng = np.random.default_rng(0)
+    X, y = plant("triangle", rng).sample(1500, rng)
+    assert sum(len(piece.regions) for piece in compact_fit(X, y, max_groups=2).pieces()) == 2

@@ -1,0 +1,187 @@
+import pickle
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtr
+
+import dpplc
+from dpplc.model import prediction
+from tests.support.shapes import plant
+from tests.support.sites import TWO_KINDS
+
+RNG = np.random.default_rng(0)
+POINTS, INSIDE = plant("triangle", RNG).sample(2000, RNG)
+FRAME = pd.DataFrame({"east": 500 + 30 * POINTS[:, 0], "north": POINTS[:, 1] / 1000})
+LABELS = np.where(INSIDE, "yes", "no")
+SITE_X, SITE_Y, SITES = TWO_KINDS.sample(50, RNG)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return dpplc.fit(FRAME, LABELS, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def three_classes():
+    return dpplc.fit(FRAME, np.where(INSIDE, 0, 1 + (POINTS[:, 0] > 0)), n_parses=2, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def grouped():
+    return dpplc.fit(SITE_X, SITE_Y, group_ids=SITES, random_state=0)
+
+
+def from_pieces(model, X, groups=None, label=None):
+    pieces, located = model.pieces(label), model.predict_piece(X, groups, label=label)
+    margins = np.array([np.asarray(X) @ piece.coef + piece.intercept for piece in pieces])
+    return ndtr(margins[located, np.arange(len(X))])
+
+
+class TestPrediction:
+    def test_predict_is_the_most_probable_class(self, three_classes):
+        best = three_classes.predict_proba(FRAME).argmax(axis=1)
+        assert np.array_equal(three_classes.predict(FRAME), three_classes.classes[best])
+
+    def test_chunks_and_threads_change_nothing(self, grouped, monkeypatch):
+        def everything(n_jobs):
+            return (
+                grouped.predict_proba(SITE_X, SITES + 1, n_jobs=n_jobs),
+                *grouped.predict_interval(SITE_X, 0.8, SITES + 1, n_jobs=n_jobs),
+            )
+
+        whole = everything(1)
+        monkeypatch.setattr(prediction, "_CHUNK_VALUES", 700)
+        assert np.allclose(everything(2), whole, rtol=0, atol=1e-12)
+
+    @pytest.mark.memory
+    def test_memory_does_not_grow_with_the_rows(self):
+        X = np.random.default_rng(0).standard_normal((1_000_000, 20), dtype=np.float32)
+        model = dpplc.fit(X[:200], X[:200, 0] > 0, n_parses=1, random_state=0)
+        tracemalloc.start()
+        probabilities = model.predict_proba(X)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak - probabilities.nbytes < 50e6
+
+    def test_groups_are_refused_if_the_model_has_none(self, model):
+        with pytest.raises(dpplc.Error, match="fitted without groups"):
+            model.predict(FRAME, np.zeros(len(FRAME)))
+
+    def test_a_pickled_model_reads_and_predicts_the_same(self, model):
+        copy = pickle.loads(pickle.dumps(model))
+        assert np.array_equal(copy.predict_proba(FRAME), model.predict_proba(FRAME))
+        assert copy.summary() == model.summary()
+
+
+class TestIntervals:
+    @pytest.mark.parametrize("compact", [False, True])
+    def test_they_nest_around_the_prediction(self, three_classes, compact):
+        model = three_classes.compact() if compact else three_classes
+        wide, narrow = model.predict_interval(FRAME, 0.95), model.predict_interval(FRAME, 0.5)
+        ordered = [wide[0], narrow[0], model.predict_proba(FRAME), narrow[1], wide[1]]
+        assert np.all(np.diff(ordered, axis=0, prepend=0, append=1) >= 0)
+        assert np.mean(wide[1] - wide[0]) > 1.5 * np.mean(narrow[1] - narrow[0])
+
+    def test_they_are_quantiles_of_the_draws(self, grouped):
+        design = np.append(grouped._state.scaling.transform(SITE_X[:1]), 1)
+        draws = ndtr(grouped.posteriors[0].group_weights()[:, :, 4] @ design)
+        lower, upper = grouped.predict_interval(SITE_X[:1], 0.8, 4)
+        assert np.mean(draws < lower[0, 1]) == pytest.approx(0.1, abs=0.01)
+        assert np.mean(draws > upper[0, 1]) == pytest.approx(0.1, abs=0.01)
+        assert lower[0, 0] == pytest.approx(1 - upper[0, 1])
+
+    def test_an_unseen_group_could_be_of_either_kind(self, grouped):
+        lower, upper = grouped.predict_interval([[2, 0], [2, 0]], group_ids=[0, "new"])
+        assert lower[0, 1] > 0.9
+        assert (lower[1, 1], upper[1, 1]) == pytest.approx((0, 1), abs=0.05)
+
+    @pytest.mark.parametrize("level", [0, 1, 90, -0.5, float("nan"), "0.9", None])
+    def test_bad_level(self, model, level):
+        with pytest.raises(dpplc.Error, match="level must be"):
+            model.predict_interval(FRAME, level)
+
+
+class TestPieces:
+    def test_they_are_the_compact_predictions(self, model, grouped):
+        expected = model.compact().predict_proba(FRAME)
+        assert from_pieces(model, FRAME) == pytest.approx(expected[:, 1], abs=1e-5)
+        assert from_pieces(model, FRAME, label="no") == pytest.approx(expected[:, 0], abs=1e-5)
+        expected = grouped.compact().predict_proba(SITE_X, SITES)
+        assert from_pieces(grouped, SITE_X, SITES) == pytest.approx(expected[:, 1], abs=1e-5)
+
+    def test_with_more_classes_they_are_normalised(self, three_classes):
+        scores = np.column_stack([from_pieces(three_classes, FRAME, label=k) for k in range(3)])
+        telling = scores.sum(axis=1) > 0.01
+        expected = three_classes.compact().predict_proba(FRAME[telling])
+        assert expected == pytest.approx((scores.T / scores.sum(axis=1)).T[telling], abs=1e-3)
+
+    def test_their_rules_pick_their_rows(self, model):
+        located = model.predict_piece(FRAME)
+        for number, piece in enumerate(model.pieces()):
+            hits = sum(FRAME.eval(rule).to_numpy(int) for rule in piece.regions)
+            assert np.mean(hits == (located == number)) > 0.998
+            assert piece.n_rows == np.sum(located == number)
+
+    def test_intervals_follow_the_level(self, model):
+        for narrow, wide in zip(model.pieces(level=0.5), model.pieces(), strict=True):
+            ends = [wide.coef_interval[0], narrow.coef_interval[0], wide.coef]
+            assert np.all(
+                np.diff([*ends, narrow.coef_interval[1], wide.coef_interval[1]], 1, 0) > 0
+            )
+            assert wide.intercept_interval[0] < wide.intercept < wide.intercept_interval[1]
+
+    def test_an_unseen_group_has_no_piece(self, grouped):
+        assert grouped.predict_piece(SITE_X[:2], [2, 99]).tolist() == [1, -1]
+
+    def test_labels(self, three_classes):
+        assert {piece.label for piece in three_classes.pieces()} == {0, 1, 2}
+        with pytest.raises(dpplc.Error, match="label must be one of 0, 1, 2; found 'x'"):
+            three_classes.pieces("x")
+        with pytest.raises(dpplc.Error, match="label="):
+            three_classes.predict_piece(FRAME)
+
+    def test_compact_is_idempotent(self, model):
+        assert model.compact().compact() is model.compact()
+        assert len(model.compact().posteriors) == 1
+
+
+class TestSummary:
+    def test_names_what_a_reader_needs(self, model):
+        text, first = model.summary(), model.pieces()[0]
+        for words in ("2,000 rows", "'yes'", "P(3) = ", first.regions[0], "R-hat"):
+            assert words in text
+        assert f"{first.coef[1]:.4g}" in text
+        assert repr(text) == text
+
+    def test_lists_groups(self, grouped):
+        assert "4 groups: 2, 5, 8, 11" in grouped.summary()
+
+    def test_names_cannot_drive_a_terminal(self):
+        names = ["\x1b[2Jeast", "two\nlines"]
+        labels = np.where(INSIDE, "\x1b[31m", "no")
+        text = dpplc.fit(FRAME.set_axis(names, axis=1), labels, n_parses=1).summary()
+        assert "\x1b" not in text
+        assert r"two\nlines" in text
+
+    def test_a_fit_cut_short_before_its_compact_model(self, model):
+        cut_short = dpplc.Model(replace(model._state, compact=None, interrupted=True))
+        assert "interrupted" in cut_short.summary()
+        with pytest.raises(dpplc.Error, match="interrupted"):
+            cut_short.pieces()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"classes": np.array([1, 2, 3])},
+        {"group_ids": ("a",)},
+        {"is_compact": True},
+    ],
+    ids=lambda damage: next(iter(damage)),
+)
+def test_parts_that_do_not_fit_together_are_refused(model, damage):
+    with pytest.raises(dpplc.Error, match="not valid"):
+        replace(model._state, **damage)

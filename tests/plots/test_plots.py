@@ -1,0 +1,126 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.text import Text
+
+import dpplc
+from dpplc import plots
+from tests.support.shapes import plant
+from tests.support.sites import TWO_KINDS
+
+RNG = np.random.default_rng(0)
+WEDGE = plant("wedge", RNG)
+X, y = WEDGE.sample(1500, RNG)
+# Read as mathematics, each of these would raise.
+MARKUP = r"$\nope{$", r"_$a^$", r"$\frac$"
+
+
+@pytest.fixture(autouse=True)
+def ax():
+    plt.switch_backend("agg")
+    yield plt.subplots()[1]
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return dpplc.fit(X, y, n_parses=2, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def grouped():
+    rows, labels, groups = TWO_KINDS.sample(60, np.random.default_rng(0))
+    return dpplc.fit(rows, labels, group_ids=groups, random_state=0)
+
+
+@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"overview"}))
+def test_each_draws_on_the_axes_it_is_given(model, ax, name):
+    rows = (X, y) if name in ("boundary", "uncertainty", "calibration") else ()
+    assert getattr(plots, name)(model, *rows, ax=ax) is ax
+    assert ax.has_data()
+    assert len(plt.get_fignums()) == 1
+
+
+def test_the_pieces_drawn_lie_on_the_true_boundary(model, ax):
+    plots.boundary(model, X, y, ax=ax)
+    lines = [c for c in ax.collections if list(getattr(c, "levels", ())) == [0]]
+    points = np.vstack([path.vertices for line in lines for path in line.get_paths()])
+    assert len(lines) == 2
+    assert np.abs((points @ WEDGE.normals.T + WEDGE.offsets).min(axis=1)).max() < 0.2
+
+
+def test_uncertainty_is_the_width_of_the_interval(model, ax):
+    image = plots.uncertainty(model, X, level=0.8, ax=ax).images[0]
+    widths, (left, right, bottom, top) = image.get_array(), image.get_extent()
+    row, column = np.unravel_index(widths.argmax(), widths.shape)
+    point = (
+        np.linspace(left, right, len(widths))[column],
+        np.linspace(bottom, top, len(widths))[row],
+    )
+    lower, upper = model.predict_interval([point], 0.8)
+    assert widths.max() == pytest.approx(upper[0, 1] - lower[0, 1], abs=1e-4)
+
+
+def test_calibration_is_near_the_diagonal(model, ax):
+    fresh = WEDGE.sample(20_000, np.random.default_rng(1))
+    predicted, observed = plots.calibration(model, *fresh, ax=ax).lines[-1].get_data()
+    assert observed == pytest.approx(predicted, abs=0.15)
+
+
+def test_coclustering_is_the_posteriors_in_blocks(grouped, ax):
+    shown = plots.coclustering(grouped, ax=ax).images[0].get_array()
+    order = [int(tick.get_text()) for tick in ax.get_yticklabels()]
+    assert order[-4:] == [2, 5, 8, 11]
+    assert np.allclose(shown, grouped.posteriors[0].coclustering()[np.ix_(order, order)])
+
+
+def test_a_posterior_can_be_drawn_by_itself(grouped):
+    (posterior,) = grouped.posteriors
+    bars = {round(b.get_center()[0]): b.get_height() for b in plots.n_pieces(posterior).patches}
+    assert bars[2] == pytest.approx(np.mean(posterior.n_pieces == 2))
+    lines = plots.traces(posterior, quantity="n_pieces").lines
+    assert np.array_equal([line.get_ydata() for line in lines], posterior.n_pieces)
+
+
+def test_the_features_that_matter_are_chosen():
+    wide = np.column_stack([np.random.default_rng(1).normal(size=(len(X), 3)), X])
+    model = dpplc.fit(wide, y, n_parses=1, random_state=0)
+    ax = plots.boundary(model, wide)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == model.feature_names[3:]
+    assert plots.uncertainty(model, wide, features=[0]).get_xlabel() == model.feature_names[0]
+
+
+def test_users_text_is_never_markup():
+    names = np.array(MARKUP)
+    frame = pd.DataFrame(
+        {MARKUP[0]: X[:, 0], MARKUP[1]: X[:, 1], "g": names[np.arange(len(X)) % 3]}
+    )
+    labels = names[y + (X[:, 0] > 0)]
+    model = dpplc.fit(frame, labels, group_column="g", n_warmup=30, n_draws=30, random_state=0)
+    figure = plots.overview(model, frame[frame.g == MARKUP[2]], labels[2::3])
+    figure.canvas.draw()
+    texts = [text for text in figure.findobj(Text) if "$" in text.get_text()]
+    assert set(MARKUP) <= {text.get_text() for text in texts}
+    assert not any(text.get_parse_math() or text.get_usetex() for text in texts)
+
+
+@pytest.mark.parametrize(("rows", "n_panels"), [((), 4), ((X[:1],), 6)])
+def test_overview_suits_what_it_is_given(model, rows, n_panels):
+    assert len(plots.overview(model, *rows).axes) == n_panels
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda model: plots.boundary(model, X, features=["nope", 0]), "no column 'nope'"),
+        (lambda model: plots.boundary(model, X, features=[0, 0]), "two different"),
+        (lambda model: plots.calibration(model, X), "needs labels"),
+        (lambda model: plots.traces(model, quantity="K"), "quantity must be one of"),
+        (lambda model: plots.coefficients(model, label=5), "label must be one of"),
+        (lambda model: plots.coefficients(X), "dpplc.Model"),
+    ],
+)
+def test_bad_input(model, draw, message):
+    with pytest.raises(dpplc.Error, match=message):
+        draw(model)
