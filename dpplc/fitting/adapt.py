@@ -1,7 +1,5 @@
 """Adds groups to a fitted model from their own rows alone."""
 
-import datetime
-import numbers
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +13,7 @@ from dpplc.model.state import ModelState
 from dpplc.options import RandomState, check_random_state
 from dpplc.sampling.seating import seat_groups
 from dpplc.seeds import child_seed, root_seed
-from dpplc.tables.groups import encode_groups, look_up
+from dpplc.tables.groups import encode_groups, is_single_id, look_up
 from dpplc.tables.labels import label_codes, warn_unlabelled
 from dpplc.tables.table import Table, listed
 
@@ -59,7 +57,7 @@ def _new_groups(
         group_ids = state.encoding.group_ids(table)
     if group_ids is None:
         raise Error("adapt needs each row's group: pass group_ids.")
-    if isinstance(group_ids, str | bytes | numbers.Real | datetime.date | np.generic):
+    if is_single_id(group_ids):
         group_ids = [group_ids] * len(table)
     ids, groups = encode_groups(group_ids, len(table))
     known = np.flatnonzero(look_up(state.group_ids or (), list(ids)) >= 0)

@@ -16,7 +16,8 @@ COLUMNS = {
     "clock": ("number", Feature("clock", "number"), 1.7e9, 20),
 }
 KINDS, FEATURES, CENTERS, SCALES = zip(*COLUMNS.values(), strict=True)
-ENCODING = Encoding(tuple(map(Source, COLUMNS, KINDS)), FEATURES)
+LEVELS = [("cook",) if kind == "category" else () for kind in KINDS]
+ENCODING = Encoding(tuple(map(Source, COLUMNS, KINDS, LEVELS)), FEATURES)
 SCALING = Scaling(np.array(CENTERS, float), np.array(SCALES, float))
 
 
