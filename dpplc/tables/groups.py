@@ -14,18 +14,23 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.tables.arrays import in_utc, is_missing
 from dpplc.tables.inputs import as_column, as_table, check_length
-from dpplc.tables.table import DATE, Column, as_text, counted, fold, quoted
+from dpplc.tables.notation import setting
+from dpplc.tables.table import DATE, Column, Origin, as_text, counted, fold, quoted
 
 
-def encode_groups(group_ids: Any, n_rows: int) -> tuple[tuple[Any, ...], np.ndarray]:
+def encode_groups(
+    group_ids: Any, n_rows: int, origin: Origin | None = None
+) -> tuple[tuple[Any, ...], np.ndarray]:
     """The sorted ids, and each row's int32 index into them. Refuses missing ids."""
     found, codes = _distinct(group_ids)
     check_length("group_ids", len(codes), n_rows)
     absent = np.flatnonzero(codes < 0)
     if len(absent):
+        origin = origin or Origin()
+        advice = f", or list a word such as NA in {setting('not_missing')}" * origin.is_text_file
         raise Error(
-            f"The group id is missing in {counted(len(absent), 'row')}, first in row "
-            f"{absent[0]} (counting from 0). Give every row a group."
+            f"The group id is missing in {counted(len(absent), 'row')}, first at "
+            f"{origin.locate(absent[0])}. Give every row a group{advice}."
         )
     ids = tuple(sorted(set(found), key=_order))
     index = {value: code for code, value in enumerate(ids)}

@@ -60,7 +60,7 @@ def test_one_id_stands_for_all_rows():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([1, None], "missing in 1 row, first in row 1"),
+        ([1, None], "missing in 1 row, first at row 1"),
         (np.array([np.nan, 1]), "missing in 1 row"),
         ([1], "group_ids has 1"),
         ([{}, {}], "must be text"),
