@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 from dpplc._core.cpu cimport active_path
 from dpplc._core.streams cimport Stream, seed_stream
-from dpplc._core.truncnorm cimport Lanes, positive_normals, seed_lanes
+from dpplc._core.truncnorm cimport Lanes, dp_ahead, positive_normals, seed_lanes
 
 
 cdef extern from "rowpass.h" nogil:
@@ -18,10 +18,11 @@ cdef extern from "rowpass.h" nogil:
     ctypedef struct dp_tile:
         ptrdiff_t d
         int count
-        const float* x[DP_MOST_STRIPS]
-        const float* w[DP_MOST_STRIPS]
-        double* out[DP_MOST_STRIPS]
-        int rows[DP_MOST_STRIPS]
+        const float** x
+        const float** w
+        double** out
+        int* rows
+        dp_ahead ahead
 
     ctypedef struct dp_pending:
         float* lanes
@@ -39,7 +40,16 @@ cdef extern from "rowpass.h" nogil:
 
 cdef enum:
     TILE_STRIPS = 8  # one batch of truncated normals
+    LISTED = BLOCK_STRIPS + DP_MOST_STRIPS
     TILE_ROWS = DP_MOST_STRIPS * STRIP
+
+
+cdef struct Strips:
+    # The fields of dp_tile for a whole block, and for a tile beyond it that is only looked at.
+    const float* x[LISTED]
+    const float* w[LISTED]
+    double* out[LISTED]
+    int rows[LISTED]
 
 
 cdef struct Pass:
@@ -68,17 +78,17 @@ def width_of_sums(Kind kind, Py_ssize_t d):
 
 cdef void _sum_tile(Pass* work) noexcept nogil:
     cdef dp_tile* tile = &work.tile
-    cdef int s, path = work.path
+    cdef int path = work.path
     cdef const float* terms = work.terms
     cdef Py_ssize_t columns = tile.d
-    for s in range(tile.count, (tile.count + 3) & ~3):
-        tile.x[s], tile.w[s] = tile.x[0], tile.w[0]
     if work.kind == GRAM:
         dp_gram_paths[path](tile, tile.out[0])
         return
     dp_margins_paths[path](tile, work.margins)
     if work.kind == LATENT:
-        positive_normals(&work.lanes, &work.stream, work.margins, work.factors, tile.count * STRIP)
+        positive_normals(
+            &work.lanes, &work.stream, work.margins, work.factors, tile.count * STRIP, tile.ahead
+        )
         terms = NULL
     elif work.kind == GRADIENT:
         dp_log_cdf_paths[path](tile, work.margins, work.terms, work.factors)
@@ -94,16 +104,39 @@ cdef void _sum_tile(Pass* work) noexcept nogil:
     dp_accumulate_paths[path](tile, terms, work.factors, columns, &work.pending)
 
 
+cdef int _list_strips(
+    Py_ssize_t d, const Run* runs, Py_ssize_t n_runs, Strips* strips
+) noexcept nogil:
+    cdef const float* x
+    cdef Py_ssize_t r, left
+    cdef int s, count = 0
+    cdef Run run
+    for r in range(n_runs):
+        run = runs[r]
+        x, left = run.x, run.n_rows
+        while left > 0:
+            strips.x[count], strips.w[count] = x, run.parameters
+            strips.out[count], strips.rows[count] = run.out, <int>min(left, STRIP)
+            count += 1
+            x += d * STRIP
+            left -= STRIP
+    for s in range(count, count + DP_MOST_STRIPS):
+        strips.x[s], strips.w[s] = strips.x[count - 1], strips.w[count - 1]
+    return count
+
+
 cdef void sum_runs(
     Kind kind, Py_ssize_t d, const Run* runs, Py_ssize_t n_runs,
     uint64_t key, uint64_t block, float* scratch,
 ) noexcept nogil:
-    """Add each run's sums to its ``out``. Random draws come from the stream (key, block)."""
+    """Add each run's sums to its ``out``. There is at least one run, and a block at most.
+
+    Random draws come from the stream (key, block).
+    """
     cdef Pass work
     cdef dp_tile* tile = &work.tile
-    cdef const Run* run
-    cdef const float* x
-    cdef Py_ssize_t r, left
+    cdef Strips strips
+    cdef int s = 0, count = _list_strips(d, runs, n_runs, &strips)
     # A matrix is reduced once a tile, so its tiles are longer and hold one set only.
     cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE
     cdef int capacity = DP_MOST_STRIPS if matrix else TILE_STRIPS
@@ -115,19 +148,14 @@ cdef void sum_runs(
     if kind == LATENT:
         seed_stream(&work.stream, key, block)
         seed_lanes(&work.lanes, &work.stream)
-    tile.d, tile.count = d, 0
-    for r in range(n_runs):
-        run = runs + r
-        x, left = run.x, run.n_rows
-        while left > 0:
-            if tile.count == capacity or (matrix and tile.count and tile.out[0] != run.out):
-                _sum_tile(&work)
-                tile.count = 0
-            tile.x[tile.count], tile.w[tile.count] = x, run.parameters
-            tile.out[tile.count], tile.rows[tile.count] = run.out, <int>min(left, STRIP)
-            tile.count += 1
-            x += d * STRIP
-            left -= STRIP
-    if tile.count:
+    tile.d = d
+    while s < count:
+        tile.x, tile.w = &strips.x[s], &strips.w[s]
+        tile.out, tile.rows = &strips.out[s], &strips.rows[s]
+        tile.count = min(capacity, count - s)
+        while matrix and tile.out[tile.count - 1] != tile.out[0]:
+            tile.count -= 1
+        s += tile.count
+        tile.ahead = dp_ahead(&strips.x[s], d if s < count else 0)
         _sum_tile(&work)
     dp_flush_paths[work.path](&work.pending, 0 if kind == LIKELIHOOD else d)

@@ -19,7 +19,7 @@ cdef extern from "truncnorm.h" nogil:
     const float DP_FAR_MEAN
     ctypedef struct dp_lanes:
         pass
-    int (*dp_invert_cdf_paths[3])(dp_lanes*, const float*, float*, int) noexcept nogil
+    int (*dp_invert_cdf_paths[3])(dp_lanes*, const float*, float*, int, dp_ahead) noexcept nogil
 
 # Above this mean the cut at zero removes less than 1e-15, so a draw is only shifted.
 cdef double UNCUT_MEAN = 8
@@ -50,11 +50,11 @@ cdef double positive_normal(Stream* stream, double mean) noexcept nogil:
 
 
 cdef void positive_normals(
-    Lanes* lanes, Stream* stream, const float* means, float* z, int count
+    Lanes* lanes, Stream* stream, const float* means, float* z, int count, dp_ahead ahead
 ) noexcept nogil:
     """Draws for whole strips of means, DP_BATCH at most."""
     cdef int i
-    if dp_invert_cdf_paths[active_path()](<dp_lanes*>lanes, means, z, count):
+    if dp_invert_cdf_paths[active_path()](<dp_lanes*>lanes, means, z, count, ahead):
         for i in range(count):
             if means[i] < DP_FAR_MEAN:
                 z[i] = <float>positive_normal(stream, means[i])
@@ -75,7 +75,7 @@ cdef void truncated_normals(
         for i in range(DP_BATCH):
             mean = (2 * (positive[done + i] != 0) - 1) * means[done + i]
             near[i] = <float>max(min(mean, UNCUT_MEAN), DP_FAR_MEAN)
-        positive_normals(&lanes, stream, near, z, DP_BATCH)
+        positive_normals(&lanes, stream, near, z, DP_BATCH, dp_ahead(NULL, 0))
         for i in range(DP_BATCH):
             sign = 2 * (positive[done + i] != 0) - 1
             mean = sign * means[done + i]

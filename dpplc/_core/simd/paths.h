@@ -25,4 +25,11 @@
 /* Rows to a strip: the unit of row storage, and a whole number of vectors on every path. */
 #define DP_STRIP 16
 
+/* Strips that are needed next. A stage that only computes fetches them into cache meanwhile,
+ * one for each strip of its own. With no columns, nothing is fetched. */
+typedef struct {
+    const float *const *strips;
+    ptrdiff_t columns;
+} dp_ahead;
+
 #endif

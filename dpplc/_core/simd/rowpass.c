@@ -11,30 +11,27 @@ DP_INLINE vf column(const float *strip, ptrdiff_t a, int part) {
     return vf_load(strip + a * DP_STRIP + part * DP_LANES);
 }
 
-/* sums = the first n columns of four strips, from strip s on, times w[offset...].
- * A non-zero `ahead` also fetches the data that many bytes further on. */
-DP_INLINE void project(const dp_tile *tile, int s, ptrdiff_t offset, ptrdiff_t n, ptrdiff_t ahead,
-                       vf sums[4][PARTS]) {
+/* sums = the first n columns of four strips, from strip s on, times w[offset...]. */
+DP_INLINE void project(const dp_tile *tile, int s, ptrdiff_t offset, ptrdiff_t n, vf sums[4][PARTS]) {
     const float *x[4], *w[4];
     EACH(k, 4) {
         x[k] = tile->x[s + k];
         w[k] = tile->w[s + k] + offset;
         EACH(part, PARTS) sums[k][part] = vf_splat(0);
     }
-    for (ptrdiff_t a = 0; a < n; a++) {
-        EACH(k, 4) {
-            EACH(part, PARTS) sums[k][part] += w[k][a] * column(x[k], a, part);
-            if (ahead) DP_PREFETCH((uintptr_t)(x[k] + a * DP_STRIP) + ahead);
-        }
+    if (w[0] == w[1] && w[0] == w[2] && w[0] == w[3]) {
+        for (ptrdiff_t a = 0; a < n; a++)
+            EACH(k, 4) EACH(part, PARTS) sums[k][part] += w[0][a] * column(x[k], a, part);
+    } else {
+        for (ptrdiff_t a = 0; a < n; a++)
+            EACH(k, 4) EACH(part, PARTS) sums[k][part] += w[k][a] * column(x[k], a, part);
     }
 }
 
 void DP_NAME(dp_margins)(const dp_tile *tile, float *margins) {
-    /* The next tile usually follows in memory. */
-    ptrdiff_t ahead = 8 * tile->d * DP_STRIP * sizeof(float);
     for (int s = 0; s < tile->count; s += 4) {
         vf sums[4][PARTS];
-        project(tile, s, 0, tile->d, ahead, sums);
+        project(tile, s, 0, tile->d, sums);
         EACH(k, 4) EACH(part, PARTS)
             vf_store(margins + (s + k) * DP_STRIP + part * DP_LANES, sums[k][part]);
     }
@@ -42,13 +39,17 @@ void DP_NAME(dp_margins)(const dp_tile *tile, float *margins) {
 
 void DP_NAME(dp_log_cdf)(const dp_tile *tile, const float *margins, float *terms, float *slopes) {
     int count = tile->count * DP_STRIP;
+    dp_ahead ahead = tile->ahead;
     vf mills;
     if (slopes == NULL) {
-        for (int i = 0; i < count; i += DP_LANES)
+        for (int i = 0; i < count; i += DP_LANES) {
+            dp_fetch(ahead, i / DP_LANES, 0, 1);
             vf_store(terms + i, vf_log_cdf(vf_load(margins + i), &mills));
+        }
         return;
     }
     for (int i = 0; i < count; i += DP_LANES) {
+        dp_fetch(ahead, i / DP_LANES, 0, 1);
         vf_store(terms + i, vf_log_cdf(vf_load(margins + i), &mills));
         vf_store(slopes + i, mills);
     }
@@ -60,7 +61,7 @@ static void fill_variances(const dp_tile *tile, vf *variances) {
         vf sums[4][PARTS], *four = variances + s * PARTS;
         EACH(i, 4 * PARTS) four[i] = vf_splat(0);
         for (ptrdiff_t n = 1, offset = tile->d; n <= tile->d; offset += n, n++) {
-            project(tile, s, offset, n, 0, sums);
+            project(tile, s, offset, n, sums);
             EACH(k, 4) EACH(part, PARTS) four[k * PARTS + part] += sums[k][part] * sums[k][part];
         }
     }

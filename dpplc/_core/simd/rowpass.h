@@ -13,10 +13,11 @@
 typedef struct {
     ptrdiff_t d;
     int count;
-    const float *x[DP_MOST_STRIPS]; /* each strip's data */
-    const float *w[DP_MOST_STRIPS]; /* its parameters */
-    double *out[DP_MOST_STRIPS];    /* where its sums go */
-    int rows[DP_MOST_STRIPS];       /* how many of its rows are real */
+    const float **x; /* each strip's data */
+    const float **w; /* its parameters */
+    double **out;    /* where its sums go */
+    int *rows;       /* how many of its rows are real */
+    dp_ahead ahead;
 } dp_tile;
 
 /* Sums not yet added to `out`: DP_STRIP lanes for the scalar, then as many for each column. */

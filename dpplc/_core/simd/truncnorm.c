@@ -33,14 +33,18 @@ static void fill_bits(dp_lanes *lanes, vi *bits, int count) {
 
 DP_INLINE vf uniform(vi bits) { return vf_from_int(bits) * 0x1p-31f + 0x1p-32f; }
 
-int DP_NAME(dp_invert_cdf)(dp_lanes *lanes, const float *means, float *z, int count) {
+int DP_NAME(dp_invert_cdf)(dp_lanes *lanes, const float *means, float *z, int count,
+                           dp_ahead ahead) {
     vi bits[VECTORS];
     vf tail[VECTORS], gap[VECTORS], v[VECTORS];
     int far = 0;
     count /= DP_LANES;
     fill_bits(lanes, bits, count);
-    for (int i = 0; i < count; i++) tail[i] = vf_bell(vf_load(means + i * DP_LANES));
-    for (int i = 0; i < count; i++) tail[i] *= vf_scaled_tail(vf_load(means + i * DP_LANES));
+    for (int i = 0; i < count; i++) {
+        vf m = vf_load(means + i * DP_LANES);
+        dp_fetch(ahead, i, 0, 3);
+        tail[i] = vf_bell(m) * vf_scaled_tail(m);
+    }
     for (int i = 0; i < count; i++) {
         vi below = vf_less(vf_load(means + i * DP_LANES), vf_splat(0));
         vf u = uniform(bits[i]), body = 1.0f - tail[i];
@@ -49,9 +53,13 @@ int DP_NAME(dp_invert_cdf)(dp_lanes *lanes, const float *means, float *z, int co
         gap[i] = q - p;
         v[i] = 4.0f * p * q;
     }
-    for (int i = 0; i < count; i++) v[i] = -vf_log(v[i]);
+    for (int i = 0; i < count; i++) {
+        dp_fetch(ahead, i, 1, 3);
+        v[i] = -vf_log(v[i]);
+    }
     for (int i = 0; i < count; i++) {
         vf m = vf_load(means + i * DP_LANES), ratio = vf_body_quantile(v[i]);
+        dp_fetch(ahead, i, 2, 3);
         if (vf_any_less(vf_splat(5), v[i])) { /* one row in 300, and each far mean */
             ratio = vf_select(vf_less(vf_splat(5), v[i]), vf_tail_quantile(v[i]), ratio);
             far |= vf_any_less(m, vf_splat(DP_FAR_MEAN));

@@ -14,6 +14,7 @@ typedef struct {
 
 /* Draws z ~ N(mean, 1) given z > 0 for `count` means, a multiple of DP_STRIP.
  * Returns whether any mean was below DP_FAR_MEAN; those z are not valid. */
-DP_DECLARE(int, dp_invert_cdf, (dp_lanes *lanes, const float *means, float *z, int count));
+DP_DECLARE(int, dp_invert_cdf, (dp_lanes *lanes, const float *means, float *z, int count,
+                                dp_ahead ahead));
 
 #endif

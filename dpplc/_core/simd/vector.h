@@ -33,7 +33,7 @@ typedef double vd;
 #define DP_DOUBLE_LANES (DP_LANES / 2)
 #define DP_MASK(test) (test)
 #define DP_CONVERT(x, type) __builtin_convertvector(x, type)
-#define DP_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#define DP_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 3)
 typedef float vf __attribute__((vector_size(4 * DP_LANES)));
 typedef float vf_half __attribute__((vector_size(2 * DP_LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * DP_LANES)));
@@ -136,6 +136,13 @@ DP_INLINE vf vf_sqrt(vf x) {
     return vf_load(lanes);
 }
 #endif
+
+/* Fetches the share `stage` of `stages` of what goes with vector number i. */
+DP_INLINE void dp_fetch(dp_ahead ahead, int i, int stage, int stages) {
+    const int parts = DP_STRIP / DP_LANES;
+    for (ptrdiff_t a = stage * parts + i % parts; a < ahead.columns; a += stages * parts)
+        DP_PREFETCH(ahead.strips[i / parts] + a * DP_STRIP);
+}
 
 /* The polynomial whose coefficients, constant first, are the array `terms`. */
 #define VF_POLYNOMIAL(terms, x) vf_polynomial(terms, sizeof(terms) / sizeof(float), x)
