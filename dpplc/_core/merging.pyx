@@ -42,7 +42,7 @@ cdef class _Merger(Workspace):
         cdef Py_ssize_t m, n_groups = sites.state.n_groups
         self.sites, self.state, self.width = sites, sites.state, sites.width
         self.log_concentration = log(self.state.concentration[0])
-        self.pooled, self.trial = self.doubles(n_groups * self.width), self.doubles(self.width)
+        self.pooled, self.trial = sites.by_piece, self.doubles(self.width)
         self.evidences, self.counts = self.doubles(n_groups), self.ints(n_groups)
         self.log_gamma = self.doubles(n_groups + 1)
         for m in range(2, n_groups + 1):

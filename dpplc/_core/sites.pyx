@@ -1,17 +1,19 @@
 """Gaussian stand-ins exp(hᵀw − ½ wᵀPw) for each group's likelihood, by expectation propagation.
 
-Sites only shape proposals, so their errors cost speed and never accuracy. They are refitted
-during warm-up, each in the context of its group's piece, and are fixed from then on.
+Sites only shape proposals, so their errors cost speed and never accuracy. A site is good
+near the weights at which it was fitted, so each group has two: one fitted within its piece, and
+one fitted alone. Both are refitted during warm-up, and are fixed from then on.
 """
 
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from dpplc._core.cholesky cimport dot, invert, packed_size, solve_upper
-from dpplc._core.gaussian cimport condition, draw_weights, whiten
+from dpplc._core.gaussian cimport condition, draw_weights, log_base_density, log_density, whiten
 from dpplc._core.rowpass cimport LAPLACE, SITES, parameter_width
 from dpplc._core.rows cimport OK, SINGULAR, Request
 
+cdef double DAMPING = 0.8
 cdef Py_ssize_t BATCH_DOUBLES = 2**21
 # P is summed in float32. This much more on its diagonal keeps it positive semi-definite.
 cdef double JITTER = 5e-7
@@ -22,6 +24,8 @@ cdef class Sites(Workspace):
         self.state, self.d = state, state.d
         self.width = state.d + packed_size(state.d)
         self.by_group = self.doubles(state.n_groups * self.width, "sites")
+        self.alone = self.doubles(state.n_groups * self.width, "sites_alone")
+        self.by_piece = self.doubles(state.n_groups * self.width)
         self.factor, self.u = self.doubles(packed_size(state.d)), self.doubles(state.d)
         self._pooled, self._work = self.doubles(self.width), self.doubles(state.d)
         self._batch = min(state.n_groups, 1 + BATCH_DOUBLES // self.width)
@@ -38,9 +42,19 @@ cdef class Sites(Workspace):
             return -INFINITY
         return whiten(&self.state.base, self.factor, site, self.u)
 
+    cdef double lone_evidence(self, Py_ssize_t group) noexcept nogil:
+        return self.evidence(self.alone + group * self.width)
+
     cdef double piece_evidence(self, Py_ssize_t piece) noexcept nogil:
         self.state.pool(piece, self.by_group, self.width, self.width, self._pooled)
         return self.evidence(self._pooled)
+
+    cdef void propose(self, double* w) noexcept nogil:
+        """Draw from the last Gaussian."""
+        draw_weights(self.state.stream, self.factor, self.d, self.u, w)
+
+    cdef double log_prior_over_proposal(self, const double* w) noexcept nogil:
+        return log_base_density(&self.state.base, w) - log_density(self.factor, self.d, self.u, w)
 
     cdef void describe(self, Kind kind, float* parameters) noexcept nogil:
         """Write the last Gaussian as the parameters of a LAPLACE or a SITES request."""
@@ -52,14 +66,12 @@ cdef class Sites(Workspace):
         if kind == SITES:
             invert(self.factor, self.d, parameters + self.d, self._work)
 
-    cdef void absorb(
-        self, double* site, double* sums, const float* mean, double share
-    ) noexcept nogil:
-        """Move a site by ``share`` towards the one in ``sums``, which were taken at ``mean``."""
+    cdef void absorb(self, double* site, double* sums, const float* mean, Kind kind) noexcept nogil:
+        """Update a site from the answer to a LAPLACE or a SITES request, made at ``mean``."""
         cdef Py_ssize_t a, b, d = self.d
         cdef double* fresh = sums + 1
         cdef double* column = fresh + d
-        cdef double entry
+        cdef double entry, share = DAMPING if kind == SITES else 1
         for a in range(d):
             self._work[a] = mean[a]
         for a in range(d):  # h = gradient + P · mean
@@ -72,21 +84,25 @@ cdef class Sites(Workspace):
         for a in range(self.width):
             site[a] += share * (fresh[a] - site[a])
 
-    cdef Status _refit(self, Kind kind, double share) noexcept nogil:
+    cdef Status _refit(self, Kind kind, bint alone) noexcept nogil:
         cdef Py_ssize_t i, piece, first = 0, last_piece = -1
         cdef Py_ssize_t width = parameter_width(kind, self.d)
         cdef Request request = Request(
             kind, 0, 0, 0, self.state.each_start, NULL, self._parameter_of, self._parameters
         )
+        cdef double* sites = self.alone if alone else self.by_group
+        cdef double evidence
         cdef Status status
         while first < self.state.n_groups:
             request.members = self.state.members + first
             request.n_sets = min(self._batch, self.state.n_groups - first)
             request.n_parameters = 0
             for i in range(request.n_sets):
-                piece = self.state.piece_of[request.members[i]]
-                if piece != last_piece and self.piece_evidence(piece) == -INFINITY:
-                    return SINGULAR
+                piece = request.members[i] if alone else self.state.piece_of[request.members[i]]
+                if piece != last_piece:
+                    evidence = self.lone_evidence(piece) if alone else self.piece_evidence(piece)
+                    if evidence == -INFINITY:
+                        return SINGULAR
                 if piece != last_piece or i == 0:
                     self.describe(kind, self._parameters + request.n_parameters * width)
                     request.n_parameters += 1
@@ -96,18 +112,22 @@ cdef class Sites(Workspace):
                 return status
             for i in range(request.n_sets):
                 self.absorb(
-                    self.of(request.members[i]), self._sums + i * (1 + self.width),
-                    self._parameters + self._parameter_of[i] * width, share,
+                    sites + request.members[i] * self.width, self._sums + i * (1 + self.width),
+                    self._parameters + self._parameter_of[i] * width, kind,
                 )
             first += request.n_sets
         return OK
 
-    def refit(self, bint newton):
+    def refit(self, *, bint alone, bint newton=False):
         """Take one damped step of expectation propagation, or one Newton step. Return a status."""
         cdef Status status
         with nogil:
-            status = self._refit(LAPLACE, 1) if newton else self._refit(SITES, 0.8)
+            status = self._refit(LAPLACE if newton else SITES, alone)
         return status
+
+    def copy_to_alone(self):
+        """While every group is apart, its two sites are the same."""
+        memcpy(self.alone, self.by_group, self.state.n_groups * self.width * sizeof(double))
 
     def total_evidence(self):
         """The log evidence of the present partition, as the sites see it."""
@@ -124,7 +144,4 @@ cdef class Sites(Workspace):
         with nogil:
             for c in range(self.state.n_pieces):
                 if self.piece_evidence(c) > -INFINITY:
-                    draw_weights(
-                        self.state.stream, self.factor, self.d, self.u,
-                        self.state.weights + c * self.d,
-                    )
+                    self.propose(self.state.weights + c * self.d)

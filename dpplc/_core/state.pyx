@@ -48,6 +48,11 @@ cdef class State(Workspace):
         renew_constant(&self.base)
         self.tidy()
 
+    def gather(self):
+        """Put every group in the first piece."""
+        memset(self.piece_of, 0, self.n_groups * sizeof(int32_t))
+        self.tidy()
+
     cdef void leave(self, Py_ssize_t group) noexcept nogil:
         """Take a group out of its piece. It must then ``join`` one."""
         cdef int32_t piece = self.piece_of[group]

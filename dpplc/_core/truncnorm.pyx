@@ -5,11 +5,11 @@ are drawn by a vector inverse CDF in float32; lower ones by rejection in float64
 however far the mean is.
 """
 
-from libc.math cimport hypot
+from libc.math cimport exp, sqrt
 from libc.stdint cimport uint64_t
 
 from dpplc._core.cpu cimport active_path
-from dpplc._core.streams cimport exponential, next_bits, normal, seed_stream
+from dpplc._core.streams cimport exponential, next_bits, normal, seed_stream, uniform
 
 
 cdef extern from "truncnorm.h" nogil:
@@ -36,16 +36,17 @@ cdef void seed_lanes(Lanes* lanes, Stream* stream) noexcept nogil:
 
 cdef double positive_normal(Stream* stream, double mean) noexcept nogil:
     """One exact draw for a finite mean. Below zero it is Robert's (1995) exponential rejection."""
-    cdef double z = 0, peak
+    cdef double z = 0, peak, loss, u
     if mean >= 0:
         while z <= 0:
             z = mean + normal(stream)
         return z
     # The best rate is 1 / peak, and the target touches the envelope at z = peak.
-    peak = 1 / (hypot(0.5 * mean, 1) - 0.5 * mean)
+    peak = 2 / (sqrt(mean * mean + 4) - mean) if mean > -1e150 else -1 / mean
     while True:
         z = peak * exponential(stream)
-        if not 0.5 * (z - peak) * (z - peak) > exponential(stream):
+        loss, u = 0.5 * (z - peak) * (z - peak), uniform(stream)
+        if u < 1 - loss or not u > exp(-loss):  # the first test spares most exponentials
             return z
 
 

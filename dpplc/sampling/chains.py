@@ -111,6 +111,7 @@ class _Run:
         finally:
             for rows in list(self._live.values()):
                 rows.cancelled = True
+            self._provider.cancel()
         wait(futures)
 
     def _pace(self, chain: Chain, number: int) -> None:

@@ -58,6 +58,9 @@ class RowProvider(Protocol):
     def sums(self, request: Request) -> NDArray[np.float64]:
         """Return ``join`` of every shard's part. Chains side by side may call it at once."""
 
+    def cancel(self) -> None:
+        """Make running and later requests raise KeyboardInterrupt soon."""
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -162,3 +165,6 @@ class MemoryRows:
     def sums(self, request: Request, crew: Crew | None = None) -> NDArray[np.float64]:
         parts = (shard.sums(request, number, crew) for number, shard in enumerate(self.shards))
         return join(request, self.n_columns, parts)
+
+    def cancel(self) -> None:
+        """A request in memory is soon over, so there is nothing to cut short."""

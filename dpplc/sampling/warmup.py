@@ -28,17 +28,20 @@ class Warmup:
     def start(self) -> None:
         """Choose the first partition and weights. Without sites, weights start at zero."""
         state = self.parts.state
-        if self.plan.init == "together":
-            state.lasting()["piece_of"][:] = 0
-            state.restore()
         if not self.parts.uses_sites:
+            if self.plan.init == "together":
+                state.gather()
             return
         sites = self.parts.sites
         for _ in range(_NEWTON_STEPS):
-            self.check(sites.refit(newton=True))
+            self.check(sites.refit(alone=False, newton=True))
         self._refit(4)
-        if self.plan.init == "auto" and state.n_groups > 1:
+        sites.copy_to_alone()
+        if self.plan.init == "together":
+            state.gather()
+        elif self.plan.init == "auto":
             merge_greedily(sites)
+        if state.n_pieces < state.n_groups:
             self._refit(2)
         sites.draw_pieces()
 
@@ -51,6 +54,7 @@ class Warmup:
         """Bring the sites in line with the present partition and base measure."""
         self._refit(2)
         if self.plan.prior.learns_base:
+            self.check(self.parts.sites.refit(alone=True))
             self.parts.sites.draw_pieces()
 
     def _refit(self, n_steps: int) -> None:
@@ -63,7 +67,7 @@ class Warmup:
                 self._climb(1, 0)
             if prior.intercept and prior.intercept.spread:
                 self._climb(0, 1)
-            self.check(self.parts.sites.refit(newton=False))
+            self.check(self.parts.sites.refit(alone=False))
 
     def _climb(self, slopes: int, intercept: int) -> None:
         """Take a Newton step on one log scale, up the sites' evidence.

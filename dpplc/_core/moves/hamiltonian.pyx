@@ -41,7 +41,7 @@ cdef class Hamiltonian(Move):
         cdef Py_ssize_t d = sites.d, n_groups = sites.state.n_groups
         self.sites, self.d, self.packed = sites, d, packed_size(d)
         self.log_steps = self.doubles(n_groups, "log_steps")
-        self.factors = self.doubles(n_groups * self.packed)
+        self.factors = sites.by_piece
         self.positions, self.momenta = self.doubles(n_groups * d), self.doubles(n_groups * d)
         self.sums, self.steps = self.doubles(n_groups * (1 + d)), self.doubles(n_groups)
         self.first_energies, self.first_likelihoods = self.doubles(n_groups), self.doubles(n_groups)

@@ -4,6 +4,7 @@ This is Neal's (2000) algorithm 8, rearranged so that rows are asked once for a 
 
 - A random half of the groups are *anchors*, and stay. The rest may join any piece that has an
   anchor, or be alone. So the pieces on offer, and their weights, do not change during the scan.
+  A second scan swaps the halves.
 - A group alone takes weights drawn from its own site, or keeps those it has, and is weighted by
   prior over proposal.
 - Each option is put on the group's shortlist with a chance ρ, which the sites make high for
@@ -16,7 +17,6 @@ from libc.string cimport memcpy, memset
 
 from dpplc._core.cholesky cimport dot
 from dpplc._core.gamma_weights cimport draw_index, expand_weights, softmax
-from dpplc._core.gaussian cimport draw_weights, log_base_density, log_density
 from dpplc._core.rowpass cimport LIKELIHOOD
 from dpplc._core.rows cimport OK, ROWS_FAILED, Request, Status
 from dpplc._core.sites cimport Sites
@@ -55,7 +55,7 @@ cdef class Reassign(Move):
         self.sites, self.d = sites, d
         self.offered, self.anchors = self.ints(n_groups), self.ints(n_groups)
         self.log_anchors, self.chances = self.doubles(n_groups), self.doubles(n_groups)
-        self.expanded, self.anchored = self.doubles(n_groups * sites.width), self.ints(n_groups)
+        self.expanded, self.anchored = sites.by_piece, self.ints(n_groups)
         self.capacity = 8 * n_groups
         self.option_starts = self.longs(self.capacity + 1)
         for i in range(self.capacity + 1):
@@ -67,10 +67,20 @@ cdef class Reassign(Move):
         self.narrow_weights = self.floats(n_groups * d)
 
     cdef Status step(self) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.state.n_groups):
+            self.anchored[j] = uniform(self.state.stream) < 0.5
+        if self._scan() != OK:
+            return ROWS_FAILED
+        for j in range(self.state.n_groups):
+            self.anchored[j] = not self.anchored[j]
+        return self._scan()
+
+    cdef Status _scan(self) noexcept nogil:
         cdef Status status = OK
         cdef Py_ssize_t j, c
-        self._draw_anchors()
-        if self.n_offered == 0:
+        self._offer_pieces()
+        if self.n_offered == 0 or self.state.n_groups == 1:
             return OK
         self.n_options, self.n_rows = 0, self.n_offered
         for j in range(self.state.n_groups):
@@ -84,11 +94,10 @@ cdef class Reassign(Move):
         self.state.tidy()
         return OK
 
-    cdef void _draw_anchors(self) noexcept nogil:
+    cdef void _offer_pieces(self) noexcept nogil:
         cdef Py_ssize_t j, c, i = 0
         memset(self.anchors, 0, self.state.n_groups * sizeof(int32_t))
         for j in range(self.state.n_groups):
-            self.anchored[j] = uniform(self.state.stream) < 0.5
             self.anchors[self.state.piece_of[j]] += self.anchored[j]
         for c in range(self.state.n_pieces):
             if self.anchors[c]:
@@ -136,17 +145,16 @@ cdef class Reassign(Move):
         cdef double chance = min((32.0 + 4 * self.n_offered) / self.state.n_groups, 1)
         if not alone and uniform(self.state.stream) >= chance:
             return True
-        if self.sites.evidence(self.sites.of(j)) == -INFINITY:
+        if self.sites.lone_evidence(j) == -INFINITY:
             return not alone
         if alone:
             memcpy(w, self.state.weights + piece * d, d * sizeof(double))
         else:
-            draw_weights(self.state.stream, self.sites.factor, d, self.sites.u, w)
+            self.sites.propose(w)
         self._narrow(self.n_rows, w)
         self._add_option(
             j, self.n_rows,
-            log(self.state.concentration[0] / chance) + log_base_density(&self.state.base, w)
-            - log_density(self.sites.factor, d, self.sites.u, w),
+            log(self.state.concentration[0] / chance) + self.sites.log_prior_over_proposal(w),
         )
         self.n_rows += 1
         return True

@@ -18,7 +18,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from dpplc._core.cholesky cimport add
-from dpplc._core.gaussian cimport draw_weights, log_base_density, log_density, square_distance
+from dpplc._core.gaussian cimport square_distance
 from dpplc._core.rowpass cimport LIKELIHOOD, SITES, STRIP, Kind
 from dpplc._core.rows cimport OK, ROWS_FAILED, Request, Status
 from dpplc._core.sites cimport Sites
@@ -32,11 +32,11 @@ cdef enum:
 
 cdef double BY_SIZE = 0.1
 cdef double TRUSTED_SCREEN = 3
+cdef double REFITTED = 0.5  # the share of proposals; the rest take the sites as they are
 cdef int MOST_REFITS = 5
 cdef double SETTLED = 0.1  # squared standard deviations that a refitted mean may still move
 # Warm-up spends this multiple of the other moves' work here, and so sets the rate of proposals.
 cdef double WORK_SHARE = 0.4
-cdef double EARLY_SWEEPS = 100
 cdef double LEAST_RATE = 0.1
 
 
@@ -211,7 +211,7 @@ cdef class SplitMerge(Move):
         """Refine the three pooled sites on their own rows, until their means settle."""
         cdef Py_ssize_t a, s, refit, d = self.d, width = self.width
         cdef double moved
-        for refit in range(MOST_REFITS):
+        for refit in range(MOST_REFITS if uniform(self.state.stream) < REFITTED else 0):
             moved = 0 if refit else INFINITY
             for s in range(3):
                 if self._evidence(self._site(s)) == -INFINITY:
@@ -230,7 +230,7 @@ cdef class SplitMerge(Move):
                 return ROWS_FAILED
             for s in range(3):
                 self.sites.absorb(
-                    self._site(s), self.sums + s * (1 + width), self.parameters + s * width, 0.8
+                    self._site(s), self.sums + s * (1 + width), self.parameters + s * width, SITES
                 )
         return OK
 
@@ -244,13 +244,10 @@ cdef class SplitMerge(Move):
                 fit[0] = INFINITY
                 return OK
             if self.splitting == (s != AB):
-                draw_weights(self.state.stream, self.sites.factor, d, self.sites.u, w)
+                self.sites.propose(w)
             else:
                 memcpy(w, self.state.weights + self.pieces[s % 2] * d, d * sizeof(double))
-            fit[0] += (-1 if s == AB else 1) * (
-                log_base_density(&self.state.base, w)
-                - log_density(self.sites.factor, d, self.sites.u, w)
-            )
+            fit[0] += (-1 if s == AB else 1) * self.sites.log_prior_over_proposal(w)
             for a in range(d):
                 self.parameters[s * d + a] = <float>w[a]
         if self._ask(LIKELIHOOD, self.row_cost) != OK:
