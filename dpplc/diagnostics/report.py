@@ -1,6 +1,5 @@
 """The diagnostics of a whole fit, and the verdict on them."""
 
-import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -9,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.diagnostics.statistics import MIN_DRAWS, ess_bulk, ess_tail, relative_gap, rhat
+from dpplc.diagnostics.statistics import ess_bulk, ess_tail, relative_gap, rhat
 from dpplc.diagnostics.traces import traces
 from dpplc.errors import ConvergenceWarning
 from dpplc.posterior import Posterior
 from dpplc.tables.table import quoted
 
 # Chance alone lifts the R-hat of short chains, so the limit falls to this as they lengthen.
-_RHAT_LIMIT = 1.2
+_RHAT_LIMIT = 1.25
 _SHORT_CHAIN_ALLOWANCE = 10.0
-# A parse's one chain serves predictions, which a drift of under this share does not disturb.
-_HARMLESS_GAP = 0.2
+_MIN_JUDGED_DRAWS = 12
+# A parse's one chain serves predictions, which only a large drift in these quantities disturbs.
+_PREDICTIVE = ("log_likelihood", "weight_norm")
+_HARMLESS_GAP = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class TraceCheck:
     n_chains: int
     n_draws: int
     mean: float
-    gap: float  # the range of the half-chains' means, as a share of the largest
+    gap: float
     rhat: float
     ess_bulk: float
     ess_tail: float
@@ -100,8 +101,8 @@ def warn_unless_converged(diagnostics: Diagnostics) -> None:
 
 def _fault(checks: tuple[TraceCheck, ...]) -> str:
     """Describe the worst failure and its cure; return "" if there is none."""
-    if all(math.isnan(check.rhat) for check in checks):
-        return f"Chains of under {MIN_DRAWS} draws are too short to judge. Raise n_draws."
+    if all(check.n_draws < _MIN_JUDGED_DRAWS for check in checks):
+        return f"Chains of under {_MIN_JUDGED_DRAWS} draws are too short to judge. Raise n_draws."
     failures = _in_most_parses(checks, lambda check: _unsettled(check) and not _harmless(check))
     if not failures:
         return ""
@@ -118,7 +119,7 @@ def _assurance(checks: tuple[TraceCheck, ...]) -> str:
     if not _in_most_parses(checks, _unsettled):
         return "No sign of poor convergence."
     return (
-        f"The chains still drift, by under {_HARMLESS_GAP:.0%}. That will do for predictions; "
+        "The chains still drift, but their fit hardly changes. That will do for predictions; "
         "raise n_warmup and n_draws to study the draws."
     )
 
@@ -134,8 +135,8 @@ def _in_most_parses(
 
 
 def _unsettled(check: TraceCheck) -> bool:
-    return check.rhat > _RHAT_LIMIT + _SHORT_CHAIN_ALLOWANCE / check.n_draws
+    return check.rhat > _RHAT_LIMIT + _SHORT_CHAIN_ALLOWANCE / (check.n_chains * check.n_draws)
 
 
 def _harmless(check: TraceCheck) -> bool:
-    return check.n_chains == 1 and check.gap < _HARMLESS_GAP
+    return check.n_chains == 1 and (check.quantity not in _PREDICTIVE or check.gap < _HARMLESS_GAP)

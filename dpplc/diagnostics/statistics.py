@@ -2,7 +2,7 @@
 
 The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner, "Rank-normalization,
 folding, and localization", 2021. Chains are split in half, so a single chain can be judged too.
-A trace with fewer than ``MIN_DRAWS`` draws a chain gives NaN.
+A trace with fewer than four draws a chain gives NaN.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
-MIN_DRAWS = 4
+_MIN_DRAWS = 4
 _TAIL_PROBABILITIES = (0.05, 0.95)
 
 Trace = NDArray[np.float64]
@@ -23,7 +23,7 @@ def rhat(trace: ArrayLike) -> float:
     A constant trace gives 1. Chains that each stay at a value of their own give infinity.
     """
     trace = np.asarray(trace, dtype=np.float64)
-    if trace.shape[1] < MIN_DRAWS:
+    if trace.shape[1] < _MIN_DRAWS:
         return math.nan
     halves = _split(trace)
     folded = np.abs(halves - np.median(halves))
@@ -33,7 +33,7 @@ def rhat(trace: ArrayLike) -> float:
 def ess_bulk(trace: ArrayLike) -> float:
     """Return the effective number of draws for the centre of the distribution."""
     trace = np.asarray(trace, dtype=np.float64)
-    if trace.shape[1] < MIN_DRAWS:
+    if trace.shape[1] < _MIN_DRAWS:
         return math.nan
     return _effective_size(_normal_scores(_split(trace)))
 
@@ -41,7 +41,7 @@ def ess_bulk(trace: ArrayLike) -> float:
 def ess_tail(trace: ArrayLike) -> float:
     """Return the effective number of draws for the 5% or the 95% quantile, whichever is less."""
     trace = np.asarray(trace, dtype=np.float64)
-    if trace.shape[1] < MIN_DRAWS:
+    if trace.shape[1] < _MIN_DRAWS:
         return math.nan
     return min(
         _effective_size(_split((trace <= quantile).astype(np.float64)))
@@ -50,12 +50,12 @@ def ess_tail(trace: ArrayLike) -> float:
 
 
 def relative_gap(trace: ArrayLike) -> float:
-    """Return the range of the half-chains' means, as a share of the largest."""
+    """Return the range of the half-chains' means, as a share of 1 plus the largest."""
     trace = np.asarray(trace, dtype=np.float64)
-    if trace.shape[1] < MIN_DRAWS:
+    if trace.shape[1] < _MIN_DRAWS:
         return math.nan
     means = _split(trace).mean(axis=1)
-    return float(np.ptp(means) / np.abs(means).max()) if means.any() else 0.0
+    return float(np.ptp(means) / (1 + np.abs(means).max()))
 
 
 def _split(trace: Trace) -> Trace:

@@ -23,6 +23,8 @@ def to_arviz(posterior: Posterior) -> Any:
     """Return the traces and each group's weights in the installed ArviZ's own container."""
     arviz = import_extra("arviz", "arviz", "to_arviz")
     variables = traces(posterior) | {"weights": posterior.group_weights()}
+    if "log_likelihood" in variables:  # ArviZ keeps that name for values by row
+        variables["total_log_likelihood"] = variables.pop("log_likelihood")
     dims = {"weights": ["group", "column"]}
     # Each major version accepts the other's call without complaint, and misreads it.
     if arviz.__version__.startswith("0."):

@@ -55,7 +55,8 @@ def boundary(
     if len(view.features) == 1:
         return _curve(ax, view, code, probabilities[:, code], "Predicted probability")
     colours = _class_colours(len(state.classes))
-    _shade(ax, view, 1 - _TINT * (1 - probabilities @ colours))
+    first, second = np.sort(probabilities, axis=1)[:, :-3:-1].T
+    _shade(ax, view, 1 - _TINT * (first - second)[:, None] * (1 - colours[probabilities.argmax(1)]))
     entries = _scatter(ax, view, view.points[1]) + _draw_pieces(ax, view, model, code)
     if entries:
         style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
@@ -87,7 +88,7 @@ def uncertainty(
         ax.fill_between(view.axes[0], ends[:, 0], ends[:, 1], color="0.8", linewidth=0)
         mean = state.ensemble.predict_proba(view.grid, view.grid_groups)[:, code]
         return _curve(ax, view, code, mean, f"Probability and its {interval}")
-    image = _shade(ax, view, ends[:, 1] - ends[:, 0], cmap="Purples", vmin=0)
+    image = _shade(ax, view, ends[:, 1] - ends[:, 0], cmap="Purples", vmin=0, alpha=0.7)
     ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.04, 1)))
     _scatter(ax, view, view.points[1], faint=True)
     title = f"Width of the {interval}{style.for_class(state, code)}{view.remarks}"
@@ -120,7 +121,7 @@ def _scatter(ax: "Axes", view: Slice, y: np.ndarray, faint: bool = False) -> lis
     x, classes = view.points[0], view.state.classes
     colours = np.vstack([_class_colours(len(classes)), [0.4, 0.4, 0.4]])
     size = np.clip(12_000 / len(x), 4, 20) / (2 if faint else 1)
-    ax.scatter(x, y, s=size, c=colours[view.codes], linewidths=0, alpha=0.4 if faint else 0.85)
+    ax.scatter(x, y, s=size, c=colours[view.codes], linewidths=0, alpha=0.6 if faint else 0.85)
     return [
         (ax.plot([], [], "o", color=colour, markersize=4)[0], style.short(name))
         for name, colour in zip(classes, colours, strict=False)

@@ -25,11 +25,11 @@ def of_parses(*drifts):
 
 def test_a_drift_in_most_parses_fails():
     with pytest.warns(dpplc.ConvergenceWarning, match="R-hat of weight_norm .* Raise n_warmup"):
-        warn_unless_converged(of_parses(2, 2, 0))
+        warn_unless_converged(of_parses(4, 4, 0))
 
 
 def test_one_poor_parse_does_not():
-    assert of_parses(2, 0, 0).converged
+    assert of_parses(4, 0, 0).converged
 
 
 def test_a_slight_drift_passes_but_is_told():
@@ -39,7 +39,7 @@ def test_a_slight_drift_passes_but_is_told():
 
 
 def test_the_failing_class_is_named():
-    assert "for class 'b'" in str(diagnose([("a", 0, chain(0)), ("b", 0, chain(2))]))
+    assert "for class 'b'" in str(diagnose([("a", 0, chain(0)), ("b", 0, chain(4))]))
 
 
 @pytest.mark.parametrize(
