@@ -45,12 +45,12 @@ class RemoteBlocks:
         )
 
     def restore(self) -> None:
-        """Send again the blocks that Dask has given up on. Raise if nothing can be done."""
-        lost = {number for number, holders in enumerate(self.holders()) if not holders}
-        if self._resend is None or not lost:
+        """Send again any blocks that Dask has given up on. Raise if nothing can be done."""
+        if self._resend is None:
             raise CancelledError
-        for number, future in self._resend(lost).items():
-            self._futures[number] = future
+        if lost := {number for number, holders in enumerate(self.holders()) if not holders}:
+            for number, future in self._resend(lost).items():
+                self._futures[number] = future
 
     def close(self) -> None:
         """Free the blocks on the workers, even if a traceback still refers to this object."""

@@ -17,7 +17,7 @@ from dpplc.tables.lazy import is_dask
 
 def partitions(collection: Any, name: str) -> list[Delayed]:
     """Return the runs of whole rows of an array, a data frame or a series."""
-    if not hasattr(collection, "to_delayed") or getattr(collection, "ndim", 0) not in (1, 2):
+    if isinstance(collection, Delayed) or getattr(collection, "ndim", 0) not in (1, 2):
         raise Error(f"{name} must be a Dask array or data frame of rows; found {collection!r}.")
     if not isinstance(collection, dask.array.Array):
         return list(collection.to_delayed())

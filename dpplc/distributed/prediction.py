@@ -45,7 +45,7 @@ def _ids(group_ids: Any, parts: list[Any], sizes: list[int] | None) -> list[Any]
 
 def _predict(model: Model, method: str, X: Any, group_ids: Any, options: dict[str, Any]) -> Any:
     # Dask runs a task on each of its threads already.
-    return getattr(model, method)(X, group_ids, n_jobs=1, **options)
+    return getattr(model, method)(X, group_ids=group_ids, n_jobs=1, **options)
 
 
 def _stack(results: list[Any], sizes: list[int] | None, like: np.ndarray) -> dask.array.Array:

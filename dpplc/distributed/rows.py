@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -77,7 +76,7 @@ class ClusterRows:
     def _settle(self) -> dict[str, list[tuple[int, str]]]:
         """Wait until every shard is on a live worker. Return each worker's shards and keys."""
         with self._lock:
-            while not self._all_packed(self._start_missing()):
+            while not self._all_packed():
                 pass
             keys = defaultdict(list)
             for number, (address, future) in self._shards.items():
@@ -100,12 +99,15 @@ class ClusterRows:
                     self._shards[number] = address, self._blocks.submit(self._pack, number, address)
         return [future for _, future in self._shards.values()]
 
-    def _all_packed(self, futures: list[Future]) -> bool:
+    def _all_packed(self) -> bool:
         try:
-            with suppress(TimeoutError):
-                wait(futures, timeout=_POLL_SECONDS)
+            futures = self._start_missing()
+            wait(futures, timeout=_POLL_SECONDS)
+        except TimeoutError:
+            return False
         except CancelledError:
             self._blocks.restore()
+            return False
         for future in futures:
             if future.status == "error":
                 future.result()

@@ -5,6 +5,8 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 from distributed import KilledWorker
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
 from dpplc.distributed.blocks import RemoteBlocks
 from dpplc.distributed.link import Link
@@ -23,7 +25,7 @@ def explaining_losses() -> Iterator[None]:
             "Workers kept dying on one partition, most likely for want of memory. "
             "Use smaller partitions, or give the workers more memory."
         ) from cause
-    except CancelledError as cause:
+    except (CancelledError, ClosedClientError, CommClosedError) as cause:
         raise Error(
             "The cluster lost rows that it cannot compute again: it was closed, or scattered data "
             "went with a worker. With checkpoint (--checkpoint), a new fit resumes the old one."

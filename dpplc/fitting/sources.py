@@ -96,6 +96,6 @@ def _names_column(value: Any) -> bool:
 def _check_file_fits(file: TableFile) -> None:
     """Refuse a file that is too large to read, judging by the cells in its first megabyte."""
     if file.size * _FILE_CELL_BYTES > available_memory():
-        for table in islice(file.batches(_GLANCE_BYTES), 1):
-            n_cells = len(table) * len(table.names) * max(1, file.size / _GLANCE_BYTES)
-            check_rows_fit(n_cells * _FILE_CELL_BYTES, "this file")
+        glance = islice(file.batches(_GLANCE_BYTES), 2)  # a reader may start with a short batch
+        n_cells = max(len(table) * len(table.names) for table in glance)
+        check_rows_fit(n_cells * max(1, file.size / _GLANCE_BYTES) * _FILE_CELL_BYTES, "this file")

@@ -43,8 +43,9 @@ def test_a_frame_with_text_gaps_and_groups_across_partitions_fits_as_it_does_loc
         colour=np.where(np.arange(4000) < 3000, "blue", np.where(y, "red", None)),
         label=np.where(np.arange(4000) < 500, None, np.array(["no", "yes"])[y]),
     )
-    lazy = dd.from_pandas(frame, npartitions=8)
-    lazy, frame = (rows[(rows.index < 1000) | (rows.index >= 1500)] for rows in (lazy, frame))
+    third = frame.index[1000:1500]
+    lazy = dd.from_pandas(frame, npartitions=8).map_partitions(pd.DataFrame.drop, third, errors="ignore")
+    frame = frame.drop(third)
     options = QUICK | {"group_column": "site", "n_chains": 1}
     with pytest.warns(DataWarning, match="500 rows with no label"):
         model, local = dpplc.fit(lazy, "label", **options), dpplc.fit(frame, "label", **options)

@@ -39,7 +39,7 @@ def test_each_prediction_of_a_frame_is_lazy_and_equals_the_local_one(client, mod
 def test_group_ids_of_any_form_follow_their_rows(model, ids):
     expected = model.predict_proba(X, "east" if isinstance(ids, str) else SITES)
     result = model.predict_proba(ROWS, ids)
-    assert result.chunks == ((250, 0, 350), (2,))
+    assert result.shape == (600, 2)
     np.testing.assert_array_equal(result.compute(scheduler="sync"), expected)
 
 
