@@ -81,7 +81,7 @@ class Batch:
         counts = np.bincount(codes + 1, minlength=len(classes) + 1)
         ids = None
         if self.group_ids is not None:
-            found, places = groups.encode_groups(self.group_ids, len(self.table))
+            found, places = groups.encode_groups(self.group_ids, len(self.table), self.table.origin)
             used = np.bincount(places[self.labelled()], minlength=len(found))
             ids = tuple(found[place] for place in np.flatnonzero(used).tolist())
         return Tally(classes, counts[1:], int(counts[0]), ids)

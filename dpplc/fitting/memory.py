@@ -20,6 +20,8 @@ from dpplc.sampling.rows import MemoryRows
 
 # Each thread that packs holds a block of its own, so more of them would add to the peak memory.
 _MAX_PACKING_THREADS = 3
+# Given groups can be very many, and joining shards costs time for each, so their blocks are larger.
+_GIVEN_GROUPS_FACTOR = 6
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ def load_in_memory(batch: Batch, roles: Roles) -> tuple[Preparation, MemoryStore
     del labelled
     rows = preparation.code(batch)
     check_rows_fit(packed_bytes(len(rows), preparation.n_features), "these rows")
-    runs = cut_rows(len(rows), MAX_BLOCK_CELLS // preparation.n_features)
+    most_cells = MAX_BLOCK_CELLS * (1 if rows.groups is None else _GIVEN_GROUPS_FACTOR)
+    runs = cut_rows(len(rows), most_cells // preparation.n_features)
     if len(runs) == 1:
         return preparation, MemoryStore.holding([preparation.block(rows)])
     # A shard pads each of its groups, so a group should lie in as few shards as it can.

@@ -74,7 +74,7 @@ def test_rows_in_many_blocks_fit_as_one_block_does(monkeypatch, groups):
     X, y = wedge(4000)
     options = QUICK | {"group_ids": groups, "n_draws": 40}
     whole = dpplc.fit(X, y, **options)
-    monkeypatch.setattr(memory, "MAX_BLOCK_CELLS", 3000)
+    monkeypatch.setattr(memory, "MAX_BLOCK_CELLS", 1500)
     cut = dpplc.fit(X, y, **options)
     np.testing.assert_array_equal(cut.posteriors[0].group_sizes, whole.posteriors[0].group_sizes)
     losses = [log_loss(model, X, y, group_ids=groups) for model in (cut, whole)]
