@@ -8,6 +8,7 @@ import numpy as np
 from dpplc.errors import Error, import_extra
 from dpplc.fitting.entry import fit
 from dpplc.options import Auto, FitOptions, PathLike, RandomState
+from dpplc.tables.matching import are_positions
 
 import_extra("sklearn", "sklearn", "DPPLClassifier")
 
@@ -119,7 +120,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         names = [source.name for source in encoding.sources if source.name != encoding.target]
         self.n_features_in_ = len(names)
         self.__dict__.pop("feature_names_in_", None)
-        if encoding.named and names != [str(position) for position in range(len(names))]:
+        if encoding.named and not are_positions(names):
             self.feature_names_in_ = np.array(names, dtype=object)
 
     def _check_columns(self, X: Any) -> None:

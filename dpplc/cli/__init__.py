@@ -8,9 +8,9 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import metadata
 from typing import NoReturn
 
+import dpplc
 from dpplc.cli import demo, evaluate, export, fit, plot, predict, summary
 from dpplc.cli.messages import reporting_warnings, say
 from dpplc.errors import Error
@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Start with 'dpplc demo'. 'dpplc COMMAND --help' lists a command's flags.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"dpplc {_version()}")
+    parser.add_argument("--version", action="version", version=f"dpplc {dpplc.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in _COMMANDS:
         name, text = module.__name__.rpartition(".")[2], module.__doc__
@@ -72,13 +72,6 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(run=module.run)
         module.declare(command)
     return parser
-
-
-def _version() -> str:
-    try:
-        return metadata.version("dpplc")
-    except metadata.PackageNotFoundError:
-        return "(not installed)"
 
 
 def _fail(message: str, status: int) -> int:

@@ -30,6 +30,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     model = flags.load_model(arguments)
+    encoding = model._state.encoding
+    if not (arguments.target or encoding.target or encoding.named):
+        raise Error("The model's columns have no names. Name the column of labels with --target.")
     scores, n_unlabelled = _Scores(), 0
     for batch in read_batches(model, arguments):
         if batch.labels is None:

@@ -3,13 +3,12 @@
 import re
 import sys
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from dpplc.errors import ConvergenceWarning, DataWarning
-from dpplc.tables.encoding import UnseenWarning
+from dpplc.tables.categories import Unseen, UnseenWarning
 from dpplc.tables.learning import IdentifierWarning
 
 _PYTHON_SPELLING = re.compile(r" \(\w+= in read_table\)")
@@ -25,14 +24,14 @@ def say(message: str) -> None:
 def reporting_warnings() -> Iterator[None]:
     """Report each warning once, when the block has succeeded, so that an error stands alone."""
     texts: dict[str, None] = {}
-    unseen: dict[str, Counter[str]] = {}
+    unseen: dict[str, Unseen] = {}
 
-    def note(warning: Any, *_: Any, **__: Any) -> None:
-        if isinstance(warning, UnseenWarning):
-            for name, counts in warning.counts.items():
-                unseen.setdefault(name, Counter()).update(counts)
+    def note(message: Any, *_: Any, **__: Any) -> None:
+        if isinstance(message, UnseenWarning):
+            for name, rows in message.by_column.items():
+                unseen[name] = unseen.get(name, Unseen()) + rows
         else:
-            texts[str(warning)] = None
+            texts[str(message)] = None
 
     with warnings.catch_warnings():
         warnings.showwarning = note

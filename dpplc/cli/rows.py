@@ -45,7 +45,7 @@ def read_batches(
     encoding = model._state.encoding
     file = encoding.prepare(open_data(arguments))
     if keep:
-        file = file.expecting(file.expected or (), category=(*file.options.category, *keep))
+        file = file.with_options(category=(*file.options.category, *keep))
     step, n_unseen = max(1, size // _BYTES_A_VALUE // len(model.classes)), 0
     for whole in file.batches(size):
         for note in whole.notes if encoding.named or whole.named else ():
@@ -83,7 +83,7 @@ def _batch(
         # Columns are matched by position, so those that are not the model's must go.
         table = table.without([other.name for other in (group_ids, labels, *kept) if other])
     table = encoding.align(table)
-    if labels is None and encoding.target in table.names:
+    if "target" in arguments and labels is None and encoding.target in table.names:
         labels = table.column(encoding.target)
     return Batch(table, group_ids or encoding.group_ids(table), labels, kept)
 

@@ -2,9 +2,11 @@
 
 import datetime
 import decimal
+import itertools
 import numbers
 import sys
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,8 @@ from dpplc.tables.table import DATE, Column, Origin, Table, as_text, from_column
 
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 _DATES = (datetime.date, np.datetime64)
-_CONTAINERS = (list, tuple, dict, set, np.ndarray, complex)
+_CONTAINERS = (Mapping, Set, list, tuple, bytearray, np.ndarray, complex)
+_GLANCE_CELLS = 100
 
 
 class CellTypeError(Error, TypeError):
@@ -100,10 +103,10 @@ def column_from_array(name: str, cells: np.ndarray) -> Column:
 
 def column_from_objects(name: str, cells: list[Any]) -> Column:
     """A column of Python objects: numbers, booleans or dates if all are, and otherwise text."""
+    if any(isinstance(cell, str) for cell in cells[:_GLANCE_CELLS]):
+        return _text_column(name, cells)
+    cells = [None if is_missing(cell) else cell for cell in cells]
     types = set(map(type, cells))
-    if not types <= {str, type(None)}:
-        cells = [None if is_missing(cell) else cell for cell in cells]
-        types = set(map(type, cells))
     complete = type(None) not in types
     types.discard(type(None))
 
@@ -118,20 +121,13 @@ def column_from_objects(name: str, cells: list[Any]) -> Column:
         return Column(name, "number", _numbers(name, cells, complete and all_are(numbers.Integral)))
     if all_are(*_DATES):
         return Column(name, "date", np.array([in_utc(cell) for cell in cells], DATE))
-    if types != {str}:
-        cells = [_cell_text(name, row, cell) for row, cell in enumerate(cells)]
-    return text_column(name, cells)
-
-
-def text_column(name: str, cells: Iterable[str | None]) -> Column:
-    """A column of text, with None for missing."""
-    index: dict[Any, int] = {None: -1}
-    codes = np.array([index.setdefault(cell, len(index) - 1) for cell in cells], np.int32)
-    return Column(name, "text", codes, tuple(index)[1:])
+    return _text_column(name, cells)
 
 
 def is_missing(cell: Any) -> bool:
     """Whether an object is None, NaN, NaT or pandas' NA."""
+    if isinstance(cell, str):
+        return False
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return True
     return isinstance(cell, (*_NUMBERS, np.datetime64)) and bool(cell != cell)
@@ -158,14 +154,20 @@ def _numbers(name: str, cells: list[Any], whole: bool) -> np.ndarray:
         raise Error(f"Column {quoted(name)} holds a number too large for a float.") from cause
 
 
-def _cell_text(name: str, row: int, cell: Any) -> str | None:
-    if isinstance(cell, _CONTAINERS):
+def _text_column(name: str, cells: list[Any]) -> Column:
+    if any(issubclass(found, _CONTAINERS) for found in set(map(type, cells))):
+        row = next(row for row, cell in enumerate(cells) if isinstance(cell, _CONTAINERS))
         # scikit-learn's checks look for the second sentence's wording.
         raise CellTypeError(
-            f"Row {row}, column {quoted(name)} holds a {type(cell).__name__}, {quoted(cell)}. "
-            "Each cell of the argument must be a string, a number, a boolean or a date."
+            f"Row {row}, column {quoted(name)} holds a {type(cells[row]).__name__}, "
+            f"{quoted(cells[row])}. Each cell of the argument must be a string, a number, a "
+            "boolean or a date."
         )
-    return None if cell is None else as_text(cell)
+    places: dict[Any, int] = defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+    levels: dict[str, int] = {}
+    merged = [-1 if is_missing(c) else levels.setdefault(as_text(c), len(levels)) for c in places]
+    return Column(name, "text", np.array(merged, np.int32)[codes], tuple(levels))
 
 
 def _check_shape(array: np.ndarray) -> None:

@@ -1,31 +1,26 @@
 """The fixed recipe that turns a table's columns into a model's features."""
 
 import warnings
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from dpplc.errors import DataWarning, Error
-from dpplc.tables.cells import convert, without_words
-from dpplc.tables.files import TableFile
-from dpplc.tables.files.svmlight import is_index_name
-from dpplc.tables.inputs import as_file, as_table
-from dpplc.tables.notation import USUAL_MISSING, Notation
-from dpplc.tables.numbers import parse_number
-from dpplc.tables.table import (
-    Column,
-    Kind,
-    Origin,
-    Table,
-    counted,
-    fold,
-    listed,
-    match_names,
-    quoted,
+from dpplc.errors import Error
+from dpplc.tables.categories import (
+    UnseenWarning,
+    find_unseen,
+    respell_numbers,
+    respell_text,
+    restore_word,
 )
+from dpplc.tables.cells import convert
+from dpplc.tables.files import TableFile
+from dpplc.tables.inputs import as_file, as_table
+from dpplc.tables.matching import TrainingColumns
+from dpplc.tables.notation import USUAL_MISSING, Notation
+from dpplc.tables.table import Column, Kind, Origin, Table, quoted
 
 _FEATURE_KINDS = {
     "number": ("number", "missing"),
@@ -76,28 +71,14 @@ class Feature:
         return self.column + suffix[self.kind]
 
 
-class UnseenWarning(DataWarning):
-    """Some cells hold categories that the model has not seen. ``counts`` has them by column."""
-
-    def __init__(self, counts: dict[str, Counter[str]]) -> None:
-        super().__init__(counts)
-        self.counts = counts
-
-    def __str__(self) -> str:
-        found = "; ".join(
-            f"{counted(levels.total(), 'row')} of column {quoted(name)} ({listed(levels, 3)})"
-            for name, levels in self.counts.items()
-        )
-        return f"Unseen categories in {found}. They count as none of the known ones."
-
-
 @dataclass(frozen=True)
 class Encoding:
     """Every column of the training table, in order, and the features made of them.
 
     ``named`` is false if the names were made up, as an array's are. ``target`` and
     ``group_column`` name the columns that held the labels and the group ids, if any did.
-    ``notes`` say what was skipped or assumed in reading the file.
+    ``notes`` say what was skipped or assumed in reading the file, and ``missing_words`` which
+    words meant a missing value in it; None if the table was not from a text file.
     """
 
     sources: tuple[Source, ...]
@@ -106,7 +87,7 @@ class Encoding:
     target: str | None = None
     group_column: str | None = None
     notes: tuple[str, ...] = ()
-    missing_words: tuple[str, ...] = tuple(sorted(USUAL_MISSING))
+    missing_words: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         kinds = {source.name: source.kind for source in self.sources}
@@ -133,9 +114,9 @@ class Encoding:
 
     def prepare(self, file: TableFile) -> TableFile:
         """The file, to be read with what was learned or stated about the training file."""
-        words = set(self.missing_words)
-        return file.expecting(
-            tuple(source.name for source in self.sources) if self.named else (),
+        words = USUAL_MISSING if self.missing_words is None else set(self.missing_words)
+        file = file.expecting(self._columns.names if self.named else (), len(self.sources))
+        return file.with_options(
             missing=(*file.options.missing, *words - USUAL_MISSING),
             not_missing=(*file.options.not_missing, *USUAL_MISSING - words),
             # Spellings are matched with those of training, not with each other.
@@ -146,43 +127,25 @@ class Encoding:
         """X as a table with the training columns' names and kinds. Warns of unseen categories."""
         file = as_file(X)
         table = self.align(as_table(X) if file is None else self.prepare(file).read())
-        if not isinstance(table.data, np.ndarray) and (unseen := self._count_unseen(table)):
-            warnings.warn(UnseenWarning(unseen), stacklevel=3)
+        if not self._all_numeric:
+            coded = (source for source in self.used if source.kind == "category")
+            found = {s.name: find_unseen(table.column(s.name), s.levels) for s in coded}
+            if unseen := {name: rows for name, rows in found.items() if rows.n_rows}:
+                warnings.warn(UnseenWarning(unseen), stacklevel=4)
         return table
 
     def align(self, table: Table) -> Table:
         """The table with the training columns' names and kinds. Other columns stay as they are."""
-        if table.origin.is_sparse:
-            table = self._with_zero_columns(table)
-        if not self.named and len(table.names) > len(self.sources) and table.origin.file:
-            table = table.without([column.name for column in table.data if column.kind == "drop"])
-        table = replace(table, names=self.match(table.names, table.named), named=True)
+        table = self._columns.rename(table)
         if isinstance(table.data, np.ndarray) and self._all_numeric:
             return table
         used = {source.name: source for source in self.used}
         columns = []
         for index, name in enumerate(table.names):
-            column = replace(table.column_at(index), name=name)
-            columns.append(_as_source(column, used[name], table.origin) if name in used else column)
+            column = table.column_at(index)
+            column = column if column.name == name else replace(column, name=name)
+            columns.append(self._cast(column, used[name], table.origin) if name in used else column)
         return replace(table, data=tuple(columns))
-
-    def match(self, names: tuple[str, ...], named: bool) -> tuple[str, ...]:
-        """These columns' names in training: by name if both have names, else by position."""
-        everything = tuple(source.name for source in self.sources)
-        if names == everything:
-            return names
-        if named:
-            found = dict(zip(everything, match_names(names, everything), strict=True))
-            absent = [source.name for source in self.used if found[source.name] is None]
-            if not absent:
-                renamed = {index: name for name, index in found.items()}
-                return tuple(renamed.get(index, name) for index, name in enumerate(names))
-            if self.named:
-                raise Error(
-                    f"The table lacks {counted(len(absent), 'column')} that the model needs: "
-                    f"{listed(absent)}. It has {listed(names)}."
-                )
-        return self._match_positions(everything, len(names))
 
     def transform(self, table: Table) -> np.ndarray:
         """The (n, d) float64 features, all finite. It may be the table's own memory."""
@@ -220,6 +183,11 @@ class Encoding:
         return [*lines, *self.notes]
 
     @cached_property
+    def _columns(self) -> TrainingColumns:
+        names, needed = (tuple(s.name for s in part) for part in (self.sources, self.used))
+        return TrainingColumns(names, needed, self.named, self.target, self.group_column)
+
+    @cached_property
     def _all_numeric(self) -> bool:
         return all(source.kind in ("number", "boolean") for source in self.used)
 
@@ -235,35 +203,21 @@ class Encoding:
             grouped.setdefault(feature.column, {})[index] = feature
         return grouped
 
-    def _with_zero_columns(self, table: Table) -> Table:
-        """An svmlight table with the columns that it never mentions."""
-        if not self.named:
-            raise Error(f"{table.origin.file} is svmlight, but the model's columns have no names.")
-        zeros, given = np.broadcast_to(0.0, len(table)), set(table.names)
-        absent = [s.name for s in self.used if s.name not in given and is_index_name(s.name)]
-        columns = (*table.data, *(Column(name, "number", zeros) for name in absent))
-        return replace(table, names=(*table.names, *absent), data=columns)
-
-    def _match_positions(self, everything: tuple[str, ...], width: int) -> tuple[str, ...]:
-        inputs = tuple(name for name in everything if name != self.target)
-        ungrouped = tuple(name for name in inputs if name != self.group_column)
-        for layout in (everything, inputs, ungrouped):
-            if len(layout) == width:
-                return layout
-        raise Error(
-            f"X has {counted(width, 'column')}, but the model was fitted on {len(inputs):,}: "
-            f"{listed(inputs)}. Without names, columns are matched by position."
-        )
-
-    def _count_unseen(self, table: Table) -> dict[str, Counter[str]]:
-        unseen = {}
-        for source in self.used:
-            if source.kind == "category":
-                column, known = table.column(source.name), set(source.levels)
-                counts = zip(column.levels, column.level_counts().tolist(), strict=True)
-                if found := Counter({text: n for text, n in counts if n and text not in known}):
-                    unseen[source.name] = found
-        return unseen
+    def _cast(self, column: Column, source: Source, origin: Origin) -> Column:
+        """A column as the kind that it had in training, with categories spelled as they were."""
+        if column.kind == "drop":
+            raise Error(f"Column {quoted(column.name)} was dropped, but the model needs it.")
+        cast = convert(column, source.kind, origin, source.notation)
+        if not cast.is_coded:
+            return cast
+        if column.kind == "number":
+            cast = respell_numbers(cast, source.levels)
+        elif origin.is_text_file or self.missing_words is not None or not column.is_coded:
+            cast = respell_text(cast, source.levels, origin.missing_words)
+        knows_gaps = any(f.kind == "missing" for f in self._by_column[source.name].values())
+        if origin.is_text_file and self.missing_words is None and not knows_gaps:
+            cast = restore_word(cast, source.levels, origin.missing_words)
+        return cast
 
 
 def finite_numbers(column: Column, table: Table) -> np.ndarray:
@@ -283,8 +237,10 @@ def finite_numbers(column: Column, table: Table) -> np.ndarray:
 def _write_numbers(matrix: np.ndarray, values: np.ndarray, features: dict[int, Feature]) -> None:
     missing = np.isnan(values)
     for index, feature in features.items():
-        is_flag = feature.kind == "missing"
-        matrix[:, index] = missing if is_flag else np.where(missing, feature.fill, values)
+        if feature.kind == "missing":
+            matrix[:, index] = missing
+        else:
+            matrix[:, index] = np.where(missing, feature.fill, values) if missing.any() else values
 
 
 def _write_levels(matrix: np.ndarray, column: Column, features: dict[int, Feature]) -> None:
@@ -292,30 +248,3 @@ def _write_levels(matrix: np.ndarray, column: Column, features: dict[int, Featur
     hot = np.array([places.get(level, -1) for level in (*column.levels, None)])[column.values]
     rows = np.flatnonzero(hot >= 0)
     matrix[rows, hot[rows]] = 1.0
-
-
-def _as_source(column: Column, source: Source, origin: Origin) -> Column:
-    """A column as the kind that it had in training, with its categories spelled as they were."""
-    if column.kind == "drop":
-        raise Error(f"Column {quoted(column.name)} was dropped, but the model needs it.")
-    converted = convert(column, source.kind, origin, source.notation)
-    if not converted.is_coded or (column.is_coded and not origin.is_text_file):
-        return converted
-    known = set(source.levels)
-    if known.issuperset(converted.levels):
-        return converted
-    converted = without_words(converted, origin.missing_words - {fold(text) for text in known})
-    # A category such as "007" or "1.50" may have been read as a number on its way here.
-    key = _number_key if column.kind == "number" else fold
-    spellings = {key(level): level for level in source.levels}
-    levels = (
-        text if text in known else spellings.get(key(text), text) for text in converted.levels
-    )
-    return replace(converted, levels=tuple(levels))
-
-
-def _number_key(text: str) -> str:
-    number = parse_number(text, ".")
-    if number is None:
-        number = parse_number(text, ",")
-    return text if number is None else repr(number)

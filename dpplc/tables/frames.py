@@ -5,7 +5,9 @@ from typing import Any
 from dpplc.errors import Error
 from dpplc.tables.arrays import column_from_array, column_from_objects, table_of
 from dpplc.tables.limits import check_width
-from dpplc.tables.table import Column, Table, as_category, quoted
+from dpplc.tables.table import Column, Table, as_category, join_columns, quoted
+
+_SLICE_ROWS = 2**16
 
 
 def table_from_frame(X: Any) -> Table | None:
@@ -56,5 +58,11 @@ def _column(name: str, series: Any, *, categorical: bool = True) -> Column:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_integer() or dtype.is_float() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
         return column_from_array(name, series.to_numpy())
-    column = column_from_objects(name, series.to_list())
+    if dtype == nw.String or (dtype in (nw.Categorical, nw.Enum) and categorical):
+        # In slices, since a Python string for each row would take far more than the column.
+        starts = range(0, max(len(series), 1), _SLICE_ROWS)
+        parts = [column_from_objects(name, series[k : k + _SLICE_ROWS].to_list()) for k in starts]
+        column = join_columns(parts)
+    else:
+        column = column_from_objects(name, series.to_list())
     return as_category(column) if categorical and dtype in (nw.Categorical, nw.Enum) else column

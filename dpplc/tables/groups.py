@@ -142,7 +142,7 @@ def _objects(cells: Any) -> list[Any] | None:
 
 def _rows(frame: Any) -> list[Any]:
     table = as_table(frame)
-    return list(zip(*(table[name] for name in table.names), strict=True))
+    return list(zip(*(table.column(name).to_numpy() for name in table.names), strict=True))
 
 
 def _order(value: Any) -> tuple[int, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.tables import arrays, frames
 from dpplc.tables.files import TableFile
+from dpplc.tables.reading import DataTable
 from dpplc.tables.table import Column, Table, quoted
 
 
@@ -17,6 +18,8 @@ def as_table(X: Any) -> Table:
     """A table of an array, lists, a mapping, a data frame, a sparse matrix or a file's path."""
     if isinstance(X, Table):
         return X
+    if isinstance(X, DataTable):
+        return X._table
     if isinstance(X, np.ndarray):
         return arrays.table_from_array(X)
     if file := as_file(X):

@@ -41,15 +41,15 @@ def learn_encoding(
     )
     if target is not None and target == group_column:
         raise Error(f"Column {quoted(target)} cannot be both the target and the group.")
-    sources, features = [], []
+    origin, sources, features = table.origin, [], []
     for index, name in enumerate(table.names):
         column = table.column_at(index)
         if name == target:
-            _check_target(column, table.origin)
+            _check_target(column, origin)
         if column.kind == "drop" or name in (target, group_column):
             sources.append(Source(name, "drop", note=column.note))
             continue
-        source, made = _encode(_interpreted(column, table.origin), table)
+        source, made = _encode(_interpreted(column, origin), table)
         sources.append(source)
         features += made
     if not features:
@@ -66,13 +66,11 @@ def learn_encoding(
         target=target,
         group_column=group_column,
         notes=table.notes,
-        missing_words=tuple(sorted(table.origin.missing_words)),
+        missing_words=tuple(sorted(origin.missing_words)) if origin.is_text_file else None,
     )
 
 
 def _check_target(column: Column, origin: Origin) -> None:
-    if column.kind == "drop":
-        raise Error(f"Column {quoted(column.name)} is the target, so it cannot be dropped.")
     if column.kind == "text" and origin.is_text_file and spelled_kind(column, origin) == "number":
         # Raises on a stray word, which would otherwise become a class.
         convert(column, "number", origin)

@@ -4,11 +4,51 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import IO, Any
 
+import numpy as np
+
+from dpplc.errors import Error
 from dpplc.options import PathLike
 from dpplc.tables.cells import interpret
 from dpplc.tables.files import TableFile
 from dpplc.tables.files.options import Columns, ReadOptions
-from dpplc.tables.table import Table
+from dpplc.tables.table import Table, counted, listed, quoted
+
+
+class DataTable:
+    """A file's columns, read as numbers, booleans, dates and categories.
+
+    ``len(table)`` is the number of rows, ``table["age"]`` one column as an array, and
+    ``table[rows]`` a table of the rows that a slice, a mask or an array of indices picks.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns' names."""
+        return self._table.names
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was skipped or assumed in reading the file."""
+        return self._table.notes
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __repr__(self) -> str:
+        return f"<table of {counted(len(self), 'row')}: {listed(self.names)}>"
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self._table.column(key).to_numpy()
+        rows = key if isinstance(key, slice) else np.asarray(key)
+        if not isinstance(rows, slice) and (rows.ndim != 1 or rows.dtype.kind not in "biu"):
+            raise Error(
+                f"Index with a column's name, a slice, a mask or indices, not {quoted(key)}."
+            )
+        return DataTable(self._table.take(rows))
 
 
 def read_table(
@@ -29,7 +69,7 @@ def read_table(
     category: Columns = (),
     date: Columns = (),
     drop: Columns = (),
-) -> Table:
+) -> DataTable:
     """Read a CSV, TSV, Parquet, Excel or svmlight file, which may be compressed.
 
     Whatever is left as None is worked out from the file. ``fit`` and ``predict`` take a path
@@ -67,7 +107,7 @@ def read_table(
 
     Returns
     -------
-    Table
+    table
         Input for ``fit`` and ``predict``. ``len(table)`` is the number of rows, ``table.names``
         the columns, ``table["age"]`` a column as an array and ``table[:100]`` a table of some
         rows. ``table.notes`` says what was skipped or assumed.
@@ -79,7 +119,6 @@ def read_table(
     """
     options = ReadOptions(**{name: value for name, value in locals().items() if name != "path"})
     table = TableFile(path, options).read()
-    if not table.origin.is_text_file or table.origin.is_sparse:
-        return table
-    columns = (interpret(column, table.origin) for column in table.data)
-    return replace(table, data=tuple(columns))
+    if table.origin.is_text_file:
+        table = replace(table, data=tuple(interpret(column, table.origin) for column in table.data))
+    return DataTable(table)

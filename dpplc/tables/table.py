@@ -95,14 +95,9 @@ class Origin:
         return replace(self, positions=positions[rows])
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Table:
-    """Columns with names and types, as :func:`dpplc.read_table` returns them.
-
-    ``len(table)`` is the number of rows, ``table.names`` the columns' names,
-    ``table["age"]`` one column as an array, and ``table[rows]`` a table of the rows that a
-    slice, a mask or an array of indices picks.
-    """
+    """Named columns of one length. ``named`` is false if the names were made up."""
 
     names: tuple[str, ...]
     # A numeric matrix is kept whole, so that it can reach the model without a copy.
@@ -113,14 +108,6 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.data if isinstance(self.data, np.ndarray) else self.data[0].values)
-
-    def __repr__(self) -> str:
-        return f"<Table of {len(self):,} rows: {listed(self.names)}>"
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):
-            return self.column(key).to_numpy()
-        return self.take(key if isinstance(key, slice) else np.atleast_1d(key))
 
     def take(self, rows: Rows) -> "Table":
         """The rows that a slice (without a copy), a mask or an array of indices picks."""
@@ -139,7 +126,10 @@ class Table:
 
     def column(self, key: str | int) -> Column:
         """The column with this name or, for an integer, at this position."""
-        return self.column_at(find_column(self.names, key))
+        column = self.column_at(find_column(self.names, key))
+        if column.kind == "drop":
+            raise Error(f"Column {quoted(column.name)} is needed, so it cannot be dropped.")
+        return column
 
     def column_at(self, index: int) -> Column:
         if not isinstance(self.data, np.ndarray):
@@ -186,13 +176,13 @@ def concatenate(tables: Sequence[Table]) -> Table:
     if all(isinstance(table.data, np.ndarray) for table in tables):
         return replace(first, data=np.concatenate([t.data for t in tables]), origin=origin)
     columns = (
-        _join([table.column_at(index) for table in tables], origin.notation.decimal or ".")
+        join_columns([table.column_at(index) for table in tables], origin.notation.decimal or ".")
         for index in range(len(first.names))
     )
     return replace(first, data=tuple(columns), origin=origin, notes=notes)
 
 
-def _join(parts: list[Column], decimal: str) -> Column:
+def join_columns(parts: list[Column], decimal: str = ".") -> Column:
     """Stack the parts of a column. Parts of different kinds become text."""
     kinds = {part.kind for part in parts}
     if len(kinds) > 1:

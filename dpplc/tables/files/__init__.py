@@ -10,6 +10,7 @@ from dpplc.errors import Error
 from dpplc.tables.cells import convert
 from dpplc.tables.files.delimited import read_delimited
 from dpplc.tables.files.excel import read_sheet
+from dpplc.tables.files.layout import Hints
 from dpplc.tables.files.options import ReadOptions
 from dpplc.tables.files.parquet import read_parquet
 from dpplc.tables.files.streams import Stream, ascii_compatible
@@ -35,7 +36,7 @@ class TableFile:
     def __init__(self, source: Any, options: ReadOptions | None = None) -> None:
         self.options = options or ReadOptions()
         self._stream = Stream(source)
-        self.expected: tuple[str, ...] | None = None
+        self._hints = Hints()
 
     @property
     def name(self) -> str:
@@ -64,13 +65,16 @@ class TableFile:
             return "svmlight"
         return "parquet" if head.startswith(b"PAR1") and ".parquet" in suffixes else "csv"
 
-    def expecting(self, names: tuple[str, ...], **changes: Any) -> "TableFile":
-        """This file, with names by which to know its header, and with changed options.
-
-        No names means that it should have no header.
-        """
+    def expecting(self, names: tuple[str, ...], n_columns: int = 0) -> "TableFile":
+        """This file, with hints on its header and its width."""
         file = copy.copy(self)
-        file.expected, file.options = names, replace(self.options, **changes)
+        file._hints = Hints(names, n_columns)
+        return file
+
+    def with_options(self, **changes: Any) -> "TableFile":
+        """This file, to be read in another way."""
+        file = copy.copy(self)
+        file.options = replace(self.options, **changes)
         return file
 
     def head(self) -> Table:
@@ -93,20 +97,18 @@ class TableFile:
     def _parts(
         self, max_bytes: int, *, is_held: bool = False, text_columns: frozenset[int] = frozenset()
     ) -> Iterator[Table]:
-        options, expected = self.options, self.expected
+        options, hints = self.options, self._hints
         if self.format == "parquet":
             yield from read_parquet(self._stream, options, max_bytes)
         elif self.format == "svmlight":
             yield from read_svmlight(lambda: self._text(max_bytes), self.name, max_bytes, is_held)
         elif self.format == "csv":
             origin = Origin(self.name, "line")
-            yield from read_delimited(
-                self._text(max_bytes), origin, options, expected, text_columns
-            )
+            yield from read_delimited(self._text(max_bytes), origin, options, hints, text_columns)
         else:
             chunks, notes = read_sheet(self._stream, options.sheet)
             options = replace(options, delimiter=",", decimal=options.decimal or ".")
-            for table in read_delimited(chunks, Origin(self.name), options, expected, text_columns):
+            for table in read_delimited(chunks, Origin(self.name), options, hints, text_columns):
                 yield replace(table, notes=notes + table.notes)
 
     def _text(self, max_bytes: int) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.tables.files.blocks import FRACTIONAL, NOT_A_NUMBER, WHOLE, Block, split_blocks
 from dpplc.tables.files.dialect import declared_delimiter, guess_decimal, guess_delimiter
-from dpplc.tables.files.layout import Layout, find_layout
+from dpplc.tables.files.layout import Hints, Layout, find_layout
 from dpplc.tables.files.options import ReadOptions
 from dpplc.tables.notation import Notation, setting
 from dpplc.tables.table import Column, Kind, Origin, Table, blank, counted, fold, quoted
@@ -26,7 +26,7 @@ def read_delimited(
     chunks: Iterator[bytes],
     origin: Origin,
     options: ReadOptions,
-    expected: tuple[str, ...] | None,
+    hints: Hints,
     text_columns: frozenset[int],
 ) -> Iterator[Table]:
     """A table for each chunk, and at least one. Columns that are not plain numbers stay text."""
@@ -42,7 +42,7 @@ def read_delimited(
     blocks = filter(len, split_blocks(pieces, delimiter, origin))
     if (first := next(blocks, None)) is None:
         raise Error(f"{origin.file} is empty: it has no rows.")
-    layout = find_layout(first, options, expected)
+    layout = find_layout(first, options, hints)
     notation = Notation(options.decimal or guess_decimal(layout.sample), options.date_order)
     origin = replace(origin, notation=notation, missing_words=options.missing_words(vague=True))
     kinds: dict[int, Kind] = dict.fromkeys(text_columns, "text")

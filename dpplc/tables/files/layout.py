@@ -18,6 +18,18 @@ _MAX_PREAMBLE_ROWS = 10
 
 
 @dataclass(frozen=True)
+class Hints:
+    """What is known of a file before it is read.
+
+    ``names`` are some that its header would hold; if there are none, it should have no header.
+    Up to ``n_columns``, an empty column on the right is a column all the same.
+    """
+
+    names: tuple[str, ...] | None = None
+    n_columns: int = 0
+
+
+@dataclass(frozen=True)
 class Layout:
     """Where the table is. A row has at least ``min_cells`` cells, and none filled past the names.
 
@@ -33,14 +45,11 @@ class Layout:
     notes: tuple[str, ...]
 
 
-def find_layout(block: Block, options: ReadOptions, expected: tuple[str, ...] | None) -> Layout:
-    """The layout of a file that begins with this block.
-
-    ``expected`` has names that a header would hold. If it is empty, no header is expected.
-    """
+def find_layout(block: Block, options: ReadOptions, hints: Hints) -> Layout:
+    """The layout of a file that begins with this block."""
     n_rows = max(_MIN_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // block.n_filled.max()))
     rows = [block.cells(row) for row in range(min(len(block), n_rows))]
-    judge = _Judge(rows, options.missing_words(vague=True), expected)
+    judge = _Judge(rows, options.missing_words(vague=True), hints.names)
     start = 0 if options.skip_rows is not None else _first_full_row(judge, block)
     named = judge.is_header(start) if options.header is None else options.header
     notes = []
@@ -51,7 +60,7 @@ def find_layout(block: Block, options: ReadOptions, expected: tuple[str, ...] | 
     if start:
         notes.append(f"Skipped {counted(start, 'line')} above the table: {quoted(rows[0][0])}.")
     header = rows[start] if named else []
-    width = _width(block, start, header)
+    width = _width(block, start, header, hints)
     sample = judge.columns(start + named)
     return Layout(
         names=_names(header, width),
@@ -85,6 +94,9 @@ class _Judge:
             return words >= repeats + sum(not value.isdecimal() for value in values)
         return not values and 2 * repeats < len(cells) and self.expected != ()
 
+    def is_sparse_header(self, row: int) -> bool:
+        return self.has_expected_names(row) and not self.has_expected_names(row + 1)
+
     def has_expected_names(self, row: int) -> bool:
         found = set(map(fold, self.rows[row])).intersection(map(fold, self.expected or ()))
         return any(not is_number(name) for name in found) or len(found) > 1
@@ -113,6 +125,14 @@ def _first_full_row(judge: _Judge, block: Block) -> int:
     usual = sorted(filled)[len(filled) // 2]
     least = max(0.75 * usual - (usual > 2), min(2, max(filled)))
     full = [row for row, count in enumerate(filled) if count >= least]
+    above = full[0] - 1
+    # A header may name only a few of its columns.
+    if (
+        above >= 0
+        and block.n_cells[above] == block.n_cells[full[0]]
+        and judge.is_sparse_header(above)
+    ):
+        return above
     for row, after in pairwise(full[:_MAX_PREAMBLE_ROWS]):
         words, values, _ = judge.compare(after)
         set_off = block.lines[after] > block.lines[row] + 1 or judge.rows[row][0].startswith("#")
@@ -130,13 +150,14 @@ def _is_title(block: Block, row: int, full_row: int) -> bool:
     )
 
 
-def _width(block: Block, start: int, header: list[str]) -> int:
+def _width(block: Block, start: int, header: list[str], hints: Hints) -> int:
     """The number of columns, without those on the right that have no name and no values."""
     counts = Counter(block.n_cells[start : start + _SAMPLE_ROWS].tolist())
     n_cells = block.n_cells[start] if header else counts.most_common(1)[0][0]
     # In a row with more cells than that, the surplus is a fault and not a column.
     regular = block.n_cells[start:] <= n_cells
-    return int(block.n_filled[start:][regular].max())
+    filled = int(block.n_filled[start:][regular].max())
+    return filled if header else max(filled, min(n_cells, hints.n_columns))
 
 
 def _names(header: list[str], width: int) -> tuple[str, ...]:
