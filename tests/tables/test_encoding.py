@@ -50,7 +50,7 @@ def test_the_report(encoding):
 def test_a_numeric_matrix_is_not_copied():
     X = np.random.default_rng(0).normal(size=(50, 3))
     encoding = learn_encoding(as_table(X))
-    assert np.shares_memory(encoding.transform(encoding.read(X)[10:20]), X)
+    assert np.shares_memory(encoding.transform(encoding.read(X).take(slice(10, 20))), X)
 
 
 def test_a_gap_where_training_had_none_is_filled_and_the_input_left_alone():
@@ -108,9 +108,22 @@ def test_categories_that_a_later_reader_took_for_numbers_still_match(tmp_path):
 
 def test_the_training_file_settles_what_a_later_one_leaves_open(tmp_path):
     training = save(tmp_path, "day;sum;n\n01/25/1970;1,5;-999\n01/26/1970;2,5;4\n")
-    encoding = learn_encoding(read_table(training, missing="-999"))
+    encoding = learn_encoding(as_table(read_table(training, missing="-999")))
     later = save(tmp_path, "day;sum;n\n01/02/1970;1,234;-999\n", "later.csv")
     assert apply(encoding, later) == [[1, 1.234, 4, 1]]
+
+
+def test_a_file_and_the_frame_that_pandas_makes_of_it_agree_both_ways(tmp_path):
+    path = save(tmp_path, "n,job\n1, clerk\n2, ?\n3, cook\n4, clerk\n")
+    frame = pd.read_csv(path)
+    for training in (path, frame):
+        encoding = learn_encoding(as_table(training))
+        assert apply(encoding, path) == apply(encoding, frame)
+
+
+def test_an_empty_last_column_of_a_file_without_a_header_keeps_its_place(tmp_path):
+    encoding = learn_encoding(as_table(save(tmp_path, "a,1,2\nb,3,4\na,5,6\n")), target=0)
+    assert apply(encoding, save(tmp_path, "7,\n", "later.csv")) == [[7, 4]]
 
 
 def test_a_fault_in_a_column_that_is_not_used_is_no_fault(encoding, tmp_path):
@@ -131,7 +144,7 @@ def test_a_stray_word_among_numeric_labels_is_not_a_class(tmp_path):
 
 
 def test_an_unknown_column_gets_a_suggestion():
-    with pytest.raises(Error, match="no column 'color'. Did you mean 'colour'"):
+    with pytest.raises(Error, match=r"no column 'color'\. Did you mean 'colour'"):
         encoded(TRAINING, group_column="color")
 
 

@@ -57,6 +57,12 @@ def test_a_numeric_table(form):
     assert list(encoded(form(np.array([[1.0, 0], [0, 4]]))).values()) == [[1, 0], [0, 4]]
 
 
+def test_a_long_text_column_that_begins_with_gaps():
+    cells = [None] * 70_000 + ["a", "b", "a"]
+    for frame in (pd.DataFrame({"t": cells}), pl.DataFrame({"t": cells}, {"t": pl.String})):
+        assert as_table(frame).column("t").to_numpy().tolist() == cells
+
+
 def test_masked_cells_are_missing():
     X = np.ma.masked_equal([[1], [9], [1]], 9)
     assert encoded(X) == {"x0": [1, 1, 1], "x0 is missing": [0, 1, 0]}
@@ -110,13 +116,13 @@ def test_bad_tables(X, message):
 
 def test_rows_keep_their_place_through_slices_and_stacking():
     table = as_table({"a": [0, 1, 2, 3], "b": ["u", "v", "w", None]})
-    joined = concatenate([table[2:], table[np.array([1])]])
-    assert joined["b"].tolist() == ["w", None, "v"]
+    joined = concatenate([table.take(slice(2, 4)), table.take(np.array([1]))])
+    assert joined.column("b").to_numpy().tolist() == ["w", None, "v"]
     assert [joined.origin.locate(row) for row in range(3)] == ["row 2", "row 3", "row 1"]
 
 
 def test_parts_of_different_kinds_stack_as_text_unless_one_is_all_missing():
     parts = [as_table({"a": a, "b": b}) for a, b in [([1], [None]), (["x"], [datetime.date.min])]]
     joined = concatenate(parts)
-    assert joined["a"].tolist() == ["1", "x"]
-    assert joined["b"].tolist() == [None, datetime.datetime.min]
+    assert joined.column("a").to_numpy().tolist() == ["1", "x"]
+    assert joined.column("b").to_numpy().tolist() == [None, datetime.datetime.min]

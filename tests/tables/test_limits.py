@@ -28,6 +28,7 @@ for call in sys.argv[1:]:
 """
 
 
+@pytest.mark.memory
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
 def test_refusals_under_a_memory_cap(tmp_path):
     def endless(name, start, piece):

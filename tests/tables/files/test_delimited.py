@@ -135,6 +135,18 @@ def test_what_was_skipped_or_assumed_is_noted():
     ]
 
 
+def test_a_header_that_names_only_the_target():
+    table = TableFile(io.BytesIO(b",,,y\n1.5,2,3,a\n4,5,6,b\n")).expecting(("y",)).read()
+    assert table.names == ("col1", "col2", "col3", "y")
+
+
+def test_rows_of_a_table_can_be_picked():
+    table = read_table(io.BytesIO(b"a,b\n1,x\n2,y\n3,z\n"))
+    assert table[table["a"] > 1][[1]]["b"].tolist() == table[2:]["b"].tolist() == ["z"]
+    with pytest.raises(Error, match="Index with a column's name"):
+        table[["a", "b"]]
+
+
 def test_batches_add_up_to_the_whole_file(tmp_path):
     file = TableFile(save(tmp_path, as_csv(customers(4_000))))
     batches = list(file.batches(5_000))
@@ -142,7 +154,7 @@ def test_batches_add_up_to_the_whole_file(tmp_path):
     joined, whole = concatenate(batches), file.read()
     np.testing.assert_array_equal(joined.origin.positions, whole.origin.positions)
     for name in whole.names:
-        np.testing.assert_array_equal(joined[name], whole[name])
+        np.testing.assert_array_equal(joined.column(name).to_numpy(), whole.column(name).to_numpy())
 
 
 def test_a_column_that_turns_to_text_late_keeps_its_spelling(tmp_path):

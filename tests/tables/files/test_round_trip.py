@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dpplc.errors import Error
+from dpplc.tables.inputs import as_table
 from dpplc.tables.learning import learn_encoding
 from dpplc.tables.reading import read_table
 from tests.support.tables import FORMS, as_csv, as_parquet, customers
@@ -86,5 +87,5 @@ def test_a_damaged_file_gives_finite_features_or_an_error(form, edits):
         start = int(place * len(content))
         content[start : start + length] = new
     with contextlib.suppress(Error), warnings.catch_warnings(action="ignore"):
-        table = read_table(io.BytesIO(content))
+        table = as_table(read_table(io.BytesIO(content)))
         assert np.isfinite(learn_encoding(table).transform(table)).all()
