@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import dpplc
+from dpplc.cli import fit as command
+from tests.support.commands import QUICK, attempt, fitted, refusal, run
+from tests.support.tables import NAMES, as_csv, customers, save
+
+
+def test_the_model_is_the_one_that_python_fits(data, model):
+    expected = dpplc.fit(data, "label", n_parses=1, n_draws=40, n_warmup=10, random_state=0)
+    np.testing.assert_array_equal(
+        dpplc.load(model).predict_proba(data), expected.predict_proba(data)
+    )
+
+
+def test_the_report_says_how_each_column_was_read(tmp_path):
+    rows = [[f"c{number}", *row] for number, row in enumerate(customers())]
+    rows[0][-1] = rows[1][-1] = None
+    data = save(tmp_path, "Customers\n" + as_csv(rows, names=["id", *NAMES], date="%d/%m/%Y"))
+    done = run("fit", data, "--target", "label", "-o", tmp_path / "m", "--drop", "rate", *QUICK)
+    assert done.out.splitlines()[:8] == [
+        "id      left out  118 different values, none common: an identifier or free text",
+        "amount  number    3 missing",
+        "rate    left out",
+        "city    category  4 levels; 4 missing",
+        "joined  date      day first; 4 missing",
+        "member  boolean",
+        "label   target",
+        "Skipped 1 line above the table: 'Customers'.",
+    ]
+    assert "warning: Left out 2 rows with no label." in done.err
+
+
+def test_a_kind_can_be_overruled(tmp_path):
+    data = save(tmp_path, "a,b,y\n" + "1,5,u\n2,6,v\n3,5,v\n" * 9)
+    model = dpplc.load(fitted(data, "--target", "y", "--category", "a,b"))
+    assert model.feature_names == ("a=1", "a=2", "a=3", "b=6")
+
+
+@pytest.mark.parametrize("flags", [["last"], ["6", "--no-header"], ["-1"], ["col6"]])
+def test_a_file_without_a_header(flags, data, model, tmp_path):
+    bare = save(tmp_path, as_csv(customers(), names=None))
+    unlabelled = save(tmp_path, as_csv([row[:-1] for row in customers()], names=None), "new.csv")
+    refitted = fitted(bare, "--target", *flags)
+    expected = run("predict", model, data).out
+    for arguments in [(refitted, bare), (refitted, unlabelled), (refitted, data), (model, bare)]:
+        assert run("predict", *arguments).out == expected
+
+
+def test_svmlight_needs_no_target(tmp_path):
+    data = save(tmp_path, "".join(f"{(-1) ** k:+} 1:{(-1) ** k * k} 3:1\n" for k in range(2, 42)))
+    assert [row[0] for row in run("predict", fitted(data), data).rows[1:]] == ["1", "-1"] * 20
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("", [], "is empty"),
+        ("x,y\n", [], "is empty"),
+        ("x,y\n1,a\n2,a\n", [], "only one class"),
+        ("x,y\n1,a\ninf,b\n", [], "infinite value (inf) at"),
+        ("x,y\n1,a\n2\n3,b\n", [], "line 3"),
+        ("x,y\n1,a\nz,a\n3,b\n", [], "'z' is not a number. Correct it, list it in --missing, or"),
+        ("x,y\n1,0.1\n2,0.2\n3,0.3\n", [], "looks continuous"),
+        ("x,z\n1,a\n2,b\n", [], "no column 'y'"),
+        ("1,a\n2,b\n", [], "No header was found"),
+        ("y\na\nb\n", [], "no column to learn from"),
+        ("x,y\n1,a\n2,b\n", ["--group", "y"], "both the target and the group"),
+        ("x,y\n1,a\n2,b\n", ["--drop", "y"], "cannot be dropped"),
+        ("x,g,y\n1,u,a\n2,,b\n", ["--group", "g"], "line 3"),
+        ("x,y\n1,a\n2,b\n", ["--n-parses", "0"], "--n-parses: it must be a whole number"),
+        ("x,y\n1,a\n2,b\n", ["--sigma", "wide"], "--sigma"),
+        ("x,y\n1,a\n2,b\n", ["--sead", "1"], "unrecognized arguments"),
+    ],
+)
+def test_a_fault_is_one_line_and_leaves_the_old_model(text, flags, message, tmp_path):
+    data, model = save(tmp_path, text), save(tmp_path, "old", "model")
+    assert message in refusal("fit", data, "--target", "y", "-o", model, *flags)
+    assert model.read_text() == "old"
+    assert sorted(tmp_path.iterdir()) == [data, model]
+
+
+def test_paths_are_checked_before_the_fit(data, tmp_path):
+    fit = ["fit", "--target", "label", "-o"]
+    assert "no such file" in refusal(*fit, tmp_path / "m", tmp_path / "absent.csv")
+    assert "no folder" in refusal(*fit, tmp_path / "absent" / "m", data)
+    assert "also an input" in refusal(*fit, data, data)
+    assert "--target" in refusal("fit", data, "-o", tmp_path / "m")
+
+
+def test_ctrl_c_saves_what_was_drawn(data, model, tmp_path, monkeypatch):
+    cut_short = dpplc.Model(replace(dpplc.load(model)._state, interrupted=True))
+    monkeypatch.setattr(command, "fit", lambda *_, **__: cut_short)
+    done = attempt("fit", data, "--target", "label", "-o", tmp_path / "m")
+    assert done.status == 130
+    assert "is saved in" in done.err
+    assert dpplc.load(tmp_path / "m").interrupted
