@@ -18,9 +18,10 @@ from dpplc import capi
 N_DRAWS = 100_000
 N_IMPORTS = 21
 
-# Lists the parts of NumPy and SciPy that importing dpplc loads.
+# Lists the parts of NumPy and SciPy that dpplc's public names load.
 PARTS = """
-import sys, dpplc
+import sys
+from dpplc import *
 print(*(name for name in sys.modules if name.partition(".")[0] in ("numpy", "scipy")
         and name.count(".") < 2 and "._" not in name))
 """
@@ -31,7 +32,9 @@ for name in sys.argv[1:]:
     importlib.import_module(name)
 middle = time.perf_counter()
 import dpplc
-print(middle - start, time.perf_counter() - middle)
+end = time.perf_counter()
+from dpplc import *
+print(middle - start, end - middle, time.perf_counter() - middle)
 """
 
 
@@ -55,14 +58,12 @@ def truncated_normals(spread: float) -> tuple[float, float]:
     return theirs, ours
 
 
-def imports() -> tuple[float, float]:
-    """Return the median milliseconds for NumPy's and SciPy's parts, and then for dpplc."""
+def imports() -> list[float]:
+    """Return the median milliseconds for NumPy's and SciPy's parts, dpplc, and all its names."""
     with tempfile.TemporaryDirectory() as cache:
         parts = python(cache, PARTS)
         printed = [python(cache, TIMED_IMPORT, *parts) for _ in range(N_IMPORTS)]
-    runs = [[1e3 * float(seconds) for seconds in pair] for pair in printed]
-    base, added = map(statistics.median, zip(*runs, strict=True))
-    return base, added
+    return [1e3 * statistics.median(map(float, times)) for times in zip(*printed, strict=True)]
 
 
 def main() -> None:
@@ -71,10 +72,10 @@ def main() -> None:
     for spread in (1, 2, 10):
         theirs, ours = truncated_normals(spread)
         print(f"| N(0, {spread}²) | {theirs:.0f} | {ours:.1f} | {theirs / ours:.0f}× |")
-    base, added = imports()
-    print(
-        f"\n`import dpplc` adds {added:.0f} ms to NumPy's and SciPy's {base:.0f}: {added / base:.0%}."
-    )
+    base, *added = imports()
+    print(f"\n| Statement | ms | Share of NumPy's and SciPy's {base:.0f} ms |\n|---|---|---|")
+    for statement, cost in zip(("import dpplc", "from dpplc import *"), added, strict=True):
+        print(f"| `{statement}` | {cost:.1f} | {cost / base:.0%} |")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,80 @@
+"""Each export, run in its real runtime, predicts what the model does."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dpplc
+from dpplc.model.state import ModelState
+from dpplc.tables.inputs import as_table
+from dpplc.tables.learning import learn_encoding
+from dpplc.tables.scaling import learn_scaling
+from tests.support.ensembles import random_ensemble
+from tests.support.examples import NAMES, Example, example, quick_fit
+from tests.support.runtimes import RUNTIMES
+
+
+@pytest.fixture(params=RUNTIMES)
+def check(request, tmp_path):
+    to, run = RUNTIMES[request.param]
+
+    def check(case, rows=None):
+        path = tmp_path / f"model.{to}"
+        case.model.export(path, to=to)
+        labels, found = run(path, case.rows if rows is None else rows, case.group_ids)
+        expected = case.probabilities()
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
+        assert labels == [str(label) for label in case.model.classes[found.argmax(axis=1)]]
+
+    return check
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_fitted_models(name, check):
+    check(example(name))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_random_trees_with_hard_cuts_and_warps_of_different_widths(n_classes, calibrated, check):
+    rng = np.random.default_rng(n_classes)
+    rows = pd.DataFrame(rng.standard_t(2, size=(100, 5)), columns=list("abcde"))
+    state = ModelState(
+        classes=np.arange(n_classes),
+        encoding=learn_encoding(as_table(rows)),
+        scaling=learn_scaling(rows.to_numpy()),
+        group_ids=None,
+        ensemble=random_ensemble(rng, n_classes=n_classes, calibrated=calibrated),
+    )
+    check(Example(dpplc.Model(state), rows))
+
+
+@pytest.mark.parametrize("parser", ["tree", "separable"])
+def test_rows_on_a_grid_break_ties_as_the_model_does(parser, check):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 6, size=(300, 2)) / 10, columns=["a", "b"])
+    model = quick_fit(X, 1 * ((X["a"] > 0.25) ^ (X["b"] > 0.15)), parser=parser)
+    grid = pd.DataFrame(np.mgrid[:11, :11].reshape(2, -1).T / 20, columns=["a", "b"])
+    check(Example(model if parser == "separable" else model.compact(), grid))
+
+
+def test_a_model_of_noise_and_a_constant(check):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"constant": np.ones(50)})
+    check(Example(quick_fit(X, rng.integers(2, size=50)), X[:1]))
+
+
+def test_a_model_of_text_alone(check):
+    X = pd.DataFrame({"word": ["a", "b", None, "", "NA"] * 20})
+    check(
+        Example(
+            quick_fit(X, [0, 1, 1, 0, 1] * 20), pd.DataFrame({"word": ["b", None, "z", "", "NA"]})
+        )
+    )
+
+
+def test_dates_with_fractions_of_a_second_and_zones(check):
+    rng = np.random.default_rng(0)
+    offsets = pd.to_timedelta(rng.integers(0, 10**7, size=100), unit="us")
+    X = pd.DataFrame({"at": pd.Timestamp("2024-02-29 23:59:55", tz="America/St_Johns") + offsets})
+    check(Example(quick_fit(X, 1 * (offsets.seconds + rng.normal(0, 3, 100) > 5)), X))
