@@ -63,12 +63,13 @@ def route_tree(gate, const float[:, ::1] X):
     return groups
 
 
-def nearest_points(const float[:, ::1] points, const float[:, ::1] X):
+def nearest_points(points, const float[:, ::1] X):
     """Return the index of each row's nearest point."""
+    cdef const float[:, ::1] columns = np.ascontiguousarray(points.T)
     indices = np.empty(X.shape[0], np.int64)
     cdef int64_t[::1] out = indices
     cdef Py_ssize_t i
     with nogil:
         for i in range(X.shape[0]):
-            out[i] = nearest_point(&points[0, 0], points.shape[0], <int>X.shape[1], &X[i, 0])
+            out[i] = nearest_point(&columns[0, 0], columns.shape[1], <int>X.shape[1], &X[i, 0])
     return indices

@@ -22,7 +22,7 @@ cdef struct Member:
     GateKind kind
     dp_tree tree
     int64_t n_points
-    const float* points
+    const float* points  # (columns, n_points)
     const int32_t* point_groups
     int64_t n_known, n_unseen
     const float* unseen

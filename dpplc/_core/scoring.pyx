@@ -163,8 +163,9 @@ cdef class Scorer:
         if member.is_warped:
             member.warp = view_warp(source.warp)
         if hasattr(gate, "points"):
-            points, point_groups = gate.points, gate.groups
-            member.kind, member.n_points = NEAREST, points.shape[0]
+            points, point_groups = np.ascontiguousarray(gate.points.T), gate.groups
+            self.owned.append(points)
+            member.kind, member.n_points = NEAREST, points.shape[1]
             member.points, member.point_groups = &points[0, 0], &point_groups[0]
         elif hasattr(gate, "unseen"):
             unseen = gate.unseen

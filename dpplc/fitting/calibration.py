@@ -14,12 +14,15 @@ _MAX_STEP = 0.5
 
 
 def fit_calibration(
-    pooled: NDArray[np.floating], codes: NDArray[np.integer], class_counts: NDArray[np.integer]
+    pooled: NDArray[np.floating],
+    codes: NDArray[np.integer],
+    class_counts: NDArray[np.integer],
+    copies: int = 1,
 ) -> tuple[Calibration, NDArray[np.float64]]:
     """Return the likeliest calibration, and each row's log loss under it.
 
-    ``pooled`` has a row for each class that has members, and a column for each held-out row.
-    Sharpening pivots on each class's base rate, so that no sharpness at all predicts just that.
+    ``pooled`` has a row for each class that has members, and a column for each held-out row,
+    which is there ``copies`` times. Sharpening pivots on each class's base rate, so that no sharpness at all predicts just that.
     """
     n_classes, rows = len(class_counts), np.arange(len(codes))
     scored = slice(n_classes - len(pooled), None)
@@ -31,7 +34,7 @@ def fit_calibration(
     for _ in range(_MAX_STEPS):
         sharpened = np.exp(terms[0]) * gains
         probabilities = _softmax(sharpened + (pivots + terms[1:])[:, None])
-        step = _newton_step(terms, sharpened, probabilities, codes)
+        step = _newton_step(terms, sharpened, probabilities, codes, copies)
         if np.abs(step).max() < 0.01:
             break
         terms += step * min(1, _MAX_STEP / np.abs(step).max())
@@ -48,11 +51,12 @@ def _newton_step(
     sharpened: NDArray[np.float64],
     probabilities: NDArray[np.float64],
     codes: NDArray[np.integer],
+    copies: int,
 ) -> NDArray[np.float64]:
     """One step of Fisher scoring on the softmax's log posterior."""
     centered = sharpened - (probabilities * sharpened).sum(axis=0)
     weighted, totals = probabilities * centered, probabilities.sum(axis=1)
-    prior = np.append(SHARPNESS_PRECISION, np.full(len(totals), OFFSET_PRECISION))
+    prior = copies * np.append(SHARPNESS_PRECISION, np.full(len(totals), OFFSET_PRECISION))
     gradient = np.append(
         centered[codes, np.arange(len(codes))].sum(),
         np.bincount(codes, minlength=len(totals)) - totals,

@@ -92,9 +92,11 @@ class Trial:
 
 
 def _try(gate: TreeGate, leaves: Leaves, columns: NDArray[np.float32]) -> NDArray[np.float32]:
-    moments = Moments(leaves.means.astype(np.float32), leaves.roots.astype(np.float32))
-    probabilities = np.empty((len(SOFTNESS), len(columns), 2))
-    for softness, out in zip(SOFTNESS, probabilities, strict=True):
+    moments = Moments(leaves.means, leaves.roots)
+    tried = SOFTNESS if len(leaves) > 1 else SOFTNESS[:1]
+    probabilities = np.empty((len(tried), len(columns), 2))
+    for softness, out in zip(tried, probabilities, strict=True):
         fit = _Fit(softened(gate, softness), moments)
         Scorer(gate.n_columns, [[fit]], None).fill(columns, None, out)
-    return probabilities[:, :, 1].astype(np.float32)
+    positives = probabilities[:, :, 1].astype(np.float32)
+    return np.broadcast_to(positives, (len(SOFTNESS), len(columns)))

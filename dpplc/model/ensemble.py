@@ -54,6 +54,22 @@ class Moments:
         factors = np.sqrt(np.maximum(variances, 0))[:, :, None] * axes.swapaxes(1, 2)
         return cls(*(np.ascontiguousarray(part, np.float32) for part in (means, factors)))
 
+    @classmethod
+    def of_draws(cls, posterior: Posterior) -> "Moments":
+        """Return the moments of each group's draws, at no higher a rank than they have."""
+        n_draws, width = posterior.n_pieces.size, posterior.piece_weights.shape[1]
+        if n_draws > width:
+            means, covariances = posterior._moments()
+            # A chain that has hardly moved leaves them singular.
+            jitter = 1e-10 * np.trace(covariances, axis1=1, axis2=2) + 1e-30
+            factors = np.linalg.cholesky(covariances + jitter[:, None, None] * np.eye(width))
+            factors = factors.swapaxes(1, 2)
+        else:
+            draws = posterior.group_weights().reshape(n_draws, -1, width)
+            means = draws.mean(axis=0)
+            factors = (draws - means).swapaxes(0, 1) / np.sqrt(max(n_draws - 1, 1))
+        return cls(*(np.ascontiguousarray(part, np.float32) for part in (means, factors)))
+
 
 @dataclass(frozen=True, eq=False)
 class Member:

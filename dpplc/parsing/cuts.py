@@ -1,5 +1,6 @@
 """Finds where a leaf's hyperplane fails most: the cut with the best score test."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +11,17 @@ from dpplc.parsing.leaves import Leaf
 
 MIN_ROWS = 5  # on each side
 MIN_SHARE = 0.08  # of the curvature, on each side
+MIN_MINORITY = 1
 N_EDGES = 8
 MAX_AXES = 32
 AXIS_SHARE = 0.5
 N_OBLIQUE = 2
-# An oblique direction is itself fitted to the labels, so it is tried only on enough rows.
-OBLIQUE_ROWS_PER_COLUMN = 5
+# An oblique direction is itself fitted to the labels, so it needs this much curvature a column.
+OBLIQUE_CURVATURE = 1.5
 SEARCH_ROWS = 600
-_TINY = 1e-30
+_TINY = 1e-20
+
+Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,8 @@ class Cut:
     """A row goes right if ``direction @ x > threshold``."""
 
     score: float
-    direction: NDArray[np.float32]
-    threshold: np.float32
+    direction: Floats
+    threshold: float
     spread: float  # the standard deviation of the leaf's rows along the direction
     goes_right: NDArray[np.bool_]
 
@@ -34,45 +38,36 @@ class Cut:
 def find_cut(leaf: Leaf, rng: np.random.Generator) -> Cut | None:
     """Return the best of some random cuts, or None for a leaf too small or of one class."""
     n, width = leaf.rows.shape
-    if n < 2 * MIN_ROWS or width == 1 or abs(leaf.signs.sum()) == n:
+    if n < 2 * MIN_ROWS or width == 1 or abs(leaf.signs.sum()) > n - 2 * MIN_MINORITY:
         return None
     rows, curvatures, slopes = _telling_rows(leaf, rng)
-    weights = curvatures / curvatures.sum()
+    total = curvatures.sum()
+    weights = curvatures / total
     whitened = rows @ leaf.root.T
-    gradients = whitened * slopes[:, None]
-    gradients -= np.outer(weights, gradients.sum(axis=0))
+    gradients = whitened * slopes[:, None] - weights[:, None] * (slopes @ whitened)
 
     directions = _random_axes(width - 1, rng)
-    if width > 2 and curvatures.sum() >= OBLIQUE_ROWS_PER_COLUMN * 0.3 * width:
+    if width > 2 and total >= OBLIQUE_CURVATURE * width:
         bends = _bends(whitened - weights @ whitened, slopes, rng) @ leaf.root[:, :-1]
         bends /= np.linalg.norm(bends, axis=1, keepdims=True) + _TINY
         directions = np.vstack([directions, bends])
-    positions = (directions @ rows[:, :-1].T).astype(np.float32)
-    picks = np.searchsorted(weights.cumsum()[:-1], rng.random((len(directions), N_EDGES)))
+    positions = directions @ rows[:, :-1].T
+    picks = weights[:-1].cumsum().searchsorted(rng.random((len(directions), N_EDGES), np.float32))
     edges = positions[np.arange(len(directions))[:, None], picks]
-    score, best, threshold = best_cut(
-        positions,
-        edges,
-        gradients.astype(np.float32),
-        weights.astype(np.float32),
-        MIN_ROWS,
-        MIN_SHARE,
-    )
-    return None if best < 0 else _apply(leaf, score, directions[best], threshold)
+    score, best, threshold = best_cut(positions, edges, gradients, weights, MIN_ROWS, MIN_SHARE)
+    return None if best < 0 else _apply(leaf, score, directions[best].copy(), threshold)
 
 
-def _apply(
-    leaf: Leaf, score: float, direction: NDArray[np.float64], threshold: float
-) -> Cut | None:
-    rounded, level = direction.astype(np.float32), np.float32(threshold)
-    positions = leaf.rows @ np.append(rounded, 0.0) * leaf.signs
-    right = positions > level
+def _apply(leaf: Leaf, score: float, direction: Floats, threshold: float) -> Cut | None:
+    positions = leaf.rows[:, :-1] @ direction * leaf.signs
+    right = positions > threshold
     if not 0 < np.count_nonzero(right) < len(right):
         return None  # the two sides differed only by rounding
-    return Cut(score, rounded, level, positions.std(), right)
+    positions -= positions.sum() / len(right)
+    return Cut(score, direction, threshold, math.sqrt(positions @ positions / len(right)), right)
 
 
-def _telling_rows(leaf: Leaf, rng: np.random.Generator) -> tuple[NDArray[np.float64], ...]:
+def _telling_rows(leaf: Leaf, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
     """Return unsigned rows, their curvatures and their slopes.
 
     A large leaf is sampled, rows near the boundary or on its wrong side most often, and each
@@ -80,22 +75,20 @@ def _telling_rows(leaf: Leaf, rng: np.random.Generator) -> tuple[NDArray[np.floa
     """
     rows, curvatures, slopes = leaf.rows, leaf.curvatures + 1e-9, leaf.slopes
     if len(rows) > SEARCH_ROWS:
-        interest = curvatures / curvatures.sum() + slopes / (slopes.sum() + _TINY)
+        interest = curvatures / curvatures.sum() + slopes / slopes.sum()
         chances = np.minimum(SEARCH_ROWS * interest + 4 * MIN_ROWS / len(rows), 1)
-        kept = np.flatnonzero(rng.random(len(rows)) < chances)
+        kept = np.flatnonzero(rng.random(len(rows), np.float32) < chances)
         rows, chances = rows[kept], chances[kept]
         curvatures, slopes = curvatures[kept] / chances, slopes[kept] / chances
     return rows * rows[:, -1:], curvatures, slopes * rows[:, -1]
 
 
-def _random_axes(m: int, rng: np.random.Generator) -> NDArray[np.float64]:
-    axes = rng.permutation(m)[: min(int(np.ceil(AXIS_SHARE * m)), MAX_AXES)]
-    return (axes[:, None] == np.arange(m)).astype(np.float64)
+def _random_axes(m: int, rng: np.random.Generator) -> Floats:
+    axes = rng.permutation(m)[: min(math.ceil(AXIS_SHARE * m), MAX_AXES)]
+    return (axes[:, None] == np.arange(m)).astype(np.float32)
 
 
-def _bends(
-    whitened: NDArray[np.float64], slopes: NDArray[np.float64], rng: np.random.Generator
-) -> NDArray[np.float64]:
+def _bends(whitened: Floats, slopes: Floats, rng: np.random.Generator) -> Floats:
     """Return directions along which the residuals curve.
 
     A few power iterations, from random starts, lean towards the leading eigenvectors of the
@@ -103,4 +96,4 @@ def _bends(
     """
     moment = (whitened * slopes[:, None]).T @ whitened
     moment /= np.abs(moment).max() + _TINY
-    return rng.standard_normal((N_OBLIQUE, len(moment))) @ moment @ moment @ moment
+    return rng.standard_normal((N_OBLIQUE, len(moment)), np.float32) @ moment @ moment @ moment

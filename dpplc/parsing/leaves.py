@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.leaves import refit_leaves
+from dpplc._core.leaves import PADDING, partition, refit_leaves
 
 # The prior guess at the slopes' scale, and how many weights' evidence the guess is worth. A leaf
 # is expected to be steeper than a whole table, and averaging parses favours a broad prior.
@@ -27,13 +27,13 @@ LEAF_PASSES = 4
 class Leaf:
     """The rows of one leaf, and its fit."""
 
-    rows: NDArray[np.float64]  # (n, m + 1): the columns and a 1, times the label's sign
-    curvatures: NDArray[np.float64]  # (n,): each row's weight in the precision
-    slopes: NDArray[np.float64]  # (n,): the slope of each row's log likelihood in its margin
-    root: NDArray[np.float64]  # (m + 1, m + 1): the covariance is root.T @ root
+    rows: NDArray[np.float32]  # (n, m + 1): the columns and a 1, times the label's sign
+    curvatures: NDArray[np.float32]  # (n,): each row's weight in the precision
+    slopes: NDArray[np.float32]  # (n,): the slope of each row's log likelihood in its margin
+    root: NDArray[np.float32]  # (m + 1, m + 1): the covariance is root.T @ root
 
     @property
-    def signs(self) -> NDArray[np.float64]:
+    def signs(self) -> NDArray[np.float32]:
         return self.rows[:, -1]
 
 
@@ -47,12 +47,12 @@ class Leaves:
         self, columns: NDArray[np.float32], positive: NDArray[np.bool_], sigma: float | None
     ) -> None:
         n, m = columns.shape
-        self._rows = np.ones((n, m + 1))
-        self._rows[:, :m] = columns
-        self._rows *= np.where(positive, 1.0, -1.0)[:, None]
+        self._rows = np.zeros((n, (m // PADDING + 1) * PADDING), np.float32)
+        self._rows[:, m] = np.where(positive, 1, -1)
+        np.multiply(columns, self._rows[:, m, None].copy(), out=self._rows[:, :m])
         self._bounds = np.array([0, n], np.int64)
         # τ, ν and the likelihood's slope, started near those of a row on the boundary.
-        self._sites = np.repeat([[0.3], [0.6], [0.0]], n, axis=1)
+        self._sites = np.repeat(np.array([[0.3], [0.6], [0]], np.float32), n, axis=1)
         self._learns = sigma is None
         self.variances = np.append(np.full(m, ROOT_GUESS[0] ** 2), ROOT_INTERCEPT_VARIANCE)
         if sigma is not None:
@@ -64,23 +64,23 @@ class Leaves:
 
     def __getitem__(self, j: int) -> Leaf:
         span = slice(self._bounds[j], self._bounds[j + 1])
-        return Leaf(self._rows[span], self._sites[0, span], self._sites[2, span], self.roots[j])
+        rows = self._rows[span, : len(self.variances)]
+        return Leaf(rows, self._sites[0, span], self._sites[2, span], self.roots[j])
 
     def split(self, goes_right: dict[int, NDArray[np.bool_]]) -> None:
         """Replace some leaves, in place, by their left and right parts, and refit every leaf."""
         middles = []
         for j, right in goes_right.items():
             start, stop = self._bounds[j : j + 2]
-            order = np.argsort(right, kind="stable")
-            self._rows[start:stop] = self._rows[start:stop].take(order, axis=0)
-            self._sites[:, start:stop] = self._sites[:, start:stop].take(order, axis=1)
+            partition(self._rows, self._sites, start, right)
             middles.append(stop - np.count_nonzero(right))
         self._bounds = np.sort(np.append(self._bounds, middles))
         self._fit(LEAF_PASSES)
 
     def _fit(self, n_passes: int) -> None:
-        width = self._rows.shape[1]
-        self.means, self.roots = np.empty((len(self), width)), np.empty((len(self), width, width))
+        width = len(self.variances)
+        self.means = np.empty((len(self), width), np.float32)
+        self.roots = np.zeros((len(self), width, width), np.float32)
         for done in range(1, n_passes + 1):
             refit_leaves(
                 self._rows, self._bounds, self._sites, self.variances, self.means, self.roots

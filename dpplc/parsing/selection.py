@@ -20,6 +20,7 @@ KNOTS_PER_FEATURE = 5
 MIN_EVIDENCE = 2.0  # twice the log Bayes factor that a hinge needs
 N_ROUNDS = 2
 MAX_ROWS_A_SIDE = 3000
+_MAX_CELLS_A_SIDE = 1 << 21
 
 
 def telling_columns(
@@ -51,7 +52,8 @@ def _some_rows(
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """Sample each class apart, which keeps a rare one whole and moves little but the intercept."""
     sides = (rng.permutation(np.flatnonzero(side)) for side in (positive, ~positive))
-    rows = np.concatenate([side[:MAX_ROWS_A_SIDE] for side in sides])
+    most = min(MAX_ROWS_A_SIDE, _MAX_CELLS_A_SIDE // X.shape[1] + 100)
+    rows = np.concatenate([side[:most] for side in sides])
     return X[rows], positive[rows]
 
 
@@ -94,7 +96,8 @@ def _forward(
     leaf = fit[0]
     signed = candidates * leaf.signs[:, None]
     weighted = signed * leaf.curvatures[:, None]
-    precision = (leaf.rows.T * leaf.curvatures) @ leaf.rows + np.diag(1 / fit.variances)
+    rows = leaf.rows.astype(np.float64)
+    precision = (rows.T * leaf.curvatures) @ rows + np.diag(1 / fit.variances)
     # The part of each candidate that the columns so far explain.
     explained = solve_triangular(np.linalg.cholesky(precision), leaf.rows.T @ weighted, lower=True)
     gradients = leaf.slopes @ signed

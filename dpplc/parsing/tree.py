@@ -50,7 +50,7 @@ class _Tree:
             children[tip.parent] = ~group
         return TreeGate(
             np.array([cut.direction for cut in self.cuts]),
-            np.array([cut.threshold for cut in self.cuts]),
+            np.array([cut.threshold for cut in self.cuts], np.float32),
             np.array([cut.spread for cut in self.cuts], np.float32),
             children,
         )

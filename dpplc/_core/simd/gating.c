@@ -53,20 +53,25 @@ void DP_NAME(dp_route_rows)(const dp_tree *tree, const float *rows, int32_t *out
     }
 }
 
-/* Columns are summed in order, which exports can repeat, and only until a point has lost. */
+/* Lanes run across points, so each distance is summed in column order, as exports sum it. */
 int64_t DP_NAME(dp_nearest)(const float *points, int64_t n, int m, const float *row) {
-    double least = INFINITY;
+    double least = INFINITY, distances[BLOCK];
     int64_t nearest = 0;
-    for (int64_t i = 0; i < n; i++) {
-        double distance = 0;
+    for (int64_t start = 0; start < n; start += BLOCK) {
+        int count = n - start < BLOCK ? (int)(n - start) : BLOCK, n_nearer = 0;
+        for (int i = 0; i < count; i++) distances[i] = 0;
         for (int a = 0; a < m; a++) {
-            double gap = (double)points[i * m + a] - row[a];
-            distance += gap * gap;
-            if (a % 8 == 7 && distance >= least) break;
+            for (int i = 0; i < count; i++) {
+                double gap = (double)points[a * n + start + i] - row[a];
+                distances[i] += gap * gap;
+            }
         }
-        if (distance < least) {
-            least = distance;
-            nearest = i;
+        for (int i = 0; i < count; i++) n_nearer += distances[i] < least;
+        for (int i = 0; n_nearer && i < count; i++) {
+            if (distances[i] < least) {
+                least = distances[i];
+                nearest = start + i;
+            }
         }
     }
     return nearest;

@@ -24,7 +24,7 @@ DP_DECLARE(void, dp_warp_rows,
 /* Writes the group of each of n rows, with every cut taken as hard. */
 DP_DECLARE(void, dp_route_rows, (const dp_tree *tree, const float *rows, int32_t *out, int64_t n));
 
-/* The index of the nearest of n points to a row; the first, if several are. */
+/* The index of the nearest of n points, of shape (m, n), to a row; the first, if several are. */
 DP_DECLARE(int64_t, dp_nearest, (const float *points, int64_t n, int m, const float *row));
 
 #endif

@@ -1,12 +1,12 @@
-/* The dot product that places a row against a cut or a hyperplane.
- *
- * It sums in float64, so that training, prediction and exports put a row on the same side.
- */
+/* Places rows against a cut, or against a hyperplane whose weights are uncertain. */
 #ifndef DPPLC_PROJECTION_H
 #define DPPLC_PROJECTION_H
 
 #include "vector.h"
 
+#define TOGETHER 4 /* rows that share each load of a factor */
+
+/* Sums in float64, so that training, prediction and exports put a row on the same side. */
 DP_INLINE double project(const float *direction, const float *row, int count) {
     vd sums = {0};
     int a = 0;
@@ -15,6 +15,25 @@ DP_INLINE double project(const float *direction, const float *row, int count) {
     double sum = vd_sum(sums);
     for (; a < count; a++) sum += (double)direction[a] * row[a];
     return sum;
+}
+
+/* Writes |F x|^2 for TOGETHER rows x. F is in panels of DP_STRIP factors, each panel of shape
+ * (width, DP_STRIP). */
+DP_INLINE void project_variances(const float *factors, int n_panels, int width,
+                                 const float *const *rows, float *variances) {
+    vf squares[TOGETHER] = {0};
+    for (int panel = 0; panel < n_panels; panel++) {
+        for (int lane = 0; lane < DP_STRIP; lane += DP_LANES) {
+            const float *factor = factors + (int64_t)panel * width * DP_STRIP + lane;
+            vf sums[TOGETHER] = {0};
+            for (int a = 0; a < width; a++) {
+                vf loading = vf_load(factor + (int64_t)a * DP_STRIP);
+                for (int k = 0; k < TOGETHER; k++) sums[k] += loading * rows[k][a];
+            }
+            for (int k = 0; k < TOGETHER; k++) squares[k] += sums[k] * sums[k];
+        }
+    }
+    for (int k = 0; k < TOGETHER; k++) variances[k] = vf_sum(squares[k]);
 }
 
 #endif

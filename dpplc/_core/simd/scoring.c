@@ -9,31 +9,11 @@
 #include "normal.h"
 #include "projection.h"
 
-#define TOGETHER 4 /* rows that share each load of a factor */
-
-/* Writes 1 + x'Σx for TOGETHER rows. */
-DP_INLINE void spread_rows(const dp_moments *moments, const float *factors,
-                           const float *const *rows, float *spreads) {
-    vf squares[TOGETHER] = {0};
-    for (int panel = 0; panel < moments->n_panels; panel++) {
-        for (int lane = 0; lane < DP_STRIP; lane += DP_LANES) {
-            const float *factor = factors + (int64_t)panel * moments->width * DP_STRIP + lane;
-            vf sums[TOGETHER] = {0};
-            for (int a = 0; a < moments->width; a++) {
-                vf loading = vf_load(factor + (int64_t)a * DP_STRIP);
-                for (int k = 0; k < TOGETHER; k++) sums[k] += loading * rows[k][a];
-            }
-            for (int k = 0; k < TOGETHER; k++) squares[k] += sums[k] * sums[k];
-        }
-    }
-    for (int k = 0; k < TOGETHER; k++) spreads[k] = 1 + vf_sum(squares[k]);
-}
-
 void DP_NAME(dp_score_group)(const dp_block *block, int64_t group, const dp_share *shares, int n) {
     const dp_moments *moments = block->moments;
     const float *mean = moments->means + group * moments->stride;
     const float *factors = moments->factors + group * moments->n_panels * moments->width * DP_STRIP;
-    float margins[DP_SCORE_BLOCK + DP_STRIP], spreads[DP_SCORE_BLOCK + DP_STRIP];
+    float margins[DP_SCORE_BLOCK + DP_STRIP], variances[DP_SCORE_BLOCK + DP_STRIP];
     float tails[DP_SCORE_BLOCK];
     for (int i = 0; i < n; i += TOGETHER) {
         const float *rows[TOGETHER];
@@ -41,13 +21,13 @@ void DP_NAME(dp_score_group)(const dp_block *block, int64_t group, const dp_shar
             rows[k] = block->columns + shares[i + k < n ? i + k : i].row * moments->stride;
             margins[i + k] = (float)project(mean, rows[k], moments->stride);
         }
-        spread_rows(moments, factors, rows, spreads + i);
+        project_variances(factors, moments->n_panels, moments->width, rows, variances + i);
     }
     vf_store(margins + n, vf_splat(0));
-    vf_store(spreads + n, vf_splat(1));
+    vf_store(variances + n, vf_splat(0));
     for (int i = 0; i < n; i += DP_LANES) {
         /* The limit also turns the NaN of an overflow into a number. */
-        vf t = vf_abs(vf_load(margins + i)) / vf_sqrt(vf_load(spreads + i));
+        vf t = vf_abs(vf_load(margins + i)) / vf_sqrt(1.0f + vf_load(variances + i));
         t = vf_min(t, vf_splat(10));
         vf_store(tails + i, vf_bell(t) * vf_scaled_tail(t));
     }
