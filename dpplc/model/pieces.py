@@ -61,7 +61,9 @@ def class_pieces(state: ModelState, code: int, level: float) -> list[Piece]:
     sign = -1 if len(state.classes) == 2 and code == 0 else 1
     means = sign * _unscaled(planes, state.scaling)
     draws = _unscaled(piece_draws(member.posterior, partition), state.scaling)
-    reach = ndtri((1 + level) / 2) * draws.std(axis=0, ddof=min(1, len(draws) - 1))
+    # Unlike a sum of squares, hypot holds slopes in any units.
+    deviation = np.hypot.reduce(draws - draws.mean(axis=0)) / np.sqrt(max(len(draws) - 1, 1))
+    reach = ndtri((1 + level) / 2) * deviation
     n_rows = np.bincount(partition, member.posterior.group_sizes)
     rules, ids = _places(state, member, partition)
     return [

@@ -1,5 +1,7 @@
 """Everything that a model holds, and so everything that a model file stores."""
 
+import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +37,10 @@ class ModelState:
     interrupted: bool = False
 
     def __post_init__(self) -> None:
-        require(self.classes.ndim == 1, "the classes must be a list")
+        is_list = self.classes.ndim == 1 and self.classes.dtype.kind in "biufUMm"
+        require(is_list and _distinct(self.classes.tolist()), "the classes must be distinct labels")
+        ids = self.group_ids or ()
+        require(all(map(_is_id, ids)) and _distinct(ids), "group ids must be distinct plain values")
         require(len(self.scaling.scale) == self.n_features, "each feature must have one scale")
         self._check(self.ensemble, self.is_compact)
         if self.compact is not None:
@@ -77,10 +82,24 @@ class ModelState:
 
     def _check_groups(self, member: Member, is_compact: bool) -> None:
         gate, n_drawn = member.gate, member.posterior.assignments.shape[2]
+        require(member.posterior.group_sizes.any(), "a posterior must have rows")
         if self.group_ids is not None:
             fits = isinstance(gate, GivenGate) and gate.n_known == n_drawn == len(self.group_ids)
             require(fits, "each given group must have an id and draws")
         else:
             require(not isinstance(gate, GivenGate), "given groups must have ids")
-            require(not is_compact or isinstance(gate, TreeGate), "a compact gate must be a tree")
             require(gate.n_groups <= n_drawn, "each group of a gate must have draws")
+            if is_compact:
+                is_tree = isinstance(gate, TreeGate) and gate.directions.any(axis=1).all()
+                require(is_tree, "a compact gate must be a tree of cuts on features")
+                require(len(member.moments.means) == n_drawn, "each group must have a piece")
+
+
+def _distinct(values: Sequence[Any]) -> bool:
+    return len(set(values)) == len(values)
+
+
+def _is_id(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_id, value))
+    return isinstance(value, str | int | float | datetime.date)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.errors import Error
 from dpplc.model.prediction import Codes, read_rows
 from dpplc.model.state import ModelState
 from dpplc.tables.labels import label_codes
@@ -24,6 +25,8 @@ class Data:
 def read_data(state: ModelState, X: Any, y: Any, group_ids: Any) -> Data:
     """Read rows. ``y`` may name a column, and is the model's target column by default."""
     table, groups = read_rows(state, X, group_ids)
+    if not len(table):
+        raise Error("X has no rows, so there is nothing to draw.")
     if y is None and state.encoding.target in table.names:
         y = state.encoding.target
     if y is None:

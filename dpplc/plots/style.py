@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
-PIECE_COLOURS = ("#222222", "#D55E00", "#009E73", "#CC79A7", "#0072B2", "#E69F00")
+PIECE_COLOURS = ("#222222", "#D55E00", "#009E73", "#CC79A7", "#5E3C99", "#8C6D31")
 GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MAX_CHARACTERS = 32

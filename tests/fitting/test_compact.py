@@ -23,13 +23,14 @@ def test_recovers_a_planted_shape(name, most, units):
     assert shape.excess_error(lambda rows: compact.predict(rows * units + origin), rng) <= 0.007
 
 
-def test_columns_of_noise_stay_out_of_the_rules():
+@pytest.mark.parametrize("n_noisy", [6, 70])
+def test_columns_of_noise_stay_out_of_the_rules(n_noisy):
     rng = np.random.default_rng(0)
     X, y = plant("wedge", rng).sample(3000, rng)
-    pieces = compact_fit(np.column_stack([X, rng.normal(size=(len(X), 6))]), y).pieces()
+    pieces = compact_fit(np.column_stack([rng.normal(size=(len(X), n_noisy)), X]), y).pieces()
     rules = " ".join(rule for piece in pieces for rule in piece.regions)
     assert len(pieces) == 2
-    assert not any(name in rules for name in pieces[0].feature_names[2:])
+    assert not any(name in rules.split() for name in pieces[0].feature_names[:-2])
 
 
 @pytest.mark.parametrize("slope", [0, 1, 1000], ids=["noise", "linear", "separable"])

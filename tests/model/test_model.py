@@ -133,6 +133,11 @@ class TestPieces:
             )
             assert wide.intercept_interval[0] < wide.intercept < wide.intercept_interval[1]
 
+    @pytest.mark.parametrize("unit", [2.0**-900, 2.0**900])
+    def test_intervals_follow_the_units(self, grouped, unit):
+        piece = dpplc.fit(SITE_X * unit, SITE_Y, group_ids=SITES, random_state=0).pieces()[0]
+        assert piece.coef_interval * unit == pytest.approx(grouped.pieces()[0].coef_interval)
+
     def test_an_unseen_group_has_no_piece(self, grouped):
         assert grouped.predict_piece(SITE_X[:2], [2, 99]).tolist() == [1, -1]
 

@@ -115,6 +115,7 @@ def test_overview_suits_what_it_is_given(model, rows, n_panels):
     [
         (lambda model: plots.boundary(model, X, features=["nope", 0]), "no column 'nope'"),
         (lambda model: plots.boundary(model, X, features=[0, 0]), "two different"),
+        (lambda model: plots.boundary(model, X[:0]), "no rows"),
         (lambda model: plots.calibration(model, X), "needs labels"),
         (lambda model: plots.traces(model, quantity="K"), "quantity must be one of"),
         (lambda model: plots.coefficients(model, label=5), "label must be one of"),

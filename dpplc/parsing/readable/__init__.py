@@ -11,8 +11,9 @@ from dpplc.parsing.readable.cuts import MAX_TERMS, place, short_forms
 from dpplc.parsing.readable.growth import grow
 from dpplc.parsing.readable.planes import Floats, fit_plane
 from dpplc.parsing.readable.tidying import Parse, Tidier
-from dpplc.parsing.readable.tree import Branch, Cut, Node, leaves
+from dpplc.parsing.readable.tree import Branch, Cut, Node, leaves, widened
 
+_MAX_COLUMNS = 64  # of more, the search sees those that vary most with the label
 # A piece must also save this share of a single plane's loss, and at least a few nats.
 _MIN_GAIN_SHARE = 0.005
 _MIN_GAIN = 3.0
@@ -21,20 +22,28 @@ _MIN_CREASE_SHARE = 0.95  # of a crease that its short form must keep
 
 def readable_tree(X: NDArray[np.floating], positive: NDArray[np.bool_], max_leaves: int) -> Node:
     """Parse scaled rows, given in random order. Leaves that one plane suits share a number."""
-    rows = X.astype(np.float64)
+    columns = np.arange(X.shape[1])
+    if len(columns) > _MAX_COLUMNS:
+        relevance = np.abs((positive - positive.mean()).astype(X.dtype) @ X)
+        columns = np.sort(np.argsort(-relevance)[:_MAX_COLUMNS])
+    tree = _search(X.take(columns, axis=1).astype(np.float64), positive, max_leaves)
+    return widened(tree, columns, X.shape[1])
+
+
+def _search(rows: Floats, positive: NDArray[np.bool_], max_leaves: int) -> Node:
     signed = np.column_stack([rows, np.ones(len(rows))]) * np.where(positive, 1, -1)[:, None]
     root = fit_plane(signed)
     min_gain = max(_MIN_GAIN, _MIN_GAIN_SHARE * root.loss)
 
-    def search(start: Node, most: int) -> Parse:
+    def from_root(start: Node, most: int) -> Parse:
         tree, planes = grow(rows, signed, start, root, most, min_gain)
         return Tidier(rows, signed, planes, min_gain).tidy(tree)
 
-    first = search(0, max_leaves)
+    first = from_root(0, max_leaves)
     crease = _main_crease(first, rows)
     if crease is None:
         return first.tree
-    second = search(Branch(crease, 0, 1), min(len(leaves(first.tree)) + 1, max_leaves))
+    second = from_root(Branch(crease, 0, 1), min(len(leaves(first.tree)) + 1, max_leaves))
     return min(first, second, key=lambda parse: parse.cost).tree
 
 

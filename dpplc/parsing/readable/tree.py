@@ -62,6 +62,16 @@ def join(cut: Cut, left: Node, right: Node) -> Node:
     return left if isinstance(left, int) and left == right else Branch(cut, left, right)
 
 
+def widened(node: Node, columns: NDArray[np.intp], n_columns: int) -> Node:
+    """Return a tree on some of the columns as one on them all."""
+    if not isinstance(node, Branch):
+        return node
+    direction = np.zeros(n_columns)
+    direction[columns] = node.cut.direction
+    left, right = (widened(side, columns, n_columns) for side in (node.left, node.right))
+    return Branch(Cut(direction, node.cut.threshold), left, right)
+
+
 def as_gate(root: Node, n_columns: int) -> TreeGate:
     """Return the hard gate whose groups are the tree's leaves."""
     children: list[list[int]] = []
