@@ -8,9 +8,11 @@ from pathlib import Path
 
 from dpplc.errors import Error
 
-# What Python and the libraries take before the first row is read, and what Arrow adds to that.
+# What Python and the libraries take before the first row is read.
 _INTERPRETER_BYTES = 90_000_000
-_ARROW_BYTES = 90_000_000
+# What Arrow or Dask adds, with the pandas that they import, and Arrow's pages for each column.
+LIBRARY_BYTES = 60_000_000
+_PARQUET_COLUMN_BYTES = 3_500_000
 _MIN_WORKING_BYTES = 30_000_000
 # A limit must leave room for this many rows to grow a parse on.
 _MIN_SUBSET_ROWS = 2_000
@@ -18,7 +20,7 @@ _MIN_SUBSET_ROWS = 2_000
 _SUBSET_CELL_BYTES = 64
 _BLOCK_CELL_BYTES = 128
 # The sampler keeps this many float64 matrices of features by features for each group.
-_MATRICES_PER_GROUP = 6
+_MATRICES_PER_GROUP = 4
 
 MAX_BLOCK_CELLS = 1 << 23
 MAX_SURVEY_CELLS = 1 << 22
@@ -27,6 +29,11 @@ MAX_SURVEY_CELLS = 1 << 22
 def describe_size(n_bytes: float) -> str:
     """Write a size for a message, in a form that ``memory_limit`` accepts."""
     return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e10 else f"{-(-n_bytes // 1e6):.0f} MB"
+
+
+def parquet_bytes(n_columns: int, file_size: int) -> int:
+    """The memory that reading a Parquet file takes, however small its batches."""
+    return LIBRARY_BYTES + min(_PARQUET_COLUMN_BYTES * n_columns, 2 * file_size)
 
 
 def packed_bytes(n_rows: float, n_features: int) -> float:
@@ -48,14 +55,14 @@ class Budget:
     """
 
     limit: int
-    uses_arrow: bool
+    reader_bytes: int = 0
 
     def __post_init__(self) -> None:
         self._require(_MIN_WORKING_BYTES, "Python and its libraries with the smallest fit")
 
     @property
     def _working(self) -> int:
-        return self.limit - _INTERPRETER_BYTES - _ARROW_BYTES * self.uses_arrow
+        return self.limit - _INTERPRETER_BYTES - self.reader_bytes
 
     @property
     def batch_bytes(self) -> int:
@@ -82,11 +89,11 @@ class Budget:
 
     def max_groups(self, n_features: int) -> int:
         """The groups that a parse may have, if it doubles the columns."""
-        return max(1, self._working // 2 // group_bytes(1, 2 * n_features))
+        return max(1, self._working // group_bytes(1, 2 * n_features))
 
     def check(self, n_features: int, n_groups: int) -> None:
         """Refuse a fit whose parts that cannot go to disk are too large."""
-        self._require(2 * group_bytes(n_groups, n_features), _shape(n_groups, n_features))
+        self._require(3 * group_bytes(n_groups, n_features) // 2, _shape(n_groups, n_features))
         self._require(
             _MIN_SUBSET_ROWS * _SUBSET_CELL_BYTES * n_features, f"{n_features:,} features"
         )
@@ -101,7 +108,7 @@ class Budget:
 
 
 # The shares of a fit that streams its input with no limit set.
-AMPLE = Budget(2_000_000_000, uses_arrow=False)
+AMPLE = Budget(2_000_000_000)
 
 
 def check_rows_fit(n_bytes: float, what: str) -> None:

@@ -10,7 +10,14 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.fitting.batches import Batch, Roles, sliceable
 from dpplc.fitting.blocks import RowStore
-from dpplc.fitting.budget import AMPLE, Budget, available_memory, check_rows_fit
+from dpplc.fitting.budget import (
+    AMPLE,
+    LIBRARY_BYTES,
+    Budget,
+    available_memory,
+    check_rows_fit,
+    parquet_bytes,
+)
 from dpplc.fitting.disk import load_on_disk
 from dpplc.fitting.memory import load_in_memory
 from dpplc.fitting.preparation import Preparation
@@ -38,8 +45,11 @@ def budget_for(X: Any, options: FitOptions) -> Budget | None:
     """Return the shares of the memory limit, if there is one."""
     if options.memory_limit is None:
         return None
-    is_parquet = isinstance(X, TableFile) and X.format == "parquet"
-    return Budget(options.memory_limit, is_parquet or is_dask(X) or isinstance(X, ForCluster))
+    file = X.file if isinstance(X, ForCluster) else X
+    reader_bytes = LIBRARY_BYTES if is_dask(X) or isinstance(X, ForCluster) else 0
+    if isinstance(file, TableFile) and file.format == "parquet":
+        reader_bytes += parquet_bytes(len(file.head().names), file.size)
+    return Budget(options.memory_limit, reader_bytes)
 
 
 def load_rows(

@@ -16,6 +16,9 @@ from dpplc.tables.files import TableFile
 from dpplc.tables.inputs import check_length
 from dpplc.tables.table import Table, concatenate
 
+# A cell of text may be a string of its own, which takes about as much as this many numbers.
+_TEXT_WEIGHT = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Stream:
@@ -66,17 +69,25 @@ class _Reservoir:
         self.tables: list[Table] = []
         self._keys = np.empty(0)
         self._max_cells = max_cells
+        self._is_full = False
         self._generator = np.random.default_rng(0)
 
     def add(self, table: Table) -> None:
-        n_kept = max(1, self._max_cells // len(table.names))
+        n_kept = max(1, self._max_cells // _row_weight(table))
         keys = self._generator.random(len(table))
-        entering = np.flatnonzero(keys < (self._keys.max() if len(self._keys) == n_kept else 1))
+        entering = np.flatnonzero(keys < (self._keys.max() if self._is_full else 1))
         self._keys = np.concatenate([self._keys, keys[entering]])
         self.tables = [concatenate([*self.tables, table.take(entering)])]
         if len(self._keys) > n_kept:
+            self._is_full = True
             kept = np.sort(np.argpartition(self._keys, n_kept)[:n_kept])
             self.tables, self._keys = [self.tables[0].take(kept)], self._keys[kept]
+
+
+def _row_weight(table: Table) -> int:
+    """The memory of a sampled row, in numeric cells. It has a key and a position, too."""
+    columns = () if isinstance(table.data, np.ndarray) else table.data
+    return 2 + len(table.names) + _TEXT_WEIGHT * sum(column.is_coded for column in columns)
 
 
 def survey(stream: Stream, max_cells: int) -> tuple[Tally, Table]:

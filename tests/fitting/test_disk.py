@@ -96,7 +96,7 @@ def test_groups_that_span_batches_keep_their_labelled_rows(small_batches, n_grou
 
 
 def test_the_survey_samples_early_and_late_rows_alike(small_batches, monkeypatch):
-    monkeypatch.setattr(Budget, "survey_cells", 1000)
+    monkeypatch.setattr(Budget, "survey_cells", 3000)
     rows = np.arange(20_000)
     scaling = dpplc.fit(rows[:, None] * 2, rows % 2, **LIMITED)._state.scaling
     assert scaling.center[0] == pytest.approx(20_000, abs=4 * 40_000 / np.sqrt(12 * 1000))
