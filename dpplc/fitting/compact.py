@@ -17,8 +17,11 @@ from dpplc.seeds import child_seed
 
 _MAX_LEAVES = 12
 _PARSED_ROWS = 5000
+# Every fit pays for this chain, so it is long only where rows are few.
+_N_WARMUP, _FEWEST_DRAWS, _MOST_DRAWS = 15, 30, 200
+_ROW_SWEEPS = 400_000
 _PRIOR = Prior(
-    concentration_shape=1.0, slopes=Scale(1.0, 1.0), feature_spread=0.5, intercept=Scale(2.0, 1.0)
+    concentration_shape=1.0, slopes=Scale(1.0, 1.0), feature_spread=1.0, intercept=Scale(2.0, 1.0)
 )
 
 
@@ -47,7 +50,8 @@ def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSeq
 
 
 def _plan(training: Training, options: FitOptions) -> ChainPlan:
-    return overruled(ChainPlan(n_warmup=15, n_draws=60, prior=_PRIOR), options)
+    n_draws = min(max(_ROW_SWEEPS // training.n_rows, _FEWEST_DRAWS), _MOST_DRAWS)
+    return overruled(ChainPlan(n_warmup=_N_WARMUP, n_draws=n_draws, prior=_PRIOR), options)
 
 
 def _member(tree: Node, posterior: Posterior) -> Member:

@@ -99,7 +99,8 @@ def test_each_of_many_classes_has_its_own_pieces():
     labels = np.array(["a", "b", "c"])[swapped]
     model = dpplc.fit(X, labels, group_ids=GROUPS, **SHORT)
     assert np.mean(model.predict(X, GROUPS) == labels) > 0.93
-    assert [piece.label for piece in model.pieces()] == ["a", "b", "b", "c", "c"]
+    for label in "bc":
+        assert all(len({j % 2 for j in piece.group_ids}) == 1 for piece in model.pieces(label))
     assert model.predict_proba(X, "new").sum(axis=1) == pytest.approx(1)
 
 

@@ -1,5 +1,6 @@
 """Candidate cuts, their prices, and the best place for one."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,7 +17,7 @@ _QUANTILES = np.array([0.12, 0.3, 0.5, 0.7, 0.88])
 
 def price(cut: Cut, n_rows: int) -> float:
     """Return the nats needed to name a cut's columns and to place it among the rows."""
-    return np.count_nonzero(cut.direction) * float(np.log(len(cut.direction) * n_rows))
+    return np.count_nonzero(cut.direction) * math.log(len(cut.direction) * n_rows)
 
 
 def short_forms(direction: Floats) -> list[Floats]:
@@ -37,7 +38,7 @@ def propose(X: Floats, signed: Floats, plane: Plane, count: int) -> list[Cut]:
     slopes = inverse_mills(margins, log_ndtr(margins))
     # Whitening by the gradients' own spread keeps a few badly fitted rows from deciding.
     gradients = signed * slopes[:, None]
-    spread = gradients.T @ gradients + plane.ridge * np.eye(signed.shape[1])
+    spread = gradients.T @ gradients + np.diag(plane.ridge)
     gradients = gradients @ np.linalg.inv(np.linalg.cholesky(spread)).T
     gradients -= np.outer(slopes / (slopes.sum() + 1e-300), gradients.sum(axis=0))
 
@@ -68,7 +69,7 @@ def place(X: Floats, directions: Iterable[Floats], saving: Floats) -> tuple[Cut,
 
     ``saving`` is what each row gains by going right. None means that no direction parts the rows.
     """
-    best = None
+    best, total = None, saving.sum()
     for direction in directions:
         positions = X @ direction
         order = np.argsort(positions)
@@ -78,10 +79,12 @@ def place(X: Floats, directions: Iterable[Floats], saving: Floats) -> tuple[Cut,
         if not gaps.size:
             continue
         below = np.cumsum(saving[order])[gaps]
-        for sign, saved in ((1, saving.sum() - below), (-1, below)):
-            gap = gaps[saved.argmax()]
-            cut = Cut(sign * direction, sign * (positions[gap] + positions[gap + 1]) / 2)
-            net = saved.max() - price(cut, len(X))
-            if best is None or net > best[1]:
-                best = cut, net
+        least, most = below.argmin(), below.argmax()
+        saved, sign, gap = max(
+            (total - below[least], 1, gaps[least]), (below[most], -1, gaps[most])
+        )
+        cut = Cut(sign * direction, sign * (positions[gap] + positions[gap + 1]) / 2)
+        net = saved - price(cut, len(X))
+        if best is None or net > best[1]:
+            best = cut, net
     return best

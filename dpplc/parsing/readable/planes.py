@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
+_TOTAL_VARIANCE = 3.0  # of the weights together, before the rows say otherwise
 _MAX_STEPS = 25
 _TOLERANCE = 0.1  # nats that a Newton step must promise
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
@@ -19,7 +20,7 @@ class Plane:
 
     weights: Floats
     covariance: Floats
-    ridge: float
+    ridge: Floats
     loss: float
     complexity: float
 
@@ -36,11 +37,13 @@ def inverse_mills(margins: Floats, log_cdf: Floats) -> Floats:
 def fit_plane(signed: Floats, start: Plane | None = None) -> Plane:
     """Fit rows that carry their label's sign, by Newton's method.
 
-    The ridge follows MacKay's update, pulled gently to 1, so that a sharp boundary is not
-    charged as if it were several blunt ones.
+    Each weight has its own ridge, by MacKay's update under a weak Gamma prior. So a sharp
+    boundary is not charged as if it were several blunt ones, and idle columns cost little.
     """
     width = signed.shape[1]
-    weights, ridge = (np.zeros(width), 1.0) if start is None else (start.weights, start.ridge)
+    typical = _TOTAL_VARIANCE / width
+    weights: Floats = np.zeros(width) if start is None else start.weights
+    ridge = np.ones(width) if start is None else start.ridge
     margins = signed @ weights
     log_cdf = log_ndtr(margins)
     for _ in range(_MAX_STEPS):
@@ -50,19 +53,21 @@ def fit_plane(signed: Floats, start: Plane | None = None) -> Plane:
         precision.flat[:: width + 1] += ridge
         covariance = np.linalg.inv(precision)
         fitted_ridge = ridge
-        ridge = (width - ridge * covariance.trace() + 1) / (weights @ weights + 1)
+        determined = 1 - ridge * covariance.diagonal()
+        ridge = (determined + 1) / (weights**2 + typical)
         gradient = slopes @ signed - ridge * weights
         step = covariance @ gradient
         if gradient @ step < 2 * _TOLERANCE:
             break
         weights, margins, log_cdf = _climb(signed, weights, step, ridge, log_cdf.sum())
-    volume = np.linalg.slogdet(precision)[1] - width * np.log(fitted_ridge)
+    volume = np.linalg.slogdet(precision)[1] - np.log(fitted_ridge).sum()
     complexity = 0.5 * (fitted_ridge * weights @ weights + volume)
+    complexity += 0.5 * (typical * fitted_ridge - 1 - np.log(typical * fitted_ridge)).sum()
     return Plane(weights, covariance, ridge, -log_cdf.sum(), complexity)
 
 
 def _climb(
-    signed: Floats, weights: Floats, step: Floats, ridge: float, log_likelihood: float
+    signed: Floats, weights: Floats, step: Floats, ridge: Floats, log_likelihood: float
 ) -> tuple[Floats, Floats, Floats]:
     """Halve a step until it gains; return the new weights, margins and log likelihoods."""
     before = log_likelihood - 0.5 * ridge * weights @ weights

@@ -81,7 +81,8 @@ class Tidier:
             a, b = sorted(merged_into[pair], key=lambda piece: -self._planes[piece].loss)
             if a == b:
                 continue
-            both = fit_plane(self._signed[np.isin(merged_into[pieces], (a, b))], self._planes[a])
+            rows = ((merged_into == a) | (merged_into == b))[pieces]
+            both = fit_plane(self._signed[rows], self._planes[a])
             if both.cost < self._planes[a].cost + self._planes[b].cost + self._min_gain:
                 merged_into[merged_into == b] = a
                 self._set(a, both)
