@@ -12,6 +12,7 @@ from dpplc._core.moves.reassign import Reassign
 from dpplc._core.moves.redraw import Redraw
 from dpplc._core.moves.split_merge import SplitMerge
 from dpplc._core.moves.stretch import Stretch
+from dpplc._core.partners import Partners
 from dpplc._core.sites import Sites
 from dpplc._core.state import Move, State
 from dpplc._core.workspace import Workspace
@@ -24,6 +25,8 @@ class MoveSet:
     def __init__(self, state: State, plan: ChainPlan) -> None:
         prior = plan.prior
         self.state = state
+        # A short warm-up has no time to undo the wrong merges that leaning lets in.
+        self.leaning_sweeps = plan.n_warmup // 2 if plan.n_warmup >= 100 else 0
         self.measure = BaseMeasure(state, prior)
         self.moves = [MOVES[name](self) for name in plan.moves or SAMPLERS[plan.sampler]]
         if prior.slopes.spread and plan.sampler == "auto":
@@ -37,13 +40,18 @@ class MoveSet:
     def sites(self) -> Sites:
         return Sites(self.state)
 
+    @cached_property
+    def partners(self) -> Partners:
+        return Partners(self.sites)
+
     @property
     def uses_sites(self) -> bool:
         return "sites" in vars(self)
 
     def workspaces(self) -> list[Workspace]:
         """Return everything that may hold a lasting array."""
-        return [self.state, self.measure, *self.moves, *([self.sites] if self.uses_sites else [])]
+        shared = [self.sites, self.partners] if self.uses_sites else []
+        return [self.state, self.measure, *self.moves, *shared]
 
 
 MOVES: dict[str, Callable[[MoveSet], Move]] = {
@@ -52,7 +60,7 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "redraw": lambda parts: Redraw(parts.state),
     "hamiltonian": lambda parts: Hamiltonian(parts.sites),
     "reassign": lambda parts: Reassign(parts.sites),
-    "split_merge": lambda parts: SplitMerge(parts.sites),
+    "split_merge": lambda parts: SplitMerge(parts.partners, parts.leaning_sweeps),
 }
 
 # The Hamiltonian move comes last because it leaves the log likelihood known.

@@ -37,6 +37,7 @@ class Warmup:
             self.check(sites.refit(alone=False, newton=True))
         self._refit(4)
         sites.copy_to_alone()
+        self.parts.partners.choose()
         if self.plan.init == "together":
             state.gather()
         elif self.plan.init == "auto":

@@ -1,5 +1,5 @@
-from dpplc._core.sites import Sites
+from dpplc._core.partners import Partners
 from dpplc._core.state import Move
 
 class SplitMerge(Move):
-    def __init__(self, sites: Sites) -> None: ...
+    def __init__(self, partners: Partners, leaning_sweeps: float) -> None: ...

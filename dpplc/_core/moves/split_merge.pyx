@@ -8,8 +8,8 @@ pieces A and B are merged, and both log ratios below are negated.
    which is also the Dirichlet process's Γ(|A|)Γ(|B|)/Γ(|A| + |B|).
 2. A screen that reads no rows: s = log[λU·Z_A·Z_B / (Q·Z_AB)], damped, with Z the sites'
    evidence. The move goes on with probability min(1, eˢ).
-3. Expectation propagation fits a Gaussian q to each of A, B and AB. It starts from the sites,
-   never from the chain's weights, so that the reverse move finds the same q.
+3. A, B and AB each get a Gaussian q from their sites, which half the proposals refine by
+   expectation propagation. It never depends on the chain's weights, so the reverse finds it too.
 4. With f = prior · likelihood / q, accept on log[λU·f_A·f_B / (Q·f_AB)] − s.
 """
 
@@ -19,6 +19,7 @@ from libc.string cimport memcpy
 
 from dpplc._core.cholesky cimport add
 from dpplc._core.gaussian cimport square_distance
+from dpplc._core.partners cimport Partners
 from dpplc._core.rowpass cimport LIKELIHOOD, SITES, STRIP, Kind
 from dpplc._core.rows cimport OK, ROWS_FAILED, Request, Status
 from dpplc._core.sites cimport Sites
@@ -37,12 +38,17 @@ cdef int MOST_REFITS = 5
 cdef double SETTLED = 0.1  # squared standard deviations that a refitted mean may still move
 # Warm-up spends this multiple of the other moves' work here, and so sets the rate of proposals.
 cdef double WORK_SHARE = 0.4
+# A move accepted by this much shows that the chain is still on its way, and earns its cost back
+# many times over.
+cdef double DECISIVE = 5
+cdef double REWARD = 20
 cdef double LEAST_RATE = 0.1
 
 
 cdef struct Budget:
     double credit  # in processor cycles, as estimated from sizes: a clock would not be repeatable
     double rate  # proposals a sweep
+    double leaning  # sweeps left in which merges are favoured
 
 
 cdef inline double _log_sum(double a, double b) noexcept nogil:
@@ -50,10 +56,17 @@ cdef inline double _log_sum(double a, double b) noexcept nogil:
 
 
 cdef class SplitMerge(Move):
+    """For its first ``leaning_sweeps`` of warm-up, the move favours merges, less and less.
+
+    With few rows a column, several groups can belong together although every pair of them is
+    better apart. A chain is slow to cross that gap, and quick to undo a wrong merge.
+    """
+
     cdef Sites sites
+    cdef Partners partners
     cdef Py_ssize_t d, width
     cdef Budget* budget
-    cdef double all_rows, factor_cost, row_cost, site_row_cost
+    cdef double lean_a_sweep, all_rows, factor_cost, row_cost, site_row_cost
     # The proposal in hand.
     cdef bint splitting
     cdef Py_ssize_t pieces[2]
@@ -70,12 +83,14 @@ cdef class SplitMerge(Move):
     cdef double* sums
     cdef float* parameters
 
-    def __init__(self, Sites sites not None):
+    def __init__(self, Partners partners not None, double leaning_sweeps):
+        cdef Sites sites = partners.sites
         super().__init__(sites.state)
         cdef Py_ssize_t j, d = sites.d, n_groups = sites.state.n_groups
-        self.sites, self.d, self.width = sites, d, sites.width
-        self.budget = <Budget*>self.doubles(2, "split_merge_budget")
-        self.budget.rate = 1
+        self.sites, self.partners, self.d, self.width = sites, partners, d, sites.width
+        self.budget = <Budget*>self.doubles(3, "split_merge_budget")
+        self.budget.rate, self.budget.leaning = 1, leaning_sweeps
+        self.lean_a_sweep = min(d / 5.0, 10) / max(leaning_sweeps, 1)
         for j in range(n_groups):
             self.all_rows += self._rows_of(j)
         self.factor_cost = 200 + 70 * d + d ** 3 / 40.0
@@ -105,14 +120,16 @@ cdef class SplitMerge(Move):
                 return ROWS_FAILED
             made += 1
         if self.state.warming:
+            self.budget.leaning = max(self.budget.leaning - 1, 0)
             self.budget.rate = max(0.95 * self.budget.rate + 0.05 * made, LEAST_RATE)
         return OK
 
     cdef Status _propose(self) noexcept nogil:
-        cdef double log_prior, screen, fit = 0, sign
+        cdef double log_prior, screen, fit = 0, sign, ratio, credit = self.budget.credit
         self._pick()
         sign = 1 if self.splitting else -1
         log_prior = self._choose_sides() + log(self.state.concentration[0])
+        log_prior -= self.lean_a_sweep * self.budget.leaning
         add(self._site(AB), self._site(A), self._site(B), self.width)
         screen = log_prior + (
             self._evidence(self._site(A)) + self._evidence(self._site(B))
@@ -127,8 +144,11 @@ cdef class SplitMerge(Move):
         self._list_sets()
         if self._refit() != OK or self._weigh(&fit) != OK:
             return ROWS_FAILED
-        if isfinite(fit) and -sign * (log_prior + fit - screen) < exponential(self.state.stream):
+        ratio = sign * (log_prior + fit - screen)
+        if isfinite(ratio) and -ratio < exponential(self.state.stream):
             self._apply()
+            if ratio > DECISIVE:
+                self.budget.credit += REWARD * (credit - self.budget.credit)
         return OK
 
     cdef double* _site(self, Py_ssize_t side) noexcept nogil:
@@ -140,10 +160,8 @@ cdef class SplitMerge(Move):
 
     cdef void _pick(self) noexcept nogil:
         """Pick two groups, and shuffle their pieces' other members in behind them."""
-        cdef Py_ssize_t side, i, j, piece, count = 2, n_groups = self.state.n_groups
-        self.order[A] = <int32_t>below(self.state.stream, n_groups)
-        self.order[B] = <int32_t>below(self.state.stream, n_groups - 1)
-        self.order[B] += self.order[B] >= self.order[A]
+        cdef Py_ssize_t side, i, j, piece, count = 2
+        self.partners.pick(self.order)
         for side in range(2):
             self.pieces[side] = self.state.piece_of[self.order[side]]
         self.splitting = self.pieces[A] == self.pieces[B]
