@@ -1,24 +1,26 @@
 """Piecewise linear classifiers, learned with a Dirichlet process.
 
 The public interface is what this module exports, ``dpplc.plots`` and ``dpplc.capi``. Every other
-module is private, whatever its name.
+module is private, whatever its name. Names load on first use, so a program that only predicts
+never imports the sampler.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dpplc.diagnostics.report import Diagnostics
 from dpplc.errors import ConvergenceWarning, DataWarning, Error
-from dpplc.fitting.entry import fit
-from dpplc.headers import get_include
-from dpplc.model.model import Model
-from dpplc.model.pieces import Piece
-from dpplc.posterior import Posterior
-from dpplc.sampling.entry import sample_posterior
-from dpplc.storage.models import load
-from dpplc.tables.reading import read_table
 
 if TYPE_CHECKING:
+    from dpplc.diagnostics.report import Diagnostics
     from dpplc.estimator import DPPLClassifier as DPPLClassifier
+    from dpplc.fitting.entry import fit
+    from dpplc.headers import get_include
+    from dpplc.model.model import Model
+    from dpplc.model.pieces import Piece
+    from dpplc.posterior import Posterior
+    from dpplc.sampling.entry import sample_posterior
+    from dpplc.storage.models import load
+    from dpplc.tables.reading import read_table
 
 __version__ = "0.1.0"
 
@@ -38,15 +40,28 @@ __all__ = [
     "sample_posterior",
 ]
 
+_HOMES = {
+    "DPPLClassifier": "estimator",
+    "Diagnostics": "diagnostics.report",
+    "Model": "model.model",
+    "Piece": "model.pieces",
+    "Posterior": "posterior",
+    "fit": "fitting.entry",
+    "get_include": "headers",
+    "load": "storage.models",
+    "read_table": "tables.reading",
+    "sample_posterior": "sampling.entry",
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Load on first use what needs an extra, or what most programs never touch."""
-    if name == "DPPLClassifier":
-        from dpplc.estimator import DPPLClassifier
-
-        return DPPLClassifier
     if name in ("capi", "plots"):
-        from importlib import import_module
-
         return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

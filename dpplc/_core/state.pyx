@@ -1,7 +1,7 @@
 """The state of a chain, which is a partition of the groups and each piece's weights, and what
 a move on it looks like."""
 
-from libc.math cimport NAN
+from libc.math cimport NAN, isfinite
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -46,6 +46,10 @@ cdef class State(Workspace):
             if not 0 <= self.piece_of[j] < self.n_groups:
                 raise ValueError("a group's piece is out of range")
         renew_constant(&self.base)
+        if not (isfinite(self.base.log_constant) and self.concentration[0] > 0):
+            raise ValueError("a precision or the concentration is not positive")
+        if not any([self.stream.words[j] for j in range(4)]):
+            raise ValueError("the random stream is all zeros")
         self.tidy()
 
     def gather(self):

@@ -90,7 +90,7 @@ cdef class SplitMerge(Move):
         self.sites, self.partners, self.d, self.width = sites, partners, d, sites.width
         self.budget = <Budget*>self.doubles(3, "split_merge_budget")
         self.budget.rate, self.budget.leaning = 1, leaning_sweeps
-        self.lean_a_sweep = min(d / 5.0, 10) / max(leaning_sweeps, 1)
+        self.lean_a_sweep = min(d / 4.0, 15) / max(leaning_sweeps, 1)
         for j in range(n_groups):
             self.all_rows += self._rows_of(j)
         self.factor_cost = 200 + 70 * d + d ** 3 / 40.0
@@ -106,10 +106,12 @@ cdef class SplitMerge(Move):
 
     cdef Status step(self) noexcept nogil:
         cdef Py_ssize_t n_groups = self.state.n_groups, made = 0, wanted = 4 * n_groups
+        cdef double share
         if n_groups == 1:
             return OK
         if self.state.warming:
-            self.budget.credit = min(self.budget.credit, 0) + WORK_SHARE * (
+            share = WORK_SHARE * (3 if self.budget.leaning else 1)
+            self.budget.credit = min(self.budget.credit, 0) + share * (
                 8 * self.all_rows * self.row_cost
                 + (4 * self.state.n_pieces + 0.5 * n_groups) * self.factor_cost
             )

@@ -1,0 +1,65 @@
+"""Kernels never take the GIL: shown by running them while it is held, and by their source."""
+
+import re
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import dpplc
+from dpplc._core.crew import Crew
+from dpplc._core.rows import PythonRows
+from dpplc._core.strips import StripRows
+from dpplc.sampling.chain import Chain
+from dpplc.sampling.draws import Draws
+from dpplc.sampling.plan import ChainPlan
+from dpplc.sampling.rows import Request
+from tests.support.chains import LEARNED, memory_rows, planted
+
+ROWS = memory_rows(*planted(n_groups=12, group_size=3, d=4, n_pieces=3)[:3])
+PACKAGE = Path(dpplc.__file__).parent
+SOURCES = [path for path in PACKAGE.rglob("*.p[yx][xdi]") if path.suffix != ".pyi"]
+
+
+def finishes_while_the_gil_is_held(rows, sampler, patience):
+    plan = ChainPlan(n_warmup=0, n_draws=300, thin=10, sampler=sampler, prior=LEARNED)
+    draws = Draws(1, plan.n_draws, ROWS.group_sizes, ROWS.n_columns)
+    chain = Chain(rows, plan, 0, draws, 0)
+    chain.start()
+    (drawn,) = draws.by_draw["concentration"]
+    thread = threading.Thread(target=chain.advance, args=[plan.n_sweeps])
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so this thread keeps the GIL from when the other gives it up
+    try:
+        thread.start()
+        deadline = time.monotonic() + patience
+        while not drawn[-1] and time.monotonic() < deadline:
+            pass
+        return bool(drawn[-1])
+    finally:
+        sys.setswitchinterval(interval)
+        rows.cancelled = True
+        thread.join()
+
+
+@pytest.mark.parametrize("sampler", ["auto", "paper", "collapsed"])
+def test_sweeps_need_no_gil(sampler):
+    rows = StripRows(ROWS.shards[0].strips, ROWS.group_sizes, 0, Crew(1))
+    assert finishes_while_the_gil_is_held(rows, sampler, patience=60)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_sweep_that_takes_the_gil_would_be_noticed():
+    (shard,) = ROWS.shards
+    rows = PythonRows(shard.sizes, ROWS.n_columns, lambda *fields: ROWS.sums(Request(*fields)))
+    assert not finishes_while_the_gil_is_held(rows, "paper", patience=0.5)
+
+
+@pytest.mark.skipif(not (PACKAGE / "_core/rows.pyx").exists(), reason="wheels have no sources")
+def test_every_nogil_function_is_noexcept_and_one_place_takes_the_gil():
+    """Without noexcept, Cython takes the GIL after each call to look for an exception."""
+    texts = {path.name: path.read_text(encoding="utf-8") for path in SOURCES}
+    assert [name for name, text in texts.items() if re.search(r"\)\s*(except.*)?nogil", text)] == []
+    assert [name for name, text in texts.items() if re.search(r"with gil\b", text)] == ["rows.pyx"]

@@ -1,0 +1,106 @@
+"""Each kind of sum against plain algebra, for groups of every awkward size."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from dpplc._core.rowpass import Kind
+from dpplc.sampling.rows import Request, crew_of
+from tests.support.chains import memory_rows
+
+SIZES = [1, 2, 15, 16, 17, 130, 4096, 9001]
+SETS = [[7], [0], [3, 1, 6], [2], [7, 4, 5], [], [0, 1]]
+
+
+def problem(d):
+    rng = np.random.default_rng(d)
+    groups = rng.permutation(np.repeat(np.arange(len(SIZES)), SIZES))
+    X, y = rng.normal(size=(len(groups), d)).astype(np.float32), rng.random(len(groups)) < 0.5
+    signed = X * np.where(y, 1.0, -1.0)[:, None]
+    by_set = [signed[np.isin(groups, members)] for members in SETS]
+    return (X, y, groups), by_set, rng.normal(size=(len(SETS), d)).astype(np.float32) / d**0.5
+
+
+def request(kind, parameters, sets=SETS):
+    starts = np.cumsum([0, *map(len, sets)])
+    members = np.concatenate(sets).astype(np.int32)
+    parameters = np.asarray(parameters, np.float32)
+    return Request(kind, 1, starts, members, np.arange(len(sets), dtype=np.int32), parameters)
+
+
+def mills(t):
+    return np.exp(stats.norm.logpdf(t) - special.log_ndtr(t))
+
+
+def packed(matrix):
+    return matrix[np.triu_indices(len(matrix))]
+
+
+def derivatives(rows, w):
+    margins = rows @ w
+    slopes = mills(margins)
+    hessian = rows.T * (slopes * (slopes + margins)) @ rows
+    return np.r_[special.log_ndtr(margins).sum(), slopes @ rows, packed(hessian)]
+
+
+@pytest.mark.parametrize("n_shards", [1, 3])
+@pytest.mark.parametrize("d", [1, 2, 7, 33])
+def test_deterministic_sums(d, n_shards, vector_path):
+    data, by_set, weights = problem(d)
+    rows = memory_rows(*data, n_shards)
+    expected = np.array([derivatives(a, w) for a, w in zip(by_set, weights, strict=True)])
+    scale = np.array([[1.0 + len(a)] for a in by_set])
+    for kind in (Kind.LIKELIHOOD, Kind.GRADIENT, Kind.LAPLACE):
+        found = rows.sums(request(kind, weights))
+        np.testing.assert_allclose(found / scale, expected[:, : found.shape[1]] / scale, atol=1e-4)
+    grams = rows.sums(request(Kind.GRAM, weights[:, :0]))
+    np.testing.assert_allclose(grams, [packed(a.T @ a) for a in by_set], rtol=1e-12, atol=1e-10)
+
+
+def test_log_phi_holds_far_into_both_tails(vector_path):
+    margins = np.r_[-np.geomspace(1e6, 10, 30), np.linspace(-9, 9, 721), 40, 1e6].astype(np.float32)
+    rows = memory_rows(np.ones((1, 1)), np.ones(1, bool), np.zeros(1, int))
+    found = rows.sums(request(Kind.GRADIENT, margins[:, None], [[0]] * len(margins)))
+    exact = margins.astype(float)
+    np.testing.assert_allclose(found[:, 0], special.log_ndtr(exact), rtol=2e-6, atol=2e-7)
+    slopes = np.sqrt(2 / np.pi) / special.erfcx(-exact / np.sqrt(2))
+    np.testing.assert_allclose(found[:, 1], slopes, rtol=1e-5, atol=1e-20)
+
+
+def test_latent_sums_have_the_right_mean_and_ignore_padding(vector_path):
+    data, by_set, weights = problem(3)
+    many = request(Kind.LATENT, np.tile(weights[6], (20_000, 1)), [SETS[6]] * 20_000)
+    sums = memory_rows(*data).sums(many)
+    margins = by_set[6] @ weights[6]
+    means = margins + mills(margins)
+    expected = np.r_[(1 + margins * means).sum(), means @ by_set[6]]
+    assert (np.abs(sums.mean(0) - expected) < 4.5 * stats.sem(sums)).all()
+
+
+def test_sites_settle_where_expectation_propagation_does(vector_path):
+    rng = np.random.default_rng(0)
+    signed = rng.normal(size=(60, 4)) + 0.6
+    taus, nus = np.zeros(60), np.zeros(60)
+    for _ in range(100):  # the textbook form, with a site kept for each row
+        precision = np.eye(4) + signed.T * taus @ signed
+        mean = np.linalg.solve(precision, nus @ signed)
+        marginal = (signed @ np.linalg.inv(precision) * signed).sum(axis=1)
+        v = 1 / (1 / marginal - taus)
+        m = v * (signed @ mean / marginal - nus)
+        t = m / np.sqrt(1 + v)
+        beta = mills(t) * (mills(t) + t) / (1 + v)
+        taus += 0.5 * (beta / (1 - beta * v) - taus)
+        nus += 0.5 * ((mills(t) / np.sqrt(1 + v) + beta * m) / (1 - beta * v) - nus)
+    root = np.linalg.inv(np.linalg.cholesky(precision))[np.tril_indices(4)]
+    rows = memory_rows(signed, np.ones(60, bool), np.zeros(60, int))
+    (found,) = rows.sums(request(Kind.SITES, [np.r_[mean, root]], [[0]]))
+    np.testing.assert_allclose(found[1:], np.r_[mean, packed(precision - np.eye(4))], atol=0.05)
+
+
+@pytest.mark.parametrize("kind", [Kind.LATENT, Kind.LAPLACE])
+def test_a_crew_gives_the_same_bits(kind):
+    data, _, weights = problem(5)
+    rows, asked = memory_rows(*data), request(kind, weights)
+    with crew_of(3) as crew:
+        for _ in range(50):
+            np.testing.assert_array_equal(rows.sums(asked, crew), rows.sums(asked))

@@ -1,0 +1,40 @@
+"""Chains reach planted answers at real sizes, from any start."""
+
+import numpy as np
+import pytest
+
+import dpplc
+from dpplc.diagnostics.statistics import ess_bulk
+from tests.support.chains import planted
+
+
+@pytest.mark.parametrize("init", ["auto", "together", "apart"])
+@pytest.mark.parametrize(
+    ("d", "n_pieces", "group_size"), [(50, 3, 400), (50, 3, 100), (30, 5, 105), (10, 1, 60)]
+)
+def test_planted_pieces_are_found(init, d, n_pieces, group_size):
+    X, y, groups, piece_of = planted(21, group_size, d, n_pieces)
+    post = dpplc.sample_posterior(X, y, groups, init=init, n_draws=100, random_state=0)
+    assert np.abs(post.coclustering() - (piece_of[:, None] == piece_of)).mean() <= 0.03
+
+
+def test_the_greedy_start_needs_no_warm_up_on_clear_pieces():
+    X, y, groups, piece_of = planted(300, 150, 5, 3)
+    post = dpplc.sample_posterior(X, y, groups, n_warmup=0, n_draws=1, random_state=0)
+    assert np.abs(post.coclustering() - (piece_of[:, None] == piece_of)).mean() <= 0.01
+
+
+def test_the_weights_of_a_separable_piece_mix():
+    X = np.random.default_rng(0).normal(size=(200, 10))
+    post = dpplc.sample_posterior(X, X[:, 0] > 0, np.zeros(200), sigma=5.0, random_state=0)
+    weights = post.group_weights()[:, :, 0]
+    assert min(ess_bulk(weights[..., a]) for a in range(10)) > 100
+
+
+@pytest.mark.parametrize("stretch", [0.05, 20.0])
+def test_a_learned_sigma_finds_the_scale_of_the_weights(stretch):
+    X, y, groups, _ = planted(12, 400, 20, 4)
+    post = dpplc.sample_posterior(
+        X * stretch, y, groups, sigma="auto", n_warmup=30, n_draws=50, random_state=0
+    )
+    assert post.base_scale.mean() * stretch == pytest.approx(1.8 / np.sqrt(20), rel=0.15)

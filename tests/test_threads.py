@@ -1,0 +1,43 @@
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from dpplc import threads
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.mark.parametrize(
+    ("limit", "n_jobs", "expected"),
+    [
+        ("", None, 8),
+        ("3", None, 3),
+        ("2,1", None, 2),
+        ("99", None, 8),
+        ("0", None, 8),
+        ("x", None, 8),
+        ("3", 5, 5),
+        ("", -1, 8),
+        ("", -3, 6),
+        ("", -99, 1),
+    ],
+)
+def test_thread_counts(monkeypatch, limit, n_jobs, expected):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert threads.count_threads(n_jobs) == expected
+
+
+def test_the_blas_limit_lasts_until_its_last_user_leaves():
+    with threads.single_blas_thread():
+        pass  # loads every BLAS that dpplc uses
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        first, second = threads.single_blas_thread(), threads.single_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() <= {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == before
