@@ -92,7 +92,7 @@ def cells(runs: Iterator[tuple[float, ...]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=30)
     arguments = parser.parse_args()
     fields, seeds = read(arguments.data), range(arguments.runs)
     with ThreadPoolExecutor(2) as pool:

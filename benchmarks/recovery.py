@@ -26,7 +26,7 @@ def recovery(name: str, seed: int) -> tuple[float, ...]:
     rng = np.random.default_rng(seed)
     shape, units = plant(name, rng), 10 ** rng.uniform(-3, 3, 2)
     X, y = shape.sample(5000, rng)
-    compact = dpplc.fit(X * units, y, n_parses=1, random_state=seed, n_jobs=1).compact()
+    compact = dpplc.fit(X * units, y, random_state=seed, n_jobs=1).compact()
     coefs = np.array([piece.coef * units for piece in compact.pieces()])
     excess = shape.excess_error(lambda rows: compact.predict(rows * units, n_jobs=1), rng)
     return len(coefs), shape.worst_cosine(coefs), 100 * excess
@@ -70,7 +70,7 @@ def repeat(run: Callable[[int], tuple[float, ...]], n_runs: int) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=20)
     n_runs = parser.parse_args().runs
 
     print("| Shape | Pieces, usual | most | Worst cosine | Points over Bayes, mean | worst |")
@@ -84,7 +84,7 @@ def main() -> None:
 
     print("\n| Groups | Rows a group | Features | Coverage |\n" + "|---" * 4 + "|")
     for sizes in SITE_SIZES:
-        covered = repeat(partial(given_coverage, sizes), 4 * n_runs)[:, 0]
+        covered = repeat(partial(given_coverage, sizes), 3 * n_runs)[:, 0]
         error = covered.std(ddof=1) / np.sqrt(len(covered))
         print("| {} | {} | {} |".format(*sizes), f"{covered.mean():.1%} ± {error:.1%} |")
 

@@ -11,11 +11,11 @@ from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import child_seed
 
 _PRIOR = Prior(
-    concentration=4.0,
-    concentration_shape=2.0,
+    concentration=1.5,
+    concentration_shape=3.0,
     slopes=Scale(0.5, 1.0),
     feature_spread=1.0,
-    intercept=Scale(1.5, 1.0),
+    intercept=Scale(1.5, 0.4),
 )
 
 # Small problems get the longest chains. Beyond this many values, the sweeps fall as one over
