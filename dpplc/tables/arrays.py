@@ -93,9 +93,10 @@ def column_from_array(name: str, cells: np.ndarray) -> Column:
         case "i" | "u" | "f":
             return Column(name, "number", cells)
         case "M":
-            return Column(name, "date", cells.astype(DATE, copy=False))
+            return Column(name, "date", _dates(name, cells))
         case "m":
-            return Column(name, "number", cells / np.timedelta64(1, "s"), note="in seconds")
+            seconds = cells.astype("timedelta64[us]") / np.timedelta64(1, "s")
+            return Column(name, "number", seconds, note="in seconds")
         case "c":
             raise Error(f"Complex data not supported: column {quoted(name)} is complex.")
     return column_from_objects(name, cells.tolist())
@@ -105,8 +106,10 @@ def column_from_objects(name: str, cells: list[Any]) -> Column:
     """A column of Python objects: numbers, booleans or dates if all are, and otherwise text."""
     if any(isinstance(cell, str) for cell in cells[:_GLANCE_CELLS]):
         return _text_column(name, cells)
-    cells = [None if is_missing(cell) else cell for cell in cells]
     types = set(map(type, cells))
+    if not types <= {float, int, bool, type(None)} or {float, bool} <= types:
+        cells = [None if is_missing(cell) else cell for cell in cells]
+        types = set(map(type, cells))
     complete = type(None) not in types
     types.discard(type(None))
 
@@ -143,6 +146,16 @@ def in_utc(moment: Any) -> Any:
     if isinstance(moment, datetime.datetime) and moment.tzinfo is not None:
         return moment.astimezone(datetime.UTC).replace(tzinfo=None)
     return moment
+
+
+def _dates(name: str, cells: np.ndarray) -> np.ndarray:
+    days = cells.astype("datetime64[D]")
+    if (
+        outside := (days < np.datetime64("0001-01-01")) | (days > np.datetime64("9999-12-31"))
+    ).any():
+        row = int(outside.argmax())
+        raise Error(f"Row {row}, column {quoted(name)}: {days[row]} is not in the years 1 to 9999.")
+    return cells.astype(DATE, copy=False)
 
 
 def _numbers(name: str, cells: list[Any], whole: bool) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -111,15 +112,16 @@ def _read_numbers(column: Column, origin: Origin, usual: Notation) -> Column:
 
 
 def _numbers(texts: Sequence[str], mark: DecimalMark) -> list[float | None]:
-    return [_TRUTHS.get(text.strip().lower(), parse_number(text, mark)) for text in texts]
+    numbers = ((text, parse_number(text, mark)) for text in texts)
+    return [_TRUTHS.get(fold(text)) if number is None else number for text, number in numbers]
 
 
 def _read_dates(column: Column, origin: Origin, usual: Notation) -> Column:
-    texts = column.levels
-    order: DateOrder | None = origin.notation.date_order
-    values = [parse_date(text, order or "dmy") for text in texts]
-    if order is None:
-        order, values = _settle_order(column, values, origin, usual)
+    order = origin.notation.date_order
+    if order is None and not all(text[:4].isdigit() for text in column.levels):
+        order, values = _settle_order(column, origin, usual)
+    else:
+        values = [parse_date(text, order or "ymd") for text in column.levels]
     _refuse_strays(column, values, origin)
     cells = np.array([*values, None], DATE)[column.values]
     note = _ORDER_NAMES[order] if order else ""
@@ -127,29 +129,34 @@ def _read_dates(column: Column, origin: Origin, usual: Notation) -> Column:
 
 
 def _settle_order(
-    column: Column, day_first: list[Any], origin: Origin, usual: Notation
+    column: Column, origin: Origin, usual: Notation
 ) -> tuple[DateOrder | None, list[Any]]:
     """The order in which most cells are dates, if it matters, and the dates in that order."""
-    texts = column.levels
-    if all(text[:4].isdigit() for text in texts):
-        return None, day_first
-    readings = {order: [parse_date(text, order) for text in texts] for order in DATE_ORDERS[1:]}
-    readings = {"dmy": day_first, **readings}
-    fewest = min(values.count(None) for values in readings.values())
-    best = [order for order in DATE_ORDERS if readings[order].count(None) == fewest]
-    if usual.date_order in best:
+    readings = _best_readings(column.levels)
+    if usual.date_order in readings:
         return usual.date_order, readings[usual.date_order]
     # A two-digit year is seldom first, and those who write 01.02.2024 put the day first.
-    best = [order for order in best if order != "ymd"] or best
-    if len(best) == 1 or all(text.count(".") >= 2 and "/" not in text for text in texts):
-        return best[0], readings[best[0]]
-    code = _first_difference(day_first, readings["mdy"])
+    orders = [order for order in readings if order != "ymd"] or list(readings)
+    if len(orders) == 1 or all(text.count(".") >= 2 and "/" not in text for text in column.levels):
+        return orders[0], readings[orders[0]]
+    code = _first_difference(readings["dmy"], readings["mdy"])
     if code is None:
-        return None, day_first
+        return None, readings["dmy"]
     raise Error(
         f"{_cell(column, code, origin)} could have the day or the month first. "
         f"Give dmy or mdy with {setting('date_order')}."
     )
+
+
+def _best_readings(texts: Sequence[str]) -> dict[DateOrder, list[Any]]:
+    """The texts as dates, in each of the orders that fails on fewest of them."""
+    # A wrong order nearly always fails early, so first each is followed only until it does.
+    starts = {o: list(takewhile(bool, (parse_date(t, o) for t in texts))) for o in DATE_ORDERS}
+    if complete := {order: dates for order, dates in starts.items() if len(dates) == len(texts)}:
+        return complete
+    readings = {order: [parse_date(text, order) for text in texts] for order in DATE_ORDERS}
+    fewest = min(dates.count(None) for dates in readings.values())
+    return {order: dates for order, dates in readings.items() if dates.count(None) == fewest}
 
 
 def _first_difference(first: list[Any], second: list[Any]) -> int | None:
@@ -161,17 +168,18 @@ def _refuse_strays(column: Column, values: list[Any], origin: Origin) -> None:
     strays = np.array([value is None for value in values] + [False])[column.values]
     if not strays.any():
         return
-    others = int(strays.sum()) - 1
-    remedy = (
-        f"list it in {setting('missing')}, or name the column in {setting('category')}"
-        if origin.is_text_file
-        else "make it missing, or give the column a categorical type"
-    )
-    raise Error(
-        f"{_cell(column, column.values[strays.argmax()], origin)} is not a {column.kind}"
-        + (f" (nor are {others:,} more cells below it)" if others else "")
-        + f". Correct it, {remedy}."
-    )
+    row, n_strays = int(strays.argmax()), int(strays.sum())
+    others = f" ({n_strays:,} cells are not)" if n_strays > 1 else ""
+    advice = "Correct it, make it missing, or give the column a categorical type."
+    if origin.is_text_file:
+        advice = (
+            f"Correct it, list it in {setting('missing')}, or name the column in "
+            f"{setting('category')}."
+        )
+        if row == 0 and n_strays == 1:
+            advice += f" If that is the header, give {setting('skip_rows')} or --header."
+    place = _cell(column, column.values[row], origin)
+    raise Error(f"{place} is not a {column.kind}{others}. {advice}")
 
 
 def _cell(column: Column, code: int, origin: Origin) -> str:

@@ -151,8 +151,8 @@ class Encoding:
         """The (n, d) float64 features, all finite. It may be the table's own memory."""
         table = self.align(table)
         if isinstance(table.data, np.ndarray) and table.names == self._plain_names:
-            matrix = np.asarray(table.data, np.float64)
             with np.errstate(all="ignore"):
+                matrix = np.asarray(table.data, np.float64)
                 if np.isfinite(matrix.sum()):
                     return matrix
         matrix = np.zeros((len(table), len(self.features)))
@@ -224,7 +224,8 @@ def finite_numbers(column: Column, table: Table) -> np.ndarray:
     """A column of numbers, booleans or dates as float64, with NaN for missing."""
     if column.kind == "date":
         return (column.values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-    values = np.asarray(column.values, np.float64)
+    with np.errstate(over="ignore"):
+        values = np.asarray(column.values, np.float64)
     if (infinite := np.isinf(values)).any():
         row = int(infinite.argmax())
         raise Error(

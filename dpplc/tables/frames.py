@@ -49,6 +49,19 @@ def column_from_arrow(name: str, cells: Any) -> Column:
 
 
 def _column(name: str, series: Any, *, categorical: bool = True) -> Column:
+    try:
+        return _converted(name, series, categorical)
+    except (Error, MemoryError):
+        raise
+    # Each library has exceptions of its own for a value that Python cannot hold.
+    except Exception as cause:
+        raise Error(
+            f"Column {quoted(name)}, of type {series.dtype}, cannot be read ({cause}). "
+            "Convert it or drop it."
+        ) from cause
+
+
+def _converted(name: str, series: Any, categorical: bool) -> Column:
     import narwhals.stable.v2 as nw
 
     dtype = series.dtype

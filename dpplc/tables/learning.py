@@ -120,7 +120,7 @@ def _categories(column: Column, n_missing: int) -> Encoded:
     pairs = zip(column.levels, column.level_counts().tolist(), strict=True)
     counts = {level: count for level, count in pairs if count}
     # Ties go by folded spelling, so that letter case cannot change the model.
-    ranked = sorted(counts, key=lambda level: (-counts[level], fold(level), level))
+    ranked = sorted(counts, key=lambda level: (-counts[level], level.casefold(), level))
     if len(ranked) == 1 and not n_missing:
         return Source(column.name, "drop", note=f"always {quoted(ranked[0])}"), []
     common = _common_levels(ranked, counts)

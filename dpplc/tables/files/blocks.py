@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from dpplc._core import delimited
 from dpplc._core.delimited import Fault
 from dpplc.errors import Error
-from dpplc.tables.files.streams import decode, long_line
+from dpplc.tables.files.streams import decode, gather, long_line
 from dpplc.tables.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from dpplc.tables.table import Origin
 
@@ -89,10 +88,12 @@ class Split(NamedTuple):
 
 def split_blocks(chunks: Iterable[bytes], delimiter: str, origin: Origin) -> Iterator[Block]:
     """A block of the rows that each chunk completes. Lines count from ``origin.positions[0]``."""
-    rest, line = b"", int(origin.positions[0])
-    for chunk in chain(chunks, [None]):
+    chunks, rest, line, final = iter(chunks), b"", int(origin.positions[0]), False
+    while not final:
+        chunk = gather(chunks, min(len(rest), MAX_LINE_BYTES + 1 - len(rest)))
+        final = chunk is None
         block, n_bytes, n_lines, fault = split(
-            chunk or b"", delimiter, final=chunk is None, rest=rest, by_line=origin.unit == "line"
+            chunk or b"", delimiter, final=final, rest=rest, by_line=origin.unit == "line"
         )
         block.lines[:] += line
         rest, line = block.text[n_bytes:], line + n_lines

@@ -4,13 +4,19 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
 from dpplc.errors import Error
 from dpplc.tables.files.blocks import FRACTIONAL, NOT_A_NUMBER, WHOLE, Block, split_blocks
-from dpplc.tables.files.dialect import declared_delimiter, guess_decimal, guess_delimiter
+from dpplc.tables.files.dialect import (
+    declared_delimiter,
+    guess_decimal,
+    guess_delimiter,
+    is_point_doubtful,
+)
 from dpplc.tables.files.layout import Hints, Layout, find_layout
 from dpplc.tables.files.options import ReadOptions
 from dpplc.tables.notation import Notation, setting
@@ -70,9 +76,7 @@ class _Reader:
         names = self.layout.names
         forms = np.zeros(len(names), np.uint8)
         forms[[index for index, kind in self.kinds.items() if kind != "number"]] = NOT_A_NUMBER
-        # Beside semicolons, a point that nothing vouches for may be a thousands mark.
-        mark = self.origin.notation.decimal or ("\0" if self.delimiter == ";" else ".")
-        numbers = block.numbers(forms, mark, self.origin.missing_words)
+        numbers = block.numbers(forms, self._decimal_mark, self.origin.missing_words)
         markers = [float(w) for w in self.options.missing if _is_plain_number(w)]
         if markers:
             numbers[np.isin(numbers, markers)] = np.nan
@@ -82,6 +86,13 @@ class _Reader:
         origin = replace(self.origin, positions=block.lines.copy())
         notes = self.layout.notes + _encoding_notes(block)
         return Table(names, columns, self.layout.named, origin, notes)
+
+    @cached_property
+    def _decimal_mark(self) -> str:
+        """The compiled reader's mark. With NUL it leaves all but integers as text."""
+        if self.origin.notation.decimal:
+            return self.origin.notation.decimal
+        return "\0" if is_point_doubtful(self.layout.sample, self.delimiter) else "."
 
     def _column(self, block: Block, index: int, form: int, numbers: np.ndarray) -> Column:
         name, kind = self.layout.names[index], self.kinds.get(index)
@@ -101,16 +112,17 @@ class _Reader:
         spellings = self.spellings.setdefault(index, {})
         if len(spellings) > _MAX_REMEMBERED_SPELLINGS:
             spellings.clear()
-        levels: dict[str, int] = {}
-        new_codes, note = np.full(len(texts) + 1, -1, np.int32), ""
         # The commonest spelling comes first, and stands for the others.
-        for code in np.argsort(-counts, kind="stable").tolist():
-            text = texts[code]
-            if text and text.lower() not in missing:
-                level = text if self.options.keep_case else spellings.setdefault(fold(text), text)
-                new_codes[code] = levels.setdefault(level, len(levels))
-                if level != text and not note:
-                    note = f"{quoted(text)} read as {quoted(level)}"
+        order = np.argsort(-counts, kind="stable").tolist()
+        present = [code for code in order if texts[code] and texts[code].lower() not in missing]
+        given = chosen = [texts[code] for code in present]
+        if not self.options.keep_case:
+            chosen = list(map(spellings.setdefault, map(fold, given), given))
+        levels: dict[str, int] = {}
+        new_codes = np.full(len(texts) + 1, -1, np.int32)
+        new_codes[present] = [levels.setdefault(text, len(levels)) for text in chosen]
+        merged = (pair for pair in zip(given, chosen, strict=True) if pair[0] != pair[1])
+        note = next((f"{quoted(text)} read as {quoted(level)}" for text, level in merged), "")
         return Column(self.layout.names[index], "text", new_codes[codes], tuple(levels), note)
 
     def _refuse_ragged(self, block: Block) -> None:

@@ -13,6 +13,7 @@ from dpplc.tables.numbers import evident_mark, is_number
 # The rarer a character is in ordinary text, the earlier: the first wins a tie.
 _DELIMITERS = "\t;|,"
 _DECLARATION = re.compile(rb'"?sep=([\t !#-~])"?[,; \t]*(?=[\r\n]|$)', re.IGNORECASE)
+_GROUPED = re.compile(r"-?[1-9]\d?\d?\.\d\d\d")
 _SCORED_ROWS = 100
 _SCORED_CELLS = 500
 
@@ -52,6 +53,17 @@ def guess_decimal(columns: list[list[str]]) -> DecimalMark | None:
     return "," if marks[","] > marks["."] else "." if marks["."] else None
 
 
+def is_point_doubtful(columns: list[list[str]], delimiter: str) -> bool:
+    """Whether 1.234 could well be a thousand, when no number shows the decimal mark."""
+    if delimiter in ",;":
+        return delimiter == ";"
+    # Counts such as 987 and 1.234 come together, while measurements mostly keep their places.
+    return any(
+        any(cell.isdecimal() for cell in cells) and any(_GROUPED.fullmatch(c) for c in cells)
+        for cells in columns
+    )
+
+
 def _score(block: Block) -> float:
     widths = block.n_cells[:_SCORED_ROWS]
     # Titles may outnumber the rows of a short table, so rows of one cell are not counted first.
@@ -78,6 +90,6 @@ def _is_one_column(block: Block) -> bool:
 def _is_aligned(block: Block) -> bool:
     """Whether spaces cut the text into rows of one width, with a column of numbers."""
     widths = block.n_filled[1:] if len(block) > 1 else block.n_filled
-    if len(widths) == 0 or not 1 < np.median(widths) == block.n_filled[0]:
+    if len(widths) == 0 or not 1 < block.n_filled[0] <= np.median(widths):
         return False
     return any(map(is_number, block.cells(-1)))

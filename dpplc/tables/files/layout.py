@@ -14,6 +14,7 @@ _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 3_000
 _MIN_SAMPLE_ROWS = 4
 _JUDGED_COLUMNS = 500
+_SHAPE_ROWS = 20
 _MAX_PREAMBLE_ROWS = 10
 
 
@@ -102,17 +103,18 @@ class _Judge:
         return any(not is_number(name) for name in found) or len(found) > 1
 
     def compare(self, row: int) -> tuple[int, list[str], int]:
-        """The row's count of words above values, its values, and its count of recurring words."""
+        """Of the row's cells: how many head values of another shape, the values, how many recur."""
         words, values, repeats = 0, [], 0
         for cell, below in zip_longest(self.rows[row][:_JUDGED_COLUMNS], self.columns(row + 1)):
             if cell is None or not self._is_present(cell):
                 continue
-            if _is_value(cell):
+            shape, shapes = _shape(cell), Counter(map(_shape, (below or [])[:_SHAPE_ROWS]))
+            if 2 * (shapes.total() - shapes[shape] - shapes[None]) >= max(shapes.total(), 1):
+                words += 1
+            elif shape is not None:
                 values.append(cell)
             elif below and cell in below:
                 repeats += 1
-            elif below and 2 * sum(map(_is_value, below[:20])) >= len(below[:20]):
-                words += 1
         return words, values, repeats
 
     def _is_present(self, cell: str) -> bool:
@@ -134,10 +136,10 @@ def _first_full_row(judge: _Judge, block: Block) -> int:
     ):
         return above
     for row, after in pairwise(full[:_MAX_PREAMBLE_ROWS]):
-        words, values, _ = judge.compare(after)
+        words, values, repeats = judge.compare(after)
         set_off = block.lines[after] > block.lines[row] + 1 or judge.rows[row][0].startswith("#")
         is_above_header = judge.has_expected_names(after) and not judge.has_expected_names(row)
-        if not (words and not values and (set_off or is_above_header)):
+        if not (words and not values and not repeats and (set_off or is_above_header)):
             return row
     return full[0]
 
@@ -145,9 +147,7 @@ def _first_full_row(judge: _Judge, block: Block) -> int:
 def _is_title(block: Block, row: int, full_row: int) -> bool:
     """Whether a row above a table without a header cannot be one of its rows."""
     cells = block.cells(row)
-    return (
-        len(cells) == 1 and block.n_cells[row] < block.n_cells[full_row] and not _is_value(*cells)
-    )
+    return len(cells) == 1 and block.n_cells[row] < block.n_cells[full_row] and not _shape(*cells)
 
 
 def _width(block: Block, start: int, header: list[str], hints: Hints) -> int:
@@ -181,8 +181,11 @@ def _are_row_labels(columns: list[list[str]]) -> bool:
     return len(set(cells)) == len(cells) > 1 and all(map(str.isdecimal, cells))
 
 
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_date(cell) or cell.lower() in ("true", "false")
+def _shape(cell: str) -> str | None:
+    """What a cell spells, if it is not just text."""
+    if is_number(cell):
+        return "number"
+    return "boolean" if cell.lower() in ("true", "false") else "date" if is_date(cell) else None
 
 
 def _counts_from_zero(cells: list[str]) -> bool:

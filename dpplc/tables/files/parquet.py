@@ -16,6 +16,8 @@ from dpplc.tables.table import Column, Origin, Table, blank
 
 # pandas stores a frame's row labels under this name.
 _INDEX_PREFIX = "__index_level_"
+# Otherwise Arrow holds whole row groups.
+_STREAMING = {"buffer_size": 2**16, "pre_buffer": False}
 
 
 def read_parquet(stream: Stream, options: ReadOptions, max_bytes: int) -> Iterator[Table]:
@@ -48,7 +50,7 @@ def _batches(
     for path in _parts(stream):
         shown = stream.name if path == stream.path else str(path)
         try:
-            with path.open("rb") as raw, parquet.ParquetFile(raw, buffer_size=2**16) as file:
+            with path.open("rb") as raw, parquet.ParquetFile(raw, **_STREAMING) as file:
                 names = names or _names(file, shown)
                 if _names(file, shown) != names:
                     raise Error(f"{shown} has other columns than the files before it.")

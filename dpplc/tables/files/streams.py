@@ -37,7 +37,7 @@ class Stream:
 
     def __init__(self, source: Any) -> None:
         if isinstance(source, io.IOBase):
-            self.name = str(getattr(source, "name", "the stream"))
+            self.name = str(getattr(source, "name", "the open file"))
             self.path = self._copy(source)
         elif isinstance(source, str) and source == "-":
             self.name = "standard input"
@@ -113,6 +113,21 @@ def ascii_compatible(chunks: Iterator[bytes], name: str, encoding: str | None) -
         )
     yield head.removeprefix(codecs.BOM_UTF8)
     yield from chunks
+
+
+def gather(chunks: Iterator[bytes], at_least: int) -> bytes | None:
+    """The next chunks, up to that many bytes or the end. None if there are no more.
+
+    A reader that carries over an unfinished line asks for as much again, so that the time for a
+    long line stays in proportion to its length.
+    """
+    pieces, size = [], 0
+    for chunk in chunks:
+        pieces.append(chunk)
+        size += len(chunk)
+        if size >= at_least:
+            break
+    return b"".join(pieces) if pieces else None
 
 
 def decode(cell: bytes) -> str:

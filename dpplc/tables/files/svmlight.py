@@ -9,7 +9,7 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.tables.arrays import column_from_objects
-from dpplc.tables.files.streams import decode, long_line
+from dpplc.tables.files.streams import decode, gather, long_line
 from dpplc.tables.limits import MAX_COLUMNS, MAX_LINE_BYTES, check_dense_size
 from dpplc.tables.table import Column, Origin, Table, from_columns, quoted
 
@@ -81,8 +81,8 @@ def _table(rows: Iterator[_Row], n_rows: int, indices: range, has_qid: bool, nam
 
 
 def _rows(chunks: Iterator[bytes], name: str) -> Iterator[_Row]:
-    rest, number = b"", 0
-    for chunk in chain(chunks, [b"\n\n"]):
+    chunks, rest, number = chain(chunks, [b"\n\n"]), b"", 0
+    while (chunk := gather(chunks, len(rest))) is not None:
         *lines, rest = (rest + chunk).splitlines(keepends=True) or [b""]
         for line in lines:
             number += 1

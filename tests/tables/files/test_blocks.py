@@ -68,6 +68,12 @@ def test_anything_else_is_left_as_text(text):
     assert read_numbers([text])[1] == [NOT_A_NUMBER]
 
 
+def test_a_long_line_is_not_scanned_again_for_each_small_chunk():
+    blocks = list(split_blocks([b"x" * 64] * 10_000, ",", Origin()))
+    assert sum(map(len, blocks)) == 1
+    assert len(blocks) < 20
+
+
 @QUICK
 @given(
     rows=st.lists(st.lists(st.text('ab,"\né', min_size=1).map("x{}x".format), min_size=1)),

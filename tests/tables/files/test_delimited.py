@@ -42,6 +42,8 @@ def read(text, **options):
         ("a,b\n1,2,,\n3,4\n", {"a": [1, 3], "b": [2, 4]}),
         ("Made,2024\n\na,b\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4]}),
         ("a,b\n", {"a": [], "b": []}),
+        ("2024-01-01,y\n1.5,a\n2.5,b\n", {"2024-01-01": [1.5, 2.5], "y": ["a", "b"]}),
+        ("a\tb\n1.234\t1\n2.345\t2\n", {"a": [1.234, 2.345], "b": [1, 2]}),
         ("n,y\n0,a\n1,b\n3+,a\n3+,b\n3+,a\n", {"n": ["0", "1", "3+", "3+", "3+"], "y": [*"ababa"]}),
     ],
 )
@@ -96,6 +98,9 @@ def test_further_words_and_numbers_can_mean_missing():
         ('a,b\n"1,234",1\n', "could be 1234 or 1.234.*--decimal"),
         ("a,b\n01/02/2024,1\n", "line 2, column 'a': '01/02/2024' .*--date-order"),
         ("a,b\n13/02/2024,1\n14/02/2024,1\n02/15/2024,1\n", "line 4, .* is not a date"),
+        ("a\tb\n1.234\t1\n987\t2\n", "could be 1.234 or 1234"),
+        ("a,y\n1,u\n2,v\na,y\n3,u\n", "line 4, column 'a': 'a' is not a number"),
+        ("Sales;Q1\nx;y\n1;a\n2;b\n", "line 2, .*If that is the header, give --skip-rows"),
         ("", "is empty"),
         (",,\n \n", "is empty"),
         ('{"a": 1}', "looks like JSON"),
@@ -138,6 +143,11 @@ def test_what_was_skipped_or_assumed_is_noted():
 def test_a_header_that_names_only_the_target():
     table = TableFile(io.BytesIO(b",,,y\n1.5,2,3,a\n4,5,6,b\n")).expecting(("y",)).read()
     assert table.names == ("col1", "col2", "col3", "y")
+
+
+def test_a_title_as_wide_as_the_table_is_told_from_the_header_by_the_target():
+    file = TableFile(io.BytesIO(b"Sales;Q1\nx;y\n1;a\n2;b\n")).expecting(("y",))
+    assert file.read().names == ("x", "y")
 
 
 def test_rows_of_a_table_can_be_picked():

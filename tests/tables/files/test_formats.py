@@ -10,6 +10,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from dpplc.errors import Error
@@ -79,6 +80,14 @@ def test_parquet_leaves_out_the_index_and_need_not_understand_dropped_columns(tm
     with pytest.raises(Error, match="'b' holds nested values"):
         read_table(path)
     assert read_table(path, drop="b").names == ("a", "b")
+
+
+@pytest.mark.parametrize("kind", [pa.date32(), pa.timestamp("s")])
+def test_a_parquet_date_that_python_cannot_hold(kind, tmp_path):
+    far = pa.array([2**31 - 1], pa.int32()).cast(pa.date32()).cast(kind)
+    pyarrow.parquet.write_table(pa.table({"day": far}), path := tmp_path / "p")
+    with pytest.raises(Error, match="'day'"):
+        read_table(path)
 
 
 def test_the_first_sheet_with_cells_is_read_unless_another_is_named(tmp_path):
