@@ -111,7 +111,8 @@ def _given(model: Description, gates: dict[int, Any]) -> Part:
         for voter, gate in gates.items()
         for component, share in enumerate(gate.unseen.tolist())
     ]
-    lookup = "SELECT c.id, g.grp FROM cells c LEFT JOIN group_ids g ON g.spelling = c.group_id"
+    # Appending '' sheds the cast's type affinity, which would stop SQLite from using an index.
+    lookup = "SELECT id, grp FROM cells LEFT JOIN group_ids ON spelling = group_id || ''"
     return (
         [
             sql.values("group_ids", ("spelling", "grp"), ids),

@@ -181,10 +181,11 @@ def _scores(model: Description) -> Iterator[str]:
 def _result(model: Description) -> str:
     classes = range(len(model.classes))
     shares = [f"sum(CASE WHEN class = {k} THEN odds END) / sum(odds) AS p{k}" for k in classes]
-    best = "max(odds) / sum(odds) AS best"
+    # Odds are relative to the likeliest class.
+    best = "min(CASE WHEN odds = 1 THEN class END) AS best"
     pivot = sql.select(["id", best, *shares], "FROM odds GROUP BY id")
     labels = [text if model.has_numeric_labels else sql.string(text) for text in model.labels]
-    choices = " ".join(f"WHEN p.p{k} THEN {labels[k]}" for k in classes)
+    choices = " ".join(f"WHEN {k} THEN {labels[k]}" for k in classes)
     names = [f"p.p{k} AS {sql.identifier(f'p_{model.labels[k]}')}" for k in classes]
     return sql.select(
         ["i.*", f"CASE p.best {choices} END AS prediction", *names],

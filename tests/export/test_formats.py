@@ -112,7 +112,7 @@ def test_sql_reads_a_view_with_a_group_column_and_names_its_results(connect, gap
 def test_sqlite_does_not_read_an_absent_column_as_text():
     with sqlite() as database:
         database.execute("CREATE TABLE dpplc_input (a, b)")
-        with pytest.raises(sqlite3.OperationalError, match="no such column: i.time"):
+        with pytest.raises(sqlite3.OperationalError, match=r"no such column: i\.time"):
             database.execute(render(example("numeric").model, "sql").decode())
 
 
