@@ -28,8 +28,10 @@ class RemoteBlocks:
 
     def holders(self) -> list[Collection[str]]:
         """Return the workers that hold each block."""
-        found = self.client.who_has(self._futures)
-        return [found.get(future.key, ()) for future in self._futures]
+        # Client.who_has refuses futures that are lost, and those are the ones of interest.
+        keys = [future.key for future in self._futures]
+        found = self.client.sync(self.client.scheduler.who_has, keys=keys)
+        return [found.get(key, ()) for key in keys]
 
     def submit(self, task: Callable[[Block], object], number: int, address: str) -> Future:
         """Start a task on one block, on one worker."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import dask
 import dask.array
 import numpy as np
+from dask.base import compute
 from dask.delayed import Delayed, delayed
 
 from dpplc.errors import Error
@@ -33,7 +33,7 @@ def known_sizes(collection: Any) -> list[int] | None:
 
 def count_rows(parts: Sequence[Any]) -> list[int]:
     """Compute the rows in each partition."""
-    return list(dask.compute(*(delayed(n_rows_of)(part) for part in parts)))
+    return list(compute(*(delayed(n_rows_of)(part) for part in parts)))
 
 
 def cut_to_match(cells: Any, name: str, sizes: Sequence[int]) -> list[Any]:

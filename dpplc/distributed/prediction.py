@@ -16,7 +16,7 @@ def predict_lazily(model: Model, method: str, X: Any, group_ids: Any, **options:
     """Return what a method of the model returns, as Dask arrays with X's partitions."""
     parts, sizes = partitions(X, "X"), known_sizes(X)
     # Predicting no rows finds a missing column now, and shows the form of the result.
-    no_ids = None if group_ids is None else []
+    no_ids: list[Any] | None = None if group_ids is None else []
     empty = _predict(model, method, _no_rows(X), no_ids, options)
     shared = delayed(model, traverse=False)
     results = [
@@ -49,7 +49,7 @@ def _predict(model: Model, method: str, X: Any, group_ids: Any, options: dict[st
 
 
 def _stack(results: list[Any], sizes: list[int] | None, like: np.ndarray) -> dask.array.Array:
-    lengths = sizes or [np.nan] * len(results)
+    lengths: list[Any] = sizes or [np.nan] * len(results)
     chunks = [
         dask.array.from_delayed(result, (length, *like.shape[1:]), meta=like)
         for result, length in zip(results, lengths, strict=True)

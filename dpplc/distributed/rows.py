@@ -73,7 +73,7 @@ class ClusterRows:
             self._keys = self._settle()
         return [answers[number] for number in range(len(answers))]
 
-    def _settle(self) -> dict[str, list[tuple[int, str]]]:
+    def _settle(self) -> dict[str, worker.ShardKeys]:
         """Wait until every shard is on a live worker. Return each worker's shards and keys."""
         with self._lock:
             while not self._all_packed():

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from distributed import KilledWorker
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from dpplc.distributed.blocks import RemoteBlocks
 from dpplc.distributed.link import Link

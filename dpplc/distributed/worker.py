@@ -2,12 +2,13 @@
 
 import asyncio
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import MethodType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from dask.sizeof import sizeof
+from dask.typing import Key
 from distributed import Worker, get_worker
 
 from dpplc.errors import Error
@@ -16,6 +17,8 @@ from dpplc.sampling.rows import Part, Request, Shard
 
 OPERATION = "dpplc_sums"
 
+# The number and the Dask key of each shard that a worker is asked about.
+ShardKeys: TypeAlias = list[tuple[int, Key]]
 # A shard's groups, their sizes, and its number of columns.
 Outline: TypeAlias = tuple[np.ndarray, np.ndarray, int]
 
@@ -62,9 +65,9 @@ async def _answer(worker: Worker, question: bytes) -> bytes:
 
 
 def _parts(
-    worker: Worker, request: Request | None, keys: list[tuple[int, str]]
+    worker: Worker, request: Request | None, keys: ShardKeys
 ) -> list[tuple[int, Part | Outline]]:
-    shards = ((number, worker.data.get(key)) for number, key in keys)
+    shards: Iterator[tuple[int, Any]] = ((number, worker.data.get(key)) for number, key in keys)
     return [
         (number, _outline(shard) if request is None else shard.sums(request, number))
         for number, shard in shards

@@ -94,6 +94,6 @@ def rows_of(cells: Any, rows: slice) -> Any:
 
 def sliceable(cells: Any, name: str) -> Any:
     """Labels or ids that were given beside X, in a form that `rows_of` can cut."""
-    if cells is None or isinstance(cells, list | tuple) or getattr(cells, "shape", ()):
+    if cells is None or isinstance(cells, list | tuple) or len(getattr(cells, "shape", ())):
         return cells
     return list(cells) if isinstance(cells, Iterator) else as_column(cells, name).to_numpy()

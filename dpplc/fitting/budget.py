@@ -21,6 +21,8 @@ _SUBSET_CELL_BYTES = 64
 _BLOCK_CELL_BYTES = 128
 # The sampler keeps this many float64 matrices of features by features for each group.
 _MATRICES_PER_GROUP = 4
+# And this much more for a group's id and its place in each draw.
+_GROUP_BYTES = 2_000
 
 MAX_BLOCK_CELLS = 1 << 23
 MAX_SURVEY_CELLS = 1 << 22
@@ -43,7 +45,7 @@ def packed_bytes(n_rows: float, n_features: int) -> float:
 
 def group_bytes(n_groups: int, n_features: int) -> int:
     """The memory that the sampler needs for its groups, wherever the rows are."""
-    return _MATRICES_PER_GROUP * 8 * n_groups * (n_features + 1) ** 2
+    return n_groups * (_MATRICES_PER_GROUP * 8 * (n_features + 1) ** 2 + _GROUP_BYTES)
 
 
 @dataclass(frozen=True)

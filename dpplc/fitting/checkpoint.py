@@ -16,7 +16,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.options import FitOptions
 from dpplc.posterior import Posterior
-from dpplc.sampling.chains import Snapshot
+from dpplc.sampling.chain import Snapshot
 from dpplc.seeds import root_seed
 from dpplc.storage.atomic import as_path, check_writable
 from dpplc.storage.container import read_container, reading, write_container

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dpplc.fitting.checkpoint import Checkpoint
 from dpplc.fitting.progress import ProgressBar
 from dpplc.posterior import Posterior
-from dpplc.sampling.chains import Snapshot
+from dpplc.sampling.chain import Snapshot
 
 
 class Monitor:

@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 
 # Jobs run side by side, each with its own packed rows, only while those add up to this little.
 _SIDE_BY_SIDE_CELLS = 1 << 23
+# Each job on a sample works on several copies of it.
+_MAX_JOBS_ON_SAMPLES = 8
 # A checkpoint recognises a parse by where it sends this many rows.
 _PROBE_ROWS = 2048
 
@@ -116,22 +118,36 @@ class Training:
         return posterior
 
     def map(
-        self, job: Callable[[Item], Result], items: Iterable[Item], *, partial: bool = False
+        self,
+        job: Callable[[Item], Result],
+        items: Iterable[Item],
+        *,
+        partial: bool = False,
+        packs_rows: bool = True,
     ) -> list[Result]:
-        """Run jobs, side by side if the rows are few, and return their results in order.
+        """Run jobs, side by side if the memory allows, and return their results in order.
 
         With ``partial``, Ctrl-C leaves out the jobs that it cut short, unless that is all of them.
+        Jobs that draw no posterior should say so by ``packs_rows``, and call `check` often.
         """
         items = list(items)
-        width = min(len(items), self.n_threads)
-        cells = width * self.n_rows * self.n_features
-        side_by_side = width > 1 and cells <= _SIDE_BY_SIDE_CELLS and self._store.can_share
-        results = (
-            self._side_by_side(job, items, width) if side_by_side else self._in_turn(job, items)
-        )
+        width = self._width(len(items), packs_rows)
+        results = self._side_by_side(job, items, width) if width > 1 else self._in_turn(job, items)
         if len(results) < len(items) and not (partial and results):
             raise KeyboardInterrupt
         return results
+
+    def check(self) -> None:
+        """Raise KeyboardInterrupt after Ctrl-C, which reaches no thread but the main one."""
+        self._monitor.check()
+
+    def _width(self, n_jobs: int, packs_rows: bool) -> int:
+        """Return how many jobs may run at once."""
+        width = 1 if self._budget is not None else min(n_jobs, self.n_threads)
+        if not packs_rows:
+            return min(width, _MAX_JOBS_ON_SAMPLES)
+        few_rows = width * self.n_rows * self.n_features <= _SIDE_BY_SIDE_CELLS
+        return width if few_rows and self._store.can_share else 1
 
     def _in_turn(self, job: Callable[[Item], Result], items: list[Item]) -> list[Result]:
         results = []

@@ -12,15 +12,15 @@ from dpplc.errors import ConvergenceWarning, Error
 from dpplc.fitting import training
 from dpplc.fitting.monitor import PosteriorWatcher
 from dpplc.storage.container import read_container
+from tests.support.checkpoints import FIXTURE, fit_fixture
 from tests.support.large import QUICK, assert_same_fit, interrupt_at, wedge
-
-FIXTURE = Path(__file__).with_name("checkpoint_v1.dpplc")
 
 # Kills itself, with no chance to clean up, on the first save that finds a chain in mid-run.
 KILLED = """
 import os, signal, sys
 import dpplc
 from dpplc.fitting import checkpoint
+from tests.support.checkpoints import FIXTURE, fit_fixture
 from tests.support.large import wedge
 
 write = checkpoint.write_container
@@ -115,19 +115,11 @@ def test_a_file_that_is_not_a_checkpoint_is_never_overwritten(tmp_path):
     dpplc.load(tmp_path / "model")
 
 
-def fit_fixture(path):
-    """The call that made the fixture, which was interrupted in its second chain."""
-    cells = np.arange(120)
-    X, y = np.column_stack([cells % 2, cells % 3 == 0]), cells % 2 ^ (cells % 7 == 0)
-    options = {"n_warmup": 5, "n_draws": 60, "n_chains": 2, "n_jobs": 1, "random_state": 0}
-    return dpplc.fit(X, y, group_ids=cells // 40, checkpoint=path, **options)
-
-
 def test_a_checkpoint_of_format_1_resumes(tmp_path):
     (entry,) = read_container(FIXTURE, "checkpoint")["posteriors"].values()
-    saved = [entry["snapshots"][chain]["concentration"] for chain in "01"]
+    saved = [entry["snapshots"][chain]["log_likelihood"] for chain in "01"]
     assert 0 < len(saved[1]) < len(saved[0]) == 60
     (posterior,) = fit_fixture(shutil.copy(FIXTURE, tmp_path)).posteriors
-    assert posterior.concentration.shape == (2, 60)
+    assert posterior.log_likelihood.shape == (2, 60)
     for chain, draws in enumerate(saved):
-        np.testing.assert_array_equal(posterior.concentration[chain, : len(draws)], draws)
+        np.testing.assert_array_equal(posterior.log_likelihood[chain, : len(draws)], draws)

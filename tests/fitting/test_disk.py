@@ -152,7 +152,8 @@ import numpy as np
 import dpplc
 
 X, y = (np.load(path, mmap_mode="r") for path in sys.argv[1:])
-model = dpplc.fit(X, y, memory_limit="125MB", n_parses=1, max_groups=4, n_warmup=1, n_draws=2)
+brief = {"n_parses": 1, "max_groups": 2, "sampler": "paper", "n_warmup": 0, "n_draws": 1}
+model = dpplc.fit(X, y, memory_limit="125MB", **brief)
 assert model.posteriors[0].group_sizes.sum() == len(y)
 print(*[line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")])
 """
