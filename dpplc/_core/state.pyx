@@ -138,7 +138,7 @@ cdef class Move(Workspace):
         self.state = state
 
     cdef Status prepare(self) noexcept nogil:
-        """Compute what depends on the rows alone. This draws nothing, as it runs on resuming too."""
+        """Compute what depends on the rows alone. It draws nothing, as it runs on resuming too."""
         return OK
 
     cdef Status step(self) noexcept nogil:

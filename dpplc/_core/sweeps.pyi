@@ -14,10 +14,10 @@ class Sweeper(Workspace):
         self,
         first: int,
         thin: int,
+        weights: NDArray[np.float32],
         assignments: NDArray[np.int32],
         concentration: NDArray[np.float64],
         log_likelihood: NDArray[np.float64],
         base_mean: NDArray[np.float32],
         base_scale: NDArray[np.float32],
-        weights: NDArray[np.float32],
     ) -> tuple[int, int, int]: ...

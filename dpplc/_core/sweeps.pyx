@@ -54,12 +54,12 @@ cdef class Sweeper(Workspace):
         self,
         Py_ssize_t first,
         Py_ssize_t thin,
+        float[:, ::1] weights,
         int32_t[:, ::1] assignments,
         double[::1] concentration,
         double[::1] log_likelihood,
         float[:, ::1] base_mean,
         float[:, ::1] base_scale,
-        float[:, ::1] weights,
     ):
         """Keep a draw after ``first`` sweeps, then after every ``thin``.
 

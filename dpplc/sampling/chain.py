@@ -62,7 +62,7 @@ class Chain:
             self.n_sweeps += most
             return
         room = self._draws.room(self._number, 1 + (most - first) // plan.thin)
-        status, n_draws, n_pieces = self._sweeper.record(first, plan.thin, *room, self._weights)
+        status, n_draws, n_pieces = self._sweeper.record(first, plan.thin, self._weights, *room)
         self._draws.keep(self._number, n_draws, self._weights[:n_pieces])
         check(status)
         self.n_sweeps += first + (n_draws - 1) * plan.thin

@@ -121,7 +121,7 @@ def _prior(sigma: Any, concentration: Any) -> Prior:
 
 def _run_reference(
     backend: str,
-    groups: list[NDArray[np.float64]],
+    groups: list[NDArray[np.floating]],
     plan: ChainPlan,
     seed: np.random.SeedSequence,
     n_chains: int,

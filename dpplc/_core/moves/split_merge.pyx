@@ -277,9 +277,10 @@ cdef class SplitMerge(Move):
 
     cdef void _apply(self) noexcept nogil:
         cdef Py_ssize_t i, d = self.d, size = self.d * sizeof(double)
+        cdef Py_ssize_t source = B if self.splitting else AB
         cdef Py_ssize_t target = self.state.open_piece() if self.splitting else self.pieces[A]
         for i in range(self.starts[B], self.starts[AB]):
             self.state.piece_of[self.members[i]] = <int32_t>target
         memcpy(self.state.weights + self.pieces[A] * d, self.weights + A * d, size)
-        memcpy(self.state.weights + target * d, self.weights + (B if self.splitting else AB) * d, size)
+        memcpy(self.state.weights + target * d, self.weights + source * d, size)
         self.state.tidy()

@@ -15,7 +15,7 @@ BACKENDS = ("numpy", "python")
 
 def signed_groups(
     X: NDArray[np.floating], positive: NDArray[np.bool_], group: NDArray[np.integer]
-) -> list[NDArray[np.float64]]:
+) -> list[NDArray[np.floating]]:
     """Return each group's rows, times their label's sign."""
     order = np.argsort(group, kind="stable")
     signed = X[order] * np.where(positive[order], 1.0, -1.0)[:, None]
@@ -23,7 +23,7 @@ def signed_groups(
 
 
 def start_chain(
-    backend: str, groups: list[NDArray[np.float64]], plan: ChainPlan, key: int
+    backend: str, groups: list[NDArray[np.floating]], plan: ChainPlan, key: int
 ) -> LoopChain | VectorChain:
     """Return a chain that starts, as the compiled paper sampler does, with zero weights."""
     settings = (plan.prior.slopes.median, plan.prior.concentration, plan.init == "together", key)
@@ -38,7 +38,7 @@ def start_chain(
 def fill_draws(
     draws: Draws,
     backend: str,
-    groups: list[NDArray[np.float64]],
+    groups: list[NDArray[np.floating]],
     plan: ChainPlan,
     seed: np.random.SeedSequence,
 ) -> None:
@@ -52,6 +52,7 @@ def fill_draws(
         for assignment in assignments:
             for _ in range(plan.thin):
                 chain.sweep()
-            pieces = {piece: i for i, piece in enumerate(dict.fromkeys(chain.piece_of))}
-            assignment[:] = [pieces[piece] for piece in chain.piece_of]
+            piece_of = list(map(int, chain.piece_of))
+            pieces = {piece: i for i, piece in enumerate(dict.fromkeys(piece_of))}
+            assignment[:] = [pieces[piece] for piece in piece_of]
             draws.keep(number, 1, np.array([chain.weights[piece] for piece in pieces]))

@@ -62,6 +62,17 @@ def solve_upper(factor: Matrix, b: Vector) -> Vector:
     return x
 
 
+def log_piece_fit(w: Vector, shift: Vector, gram: Matrix) -> float:
+    """The log of the product in equation (10), less its terms in z alone: wᵀb − ½ wᵀSw."""
+    return dot(w, shift) - dot(w, [dot(row, w) for row in gram]) / 2
+
+
+def relative_weights(logs: Vector) -> Vector:
+    """Return weights in proportion to exp(logs), without underflow."""
+    largest = max(logs)
+    return [math.exp(value - largest) for value in logs]
+
+
 class LoopChain:
     """A chain whose pieces are numbered by ``piece_of`` and have ``weights``."""
 
@@ -107,9 +118,7 @@ class LoopChain:
         if not self._counts[old]:
             del self._counts[old], self.weights[old]
         u = solve_lower(factor, shift)
-        logs = self._log_gamma_weights(j, shift, u)
-        largest = max(logs)
-        gammas = [math.exp(value - largest) for value in logs]
+        gammas = relative_weights(self._log_gamma_weights(j, shift, u))
         (piece,) = self._rng.choices([self._next_piece, *self.weights], gammas)
         if piece == self._next_piece:
             # Equation (2): w = L⁻ᵀ(u + ε).
@@ -123,6 +132,5 @@ class LoopChain:
         log_diagonal = sum(math.log(row[-1]) for row in self._factors[j])
         logs = [self._log_new - log_diagonal + dot(u, u) / 2]
         for piece, w in self.weights.items():
-            square = dot(w, [dot(row, w) for row in self._grams[j]])
-            logs.append(math.log(self._counts[piece]) + dot(w, shift) - square / 2)
+            logs.append(math.log(self._counts[piece]) + log_piece_fit(w, shift, self._grams[j]))
         return logs

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from dpplc.sampling.reference import loops
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
 
 
 def positive_normals(means: Floats, rng: np.random.Generator) -> Floats:
@@ -85,9 +85,9 @@ class VectorChain:
             counts[piece_of[j]] -= 1
             scores = log_piece_weights(self._logs[counts], weights, shift, gram)
             scores += rng.gumbel(size=len(scores))
-            piece = scores.argmax()
+            piece = int(scores.argmax())
             if new[j] > scores[piece]:
-                piece = counts.argmin()
+                piece = int(counts.argmin())
                 if counts[piece]:
                     piece = len(counts)
                     counts, weights = np.append(counts, 0), np.vstack([weights, weights[0]])

@@ -1,0 +1,1 @@
+"""Memoryview support, which Cython generates and the other extensions share."""
