@@ -64,7 +64,7 @@ def _mixed_rows(rng, n):
 
 def _mixed():
     rng = np.random.default_rng(2)
-    model = quick_fit(*_mixed_rows(rng, 400))
+    model = quick_fit(*_mixed_rows(rng, 400), max_groups=4)
     rows, _ = _mixed_rows(rng, 60)
     rows.loc[0, AWKWARD[1]], rows.loc[1, "size"], rows.loc[2, "size"] = "unseen", "huge", None
     return Example(model, rows)
