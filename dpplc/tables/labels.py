@@ -12,8 +12,8 @@ from dpplc.tables.inputs import as_column, check_length
 from dpplc.tables.limits import MAX_CLASSES
 from dpplc.tables.table import are_whole, as_text, counted, listed, quoted
 
-# A target with more classes than this looks like a measurement if its classes average under
-# _MIN_MEAN_CLASS_ROWS rows, and is refused.
+# A target looks like a measurement if it has more classes than this, and they average under
+# _MIN_MEAN_CLASS_ROWS rows. If it has fractions, either is enough.
 _FEW_CLASSES = 30
 _MIN_MEAN_CLASS_ROWS = 3
 _BINNING_ADVICE = "dpplc predicts classes: cut the target into ranges, or choose another column."
@@ -100,7 +100,7 @@ def label_codes(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:
 
 
 def _looks_continuous(classes: np.ndarray, counts: np.ndarray) -> bool:
-    if classes.dtype.kind not in "iufM" or len(classes) == 2:
+    if len(classes) == 2:
         return False
     thin = counts.sum() < _MIN_MEAN_CLASS_ROWS * len(classes)
     if classes.dtype.kind == "f" and not are_whole(classes):

@@ -90,7 +90,7 @@ def read_table(
     skip_rows : int, optional
         The number of lines above the table.
     sheet : str or int, optional
-        A workbook's sheet, by name or by number from 1. By default, the first with cells.
+        A workbook's sheet, by name or by number from 1. By default, the first with a table.
     decimal : {".", ","}, optional
         The decimal mark.
     date_order : {"dmy", "mdy", "ymd"}, optional

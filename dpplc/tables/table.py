@@ -18,6 +18,9 @@ Rows = slice | np.ndarray
 DATE = np.dtype("datetime64[us]")
 EXACT_INTEGERS = 2**53
 
+# East Asian keyboards have a full-width copy of printable ASCII.
+_HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -236,7 +239,8 @@ def are_whole(values: np.ndarray) -> bool:
 
 
 def fold(text: str) -> str:
-    """Text without differences of letter case and spacing."""
+    """Text without differences of letter case, letter width and spacing."""
+    text = text if text.isascii() else text.translate(_HALF_WIDTH)
     return " ".join(text.casefold().split())
 
 

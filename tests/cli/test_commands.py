@@ -1,7 +1,11 @@
 """demo, summary, plot and export, and the frame around all commands."""
 
 import json
+import os
 import re
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -67,3 +71,24 @@ def test_help(command, capsys):
 
 def test_a_wrong_command_is_one_line():
     assert "See 'dpplc --help'" in refusal("train")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes and signals")
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_leaves_no_files_and_no_traceback(sent, status, model, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    command = [sys.executable, "-m", "dpplc", "predict", model, pipe, "-o", tmp_path / "out"]
+    process = subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        # A shell makes a background job ignore SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    with pipe.open("wb") as writer:
+        # More than a pipe holds, so the command is reading by the time this returns.
+        writer.write(b"\n" * 2**20)
+        process.send_signal(sent)
+    assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode == status
+    assert list(tmp_path.iterdir()) == [pipe]

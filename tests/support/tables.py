@@ -142,6 +142,7 @@ FORMS = {
     "row labels": _indexed,
     "upper case": lambda rows: as_csv(rows, names=[n.upper() for n in NAMES], text=str.upper),
     "mixed case": lambda rows: as_csv(rows).replace("Köln", "KÖLN", 3).replace("yes", "Yes", 3),
+    "full-width letters": lambda rows: as_csv(rows).replace("Paris", "Ｐａｒｉｓ", 2),
     **{
         f"dates as {style}": lambda rows, style=style: as_csv(rows, date=style)
         for style in [

@@ -34,6 +34,7 @@ def test_rows_with_no_label_are_counted(y):
         ([0, np.inf] * 50, "infinity"),
         (np.linspace(0, 1, 100), "looks continuous.*cut the target into ranges"),
         (np.arange(100) * 1000, "looks continuous"),
+        ([f"${k}.50" for k in range(100)], "looks continuous"),
         ([0, 1], "X has 100 rows but y has 2"),
         (np.zeros((100, 2)), "1d array"),
         (None, "1d array"),

@@ -106,7 +106,7 @@ class TableFile:
             origin = Origin(self.name, "line")
             yield from read_delimited(self._text(max_bytes), origin, options, hints, text_columns)
         else:
-            chunks, notes = read_sheet(self._stream, options.sheet)
+            chunks, notes = read_sheet(self._stream, options.sheet, hints)
             options = replace(options, delimiter=",", decimal=options.decimal or ".")
             for table in read_delimited(chunks, Origin(self.name), options, hints, text_columns):
                 yield replace(table, notes=notes + table.notes)

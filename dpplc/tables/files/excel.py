@@ -10,18 +10,24 @@ from itertools import islice
 from typing import IO, Any
 
 from dpplc.errors import Error, import_extra
+from dpplc.tables.files.layout import Hints
 from dpplc.tables.files.options import find_file_column
 from dpplc.tables.files.streams import Stream
 from dpplc.tables.limits import MAX_WORKBOOK_BYTES, check_dense_size
-from dpplc.tables.table import as_text, listed, quoted
+from dpplc.tables.table import as_text, fold, listed, quoted
 
 _CHUNK_ROWS = 2_000
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,9})(\d{1,18})"[^<>/]{0,200}>')
+_HEADER_ROWS = 20
+_FILLED_CELL = re.compile(
+    rb'<(?:\w+:)?c\s[^<>]{0,200}?\br="([A-Za-z]{1,9})(\d{1,18})"[^<>/]{0,200}>'
+)
 # The workbook reader holds a sheet as a full grid, with about this many floats' room a cell.
 _CELL_WORDS = 4
 
 
-def read_sheet(stream: Stream, wanted: str | None) -> tuple[Iterator[bytes], tuple[str, ...]]:
+def read_sheet(
+    stream: Stream, wanted: str | None, hints: Hints
+) -> tuple[Iterator[bytes], tuple[str, ...]]:
     """The sheet's rows as comma-separated UTF-8, and a note if there were others to choose."""
     calamine = import_extra("python_calamine", "files", "Reading a workbook")
     with stream.open() as file, _reading(stream.name):
@@ -29,14 +35,23 @@ def read_sheet(stream: Stream, wanted: str | None) -> tuple[Iterator[bytes], tup
         file.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(file)
         names = book.sheet_names
-        if wanted is None:
-            filled = (name for name in names if book.get_sheet_by_name(name).height)
-            chosen = next(filled, names[0])
-        else:
+        if wanted is not None:
             chosen = _find_sheet(names, wanted, stream.name)
+        elif len(names) > 1:
+            chosen = max(names, key=lambda name: _promise(book.get_sheet_by_name(name), hints))
+        else:
+            chosen = names[0]
         rows = book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
     note = f"Read the sheet {quoted(chosen)}, of {listed(names)}; --sheet picks another."
     return _as_text(iter(rows)), (note,) if wanted is None and len(names) > 1 else ()
+
+
+def _promise(sheet: Any, hints: Hints) -> tuple[bool, bool, bool]:
+    """How likely a sheet is to be the table, and not a cover or a page of notes."""
+    top = {fold(str(cell)) for row in sheet.to_python(nrows=_HEADER_ROWS) for cell in row}
+    has_names = not top.isdisjoint(map(fold, hints.names or ()))
+    is_grid = min(sheet.height, sheet.width) > 1
+    return is_grid, has_names, sheet.height > 0
 
 
 def _find_sheet(names: list[str], wanted: str, file: str) -> str:
@@ -81,7 +96,7 @@ def _check_size(file: IO[bytes], name: str) -> None:
 def _extent(sheet: bytes) -> tuple[int, int]:
     n_rows, letters = 0, set()
     for cell in _FILLED_CELL.finditer(sheet):
-        letters.add(cell[1])
+        letters.add(cell[1].upper())
         n_rows = max(n_rows, int(cell[2]))
     last = max(letters, key=lambda column: (len(column), column), default=b"")
     return n_rows, sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))

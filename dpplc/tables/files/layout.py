@@ -138,8 +138,9 @@ def _first_full_row(judge: _Judge, block: Block) -> int:
     for row, after in pairwise(full[:_MAX_PREAMBLE_ROWS]):
         words, values, repeats = judge.compare(after)
         set_off = block.lines[after] > block.lines[row] + 1 or judge.rows[row][0].startswith("#")
-        is_above_header = judge.has_expected_names(after) and not judge.has_expected_names(row)
-        if not (words and not values and not repeats and (set_off or is_above_header)):
+        heads_values = words and not values and not repeats
+        is_above_header = heads_values and (set_off or judge.has_expected_names(after))
+        if judge.has_expected_names(row) or not is_above_header:
             return row
     return full[0]
 

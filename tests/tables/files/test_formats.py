@@ -90,16 +90,18 @@ def test_a_parquet_date_that_python_cannot_hold(kind, tmp_path):
         read_table(path)
 
 
-def test_the_first_sheet_with_cells_is_read_unless_another_is_named(tmp_path):
+def test_the_first_sheet_with_a_table_is_read_unless_another_is_asked_for(tmp_path):
     book = openpyxl.Workbook()
+    book.active["A1"] = "Cover"
     for name, value in [("Old", 1), ("New", 2)]:
         sheet = book.create_sheet(name)
-        sheet.append(["x", "y"])
+        sheet.append(["x", f"y{value}"])
         sheet.append([value, "a"])
     book.save(path := tmp_path / "book.xlsx")
     assert read_table(path)["x"].tolist() == [1]
     assert "Read the sheet 'Old'" in read_table(path).notes[0]
     assert read_table(path, sheet="new")["x"] == read_table(path, sheet=3)["x"] == [2]
+    assert TableFile(path).expecting(("y2",)).read().names == ("x", "y2")
     with pytest.raises(Error, match="no sheet 'Newer'"):
         read_table(path, sheet="Newer")
 
