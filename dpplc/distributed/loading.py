@@ -20,9 +20,10 @@ from dpplc.fitting.preparation import Preparation, learn_preparation
 from dpplc.fitting.streams import Stream, block_sizes, prepare_blocks, survey
 from dpplc.fitting.subset import choose_rows
 from dpplc.tables.inputs import as_table
+from dpplc.tables.lazy import is_dask
 from dpplc.tables.table import Origin, Table, concatenate
 
-# A file is cut into at least this many blocks, whatever the workers, since blocks decide the draws.
+# A file is cut into this many blocks or more, whatever the workers: blocks decide the draws.
 _BLOCKS_TO_SHARE = 24
 
 Loaded = Iterator[tuple[Preparation, ClusterStore]]
@@ -45,7 +46,7 @@ def load_stream(stream: Stream, budget: Budget) -> Loaded:
     cells = budget.survey_cells
     preparation = learn_preparation(*survey(stream, cells), stream.roles, cells)
     n_rows = int(preparation.class_counts.sum())
-    share = n_rows * preparation.n_features // (_BLOCKS_TO_SHARE)
+    share = n_rows * preparation.n_features // _BLOCKS_TO_SHARE
     block_cells = min(budget.block_cells, max(share, CHUNK_CELLS))
     sizes = block_sizes(n_rows, preparation.n_features, block_cells)
 
@@ -78,8 +79,7 @@ def _prepare(
     """Return the preparation and the blocks. The raw partitions are let go on return."""
     parts = client.compute(partitions(X, "X"))
     sizes = client.gather(client.map(n_rows_of, parts, pure=False))
-    labels = _computed(client, cut_to_match(y, "y", sizes))
-    ids = _computed(client, cut_to_match(group_ids, "group_ids", sizes))
+    labels, ids = _beside(client, y, "y", sizes), _beside(client, group_ids, "group_ids", sizes)
     starts = np.cumsum([0, *sizes]).tolist()
 
     def each(
@@ -101,8 +101,13 @@ def _prepare(
     return preparation, each(partial(_block, preparation), used)
 
 
-def _computed(client: Client, parts: list[Any]) -> list[Any]:
-    return parts if parts[0] is None else client.compute(parts)
+def _beside(client: Client, cells: Any, name: str, sizes: list[int]) -> list[Future | None]:
+    """Return labels or ids on the workers, cut as the rows are."""
+    if cells is None:
+        return [None] * len(sizes)
+    # Persisted first, since they may be read twice: to count their rows, and to cut them.
+    held = client.persist(cells) if is_dask(cells) else cells
+    return client.compute(cut_to_match(held, name, sizes))
 
 
 def _n_columns(X: Any) -> int:

@@ -39,8 +39,6 @@ def count_rows(parts: Sequence[Any]) -> list[int]:
 def cut_to_match(cells: Any, name: str, sizes: Sequence[int]) -> list[Any]:
     """Return labels or ids, held locally or by Dask, as partitions of the given sizes."""
     wanted = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
-    if cells is None:
-        return [None] * len(sizes)
     if not is_dask(cells):
         cells = sliceable(cells, name)
         check_length(name, len(cells), sum(sizes))

@@ -1,12 +1,9 @@
-"""How much memory a fit needs, how much there is, and how a limit is shared out."""
+"""How much memory a fit needs, and how a limit is shared out."""
 
-import os
-import sys
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from dpplc.errors import Error
+from dpplc.fitting.system import available_memory
 
 # What Python and the libraries take before the first row is read.
 _INTERPRETER_BYTES = 90_000_000
@@ -136,30 +133,3 @@ def check_groups_fit(n_groups: int, n_features: int) -> None:
 
 def _shape(n_groups: int, n_features: int) -> str:
     return (f"{n_groups:,} groups of " if n_groups > 1 else "") + f"{n_features:,} features"
-
-
-def available_memory() -> float:
-    """The bytes that this process can still take; infinite where the system does not say."""
-    if sys.platform == "win32":
-        return float("inf")
-    import resource
-
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    bounds = [_read_size("/proc/meminfo", "MemAvailable:") or physical]
-    caps = {resource.RLIMIT_AS: "VmSize:", resource.RLIMIT_DATA: "VmData:"}
-    for kind, usage in caps.items():
-        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            bounds.append(cap - _read_size("/proc/self/status", usage))
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            bounds.append(int(Path(path).read_text()) - _read_size("/proc/self/status", "RssAnon:"))
-    return max(0, min(bounds))
-
-
-def _read_size(path: str, key: str) -> int:
-    """The bytes on a line of one of Linux's status files; 0 if there is no such line."""
-    with suppress(OSError):
-        for line in Path(path).read_text(errors="replace").splitlines():
-            if line.startswith(key):
-                return int(line.split()[1]) * 1024
-    return 0

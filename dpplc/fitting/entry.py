@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -111,18 +111,21 @@ def fit(
     arguments = locals()
     options = FitOptions(**{option.name: arguments[option.name] for option in fields(FitOptions)})
     try:
-        model = Model(_fit_state(as_file(X) or X, y, group_ids, group_column, options))
+        state = _fit_state(as_file(X) or X, y, group_ids, group_column, options)
     except MemoryError as cause:
         raise Error(
             "The fit ran out of memory. Set memory_limit (--memory-limit) to keep the rows on "
             "disk, or ask for fewer draws or groups."
         ) from cause
-    if model.interrupted:
-        message = "The fit was interrupted, and the model holds only what was drawn until then."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    else:
-        warn_unless_converged(model.diagnostics())
-    return model
+    try:
+        if not state.interrupted:
+            warn_unless_converged((model := Model(state)).diagnostics())
+            return model
+    except KeyboardInterrupt:
+        state = replace(state, interrupted=True)
+    message = "The fit was interrupted, and the model holds only what was drawn until then."
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return Model(state)
 
 
 def _fit_state(

@@ -14,7 +14,6 @@ from dpplc.fitting.budget import (
     AMPLE,
     LIBRARY_BYTES,
     Budget,
-    available_memory,
     check_rows_fit,
     parquet_bytes,
 )
@@ -22,6 +21,7 @@ from dpplc.fitting.disk import load_on_disk
 from dpplc.fitting.memory import load_in_memory
 from dpplc.fitting.preparation import Preparation
 from dpplc.fitting.streams import Stream
+from dpplc.fitting.system import available_memory
 from dpplc.options import FitOptions
 from dpplc.tables.files import TableFile
 from dpplc.tables.inputs import as_table

@@ -90,7 +90,7 @@ def test_a_finished_fit_is_not_drawn_again_even_with_no_seed(tmp_path, monkeypat
         (lambda X, y: {"y": np.roll(y, 1)}, "other data"),
         (lambda X, y: {"y": y + 1}, "other data"),
         (lambda X, y: {"group_ids": y * 0}, "other data"),
-        (lambda X, y: {"n_draws": 11}, "other options: n_draws=10, not 11"),
+        (lambda X, y: {"n_draws": 13}, "other options: n_draws=12, not 13"),
         (lambda X, y: {"sigma": 2}, "other options: sigma='auto', not 2.0"),
         (lambda X, y: {"random_state": 1}, "another random_state"),
     ],

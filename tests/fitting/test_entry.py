@@ -4,6 +4,7 @@ import multiprocessing
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -124,7 +125,17 @@ def test_ctrl_c_keeps_the_parses_that_finished():
     options = QUICK | {"n_parses": 4, "n_jobs": 1}
     with interrupt_at(posterior=2, sweep=0), pytest.warns(ConvergenceWarning, match="interrupted"):
         model = dpplc.fit(X, y, **options)
-    assert [posterior.n_pieces.shape for posterior in model.posteriors] == [(1, 10)] * 2
+    assert [posterior.n_pieces.shape for posterior in model.posteriors] == [(1, 12)] * 2
+
+
+def test_ctrl_c_during_the_last_checks_loses_nothing():
+    with (
+        mock.patch.object(dpplc.Model, "diagnostics", side_effect=KeyboardInterrupt),
+        pytest.warns(ConvergenceWarning, match="interrupted"),
+    ):
+        model = dpplc.fit(X, y, **QUICK)
+    assert model.interrupted
+    assert_same_fit(model, dpplc.fit(X, y, **QUICK))
 
 
 def test_ctrl_c_before_any_draw_is_passed_on():

@@ -13,7 +13,7 @@ from dpplc.fitting.monitor import Monitor, PosteriorWatcher
 from dpplc.fitting.training import Training
 from dpplc.sampling.plan import ChainPlan
 
-QUICK = {"n_parses": 1, "n_warmup": 5, "n_draws": 10, "random_state": 0}
+QUICK = {"n_parses": 1, "n_warmup": 3, "n_draws": 12, "random_state": 0}
 N_GROUPS = 6
 
 
