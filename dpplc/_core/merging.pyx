@@ -6,12 +6,15 @@ from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from dpplc._core.cholesky cimport add
+from dpplc._core.cholesky cimport add, dot
+from dpplc._core.gamma_weights cimport expand_weights
 from dpplc._core.sites cimport Sites
 from dpplc._core.state cimport State
 from dpplc._core.workspace cimport Workspace
 
 cdef enum:
+    MOST_TRIED = 8  # pieces whose evidence is worked out for a group; a cheap score picks them
+    MOST_SCORED = 256  # later pieces, which are of smaller groups, are left alone
     MOST_PAIRED = 48  # pairing costs the square of the number of pieces
 
 
@@ -22,7 +25,7 @@ def merge_greedily(Sites sites not None):
     cdef const int32_t[::1] largest_first = np.argsort(-sizes, kind="stable").astype(np.int32)
     with nogil:
         merger.allocate(&largest_first[0])
-        if merger.n_pieces <= MOST_PAIRED:
+        if merger.n_pieces <= MOST_PAIRED and not merger.state.rows.cancelled:
             merger.pair_up()
         merger.state.tidy()
 
@@ -34,6 +37,8 @@ cdef class _Merger(Workspace):
     cdef double log_concentration
     cdef double* pooled
     cdef double* evidences
+    cdef double* expanded  # each piece's mean
+    cdef double* scores
     cdef double* trial
     cdef double* log_gamma  # log Γ(m), by m
     cdef int32_t* counts
@@ -44,6 +49,8 @@ cdef class _Merger(Workspace):
         self.log_concentration = log(self.state.concentration[0])
         self.pooled, self.trial = sites.by_piece, self.doubles(self.width)
         self.evidences, self.counts = self.doubles(n_groups), self.ints(n_groups)
+        self.expanded = self.doubles(min(n_groups, MOST_SCORED) * self.width)
+        self.scores = self.doubles(MOST_SCORED)
         self.log_gamma = self.doubles(n_groups + 1)
         for m in range(2, n_groups + 1):
             self.log_gamma[m] = self.log_gamma[m - 1] + log(m - 1)
@@ -60,22 +67,47 @@ cdef class _Merger(Workspace):
     cdef void merge(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef double* site = self.pooled + a * self.width
         add(site, site, self.pooled + b * self.width, self.width)
-        self.evidences[a] = self.sites.evidence(site)
+        self.weigh(a)
         self.counts[a] += self.counts[b]
         self.counts[b] = 0
 
+    cdef void score_pieces(self) noexcept nogil:
+        """Score each piece by the newest group's site at the piece's mean."""
+        cdef const double* site = self.pooled + self.n_pieces * self.width
+        cdef Py_ssize_t c
+        for c in range(min(self.n_pieces, MOST_SCORED)):
+            self.scores[c] = dot(self.expanded + c * self.width, site, self.width)
+
+    cdef Py_ssize_t take_best_scored(self) noexcept nogil:
+        cdef Py_ssize_t c, best = 0
+        for c in range(min(self.n_pieces, MOST_SCORED)):
+            if self.scores[c] > self.scores[best]:
+                best = c
+        self.scores[best] = -INFINITY
+        return best
+
+    cdef void weigh(self, Py_ssize_t piece) noexcept nogil:
+        self.evidences[piece] = self.sites.evidence(self.pooled + piece * self.width)
+        if piece < MOST_SCORED:
+            expand_weights(self.sites.mean(), self.sites.d, self.expanded + piece * self.width)
+
     cdef void allocate(self, const int32_t* order) noexcept nogil:
         """Send each group in turn to its best piece so far, or to a new one."""
-        cdef Py_ssize_t i, c, best, new
+        cdef Py_ssize_t i, c, best, new, _
         cdef double gain, best_gain
         for i in range(self.state.n_groups):
+            if self.state.rows.cancelled:
+                return
             best = new = self.n_pieces
             memcpy(
                 self.pooled + new * self.width, self.sites.of(order[i]), self.width * sizeof(double)
             )
-            self.evidences[new], self.counts[new] = self.sites.evidence(self.sites.of(order[i])), 1
+            self.counts[new] = 1
+            self.weigh(new)
             best_gain = 0
-            for c in range(0 if self.state.rows.cancelled else new):
+            self.score_pieces()
+            for _ in range(min(new, MOST_TRIED)):
+                c = self.take_best_scored()
                 gain = self.gain(c, new)
                 if gain > best_gain:
                     best, best_gain = c, gain

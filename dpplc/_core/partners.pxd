@@ -9,7 +9,6 @@ cdef class Partners(Workspace):
     cdef Py_ssize_t n_groups, count
     cdef int32_t* gaps  # ``count`` for each group: how far on its partners are, less one
     cdef double* own_fits
-    cdef double* mean
 
     cdef void pick(self, int32_t* pair) noexcept nogil
     cdef Py_ssize_t _beyond(self, Py_ssize_t group, size_t gap) noexcept nogil

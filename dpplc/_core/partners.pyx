@@ -6,15 +6,14 @@ does not depend on the chain's state, and cancels from the acceptance ratio.
 """
 
 from libc.math cimport INFINITY
-from libc.string cimport memcpy
 
-from dpplc._core.cholesky cimport dot, solve_upper
+from dpplc._core.cholesky cimport dot
 from dpplc._core.gamma_weights cimport expand_weights
 from dpplc._core.streams cimport below, uniform
 
 cdef enum:
     MOST_PARTNERS = 4
-cdef Py_ssize_t MOST_COMPARISONS = 2**16  # past this, a group is compared with a sample
+cdef Py_ssize_t MOST_COMPARISONS = 2**14  # past this, a group is compared with a sample
 
 
 cdef class Partners(Workspace):
@@ -22,7 +21,7 @@ cdef class Partners(Workspace):
         self.sites, self.n_groups = sites, sites.state.n_groups
         self.count = min(MOST_PARTNERS, self.n_groups - 1)
         self.gaps = self.ints(self.n_groups * self.count, "partners")
-        self.own_fits, self.mean = self.doubles(self.n_groups), self.doubles(sites.d)
+        self.own_fits = self.doubles(self.n_groups)
 
     cdef void pick(self, int32_t* pair) noexcept nogil:
         cdef Py_ssize_t gap, group = below(self.sites.state.stream, self.n_groups)
@@ -42,9 +41,7 @@ cdef class Partners(Workspace):
         with nogil:
             for j in range(self.n_groups):
                 self.sites.lone_evidence(j)
-                memcpy(self.mean, self.sites.u, d * sizeof(double))
-                solve_upper(self.sites.factor, d, self.mean)
-                expand_weights(self.mean, d, self.sites.by_piece + j * self.sites.width)
+                expand_weights(self.sites.mean(), d, self.sites.by_piece + j * self.sites.width)
                 self.own_fits[j] = self._fit(j, j)
             for j in range(self.n_groups):
                 self._choose_for(j)

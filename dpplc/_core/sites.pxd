@@ -29,6 +29,7 @@ cdef class Sites(Workspace):
     cdef double piece_evidence(self, Py_ssize_t piece) noexcept nogil
     cdef void propose(self, double* w) noexcept nogil
     cdef double log_prior_over_proposal(self, const double* w) noexcept nogil
+    cdef const double* mean(self) noexcept nogil
     cdef void describe(self, Kind kind, float* parameters) noexcept nogil
     cdef void absorb(self, double* site, double* sums, const float* mean, Kind kind) noexcept nogil
     cdef Status _refit(self, Kind kind, bint alone) noexcept nogil

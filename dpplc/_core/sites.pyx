@@ -46,6 +46,8 @@ cdef class Sites(Workspace):
         return self.evidence(self.alone + group * self.width)
 
     cdef double piece_evidence(self, Py_ssize_t piece) noexcept nogil:
+        if self.state.counts[piece] == 1:
+            return self.evidence(self.of(self.state.members[self.state.starts[piece]]))
         self.state.pool(piece, self.by_group, self.width, self.width, self._pooled)
         return self.evidence(self._pooled)
 
@@ -56,13 +58,18 @@ cdef class Sites(Workspace):
     cdef double log_prior_over_proposal(self, const double* w) noexcept nogil:
         return log_base_density(&self.state.base, w) - log_density(self.factor, self.d, self.u, w)
 
-    cdef void describe(self, Kind kind, float* parameters) noexcept nogil:
-        """Write the last Gaussian as the parameters of a LAPLACE or a SITES request."""
-        cdef Py_ssize_t a
+    cdef const double* mean(self) noexcept nogil:
+        """The last Gaussian's mean, until the next call of a method."""
         memcpy(self._work, self.u, self.d * sizeof(double))
         solve_upper(self.factor, self.d, self._work)
+        return self._work
+
+    cdef void describe(self, Kind kind, float* parameters) noexcept nogil:
+        """Write the last Gaussian as the parameters of a LAPLACE or a SITES request."""
+        cdef const double* mean = self.mean()
+        cdef Py_ssize_t a
         for a in range(self.d):
-            parameters[a] = <float>self._work[a]
+            parameters[a] = <float>mean[a]
         if kind == SITES:
             invert(self.factor, self.d, parameters + self.d, self._work)
 

@@ -3,10 +3,9 @@
 Nothing here keeps the posterior, so none of it runs once draws are being kept.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
 
 from dpplc._core.merging import merge_greedily
 from dpplc.sampling.moves import MoveSet
@@ -14,6 +13,8 @@ from dpplc.sampling.plan import ChainPlan
 
 _NEWTON_STEPS = 4
 _PROBE = 0.3  # the change in a log scale at which the evidence's curvature is taken
+_LONGEST_CLIMB = 0.7
+_NEAR = 0.05  # a shorter step ends the climb
 _SETTLING = 5  # sweeps that must follow a refit
 
 
@@ -60,18 +61,17 @@ class Warmup:
 
     def _refit(self, n_steps: int) -> None:
         prior = self.plan.prior
+        learned = {(1, 0): prior.slopes.spread, (0, 1): prior.intercept and prior.intercept.spread}
+        climbing = [direction for direction, spread in learned.items() if spread]
         for _ in range(n_steps):
             if prior.mean or prior.feature_spread:
                 self.parts.sites.draw_pieces()
                 self.parts.measure.draw()
-            if prior.slopes.spread:
-                self._climb(1, 0)
-            if prior.intercept and prior.intercept.spread:
-                self._climb(0, 1)
+            climbing = [direction for direction in climbing if abs(self._climb(*direction)) > _NEAR]
             self.check(self.parts.sites.refit(alone=False))
 
-    def _climb(self, slopes: int, intercept: int) -> None:
-        """Take a Newton step on one log scale, up the sites' evidence.
+    def _climb(self, slopes: int, intercept: int) -> float:
+        """Take a Newton step on one log scale, up the sites' evidence, and return it.
 
         Gibbs steps alone would need hundreds of sweeps to bring a scale from its prior's centre.
         """
@@ -83,8 +83,9 @@ class Warmup:
             return log_prior + evidence
 
         low, middle, high = map(height, (-_PROBE, 0.0, _PROBE))
-        bend = max(2 * middle - low - high, 1e-9)
-        step = _PROBE * (high - low) / (2 * bend)
-        if np.isfinite(step):
-            step = min(max(step, -0.7), 0.7)
-            self.parts.measure.stretch(slopes * step, intercept * step)
+        if not math.isfinite(low + middle + high):
+            return 0.0
+        step = _PROBE * (high - low) / (2 * max(2 * middle - low - high, 1e-9))
+        step = min(max(step, -_LONGEST_CLIMB), _LONGEST_CLIMB)
+        self.parts.measure.stretch(slopes * step, intercept * step)
+        return step

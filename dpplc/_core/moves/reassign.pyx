@@ -23,6 +23,7 @@ from dpplc._core.sites cimport Sites
 from dpplc._core.state cimport Move
 from dpplc._core.streams cimport uniform
 
+cdef double FEWEST_OFFERED = 16
 cdef double SHORTLIST = 4  # about this many options by fit, and one more by luck
 cdef double DOUBT = 0.5  # the power to which the sites' likelihoods are raised
 
@@ -32,6 +33,7 @@ cdef class Reassign(Move):
     cdef Py_ssize_t d
     # The pieces on offer.
     cdef Py_ssize_t n_offered
+    cdef double most_offered
     cdef int32_t* offered
     cdef int32_t* anchors  # how many, by piece
     cdef double* log_anchors
@@ -53,6 +55,10 @@ cdef class Reassign(Move):
         super().__init__(sites.state)
         cdef Py_ssize_t i, d = sites.d, n_groups = sites.state.n_groups
         self.sites, self.d = sites, d
+        # Comparing a group with this many pieces costs about as much as reading its rows twice.
+        for i in range(n_groups):
+            self.most_offered += 4.0 * self.state.rows.sizes[i] / (n_groups * d)
+        self.most_offered = max(self.most_offered, FEWEST_OFFERED)
         self.offered, self.anchors = self.ints(n_groups), self.ints(n_groups)
         self.log_anchors, self.chances = self.doubles(n_groups), self.doubles(n_groups)
         self.expanded, self.anchored = sites.by_piece, self.ints(n_groups)
@@ -95,10 +101,17 @@ cdef class Reassign(Move):
         return OK
 
     cdef void _offer_pieces(self) noexcept nogil:
-        cdef Py_ssize_t j, c, i = 0
+        cdef Py_ssize_t j, c, i = 0, n_anchored = 0
         memset(self.anchors, 0, self.state.n_groups * sizeof(int32_t))
         for j in range(self.state.n_groups):
-            self.anchors[self.state.piece_of[j]] += self.anchored[j]
+            c = self.state.piece_of[j]
+            if self.anchored[j] and self.anchors[c] == 0:
+                n_anchored += 1
+            self.anchors[c] += self.anchored[j]
+        # With too many pieces to compare, anchors count by lot, which spares the large pieces.
+        for j in range(self.state.n_groups if n_anchored > self.most_offered else 0):
+            if self.anchored[j] and uniform(self.state.stream) * n_anchored > self.most_offered:
+                self.anchors[self.state.piece_of[j]] -= 1
         for c in range(self.state.n_pieces):
             if self.anchors[c]:
                 self.offered[i], self.log_anchors[i] = <int32_t>c, log(self.anchors[c])
