@@ -1,6 +1,7 @@
 """Finding a table in its file: the titles above it, its header and its width."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
@@ -53,13 +54,8 @@ def find_layout(block: Block, options: ReadOptions, hints: Hints) -> Layout:
     judge = _Judge(rows, options.missing_words(vague=True), hints.names)
     start = 0 if options.skip_rows is not None else _first_full_row(judge, block)
     named = judge.is_header(start) if options.header is None else options.header
-    notes = []
     if not named:
         start = next((row for row in range(start) if not _is_title(block, row, start)), start)
-        if options.header is None:
-            notes.append("No header was found, so the first row is data; --header overrules that.")
-    if start:
-        notes.append(f"Skipped {counted(start, 'line')} above the table: {quoted(rows[0][0])}.")
     header = rows[start] if named else []
     width = _width(block, start, header, hints)
     sample = judge.columns(start + named)
@@ -70,8 +66,18 @@ def find_layout(block: Block, options: ReadOptions, hints: Hints) -> Layout:
         first_line=int(block.lines[start]) + named,
         min_cells=len(header) if named else width,
         sample=sample,
-        notes=tuple(notes),
+        notes=tuple(_notes(rows[:start], header, is_guess=options.header is None)),
     )
+
+
+def _notes(titles: list[list[str]], header: list[str], *, is_guess: bool) -> Iterator[str]:
+    if is_guess and not header:
+        yield "No header was found, so the first row is data; --header overrules that."
+    elif is_guess and _counts_from_zero(header):
+        yield "The first row counts from 0, and was taken for a header; --no-header overrules that."
+    if titles:
+        first = next(filter(None, titles[0]), "")
+        yield f"Skipped {counted(len(titles), 'line')} above the table: {quoted(first)}."
 
 
 @dataclass(frozen=True)
@@ -127,14 +133,10 @@ def _first_full_row(judge: _Judge, block: Block) -> int:
     usual = sorted(filled)[len(filled) // 2]
     least = max(0.75 * usual - (usual > 2), min(2, max(filled)))
     full = [row for row, count in enumerate(filled) if count >= least]
-    above = full[0] - 1
     # A header may name only a few of its columns.
-    if (
-        above >= 0
-        and block.n_cells[above] == block.n_cells[full[0]]
-        and judge.is_sparse_header(above)
-    ):
-        return above
+    follows_its_like = full[0] > 0 and block.n_cells[full[0] - 1] == block.n_cells[full[0]]
+    if follows_its_like and judge.is_sparse_header(full[0] - 1):
+        return full[0] - 1
     for row, after in pairwise(full[:_MAX_PREAMBLE_ROWS]):
         words, values, repeats = judge.compare(after)
         set_off = block.lines[after] > block.lines[row] + 1 or judge.rows[row][0].startswith("#")

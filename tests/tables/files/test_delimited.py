@@ -138,6 +138,7 @@ def test_what_was_skipped_or_assumed_is_noted():
         "Skipped 1 line above the table: 'Cafés'.",
         "The text is not UTF-8",
     ]
+    assert "taken for a header" in read_table(io.BytesIO(b"0,1,2\n5,6,7\n")).notes[0]
 
 
 def test_a_header_that_names_only_the_target():
