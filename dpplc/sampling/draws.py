@@ -57,9 +57,10 @@ class Draws:
         self.keep(chain, count, arrays["piece_weights"])
 
     def posterior(self) -> Posterior:
-        """Return the chains that have any draws, cut to the shortest."""
-        chains = [chain for chain, count in enumerate(self.counts) if count]
-        n_draws = min(self.counts[chain] for chain in chains)
+        """Return the most draws that chains of one length can hold: all, unless cut short."""
+        longest_first = sorted(self.counts, reverse=True)
+        _, n_draws = max((rank * count, count) for rank, count in enumerate(longest_first, 1))
+        chains = [chain for chain, count in enumerate(self.counts) if count >= n_draws]
         kept = chains if len(chains) < len(self.counts) else slice(None)
         arrays = {
             name: np.ascontiguousarray(array[kept, :n_draws])
