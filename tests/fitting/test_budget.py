@@ -12,6 +12,7 @@ from dpplc.tables.files import TableFile
 from tests.support.large import QUICK, wedge
 
 
+@pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("n_columns", "n_groups", "limit", "cause"),
     [(4, 0, "20MB", "Python and its libraries"), (60, 400, "130MB", "400 groups of 60 features")],
