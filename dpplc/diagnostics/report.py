@@ -103,7 +103,7 @@ def _fault(checks: tuple[TraceCheck, ...]) -> str:
     """Describe the worst failure and its cure; return "" if there is none."""
     if all(check.n_draws < _MIN_JUDGED_DRAWS for check in checks):
         return f"Chains of under {_MIN_JUDGED_DRAWS} draws are too short to judge. Raise n_draws."
-    failures = _in_most_parses(checks, lambda check: _unsettled(check) and not _harmless(check))
+    failures = _widespread(checks, lambda check: _unsettled(check) and not _harmless(check))
     if not failures:
         return ""
     worst = max(failures, key=lambda check: check.rhat)
@@ -116,7 +116,7 @@ def _fault(checks: tuple[TraceCheck, ...]) -> str:
 
 
 def _assurance(checks: tuple[TraceCheck, ...]) -> str:
-    if not _in_most_parses(checks, _unsettled):
+    if not _widespread(checks, _unsettled):
         return "No sign of poor convergence."
     return (
         "The chains still drift, but their fit hardly changes. That will do for predictions; "
@@ -124,14 +124,14 @@ def _assurance(checks: tuple[TraceCheck, ...]) -> str:
     )
 
 
-def _in_most_parses(
+def _widespread(
     checks: tuple[TraceCheck, ...], fails: Callable[[TraceCheck], bool]
 ) -> list[TraceCheck]:
-    """Return the failures that most parses share. A model averages away the others."""
+    """Return the failures that at least half the parses share. A model averages away the others."""
     n_parses = Counter((check.label, check.quantity) for check in checks)
     failed = list(filter(fails, checks))
     n_failed = Counter((check.label, check.quantity) for check in failed)
-    return [c for c in failed if 2 * n_failed[c.label, c.quantity] > n_parses[c.label, c.quantity]]
+    return [c for c in failed if 2 * n_failed[c.label, c.quantity] >= n_parses[c.label, c.quantity]]
 
 
 def _unsettled(check: TraceCheck) -> bool:

@@ -7,12 +7,12 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.model.compact import compact_given
-from dpplc.model.ensemble import Ensemble
+from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.model.state import ModelState
 from dpplc.options import RandomState, check_random_state
 from dpplc.sampling.seating import seat_groups
-from dpplc.seeds import child_seed, root_seed
+from dpplc.seeds import root_seed
 from dpplc.tables.groups import encode_groups, is_single_id, look_up
 from dpplc.tables.labels import label_codes, warn_unlabelled
 from dpplc.tables.table import Table, listed
@@ -24,7 +24,7 @@ def adapt(
     """Return the state of a model that also knows the groups of these rows."""
     if state.group_ids is None:
         raise Error("adapt needs a model that was fitted with group_ids or group_column.")
-    seed = root_seed(check_random_state("random_state", random_state))
+    rng = np.random.default_rng(root_seed(check_random_state("random_state", random_state)))
     table = state.encoding.read(X)
     codes = label_codes(state.classes, table.column(y) if isinstance(y, str) else y, len(table))
     new_ids, groups = _new_groups(state, table, group_ids)
@@ -34,18 +34,22 @@ def adapt(
     warn_unlabelled(len(codes) - len(labelled))
 
     order = labelled[np.argsort(groups[labelled], kind="stable")]
-    design = np.column_stack([state.scaled(table)[order], np.ones(len(order))])
+    rows = state.scaled(table)[order]
     starts = np.searchsorted(groups[order], np.arange(1, len(new_ids)))
     everyone = [*state.group_ids, *new_ids]
     ids, places = encode_groups(everyone, len(everyone))
-    members = []
-    for code in state.decided_codes:
+
+    def adapted(member: Member, code: int) -> Member:
+        design = np.column_stack([member.columns(rows), np.ones(len(rows))])
         signed = design * np.where(codes[order] == code, 1, -1)[:, None]
-        rng = np.random.default_rng(child_seed(seed, code))
-        (member,) = state.members_of(code)
         posterior = seat_groups(member.posterior, np.split(signed, starts), np.argsort(places), rng)
-        members.append((given_member(posterior),))
-    ensemble = Ensemble(state.n_features, tuple(members))
+        return given_member(posterior, member.warp)
+
+    members = tuple(
+        tuple(adapted(member, code) for member in state.members_of(code))
+        for code in state.decided_codes
+    )
+    ensemble = Ensemble(state.n_features, members)
     ensemble = compact_given(ensemble) if state.is_compact else ensemble
     return replace(state, group_ids=ids, ensemble=ensemble)
 

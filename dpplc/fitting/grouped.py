@@ -1,5 +1,7 @@
 """Fits rows that come with their groups."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from dpplc.fitting.plans import decided_codes, overruled
@@ -7,6 +9,8 @@ from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.options import FitOptions
+from dpplc.parsing.columns import base_columns
+from dpplc.parsing.warp import Warp
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import child_seed
 
@@ -26,24 +30,59 @@ _MOST_DRAWS = 300
 _ROW_OVERHEAD = 10  # what a row costs apart from its features, in features
 _SLOW_SAMPLER_FACTOR = 5  # the other samplers' sweeps are cheaper, and achieve less
 
+_SURVEYED_ROWS = 5000
+_STRAIGHT = 0.95  # a feature is skewed if its correlation with its evened form is less
+_COMPARABLE = 1.05  # the most that the evened fit may lose, as a multiple of the first's loss
+
 
 def fit_grouped(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
-    """Draw one posterior over the given groups for each class against the rest."""
+    """Draw a posterior over the given groups for each class against the rest.
+
+    That one is linear in the user's features, and is the one that is read. If some are skewed, a
+    second is drawn with them evened out, and joins the predictions unless it fits clearly worse.
+    """
     plan, n_chains = _plan(training, options)
 
-    def fit_class(code: int) -> tuple[Member]:
-        posterior = training.posterior(
-            None,
-            training.n_given_groups,
-            code,
-            plan,
-            child_seed(seed, code),
-            f"class {code + 1}",
-            n_chains,
-        )
-        return (given_member(posterior),)
+    def fit_classes(warp: Warp | None) -> list[Member]:
+        def fit_class(code: int) -> Member:
+            posterior = training.posterior(
+                None,
+                training.n_given_groups,
+                code,
+                plan,
+                child_seed(seed, code, int(warp is not None)),
+                f"{'' if warp is None else 'evened, '}class {code + 1}",
+                n_chains,
+                warp=None if warp is None else warp.transform,
+            )
+            return given_member(posterior, warp)
 
-    return Ensemble(training.n_features, tuple(training.map(fit_class, decided_codes(training))))
+        return training.map(fit_class, decided_codes(training))
+
+    # Only the "auto" sampler computes the likelihood by which the two are compared.
+    warp = _evening(training) if options.sampler == "auto" else None
+    fits = [fit_classes(None)]
+    if warp is not None:
+        with suppress(KeyboardInterrupt):  # the training has noted it, and the first fit stands
+            evened = fit_classes(warp)
+            if _loss(evened) < _COMPARABLE * _loss(fits[0]):
+                fits.append(evened)
+    return Ensemble(training.n_features, tuple(zip(*fits, strict=True)))
+
+
+def _evening(training: Training) -> Warp | None:
+    """Return the warp that evens out the features, unless it would change them little."""
+    X = training.sample(_SURVEYED_ROWS).X
+    _, warp = base_columns(X)
+    before, after = X[:, warp.sources].astype(np.float64), warp.transform(X)
+    before, after = before - before.mean(axis=0), after - after.mean(axis=0)
+    lengths = np.linalg.norm(before, axis=0) * np.linalg.norm(after, axis=0)
+    return warp if np.any((before * after).sum(axis=0) < _STRAIGHT * lengths) else None
+
+
+def _loss(members: list[Member]) -> float:
+    traces = (member.posterior.log_likelihood for member in members)
+    return -sum(float(trace.mean()) for trace in traces if trace is not None)
 
 
 def _plan(training: Training, options: FitOptions) -> tuple[ChainPlan, int]:

@@ -20,8 +20,8 @@ def consensus_planes(posterior: Posterior) -> tuple[Indices, NDArray[np.float64]
 
 
 def compact_given(ensemble: Ensemble) -> Ensemble:
-    """Return the compact form of an ensemble with given groups."""
-    members = tuple((_compact_given(member.posterior),) for (member,) in ensemble.members)
+    """Return the compact form of an ensemble with given groups, from its unwarped members."""
+    members = tuple((_compact_given(first.posterior),) for first, *_ in ensemble.members)
     return Ensemble(ensemble.n_features, members)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dpplc.model.consensus import Draws, Indices, consensus, evenly
 from dpplc.model.ensemble import Member, Moments
 from dpplc.parsing.gates import GivenGate
+from dpplc.parsing.warp import Warp
 from dpplc.posterior import Posterior
 
 _MAX_COMPONENTS = 16  # smaller consensus pieces share the last one
@@ -18,7 +19,7 @@ _BLOCK_VALUES = 1 << 20
 Floats = NDArray[np.float64]
 
 
-def given_member(posterior: Posterior) -> Member:
+def given_member(posterior: Posterior, warp: Warp | None) -> Member:
     """Return the member that predicts from a posterior over given groups."""
     shares, means, covariances = _unseen_mixture(posterior)
     n_known, d = len(posterior.group_sizes), means.shape[1]
@@ -35,7 +36,7 @@ def given_member(posterior: Posterior) -> Member:
         store(start, Moments.gaussian(*_moments(weights.reshape(-1, *weights.shape[2:]))))
     store(n_known, Moments.gaussian(means, covariances))
     gate = GivenGate(n_known, shares.astype(np.float32))
-    return Member(gate, Moments(all_means, factors), posterior)
+    return Member(gate, Moments(all_means, factors), posterior, warp)
 
 
 def join_shares(posterior: Posterior) -> Floats:

@@ -59,7 +59,8 @@ class Model:
     def posteriors(self) -> list[Posterior]:
         """A posterior for each parse; with more than two classes, class by class.
 
-        Their weights apply to the model's own scaled features, with the intercept last.
+        Their weights apply to the model's own scaled features, with the intercept last. With
+        given groups, a class's first posterior gives its pieces; skewed features may add a second.
         """
         return [member.posterior for members in self._state.ensemble.members for member in members]
 

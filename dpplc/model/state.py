@@ -74,10 +74,10 @@ class ModelState:
         require(ensemble.n_classes == len(self.classes), "each class must have members")
         require(ensemble.n_features == self.n_features, "the weights must match the features")
         for members in ensemble.members:
-            single = is_compact or self.group_ids is not None
-            require(not single or len(members) == 1, "a class must have one member")
+            is_read = is_compact or self.group_ids is not None
+            require(not is_read or members[0].warp is None, "pieces must not be warped")
+            require(not is_compact or len(members) == 1, "a compact class must have one member")
             for member in members:
-                require(not single or member.warp is None, "the features must not be warped")
                 self._check_groups(member, is_compact)
 
     def _check_groups(self, member: Member, is_compact: bool) -> None:

@@ -71,6 +71,8 @@ def summarise(state: ModelState, compact: ModelState | None, level: float) -> st
             lines.append(f"Number of pieces: {_counts(compact.members_of(code)[0].posterior)}")
         if state.group_ids is None and not state.is_compact:
             lines += _parses(state.members_of(code))
+        elif len(state.members_of(code)) > 1:
+            lines.append("The full model averages this with a fit to features evened for skew.")
         if compact is not None:
             lines += _pieces(class_pieces(compact, code, level), state, level)
     lines += ["", "Convergence", str(diagnostics_of(state))]

@@ -5,7 +5,6 @@ from scipy.special import ndtr
 import dpplc
 from tests.support.shapes import plant
 
-
 pytestmark = pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
 
 

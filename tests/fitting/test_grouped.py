@@ -104,13 +104,31 @@ def test_each_of_many_classes_has_its_own_pieces():
     assert model.predict_proba(X, "new").sum(axis=1) == pytest.approx(1)
 
 
+def test_skewed_features_add_an_evened_fit_that_predicts_but_is_not_read():
+    skewed, old = np.exp(1.5 * X), GROUPS < 11
+    model = dpplc.fit(skewed[old], y[old], group_ids=GROUPS[old], **SHORT)
+    model = model.adapt(skewed[~old], y[~old], GROUPS[~old])
+    truth = TWO_KINDS.probability(X, GROUPS)
+    full, compact = (m.predict_proba(skewed, GROUPS)[:, 1] for m in (model, model.compact()))
+    assert len(model.posteriors) == 2
+    assert np.abs(full - truth).mean() < 0.85 * np.abs(compact - truth).mean()
+    piece = model.pieces()[model.predict_piece(skewed[:1], 0)[0]]
+    assert compact[0] == pytest.approx(ndtr(piece.coef @ skewed[0] + piece.intercept), abs=1e-5)
+
+
+def test_the_evened_fit_is_left_out_if_the_labels_are_linear_in_the_features():
+    skewed = np.exp(X) - 1
+    labels = np.random.default_rng(1).random(len(X)) < TWO_KINDS.probability(skewed, GROUPS)
+    assert len(dpplc.fit(skewed, labels, group_ids=GROUPS, **SHORT).posteriors) == 1
+
+
 @pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
 def test_intervals_cover_the_truth_as_often_as_they_say():
     rng, covered = np.random.default_rng(0), []
     for _ in range(60):
         sites = Sites.from_prior(12, 3, rng, concentration=3)
         X, y, groups = sites.sample(25, rng)
-        model = dpplc.fit(X, y, group_ids=groups, **SHORT)
+        model = dpplc.fit(X, y, group_ids=groups, **SHORT | {"n_draws": 200})
         X, _, groups = sites.sample(10, rng)
         lower, upper = model.predict_interval(X, 0.9, groups)
         truth = sites.probability(X, groups)
