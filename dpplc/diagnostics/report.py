@@ -18,6 +18,7 @@ from dpplc.tables.table import quoted
 _RHAT_LIMIT = 1.25
 _SHORT_CHAIN_ALLOWANCE = 10.0
 _MIN_JUDGED_DRAWS = 12
+_CLEAN_RHAT = 1.1
 # A parse's one chain serves predictions, which only a large drift in these quantities disturbs.
 _PREDICTIVE = ("log_likelihood", "weight_norm")
 _HARMLESS_GAP = 0.25
@@ -116,12 +117,9 @@ def _fault(checks: tuple[TraceCheck, ...]) -> str:
 
 
 def _assurance(checks: tuple[TraceCheck, ...]) -> str:
-    if not _widespread(checks, _unsettled):
-        return "No sign of poor convergence."
-    return (
-        "The chains still drift, but their fit hardly changes. That will do for predictions; "
-        "raise n_warmup and n_draws to study the draws."
-    )
+    if _widespread(checks, lambda check: check.rhat > _CLEAN_RHAT):
+        return "Good enough to predict. To study the draws themselves, raise n_warmup and n_draws."
+    return "No sign of poor convergence."
 
 
 def _widespread(

@@ -34,7 +34,7 @@ def test_one_poor_parse_does_not():
 
 def test_a_slight_drift_passes_but_is_told():
     assert of_parses(0.05).converged
-    assert "still drift" in str(of_parses(0.05))
+    assert "Good enough to predict" in str(of_parses(0.05))
     assert "No sign" in str(of_parses(0))
 
 

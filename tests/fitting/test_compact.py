@@ -44,6 +44,16 @@ def test_invents_no_pieces(shape, slope):
     assert (piece.regions, piece.n_rows) == (("all rows",), len(X))
 
 
+def test_wild_values_in_duplicate_columns():
+    rng = np.random.default_rng(0)
+    shape = plant("wedge", rng)
+    X, y = shape.sample(1500, rng)
+    X[:2] = [[1e12, -1e12], [-1e12, -1e12]]
+    y[:2] = shape.probability(X[:2]) > 0.5
+    compact = compact_fit(np.hstack([X, X]), y)
+    assert shape.excess_error(lambda rows: compact.predict(np.hstack([rows, rows])), rng) < 0.02
+
+
 def test_max_groups_holds_for_the_compact_parse_too():
     rng = np.random.default_rng(0)
     X, y = plant("triangle", rng).sample(1500, rng)

@@ -14,6 +14,7 @@ from dpplc.parsing.readable.tidying import Parse, Tidier
 from dpplc.parsing.readable.tree import Branch, Cut, Node, leaves, widened
 
 _MAX_COLUMNS = 64  # of more, the search sees those that vary most with the label
+_REACH = 30.0  # wilder scaled values would leave the precisions singular to rounding
 # A piece must also save this share of a single plane's loss, and at least a few nats.
 _MIN_GAIN_SHARE = 0.005
 _MIN_GAIN = 3.0
@@ -22,7 +23,7 @@ _MIN_CREASE_SHARE = 0.95  # of a crease that its short form must keep
 
 def readable_tree(X: NDArray[np.floating], positive: NDArray[np.bool_], max_leaves: int) -> Node:
     """Parse scaled rows, given in random order. Leaves that one plane suits share a number."""
-    columns = np.arange(X.shape[1])
+    X, columns = np.clip(X, -_REACH, _REACH), np.arange(X.shape[1])
     if len(columns) > _MAX_COLUMNS:
         relevance = np.abs((positive - positive.mean()).astype(X.dtype) @ X)
         columns = np.sort(np.argsort(-relevance)[:_MAX_COLUMNS])

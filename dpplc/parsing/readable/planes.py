@@ -44,7 +44,7 @@ def fit_plane(signed: Floats, start: Plane | None = None) -> Plane:
     typical = _TOTAL_VARIANCE / width
     weights: Floats = np.zeros(width) if start is None else start.weights
     ridge = np.ones(width) if start is None else start.ridge
-    margins = signed @ weights
+    margins: Floats = signed @ weights
     log_cdf = log_ndtr(margins)
     for _ in range(_MAX_STEPS):
         slopes = inverse_mills(margins, log_cdf)
