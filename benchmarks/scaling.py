@@ -1,6 +1,6 @@
 """Time and peak memory of a whole fit against rows, columns, groups and workers.
 
-    python benchmarks/scaling.py [SERIES ...] [--full] [--parses N] [--plot FILE]
+    python -m benchmarks.scaling [SERIES ...] [--full] [--parses N] [--plot FILE]
 
 Each fit runs in a new process, so that its peak memory is its own. Linux only.
 """
@@ -183,6 +183,7 @@ def print_series(name: str, series: list[Case], n_parses: int) -> list[Result]:
 def plot(measured: dict[str, list[tuple[Case, Result]]], path: Path) -> None:
     """Draw time above memory, with a column for each series that varies a number."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     names = [name for name in measured if hasattr(Case(0), name)]
     figure = Figure(figsize=(2.8 * len(names), 5), layout="constrained")
@@ -199,6 +200,9 @@ def plot(measured: dict[str, list[tuple[Case, Result]]], path: Path) -> None:
             ticks = sorted({getattr(case, name) for case, _ in measured[name]})
             ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
             ax.set_xticks([], minor=True)
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            ax.yaxis.set_major_formatter("{x:,g}")
+            ax.yaxis.set_minor_formatter("")
             ax.margins(x=0.15)
             ax.grid(alpha=0.3)
         column[1].set_xlabel(name)

@@ -16,7 +16,7 @@ from dpplc.errors import Error
 from dpplc.fitting.batches import Batch, Roles, merge_tallies
 from dpplc.fitting.blocks import CHUNK_CELLS, Block
 from dpplc.fitting.budget import Budget
-from dpplc.fitting.preparation import Preparation, learn_preparation
+from dpplc.fitting.preparation import Preparation, Preparer
 from dpplc.fitting.streams import Stream, block_sizes, prepare_blocks, survey
 from dpplc.fitting.subset import choose_rows
 from dpplc.tables.inputs import as_table
@@ -30,21 +30,20 @@ Loaded = Iterator[tuple[Preparation, ClusterStore]]
 
 
 @contextmanager
-def load_collection(X: Any, y: Any, group_ids: Any, roles: Roles, survey_cells: int) -> Loaded:
+def load_collection(X: Any, y: Any, group_ids: Any, preparer: Preparer) -> Loaded:
     """Turn each partition of a Dask collection into a block, on the worker that has it."""
     client = _current_client()
     with explaining_losses():
-        preparation, futures = _prepare(client, X, y, group_ids, roles, survey_cells)
+        preparation, futures = _prepare(client, X, y, group_ids, preparer)
         with closing(RemoteBlocks(client, futures, resend=None)) as blocks:
             yield preparation, ClusterStore(blocks)
 
 
 @contextmanager
-def load_stream(stream: Stream, budget: Budget) -> Loaded:
+def load_stream(stream: Stream, preparer: Preparer, budget: Budget) -> Loaded:
     """Read a file here and deal its blocks out, so that the workers need not see the file."""
     client = _current_client()
-    cells = budget.survey_cells
-    preparation = learn_preparation(*survey(stream, cells), stream.roles, cells)
+    preparation = preparer.learn(*survey(stream, preparer.max_cells))
     n_rows = int(preparation.class_counts.sum())
     share = n_rows * preparation.n_features // _BLOCKS_TO_SHARE
     block_cells = min(budget.block_cells, max(share, CHUNK_CELLS))
@@ -74,7 +73,7 @@ def _current_client() -> Client:
 
 
 def _prepare(
-    client: Client, X: Any, y: Any, group_ids: Any, roles: Roles, survey_cells: int
+    client: Client, X: Any, y: Any, group_ids: Any, preparer: Preparer
 ) -> tuple[Preparation, list[Future]]:
     """Return the preparation and the blocks. The raw partitions are let go on return."""
     parts = client.compute(partitions(X, "X"))
@@ -86,7 +85,7 @@ def _prepare(
         function: Callable[..., Any], numbers: Sequence[int], *more: Sequence[Any]
     ) -> list[Future]:
         columns = ([items[number] for number in numbers] for items in (starts, parts, labels, ids))
-        return client.map(partial(_on_batch, function, roles), *columns, *more, pure=False)
+        return client.map(partial(_on_batch, function, preparer.roles), *columns, *more, pure=False)
 
     filled = np.flatnonzero(sizes).tolist()
     tallies = client.gather(each(Batch.tally, filled))
@@ -94,10 +93,10 @@ def _prepare(
     tally.check()
     n_labelled = {k: int(part.class_counts.sum()) for k, part in zip(filled, tallies, strict=True)}
     used = [number for number in filled if n_labelled[number]]
-    n_kept = max(1, survey_cells // _n_columns(X))
+    n_kept = max(1, preparer.max_cells // _n_columns(X))
     chosen = choose_rows([n_labelled[number] for number in used], n_kept)
     sample = concatenate(client.gather(each(_sample, used, chosen)))
-    preparation = learn_preparation(tally, sample, roles, survey_cells)
+    preparation = preparer.learn(tally, sample)
     return preparation, each(partial(_block, preparation), used)
 
 

@@ -21,6 +21,24 @@ class Roles:
     group_column: str | int | None
 
 
+def find_roles(y: Any, group_ids: Any, group_column: Any) -> Roles:
+    """Check the arguments that give the labels and the groups."""
+    if y is None:
+        raise Error("y is None. Give the labels, or the name of the column that holds them.")
+    if group_column is not None and group_ids is not None:
+        raise Error("Give group_ids or group_column, not both.")
+    if group_column is not None and not _names_column(group_column):
+        raise Error(
+            "group_column must be a column's name or position; found a "
+            f"{type(group_column).__name__}. Pass the ids themselves as group_ids."
+        )
+    return Roles(y if _names_column(y) else None, group_column)
+
+
+def _names_column(value: Any) -> bool:
+    return isinstance(value, str | int | np.integer) and not isinstance(value, bool)
+
+
 @dataclass(frozen=True, eq=False)
 class Tally:
     """The classes and the groups of some rows. Rows with no label add to neither."""

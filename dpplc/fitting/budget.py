@@ -22,7 +22,7 @@ _MATRICES_PER_GROUP = 4
 _GROUP_BYTES = 2_000
 
 MAX_BLOCK_CELLS = 1 << 23
-MAX_SURVEY_CELLS = 1 << 22
+_MAX_SURVEY_CELLS = 1 << 22
 
 
 def describe_size(n_bytes: float) -> str:
@@ -50,7 +50,7 @@ class Budget:
     """The shares of a memory limit.
 
     They follow from the limit alone, never from what the process happens to hold: the size of a
-    block decides the draws, and those must be repeatable.
+    block decides the draws, and those must be repeatable. A checkpoint depends on it too.
     """
 
     limit: int
@@ -71,7 +71,7 @@ class Budget:
     @property
     def survey_cells(self) -> int:
         """The values from which the encoding and the scaling are learned."""
-        return min(self._working // _SUBSET_CELL_BYTES, MAX_SURVEY_CELLS)
+        return min(self._working // _SUBSET_CELL_BYTES, _MAX_SURVEY_CELLS)
 
     @property
     def block_cells(self) -> int:
@@ -106,7 +106,7 @@ class Budget:
             )
 
 
-# The shares of a fit that streams its input with no limit set.
+# The shares of a fit with no limit set.
 AMPLE = Budget(2_000_000_000)
 
 

@@ -1,13 +1,12 @@
 """The file from which a stopped fit resumes.
 
-It holds draws and the chains' states, not parses: those follow from the data and the seed, so a
-resumed fit grows them again.
+Beside the draws and the chains' states, it holds each choice that they depend on: the encoding,
+the parses and the plans. So it still resumes after the way of making those choices has changed.
 """
 
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,40 +14,19 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.options import FitOptions
-from dpplc.posterior import Posterior
 from dpplc.sampling.chain import Snapshot
+from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import root_seed
 from dpplc.storage.atomic import as_path, check_writable
 from dpplc.storage.container import read_container, reading, write_container
+from dpplc.storage.models import RECORDS
+from dpplc.storage.records import from_records, to_records
 
 _KIND = "checkpoint"
+_RECORDS = {**RECORDS, "plan": ChainPlan, "prior": Prior, "scale": Scale}
 _MIN_INTERVAL_SECONDS = 1.0
 # Saves are spaced so that they take at most this share of the time.
 _SAVING_SHARE = 0.05
-
-
-@dataclass
-class _Entry:
-    """One posterior: its chains while they run, and then its draws."""
-
-    signature: str
-    snapshots: dict[int, Snapshot] = field(default_factory=dict)
-    posterior: Posterior | None = None
-
-    def to_content(self) -> dict[str, Any]:
-        posterior = self.posterior
-        return {
-            "signature": self.signature,
-            "snapshots": {str(chain): state for chain, state in self.snapshots.items()},
-            "posterior": posterior
-            and {f.name: getattr(posterior, f.name) for f in fields(posterior)},
-        }
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        snapshots = {int(chain): dict(state) for chain, state in content["snapshots"].items()}
-        draws = content["posterior"]
-        return cls(content["signature"], snapshots, None if draws is None else Posterior(**draws))
 
 
 class Checkpoint:
@@ -64,7 +42,8 @@ class Checkpoint:
         self._options = options.affecting_draws()
         self.seed = root_seed(options.random_state)
         self._data: str | None = None
-        self._entries: dict[str, _Entry] = {}
+        self._values: dict[str, Any] = {}
+        self._chains: dict[str, dict[str, Snapshot]] = {}
         self._lock = threading.Lock()
         self._interval = _MIN_INTERVAL_SECONDS
         self._saved_at = -np.inf
@@ -85,20 +64,25 @@ class Checkpoint:
     def match_data(self, digest: str) -> None:
         """Refuse other rows than those that the file was made from."""
         if self._data not in (None, digest):
-            raise self._refusal("from other data, or from the same rows in other blocks")
+            raise self.refusal("from other data, or from the same rows in other blocks")
         self._data = digest
 
-    def open_entry(self, name: str, signature: str) -> None:
-        """Make room for a posterior, or check that it is the one that the file holds."""
-        with self._lock:
-            if self._entries.setdefault(name, _Entry(signature)).signature != signature:
-                raise self._refusal("with another parse, by another release or kind of processor")
+    def recall(self, name: str, records: Mapping[str, type] | None = None) -> Any:
+        """Return what was kept under a name, or None. ``records`` names any dataclasses in it."""
+        with reading(str(self._path), _KIND):
+            return from_records(self._values.get(name), {**_RECORDS, **(records or {})})
 
-    def posterior(self, name: str) -> Posterior | None:
-        return self._entries[name].posterior
+    def keep(self, name: str, value: Any, records: Mapping[str, type] | None = None) -> None:
+        """Keep a value under a name, in place of any chains of that name."""
+        names = {kind: record for record, kind in {**_RECORDS, **(records or {})}.items()}
+        with self._lock:
+            if name not in self._values:
+                self._values[name] = to_records(_as_tuples(value), names)
+                self._chains.pop(name, None)
+                self._note_change()
 
     def snapshot(self, name: str, chain: int) -> Snapshot | None:
-        return self._entries[name].snapshots.get(chain)
+        return self._chains.get(name, {}).get(str(chain))
 
     def offer_snapshot(
         self, name: str, chain: int, snapshot: Callable[[], Snapshot], *, last: bool
@@ -107,17 +91,9 @@ class Checkpoint:
         with self._lock:
             now = time.monotonic()
             if last or now - self._snapshot_at.get((name, chain), -np.inf) >= self._interval:
-                self._entries[name].snapshots[chain] = snapshot()
+                self._chains.setdefault(name, {})[str(chain)] = snapshot()
                 self._note_change()
                 self._snapshot_at[name, chain] = time.monotonic()
-
-    def keep_posterior(self, name: str, posterior: Posterior) -> None:
-        """Replace a posterior's chains by their draws."""
-        with self._lock:
-            entry = self._entries[name]
-            if entry.posterior is None:
-                self._entries[name] = _Entry(entry.signature, posterior=posterior)
-                self._note_change()
 
     def _note_change(self) -> None:
         self._unsaved = True
@@ -125,12 +101,15 @@ class Checkpoint:
             self._save()
 
     def _save(self) -> None:
+        if self._data is None:  # the rows are still being read
+            return
         start = time.monotonic()
         content = {
             "options": self._options,
             "seed": str(self.seed.entropy),
             "data": self._data,
-            "posteriors": {name: entry.to_content() for name, entry in self._entries.items()},
+            "values": self._values,
+            "chains": self._chains,
         }
         write_container(self._path, _KIND, content)
         self._unsaved, self._saved_at = False, time.monotonic()
@@ -139,20 +118,26 @@ class Checkpoint:
     def _load(self, seed_given: bool) -> None:
         content = read_container(self._path, _KIND)
         with reading(str(self._path), _KIND):
-            options = {name: content["options"][name] for name in self._options}
+            # An option that is newer than the file had its default.
+            options = FitOptions().affecting_draws() | content["options"]
             seed = np.random.SeedSequence(int(content["seed"]))
             self._data = str(content["data"])
-            entries = content["posteriors"].items()
-            self._entries = {name: _Entry.from_content(entry) for name, entry in entries}
+            self._values = dict(content["values"])
+            self._chains = {name: dict(chains) for name, chains in content["chains"].items()}
         for name, value in self._options.items():
             if options[name] != value:
-                raise self._refusal(f"with other options: {name}={options[name]!r}, not {value!r}")
+                raise self.refusal(f"with other options: {name}={options[name]!r}, not {value!r}")
         if seed_given and seed.entropy != self.seed.entropy:
-            raise self._refusal("with other options: another random_state")
+            raise self.refusal("with other options: another random_state")
         self.seed = seed
 
-    def _refusal(self, how: str) -> Error:
+    def refusal(self, how: str) -> Error:
+        """Return the error for a call that is not the one that made the file."""
         return Error(
             f"The checkpoint {self._path} was made {how}. Repeat the original call to resume, "
             "or delete the file or name another to start afresh."
         )
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list | tuple) else value

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dpplc._core.crew import Crew
 from dpplc.fitting.blocks import Block, Grouping, Result
 from dpplc.fitting.budget import Budget, packed_bytes
-from dpplc.fitting.preparation import Preparation, learn_preparation
+from dpplc.fitting.preparation import Preparation, Preparer
 from dpplc.fitting.reblocking import sort_by_group
 from dpplc.fitting.scratch import ScratchList, check_room
 from dpplc.fitting.streams import Stream, block_sizes, prepare_blocks, survey
@@ -83,12 +83,11 @@ class DiskStore:
 
 @contextmanager
 def load_on_disk(
-    stream: Stream, budget: Budget, scratch_dir: Path | None
+    stream: Stream, preparer: Preparer, budget: Budget, scratch_dir: Path | None
 ) -> Iterator[tuple[Preparation, DiskStore]]:
     """Read a stream twice: to learn how to prepare its rows, and to write them to disk."""
     check_room(scratch_dir, 0)
-    cells = budget.survey_cells
-    preparation = learn_preparation(*survey(stream, cells), stream.roles, cells)
+    preparation = preparer.learn(*survey(stream, preparer.max_cells))
     n_rows, n_groups = int(preparation.class_counts.sum()), preparation.n_given_groups
     budget.check(preparation.n_features, n_groups)
     check_room(scratch_dir, 2 * packed_bytes(n_rows, preparation.n_features))

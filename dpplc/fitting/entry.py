@@ -10,14 +10,15 @@ import numpy as np
 
 from dpplc.diagnostics.report import warn_unless_converged
 from dpplc.errors import ConvergenceWarning, Error
+from dpplc.fitting.batches import find_roles
 from dpplc.fitting.blocks import Block, RowStore
-from dpplc.fitting.budget import check_groups_fit
+from dpplc.fitting.budget import AMPLE, check_groups_fit
 from dpplc.fitting.checkpoint import Checkpoint
 from dpplc.fitting.compact import fit_compact
 from dpplc.fitting.grouped import fit_grouped
 from dpplc.fitting.monitor import Monitor
 from dpplc.fitting.parsed import fit_parsed
-from dpplc.fitting.preparation import Preparation
+from dpplc.fitting.preparation import Preparation, Preparer
 from dpplc.fitting.progress import progress_bar
 from dpplc.fitting.sources import budget_for, load_rows
 from dpplc.fitting.training import Training
@@ -131,15 +132,15 @@ def fit(
 def _fit_state(
     X: Any, y: Any, group_ids: Any, group_column: Any, options: FitOptions
 ) -> ModelState:
-    budget = budget_for(X, options)
+    roles, budget = find_roles(y, group_ids, group_column), budget_for(X, options)
     with ExitStack() as stack:
         checkpoint = None
         if options.checkpoint is not None:
             checkpoint = stack.enter_context(Checkpoint(options.checkpoint, options))
         monitor = Monitor(stack.enter_context(progress_bar(options.progress)), checkpoint)
-        preparation, store = stack.enter_context(
-            load_rows(X, y, group_ids, group_column, options, budget)
-        )
+        preparer = Preparer(roles, (budget or AMPLE).survey_cells, checkpoint)
+        loaded = load_rows(X, y, group_ids, preparer, budget, options.scratch_dir)
+        preparation, store = stack.enter_context(loaded)
         check_groups_fit(preparation.n_given_groups, preparation.n_features)
         if checkpoint is not None:
             checkpoint.match_data(_digest(preparation, store))

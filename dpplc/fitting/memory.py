@@ -10,11 +10,11 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.fitting.batches import Batch, Roles
+from dpplc.fitting.batches import Batch
 from dpplc.fitting.blocks import Block, Grouping, Result, cut_rows
-from dpplc.fitting.budget import MAX_BLOCK_CELLS, MAX_SURVEY_CELLS, check_rows_fit, packed_bytes
+from dpplc.fitting.budget import MAX_BLOCK_CELLS, check_rows_fit, packed_bytes
 from dpplc.fitting.monitor import Monitor
-from dpplc.fitting.preparation import CodedRows, Preparation, learn_preparation
+from dpplc.fitting.preparation import CodedRows, Preparation, Preparer
 from dpplc.fitting.training import Training
 from dpplc.sampling.rows import MemoryRows
 
@@ -51,14 +51,12 @@ class MemoryStore:
         yield MemoryRows(shards, grouping.n_groups)
 
 
-def load_in_memory(batch: Batch, roles: Roles) -> tuple[Preparation, MemoryStore]:
+def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, MemoryStore]:
     """Prepare rows that are all at hand."""
     check_rows_fit(packed_bytes(len(batch.table), len(batch.table.names)), "these rows")
     tally = batch.tally()
     tally.check()
-    labelled = batch.table.take(batch.labelled())
-    preparation = learn_preparation(tally, labelled, roles, MAX_SURVEY_CELLS)
-    del labelled
+    preparation = preparer.learn(tally, batch.table.take(batch.labelled()))
     rows = preparation.code(batch)
     check_rows_fit(packed_bytes(len(rows), preparation.n_features), "these rows")
     most_cells = MAX_BLOCK_CELLS * (1 if rows.groups is None else _GIVEN_GROUPS_FACTOR)

@@ -1,13 +1,16 @@
 """Follows a fit's chains, for Ctrl-C, the progress bar and the checkpoint."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar
 
 from dpplc.fitting.checkpoint import Checkpoint
 from dpplc.fitting.progress import ProgressBar
 from dpplc.posterior import Posterior
 from dpplc.sampling.chain import Snapshot
+
+Value = TypeVar("Value")
 
 
 class Monitor:
@@ -41,18 +44,19 @@ class Monitor:
             self.stop()
 
     def expect(self, n_posteriors: int) -> None:
-        """Hear how many posteriors the fit will draw."""
+        """Hear that the fit will draw this many more posteriors."""
         if self.bar is not None:
             self.bar.expect(n_posteriors)
 
-    def watch(
-        self, name: str, signature: Callable[[], str], n_sweeps: int, n_chains: int
-    ) -> "PosteriorWatcher":
-        """Start following the chains of one posterior."""
-        self.check()
-        if self.checkpoint is not None:
-            self.checkpoint.open_entry(name, signature())
-        return PosteriorWatcher(self, name, n_sweeps, n_chains)
+    def remembered(
+        self, name: str, compute: Callable[[], Value], records: Mapping[str, type] | None = None
+    ) -> Value:
+        """Return what the checkpoint holds under a name; if nothing, compute it and keep it."""
+        if self.checkpoint is None:
+            return compute()
+        if (value := self.checkpoint.recall(name, records)) is None:
+            self.checkpoint.keep(name, value := compute(), records)
+        return value
 
 
 class PosteriorWatcher:
@@ -68,7 +72,7 @@ class PosteriorWatcher:
 
     def finished_earlier(self) -> Posterior | None:
         """Return the posterior, if the checkpoint holds all of it."""
-        return None if self._checkpoint is None else self._checkpoint.posterior(self._name)
+        return None if self._checkpoint is None else self._checkpoint.recall(self._name)
 
     def resume(self, chain: int) -> Snapshot | None:
         return None if self._checkpoint is None else self._checkpoint.snapshot(self._name, chain)
@@ -91,7 +95,7 @@ class PosteriorWatcher:
         for chain in range(self._n_chains):
             self._show(chain, self._n_sweeps)
         if self._checkpoint is not None:
-            self._checkpoint.keep_posterior(self._name, posterior)
+            self._checkpoint.keep(self._name, posterior)
 
     def _show(self, chain: int, n_sweeps: int) -> None:
         if self._monitor.bar is not None:

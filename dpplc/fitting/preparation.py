@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from dpplc.fitting.batches import Batch, Roles, Tally
 from dpplc.fitting.blocks import CHUNK_CELLS, Block, cut_rows
+from dpplc.fitting.checkpoint import Checkpoint
 from dpplc.fitting.subset import choose_rows
 from dpplc.tables.encoding import Encoding
 from dpplc.tables.groups import group_codes
@@ -70,20 +71,40 @@ class Preparation:
         return Block(X, rows.codes, rows.groups)
 
     def digest(self) -> bytes:
-        """Return a hash of what the blocks leave out: labels, ids, names and units."""
-        names = (self.classes.tolist(), self.group_ids, self.encoding.feature_names)
-        units = self.scaling.center.tobytes() + self.scaling.scale.tobytes()
-        return hashlib.sha256(ascii(names).encode() + units).digest()
+        """Return a hash of what the blocks leave out: the labels and the ids."""
+        return hashlib.sha256(ascii((self.classes.tolist(), self.group_ids)).encode()).digest()
 
 
-def learn_preparation(tally: Tally, table: Table, roles: Roles, max_cells: int) -> Preparation:
-    """Learn from the tally of all rows, and from a table of all or some of the labelled ones.
+@dataclass(frozen=True)
+class Preparer:
+    """Learns a fit's `Preparation`. Its scaling sees at most ``max_cells`` values."""
 
-    The scaling sees at most ``max_cells`` values.
-    """
-    encoding = learn_encoding(table, target=roles.target, group_column=roles.group_column)
-    n_kept = max(1, max_cells // len(encoding.features))
-    if len(table) > n_kept:
-        table = table.take(choose_rows([len(table)], n_kept)[0])
-    scaling = learn_scaling(encoding.transform(table))
-    return Preparation(tally.classes, tally.class_counts, tally.ids, encoding, scaling)
+    roles: Roles
+    max_cells: int
+    checkpoint: Checkpoint | None = None
+
+    def learn(self, tally: Tally, table: Table) -> Preparation:
+        """Learn from the tally of all rows, and from a table of all or some labelled ones."""
+        encoding = learn_encoding(
+            table, target=self.roles.target, group_column=self.roles.group_column
+        )
+        n_kept = max(1, self.max_cells // len(encoding.features))
+        if len(table) > n_kept:
+            table = table.take(choose_rows([len(table)], n_kept)[0])
+        encoding, scaling = self._as_before(encoding, learn_scaling(encoding.transform(table)))
+        return Preparation(tally.classes, tally.class_counts, tally.ids, encoding, scaling)
+
+    def _as_before(self, encoding: Encoding, scaling: Scaling) -> tuple[Encoding, Scaling]:
+        """Return those of the checkpoint, to which its draws belong, if there is one."""
+        if self.checkpoint is None:
+            return encoding, scaling
+        self.checkpoint.keep("features", (encoding, scaling))
+        before = self.checkpoint.recall("features")
+        if _columns(before[0]) != _columns(encoding):
+            raise self.checkpoint.refusal("from other data, with other columns")
+        return before
+
+
+def _columns(encoding: Encoding) -> tuple[object, ...]:
+    columns = [(source.name, source.kind) for source in encoding.sources]
+    return columns, encoding.target, encoding.group_column

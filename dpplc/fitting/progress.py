@@ -38,12 +38,16 @@ class ProgressBar:
             total=1, desc="Reading", bar_format=_LAYOUT, miniters=0, smoothing=0
         )
         self._shares: dict[object, float] = {}
+        self._expected = 0
         self._lock = threading.Lock()
 
     def expect(self, n_posteriors: int) -> None:
-        """Start the clock, once the rows are read and the amount of work is known."""
-        self._bar.set_description_str("Fitting", refresh=False)
-        self._bar.reset(total=n_posteriors)
+        """Add to the work. The first call, made once the rows are read, starts the clock."""
+        if self._expected == 0:
+            self._bar.set_description_str("Fitting", refresh=False)
+            self._bar.reset(total=n_posteriors)
+        self._expected += n_posteriors
+        self._bar.total = self._expected
 
     def show(self, part: object, share: float) -> None:
         """Record that a part of the work has got as far as ``share`` of one posterior."""

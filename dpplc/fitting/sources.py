@@ -3,11 +3,9 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from dpplc.errors import Error
 from dpplc.fitting.batches import Batch, Roles, sliceable
 from dpplc.fitting.blocks import RowStore
 from dpplc.fitting.budget import (
@@ -19,7 +17,7 @@ from dpplc.fitting.budget import (
 )
 from dpplc.fitting.disk import load_on_disk
 from dpplc.fitting.memory import load_in_memory
-from dpplc.fitting.preparation import Preparation
+from dpplc.fitting.preparation import Preparation, Preparer
 from dpplc.fitting.streams import Stream
 from dpplc.fitting.system import available_memory
 from dpplc.options import FitOptions
@@ -53,27 +51,32 @@ def budget_for(X: Any, options: FitOptions) -> Budget | None:
 
 
 def load_rows(
-    X: Any, y: Any, group_ids: Any, group_column: Any, options: FitOptions, budget: Budget | None
+    X: Any,
+    y: Any,
+    group_ids: Any,
+    preparer: Preparer,
+    budget: Budget | None,
+    scratch_dir: Path | None,
 ) -> Loaded:
     """Return a context that holds the rows: on a cluster, on disk or in memory."""
-    roles = _roles(y, group_ids, group_column)
+    roles = preparer.roles
     y = y if roles.target is None else None
     if is_dask(X) or isinstance(X, ForCluster):
-        return _load_on_cluster(X, y, group_ids, roles, budget or AMPLE)
+        return _load_on_cluster(X, y, group_ids, preparer, budget or AMPLE)
     y, group_ids = (cells.compute() if is_dask(cells) else cells for cells in (y, group_ids))
     if budget is not None:
-        return load_on_disk(_stream(X, y, group_ids, roles, budget), budget, options.scratch_dir)
+        return load_on_disk(_stream(X, y, group_ids, roles, budget), preparer, budget, scratch_dir)
     if isinstance(X, TableFile):
         _check_file_fits(X := _expecting(X, roles))
-    return nullcontext(load_in_memory(Batch.of(as_table(X), y, group_ids, roles), roles))
+    return nullcontext(load_in_memory(Batch.of(as_table(X), y, group_ids, roles), preparer))
 
 
-def _load_on_cluster(X: Any, y: Any, group_ids: Any, roles: Roles, budget: Budget) -> Loaded:
+def _load_on_cluster(X: Any, y: Any, group_ids: Any, preparer: Preparer, budget: Budget) -> Loaded:
     from dpplc.distributed.loading import load_collection, load_stream
 
     if isinstance(X, ForCluster):
-        return load_stream(_stream(X.file, y, group_ids, roles, budget), budget)
-    return load_collection(X, y, group_ids, roles, budget.survey_cells)
+        return load_stream(_stream(X.file, y, group_ids, preparer.roles, budget), preparer, budget)
+    return load_collection(X, y, group_ids, preparer)
 
 
 def _stream(X: Any, y: Any, group_ids: Any, roles: Roles, budget: Budget) -> Stream:
@@ -84,23 +87,6 @@ def _stream(X: Any, y: Any, group_ids: Any, roles: Roles, budget: Budget) -> Str
 
 def _expecting(file: TableFile, roles: Roles) -> TableFile:
     return file.expecting((roles.target,)) if isinstance(roles.target, str) else file
-
-
-def _roles(y: Any, group_ids: Any, group_column: Any) -> Roles:
-    if y is None:
-        raise Error("y is None. Give the labels, or the name of the column that holds them.")
-    if group_column is not None and group_ids is not None:
-        raise Error("Give group_ids or group_column, not both.")
-    if group_column is not None and not _names_column(group_column):
-        raise Error(
-            "group_column must be a column's name or position; found a "
-            f"{type(group_column).__name__}. Pass the ids themselves as group_ids."
-        )
-    return Roles(y if _names_column(y) else None, group_column)
-
-
-def _names_column(value: Any) -> bool:
-    return isinstance(value, str | int | np.integer) and not isinstance(value, bool)
 
 
 def _check_file_fits(file: TableFile) -> None:

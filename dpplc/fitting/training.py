@@ -1,10 +1,9 @@
 """What a fitting method may ask of the training rows, wherever they are kept."""
 
-import hashlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from dpplc.fitting.blocks import Block, Grouping, Route, RowStore, Warp
 from dpplc.fitting.budget import Budget
-from dpplc.fitting.monitor import Monitor
+from dpplc.fitting.monitor import Monitor, PosteriorWatcher
 from dpplc.fitting.subset import draw_subset
 from dpplc.posterior import Posterior
 from dpplc.sampling.chains import draw_posterior
@@ -27,8 +26,6 @@ Result = TypeVar("Result")
 _SIDE_BY_SIDE_CELLS = 1 << 23
 # Each job on a sample works on several copies of it.
 _MAX_JOBS_ON_SAMPLES = 8
-# A checkpoint recognises a parse by where it sends this many rows.
-_PROBE_ROWS = 2048
 
 
 class Training:
@@ -104,8 +101,9 @@ class Training:
         this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
         grouping = Grouping(route, n_groups, warp)
-        signature = partial(self._signature, grouping, (positive_class, plan, n_chains))
-        watcher = self._monitor.watch(name, signature, plan.n_sweeps, n_chains)
+        self.check()
+        plan, n_chains = self.remembered(f"plan of {name}", lambda: (plan, n_chains))
+        watcher = PosteriorWatcher(self._monitor, name, plan.n_sweeps, n_chains)
         posterior = watcher.finished_earlier()
         if posterior is None:
             # Under a limit, one chain at a time; the store then shares out the threads.
@@ -136,6 +134,20 @@ class Training:
         if len(results) < len(items) and not (partial and results):
             raise KeyboardInterrupt
         return results
+
+    def remembered(
+        self, name: str, compute: Callable[[], Result], records: Mapping[str, type] | None = None
+    ) -> Result:
+        """Make a choice that draws will depend on, or take it from the checkpoint.
+
+        It may be made of plain values, arrays, sequences (which come back as tuples), and the
+        dataclasses of a model, of a plan, or that ``records`` gives a name in the file.
+        """
+        return self._monitor.remembered(name, compute, records)
+
+    def expect(self, n_posteriors: int) -> None:
+        """Tell the progress bar of more posteriors than one for each parse and class."""
+        self._monitor.expect(n_posteriors)
 
     def check(self) -> None:
         """Raise KeyboardInterrupt after Ctrl-C, which reaches no thread but the main one."""
@@ -177,16 +189,6 @@ class Training:
             while wait(futures, timeout=0.1).not_done:
                 pass
         return [result for future in futures for result in future.result()]
-
-    @cached_property
-    def _probe(self) -> Block:
-        return draw_subset(self._store, min(_PROBE_ROWS, self.n_rows), len(self.class_counts))
-
-    def _signature(self, grouping: Grouping, settings: object) -> str:
-        """Return a hash that differs if a resumed fit has come to another parse or plan."""
-        X, groups = grouping.apply(self._probe)
-        text = repr((grouping.n_groups, X.shape, settings)).encode()
-        return hashlib.sha256(text + groups.astype("<i4").tobytes()).hexdigest()
 
 
 def _count(grouping: Grouping, n_classes: int, block: Block) -> tuple[np.ndarray, np.ndarray]:

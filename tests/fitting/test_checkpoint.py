@@ -2,6 +2,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,10 @@ import pytest
 
 import dpplc
 from dpplc.errors import ConvergenceWarning, Error
-from dpplc.fitting import training
+from dpplc.fitting import compact, parsed, preparation, training
 from dpplc.fitting.monitor import PosteriorWatcher
 from dpplc.storage.container import read_container
+from dpplc.tables.scaling import learn_scaling
 from tests.support.checkpoints import FIXTURE, fit_fixture
 from tests.support.large import QUICK, assert_same_fit, interrupt_at, wedge
 
@@ -27,9 +29,10 @@ write = checkpoint.write_container
 
 def write_and_die(path, kind, content):
     write(path, kind, content)
-    for entry in list(content["posteriors"].values())[{after}:]:
-        if any(2 < state["n_sweeps"][0] < 60 for state in entry["snapshots"].values()):
-            os.kill(os.getpid(), signal.SIGKILL)
+    finished = [name for name in content["values"] if f"plan of {{name}}" in content["values"]]
+    running = [state for chains in content["chains"].values() for state in chains.values()]
+    if len(finished) >= {after} and any(2 < state["n_sweeps"][0] < 60 for state in running):
+        os.kill(os.getpid(), signal.SIGKILL)
 
 checkpoint.write_container = write_and_die
 checkpoint._MIN_INTERVAL_SECONDS, checkpoint._SAVING_SHARE = 0, 1e9
@@ -87,6 +90,7 @@ def test_a_finished_fit_is_not_drawn_again_even_with_no_seed(tmp_path, monkeypat
     [
         (lambda X, y: {"X": np.where(X[150, 2] == X, 0, X)}, "other data"),
         (lambda X, y: {"X": 2 * X}, "other data"),
+        (lambda X, y: {"X": X[:, 1:]}, "other columns"),
         (lambda X, y: {"y": np.roll(y, 1)}, "other data"),
         (lambda X, y: {"y": y + 1}, "other data"),
         (lambda X, y: {"group_ids": y * 0}, "other data"),
@@ -115,11 +119,28 @@ def test_a_file_that_is_not_a_checkpoint_is_never_overwritten(tmp_path):
     dpplc.load(tmp_path / "model")
 
 
+def test_a_resumed_fit_keeps_its_choices_though_the_defaults_have_changed(tmp_path, monkeypatch):
+    X, y = wedge(400)
+    options = {"n_parses": 2, "n_jobs": 1, "random_state": 0}
+    unbroken = dpplc.fit(X, y, **options)
+    with interrupt_at(posterior=2, sweep=20), pytest.warns(ConvergenceWarning, match="interrupted"):
+        dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)
+    monkeypatch.setattr(preparation, "learn_scaling", lambda X: learn_scaling(X + 1))
+    monkeypatch.setitem(parsed.PARSERS, "tree", None)
+    monkeypatch.setattr(compact, "readable_tree", None)
+    for module in (parsed, compact):
+        monkeypatch.setattr(module, "overruled", lambda plan, _: replace(plan, n_draws=1))
+    resumed = dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)
+    assert_same_fit(resumed, unbroken)
+    assert_same_fit(resumed.compact(), unbroken.compact())
+    np.testing.assert_array_equal(resumed.predict_proba(X), unbroken.predict_proba(X))
+
+
 def test_a_checkpoint_of_format_1_resumes(tmp_path):
-    (entry,) = read_container(FIXTURE, "checkpoint")["posteriors"].values()
-    saved = [entry["snapshots"][chain]["log_likelihood"] for chain in "01"]
-    assert 0 < len(saved[1]) < len(saved[0]) == 60
-    (posterior,) = fit_fixture(shutil.copy(FIXTURE, tmp_path)).posteriors
-    assert posterior.log_likelihood.shape == (2, 60)
-    for chain, draws in enumerate(saved):
-        np.testing.assert_array_equal(posterior.log_likelihood[chain, : len(draws)], draws)
+    content = read_container(FIXTURE, "checkpoint")
+    finished = content["values"]["parse 1, class 2"]["log_likelihood"]
+    begun = content["chains"]["parse 2, class 2"]["0"]["log_likelihood"]
+    first, second = fit_fixture(shutil.copy(FIXTURE, tmp_path)).posteriors
+    np.testing.assert_array_equal(first.log_likelihood, finished)
+    assert 0 < len(begun) < second.log_likelihood.size == finished.size
+    np.testing.assert_array_equal(second.log_likelihood[0, : len(begun)], begun)

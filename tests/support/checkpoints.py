@@ -11,13 +11,13 @@ FIXTURE = Path(__file__).parents[1] / "fitting" / "checkpoint_v1.dpplc"
 
 
 def fit_fixture(path):
-    """The call that made the fixture. It leaves nothing to defaults that may be tuned."""
-    rows = np.arange(120)
-    X, y = np.column_stack([rows % 2, rows % 3 == 0]), rows % 2 ^ (rows % 7 == 0)
-    model = {"group_ids": rows // 40, "sigma": 1.0, "concentration": 1.0, "random_state": 0}
-    return dpplc.fit(X, y, n_warmup=5, n_draws=60, n_chains=2, n_jobs=1, checkpoint=path, **model)
+    """The call that made the fixture, on rows that every NumPy computes alike."""
+    rows = np.arange(400)
+    X = np.column_stack([rows % 20, rows // 20])
+    y = (X[:, 1] > np.abs(2 * X[:, 0] - 19)) ^ (rows % 23 == 0)
+    return dpplc.fit(X, y, n_parses=2, n_jobs=1, random_state=0, checkpoint=path)
 
 
 if __name__ == "__main__":
-    with interrupt_at(chain=1, sweep=20):
+    with interrupt_at(posterior=1, sweep=25):
         fit_fixture(FIXTURE)
