@@ -6,9 +6,11 @@ from numpy.typing import NDArray
 from dpplc._core.scoring import ODDS_FLOOR
 from dpplc.model.ensemble import Calibration
 
-# Precisions of the priors that hold the log sharpness and the offsets near zero.
-SHARPNESS_PRECISION = 4.0
-OFFSET_PRECISION = 10.0
+# Precisions of the priors that hold the log sharpness and the offsets near zero. Blunting is the
+# safer mistake, and is what labels that are mostly noise need.
+SHARPENING_PRECISION = 4.0
+BLUNTING_PRECISION = 0.5
+OFFSET_PRECISION = 5.0
 _MAX_STEPS = 12
 _MAX_STEP = 0.5
 
@@ -56,7 +58,8 @@ def _newton_step(
     """One step of Fisher scoring on the softmax's log posterior."""
     centered = sharpened - (probabilities * sharpened).sum(axis=0)
     weighted, totals = probabilities * centered, probabilities.sum(axis=1)
-    prior = copies * np.append(SHARPNESS_PRECISION, np.full(len(totals), OFFSET_PRECISION))
+    stiffness = SHARPENING_PRECISION if terms[0] > 0 else BLUNTING_PRECISION
+    prior = copies * np.append(stiffness, np.full(len(totals), OFFSET_PRECISION))
     gradient = np.append(
         centered[codes, np.arange(len(codes))].sum(),
         np.bincount(codes, minlength=len(totals)) - totals,

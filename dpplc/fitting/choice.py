@@ -10,97 +10,112 @@ from dpplc.fitting.calibration import fit_calibration
 from dpplc.fitting.trials import SOFTNESS, Stage
 from dpplc.model.ensemble import Calibration
 
-# The standard errors by which a piecewise model must beat the linear one.
-LINEAR_MARGIN = 1.0
-BOOST = 1.0
-UP = 0
-REACH = 1.0
+# Size 0 is the linear model, size 1 is one group with hinges, and the rest are trees.
+_LINEAR, _ONE_GROUP = 0, 1
+# A size is scored by this many sizes up to it. That evens out chance, and leans to larger trees,
+# as it should: the chains will have the held-out rows too.
+_WINDOW = 3
+# The standard errors by which a model must beat a simpler one.
+MARGIN = 1.0
+# Parses that hold out the same rows also learn from the same ones, so trust this much of the 1/k law.
+TRUST = 0.7
 
-
-@dataclass(frozen=True)
-class Candidate:
-    """One parse: the rows it held out, and each class's stages, of which the first is linear."""
-
-    held_out: NDArray[np.intp]
-    stages: list[list[Stage]]
-
-    def at(self, size: int) -> list[Stage]:
-        """Return each class's stage of this size, or its last if it stopped growing."""
-        return [stages[min(size, len(stages) - 1)] for stages in self.stages]
+# One parse: by class, then by size. A class that could grow no further has fewer sizes.
+Grown = list[list[Stage]]
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The stage and the softness that every parse is to have."""
+    """The size and the softness that every parse is to have."""
 
     size: int
     softness: float
     calibration: Calibration
+    losses: NDArray[np.float64]  # of each held-out row
 
 
-class _Verdict(NamedTuple):
-    losses: NDArray[np.float64]  # of each judged row
+class Verdict(NamedTuple):
+    """How one size and softness fares."""
+
+    losses: NDArray[np.float64]  # of each held-out row
     calibration: Calibration
 
 
-def choose(
-    candidates: list[Candidate],
-    codes: NDArray[np.int32],
-    class_counts: NDArray[np.int64],
-    n_parses: int,
-) -> Choice:
-    """Return the choice with the least log loss that is expected of ``n_parses`` parses."""
-    panel = _Panel(candidates, codes, class_counts, n_parses)
-    n_sizes = max(len(stages) for candidate in candidates for stages in candidate.stages)
-    verdicts = {
-        (size, k): panel.judge(size, k)
-        for size in range(n_sizes)
-        for k in range(len(SOFTNESS) if size > 1 else 1)
-    }
-    size, k = min(verdicts, key=lambda key: verdicts[key].losses.sum())
-    gains = verdicts[0, 0].losses - verdicts[size, k].losses
-    if gains.sum() <= LINEAR_MARGIN * np.linalg.norm(gains):
-        size, k = 0, 0
-    return Choice(size + UP * (size > 1), SOFTNESS[k], verdicts[size, k].calibration)
+def stages_at(parse: Grown, size: int) -> list[Stage]:
+    """Return each class's stage of this size, or its last."""
+    return [stages[min(size, len(stages) - 1)] for stages in parse]
 
 
-class _Panel:
-    """Judges each row by the parses that held it out.
+@dataclass(frozen=True)
+class Panel:
+    """Judges each row by the k parses that held it out.
 
-    Those are fewer than the model will average, so they favour small trees and a blunt
-    calibration. The excess loss of averaging only k parses falls as 1/k, so the step from one
-    parse to the k at hand tells what the rest will add.
+    They are fewer than the model will average, so they favour small trees and a blunt calibration.
+    But the excess loss of averaging only k parses falls as 1/k, so the step from one parse to k
+    tells what the rest will add.
     """
 
-    def __init__(
-        self,
-        candidates: list[Candidate],
-        codes: NDArray[np.int32],
-        class_counts: NDArray[np.int64],
-        n_parses: int,
-    ) -> None:
-        n_folds = len({id(candidate.held_out) for candidate in candidates})
-        n_votes = len(candidates) // n_folds
-        self._turns = [candidates[t * n_folds : (t + 1) * n_folds] for t in range(n_votes)]
-        self._codes = codes[np.concatenate([c.held_out for c in self._turns[0]])]
-        self._class_counts = class_counts
-        self._reach = REACH * (1 - n_votes / n_parses) / (n_votes - 1) if n_votes > 1 else 0.0
+    parses: list[Grown]  # these hold out the folds in rotation
+    folds: list[NDArray[np.int32]]  # the class codes of each fold's rows
+    class_counts: NDArray[np.int64]
+    n_averaged: int
 
-    def judge(self, size: int, softness: int) -> _Verdict:
-        votes = np.array(
-            [
-                np.hstack([[stage.held_out[softness] for stage in c.at(size)] for c in turn])
-                for turn in self._turns
-            ]
+    @property
+    def cases(self) -> list[tuple[int, float]]:
+        """Each size and softness that there is to judge."""
+        n_sizes = max(len(stages) for parse in self.parses for stages in parse)
+        return [
+            (size, softness)
+            for size in range(n_sizes)
+            for softness in (SOFTNESS if size > _ONE_GROUP else SOFTNESS[:1])
+        ]
+
+    def judge(self, case: tuple[int, float]) -> Verdict:
+        """Return what is expected of the average of ``n_averaged`` parses."""
+        votes, codes = self._votes(*case), np.concatenate(self.folds)
+        k = len(votes)
+        joint, losses = fit_calibration(np.mean(votes, axis=0), codes, self.class_counts)
+        if k == 1 or k >= self.n_averaged:
+            return Verdict(losses, joint)
+        lone, lone_losses = fit_calibration(
+            np.hstack(votes), np.tile(codes, k), self.class_counts, k
         )
-        together, losses = fit_calibration(votes.mean(axis=0), self._codes, self._class_counts)
-        if self._reach <= 0:
-            return _Verdict(losses, together)
-        codes = np.tile(self._codes, len(votes))
-        alone, lone_losses = fit_calibration(
-            np.hstack(votes), codes, self._class_counts, len(votes)
+        onwards = TRUST * (1 - k / self.n_averaged) / (k - 1)
+        return Verdict(
+            losses + onwards * (losses - lone_losses.reshape(k, -1).mean(axis=0)),
+            Calibration(
+                joint.sharpness * (joint.sharpness / lone.sharpness) ** onwards,
+                joint.offsets + onwards * (joint.offsets - lone.offsets),
+            ),
         )
-        losses += self._reach * (losses - lone_losses.reshape(len(votes), -1).mean(axis=0))
-        sharpness = together.sharpness * (together.sharpness / alone.sharpness) ** self._reach
-        offsets = together.offsets + self._reach * (together.offsets - alone.offsets)
-        return _Verdict(losses, Calibration(sharpness * BOOST, offsets * BOOST))
+
+    def _votes(self, size: int, softness: float) -> list[NDArray[np.float32]]:
+        """Return the (class, held-out row) probabilities from each whole turn of the folds."""
+        which, n_folds = SOFTNESS.index(softness), len(self.folds)
+        by_parse = [[s.held_out[which] for s in stages_at(parse, size)] for parse in self.parses]
+        stops = range(n_folds, len(by_parse) + 1, n_folds)
+        return [np.hstack(by_parse[stop - n_folds : stop]) for stop in stops]
+
+
+def clearly_below(losses: NDArray[np.float64], simpler: NDArray[np.float64]) -> bool:
+    """Whether a model's losses beat a simpler model's, on the same rows, by more than chance."""
+    gains = simpler - losses
+    return bool(gains.sum() > MARGIN * np.linalg.norm(gains))
+
+
+def choose(verdicts: dict[tuple[int, float], Verdict]) -> Choice:
+    """Return the case with the least log loss, or the linear model if that is about as good."""
+
+    def losses(case: tuple[int, float]) -> NDArray[np.float64]:
+        size, softness = case
+        window = [
+            (smaller, softness) if smaller > _ONE_GROUP else (_ONE_GROUP, SOFTNESS[0])
+            for smaller in range(size, size - _WINDOW, -1)
+        ]
+        return np.mean([verdicts[each].losses for each in window], axis=0)
+
+    linear = _LINEAR, SOFTNESS[0]
+    best = min((case for case in verdicts if case != linear), key=lambda case: losses(case).sum())
+    if not clearly_below(losses(best), verdicts[linear].losses):
+        best = linear
+    return Choice(*best, verdicts[best].calibration, verdicts[best].losses)

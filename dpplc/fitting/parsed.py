@@ -1,8 +1,12 @@
 """Fits the default model: several parses, and under each the posterior of each class."""
 
+import math
+
 import numpy as np
 
-from dpplc.fitting.parses import Parse, separable_parses, tree_parses
+from dpplc.fitting.parses import Parse
+from dpplc.fitting.separable import separable_parses
+from dpplc.fitting.trees import tree_parses
 from dpplc.fitting.plans import decided_codes, overruled
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member, Moments
@@ -12,7 +16,7 @@ from dpplc.seeds import child_seed
 
 PARSERS = {"tree": tree_parses, "separable": separable_parses}
 # Rows from which each (warm-up, draws) applies. More rows leave less variance to average over.
-SWEEPS = ((20_000, (8, 16)), (0, (15, 32)))
+SWEEPS = ((20_000, (8, 20)), (0, (15, 32)))
 # The other samplers move less in a sweep, and their sweeps cost less.
 SLOW_THIN = 10
 
@@ -44,6 +48,10 @@ def fit_parsed(training: Training, options: FitOptions, seed: np.random.SeedSequ
 
 def _plan(parse: Parse, n_rows: int, options: FitOptions) -> ChainPlan:
     n_warmup, n_draws = next(sweeps for least, sweeps in SWEEPS if n_rows >= least)
+    # A few parses must make up the draws that eight would have between them.
+    extra = math.ceil(4 / options.n_parses)
     thin = 1 if options.sampler == "auto" else SLOW_THIN
-    plan = ChainPlan(n_warmup=n_warmup * thin, n_draws=n_draws, thin=thin, prior=parse.prior)
+    plan = ChainPlan(
+        n_warmup=n_warmup * extra * thin, n_draws=n_draws * extra, thin=thin, prior=parse.prior
+    )
     return overruled(plan, options)

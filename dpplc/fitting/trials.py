@@ -1,5 +1,6 @@
 """Grows each parse on part of the rows, and tries its every stage on the rest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,9 +16,9 @@ from dpplc.parsing.tree import grow
 from dpplc.parsing.warp import Warp
 
 # Half-widths of a soft cut, in standard deviations of its leaf's rows across it.
-SOFTNESS = (0.15, 0.5, 1.0)
+SOFTNESS = (0.15, 0.4, 0.8)
 N_FOLDS = 4
-MAX_HELD_OUT = 3000
+HELD_OUT_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,12 @@ def draw_folds(codes: NDArray[np.int32], rng: np.random.Generator) -> list[NDArr
     counts = np.bincount(codes)
     rows = shuffled[counts[codes[shuffled]] > 1]  # a class's only row is needed to learn from
     rows = rows[np.argsort(codes[rows], kind="stable")]
-    # A table of one common class tells as little as its other rows do.
+    # Rows of one dominant class tell little, so such a table counts as a smaller one.
     n_telling = min(len(rows), 10 * (len(codes) - counts.max()))
-    n_parts = max(N_FOLDS, n_telling // MAX_HELD_OUT)
-    n_folds = N_FOLDS if n_telling < 2 * MAX_HELD_OUT else 2 if n_parts == N_FOLDS else 1
-    if n_folds == 2:
-        n_parts = max(N_FOLDS, 2 * n_telling // MAX_HELD_OUT)
+    n_folds = (
+        N_FOLDS if n_telling < 2 * HELD_OUT_ROWS else 2 if n_telling < 5 * HELD_OUT_ROWS else 1
+    )
+    n_parts = max(N_FOLDS, n_folds * n_telling // HELD_OUT_ROWS)
     return [np.sort(rows[fold::n_parts]) for fold in range(n_folds)]
 
 
@@ -71,24 +72,30 @@ class Trial:
     X_held_out: NDArray[np.float32]
     sigma: float | None
     rng: np.random.Generator
+    check: Callable[[], None]  # raises if the fit is to stop
 
     def linear(self, straight: Warp) -> Stage:
         """Return the plain linear model."""
         (stage,) = self._stages(telling_columns(straight, self.X, self.positive, self.rng), 1)
         return stage
 
-    def tree(self, base: Warp, max_groups: int) -> list[Stage]:
-        """Return the stages of a tree on these columns and hinges in them, from one group up."""
-        base = telling_columns(base, self.X, self.positive, self.rng)
-        return self._stages(with_hinges(base, self.X, self.positive, self.rng), max_groups)
+    def tree(self, base: Warp, max_groups: int, *, hinged: bool) -> list[Stage]:
+        """Return the stages of a tree on these columns, from one group up."""
+        warp = telling_columns(base, self.X, self.positive, self.rng)
+        if hinged:
+            warp = with_hinges(warp, self.X, self.positive, self.rng)
+        return self._stages(warp, max_groups)
 
     def _stages(self, warp: Warp, max_groups: int) -> list[Stage]:
         leaves = Leaves(warp.transform(self.X), self.positive, self.sigma)
         held_out = warp.transform(self.X_held_out)
-        return [
-            Stage(warp, gate, np.sqrt(leaves.variances), _try(gate, leaves, held_out))
-            for gate in grow(leaves, max_groups, self.rng)
-        ]
+        stages = []
+        for gate in grow(leaves, max_groups, self.rng):
+            self.check()
+            stages.append(
+                Stage(warp, gate, np.sqrt(leaves.variances), _try(gate, leaves, held_out))
+            )
+        return stages
 
 
 def _try(gate: TreeGate, leaves: Leaves, columns: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from dpplc._core.cuts import best_cut
 from dpplc.parsing.leaves import Leaf
 
-MIN_ROWS = 5  # on each side
-MIN_SHARE = 0.08  # of the curvature, on each side
-MIN_MINORITY = 1
+MIN_ROWS = 3  # on each side
+MIN_SHARE = 0.2  # of the curvature, on each side
+MIN_MINORITY = 2
 N_EDGES = 8
 MAX_AXES = 32
 AXIS_SHARE = 0.5
 N_OBLIQUE = 2
-# An oblique direction is itself fitted to the labels, so it needs this much curvature a column.
-OBLIQUE_CURVATURE = 1.5
-SEARCH_ROWS = 600
+# An oblique direction is itself fitted to the labels, so it needs this many rows a column.
+OBLIQUE_ROWS = 8
+SEARCH_ROWS = 1200
 _TINY = 1e-20
 
 Floats = NDArray[np.float32]
@@ -41,13 +41,12 @@ def find_cut(leaf: Leaf, rng: np.random.Generator) -> Cut | None:
     if n < 2 * MIN_ROWS or width == 1 or abs(leaf.signs.sum()) > n - 2 * MIN_MINORITY:
         return None
     rows, curvatures, slopes = _telling_rows(leaf, rng)
-    total = curvatures.sum()
-    weights = curvatures / total
+    weights = curvatures / curvatures.sum()
     whitened = rows @ leaf.root.T
     gradients = whitened * slopes[:, None] - weights[:, None] * (slopes @ whitened)
 
     directions = _random_axes(width - 1, rng)
-    if width > 2 and total >= OBLIQUE_CURVATURE * width:
+    if width > 2 and n >= OBLIQUE_ROWS * width:
         bends = _bends(whitened - weights @ whitened, slopes, rng) @ leaf.root[:, :-1]
         bends /= np.linalg.norm(bends, axis=1, keepdims=True) + _TINY
         directions = np.vstack([directions, bends])

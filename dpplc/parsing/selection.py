@@ -1,7 +1,7 @@
 """Chooses a parse's columns from the labels: the telling features of a wide table, and hinges.
 
-A hinge is the part of a column beyond a knot. It lets one hyperplane bend along a feature, where
-a tree would need a cut in every branch.
+A hinge is the part of a column beyond a knot, or between two. It lets one hyperplane bend along a
+feature, where a tree would need a cut in every branch.
 """
 
 from dataclasses import replace
@@ -17,8 +17,10 @@ MAX_FEATURES = 64
 MAX_HINGES = 24
 HINGES_PER_FEATURE = 1.2
 KNOTS_PER_FEATURE = 5
-MIN_EVIDENCE = 2.0  # twice the log Bayes factor that a hinge needs
+MIN_EVIDENCE = 3.0  # twice the log Bayes factor that a hinge needs
 N_ROUNDS = 2
+HINGE_SIZE = 0.8
+_LEAST_SIZE = 1e-3
 MAX_ROWS_A_SIDE = 3000
 _MAX_CELLS_A_SIDE = 1 << 21
 
@@ -58,17 +60,41 @@ def _some_rows(
 
 
 def _random_hinges(base: Warp, X: NDArray[np.float32], rng: np.random.Generator) -> Warp:
-    """Return hinges at random quantiles, each pointing away from its feature's median."""
-    ordered = np.sort(X[:, base.sources], axis=0)
-    strata = np.arange(KNOTS_PER_FEATURE)[:, None] + rng.random((KNOTS_PER_FEATURE, base.n_columns))
-    ranks = ((0.03 + 0.94 * strata / KNOTS_PER_FEATURE) * len(X)).astype(int)
-    bends = np.take_along_axis(ordered, ranks, axis=0)
-    is_inner = (bends > ordered[0]) & (bends < ordered[-1])
-    columns, bends = np.nonzero(is_inner)[1], bends[is_inner][:, None]
-    whole = base.take(columns)
-    points_up = bends > ordered[len(X) // 2, columns, None]
-    knots = np.where(points_up, np.maximum(whole.knots, bends), np.minimum(whole.knots, bends))
-    return replace(whole, knots=knots, slopes=whole.slopes * (np.diff(knots) > 0)).centered(X)
+    """Return parts of the base columns, each scaled by the rows that reach it."""
+    spans = [_random_spans(X[:, source], rng) for source in base.sources]
+    ends = np.concatenate([np.empty((0, 2), np.float32), *spans])
+    whole = base.take(np.repeat(np.arange(len(spans)), list(map(len, spans))))
+    knots = np.clip(whole.knots, ends[:, :1], ends[:, 1:])
+    parts = replace(whole, knots=knots, slopes=whole.slopes * (np.diff(knots) > 0))
+    columns = parts.transform(X)
+    gaps = columns - parts.transform(np.median(X, axis=0)[None])
+    n_reached = np.maximum(np.count_nonzero(gaps, axis=0), 1)
+    sizes = np.sqrt(np.einsum("ia,ia->a", gaps, gaps) / n_reached)
+    kept = np.flatnonzero(sizes > _LEAST_SIZE)
+    centered = replace(parts, offsets=parts.offsets - columns.mean(axis=0))
+    return centered.take(kept).times((HINGE_SIZE / sizes[kept]).astype(np.float32))
+
+
+def _random_spans(feature: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return spans of a feature: from random knots outwards, and from each knot to the next.
+
+    Knots are at quantiles of the rows and of the distinct values. The latter find the thin tail
+    of a feature that is mostly one value.
+    """
+    ordered = np.sort(feature)
+    distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+    if len(distinct) < 3:
+        return np.empty((0, 2), np.float32)
+    strata = (np.arange(KNOTS_PER_FEATURE) + rng.random((2, KNOTS_PER_FEATURE))) / KNOTS_PER_FEATURE
+    shares = 0.03 + 0.94 * strata
+    picks = [v[(q * len(v)).astype(int)] for v, q in zip((ordered, distinct), shares, strict=True)]
+    knots = np.unique(picks)
+    inner = knots[(knots > ordered[0]) & (knots < ordered[-1])]
+    outwards = np.where(
+        inner >= ordered[len(ordered) // 2], np.float32(np.inf), np.float32(-np.inf)
+    )
+    hinges = np.sort(np.column_stack([inner, outwards]))
+    return np.vstack([hinges, np.column_stack([knots[:-1], knots[1:]])])
 
 
 def _select(

@@ -1,5 +1,6 @@
 """Grows a tree of cuts in stages, each with about 1.7 times the leaves of the last."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -56,6 +57,12 @@ class _Tree:
         )
 
 
+def stage_sizes(max_groups: int) -> list[int]:
+    """Return the numbers of leaves to aim for after the first, evenly spaced in logs."""
+    n_stages = round(math.log(max_groups, GROWTH))
+    return sorted({round(max_groups ** (k / n_stages)) for k in range(1, n_stages + 1)} - {1})
+
+
 def grow(leaves: Leaves, max_groups: int, rng: np.random.Generator) -> Iterator[TreeGate]:
     """Split one leaf into more and more, best cuts first, and yield the gate of each stage.
 
@@ -64,9 +71,7 @@ def grow(leaves: Leaves, max_groups: int, rng: np.random.Generator) -> Iterator[
     """
     tree = _Tree(leaves.means.shape[1] - 1)
     yield tree.gate()
-    target = 1
-    while target < max_groups:
-        target = min(round(GROWTH * target), max_groups)
+    for target in stage_sizes(max_groups):
         for j, tip in enumerate(tree.tips):
             if not tip.searched:
                 tip.searched, tip.cut = True, find_cut(leaves[j], rng)
