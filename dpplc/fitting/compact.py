@@ -10,7 +10,7 @@ from dpplc.model.compact import consensus_planes
 from dpplc.model.ensemble import Ensemble, Member, Moments
 from dpplc.options import FitOptions
 from dpplc.parsing.readable import readable_tree
-from dpplc.parsing.readable.tree import Node, as_gate, leaves, substitute
+from dpplc.parsing.readable.tree import Branch, Cut, Node, as_gate, leaves, substitute
 from dpplc.posterior import Posterior
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import child_seed
@@ -33,9 +33,14 @@ def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSeq
     most = _MAX_LEAVES if options.max_groups == "auto" else min(options.max_groups, _MAX_LEAVES)
     plan = _plan(training, options)
 
-    def fit_class(code: int) -> tuple[Member]:
+    def parse(code: int) -> Node:
         groups = count()
-        tree = substitute(readable_tree(X, codes == code, most), lambda _: next(groups))
+        return substitute(readable_tree(X, codes == code, most), lambda _: next(groups))
+
+    def fit_class(code: int) -> tuple[Member]:
+        tree = training.remembered(
+            f"compact tree, class {code + 1}", lambda: parse(code), {"branch": Branch, "cut": Cut}
+        )
         posterior = training.posterior(
             as_gate(tree, training.n_features).route,
             len(leaves(tree)),

@@ -59,8 +59,11 @@ def fit_grouped(training: Training, options: FitOptions, seed: np.random.SeedSeq
 
         return training.map(fit_class, decided_codes(training))
 
-    # Only the "auto" sampler computes the likelihood by which the two are compared.
-    warp = _evening(training) if options.sampler == "auto" else None
+    warp = None
+    if options.sampler == "auto":  # no other computes the likelihood that compares the two fits
+        (warp,) = training.remembered("evening", lambda: (_evening(training),))
+    if warp is not None:
+        training.expect(len(decided_codes(training)))
     fits = [fit_classes(None)]
     if warp is not None:
         with suppress(KeyboardInterrupt):  # the training has noted it, and the first fit stands

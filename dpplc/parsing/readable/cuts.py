@@ -50,7 +50,7 @@ def propose(X: Floats, signed: Floats, plane: Plane, count: int) -> list[Cut]:
     scores = np.square(left @ gradients.astype(np.float32)).sum(axis=2)
     scores /= np.maximum(shares * (1 - shares), 0.05)
     best = np.argsort(-scores.max(axis=1))[:count]
-    return [Cut(directions[i], thresholds[i, scores[i].argmax()]) for i in best]
+    return [Cut(directions[i], float(thresholds[i, scores[i].argmax()])) for i in best]
 
 
 def _directions(X: Floats, residuals: Floats, plane: Plane) -> Floats:
@@ -83,7 +83,7 @@ def place(X: Floats, directions: Iterable[Floats], saving: Floats) -> tuple[Cut,
         saved, sign, gap = max(
             (total - below[least], 1, gaps[least]), (below[most], -1, gaps[most])
         )
-        cut = Cut(sign * direction, sign * (positions[gap] + positions[gap + 1]) / 2)
+        cut = Cut(sign * direction, sign * float(positions[gap : gap + 2].mean()))
         net = saved - price(cut, len(X))
         if best is None or net > best[1]:
             best = cut, net
