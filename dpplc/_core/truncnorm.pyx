@@ -1,10 +1,10 @@
 """Equation (12): z ~ N(mean, 1), given the sign of z.
 
 A negative z is the mirror of a positive one, so the kernels draw z > 0 only. Means from -4 up
-are drawn by a vector inverse CDF in float32; lower ones by rejection in float64, which is exact
-however far the mean is.
+are drawn by a vector inverse CDF; lower ones by rejection, which is exact however far the mean is.
 """
 
+from libc.float cimport FLT_MIN
 from libc.math cimport exp, sqrt
 from libc.stdint cimport uint64_t
 
@@ -16,13 +16,16 @@ cdef extern from "truncnorm.h" nogil:
     enum:
         DP_BATCH
         DP_STRIP
-    const float DP_FAR_MEAN
     ctypedef struct dp_lanes:
         pass
-    int (*dp_invert_cdf_paths[3])(dp_lanes*, const float*, float*, int, dp_ahead) noexcept nogil
+    int (*dp_draw_positive_paths[3])(
+        dp_lanes*, const float*, float*, int, dp_ahead
+    ) noexcept nogil
 
 # Above this mean the cut at zero removes less than 1e-15, so a draw is only shifted.
 cdef double UNCUT_MEAN = 8
+# Below this mean a draw is exponential, so it is only scaled.
+cdef double LOWEST_MEAN = -1e12
 
 
 cdef void seed_lanes(Lanes* lanes, Stream* stream) noexcept nogil:
@@ -55,9 +58,9 @@ cdef void positive_normals(
 ) noexcept nogil:
     """Draws for whole strips of means, DP_BATCH at most."""
     cdef int i
-    if dp_invert_cdf_paths[active_path()](<dp_lanes*>lanes, means, z, count, ahead):
+    if dp_draw_positive_paths[active_path()](<dp_lanes*>lanes, means, z, count, ahead):
         for i in range(count):
-            if means[i] < DP_FAR_MEAN:
+            if z[i] < FLT_MIN:
                 z[i] = <float>positive_normal(stream, means[i])
 
 
@@ -75,15 +78,14 @@ cdef void truncated_normals(
     while done + DP_BATCH <= count:
         for i in range(DP_BATCH):
             mean = (2 * (positive[done + i] != 0) - 1) * means[done + i]
-            near[i] = <float>max(min(mean, UNCUT_MEAN), DP_FAR_MEAN)
+            near[i] = <float>max(min(mean, UNCUT_MEAN), LOWEST_MEAN)
         positive_normals(&lanes, stream, near, z, DP_BATCH, dp_ahead(NULL, 0))
         for i in range(DP_BATCH):
             sign = 2 * (positive[done + i] != 0) - 1
             mean = sign * means[done + i]
-            if mean < DP_FAR_MEAN:
-                out[done + i] = sign * positive_normal(stream, mean)
-            else:
-                out[done + i] = sign * (z[i] + max(mean - UNCUT_MEAN, 0))
+            out[done + i] = sign * (z[i] + (max(mean, UNCUT_MEAN) - UNCUT_MEAN))
+            if mean < LOWEST_MEAN:
+                out[done + i] *= LOWEST_MEAN / mean
         done += DP_BATCH
     for i in range(done, count):
         sign = 2 * (positive[i] != 0) - 1

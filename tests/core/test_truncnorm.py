@@ -71,6 +71,19 @@ def test_the_scalar_route_for_short_arrays(mean):
     assert_positive_normal(out.ravel(), mean)
 
 
+@pytest.mark.parametrize("mean", [-1e8, -1e15, -1e200])
+def test_the_farthest_means_give_exponentials(mean):
+    z = through_the_array_kernel(np.full(100_050, mean), True)
+    assert stats.kstest(-mean * z, "expon").pvalue > 1e-4
+
+
+def test_near_and_far_means_share_a_vector(vector_path):
+    means = np.tile([-50, 1, -4.2, -3.8, 20], 100_000)
+    z = through_the_array_kernel(means, True)
+    for mean in means[:5]:
+        assert_positive_normal(z[means == mean], mean)
+
+
 def test_the_check_notices_a_slightly_wrong_mean():
     with pytest.raises(AssertionError):
         assert_positive_normal(through_the_row_pass(0.51, True, N).ravel(), 0.5)

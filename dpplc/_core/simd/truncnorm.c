@@ -2,11 +2,15 @@
  *
  * Each stage is its own loop, so that the long polynomials of several vectors overlap.
  * Both p and 1 - p are built from small terms, so each tail keeps all 31 bits of u.
+ * Means below FAR_MEAN get one round of exponential rejection instead, which 97% pass.
  */
 #include "truncnorm.h"
 
+#include <float.h>
+
 #include "normal.h"
 
+#define FAR_MEAN (-4.0f)
 #define VECTORS (DP_BATCH / DP_LANES)
 
 /* The top 31 bits of xoshiro128+ (Blackman and Vigna, 2021). */
@@ -33,8 +37,27 @@ static void fill_bits(dp_lanes *lanes, vi *bits, int count) {
 
 DP_INLINE vf uniform(vi bits) { return vf_from_int(bits) * 0x1p-31f + 0x1p-32f; }
 
-int DP_NAME(dp_invert_cdf)(dp_lanes *lanes, const float *means, float *z, int count,
-                           dp_ahead ahead) {
+/* The vector form of positive_normal in truncnorm.pyx. */
+static int redraw_far(dp_lanes *lanes, const float *means, float *z, int count, const vi *bits) {
+    vi more_bits[VECTORS];
+    int rejected = 0;
+    fill_bits(lanes, more_bits, count);
+    for (int i = 0; i < count; i++) {
+        vf m = vf_load(means + i * DP_LANES);
+        if (!vf_any_less(m, vf_splat(FAR_MEAN))) continue;
+        vf peak = 2.0f / (vf_sqrt(m * m + 4.0f) + vf_abs(m));
+        vf tried = -peak * vf_log(uniform(bits[i]));
+        vi passed = vf_less(0.5f * (tried - peak) * (tried - peak), -vf_log(uniform(more_bits[i])));
+        tried = vf_select(passed, tried, vf_splat(0));
+        tried = vf_select(vf_less(m, vf_splat(FAR_MEAN)), tried, vf_load(z + i * DP_LANES));
+        vf_store(z + i * DP_LANES, tried);
+        rejected |= vf_any_less(tried, vf_splat(FLT_MIN));
+    }
+    return rejected;
+}
+
+int DP_NAME(dp_draw_positive)(dp_lanes *lanes, const float *means, float *z, int count,
+                              dp_ahead ahead) {
     vi bits[VECTORS];
     vf tail[VECTORS], gap[VECTORS], v[VECTORS];
     int far = 0;
@@ -62,9 +85,9 @@ int DP_NAME(dp_invert_cdf)(dp_lanes *lanes, const float *means, float *z, int co
         dp_fetch(ahead, i, 2, 3);
         if (vf_any_less(vf_splat(5), v[i])) { /* one row in 300, and each far mean */
             ratio = vf_select(vf_less(vf_splat(5), v[i]), vf_tail_quantile(v[i]), ratio);
-            far |= vf_any_less(m, vf_splat(DP_FAR_MEAN));
+            far |= vf_any_less(m, vf_splat(FAR_MEAN));
         }
         vf_store(z + i * DP_LANES, vf_max(m + gap[i] * ratio, vf_splat(1e-12f)));
     }
-    return far;
+    return far && redraw_far(lanes, means, z, count, bits);
 }

@@ -4,8 +4,7 @@
 
 #include "paths.h"
 
-#define DP_BATCH 128        /* most draws to a call */
-#define DP_FAR_MEAN (-4.0f) /* below this, draws are left to the caller */
+#define DP_BATCH 128 /* most draws to a call */
 
 /* A xoshiro128+ generator for each row of a strip. */
 typedef struct {
@@ -13,8 +12,8 @@ typedef struct {
 } dp_lanes;
 
 /* Draws z ~ N(mean, 1) given z > 0 for `count` means, a multiple of DP_STRIP.
- * Returns whether any mean was below DP_FAR_MEAN; those z are not valid. */
-DP_DECLARE(int, dp_invert_cdf, (dp_lanes *lanes, const float *means, float *z, int count,
-                                dp_ahead ahead));
+ * Returns whether any draw was rejected. Those z are 0, for the caller to draw again. */
+DP_DECLARE(int, dp_draw_positive, (dp_lanes *lanes, const float *means, float *z, int count,
+                                   dp_ahead ahead));
 
 #endif
