@@ -1,30 +1,48 @@
 """Fits the map from pooled probabilities to the classes', on held-out rows."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.scoring import ODDS_FLOOR
 from dpplc.model.ensemble import Calibration
 
-# Precisions of the priors that hold the log sharpness and the offsets near zero. Blunting is the
-# safer mistake, and is what labels that are mostly noise need.
-SHARPENING_PRECISION = 4.0
-BLUNTING_PRECISION = 0.5
-OFFSET_PRECISION = 5.0
 _MAX_STEPS = 12
 _MAX_STEP = 0.5
+_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A prior on a calibration: the likeliest sharpness, and precisions about it and about 0.
+
+    The log sharpness has one precision above and one below. Blunting is the safer mistake, and is
+    what labels that are mostly noise need.
+    """
+
+    sharpness: float = 1.0
+    above: float = 4.0
+    below: float = 0.5
+    offsets: float = 5.0
+
+    def times(self, copies: int) -> "Doubt":
+        """Return the prior that holds as firmly against rows that are each given several times."""
+        return Doubt(
+            self.sharpness, copies * self.above, copies * self.below, copies * self.offsets
+        )
 
 
 def fit_calibration(
     pooled: NDArray[np.floating],
     codes: NDArray[np.integer],
     class_counts: NDArray[np.integer],
-    copies: int = 1,
+    doubt: Doubt,
 ) -> tuple[Calibration, NDArray[np.float64]]:
     """Return the likeliest calibration, and each row's log loss under it.
 
-    ``pooled`` has a row for each class that has members, and a column for each held-out row,
-    which is there ``copies`` times. Sharpening pivots on each class's base rate, so that no sharpness at all predicts just that.
+    ``pooled`` has a row for each class that has members, and a column for each held-out row.
+    Sharpening pivots on each class's base rate, so that no sharpness at all predicts just that.
     """
     n_classes, rows = len(class_counts), np.arange(len(codes))
     scored = slice(n_classes - len(pooled), None)
@@ -32,16 +50,18 @@ def fit_calibration(
     pivots[scored] = _log_odds(class_counts / class_counts.sum())[scored]
     gains[scored] = _log_odds(pooled.astype(np.float64)) - pivots[scored, None]
 
-    terms = np.zeros(1 + n_classes)  # the log sharpness, then each class's shift
+    terms = np.zeros(
+        1 + n_classes
+    )  # log(sharpness / the prior's), then each class's shift
     for _ in range(_MAX_STEPS):
-        sharpened = np.exp(terms[0]) * gains
+        sharpened = doubt.sharpness * np.exp(terms[0]) * gains
         probabilities = _softmax(sharpened + (pivots + terms[1:])[:, None])
-        step = _newton_step(terms, sharpened, probabilities, codes, copies)
-        if np.abs(step).max() < 0.01:
+        step = _newton_step(terms, sharpened, probabilities, codes, doubt)
+        if np.abs(step).max() < _TOLERANCE:
             break
         terms += step * min(1, _MAX_STEP / np.abs(step).max())
 
-    sharpness = float(np.exp(terms[0]))
+    sharpness = doubt.sharpness * float(np.exp(terms[0]))
     offsets = terms[1:] + (1 - sharpness) * pivots
     if n_classes == 2:
         offsets = offsets[1:] - offsets[0]
@@ -53,13 +73,13 @@ def _newton_step(
     sharpened: NDArray[np.float64],
     probabilities: NDArray[np.float64],
     codes: NDArray[np.integer],
-    copies: int,
+    doubt: Doubt,
 ) -> NDArray[np.float64]:
     """One step of Fisher scoring on the softmax's log posterior."""
     centered = sharpened - (probabilities * sharpened).sum(axis=0)
     weighted, totals = probabilities * centered, probabilities.sum(axis=1)
-    stiffness = SHARPENING_PRECISION if terms[0] > 0 else BLUNTING_PRECISION
-    prior = copies * np.append(stiffness, np.full(len(totals), OFFSET_PRECISION))
+    stiffness = doubt.above if terms[0] >= 0 else doubt.below
+    prior = np.append(stiffness, np.full(len(totals), doubt.offsets))
     gradient = np.append(
         centered[codes, np.arange(len(codes))].sum(),
         np.bincount(codes, minlength=len(totals)) - totals,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.fitting.calibration import fit_calibration
+from dpplc.fitting.calibration import Doubt, fit_calibration
 from dpplc.fitting.trials import SOFTNESS, Stage
 from dpplc.model.ensemble import Calibration
 
@@ -16,9 +16,12 @@ _LINEAR, _ONE_GROUP = 0, 1
 # as it should: the chains will have the held-out rows too.
 _WINDOW = 3
 # The standard errors by which a model must beat a simpler one.
-MARGIN = 1.0
-# Parses that hold out the same rows also learn from the same ones, so trust this much of the 1/k law.
+MARGIN = 1.5
+# How much of the 1/k law to trust, since parses that hold out the same rows are more alike.
 TRUST = 0.7
+# One hyperplane has no averaging to undo, and if it ever errs, its Gaussian tails are too thin for
+# the odd row far on the wrong side. A small table cannot show that, so the prior must.
+_LINEAR_DOUBT = Doubt(sharpness=0.8, above=200.0)
 
 # One parse: by class, then by size. A class that could grow no further has fewer sizes.
 Grown = list[list[Stage]]
@@ -73,12 +76,14 @@ class Panel:
     def judge(self, case: tuple[int, float]) -> Verdict:
         """Return what is expected of the average of ``n_averaged`` parses."""
         votes, codes = self._votes(*case), np.concatenate(self.folds)
-        k = len(votes)
-        joint, losses = fit_calibration(np.mean(votes, axis=0), codes, self.class_counts)
+        k, counts, pooled = len(votes), self.class_counts, np.mean(votes, axis=0)
+        joint, losses = fit_calibration(pooled, codes, counts, Doubt())
+        if case[0] == _LINEAR and losses.max(initial=0) > np.log(2):
+            return Verdict(losses, fit_calibration(pooled, codes, counts, _LINEAR_DOUBT)[0])
         if k == 1 or k >= self.n_averaged:
             return Verdict(losses, joint)
         lone, lone_losses = fit_calibration(
-            np.hstack(votes), np.tile(codes, k), self.class_counts, k
+            np.hstack(votes), np.tile(codes, k), counts, Doubt().times(k)
         )
         onwards = TRUST * (1 - k / self.n_averaged) / (k - 1)
         return Verdict(

@@ -1,14 +1,15 @@
 """Fits the default model: several parses, and under each the posterior of each class."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from dpplc.fitting.parses import Parse
-from dpplc.fitting.separable import separable_parses
-from dpplc.fitting.trees import tree_parses
 from dpplc.fitting.plans import decided_codes, overruled
+from dpplc.fitting.separable import separable_parses
 from dpplc.fitting.training import Training
+from dpplc.fitting.trees import tree_parses
 from dpplc.model.ensemble import Ensemble, Member, Moments
 from dpplc.options import FitOptions
 from dpplc.sampling.plan import ChainPlan
@@ -23,7 +24,8 @@ SLOW_THIN = 10
 
 def fit_parsed(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
     """Parse a sample of the rows, and draw each parse's posteriors from all of them."""
-    parses, calibration = PARSERS[options.parser](training, options, child_seed(seed, 0))
+    make_parses = partial(PARSERS[options.parser], training, options, child_seed(seed, 0))
+    parses, calibration = training.remembered("parses", make_parses, {"parse": Parse})
 
     def fit_member(number: int, code: int, parse: Parse) -> Member:
         posterior = training.posterior(

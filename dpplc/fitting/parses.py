@@ -1,9 +1,9 @@
 """What the two parsers share: their product, their cap on groups, and how their jobs are run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -30,11 +30,8 @@ class Parse:
     prior: Prior
 
 
-class Parses(NamedTuple):
-    """The parses of a fit, and the calibration of their average."""
-
-    by_class: list[list[Parse]]  # a list for each parse
-    calibration: Calibration | None
+# By parse and then by class; and the calibration of their average.
+Parses: TypeAlias = tuple[Sequence[Sequence[Parse]], Calibration | None]
 
 
 def group_limit(training: Training, options: FitOptions, suited: float) -> int:

@@ -38,7 +38,7 @@ def separable_parses(
         [_finish(training, code, *gathered) for code, gathered in zip(codes, parse, strict=True)]
         for parse in for_each(training, range(options.n_parses), gather, seed)
     ]
-    return Parses(parses, None)
+    return parses, None
 
 
 def _finish(training: Training, code: int, warp: Warp, parse: SeparableParse) -> Parse:

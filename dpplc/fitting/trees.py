@@ -32,7 +32,7 @@ def tree_parses(training: Training, options: FitOptions, seed: np.random.SeedSeq
         [_finish(stage, choice.softness) for stage in stages_at(parse, choice.size)]
         for parse in grown[: options.n_parses]
     ]
-    return Parses(parses, choice.calibration)
+    return parses, choice.calibration
 
 
 class _Nursery:

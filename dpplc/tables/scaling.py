@@ -32,7 +32,7 @@ class Scaling:
         step = max(1, _BLOCK_VALUES // max(1, X.shape[1]))
         with np.errstate(over="ignore"):
             for start in range(0, len(X), step):
-                block = X[start : start + step] - self.center
+                block = np.subtract(X[start : start + step], self.center, dtype=np.float64)
                 block /= self.scale
                 np.clip(block, -SCALED_LIMIT, SCALED_LIMIT, out=scaled[start : start + step])
         return scaled

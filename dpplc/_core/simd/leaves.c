@@ -66,7 +66,8 @@ void DP_NAME(dp_update_sites)(const dp_leaf *leaf, const float *mean, const floa
                 rows[k] = leaf->rows + (start + (i + k < n ? i + k : i)) * leaf->stride;
                 means[i + k] = (float)project(mean, rows[k], leaf->stride);
             }
-            project_variances(factors, leaf->stride / DP_STRIP, leaf->width, rows, variances + i);
+            project_variances(factors, leaf->stride / DP_STRIP, leaf->width, 1, rows,
+                              variances + i);
         }
         memcpy(tau, leaf->tau + start, n * sizeof(float));
         memcpy(nu, leaf->nu + start, n * sizeof(float));
