@@ -1,7 +1,6 @@
 """Fits the default model: several parses, and under each the posterior of each class."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -24,8 +23,11 @@ SLOW_THIN = 10
 
 def fit_parsed(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
     """Parse a sample of the rows, and draw each parse's posteriors from all of them."""
-    make_parses = partial(PARSERS[options.parser], training, options, child_seed(seed, 0))
-    parses, calibration = training.remembered("parses", make_parses, {"parse": Parse})
+    parses, calibration = training.remembered(
+        "parses",
+        lambda: PARSERS[options.parser](training, options, child_seed(seed, 0)),
+        {"parse": Parse},
+    )
 
     def fit_member(number: int, code: int, parse: Parse) -> Member:
         posterior = training.posterior(
