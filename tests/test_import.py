@@ -37,8 +37,9 @@ def state():
     }
 
 before = {name: repr(value) for name, value in state().items()}
+loaded = set(sys.modules)
 from dpplc import *
-light = list(sys.modules)
+light = list(sys.modules.keys() - loaded)
 import dpplc.capi, dpplc.cli
 changed = [name for name, value in state().items() if repr(value) != before[name]]
 print(json.dumps({"changed": changed, "light": light, "all": list(sys.modules)}))

@@ -78,3 +78,12 @@ def test_dates_with_fractions_of_a_second_and_zones(check):
     offsets = pd.to_timedelta(rng.integers(0, 10**7, size=100), unit="us")
     X = pd.DataFrame({"at": pd.Timestamp("2024-02-29 23:59:55", tz="America/St_Johns") + offsets})
     check(Example(quick_fit(X, 1 * (offsets.seconds + rng.normal(0, 3, 100) > 5)), X))
+
+
+def test_given_groups_with_warped_columns(check):
+    rng = np.random.default_rng(0)
+    X, ids = rng.normal(size=(400, 2)), ["a", "b", "c", "d"] * 100
+    rows = pd.DataFrame(np.exp(1.5 * X), columns=["u", "v"])
+    model = quick_fit(rows, 1 * (X.sum(axis=1) + rng.normal(size=400) > 0), group_ids=ids)
+    assert any(member.warp for member in model._state.ensemble.members[0])
+    check(Example(model, rows[:40], ["a", "d", "new", None] * 10))
