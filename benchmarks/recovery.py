@@ -18,8 +18,8 @@ from tests.support.sites import Sites
 SHAPES = ("line", "wedge", "triangle")
 # Groups, rows a group and features.
 SITE_SIZES = ((20, 10, 3), (20, 50, 5), (50, 200, 10))
-# Nearer to 0 or 1 than this, an interval that misses is still right for every purpose.
-CERTAIN = 0.01
+CERTAIN = 0.01  # a row is doubtful if its true probability is further than this from 0 and 1
+SLACK = 0.001
 
 
 def recovery(name: str, seed: int) -> tuple[float, ...]:
@@ -35,10 +35,11 @@ def recovery(name: str, seed: int) -> tuple[float, ...]:
 def coverage(
     model: dpplc.Model, X: np.ndarray, truth: np.ndarray, groups: np.ndarray | None = None
 ) -> tuple[float, ...]:
-    """Return the coverage on all rows, then the coverage and the mean width on doubtful ones."""
+    """Return the coverage, exact and with slack; then coverage and width on doubtful rows."""
     lower, upper = (end[:, 1] for end in model.predict_interval(X, 0.9, groups, n_jobs=1))
     covered, doubtful = (lower <= truth) & (truth <= upper), np.abs(truth - 0.5) < 0.5 - CERTAIN
-    return covered.mean(), covered[doubtful].mean(), (upper - lower)[doubtful].mean()
+    nearly = (lower - SLACK <= truth) & (truth <= upper + SLACK)
+    return covered.mean(), nearly.mean(), covered[doubtful].mean(), (upper - lower)[doubtful].mean()
 
 
 def given_coverage(sizes: tuple[int, int, int], seed: int) -> tuple[float, ...]:
@@ -52,6 +53,7 @@ def given_coverage(sizes: tuple[int, int, int], seed: int) -> tuple[float, ...]:
 
 
 def parsed_coverage(name: str, seed: int) -> tuple[float, ...]:
+    """Return the coverage of the full model, then of the compact one."""
     rng = np.random.default_rng(seed)
     probability = _waves if name == "waves" else plant(name, rng).probability
     X, new = rng.uniform(-2, 2, (2, 2000, 2))
@@ -68,12 +70,8 @@ def repeat(run: Callable[[int], tuple[float, ...]], n_runs: int) -> np.ndarray:
         return np.array(list(pool.map(run, range(n_runs))))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20)
-    n_runs = parser.parse_args().runs
-
-    print("| Shape | Pieces, usual | most | Worst cosine | Points over Bayes, mean | worst |")
+def print_shapes(n_runs: int) -> None:
+    print("| Shape | Pieces, median | most | Worst cosine | Points over Bayes, mean | worst |")
     print("|---" * 6 + "|")
     for name in SHAPES:
         counts, cosines, excess = repeat(partial(recovery, name), n_runs).T
@@ -82,17 +80,31 @@ def main() -> None:
             f"| {excess.mean():.2f} | {excess.max():.2f} |"
         )
 
+
+def print_given(n_runs: int) -> None:
     print("\n| Groups | Rows a group | Features | Coverage |\n" + "|---" * 4 + "|")
     for sizes in SITE_SIZES:
-        covered = repeat(partial(given_coverage, sizes), 3 * n_runs)[:, 0]
-        error = covered.std(ddof=1) / np.sqrt(len(covered))
+        covered = repeat(partial(given_coverage, sizes), n_runs)[:, 0]
+        error = covered.std(ddof=1) / np.sqrt(n_runs)
         print("| {} | {} | {} |".format(*sizes), f"{covered.mean():.1%} ± {error:.1%} |")
 
-    print("\n| Truth | All rows | Doubtful rows | Width | Compact: all | doubtful | width |")
-    print("|---" * 7 + "|")
+
+def print_parsed(n_runs: int) -> None:
+    print(f"\n| Truth | Model | All rows | To within {SLACK} | Doubtful rows | Their width |")
+    print("|---" * 6 + "|")
     for name in (*SHAPES, "waves"):
-        means = repeat(partial(parsed_coverage, name), n_runs).mean(axis=0)
-        print("| {} | {:.0%} | {:.0%} | {:.2f} | {:.0%} | {:.0%} | {:.2f} |".format(name, *means))
+        means = repeat(partial(parsed_coverage, name), n_runs).mean(axis=0).reshape(2, -1)
+        for kind, figures in zip(("full", "compact"), means, strict=True):
+            print("| {} | {} | {:.0%} | {:.0%} | {:.0%} | {:.2f} |".format(name, kind, *figures))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=20)
+    n_runs = parser.parse_args().runs
+    print_shapes(n_runs)
+    print_given(3 * n_runs)
+    print_parsed(n_runs)
 
 
 if __name__ == "__main__":
