@@ -20,6 +20,7 @@ from dpplc.model.state import ModelState
 from dpplc.parsing.gates import GivenGate, Share
 
 _MAX_DRAWS = 1000  # of a class, over all its parses
+_BOOTSTRAP_SHAPE = 0.5
 _BLOCK_VALUES = 1 << 19
 
 
@@ -31,7 +32,7 @@ def check_level(level: Any) -> float:
 
 
 class Intervals:
-    """Quantiles over the draws of all parses, so that disagreement between parses widens them."""
+    """The intervals of one model at one level. They are the same on every call."""
 
     def __init__(self, state: ModelState, level: float, n_threads: int) -> None:
         self._ensemble, self._n_threads = state.ensemble, n_threads
@@ -39,7 +40,8 @@ class Intervals:
         classes = state.ensemble.members
         available = max(sum(m.posterior.n_pieces.size for m in members) for members in classes)
         self._n_draws = min(available, _MAX_DRAWS)
-        self._classes = [_share_draws(state, members, self._n_draws) for members in classes]
+        rng = np.random.default_rng(0)
+        self._classes = [_ClassDraws(own, self._n_draws, state.is_compact, rng) for own in classes]
 
     def ends(self, X: NDArray[np.float32], groups: Codes) -> Floats:
         """Return the lower and upper ends for scaled rows, of shape (rows, 2, classes)."""
@@ -58,12 +60,33 @@ class Intervals:
         return ends
 
     def _quantiles_of(self, X: NDArray[np.float32], groups: Codes) -> Floats:
-        scores = [
-            np.hstack([m.probabilities(X, groups) for m in parses]) for parses in self._classes
-        ]
+        scores = [draws.probabilities(X, groups) for draws in self._classes]
         draws = self._ensemble.combine(np.stack(scores, axis=-1))
         # These ranks give the stated coverage however few the draws are.
         return np.quantile(draws, self._quantiles, axis=1, method="weibull")
+
+
+class _ClassDraws:
+    """Draws of one class's probability, averaged over its parses.
+
+    The parses saw the same rows, so averaging must not shrink their doubt: their draws are matched
+    by rank. Random shares, as in the Bayesian bootstrap, add the doubt of their disagreement.
+    """
+
+    def __init__(
+        self, members: tuple[Member, ...], count: int, is_compact: bool, rng: np.random.Generator
+    ) -> None:
+        each = -(-count // len(members))
+        self._members = [_MemberDraws(member, each, is_compact) for member in members]
+        self._ranks = rng.permutation(evenly(each, count))  # shuffled, as classes are independent
+        self._shares = rng.dirichlet(np.full(len(members), _BOOTSTRAP_SHAPE), count).T
+
+    def probabilities(self, X: NDArray[np.float32], groups: Codes) -> Floats:
+        """Return each row's probability in each draw."""
+        total = np.zeros((len(X), len(self._ranks)))
+        for member, shares in zip(self._members, self._shares, strict=True):
+            total += shares * np.sort(member.probabilities(X, groups))[:, self._ranks]
+        return total
 
 
 class _MemberDraws:
@@ -100,15 +123,6 @@ class _MemberDraws:
     @cached_property
     def _unseen(self) -> Floats:
         return unseen_weights(self._member.posterior, self._count)
-
-
-def _share_draws(state: ModelState, members: tuple[Member, ...], total: int) -> list[_MemberDraws]:
-    counts = np.bincount(evenly(len(members), total))
-    return [
-        _MemberDraws(member, count, state.is_compact)
-        for member, count in zip(members, counts, strict=False)
-        if count
-    ]
 
 
 def _by_group(groups: Codes, n_rows: int) -> Iterator[Share]:

@@ -125,7 +125,7 @@ def test_the_evened_fit_is_left_out_if_the_labels_are_linear_in_the_features():
 @pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
 def test_intervals_cover_the_truth_as_often_as_they_say():
     rng, covered = np.random.default_rng(0), []
-    for _ in range(60):
+    for _ in range(150):
         sites = Sites.from_prior(12, 3, rng, concentration=3)
         X, y, groups = sites.sample(25, rng)
         model = dpplc.fit(X, y, group_ids=groups, **SHORT | {"n_draws": 200})

@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 import dpplc
 from dpplc.model import prediction
+from dpplc.model.ensemble import Ensemble
 from tests.support.shapes import plant
 from tests.support.sites import TWO_KINDS
 
@@ -92,6 +93,15 @@ class TestIntervals:
         assert np.mean(draws < lower[0, 1]) == pytest.approx(0.1, abs=0.01)
         assert np.mean(draws > upper[0, 1]) == pytest.approx(0.1, abs=0.01)
         assert lower[0, 0] == pytest.approx(1 - upper[0, 1])
+
+    def test_copies_of_a_parse_do_not_narrow_them(self, model):
+        def mean_width(members):
+            state = replace(model._state, ensemble=Ensemble(2, (members,)))
+            lower, upper = dpplc.Model(state).predict_interval(FRAME)
+            return np.mean(upper - lower)
+
+        first = model._state.ensemble.members[0][:1]
+        assert mean_width(8 * first) == pytest.approx(mean_width(first), rel=0.15)
 
     def test_an_unseen_group_could_be_of_either_kind(self, grouped):
         lower, upper = grouped.predict_interval([[2, 0], [2, 0]], group_ids=[0, "new"])

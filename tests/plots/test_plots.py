@@ -37,9 +37,10 @@ def grouped():
 @pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"overview"}))
 def test_each_draws_on_the_axes_it_is_given(model, ax, name):
     rows = (X, y) if name in ("boundary", "uncertainty", "calibration") else ()
+    figures = plt.get_fignums()
     assert getattr(plots, name)(model, *rows, ax=ax) is ax
     assert ax.has_data()
-    assert len(plt.get_fignums()) == 1
+    assert plt.get_fignums() == figures
 
 
 def test_the_pieces_drawn_lie_on_the_true_boundary(model, ax):
