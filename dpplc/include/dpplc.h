@@ -2,7 +2,7 @@
 #ifndef DPPLC_H
 #define DPPLC_H
 
-/* Rises when a function is added or changes its meaning. No signature ever changes. */
+/* Rises only on a change that would break compiled callers. Adding a function keeps it. */
 #define DPPLC_API_VERSION 1
 
 typedef enum {
