@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -159,8 +160,9 @@ def print_estimate(n_parses: int, unit: int) -> None:
         print(f"| {name} | {seconds:,.0f} |")
 
 
+@cache
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function in a new process."""
+    """Call a function in a new process; only once, if two series share a case."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import CancelledError
-from functools import partial
+from functools import cache, partial
 from typing import TypeAlias
 
 from distributed import Client, Future
 
 from dpplc.distributed import worker
+from dpplc.distributed.transit import aligned, seal
 from dpplc.fitting.blocks import Block, Result
 
 # Sends the blocks with these numbers to the cluster again.
@@ -35,16 +36,18 @@ class RemoteBlocks:
 
     def submit(self, task: Callable[[Block], object], number: int, address: str) -> Future:
         """Start a task on one block, on one worker."""
-        checked = partial(worker.run_checked, task, expected=self._fingerprints[number])
+        checked = partial(worker.run_checked, seal(task), expected=self._fingerprints[number])
         return self.client.submit(checked, self._futures[number], workers=[address], pure=False)
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> list[Result]:
         """Run each block's task on it, and fetch the results."""
-        return self._gather(
+        sealed = list(map(cache(seal), tasks))  # often one task for every block
+        results = self._gather(
             lambda: self.client.map(
-                worker.run_checked, tasks, self._futures, self._fingerprints, pure=False
+                worker.run_checked, sealed, self._futures, self._fingerprints, pure=False
             )
         )
+        return list(map(aligned, results))
 
     def restore(self) -> None:
         """Send again any blocks that Dask has given up on. Raise if nothing can be done."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import MethodType
 from typing import Any, TypeAlias
 
@@ -11,8 +11,9 @@ from dask.sizeof import sizeof
 from dask.typing import Key
 from distributed import Worker, get_worker
 
+from dpplc.distributed.transit import aligned
 from dpplc.errors import Error
-from dpplc.fitting.blocks import Block, Grouping, Result
+from dpplc.fitting.blocks import Block, Grouping
 from dpplc.sampling.rows import Part, Request, Shard
 
 OPERATION = "dpplc_sums"
@@ -35,14 +36,14 @@ def fingerprint(block: Block) -> tuple[int, ...]:
     )
 
 
-def run_checked(task: Callable[[Block], Result], block: Block, expected: tuple[int, ...]) -> Result:
-    """Run a task on a block, which may have been made anew since its fingerprint was taken."""
+def run_checked(task: bytes, block: Block, expected: tuple[int, ...]) -> Any:
+    """Run a sealed task on a block, which may have been made anew since its fingerprint."""
     if fingerprint(block) != expected:
         raise Error(
             "A partition was lost with its worker, and had other rows when it was computed again. "
             "Fit on input that is the same each time it is read."
         )
-    return task(block)
+    return pickle.loads(task)(aligned(block))
 
 
 def pack_and_serve(grouping: Grouping, positive_class: int, block: Block) -> Shard:
@@ -67,7 +68,9 @@ async def _answer(worker: Worker, question: bytes) -> bytes:
 def _parts(
     worker: Worker, request: Request | None, keys: ShardKeys
 ) -> list[tuple[int, Part | Outline]]:
-    shards: Iterator[tuple[int, Any]] = ((number, worker.data.get(key)) for number, key in keys)
+    shards: Iterator[tuple[int, Any]] = (
+        (number, aligned(worker.data.get(key))) for number, key in keys
+    )
     return [
         (number, _outline(shard) if request is None else shard.sums(request, number))
         for number, shard in shards

@@ -44,7 +44,9 @@ def test_a_frame_with_text_gaps_and_groups_across_partitions_fits_as_it_does_loc
         label=np.where(np.arange(4000) < 500, None, np.array(["no", "yes"])[y]),
     )
     third = frame.index[1000:1500]
-    lazy = dd.from_pandas(frame, npartitions=8).map_partitions(pd.DataFrame.drop, third, errors="ignore")
+    lazy = dd.from_pandas(frame, npartitions=8).map_partitions(
+        pd.DataFrame.drop, third, errors="ignore"
+    )
     frame = frame.drop(third)
     options = QUICK | {"group_column": "site", "n_chains": 1}
     with pytest.warns(DataWarning, match="500 rows with no label"):
@@ -97,3 +99,9 @@ def test_bad_input_is_refused_with_its_cause(client, rows, labels, cause):
 def test_a_collection_needs_a_client():
     with pytest.raises(Error, match=r"Start a distributed\.Client"):
         dpplc.fit(ROWS, y)
+
+
+def test_the_separable_parser_counts_its_leftovers_on_the_workers(client):
+    options = QUICK | {"parser": "separable", "sampler": "paper", "max_groups": 8}
+    model = dpplc.fit(da.from_array(X[:300], chunks=-1), y[:300], **options)
+    assert_same_fit(model, dpplc.fit(X[:300], y[:300], **options))

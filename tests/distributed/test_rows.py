@@ -8,6 +8,7 @@ from distributed import Client
 from dpplc.distributed import rows, worker
 from dpplc.distributed.blocks import RemoteBlocks
 from dpplc.distributed.store import ClusterStore, explaining_losses
+from dpplc.distributed.transit import seal
 from dpplc.errors import Error
 from dpplc.fitting.blocks import Block, Grouping
 from tests.support.clusters import kill_a_worker, wait_until
@@ -80,6 +81,6 @@ def test_a_wait_for_workers_ends_on_ctrl_c_or_in_an_error(client, monkeypatch):
 def test_a_block_may_come_back_in_another_order_but_not_with_other_rows():
     block = BLOCKS[0]
     expected = worker.fingerprint(block)
-    assert worker.run_checked(len, block.take(np.arange(900)[::-1]), expected) == 900
+    assert worker.run_checked(seal(len), block.take(np.arange(900)[::-1]), expected) == 900
     with pytest.raises(Error, match="had other rows when it was computed again"):
-        worker.run_checked(len, Block(block.X + 1, block.codes, block.groups), expected)
+        worker.run_checked(seal(len), Block(block.X + 1, block.codes, block.groups), expected)

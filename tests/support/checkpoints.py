@@ -19,5 +19,5 @@ def fit_fixture(path):
 
 
 if __name__ == "__main__":
-    with interrupt_at(posterior=1, sweep=25):
+    with interrupt_at(posterior=1, sweep=45):
         fit_fixture(FIXTURE)
