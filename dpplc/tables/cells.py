@@ -136,7 +136,7 @@ def _settle_order(
     if usual.date_order in readings:
         return usual.date_order, readings[usual.date_order]
     # A two-digit year is seldom first, and those who write 01.02.2024 put the day first.
-    orders = [order for order in readings if order != "ymd"] or list(readings)
+    orders: list[DateOrder] = [order for order in readings if order != "ymd"] or ["ymd"]
     if len(orders) == 1 or all(text.count(".") >= 2 and "/" not in text for text in column.levels):
         return orders[0], readings[orders[0]]
     code = _first_difference(readings["dmy"], readings["mdy"])
