@@ -1,6 +1,7 @@
 """The user's rows as a stream of batches that can be read more than once."""
 
 import mmap
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +43,8 @@ class Stream:
                 )
             for cells in (table.data, self.y, self.group_ids):
                 _release_pages(cells)
+        if arrow := sys.modules.get("pyarrow"):  # its allocator would hold on to what it read
+            arrow.default_memory_pool().release_unused()
         for name, length in lengths.items():
             check_length(name, length, start)
 
