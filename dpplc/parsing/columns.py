@@ -5,14 +5,16 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc.parsing.warp import Warp
+from dpplc.tables.scaling import bulk_range, has_two_values
 
-_TAIL = 0.002
 QUANTILES = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
 # How far past the bulk of a feature, in scaled units, a straight column goes on.
 _MARGIN = 1.0
 # An indicator has a range of 1 and so a smaller spread than the other columns.
 INDICATOR_GAIN = 1.5
 _MIN_GAP = 1e-6
+
+Curve = tuple[NDArray[np.float64], NDArray[np.float64]]  # knots, and the heights there
 
 
 def base_columns(X: NDArray[np.float32]) -> tuple[Warp, Warp]:
@@ -32,16 +34,12 @@ def base_columns(X: NDArray[np.float32]) -> tuple[Warp, Warp]:
     return _as_warp(sources, straight).centered(X), _as_warp(sources, evened).centered(X)
 
 
-Curve = tuple[NDArray[np.float64], NDArray[np.float64]]  # knots, and the heights there
-
-
 def _curves(values: NDArray[np.float64]) -> tuple[Curve, Curve]:
     ends, n = values[[0, -1]], len(values)
-    if np.all((values == ends[0]) | (values == ends[1])):
+    if has_two_values(values):
         return (ends, INDICATOR_GAIN * ends), (ends, INDICATOR_GAIN * ends)
-    cut = int(np.ceil(_TAIL * n))
-    if values[-1 - cut] - values[cut] > _MIN_GAP:
-        ends = values[[cut, -1 - cut]]
+    if np.ptp(bulk := bulk_range(values)) > _MIN_GAP:
+        ends = bulk
     knots = np.unique(np.append(ends, np.clip(values[(QUANTILES * n).astype(int)], *ends)))
     knots = knots[np.diff(knots, prepend=-np.inf) > _MIN_GAP / 16]
     ranks = (np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")) / (2 * n)

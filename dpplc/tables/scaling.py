@@ -56,15 +56,23 @@ def _center_and_scale(column: NDArray[np.float64]) -> tuple[float, float]:
     values = np.sort(column)
     if values[0] == values[-1]:
         return values[0], 1.0
+    clipped = np.clip(values, *bulk_range(values))
+    keeps_range = clipped[0] == clipped[-1] or has_two_values(values)
+    values = values if keeps_range else clipped
     # A power of two changes no digit, and keeps the squares of any finite values in range.
     unit = np.ldexp(1.0, np.frexp(max(-values[0], values[-1]))[1] - 1)
     values = values / unit
-    low, high = values[0], values[-1]
-    cut = int(np.ceil(_TAIL * len(values)))
-    clipped = np.clip(values, values[cut], values[-1 - cut]) if len(values) > 2 * cut else values
-    if clipped[0] == clipped[-1] or np.all((values == low) | (values == high)):
-        center, spread = values.mean(), high - low
-    else:
-        center, spread = clipped.mean(), clipped.std()
+    center, spread = values.mean(), values[-1] - values[0] if keeps_range else values.std()
     limits = np.finfo(np.float64)
     return center * unit, min(max(float(spread) * float(unit), limits.tiny), limits.max)
+
+
+def bulk_range(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the least and the greatest of sorted values, once the extremes are set aside."""
+    cut = min(int(np.ceil(_TAIL * len(ordered))), (len(ordered) - 1) // 2)
+    return ordered[[cut, -1 - cut]]
+
+
+def has_two_values(ordered: NDArray[np.float64]) -> bool:
+    """Whether each of the sorted values is the first or the last."""
+    return bool(np.all((ordered == ordered[0]) | (ordered == ordered[-1])))

@@ -5,18 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dpplc._core import cpu
 from dpplc.errors import Error
 from dpplc.model.ensemble import Calibration, Moments
 from tests.support.ensembles import naive_proba, naive_probability, random_ensemble
+from tests.support.paths import vector_path
 
-
-@pytest.fixture(params=cpu.PATHS)
-def each_path(request):
-    before = cpu.current_path()
-    cpu.use_path(request.param)
-    yield
-    cpu.use_path(before)
+__all__ = ["vector_path"]
 
 
 @pytest.fixture
@@ -24,7 +18,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.usefixtures("each_path")
+@pytest.mark.usefixtures("vector_path")
 @pytest.mark.parametrize(
     "shape",
     [
