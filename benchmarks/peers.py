@@ -49,9 +49,9 @@ class LinearTree(LinearTreeClassifier):
 def fit_svm(X: np.ndarray, y: np.ndarray) -> Any:
     """Search a 3 by 3 grid on some rows, then fit all rows, with Platt scaling."""
     rows = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
-    grid = {"C": [1, 10, 100], "gamma": [scale / X.shape[1] for scale in (0.25, 1, 4)]}
+    grid = {"C": [1, 10, 100], "gamma": [scale / X.shape[1] for scale in (0.2, 1, 5)]}
     best = GridSearchCV(SVC(), grid, cv=3, refit=False).fit(X[rows], y[rows]).best_params_
-    return CalibratedClassifierCV(SVC(**best), cv=3, ensemble=False).fit(X, y)
+    return CalibratedClassifierCV(SVC(**best), cv=5, ensemble=False).fit(X, y)
 
 
 def fit_linear_tree(X: np.ndarray, y: np.ndarray) -> Any:

@@ -50,9 +50,7 @@ def fit_calibration(
     pivots[scored] = _log_odds(class_counts / class_counts.sum())[scored]
     gains[scored] = _log_odds(pooled.astype(np.float64)) - pivots[scored, None]
 
-    terms = np.zeros(
-        1 + n_classes
-    )  # log(sharpness / the prior's), then each class's shift
+    terms = np.zeros(1 + n_classes)  # log(sharpness / the prior's), then each class's shift
     for _ in range(_MAX_STEPS):
         sharpened = doubt.sharpness * np.exp(terms[0]) * gains
         probabilities = _softmax(sharpened + (pivots + terms[1:])[:, None])

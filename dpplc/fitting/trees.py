@@ -16,11 +16,15 @@ from dpplc.sampling.plan import Prior, Scale
 SAMPLE_ROWS = 60_000
 _SAMPLE_CELLS = 1 << 23
 GROUPS_PER_ROOT_ROW = 2.0
+FEW_FEATURES = 3
 # A tree's groups were cut apart because they differ, and held-out rows agreed. So the prior mean
 # of λ is far above their number, and they share a piece only on strong evidence.
 CONCENTRATION_PER_GROUP = 300.0
 # In logs. The held-out rows judged the scales that the leaves had, so chains stay near those.
 SCALE_SPREAD = 0.15
+MEAN_SPREAD = 0.5
+# From this many groups there are enough to learn the mean of the base measure.
+MEAN_GROUPS = 50
 
 
 def tree_parses(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Parses:
@@ -55,12 +59,12 @@ class _Nursery:
     def grow_all(self) -> list[Grown]:
         """Grow each parse, and at least one for each fold.
 
-        A large table may have the rows for a tree to bend where hinges would, which then only add
-        variance and time. It also has the rows to tell, so its first parses are grown both ways.
+        Where a tree can bend as well by itself, hinges only add variance and time. That takes
+        many rows or few features, and then the first parses are grown both ways to see.
         """
         first = range(len(self._folds))
         hinged, grown = True, self._grow(first, hinged=True)
-        if len(self._folds) < N_FOLDS:
+        if len(self._folds) < N_FOLDS or self._bases[0].n_columns <= FEW_FEATURES:
             plain = self._grow(first, hinged=False)
             if not clearly_below(self.judge(grown).losses, self.judge(plain).losses):
                 hinged, grown = False, plain
@@ -102,5 +106,6 @@ def _finish(stage: Stage, softness: float) -> Parse:
         concentration_shape=2 + gate.n_groups / 2,
         slopes=Scale(common, SCALE_SPREAD),
         intercept=Scale(intercept, SCALE_SPREAD),
+        mean=Scale(common, MEAN_SPREAD) if gate.n_groups >= MEAN_GROUPS else None,
     )
     return Parse(stage.warp.times(gains), softened(gate, softness), prior)

@@ -10,7 +10,7 @@ from dpplc._core.cuts import best_cut
 from dpplc.parsing.leaves import Leaf
 
 MIN_ROWS = 3  # on each side
-MIN_SHARE = 0.2  # of the curvature, on each side
+MIN_SHARE = 0.25  # of the curvature, on each side
 MIN_MINORITY = 2
 N_EDGES = 8
 MAX_AXES = 32

@@ -4,6 +4,7 @@ They stand in for the posterior while a parse is chosen: every leaf is a piece o
 base measure's scales are those that best explain the leaves.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,7 +58,9 @@ class Leaves:
         self.variances = np.append(np.full(m, ROOT_GUESS[0] ** 2), ROOT_INTERCEPT_VARIANCE)
         if sigma is not None:
             self.variances[:] = min(sigma**2, MAX_VARIANCE)
-        self._fit(ROOT_PASSES)
+        # The rarer a class, the farther into the tail the intercept has to go, in small steps.
+        n_rarer = min(np.count_nonzero(positive), np.count_nonzero(~positive))
+        self._fit(max(ROOT_PASSES, round(4 * math.log(n / max(n_rarer, 1)))))
 
     def __len__(self) -> int:
         return len(self._bounds) - 1

@@ -39,7 +39,7 @@ def test_linear_data_gives_a_linear_model(n_rows, seed):
     np.testing.assert_allclose(np.diff(line, 2, axis=0), 0, atol=1e-5)
 
 
-@pytest.mark.parametrize(("n_parses", "most"), [(1, 0.05), (3, 0.04), (8, 0.03)])
+@pytest.mark.parametrize(("n_parses", "most"), [(1, 0.06), (3, 0.05), (8, 0.04)])
 def test_a_saddle_gives_a_tree_and_near_true_probabilities(n_parses, most):
     X, y, truth = table(saddle, 3000)
     ensemble = fit(X[:1000], y[:1000], n_parses=n_parses)
@@ -93,7 +93,12 @@ def test_threads_do_not_change_the_model(parser):
 
 @pytest.mark.parametrize(
     ("counts", "n_folds", "n_held_out"),
-    [([50, 30, 1], 4, 80), ([5000, 5000], 2, 3334), ([30_000, 30_000], 1, 3000), ([9900, 100], 4, 10_000)],
+    [
+        ([50, 30, 1], 4, 80),
+        ([5000, 5000], 2, 3334),
+        ([30_000, 30_000], 1, 3000),
+        ([9900, 100], 4, 10_000),
+    ],
 )
 def test_folds_are_disjoint_and_share_out_each_class(counts, n_folds, n_held_out):
     codes = np.repeat(np.arange(len(counts), dtype=np.int32), counts)

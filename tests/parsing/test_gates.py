@@ -75,7 +75,9 @@ def test_the_nearest_point_is_the_first_of_a_tie(rng):
     points = rng.integers(0, 4, (300, 3)).astype(np.float32)
     X = rng.integers(0, 7, (200, 3)).astype(np.float32) / 2
     expected = np.square(X[:, None] - points).sum(axis=2).argmin(axis=1)
-    np.testing.assert_array_equal(NearestGate(points, np.arange(300, dtype=np.int32)).route(X), expected)
+    np.testing.assert_array_equal(
+        NearestGate(points, np.arange(300, dtype=np.int32)).route(X), expected
+    )
 
 
 def test_unseen_weights_must_be_shares():

@@ -33,7 +33,9 @@ def test_base_columns_keep_order_and_drop_constants(rng):
         assert warp.sources.tolist() == [1, 2]
         assert np.all(np.diff(warp.transform(X), axis=0) >= 0)
         np.testing.assert_allclose(warp.transform(X).mean(axis=0, dtype=float), 0, atol=1e-6)
-    np.testing.assert_allclose(np.diff(straight.transform(X)[:990, 0]), np.diff(X[:990, 1]), atol=1e-6)
+    np.testing.assert_allclose(
+        np.diff(straight.transform(X)[:990, 0]), np.diff(X[:990, 1]), atol=1e-6
+    )
     assert skew(evened.transform(X)[:, 0]) < skew(X[:, 1]) / 2
 
 

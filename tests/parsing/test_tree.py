@@ -44,7 +44,9 @@ def test_a_fit_balances_its_rows_against_its_prior(rng, n_columns):
     leaf = fit[0]
     np.testing.assert_allclose(leaf.slopes @ leaf.rows, fit.means[0] / 0.25, atol=0.05)
     precision = (leaf.rows.T * leaf.curvatures) @ leaf.rows + np.eye(n_columns + 1) / 0.25
-    np.testing.assert_allclose(leaf.root @ precision @ leaf.root.T, np.eye(n_columns + 1), atol=0.01)
+    np.testing.assert_allclose(
+        leaf.root @ precision @ leaf.root.T, np.eye(n_columns + 1), atol=0.01
+    )
 
 
 def test_a_column_that_matters_gets_a_wider_prior(rng):
