@@ -7,6 +7,7 @@ import numpy as np
 
 from dpplc.fitting.choice import Choice, Grown, Panel, choose, clearly_below, stages_at
 from dpplc.fitting.parses import Parse, Parses, for_each, group_limit
+from dpplc.fitting.plans import decided_codes
 from dpplc.fitting.training import Training
 from dpplc.fitting.trials import N_FOLDS, Stage, Trial, draw_folds, softened
 from dpplc.options import FitOptions
@@ -20,11 +21,13 @@ FEW_FEATURES = 3
 # A tree's groups were cut apart because they differ, and held-out rows agreed. So the prior mean
 # of λ is far above their number, and they share a piece only on strong evidence.
 CONCENTRATION_PER_GROUP = 300.0
-# In logs. The held-out rows judged the scales that the leaves had, so chains stay near those.
+# In logs, for one group. The held-out rows judged the scales that the leaves had, so chains should
+# stay near those; and each nearly separable group would pull them up.
 SCALE_SPREAD = 0.15
 MEAN_SPREAD = 0.5
-# From this many groups there are enough to learn the mean of the base measure.
-MEAN_GROUPS = 50
+# The base measure's mean is learned from this many groups, if the rarer class has this many rows
+# for each. Groups with fewer are separable, and the mean would drift off with their weights.
+MEAN_GROUPS, MEAN_ROWS = 50, 20
 
 
 def tree_parses(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Parses:
@@ -32,8 +35,10 @@ def tree_parses(training: Training, options: FitOptions, seed: np.random.SeedSeq
     nursery = _Nursery(training, options, seed)
     grown = nursery.grow_all()
     choice = nursery.judge(grown)
+    counts = training.class_counts[decided_codes(training)]
+    rarer = np.minimum(counts, training.n_rows - counts)
     parses = [
-        [_finish(stage, choice.softness) for stage in stages_at(parse, choice.size)]
+        list(map(partial(_finish, choice.softness), stages_at(parse, choice.size), rarer))
         for parse in grown[: options.n_parses]
     ]
     return parses, choice.calibration
@@ -95,17 +100,19 @@ class _Nursery:
         return [trial.linear(self._bases[0]), *trial.tree(base, self._max_groups, hinged=hinged)]
 
 
-def _finish(stage: Stage, softness: float) -> Parse:
+def _finish(softness: float, stage: Stage, n_rarer: int) -> Parse:
     """Fold each column's own scale into the warp, which leaves the paper's one σ for the slopes."""
     slopes, intercept = stage.scales[:-1], float(stage.scales[-1])
     common = float(np.exp(np.log(slopes).mean())) if len(slopes) else intercept
     gains = (slopes / common).astype(np.float32)
     gate = replace(stage.gate, directions=stage.gate.directions / gains)
+    spread = SCALE_SPREAD / gate.n_groups**0.5
+    learns_mean = MEAN_GROUPS <= gate.n_groups <= n_rarer / MEAN_ROWS
     prior = Prior(
         concentration=CONCENTRATION_PER_GROUP * gate.n_groups,
         concentration_shape=2 + gate.n_groups / 2,
-        slopes=Scale(common, SCALE_SPREAD),
-        intercept=Scale(intercept, SCALE_SPREAD),
-        mean=Scale(common, MEAN_SPREAD) if gate.n_groups >= MEAN_GROUPS else None,
+        slopes=Scale(common, spread),
+        intercept=Scale(intercept, spread),
+        mean=Scale(common, MEAN_SPREAD) if learns_mean else None,
     )
     return Parse(stage.warp.times(gains), softened(gate, softness), prior)
