@@ -24,7 +24,7 @@ class Doubt:
     sharpness: float = 1.0
     above: float = 4.0
     below: float = 0.5
-    offsets: float = 5.0
+    offsets: float = 30.0
 
     def times(self, copies: int) -> "Doubt":
         """Return the prior that holds as firmly against rows that are each given several times."""
@@ -36,19 +36,19 @@ class Doubt:
 def fit_calibration(
     pooled: NDArray[np.floating],
     codes: NDArray[np.integer],
-    class_counts: NDArray[np.integer],
     doubt: Doubt,
 ) -> tuple[Calibration, NDArray[np.float64]]:
     """Return the likeliest calibration, and each row's log loss under it.
 
     ``pooled`` has a row for each class that has members, and a column for each held-out row.
-    Sharpening pivots on each class's base rate, so that no sharpness at all predicts just that.
+    Sharpening pivots on the log odds of the rows in doubt, which keeps each class's expected count.
     """
-    n_classes, rows = len(class_counts), np.arange(len(codes))
+    n_classes, rows = max(2, len(pooled)), np.arange(len(codes))
     scored = slice(n_classes - len(pooled), None)
     pivots, gains = np.zeros(n_classes), np.zeros((n_classes, len(codes)))
-    pivots[scored] = _log_odds(class_counts / class_counts.sum())[scored]
-    gains[scored] = _log_odds(pooled.astype(np.float64)) - pivots[scored, None]
+    odds, variances = _log_odds(pooled.astype(np.float64)), pooled * (1 - pooled)
+    pivots[scored] = (variances * odds).sum(axis=1) / (variances.sum(axis=1) + ODDS_FLOOR)
+    gains[scored] = odds - pivots[scored, None]
 
     terms = np.zeros(1 + n_classes)  # log(sharpness / the prior's), then each class's shift
     for _ in range(_MAX_STEPS):

@@ -60,7 +60,6 @@ class Panel:
 
     parses: list[Grown]  # these hold out the folds in rotation
     folds: list[NDArray[np.int32]]  # the class codes of each fold's rows
-    class_counts: NDArray[np.int64]
     n_averaged: int
 
     @property
@@ -76,15 +75,13 @@ class Panel:
     def judge(self, case: tuple[int, float]) -> Verdict:
         """Return what is expected of the average of ``n_averaged`` parses."""
         votes, codes = self._votes(*case), np.concatenate(self.folds)
-        k, counts, pooled = len(votes), self.class_counts, np.mean(votes, axis=0)
-        joint, losses = fit_calibration(pooled, codes, counts, Doubt())
+        k, pooled = len(votes), np.mean(votes, axis=0)
+        joint, losses = fit_calibration(pooled, codes, Doubt())
         if case[0] == _LINEAR and losses.max(initial=0) > np.log(2):
-            return Verdict(losses, fit_calibration(pooled, codes, counts, _LINEAR_DOUBT)[0])
+            return Verdict(losses, fit_calibration(pooled, codes, _LINEAR_DOUBT)[0])
         if k == 1 or k >= self.n_averaged:
             return Verdict(losses, joint)
-        lone, lone_losses = fit_calibration(
-            np.hstack(votes), np.tile(codes, k), counts, Doubt().times(k)
-        )
+        lone, lone_losses = fit_calibration(np.hstack(votes), np.tile(codes, k), Doubt().times(k))
         onwards = TRUST * (1 - k / self.n_averaged) / (k - 1)
         return Verdict(
             losses + onwards * (losses - lone_losses.reshape(k, -1).mean(axis=0)),

@@ -78,7 +78,7 @@ class _Nursery:
     def judge(self, grown: list[Grown]) -> Choice:
         """Return the best size and softness for these parses."""
         folds = [self._sample.codes[fold] for fold in self._folds]
-        panel = Panel(grown, folds, self._training.class_counts, self._options.n_parses)
+        panel = Panel(grown, folds, self._options.n_parses)
         verdicts = self._training.map(panel.judge, panel.cases, packs_rows=False)
         return choose(dict(zip(panel.cases, verdicts, strict=True)))
 

@@ -14,7 +14,7 @@ def test_a_planted_calibration_is_found(sharpness, offsets):
     truth = softmax(np.vstack([0 * scores, scores]) if len(offsets) == 1 else scores, axis=0)
     codes = (rng.random(40_000) > truth.cumsum(axis=0)[:-1]).sum(axis=0)
 
-    found, losses = fit_calibration(expit(odds), codes, np.bincount(codes), Doubt())
+    found, losses = fit_calibration(expit(odds), codes, Doubt())
     assert found.sharpness == pytest.approx(sharpness, rel=0.04)
     common = found.offsets.mean() if len(offsets) > 1 else 0  # which a softmax ignores
     np.testing.assert_allclose(found.offsets - common, offsets, atol=0.06)
@@ -22,5 +22,5 @@ def test_a_planted_calibration_is_found(sharpness, offsets):
 
 
 def test_no_rows_change_nothing():
-    found, _ = fit_calibration(np.empty((1, 0)), np.empty(0, int), np.array([1, 3]), Doubt())
+    found, _ = fit_calibration(np.empty((1, 0)), np.empty(0, int), Doubt())
     assert (found.sharpness, found.offsets.tolist()) == (1, [0])
