@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from dpplc.errors import Error
-from dpplc.model.model import Model
 from dpplc.model.ensemble import Calibration, Ensemble, Member, Moments
+from dpplc.model.model import Model
 from dpplc.model.state import ModelState
 from dpplc.parsing.gates import GivenGate, NearestGate, TreeGate
 from dpplc.parsing.warp import Warp
