@@ -20,7 +20,8 @@ import dpplc
 from dpplc.diagnostics.statistics import ess_bulk, rhat
 from dpplc.threads import single_blas_thread
 
-N_CHAINS, MOST_DRAWS = 4, 20_000
+N_CHAINS = 4
+MOST_DRAWS = 500_000  # longer chains are thinned, by far less than their autocorrelation time
 
 
 def timed(case: dict[str, Any], n_sweeps: int, **options: Any) -> tuple[dpplc.Posterior, float]:
