@@ -13,7 +13,9 @@ from scipy.linalg import solve_triangular
 from dpplc.parsing.leaves import Leaves
 from dpplc.parsing.warp import Warp
 
-MAX_FEATURES = 64
+# A parse keeps a feature for every so many rows, within these bounds. Time grows as their square.
+FEWEST_KEPT, MOST_KEPT = 64, 128
+ROWS_PER_FEATURE = 50
 MAX_HINGES = 24
 HINGES_PER_FEATURE = 1.2
 KNOTS_PER_FEATURE = 5
@@ -28,12 +30,13 @@ _MAX_CELLS_A_SIDE = 1 << 21
 def telling_columns(
     base: Warp, X: NDArray[np.float32], positive: NDArray[np.bool_], rng: np.random.Generator
 ) -> Warp:
-    """Return the base columns, or the best ``MAX_FEATURES`` of them."""
-    if base.n_columns <= MAX_FEATURES:
+    """Return the base columns, or the best of them if they are too many for the rows."""
+    limit = min(max(len(X) // ROWS_PER_FEATURE, FEWEST_KEPT), MOST_KEPT)
+    if base.n_columns <= limit:
         return base
     X, positive = _some_rows(X, positive, rng)
     candidates = base.transform(X)
-    return base.take(_select(candidates[:, :0], candidates, positive, MAX_FEATURES, -np.inf))
+    return base.take(_select(candidates[:, :0], candidates, positive, limit, -np.inf))
 
 
 def with_hinges(

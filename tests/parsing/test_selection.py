@@ -6,7 +6,7 @@ from scipy.special import ndtr
 from scipy.stats import skew
 
 from dpplc.parsing.columns import base_columns
-from dpplc.parsing.selection import MAX_FEATURES, telling_columns, with_hinges
+from dpplc.parsing.selection import FEWEST_KEPT, telling_columns, with_hinges
 from dpplc.tables.scaling import learn_scaling
 
 
@@ -58,5 +58,11 @@ def test_hinges_find_a_step_in_the_tail_of_a_sparse_feature(rng):
 def test_a_wide_table_keeps_the_features_that_matter(rng):
     X = scaled(*rng.standard_normal((400, 500)))
     warp = telling_columns(base_columns(X)[0], X, X[:, [7, 200, 399]].sum(axis=1) > 0, rng)
-    assert warp.n_columns == len(set(warp.sources)) == MAX_FEATURES
+    assert warp.n_columns == len(set(warp.sources)) == FEWEST_KEPT
     assert set(warp.sources[:3]) == {7, 200, 399}
+
+
+def test_a_long_table_keeps_a_feature_that_only_switches_the_sign(rng):
+    X = scaled(*rng.standard_normal((100, 6000)))
+    positive = X[:, 0] * X[:, 1] + X[:, 2:].sum(axis=1) / 10 > 0
+    assert sorted(telling_columns(base_columns(X)[0], X, positive, rng).sources) == list(range(100))
