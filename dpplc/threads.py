@@ -3,9 +3,12 @@
 import os
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 MOST_THREADS = 1024
 
@@ -24,6 +27,19 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         return available_cores()
     return min(n_jobs, MOST_THREADS) if n_jobs > 0 else max(available_cores() + 1 + n_jobs, 1)
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Yield items that are never None, while a second core, if there is one, makes the next."""
+    if available_cores() == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1, "dpplc-read") as pool:
+        item = next(items, None)
+        while item is not None:
+            following = pool.submit(next, items, None)
+            yield item
+            item = following.result()
 
 
 @cache

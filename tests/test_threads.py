@@ -41,3 +41,13 @@ def test_the_blas_limit_lasts_until_its_last_user_leaves():
         assert blas_threads() <= {1}
         second.__exit__(None, None, None)
         assert blas_threads() == before
+
+
+@pytest.mark.parametrize("n_cores", [1, 2])
+def test_reading_ahead_keeps_the_order_of_items_and_of_a_failure(monkeypatch, n_cores):
+    monkeypatch.setattr(threads, "available_cores", lambda: n_cores)
+    assert list(threads.read_ahead(iter(range(5)))) == [0, 1, 2, 3, 4]
+    items = threads.read_ahead(6 // divisor for divisor in (3, 2, 0))
+    assert [next(items), next(items)] == [2, 3]
+    with pytest.raises(ZeroDivisionError):
+        next(items)

@@ -104,7 +104,8 @@ class TableFile:
             yield from read_svmlight(lambda: self._text(max_bytes), self.name, max_bytes, is_held)
         elif self.format == "csv":
             origin = Origin(self.name, "line")
-            yield from read_delimited(self._text(max_bytes), origin, options, hints, text_columns)
+            chunks = self._text(max_bytes)
+            yield from read_delimited(chunks, origin, options, hints, text_columns, is_held=is_held)
         else:
             chunks, notes = read_sheet(self._stream, options.sheet, hints)
             options = replace(options, delimiter=",", decimal=options.decimal or ".")

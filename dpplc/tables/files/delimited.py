@@ -21,6 +21,7 @@ from dpplc.tables.files.layout import Hints, Layout, find_layout
 from dpplc.tables.files.options import ReadOptions
 from dpplc.tables.notation import Notation, setting
 from dpplc.tables.table import Column, Kind, Origin, Table, blank, counted, fold, quoted
+from dpplc.threads import read_ahead
 
 _HEAD_LINES = 4
 _HEAD_BYTES = 2**20
@@ -34,8 +35,13 @@ def read_delimited(
     options: ReadOptions,
     hints: Hints,
     text_columns: frozenset[int],
+    *,
+    is_held: bool = False,
 ) -> Iterator[Table]:
-    """A table for each chunk, and at least one. Columns that are not plain numbers stay text."""
+    """A table for each chunk, and at least one. Columns that are not plain numbers stay text.
+
+    If the whole table ``is_held``, there is room to split one chunk while another is converted.
+    """
     head = _head(chunks)
     declared = declared_delimiter(head)
     n_skipped = max(options.skip_rows or 0, declared is not None)
@@ -57,7 +63,7 @@ def read_delimited(
     reader = _Reader(layout, origin, options, delimiter, kinds | options.kinds(layout.names))
     blocks = filter(len, chain([first.from_line(layout.first_line)], blocks))
     yield reader.table(next(blocks, first.from_line(sys.maxsize)))
-    yield from map(reader.table, blocks)
+    yield from map(reader.table, read_ahead(blocks) if is_held else blocks)
 
 
 @dataclass
