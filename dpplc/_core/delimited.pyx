@@ -7,7 +7,7 @@ its number of cells, that number without trailing empty cells, and its line, cou
 
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 
 from dpplc._core.decimals cimport NOT_A_NUMBER, read_decimal
 
@@ -93,12 +93,23 @@ cdef bint skip_quoted(Cursor *c, bint count_lines) noexcept nogil:
     return False
 
 
+cdef inline bint may_end_cell(const uint8_t *text, uint8_t delimiter) noexcept nogil:
+    """Whether any of eight bytes is the delimiter, or as low as a line break."""
+    cdef uint64_t word = 0, ones = 0x0101010101010101ULL
+    memcpy(&word, text, 8)
+    cdef uint64_t gaps = word ^ (ones * delimiter)
+    # Taking n from each byte sets a top bit that was clear only if some byte is below n.
+    return (((gaps - ones) & ~gaps) | ((word - ones * 14) & ~word)) & (ones << 7) != 0
+
+
 cdef inline bint skip_cell(Cursor *c, bint count_lines) noexcept nogil:
     """Move to the byte that ends the cell. False if a quote is left open."""
     skip_spaces(c)
     if c.at < c.size and c.text[c.at] == QUOTE and not skip_quoted(c, count_lines):
         return False
     cdef int64_t at = c.at
+    while at + 8 <= c.size and not may_end_cell(c.text + at, c.delimiter):
+        at += 8
     while at < c.size and c.text[at] != c.delimiter and not is_break(c.text[at]):
         at += 1
     c.at = at
