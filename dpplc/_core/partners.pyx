@@ -38,6 +38,10 @@ cdef class Partners(Workspace):
     def choose(self):
         """Choose each group's partners, from the lone sites."""
         cdef Py_ssize_t j, d = self.sites.d
+        if MOST_COMPARISONS // self.n_groups <= MOST_PARTNERS:  # a sample too small to choose from
+            for j in range(self.n_groups * self.count):
+                self.gaps[j] = <int32_t>below(self.sites.state.stream, self.n_groups - 1)
+            return
         with nogil:
             for j in range(self.n_groups):
                 self.sites.lone_evidence(j)
@@ -55,7 +59,7 @@ cdef class Partners(Workspace):
         cdef double scores[MOST_PARTNERS]
         cdef double score
         cdef Py_ssize_t i, k, gap, other, worst, n_others = self.n_groups - 1
-        cdef Py_ssize_t n_tried = min(n_others, max(MOST_COMPARISONS // self.n_groups, self.count))
+        cdef Py_ssize_t n_tried = min(n_others, MOST_COMPARISONS // self.n_groups)
         for k in range(self.count):
             scores[k] = -INFINITY
         for i in range(n_tried):
