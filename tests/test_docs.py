@@ -67,6 +67,8 @@ def test_links_lead_somewhere(page):
         r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")
     ):
         target = page.parent / file if file else page
+        if file.startswith("../dpplc/") and not (ROOT / "dpplc").exists():
+            continue  # a wheel is tested without the source
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
