@@ -27,7 +27,7 @@ def state():
         "warnings": warnings.filters,
         "logging": (logging.root.level, logging.root.handlers),
         "signals": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
-        "threads": (threading.active_count(), threadpoolctl.threadpool_info()),
+        "threads": (threading.active_count(), sorted(map(repr, threadpoolctl.threadpool_info()))),
         "processes": multiprocessing.get_start_method(allow_none=True),
         "random": (random.getstate(), numpy.random.get_state()[1].tolist()),
         "numpy": (numpy.geterr(), numpy.get_printoptions(), scipy.special.geterr()),
