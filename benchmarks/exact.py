@@ -20,6 +20,13 @@ N_BATCHES = 40
 MOST_ERROR = 0.005
 
 
+def sample_case(case: dict[str, Any], **options: Any) -> dpplc.Posterior:
+    """Draw from a case's posterior, always with the same seed."""
+    rows = case["X"], case["y"], case["groups"]
+    prior = {"sigma": case["sigma"], "concentration": case["concentration"]}
+    return dpplc.sample_posterior(*rows, **prior, random_state=0, **options)
+
+
 def compare(case: dict[str, Any], posterior: dpplc.Posterior) -> tuple[float, float, float, float]:
     """Return the largest errors in co-clustering, P(K) and means (in sd), and the largest MCSE."""
     (assignments,) = posterior.assignments
@@ -40,18 +47,13 @@ def report(path: Path, sampler: str, backend: str) -> None:
     case = json.loads(path.read_text())
     n_draws, thin = 200_000 if backend == "compiled" else 50_000, 1
     while True:
-        posterior = dpplc.sample_posterior(
-            case["X"],
-            case["y"],
-            case["groups"],
-            sigma=case["sigma"],
-            concentration=case["concentration"],
+        posterior = sample_case(
+            case,
             sampler=sampler,
             backend=backend,
             n_draws=n_draws,
             thin=thin,
             n_warmup=1000 * thin,
-            random_state=0,
         )
         errors = compare(case, posterior)
         if sampler == "auto" or errors[-1] < MOST_ERROR:

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from exact import sample_case
 from planted import planted
 
 import dpplc
@@ -28,17 +29,12 @@ def timed(case: dict[str, Any], n_sweeps: int, **options: Any) -> tuple[dpplc.Po
     """Run chains of about ``n_sweeps``, after a tenth as many of warm-up."""
     thin = 1 + n_sweeps // MOST_DRAWS
     started = time.perf_counter()
-    posterior = dpplc.sample_posterior(
-        case["X"],
-        case["y"],
-        case["groups"],
-        sigma=case["sigma"],
-        concentration=case["concentration"],
+    posterior = sample_case(
+        case,
         n_warmup=n_sweeps // 10,
         n_draws=n_sweeps // thin,
         thin=thin,
         n_jobs=1,
-        random_state=0,
         **options,
     )
     return posterior, time.perf_counter() - started
