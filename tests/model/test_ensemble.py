@@ -8,9 +8,6 @@ import pytest
 from dpplc.errors import Error
 from dpplc.model.ensemble import Calibration, Moments
 from tests.support.ensembles import naive_proba, naive_probability, random_ensemble
-from tests.support.paths import vector_path
-
-__all__ = ["vector_path"]
 
 
 @pytest.fixture

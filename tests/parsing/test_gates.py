@@ -6,9 +6,6 @@ import pytest
 from dpplc.errors import Error
 from dpplc.parsing.gates import MAX_DEPTH, GivenGate, NearestGate, TreeGate
 from tests.support.ensembles import naive_columns, random_tree, random_warp
-from tests.support.paths import vector_path
-
-__all__ = ["vector_path"]
 
 
 @pytest.fixture

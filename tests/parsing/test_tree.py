@@ -8,9 +8,6 @@ from dpplc._core.cuts import best_cut
 from dpplc.parsing.cuts import find_cut
 from dpplc.parsing.leaves import Leaves
 from dpplc.parsing.tree import grow, stage_sizes
-from tests.support.paths import vector_path
-
-__all__ = ["vector_path"]
 
 
 @pytest.fixture
