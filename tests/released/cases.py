@@ -1,0 +1,117 @@
+"""The calls that made the stored checkpoints. A case must never change once it has a fixture."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+import dpplc
+
+FIXTURES = Path(__file__).with_name("fixtures")
+DRAWS = ("assignments", "concentration", "base_mean", "base_scale", "log_likelihood")
+N_PREDICTED = 16
+_SHORT = {"n_parses": 2, "max_groups": 6, "n_warmup": 6, "n_draws": 12, "n_jobs": 1}
+
+
+def uniform(n_rows, n_columns):
+    """Values in [-1, 1) from a hash, since NumPy's generators may change between versions."""
+    stream = hashlib.shake_128(b"dpplc").digest(2 * n_rows * n_columns)
+    return np.frombuffer(stream, "<i2").reshape(n_rows, n_columns) / 32768
+
+
+def wedge(n_rows=400, n_columns=3):
+    values = uniform(n_rows, n_columns + 1)
+    X, noise = values[:, 1:], values[:, 0]
+    return {"X": X, "y": (X[:, 1] + 2 * np.abs(X[:, 0]) - 1 + noise / 4 > 0).astype(int)}
+
+
+def three_classes():
+    rows = wedge()
+    return rows | {"y": np.where(rows["X"][:, 2] > 0.4, "c", np.array(["a", "b"])[rows["y"]])}
+
+
+def grouped(n_rows=400, n_columns=3, n_groups=6):
+    rows = wedge(n_rows, n_columns)
+    sites = np.arange(n_rows) % (n_groups // 2) * 2 + (rows["X"][:, 0] > 0)
+    return rows | {"group_ids": np.array([f"site {site}" for site in sites])}
+
+
+def skewed():
+    rows = grouped()
+    column = rows["X"][:, 1]
+    column += 1
+    for _ in range(4):
+        column *= column
+    return rows
+
+
+def categories():
+    """A number with gaps, and categories of 70 and of 3 levels with gaps."""
+    rows = wedge(840)
+    cells = rows["X"].astype(object)
+    towns = np.arange(len(cells)) % 70
+    cells[:, 2] = [f"town {chr(97 + town // 26)}{chr(97 + town % 26)}" for town in towns]
+    colours = np.array(["red", "green", "blue"], object)[np.arange(len(cells)) % 3]
+    cells = np.column_stack([cells, colours])
+    cells[::13, 1], cells[::11, 2], cells[::9, 3] = None, None, None
+    return {"X": cells, "y": (rows["y"] ^ (colours == "red")) | (towns < 7)}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A fit, and the posterior, chain and sweep at which its half-way checkpoint was stopped."""
+
+    rows: Callable[[], dict]
+    options: dict = field(default_factory=dict)
+    posterior: int = 1
+    chain: int = 0
+    sweep: int = 11
+
+    def fit(self, checkpoint, random_state=0):
+        options = _SHORT | self.options
+        return dpplc.fit(**self.rows(), **options, random_state=random_state, checkpoint=checkpoint)
+
+    def predict(self, model):
+        rows = {name: cells[:N_PREDICTED] for name, cells in self.rows().items() if name != "y"}
+        return model.predict_proba(**rows)
+
+
+_GIVEN = {"posterior": 0, "chain": 1}
+_LIMIT = {"memory_limit": "120MB", "n_chains": 2, "sampler": "paper"}
+CASES = {
+    "tree": Case(wedge),
+    "tree-warming-up": Case(wedge, sweep=3),
+    "tree-defaults": Case(
+        wedge, dict.fromkeys(["max_groups", "n_warmup", "n_draws"], "auto"), sweep=45
+    ),
+    "compact": Case(wedge, posterior=2),
+    "separable": Case(lambda: wedge(150), {"parser": "separable"}),
+    "multiclass": Case(three_classes, posterior=4),
+    "categories": Case(categories, {"max_groups": 3}),
+    "groups": Case(grouped, {"n_chains": 2}, **_GIVEN),
+    "groups-skewed": Case(skewed, {"n_chains": 2}, chain=1),
+    "groups-paper": Case(grouped, {"n_chains": 2, "sampler": "paper", "n_draws": 100}, **_GIVEN),
+    "groups-collapsed": Case(
+        grouped, {"n_chains": 2, "sampler": "collapsed", "n_draws": 100}, **_GIVEN
+    ),
+    # The data's digest depends on the blocks. At 120 MB one holds 7,812 rows of 30 features, so
+    # the first of these is refused if blocks shrink, and the second if they grow.
+    "limit": Case(lambda: wedge(2 * 7812, 30), {"memory_limit": "120MB"}),
+    "limit-groups": Case(lambda: grouped(7813, 30, 130), _LIMIT, **_GIVEN),
+    # One row more than a block holds in memory.
+    "two-blocks": Case(lambda: wedge(279_621, 30), {"n_parses": 1, "max_groups": 2}, posterior=0),
+}
+
+
+def posteriors(model):
+    """Those of a model, and then those of its compact model if that has its own."""
+    return model.posteriors + ([] if model.group_ids else model.compact().posteriors)
+
+
+def digest(posterior):
+    """A hash of every draw."""
+    arrays = [getattr(posterior, name) for name in (*DRAWS, "piece_weights", "group_sizes")]
+    values = [np.asarray(array, "<f8").tobytes() for array in arrays if array is not None]
+    return hashlib.sha256(b"".join(values)).hexdigest()
