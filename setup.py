@@ -1,7 +1,7 @@
 """Builds the extensions. Metadata and tool settings are in pyproject.toml.
 
-Each ``.pyx`` under ``dpplc/`` is one extension. If ``dpplc/_core/simd/`` has a C file of the
-same name, that file is compiled once for each vector path and linked in.
+Each ``.pyx`` under ``dpplc/`` is one extension. If ``dpplc/_core/kernels/simd/`` has a C file of
+the same name, that file is compiled once for each vector path and linked in.
 """
 
 import os
@@ -12,7 +12,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SIMD = Path("dpplc/_core/simd")
+SIMD = Path("dpplc/_core/kernels/simd")
 INCLUDE = [SIMD, Path("dpplc/include")]
 SHARED_UTILITY = "dpplc._core._cyutility"
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden", "-Wno-unused-function"]

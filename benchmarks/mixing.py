@@ -18,7 +18,7 @@ from exact import sample_case
 from planted import planted
 
 import dpplc
-from dpplc.diagnostics.statistics import ess_bulk, rhat
+from dpplc.sampling.rhat_ess import ess_bulk, rhat
 from dpplc.threads import single_blas_thread
 
 N_CHAINS = 4

@@ -12,14 +12,15 @@ import pytest
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from dpplc._core import cholesky, cpu, gamma_weights, truncnorm
-from dpplc._core.crew import Crew
-from dpplc._core.strips import StripRows
+from dpplc._core.kernels import cholesky, cpu, gamma_weights, truncnorm
+from dpplc._core.kernels.worker_pool import WorkerPool
+from dpplc._core.mcmc.strips import StripRows
+from dpplc.sampling import reference
 from dpplc.sampling.chain import Chain
-from dpplc.sampling.draws import Draws
 from dpplc.sampling.plan import ChainPlan
-from dpplc.sampling.reference import driver, loops, vectorised
-from dpplc.sampling.rows import crew_of, pack_rows
+from dpplc.sampling.posterior import DrawBuffer
+from dpplc.sampling.reference import loops, vectorised
+from dpplc.sampling.shards import pack_rows, worker_pool
 from dpplc.threads import single_blas_thread
 
 Measure = Callable[..., None]
@@ -48,10 +49,10 @@ def problem(n_rows: int, n_groups: int, d: int) -> Problem:
     return X, margins + rng.standard_normal(n_rows) > 0, groups
 
 
-def compiled_chain(data: Problem, n_groups: int, crew: Crew) -> Chain:
+def compiled_chain(data: Problem, n_groups: int, workers: WorkerPool) -> Chain:
     shard = pack_rows(*data, n_groups, intercept=False)
-    rows = StripRows(shard.strips, shard.sizes, 0, crew)
-    chain = Chain(rows, PLAN, 0, Draws(1, 1, shard.sizes, rows.d), 0)
+    rows = StripRows(shard.strips, shard.sizes, 0, workers)
+    chain = Chain(rows, PLAN, 0, DrawBuffer(1, 1, shard.sizes, rows.d), 0)
     chain.start()
     chain.advance(BURN_IN)
     return chain
@@ -64,20 +65,20 @@ def compiled_chain(data: Problem, n_groups: int, crew: Crew) -> Chain:
 def test_sweep(measure: Measure, n_rows: int, n_groups: int, d: int, way: str) -> None:
     work = f"Sweep, a row: {n_rows:,} rows, J = {n_groups:,}, d = {d}"
     data = problem(n_rows, n_groups, d)
-    if way in driver.BACKENDS:
-        reference = driver.start_chain(way, driver.signed_groups(*data), PLAN, 0)
+    if way in reference.BACKENDS:
+        plain = reference.start_chain(way, reference.signed_groups(*data), PLAN, 0)
         for _ in range(BURN_IN):
-            reference.sweep()
-        measure(work, way, reference.sweep, n_rows)
+            plain.sweep()
+        measure(work, way, plain.sweep, n_rows)
     else:
-        chain = compiled_chain(data, n_groups, Crew(1))
+        chain = compiled_chain(data, n_groups, WorkerPool(1))
         measure(work, way, lambda: chain.advance(10), 10 * n_rows)
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_threads(measure: Measure, n_threads: int) -> None:
-    with crew_of(n_threads) as crew:
-        chain = compiled_chain(problem(1_000_000, 1, 10), 1, crew)
+    with worker_pool(n_threads) as workers:
+        chain = compiled_chain(problem(1_000_000, 1, 10), 1, workers)
         measure("Sweep of 1,000,000 rows, d = 10", str(n_threads), lambda: chain.advance(20))
 
 

@@ -1,4 +1,4 @@
-"""Print the polynomials of ``dpplc/_core/simd/normal.h``, each with its largest relative error."""
+"""Print the polynomials of ``_core/kernels/simd/normal.h``, and their largest relative errors."""
 
 from collections.abc import Callable
 

@@ -11,16 +11,15 @@ from typing import TYPE_CHECKING, Any
 from dpplc.errors import ConvergenceWarning, DataWarning, Error
 
 if TYPE_CHECKING:
-    from dpplc.diagnostics.report import Diagnostics
     from dpplc.estimator import DPPLClassifier as DPPLClassifier
-    from dpplc.fitting.entry import fit
-    from dpplc.headers import get_include
+    from dpplc.fitting.fit import fit
     from dpplc.model.model import Model
     from dpplc.model.pieces import Piece
-    from dpplc.posterior import Posterior
-    from dpplc.sampling.entry import sample_posterior
+    from dpplc.readers.files import read_table
+    from dpplc.sampling.diagnostics import Diagnostics
+    from dpplc.sampling.posterior import Posterior
+    from dpplc.sampling.sample import sample_posterior
     from dpplc.storage.models import load
-    from dpplc.tables.reading import read_table
 
 __version__ = "0.1.0"
 
@@ -42,16 +41,27 @@ __all__ = [
 
 _HOMES = {
     "DPPLClassifier": "estimator",
-    "Diagnostics": "diagnostics.report",
+    "Diagnostics": "sampling.diagnostics",
     "Model": "model.model",
     "Piece": "model.pieces",
-    "Posterior": "posterior",
-    "fit": "fitting.entry",
-    "get_include": "headers",
+    "Posterior": "sampling.posterior",
+    "fit": "fitting.fit",
     "load": "storage.models",
-    "read_table": "tables.reading",
-    "sample_posterior": "sampling.entry",
+    "read_table": "readers.files",
+    "sample_posterior": "sampling.sample",
 }
+
+
+def get_include() -> str:
+    """Return the folder of ``dpplc.h``, which an extension that cimports `dpplc.capi` needs.
+
+    Examples
+    --------
+    ``Extension("mine", ["mine.pyx"], include_dirs=[dpplc.get_include()])``
+    """
+    from pathlib import Path
+
+    return str(Path(__file__).with_name("include"))
 
 
 def __getattr__(name: str) -> Any:

@@ -25,7 +25,7 @@ cdef class Scorer:
         state = arguments.state_of(model)
         self.columns, self.levels = arguments.columns_and_levels(state)
         cdef const double[:, ::1] features = arguments.feature_table(state)
-        cdef scoring.Scorer kernel = state.ensemble.scorer
+        cdef scoring.EnsembleScorer kernel = state.ensemble.scorer
         self.owners = features, kernel
         self.handle = Handle(
             n_columns=len(self.columns),

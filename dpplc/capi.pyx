@@ -8,16 +8,17 @@ from libc.math cimport INFINITY, NAN, isfinite, isnan, log
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from dpplc._core cimport cholesky, scoring, streams, truncnorm
-from dpplc._core.gamma_weights cimport expand_weights, log_piece_fit, softmax
-from dpplc._core.streams cimport Stream
+from dpplc._core.kernels cimport cholesky, streams, truncnorm
+from dpplc._core.kernels.gamma_weights cimport expand_weights, log_piece_fit, softmax
+from dpplc._core.kernels.streams cimport Stream
+from dpplc._core.trees cimport scoring
 
 import numpy as np
 
 from dpplc import _capi_arguments as arguments
 from dpplc.errors import Error
 from dpplc.options import check_positive, check_sigma
-from dpplc.tables.scaling import SCALED_LIMIT
+from dpplc.features.scaling import SCALED_LIMIT
 
 __all__ = [
     "API_VERSION",
@@ -213,7 +214,7 @@ cdef Py_ssize_t dpplc_score_work_size(const dpplc_scorer* scorer) noexcept nogil
     cdef const Handle* handle = <const Handle*>scorer
     if not handle:
         return 0
-    cdef size_t scratch = (<scoring.Scorer>handle.kernel).scratch_size(BLOCK_ROWS)
+    cdef size_t scratch = (<scoring.EnsembleScorer>handle.kernel).scratch_size(BLOCK_ROWS)
     return block_size(handle) + scratch // sizeof(double) + 1
 
 
@@ -261,7 +262,7 @@ cdef dpplc_status dpplc_score(
                 return DPPLC_BAD_ARGUMENT
             if not scale_row(handle, rows + i * handle.n_columns, scaled + i * handle.n_features):
                 return DPPLC_NOT_FINITE
-        (<scoring.Scorer>handle.kernel).score(scaled, groups, count, work + block_size(handle), out)
+        (<scoring.EnsembleScorer>handle.kernel).score(scaled, groups, count, work + block_size(handle), out)
         rows += count * handle.n_columns
         out += count * handle.n_classes
         groups = groups + count if groups else NULL

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from dpplc.errors import Error, import_extra
-from dpplc.fitting.entry import fit
+from dpplc.features.matching import are_positions
+from dpplc.fitting.fit import fit
 from dpplc.options import Auto, FitOptions, PathLike, RandomState
-from dpplc.tables.matching import are_positions
 
 import_extra("sklearn", "sklearn", "DPPLClassifier")
 

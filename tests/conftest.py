@@ -2,7 +2,7 @@
 
 import pytest
 
-from dpplc._core import cpu
+from dpplc._core.kernels import cpu
 
 
 @pytest.fixture(params=cpu.PATHS)

@@ -2,6 +2,9 @@
 
 import ast
 import re
+import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,25 +13,29 @@ import dpplc
 
 PACKAGE = Path(dpplc.__file__).parent
 LAYERS = [
-    {"errors", "arrays", "options", "seeds", "threads", "headers"},
-    {"_core"},
-    {"tables"},
-    {"parsing", "posterior"},
-    {"sampling", "diagnostics"},
+    {"errors", "options", "seeds", "threads", "memory", "chunks", "invariants"},
+    {"_core/kernels"},
+    {"_core/mcmc"},
+    {"_core/trees"},
+    {"features"},
+    {"readers"},
+    {"sampling"},
+    {"partition"},
     {"model"},
-    {"fitting", "storage", "plots", "export", "capi", "_capi_arguments", "_capi_arrays"},
-    {"estimator", "distributed"},
+    {"rowstore"},
+    {"storage", "export", "plots", "capi", "_capi_arguments", "_capi_arrays"},
+    {"fitting"},
+    {"distributed", "estimator"},
     {"cli", "__main__", "__init__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 # Entry points that delegate to a later layer, by an import inside the function.
 DELEGATIONS = {
-    ("posterior.py", "dpplc.diagnostics"),  # Posterior.to_arviz
     ("model/model.py", "dpplc.storage.models"),  # Model.save, and pickling
     ("model/model.py", "dpplc.export"),  # Model.export
     ("model/model.py", "dpplc.fitting.adapt"),  # Model.adapt
     ("model/model.py", "dpplc.distributed.prediction"),  # Dask input to predict
-    ("fitting/sources.py", "dpplc.distributed.loading"),  # Dask input to fit
+    ("rowstore/loading.py", "dpplc.distributed.loading"),  # Dask input to fit
 }
 
 
@@ -45,8 +52,8 @@ def imports_of(path):
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from ((alias.name, node in lazy) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module == "dpplc":
-            yield from ((f"dpplc.{alias.name}", node in lazy) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module in ("dpplc", "dpplc.sampling"):
+            yield from ((f"{node.module}.{alias.name}", node in lazy) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import"
             yield node.module, node in lazy
@@ -64,23 +71,49 @@ def part_of(file):
     return re.split(r"[/.]", file)[0]
 
 
+def depth_of(name):
+    """The layer of a file or a module of the package. A public name counts as the last."""
+    parts = re.split(r"[/.]", name.removeprefix("dpplc."))
+    return DEPTH.get("/".join(parts[:2]), DEPTH.get(parts[0], len(LAYERS) - 1))
+
+
+def test_every_module_has_a_layer():
+    assert {part_of(file) for file, _, _ in IMPORTS} <= set(map(part_of, DEPTH))
+
+
 def test_imports_point_up_but_for_the_named_delegations():
     downward = {
         (file, module, lazy)
         for file, module, lazy in IMPORTS
         if module.startswith("dpplc.")
         and not module.endswith("__version__")
-        and DEPTH.get(module.split(".")[1], len(LAYERS) - 1) > DEPTH[part_of(file)]
+        and depth_of(module) > depth_of(file)
     }
     assert downward == {(file, module, True) for file, module in DELEGATIONS}
 
 
 @pytest.mark.parametrize(
     ("importer", "forbidden"),
-    [("model/", "dpplc.sampling"), ("sampling/reference/", "dpplc._core")],
+    [("features/", "dpplc.readers"), ("sampling/reference/", "dpplc._core")],
 )
 def test_what_must_stay_apart(importer, forbidden):
     assert [i for i in IMPORTS if i[0].startswith(importer) and i[1].startswith(forbidden)] == []
+
+
+def test_a_model_reads_draws_but_imports_no_sampler():
+    draws = {f"dpplc.sampling.{name}" for name in ("posterior", "moments", "diagnostics")}
+    imported = {module for file, module, _ in IMPORTS if part_of(file) == "model"}
+    assert {m for m in imported if m.startswith(("dpplc.sampling", "dpplc._core.mcmc"))} <= draws
+    code = "import sys, dpplc.storage.models; print(*sys.modules)"
+    assert "_core.mcmc" not in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_no_two_classes_share_a_name():
+    sources = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx", ".pxi")]
+    text = "".join(path.read_text(encoding="utf-8") for path in sources)
+    names = Counter(re.findall(r"^ *(?:cdef )?class _?(\w+)[(:]", text, re.MULTILINE))
+    assert names
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize(

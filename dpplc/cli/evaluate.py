@@ -6,10 +6,10 @@ import json
 import numpy as np
 
 from dpplc.cli import flags
-from dpplc.cli.rows import add_columns, read_batches
+from dpplc.cli.data_file import add_columns, read_batches
 from dpplc.errors import Error
-from dpplc.tables.labels import label_codes, warn_unlabelled
-from dpplc.tables.table import listed
+from dpplc.features.labels import label_codes, warn_unlabelled
+from dpplc.features.table import listed
 
 _LEAST_PROBABILITY = 1e-15
 _LINES = {

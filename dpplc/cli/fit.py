@@ -6,13 +6,14 @@ from dataclasses import fields
 from dpplc.cli import flags
 from dpplc.cli.output import check_output
 from dpplc.errors import Error
-from dpplc.fitting.entry import fit
+from dpplc.features.table import listed
+from dpplc.fitting.fit import fit
 from dpplc.model.model import Model
 from dpplc.model.summary import headline
 from dpplc.options import FitOptions
-from dpplc.tables.files import TableFile, svmlight
-from dpplc.tables.files.options import find_file_column
-from dpplc.tables.table import listed
+from dpplc.readers import svmlight
+from dpplc.readers.files import TableFile
+from dpplc.readers.read_options import find_file_column
 
 _OPTIONS = [option.name for option in fields(FitOptions) if option.name != "progress"]
 

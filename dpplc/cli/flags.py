@@ -9,9 +9,9 @@ from dpplc.errors import Error
 from dpplc.model.intervals import check_level
 from dpplc.model.model import Model
 from dpplc.options import Check, FitOptions
+from dpplc.readers.files import TableFile
+from dpplc.readers.read_options import ReadOptions
 from dpplc.storage.models import load
-from dpplc.tables.files import TableFile
-from dpplc.tables.files.options import ReadOptions
 
 _DATA_HELP = "a CSV, TSV, Parquet, Excel or svmlight file, perhaps compressed; - is standard input"
 _SHORT_NAMES = {"random_state": ["--seed"], "n_jobs": ["-j"]}

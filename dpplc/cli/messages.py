@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from dpplc.errors import ConvergenceWarning, DataWarning
-from dpplc.tables.categories import Unseen, UnseenWarning
-from dpplc.tables.learning import IdentifierWarning
+from dpplc.features.encoding import IdentifierWarning
+from dpplc.features.matching import Unseen, UnseenWarning
 
 _PYTHON_SPELLING = re.compile(r" \(\w+= in read_table\)")
 

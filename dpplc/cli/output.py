@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from dpplc.errors import Error
+from dpplc.features.table import as_text
 from dpplc.storage.atomic import as_path, check_writable, write_atomically
-from dpplc.tables.table import as_text
 
 _HELD_BYTES = 2**22
 _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r]")

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from dpplc.cli import flags
+from dpplc.cli.data_file import add_columns, read_whole
 from dpplc.cli.output import check_output, open_output
-from dpplc.cli.rows import add_columns, read_whole
 from dpplc.errors import Error, import_extra
 
 _WITH_ROWS = ("boundary", "uncertainty", "calibration")

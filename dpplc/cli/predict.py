@@ -9,12 +9,13 @@ from itertools import chain
 import numpy as np
 
 from dpplc.cli import flags
+from dpplc.cli.data_file import DataBatch, add_columns, read_batches
 from dpplc.cli.output import check_output, csv_cell, csv_lines, open_output, spelled
-from dpplc.cli.rows import Batch, add_columns, read_batches
 from dpplc.errors import DataWarning
 from dpplc.model.model import Model
 from dpplc.options import check_size
-from dpplc.tables.files import BATCH_BYTES
+from dpplc.readers.files import BATCH_BYTES
+from dpplc.readers.inputs import as_aligned_table
 
 # A batch of the file takes up to about 30 times its size to turn into lines of output. That is
 # held to a tenth of a memory limit, which must cover Python and the model too.
@@ -65,13 +66,13 @@ class _Writer:
     level: float | None
     n_jobs: int | None
 
-    def header(self, batch: Batch) -> bytes:
+    def header(self, batch: DataBatch) -> bytes:
         prefixes = ["p"] if self.level is None else ["p", "lower", "upper"]
         labels = list(map(spelled, self.model.classes.tolist()))
         numbers = [f"{prefix}_{label}" for prefix in prefixes for label in labels]
         return csv_lines([map(csv_cell, ["prediction", *numbers, *(c.name for c in batch.kept)])])
 
-    def lines(self, batch: Batch) -> bytes:
+    def lines(self, batch: DataBatch) -> bytes:
         proba = self.model.predict_proba(batch.table, batch.group_ids, n_jobs=self.n_jobs)
         numbers = np.hstack([proba, *self._interval(batch)])
         columns: list[Iterable[str]] = [
@@ -81,7 +82,7 @@ class _Writer:
         ]
         return csv_lines(zip(*columns, strict=True))
 
-    def _interval(self, batch: Batch) -> tuple[np.ndarray, ...]:
+    def _interval(self, batch: DataBatch) -> tuple[np.ndarray, ...]:
         if self.level is None:
             return ()
         # These rows have just been reported on.
@@ -91,12 +92,14 @@ class _Writer:
             )
 
 
-def _lines_from_cluster(address: str, writer: _Writer, batches: Iterable[Batch]) -> Iterator[bytes]:
+def _lines_from_cluster(
+    address: str, writer: _Writer, batches: Iterable[DataBatch]
+) -> Iterator[bytes]:
     from dpplc.distributed.files import map_batches
 
     # Warnings on a worker reach nobody, so the rows are checked here.
     encoding = writer.model._state.encoding
-    checked = (replace(batch, table=encoding.read(batch.table)) for batch in batches)
+    checked = (replace(batch, table=as_aligned_table(batch.table, encoding)) for batch in batches)
     return map_batches(address, replace(writer, n_jobs=1).lines, checked)
 
 

@@ -7,13 +7,12 @@ from typing import Any, TypeVar
 
 from distributed import Client, Future
 
-from dpplc.distributed.rows import PATIENCE_SECONDS
-from dpplc.distributed.store import explaining_losses
+from dpplc.distributed.store import PATIENCE_SECONDS, explaining_losses
 from dpplc.errors import Error
-from dpplc.fitting.entry import fit
-from dpplc.fitting.sources import ForCluster
+from dpplc.fitting.fit import fit
 from dpplc.model.model import Model
-from dpplc.tables.files import TableFile
+from dpplc.readers.files import TableFile
+from dpplc.rowstore.loading import ForCluster
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -9,19 +9,16 @@ from typing import Any
 import numpy as np
 from distributed import Client, Future, get_client
 
-from dpplc.distributed.blocks import RemoteBlocks
+from dpplc.chunks import CHUNK_CELLS, choose_rows
 from dpplc.distributed.partitions import cut_to_match, n_rows_of, partitions
-from dpplc.distributed.store import ClusterStore, explaining_losses
+from dpplc.distributed.store import ClusterStore, RemoteBlocks, explaining_losses
 from dpplc.errors import Error
-from dpplc.fitting.batches import Batch, Roles, merge_tallies
-from dpplc.fitting.blocks import CHUNK_CELLS, Block
-from dpplc.fitting.budget import Budget
-from dpplc.fitting.preparation import Preparation, Preparer
-from dpplc.fitting.streams import Stream, block_sizes, prepare_blocks, survey
-from dpplc.fitting.subset import choose_rows
-from dpplc.tables.inputs import as_table
-from dpplc.tables.lazy import is_dask
-from dpplc.tables.table import Origin, Table, concatenate
+from dpplc.features.table import Origin, Table, concatenate
+from dpplc.readers.inputs import as_table, is_dask
+from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, merge_counts, survey
+from dpplc.rowstore.blocks import Block
+from dpplc.rowstore.budget import Budget
+from dpplc.rowstore.preparation import Preparation, Preparer, block_sizes, prepare_blocks
 
 # A file is cut into this many blocks or more, whatever the workers: blocks decide the draws.
 _BLOCKS_TO_SHARE = 24
@@ -40,7 +37,7 @@ def load_collection(X: Any, y: Any, group_ids: Any, preparer: Preparer) -> Loade
 
 
 @contextmanager
-def load_stream(stream: Stream, preparer: Preparer, budget: Budget) -> Loaded:
+def load_stream(stream: BatchStream, preparer: Preparer, budget: Budget) -> Loaded:
     """Read a file here and deal its blocks out, so that the workers need not see the file."""
     client = _current_client()
     preparation = preparer.learn(*survey(stream, preparer.max_cells))
@@ -88,15 +85,17 @@ def _prepare(
         return client.map(partial(_on_batch, function, preparer.roles), *columns, *more, pure=False)
 
     filled = np.flatnonzero(sizes).tolist()
-    tallies = client.gather(each(Batch.tally, filled))
-    tally = merge_tallies(tallies)
-    tally.check()
-    n_labelled = {k: int(part.class_counts.sum()) for k, part in zip(filled, tallies, strict=True)}
+    part_counts = client.gather(each(Batch.count_labels, filled))
+    counted = merge_counts(part_counts)
+    counted.check()
+    n_labelled = {
+        k: int(part.class_counts.sum()) for k, part in zip(filled, part_counts, strict=True)
+    }
     used = [number for number in filled if n_labelled[number]]
     n_kept = max(1, preparer.max_cells // _n_columns(X))
     chosen = choose_rows([n_labelled[number] for number in used], n_kept)
     sample = concatenate(client.gather(each(_sample, used, chosen)))
-    preparation = preparer.learn(tally, sample)
+    preparation = preparer.learn(counted, sample)
     return preparation, each(partial(_block, preparation), used)
 
 
@@ -114,7 +113,13 @@ def _n_columns(X: Any) -> int:
 
 
 def _on_batch(
-    function: Callable[..., Any], roles: Roles, start: int, X: Any, y: Any, ids: Any, *more: Any
+    function: Callable[..., Any],
+    roles: ColumnRoles,
+    start: int,
+    X: Any,
+    y: Any,
+    ids: Any,
+    *more: Any,
 ) -> Any:
     table = as_table(X)
     table = replace(table, origin=Origin(positions=range(start, start + len(table))))

@@ -10,9 +10,9 @@ from dask.base import compute
 from dask.delayed import Delayed, delayed
 
 from dpplc.errors import Error
-from dpplc.fitting.batches import rows_of, sliceable
-from dpplc.tables.inputs import check_length
-from dpplc.tables.lazy import is_dask
+from dpplc.features.table import check_length
+from dpplc.readers.inputs import is_dask
+from dpplc.rowstore.batches import rows_of, sliceable
 
 
 def partitions(collection: Any, name: str) -> list[Delayed]:

@@ -8,8 +8,7 @@ from dask.delayed import delayed
 
 from dpplc.distributed.partitions import count_rows, cut_to_match, known_sizes, partitions
 from dpplc.model.model import Model
-from dpplc.tables.groups import is_single_id
-from dpplc.tables.lazy import is_dask
+from dpplc.readers.inputs import is_dask, is_single_id
 
 
 def predict_lazily(model: Model, method: str, X: Any, group_ids: Any, **options: Any) -> Any:

@@ -3,18 +3,19 @@
 import asyncio
 import pickle
 from collections.abc import Iterator
+from dataclasses import replace
 from types import MethodType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
+import cloudpickle
 import numpy as np
 from dask.sizeof import sizeof
 from dask.typing import Key
 from distributed import Worker, get_worker
 
-from dpplc.distributed.transit import aligned
 from dpplc.errors import Error
-from dpplc.fitting.blocks import Block, Grouping
-from dpplc.sampling.rows import Part, Request, Shard
+from dpplc.rowstore.blocks import Block, Grouping
+from dpplc.sampling.shards import Part, Request, Shard
 
 OPERATION = "dpplc_sums"
 
@@ -26,6 +27,9 @@ Outline: TypeAlias = tuple[np.ndarray, np.ndarray, int]
 # Dask decides what to spill and what to move by these sizes.
 sizeof.register(Block, lambda block: block.X.nbytes + 2 * block.codes.nbytes)
 sizeof.register(Shard, lambda shard: shard.strips.nbytes)
+
+
+Value = TypeVar("Value")
 
 
 def fingerprint(block: Block) -> tuple[int, ...]:
@@ -80,3 +84,17 @@ def _parts(
 
 def _outline(shard: Shard) -> Outline:
     return shard.groups, shard.sizes, shard.strips.shape[1]
+
+
+def seal(task: Any) -> bytes:
+    """Pickle a task with its arrays inside, so that loading it allocates them afresh."""
+    return cloudpickle.dumps(task)
+
+
+def aligned(value: Value) -> Value:
+    """Return a block or a shard with its arrays aligned, and anything else as it is."""
+    if not isinstance(value, Block | Shard):
+        return value
+    arrays = {name: a for name, a in vars(value).items() if isinstance(a, np.ndarray)}
+    copies = {name: array.copy() for name, array in arrays.items() if not array.flags.aligned}
+    return cast(Value, replace(cast(Any, value), **copies)) if copies else value

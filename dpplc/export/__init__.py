@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from dpplc.errors import Error
 from dpplc.export import c_source, json_document, onnx_model, sql_query
 from dpplc.export.description import Description, describe
+from dpplc.features.table import listed, quoted
 from dpplc.model.model import Model
 from dpplc.storage.atomic import FilePath, as_path, check_writable, write_atomically
-from dpplc.tables.table import listed, quoted
 
 
 @dataclass(frozen=True)

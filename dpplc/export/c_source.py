@@ -10,7 +10,7 @@ import numpy as np
 
 from dpplc.export.description import Description, Voter, arrays_of, without_nul
 from dpplc.export.expressions import Formula, literal, parameters_and_body, spell
-from dpplc.parsing.gates import NearestGate, TreeGate
+from dpplc.partition.gates import NearestGate, TreeGate
 
 MAX_NUMBERS = 20_000_000
 

@@ -19,12 +19,12 @@ from numpy.typing import NDArray
 from dpplc.errors import Error
 from dpplc.export import formulas
 from dpplc.export.expressions import Formula
+from dpplc.features.encoding import Encoding, Source
+from dpplc.features.table import as_text, quoted
 from dpplc.model.ensemble import Ensemble
 from dpplc.model.state import ModelState
-from dpplc.parsing.gates import Gate, GivenGate, NearestGate, TreeGate
-from dpplc.parsing.warp import Warp
-from dpplc.tables.encoding import Encoding, Source
-from dpplc.tables.table import as_text, quoted
+from dpplc.partition.gates import Gate, GivenGate, NearestGate, TreeGate
+from dpplc.partition.warp import Warp
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ Beside ``+ - * /`` they use ``abs``, ``exp``, ``log``, ``sqrt``, ``clip(x, low, 
 ``if_positive(x, then, otherwise)``, ``float32(x)`` and ``normal_cdf(x)``.
 """
 
-from dpplc._core.scoring import ODDS_FLOOR, SHARE_FLOOR
+from dpplc._core.trees.scoring import ODDS_FLOOR, SHARE_FLOOR
 from dpplc.export.expressions import Expression, Formula, Term, call
+from dpplc.features.scaling import SCALED_LIMIT
 from dpplc.model.ensemble import Ensemble
-from dpplc.tables.scaling import SCALED_LIMIT
 
 # Keeps a logarithm finite. onnxruntime drops the addition of a constant that is 0 in float32.
 _NEGLIGIBLE = 1e-30

@@ -6,7 +6,7 @@ from typing import Any
 
 from dpplc.export.description import Description, GivenMixture, Voter, arrays_of
 from dpplc.export.expressions import parameters_and_body, spell
-from dpplc.parsing.gates import NearestGate, TreeGate
+from dpplc.partition.gates import NearestGate, TreeGate
 
 VERSION = 1
 

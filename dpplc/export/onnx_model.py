@@ -10,7 +10,7 @@ from dpplc.export.description import Description, ScaledFeature
 from dpplc.export.expressions import Expression, Term, call
 from dpplc.export.onnx_graph import Graph, Port
 from dpplc.export.onnx_voters import votes
-from dpplc.parsing.warp import Warp
+from dpplc.partition.warp import Warp
 
 # A protocol buffer holds less than 2 GiB.
 MAX_NUMBERS = 400_000_000

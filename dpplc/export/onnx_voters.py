@@ -12,7 +12,7 @@ from dpplc.export import formulas
 from dpplc.export.description import GivenMixture, Voter
 from dpplc.export.expressions import Expression, Term
 from dpplc.export.onnx_graph import Graph
-from dpplc.parsing.gates import NearestGate, TreeGate
+from dpplc.partition.gates import NearestGate, TreeGate
 
 
 class Pairs(NamedTuple):

@@ -13,7 +13,7 @@ from dpplc.export import formulas, sql_cells
 from dpplc.export import sql_syntax as sql
 from dpplc.export.description import Description, GivenMixture
 from dpplc.export.expressions import Expression
-from dpplc.parsing.gates import NearestGate, TreeGate
+from dpplc.partition.gates import NearestGate, TreeGate
 
 # The stages that a kind of gate needs, and its queries for the shares.
 Part = tuple[list[str], list[str]]

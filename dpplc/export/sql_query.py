@@ -13,8 +13,8 @@ from dpplc.export import sql_syntax as sql
 from dpplc.export.description import Description, ScaledFeature, too_large
 from dpplc.export.expressions import Expression, call, literal
 from dpplc.export.sql_gates import dot, numbered, padded
-from dpplc.parsing.warp import Warp
-from dpplc.tables.table import quoted
+from dpplc.features.table import quoted
+from dpplc.partition.warp import Warp
 
 MAX_NUMBERS = 1_000_000
 # SQLite allows 2,000 columns in a result, and the stages add a few of their own.

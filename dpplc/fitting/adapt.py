@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from dpplc.errors import Error
+from dpplc.features.group_ids import encode_groups, look_up
+from dpplc.features.labels import label_codes, warn_unlabelled
+from dpplc.features.table import Table, listed
 from dpplc.model.compact import compact_given
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.model.state import ModelState
 from dpplc.options import RandomState, check_random_state
+from dpplc.readers.inputs import as_aligned_table, as_column, as_ids, is_single_id
 from dpplc.sampling.seating import seat_groups
 from dpplc.seeds import root_seed
-from dpplc.tables.groups import encode_groups, is_single_id, look_up
-from dpplc.tables.labels import label_codes, warn_unlabelled
-from dpplc.tables.table import Table, listed
 
 
 def adapt(
@@ -25,8 +26,9 @@ def adapt(
     if state.group_ids is None:
         raise Error("adapt needs a model that was fitted with group_ids or group_column.")
     rng = np.random.default_rng(root_seed(check_random_state("random_state", random_state)))
-    table = state.encoding.read(X)
-    codes = label_codes(state.classes, table.column(y) if isinstance(y, str) else y, len(table))
+    table = as_aligned_table(X, state.encoding)
+    labels = table.column(y) if isinstance(y, str) else as_column(y, "y")
+    codes = label_codes(state.classes, labels, len(table))
     new_ids, groups = _new_groups(state, table, group_ids)
     labelled = np.flatnonzero(codes >= 0)
     if not labelled.size:
@@ -63,7 +65,7 @@ def _new_groups(
         raise Error("adapt needs each row's group: pass group_ids.")
     if is_single_id(group_ids):
         group_ids = [group_ids] * len(table)
-    ids, groups = encode_groups(group_ids, len(table))
+    ids, groups = encode_groups(as_ids(group_ids), len(table))
     known = np.flatnonzero(look_up(state.group_ids or (), list(ids)) >= 0)
     if known.size:
         raise Error(

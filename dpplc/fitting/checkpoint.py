@@ -13,6 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from dpplc.errors import Error
+from dpplc.features.encoding import Encoding
+from dpplc.features.scaling import Scaling
 from dpplc.options import FitOptions
 from dpplc.sampling.chain import Snapshot
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
@@ -66,6 +68,14 @@ class Checkpoint:
         if self._data not in (None, digest):
             raise self.refusal("from other data, or from the same rows in other blocks")
         self._data = digest
+
+    def match_features(self, encoding: Encoding, scaling: Scaling) -> tuple[Encoding, Scaling]:
+        """Return the file's own, to which its draws belong. Refuse other columns."""
+        self.keep("features", (encoding, scaling))
+        before = self.recall("features")
+        if _columns(before[0]) != _columns(encoding):
+            raise self.refusal("from other data, with other columns")
+        return before
 
     def recall(self, name: str, records: Mapping[str, type] | None = None) -> Any:
         """Return what was kept under a name, or None. ``records`` names any dataclasses in it."""
@@ -141,3 +151,8 @@ class Checkpoint:
 
 def _as_tuples(value: Any) -> Any:
     return tuple(map(_as_tuples, value)) if isinstance(value, list | tuple) else value
+
+
+def _columns(encoding: Encoding) -> tuple[object, ...]:
+    columns = [(source.name, source.kind) for source in encoding.sources]
+    return columns, encoding.target, encoding.group_column

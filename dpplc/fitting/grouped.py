@@ -4,13 +4,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from dpplc.fitting.plans import decided_codes, overruled
+from dpplc.fitting.defaults import decided_codes, overruled
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.options import FitOptions
-from dpplc.parsing.columns import base_columns
-from dpplc.parsing.warp import Warp
+from dpplc.partition.warp import Warp, base_columns
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import child_seed
 

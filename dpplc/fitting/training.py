@@ -9,13 +9,12 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.fitting.blocks import Block, Grouping, Route, RowStore, Warp
-from dpplc.fitting.budget import Budget
-from dpplc.fitting.monitor import Monitor, PosteriorWatcher
-from dpplc.fitting.subset import draw_subset
-from dpplc.posterior import Posterior
-from dpplc.sampling.chains import draw_posterior
+from dpplc.fitting.progress import Monitor, PosteriorWatcher
+from dpplc.rowstore.blocks import Block, Grouping, Route, RowStore, Transform, draw_subset
+from dpplc.rowstore.budget import Budget
+from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan
+from dpplc.sampling.posterior import Posterior
 
 __all__ = ["Block", "Route", "Training"]
 
@@ -92,7 +91,7 @@ class Training:
         name: str,
         n_chains: int = 1,
         *,
-        warp: Warp | None = None,
+        warp: Transform | None = None,
     ) -> Posterior:
         """Draw from the posterior of one class against the rest, given all rows.
 

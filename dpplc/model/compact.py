@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.model.consensus import Indices, consensus, piece_draws
-from dpplc.model.ensemble import Ensemble, Member, Moments
+from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import base_moments, join_shares
 from dpplc.model.prediction import Codes
-from dpplc.parsing.gates import GivenGate
-from dpplc.posterior import Posterior
+from dpplc.partition.gates import GivenGate
+from dpplc.sampling.moments import Moments
+from dpplc.sampling.posterior import Posterior
 
 
 def consensus_planes(posterior: Posterior) -> tuple[Indices, NDArray[np.float64]]:

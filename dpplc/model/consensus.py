@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.posterior import Posterior
+from dpplc.sampling.posterior import Posterior
 
 _MAX_ASSIGNMENTS = 1 << 22  # draws times groups; beyond it, draws are thinned
 _MIN_DRAWS = 50
@@ -16,14 +16,14 @@ Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Draws:
+class ThinnedDraws:
     """Evenly spaced draws of all chains."""
 
     kept: Indices  # (draws,) positions among all the draws, chain after chain
     pieces: Indices  # (draws, J) each group's row of the posterior's piece weights
 
     @classmethod
-    def of(cls, posterior: Posterior) -> "Draws":
+    def of(cls, posterior: Posterior) -> "ThinnedDraws":
         n_draws, n_groups = posterior.n_pieces.size, len(posterior.group_sizes)
         kept = evenly(n_draws, min(n_draws, max(_MIN_DRAWS, _MAX_ASSIGNMENTS // n_groups)))
         first = posterior._first_piece.ravel()[kept, None]
@@ -46,7 +46,7 @@ def consensus(posterior: Posterior) -> Indices:
     group joins the piece that its own piece matches in most draws, which frees the result from
     the accidents of that one draw.
     """
-    draws = Draws.of(posterior)
+    draws = ThinnedDraws.of(posterior)
     starts = draws.pieces[evenly(len(draws.kept), _N_STARTS)]
     partition = _renumbered(min(starts, key=lambda start: _distance(_renumbered(start), draws)))
     for _ in range(_MAX_ROUNDS):
@@ -64,7 +64,7 @@ def piece_draws(posterior: Posterior, partition: Indices) -> NDArray[np.float64]
     In each draw the piece's groups vote for the drawn piece that stands for it. A group's vote
     weighs its precision, since a group that any piece would suit says little.
     """
-    draws, weights = Draws.of(posterior), posterior.piece_weights.astype(np.float64)
+    draws, weights = ThinnedDraws.of(posterior), posterior.piece_weights.astype(np.float64)
     mean = sum(weights[pieces] for pieces in draws.pieces) / len(draws.kept)
     variance = np.square(weights).sum(axis=1)[draws.pieces].mean(axis=0) - np.square(mean).sum(1)
     n_draws, n_pieces = len(draws.kept), partition.max() + 1
@@ -99,7 +99,7 @@ def _renumbered(labels: Indices) -> Indices:
     return np.argsort(np.argsort(-sizes, kind="stable"))[parts]
 
 
-def _distance(partition: Indices, draws: Draws) -> float:
+def _distance(partition: Indices, draws: ThinnedDraws) -> float:
     """Return the mean variation of information to the draws, up to a scale and a constant."""
     sizes = np.bincount(partition)
     _, overlaps = np.unique(draws.pieces * len(sizes) + partition, return_counts=True)

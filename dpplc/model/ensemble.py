@@ -12,63 +12,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.scoring import Scorer
-from dpplc.arrays import check_array, require
-from dpplc.parsing.gates import Gate, GivenGate
-from dpplc.parsing.warp import Warp
-from dpplc.posterior import Posterior
+from dpplc._core.trees.scoring import EnsembleScorer
+from dpplc.invariants import require
+from dpplc.partition.calibration import Calibration
+from dpplc.partition.gates import Gate, GivenGate
+from dpplc.partition.warp import Warp
+from dpplc.sampling.moments import Moments
+from dpplc.sampling.posterior import Posterior
 
 _CHUNK_ROWS = 2048
-_LARGEST_TERM = 1e6
-
-
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """A Gaussian for each group's weights, the intercept last.
-
-    With a 1 appended to the row, a group's probability is ``Φ(t)``, where::
-
-        t = means[j] @ x / sqrt(1 + sum((factors[j] @ x) ** 2))
-
-    At rank 0 that is a plain hyperplane.
-    """
-
-    means: NDArray[np.float32]  # (groups, m + 1)
-    factors: NDArray[np.float32]  # (groups, rank, m + 1)
-
-    def __post_init__(self) -> None:
-        n_groups, width = check_array("weight means", self.means, np.float32, (None, None))
-        check_array("weight factors", self.factors, np.float32, (n_groups, None, width))
-        require(width > 0, "weights must have an intercept")
-
-    @classmethod
-    def exact(cls, weights: NDArray[np.floating]) -> "Moments":
-        """Return the moments of weights, of shape (groups, m + 1), that have no variance."""
-        factors = np.empty((len(weights), 0, weights.shape[1]), np.float32)
-        return cls(np.ascontiguousarray(weights, np.float32), factors)
-
-    @classmethod
-    def gaussian(cls, means: NDArray[np.floating], covariances: NDArray[np.floating]) -> "Moments":
-        """Return the moments of these means and covariances, which may be singular."""
-        variances, axes = np.linalg.eigh(covariances)
-        factors = np.sqrt(np.maximum(variances, 0))[:, :, None] * axes.swapaxes(1, 2)
-        return cls(*(np.ascontiguousarray(part, np.float32) for part in (means, factors)))
-
-    @classmethod
-    def of_draws(cls, posterior: Posterior) -> "Moments":
-        """Return the moments of each group's draws, at no higher a rank than they have."""
-        n_draws, width = posterior.n_pieces.size, posterior.piece_weights.shape[1]
-        if n_draws > width:
-            means, covariances = posterior._moments()
-            # A chain that has hardly moved leaves them singular.
-            jitter = 1e-10 * np.trace(covariances, axis1=1, axis2=2) + 1e-30
-            factors = np.linalg.cholesky(covariances + jitter[:, None, None] * np.eye(width))
-            factors = factors.swapaxes(1, 2)
-        else:
-            draws = posterior.group_weights().reshape(n_draws, -1, width)
-            means = draws.mean(axis=0)
-            factors = (draws - means).swapaxes(0, 1) / np.sqrt(max(n_draws - 1, 1))
-        return cls(*(np.ascontiguousarray(part, np.float32) for part in (means, factors)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,23 +46,6 @@ class Member:
     def columns(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the columns that this member sees, with no intercept, for scaled rows."""
         return X if self.warp is None else self.warp.transform(X)
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """Undoes the caution that averaging adds, by a map fitted on held-out rows.
-
-    The probabilities are the softmax of these scores, the first of two classes scoring 0::
-
-        sharpness * log((pooled + ODDS_FLOOR) / (1 - pooled + ODDS_FLOOR)) + offsets
-    """
-
-    sharpness: float
-    offsets: NDArray[np.float64]  # one for each tuple of members
-
-    def __post_init__(self) -> None:
-        check_array("calibration offsets", self.offsets, np.float64, (None,))
-        require(0 < self.sharpness < _LARGEST_TERM, "a calibration's sharpness must be in range")
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,9 +77,9 @@ class Ensemble:
         return max(2, len(self.members))
 
     @cached_property
-    def scorer(self) -> Scorer:
+    def scorer(self) -> EnsembleScorer:
         """The members, laid out for the compiled kernel."""
-        return Scorer(self.n_features, self.members, self.calibration)
+        return EnsembleScorer(self.n_features, self.members, self.calibration)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Leave out the scorer, which holds pointers."""

@@ -7,14 +7,14 @@ from the base measure: the Chinese restaurant process, averaged over the draws.
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.model.consensus import Draws, Indices, consensus, evenly
-from dpplc.model.ensemble import Member, Moments
-from dpplc.parsing.gates import GivenGate
-from dpplc.parsing.warp import Warp
-from dpplc.posterior import Posterior
+from dpplc.model.consensus import Indices, ThinnedDraws, consensus, evenly
+from dpplc.model.ensemble import Member
+from dpplc.partition.gates import GivenGate
+from dpplc.partition.warp import Warp
+from dpplc.sampling.moments import Moments, centered_draws
+from dpplc.sampling.posterior import Posterior
 
 _MAX_COMPONENTS = 16  # smaller consensus pieces share the last one
-_BLOCK_VALUES = 1 << 20
 
 Floats = NDArray[np.float64]
 
@@ -30,10 +30,9 @@ def given_member(posterior: Posterior, warp: Warp | None) -> Member:
         all_means[start : start + len(block.means)] = block.means
         factors[start : start + len(block.means)] = block.factors
 
-    step = max(1, _BLOCK_VALUES // (d * max(d, posterior.n_pieces.size)))
-    for start in range(0, n_known, step):
-        weights = posterior._weights_of(slice(start, start + step))
-        store(start, Moments.gaussian(*_moments(weights.reshape(-1, *weights.shape[2:]))))
+    for groups, centers, deviations in centered_draws(posterior):
+        spreads = deviations.swapaxes(1, 2) @ deviations / posterior.n_pieces.size
+        store(groups.start, Moments.gaussian(centers, spreads))
     store(n_known, Moments.gaussian(means, covariances))
     gate = GivenGate(n_known, shares.astype(np.float32))
     return Member(gate, Moments(all_means, factors), posterior, warp)
@@ -64,16 +63,9 @@ def base_moments(posterior: Posterior) -> tuple[Floats, Floats]:
     return means.mean(axis=(0, 1)), variances + means.var(axis=(0, 1))
 
 
-def _moments(weights: Floats) -> tuple[Floats, Floats]:
-    """Return the means and covariances of weights shaped (draws, groups, d)."""
-    means = weights.mean(axis=0)
-    centred = (weights - means).swapaxes(0, 1)
-    return means, centred.swapaxes(1, 2) @ centred / len(weights)
-
-
 def _unseen_mixture(posterior: Posterior) -> tuple[Floats, Floats, Floats]:
     """Return shares, means and covariances: a Gaussian for each consensus piece, then the base."""
-    draws, joins = Draws.of(posterior), join_shares(posterior)
+    draws, joins = ThinnedDraws.of(posterior), join_shares(posterior)
     each = np.broadcast_to(joins[draws.kept, None] / draws.pieces.size, draws.pieces.shape)
     masses = np.bincount(draws.pieces.ravel(), each.ravel())
     components: Indices = np.minimum(draws.matches(consensus(posterior)), _MAX_COMPONENTS - 1)

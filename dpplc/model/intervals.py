@@ -17,7 +17,7 @@ from dpplc.model.ensemble import Member
 from dpplc.model.given import Floats, unseen_weights
 from dpplc.model.prediction import Codes
 from dpplc.model.state import ModelState
-from dpplc.parsing.gates import GivenGate, Share
+from dpplc.partition.gates import GivenGate, Share
 
 _MAX_DRAWS = 1000  # of a class, over all its parses
 _BOOTSTRAP_SHAPE = 0.5

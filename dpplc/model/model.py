@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.diagnostics.report import Diagnostics
 from dpplc.errors import Error
 from dpplc.model.compact import compact_given, locate
 from dpplc.model.intervals import Intervals, check_level
@@ -16,8 +15,9 @@ from dpplc.model.prediction import map_chunks, read_rows
 from dpplc.model.state import ModelState
 from dpplc.model.summary import diagnostics_of, headline, summarise
 from dpplc.options import PathLike, RandomState, check_n_jobs
-from dpplc.posterior import Posterior
-from dpplc.tables.lazy import is_dask
+from dpplc.readers.inputs import is_dask
+from dpplc.sampling.diagnostics import Diagnostics
+from dpplc.sampling.posterior import Posterior
 from dpplc.threads import count_threads
 
 

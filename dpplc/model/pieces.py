@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dpplc.features.scaling import Scaling
+from dpplc.features.table import as_text
 from dpplc.model.compact import member_partition
 from dpplc.model.consensus import piece_draws
 from dpplc.model.ensemble import Member
 from dpplc.model.rules import regions
 from dpplc.model.state import ModelState
-from dpplc.parsing.gates import TreeGate
-from dpplc.tables.scaling import Scaling
-from dpplc.tables.table import as_text
+from dpplc.partition.gates import TreeGate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

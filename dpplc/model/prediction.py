@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.errors import DataWarning, Error
+from dpplc.features.group_ids import group_codes, look_up
+from dpplc.features.table import Table, quoted
 from dpplc.model.state import ModelState
-from dpplc.tables.groups import group_codes
-from dpplc.tables.table import Table, quoted
+from dpplc.readers.inputs import as_aligned_table, as_ids, is_single_id
 
 _CHUNK_VALUES = 1 << 21
 
@@ -19,15 +20,17 @@ Codes: TypeAlias = NDArray[np.int32] | None
 
 def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
     """Return the rows, and each one's given group: -1 if unseen, or None if no row has one."""
-    table = state.encoding.read(X)
+    table = as_aligned_table(X, state.encoding)
     if state.group_ids is None:
         if group_ids is not None:
             raise Error("group_ids were passed, but the model was fitted without groups.")
         return table, None
     if group_ids is None:
         group_ids = state.encoding.group_ids(table)
+    if is_single_id(group_ids):
+        return table, np.repeat(look_up(state.group_ids, [group_ids]), len(table))
     if group_ids is not None:
-        return table, group_codes(state.group_ids, group_ids, len(table))
+        return table, group_codes(state.group_ids, as_ids(group_ids), len(table))
     if state.encoding.group_column is not None:
         warnings.warn(
             f"The table lacks the group column, {quoted(state.encoding.group_column)}, so every "

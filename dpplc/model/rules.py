@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.parsing.gates import TreeGate
-from dpplc.tables.encoding import Encoding
-from dpplc.tables.scaling import Scaling
+from dpplc.features.encoding import Encoding
+from dpplc.features.scaling import Scaling
+from dpplc.partition.gates import TreeGate
 
 EVERYWHERE = "all rows"
 _DIGITS = 3  # a threshold is given to a thousandth of its column's spread

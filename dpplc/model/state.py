@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.arrays import require
 from dpplc.errors import Error
+from dpplc.features.encoding import Encoding
+from dpplc.features.group_ids import look_up, plain
+from dpplc.features.scaling import Scaling
+from dpplc.features.table import Table, listed, quoted
+from dpplc.invariants import require
 from dpplc.model.ensemble import Ensemble, Member
-from dpplc.parsing.gates import GivenGate, TreeGate
-from dpplc.tables.encoding import Encoding
-from dpplc.tables.groups import look_up, plain
-from dpplc.tables.scaling import Scaling
-from dpplc.tables.table import Table, listed, quoted
+from dpplc.partition.gates import GivenGate, TreeGate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

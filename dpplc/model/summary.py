@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.diagnostics.report import Diagnostics, diagnose
+from dpplc.features.table import as_text, counted, listed, quoted
 from dpplc.model.ensemble import Member
 from dpplc.model.pieces import Piece, class_pieces
 from dpplc.model.state import ModelState
-from dpplc.parsing.gates import NearestGate
-from dpplc.posterior import Posterior
-from dpplc.tables.table import as_text, counted, listed, quoted
+from dpplc.partition.gates import NearestGate
+from dpplc.sampling.diagnostics import Diagnostics, diagnose
+from dpplc.sampling.posterior import Posterior
 
 _MAX_PIECES = 12
 _MAX_FEATURES = 15

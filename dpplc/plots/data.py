@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.errors import Error
+from dpplc.features.labels import label_codes
+from dpplc.features.table import Table
 from dpplc.model.prediction import Codes, read_rows
 from dpplc.model.state import ModelState
-from dpplc.tables.labels import label_codes
-from dpplc.tables.table import Table
+from dpplc.readers.inputs import as_column
 
 
 @dataclass(frozen=True)
@@ -32,4 +33,4 @@ def read_data(state: ModelState, X: Any, y: Any, group_ids: Any) -> Data:
     if y is None:
         return Data(table, np.full(len(table), -1, np.int32), groups)
     labels = table.column(y) if isinstance(y, str) else y
-    return Data(table, label_codes(state.classes, labels, len(table)), groups)
+    return Data(table, label_codes(state.classes, as_column(labels, "y"), len(table)), groups)

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpplc.diagnostics.traces import traces as named_traces
 from dpplc.model.consensus import consensus, evenly
 from dpplc.model.model import Model
 from dpplc.model.summary import count_shares
 from dpplc.options import check_choice
 from dpplc.plots import style
-from dpplc.posterior import Posterior
+from dpplc.sampling.posterior import Posterior
+from dpplc.sampling.posterior import traces as named_traces
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.errors import Error
+from dpplc.features.table import find_column
 from dpplc.model.prediction import Codes
 from dpplc.model.state import ModelState
 from dpplc.plots.data import Data
 from dpplc.plots.style import short
-from dpplc.tables.table import find_column
 
 _MAX_POINTS = 3000
 _MARGIN = 0.04

@@ -1,19 +1,22 @@
-"""One compiled chain: its start, its sweeps, and its snapshots."""
+"""One compiled chain: its start, its warm-up, its sweeps, and its snapshots."""
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.rows import Rows, Status
-from dpplc._core.state import State
-from dpplc._core.sweeps import Sweeper
+from dpplc._core.mcmc.merging import merge_greedily
+from dpplc._core.mcmc.provider import Rows, Status
+from dpplc._core.mcmc.state import State
+from dpplc._core.mcmc.sweeps import Sweeper
 from dpplc.errors import Error
-from dpplc.sampling.draws import Draws
 from dpplc.sampling.moves import MoveSet
 from dpplc.sampling.plan import SINGULAR, ChainPlan
-from dpplc.sampling.warmup import Warmup
+from dpplc.sampling.posterior import DrawBuffer
 
 Snapshot: TypeAlias = dict[str, NDArray[Any]]
 
@@ -23,7 +26,9 @@ _BUFFER = 1 << 18  # floats of pieces' weights that one call of the kernel may k
 class Chain:
     """Writes its draws to ``draws``, as chain ``number``. They do not depend on how it is paced."""
 
-    def __init__(self, rows: Rows, plan: ChainPlan, key: int, draws: Draws, number: int) -> None:
+    def __init__(
+        self, rows: Rows, plan: ChainPlan, key: int, draws: DrawBuffer, number: int
+    ) -> None:
         self._rows, self._plan, self._draws, self._number = rows, plan, draws, number
         self._parts = MoveSet(State(rows, key, plan.prior.concentration), plan)
         self._sweeper = Sweeper(self._parts.state, self._parts.moves)
@@ -106,3 +111,97 @@ def _check(rows: Rows, status: int) -> None:
         raise Error(SINGULAR)
     if status != Status.OK:
         raise rows.failure or KeyboardInterrupt()
+
+
+@dataclass(frozen=True)
+class WarmupTuning:
+    """How a chain starts. These values change its speed of mixing, and never its posterior."""
+
+    newton_steps: int = 4  # which bring the sites near enough for expectation propagation
+    probe: float = 0.3  # the change in a log scale at which the evidence's curvature is taken
+    longest_climb: float = 0.7  # a step about doubles a scale at most, as the sites are local
+    near: float = 0.05  # a shorter step ends the climb
+    settling: int = 5  # sweeps that must follow a refit, which leaves the posterior
+
+
+@dataclass(frozen=True)
+class Warmup:
+    """A chain's start, and the refitting of its sites.
+
+    Nothing here keeps the posterior, so none of it runs once draws are being kept. ``check``
+    raises for a kernel's status, unless that is OK.
+    """
+
+    parts: MoveSet
+    plan: ChainPlan
+    check: Callable[[int], None]
+    tuning: WarmupTuning = WarmupTuning()
+
+    def start(self) -> None:
+        """Choose the first partition and weights. Without sites, weights start at zero."""
+        state = self.parts.state
+        if not self.parts.uses_sites:
+            if self.plan.init == "together":
+                state.gather()
+            return
+        sites = self.parts.sites
+        for _ in range(self.tuning.newton_steps):
+            self.check(sites.refit(alone=False, newton=True))
+        self._refit(4)
+        sites.copy_to_alone()
+        self.parts.partners.choose()
+        if self.plan.init == "together":
+            state.gather()
+        elif self.plan.init == "auto":
+            merge_greedily(sites)
+        if state.n_pieces < state.n_groups:
+            self._refit(2)
+        sites.draw_pieces()
+
+    def refit_sweeps(self) -> list[int]:
+        """Return the sweeps before which ``refit`` is due: ever more rarely."""
+        due = (round(4 * 2.5**i) for i in range(24 if self.parts.uses_sites else 0))
+        return [sweep for sweep in due if sweep + self.tuning.settling <= self.plan.n_warmup]
+
+    def refit(self) -> None:
+        """Bring the sites in line with the present partition and base measure."""
+        self._refit(2)
+        if self.plan.prior.learns_base:
+            self.check(self.parts.sites.refit(alone=True))
+            self.parts.sites.draw_pieces()
+
+    def _refit(self, n_steps: int) -> None:
+        prior = self.plan.prior
+        learned = {(1, 0): prior.slopes.spread, (0, 1): prior.intercept and prior.intercept.spread}
+        climbing = [direction for direction, spread in learned.items() if spread]
+        for _ in range(n_steps):
+            if prior.mean or prior.feature_spread:
+                self.parts.sites.draw_pieces()
+                self.parts.measure.draw()
+            climbing = [
+                direction
+                for direction in climbing
+                if abs(self._climb(*direction)) > self.tuning.near
+            ]
+            self.check(self.parts.sites.refit(alone=False))
+
+    def _climb(self, slopes: int, intercept: int) -> float:
+        """Take a Newton step on one log scale, up the sites' evidence, and return it.
+
+        Gibbs steps alone would need hundreds of sweeps to bring a scale from its prior's centre.
+        """
+
+        def height(shift: float) -> float:
+            log_prior = self.parts.measure.stretch(slopes * shift, intercept * shift)
+            evidence = self.parts.sites.total_evidence()
+            self.parts.measure.stretch(-slopes * shift, -intercept * shift)
+            return log_prior + evidence
+
+        probe, longest = self.tuning.probe, self.tuning.longest_climb
+        low, middle, high = map(height, (-probe, 0.0, probe))
+        if not math.isfinite(low + middle + high):
+            return 0.0
+        step = probe * (high - low) / (2 * max(2 * middle - low - high, 1e-9))
+        step = min(max(step, -longest), longest)
+        self.parts.measure.stretch(slopes * step, intercept * step)
+        return step

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from dpplc._core.moves.base_measure import BaseMeasure
-from dpplc._core.moves.collapsed import Collapsed
-from dpplc._core.moves.concentration import Concentration
-from dpplc._core.moves.hamiltonian import Hamiltonian
-from dpplc._core.moves.paper import Paper
-from dpplc._core.moves.reassign import Reassign
-from dpplc._core.moves.redraw import Redraw
-from dpplc._core.moves.split_merge import SplitMerge
-from dpplc._core.moves.stretch import Stretch
-from dpplc._core.partners import Partners
-from dpplc._core.sites import Sites
-from dpplc._core.state import Move, State
-from dpplc._core.workspace import Workspace
+from dpplc._core.kernels.workspace import Workspace
+from dpplc._core.mcmc.moves.base_measure import BaseMeasure
+from dpplc._core.mcmc.moves.collapsed import Collapsed
+from dpplc._core.mcmc.moves.concentration import Concentration
+from dpplc._core.mcmc.moves.hamiltonian import Hamiltonian
+from dpplc._core.mcmc.moves.paper import Paper
+from dpplc._core.mcmc.moves.reassign import Reassign
+from dpplc._core.mcmc.moves.redraw import Redraw
+from dpplc._core.mcmc.moves.split_merge import SplitMerge
+from dpplc._core.mcmc.moves.stretch import Stretch
+from dpplc._core.mcmc.partners import Partners
+from dpplc._core.mcmc.sites import Sites
+from dpplc._core.mcmc.state import Move, State
 from dpplc.sampling.plan import ChainPlan
 
 

@@ -11,14 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
-from dpplc.posterior import Posterior
+from dpplc.sampling.posterior import Posterior
+from dpplc.sampling.probit import expectation_propagation
 
 _N_PROPOSALS = 16
-_MAX_ROUNDS = 60
-_DAMPING = 0.5
-_TOLERANCE = 0.01  # the whitened move of the mean at which expectation propagation stops
 _BLOCK_VALUES = 1 << 20
-_LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -87,7 +84,7 @@ class _Restaurant:
         """
         n_draws, d = self._base_mean.shape
         typical = self._base_mean.mean(axis=0), np.median(self._base_scale, axis=0)
-        precision, shift = _gaussian_likelihood(signed, *typical)
+        precision, shift = expectation_propagation(signed, *typical)
         noise = rng.standard_normal((n_draws, d, _N_PROPOSALS))
         proposals, log_ratios = np.empty_like(noise), np.empty((n_draws, _N_PROPOSALS))
         step = max(1, _BLOCK_VALUES // d**2)
@@ -109,24 +106,3 @@ def _log_likelihood(signed: Floats, weights: NDArray[np.floating]) -> Floats:
     for start in range(0, len(signed), step):
         total += log_ndtr(signed[start : start + step] @ weights.T).sum(axis=0)
     return total
-
-
-def _gaussian_likelihood(signed: Floats, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """Return the precision and shift that stand for the rows, by expectation propagation."""
-    tau, nu = np.zeros((2, len(signed)))
-    centre = mean
-    for iteration in range(_MAX_ROUNDS):
-        precision = np.diag(scale**-2.0) + signed.T * tau @ signed
-        covariance = np.linalg.inv(precision)
-        before, centre = centre, covariance @ (mean / scale**2 + nu @ signed)
-        if iteration and (centre - before) @ precision @ (centre - before) < _TOLERANCE**2:
-            break
-        variance = np.einsum("ij,ij->i", signed @ covariance, signed)
-        remaining = np.maximum(1 - tau * variance, 1e-9)
-        m, v = (signed @ centre - nu * variance) / remaining, variance / remaining
-        t = m / np.sqrt(1 + v)
-        r = np.exp(-0.5 * t**2 - _LOG_ROOT_TWO_PI - log_ndtr(t))
-        beta = np.clip(r * (r + t), 0, 1) / (1 + v)
-        tau += _DAMPING * (beta / (1 - beta * v) - tau)
-        nu += _DAMPING * ((r / np.sqrt(1 + v) + beta * m) / (1 - beta * v) - nu)
-    return signed.T * tau @ signed, nu @ signed

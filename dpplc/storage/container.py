@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.storage import blocks, values
+from dpplc.storage import values
 from dpplc.storage.atomic import FilePath, as_path, write_atomically
 
 FORMAT_VERSION = 1
@@ -107,7 +107,7 @@ def _parts(kind: str, content: Mapping[str, Any]) -> list[Any]:
     arrays: list[np.ndarray] = []
     encoded = {key: values.encode(item, arrays) for key, item in content.items()}
     _check_unpacked_size(sum(array.nbytes for array in arrays))
-    packed = [blocks.pack(array) for array in arrays]
+    packed = [values.pack(array) for array in arrays]
     index = json.dumps(
         {"kind": kind, "content": encoded, "arrays": [asdict(block) for block, _ in packed]},
         separators=(",", ":"),
@@ -165,12 +165,12 @@ def _check_unpacked_size(size: int) -> None:
 
 
 def _unpack_arrays(entries: list[dict[str, Any]], data: memoryview) -> list[np.ndarray]:
-    layout = [blocks.Block(**{**entry, "shape": tuple(entry["shape"])}) for entry in entries]
+    layout = [values.ArraySpec(**{**entry, "shape": tuple(entry["shape"])}) for entry in entries]
     _check_unpacked_size(sum(block.unpacked_size for block in layout))
     if sum(block.size for block in layout) != len(data):
         raise Error("Its arrays do not fill it.")
     arrays, start = [], 0
     for block in layout:
-        arrays.append(blocks.unpack(block, data[start : start + block.size]))
+        arrays.append(values.unpack(block, data[start : start + block.size]))
         start += block.size
     return arrays

@@ -9,18 +9,20 @@ from collections.abc import Callable
 from typing import Any
 
 from dpplc.errors import Error
-from dpplc.model.ensemble import Calibration, Ensemble, Member, Moments
+from dpplc.features.encoding import Encoding, Feature, Source
+from dpplc.features.notation import Notation
+from dpplc.features.scaling import Scaling
+from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.model import Model
 from dpplc.model.state import ModelState
-from dpplc.parsing.gates import GivenGate, NearestGate, TreeGate
-from dpplc.parsing.warp import Warp
-from dpplc.posterior import Posterior
+from dpplc.partition.calibration import Calibration
+from dpplc.partition.gates import GivenGate, NearestGate, TreeGate
+from dpplc.partition.warp import Warp
+from dpplc.sampling.moments import Moments
+from dpplc.sampling.posterior import Posterior
 from dpplc.storage import container
 from dpplc.storage.atomic import FilePath, as_path
 from dpplc.storage.records import from_records, to_records
-from dpplc.tables.encoding import Encoding, Feature, Source
-from dpplc.tables.notation import Notation
-from dpplc.tables.scaling import Scaling
 
 RECORDS: dict[str, type] = {
     "model": ModelState,

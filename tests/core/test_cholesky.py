@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dpplc._core import cholesky
+from dpplc._core.kernels import cholesky
 
 
 def pack(lower):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from dpplc._core.gamma_weights import piece_weights
+from dpplc._core.kernels.gamma_weights import piece_weights
 
 
 @pytest.mark.parametrize("n_rows", [3, 5000])

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 import dpplc
-from dpplc._core.crew import Crew
-from dpplc._core.rows import PythonRows
-from dpplc._core.strips import StripRows
+from dpplc._core.kernels.worker_pool import WorkerPool
+from dpplc._core.mcmc.provider import PythonRows
+from dpplc._core.mcmc.strips import StripRows
 from dpplc.sampling.chain import Chain
-from dpplc.sampling.draws import Draws
 from dpplc.sampling.plan import ChainPlan
-from dpplc.sampling.rows import Request
+from dpplc.sampling.posterior import DrawBuffer
+from dpplc.sampling.shards import Request
 from tests.support.chains import LEARNED, memory_rows, planted
 
 ROWS = memory_rows(*planted(n_groups=12, group_size=3, d=4, n_pieces=3)[:3])
@@ -25,7 +25,7 @@ SOURCES = [path for path in PACKAGE.rglob("*.p[yx][xdi]") if path.suffix != ".py
 
 def finishes_while_the_gil_is_held(rows, sampler, patience):
     plan = ChainPlan(n_warmup=0, n_draws=300, thin=10, sampler=sampler, prior=LEARNED)
-    draws = Draws(1, plan.n_draws, ROWS.group_sizes, ROWS.n_columns)
+    draws = DrawBuffer(1, plan.n_draws, ROWS.group_sizes, ROWS.n_columns)
     chain = Chain(rows, plan, 0, draws, 0)
     chain.start()
     (drawn,) = draws.by_draw["concentration"]
@@ -46,7 +46,7 @@ def finishes_while_the_gil_is_held(rows, sampler, patience):
 
 @pytest.mark.parametrize("sampler", ["auto", "paper", "collapsed"])
 def test_sweeps_need_no_gil(sampler):
-    rows = StripRows(ROWS.shards[0].strips, ROWS.group_sizes, 0, Crew(1))
+    rows = StripRows(ROWS.shards[0].strips, ROWS.group_sizes, 0, WorkerPool(1))
     assert finishes_while_the_gil_is_held(rows, sampler, patience=60)
 
 
@@ -57,9 +57,13 @@ def test_a_sweep_that_takes_the_gil_would_be_noticed():
     assert not finishes_while_the_gil_is_held(rows, "paper", patience=0.5)
 
 
-@pytest.mark.skipif(not (PACKAGE / "_core/rows.pyx").exists(), reason="wheels have no sources")
+@pytest.mark.skipif(
+    not (PACKAGE / "_core/mcmc/provider.pyx").exists(), reason="wheels have no sources"
+)
 def test_every_nogil_function_is_noexcept_and_one_place_takes_the_gil():
     """Without noexcept, Cython takes the GIL after each call to look for an exception."""
     texts = {path.name: path.read_text(encoding="utf-8") for path in SOURCES}
     assert [name for name, text in texts.items() if re.search(r"\)\s*(except.*)?nogil", text)] == []
-    assert [name for name, text in texts.items() if re.search(r"with gil\b", text)] == ["rows.pyx"]
+    assert [name for name, text in texts.items() if re.search(r"with gil\b", text)] == [
+        "provider.pyx"
+    ]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from dpplc._core.rowpass import Kind
-from dpplc.sampling.rows import Request, crew_of
+from dpplc._core.kernels.rowpass import Kind
+from dpplc.sampling.shards import Request, worker_pool
 from tests.support.chains import memory_rows
 
 SIZES = [1, 2, 15, 16, 17, 130, 4096, 9001]
@@ -101,6 +101,6 @@ def test_sites_settle_where_expectation_propagation_does(vector_path):
 def test_a_crew_gives_the_same_bits(kind):
     data, _, weights = problem(5)
     rows, asked = memory_rows(*data), request(kind, weights)
-    with crew_of(3) as crew:
+    with worker_pool(3) as workers:
         for _ in range(50):
-            np.testing.assert_array_equal(rows.sums(asked, crew), rows.sums(asked))
+            np.testing.assert_array_equal(rows.sums(asked, workers), rows.sums(asked))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dpplc._core import streams
+from dpplc._core.kernels import streams
 
 
 def draw(law, n=200_000, key=0, **options):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from dpplc._core import truncnorm
-from dpplc._core.rowpass import Kind
+from dpplc._core.kernels import truncnorm
+from dpplc._core.kernels.rowpass import Kind
 from dpplc.sampling.reference import loops, vectorised
-from dpplc.sampling.rows import Request, pack_rows
+from dpplc.sampling.shards import Request, pack_rows
 
 MEANS = [-1000, -30, -4.01, -3.99, -1, 0, 0.5, 2.5, 7, 1000]
 N = 1_000_000

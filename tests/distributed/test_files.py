@@ -6,7 +6,7 @@ import pytest
 import dpplc
 from dpplc.distributed import files, loading
 from dpplc.errors import Error
-from dpplc.tables.files import TableFile
+from dpplc.readers.files import TableFile
 from tests.support.clusters import kill_a_worker
 from tests.support.large import QUICK, acting_at, assert_same_fit, log_loss, wedge
 

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from dpplc.distributed.placement import place_blocks
+from dpplc.distributed.store import place_blocks
 
 
 def test_blocks_stay_where_they_are_if_that_is_fair():

@@ -3,9 +3,9 @@ from functools import partial
 import numpy as np
 
 from dpplc.distributed import worker
-from dpplc.distributed.transit import aligned, seal
-from dpplc.fitting.blocks import Block
-from dpplc.sampling.rows import Shard
+from dpplc.distributed.worker import aligned, seal
+from dpplc.rowstore.blocks import Block
+from dpplc.sampling.shards import Shard
 
 
 def askew(array):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import dpplc
+from dpplc.features.encoding import learn_encoding
+from dpplc.features.scaling import learn_scaling
 from dpplc.model.state import ModelState
-from dpplc.tables.inputs import as_table
-from dpplc.tables.learning import learn_encoding
-from dpplc.tables.scaling import learn_scaling
+from dpplc.readers.inputs import as_table
 from tests.support.ensembles import random_ensemble
 from tests.support.examples import NAMES, Example, example, quick_fit
 from tests.support.runtimes import RUNTIMES

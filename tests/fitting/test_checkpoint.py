@@ -10,10 +10,11 @@ import pytest
 
 import dpplc
 from dpplc.errors import ConvergenceWarning, Error
-from dpplc.fitting import compact, parsed, preparation, training
-from dpplc.fitting.monitor import PosteriorWatcher
+from dpplc.features.scaling import learn_scaling
+from dpplc.fitting import parsed, readable, training
+from dpplc.fitting.progress import PosteriorWatcher
+from dpplc.rowstore import preparation
 from dpplc.storage.container import read_container
-from dpplc.tables.scaling import learn_scaling
 from tests.support.checkpoints import FIXTURE, fit_fixture
 from tests.support.large import QUICK, assert_same_fit, interrupt_at, wedge
 
@@ -127,8 +128,8 @@ def test_a_resumed_fit_keeps_its_choices_though_the_defaults_have_changed(tmp_pa
         dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)
     monkeypatch.setattr(preparation, "learn_scaling", lambda X: learn_scaling(X + 1))
     monkeypatch.setitem(parsed.PARSERS, "tree", None)
-    monkeypatch.setattr(compact, "readable_tree", None)
-    for module in (parsed, compact):
+    monkeypatch.setattr(readable, "readable_tree", None)
+    for module in (parsed, readable):
         monkeypatch.setattr(module, "overruled", lambda plan, _: replace(plan, n_draws=1))
     resumed = dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)
     assert_same_fit(resumed, unbroken)

@@ -104,7 +104,7 @@ def test_each_of_many_classes_has_its_own_pieces():
     assert model.predict_proba(X, "new").sum(axis=1) == pytest.approx(1)
 
 
-def test_skewed_features_add_an_evened_fit_that_predicts_but_is_not_read():
+def test_skewed_features_add_a_normalised_fit_that_predicts_but_is_not_read():
     skewed, old = np.exp(1.5 * X), GROUPS < 11
     model = dpplc.fit(skewed[old], y[old], group_ids=GROUPS[old], **SHORT)
     model = model.adapt(skewed[~old], y[~old], GROUPS[~old])
@@ -116,7 +116,7 @@ def test_skewed_features_add_an_evened_fit_that_predicts_but_is_not_read():
     assert compact[0] == pytest.approx(ndtr(piece.coef @ skewed[0] + piece.intercept), abs=1e-5)
 
 
-def test_the_evened_fit_is_left_out_if_the_labels_are_linear_in_the_features():
+def test_the_normalised_fit_is_left_out_if_the_labels_are_linear_in_the_features():
     skewed = np.exp(X) - 1
     labels = np.random.default_rng(1).random(len(X)) < TWO_KINDS.probability(skewed, GROUPS)
     assert len(dpplc.fit(skewed, labels, group_ids=GROUPS, **SHORT).posteriors) == 1

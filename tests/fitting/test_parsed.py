@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from dpplc.fitting.memory import training_of
 from dpplc.fitting.parsed import fit_parsed
-from dpplc.fitting.trials import draw_folds
 from dpplc.options import FitOptions
+from dpplc.partition.forest.folds import draw_folds
+from tests.support.training import training_of
 
 
 def fit(X, codes, n_threads=1, **options):

@@ -3,10 +3,9 @@ import threading
 import numpy as np
 import pytest
 
-from dpplc.fitting import blocks
-from dpplc.fitting.memory import training_of
 from dpplc.sampling.plan import ChainPlan
 from tests.support.large import assert_same_draws, draw_in_memory, grouped_blocks, wedge
+from tests.support.training import training_of
 
 PLAN = ChainPlan(n_warmup=2, n_draws=3)
 SEED = np.random.SeedSequence(0)
@@ -30,7 +29,7 @@ def test_a_warp_comes_before_the_route_in_chunks_of_any_size(monkeypatch):
         return np.hstack([rows[:, 1:], np.abs(rows)])
 
     expected = training_of(warp(X), y).posterior(side, 2, 1, PLAN, SEED, "a")
-    monkeypatch.setattr(blocks, "CHUNK_CELLS", 300)
+    monkeypatch.setattr("dpplc.chunks.CHUNK_CELLS", 300)
     assert_same_draws(training_of(X, y).posterior(side, 2, 1, PLAN, SEED, "a", warp=warp), expected)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from dpplc.errors import Error
-from dpplc.model.ensemble import Calibration, Moments
+from dpplc.partition.calibration import Calibration
+from dpplc.sampling.moments import Moments
 from tests.support.ensembles import naive_proba, naive_probability, random_ensemble
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from dpplc.features.encoding import Encoding, Feature, Source
+from dpplc.features.scaling import Scaling
 from dpplc.model.rules import regions
-from dpplc.parsing.readable.tree import Branch, Cut, as_gate
-from dpplc.tables.encoding import Encoding, Feature, Source
-from dpplc.tables.scaling import Scaling
+from dpplc.partition.readable.tree import Branch, Cut, as_gate
 
 COLUMNS = {
     "age": ("number", Feature("age", "number"), 40, 10),

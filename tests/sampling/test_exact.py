@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dpplc
-from dpplc.sampling.chains import draw_posterior
+from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.reference import vectorised
 from tests.support.chains import memory_rows

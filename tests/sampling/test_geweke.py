@@ -8,12 +8,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from dpplc._core.crew import Crew
-from dpplc._core.strips import ROWS_PER_STRIP, StripRows
+from dpplc._core.kernels.worker_pool import WorkerPool
+from dpplc._core.mcmc.strips import ROWS_PER_STRIP, StripRows
 from dpplc.sampling.chain import Chain
-from dpplc.sampling.draws import Draws
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
-from dpplc.sampling.rows import pack_rows
+from dpplc.sampling.posterior import DrawBuffer
+from dpplc.sampling.shards import pack_rows
 from tests.support.chains import LEARNED
 from tests.support.exact import batch_errors
 
@@ -59,8 +59,8 @@ def from_the_chain(plan, n_groups):
     X = 0.6 * rng.normal(size=(len(groups), D))
     shard = pack_rows(X, np.ones(len(X), bool), groups, n_groups, intercept=False)
     unsigned = shard.strips.copy()
-    draws = Draws(1, plan.n_draws, shard.sizes, D)
-    chain = Chain(StripRows(shard.strips, shard.sizes, 0, Crew(1)), plan, 0, draws, 0)
+    draws = DrawBuffer(1, plan.n_draws, shard.sizes, D)
+    chain = Chain(StripRows(shard.strips, shard.sizes, 0, WorkerPool(1)), plan, 0, draws, 0)
     chain.start()
     state = chain._lasting()
     pieces, piece_of = state["state.weights"].reshape(-1, D), state["state.piece_of"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dpplc
-from dpplc.diagnostics.statistics import ess_bulk
+from dpplc.sampling.rhat_ess import ess_bulk
 from tests.support.chains import planted
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from dpplc.sampling.plan import Prior, Scale
-from dpplc.sampling.rows import MemoryRows, pack_rows
+from dpplc.sampling.shards import MemoryRows, pack_rows
 
 LEARNED = Prior(
     concentration_shape=2.0,

@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.special import ndtr, softmax
 
-from dpplc._core.scoring import ODDS_FLOOR, SHARE_FLOOR
-from dpplc.model.ensemble import Calibration, Ensemble, Member, Moments
-from dpplc.parsing.gates import GivenGate, NearestGate, TreeGate
-from dpplc.parsing.warp import Warp
-from dpplc.posterior import Posterior
+from dpplc._core.trees.scoring import ODDS_FLOOR, SHARE_FLOOR
+from dpplc.model.ensemble import Ensemble, Member
+from dpplc.partition.calibration import Calibration
+from dpplc.partition.gates import GivenGate, NearestGate, TreeGate
+from dpplc.partition.warp import Warp
+from dpplc.sampling.moments import Moments
+from dpplc.sampling.posterior import Posterior
 
 
 def naive_columns(warp, X):

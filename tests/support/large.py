@@ -7,10 +7,10 @@ from unittest import mock
 
 import numpy as np
 
-from dpplc.fitting.blocks import Block
-from dpplc.fitting.memory import MemoryStore
-from dpplc.fitting.monitor import Monitor, PosteriorWatcher
+from dpplc.fitting.progress import Monitor, PosteriorWatcher
 from dpplc.fitting.training import Training
+from dpplc.rowstore.blocks import Block
+from dpplc.rowstore.in_memory import MemoryStore
 from dpplc.sampling.plan import ChainPlan
 
 QUICK = {"n_parses": 1, "n_warmup": 3, "n_draws": 12, "random_state": 0}
@@ -78,7 +78,7 @@ def acting_at(action, *, sweep, chain=0, posterior=0):
     # One sweep to a slice, so that the moment does not depend on the machine's speed.
     with (
         mock.patch.object(PosteriorWatcher, "advance", watch),
-        mock.patch("dpplc.sampling.chains._SLICE_SECONDS", 1e-4),
+        mock.patch("dpplc.sampling.driver._SLICE_SECONDS", 1e-4),
     ):
         yield
     assert not actions

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dpplc.posterior import Posterior
+from dpplc.sampling.posterior import Posterior
 
 
 def posterior_of(partitions, weights, *, concentration=1.0, scale=1.0, sizes=None):

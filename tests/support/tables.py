@@ -11,8 +11,8 @@ import zipfile
 
 import numpy as np
 
-from dpplc.tables.inputs import as_table
-from dpplc.tables.learning import learn_encoding
+from dpplc.features.encoding import learn_encoding
+from dpplc.readers.inputs import as_table
 
 NAMES = ["amount", "rate", "city", "joined", "member", "label"]
 CITIES = ["Köln", 'The "Hague"', "Paris, Nord; 3|4", "New\nYork"]

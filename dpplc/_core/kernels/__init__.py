@@ -1,0 +1,1 @@
+"""The paper's arithmetic, with its vector stages in ``simd/``."""

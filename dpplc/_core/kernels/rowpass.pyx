@@ -1,0 +1,161 @@
+"""The fused row pass over one block of rows.
+
+Strips are gathered into tiles small enough to stay in the first-level cache, so that X is read
+from memory once, however many stages a tile goes through.
+"""
+
+from libc.string cimport memset
+
+from dpplc._core.kernels.cpu cimport active_path
+from dpplc._core.kernels.streams cimport Stream, seed_stream
+from dpplc._core.kernels.truncnorm cimport Lanes, dp_ahead, positive_normals, seed_lanes
+
+
+cdef extern from "rowpass.h" nogil:
+    enum:
+        DP_MOST_STRIPS
+
+    ctypedef struct dp_tile:
+        ptrdiff_t d
+        int count
+        const float** x
+        const float** w
+        double** out
+        int* rows
+        dp_ahead ahead
+
+    ctypedef struct dp_pending:
+        float* lanes
+        double* out
+
+    void (*dp_margins_paths[3])(const dp_tile*, float*) noexcept nogil
+    void (*dp_log_cdf_paths[3])(const dp_tile*, const float*, float*, float*) noexcept nogil
+    void (*dp_sites_paths[3])(const dp_tile*, bint, const float*, float*, float*) noexcept nogil
+    void (*dp_accumulate_paths[3])(
+        const dp_tile*, const float*, const float*, ptrdiff_t, dp_pending*
+    ) noexcept nogil
+    void (*dp_flush_paths[3])(dp_pending*, ptrdiff_t) noexcept nogil
+    void (*dp_gram_paths[3])(const dp_tile*, double*) noexcept nogil
+    void (*dp_weighted_gram_paths[3])(const dp_tile*, const float*, double*) noexcept nogil
+
+cdef enum:
+    TILE_STRIPS = 8  # one batch of truncated normals
+    LISTED = BLOCK_STRIPS + DP_MOST_STRIPS
+    TILE_ROWS = DP_MOST_STRIPS * STRIP
+
+
+cdef struct Strips:
+    # The fields of dp_tile for a whole block, and for a tile beyond it that is only looked at.
+    const float* x[LISTED]
+    const float* w[LISTED]
+    double* out[LISTED]
+    int rows[LISTED]
+
+
+cdef struct Pass:
+    Kind kind
+    int path
+    dp_tile tile
+    dp_pending pending
+    Stream stream
+    Lanes lanes
+    # A value for each row of the tile.
+    float* margins
+    float* terms
+    float* factors
+    float* curvatures
+
+
+def scratch_size(Py_ssize_t d):
+    """The floats that one thread's ``sum_runs`` needs."""
+    return 4 * TILE_ROWS + (1 + d) * STRIP
+
+
+def width_of_sums(Kind kind, Py_ssize_t d):
+    """The numbers in one set's sums."""
+    return sum_width(kind, d)
+
+
+cdef void _sum_tile(Pass* work) noexcept nogil:
+    cdef dp_tile* tile = &work.tile
+    cdef int path = work.path
+    cdef const float* terms = work.terms
+    cdef Py_ssize_t columns = tile.d
+    if work.kind == GRAM:
+        dp_gram_paths[path](tile, tile.out[0])
+        return
+    dp_margins_paths[path](tile, work.margins)
+    if work.kind == LATENT:
+        positive_normals(
+            &work.lanes, &work.stream, work.margins, work.factors, tile.count * STRIP, tile.ahead
+        )
+        terms = NULL
+    elif work.kind == GRADIENT:
+        dp_log_cdf_paths[path](tile, work.margins, work.terms, work.factors)
+    else:
+        dp_log_cdf_paths[path](tile, work.margins, work.terms, NULL)
+        if work.kind == LIKELIHOOD:
+            columns = 0
+        else:
+            dp_sites_paths[path](
+                tile, work.kind == SITES, work.margins, work.factors, work.curvatures
+            )
+            dp_weighted_gram_paths[path](tile, work.curvatures, tile.out[0] + 1 + tile.d)
+    dp_accumulate_paths[path](tile, terms, work.factors, columns, &work.pending)
+
+
+cdef int _list_strips(
+    Py_ssize_t d, const Run* runs, Py_ssize_t n_runs, Strips* strips
+) noexcept nogil:
+    cdef const float* x
+    cdef Py_ssize_t r, left
+    cdef int s, count = 0
+    cdef Run run
+    for r in range(n_runs):
+        run = runs[r]
+        x, left = run.x, run.n_rows
+        while left > 0:
+            strips.x[count], strips.w[count] = x, run.parameters
+            strips.out[count], strips.rows[count] = run.out, <int>min(left, STRIP)
+            count += 1
+            x += d * STRIP
+            left -= STRIP
+    for s in range(count, count + DP_MOST_STRIPS):
+        strips.x[s], strips.w[s] = strips.x[count - 1], strips.w[count - 1]
+    return count
+
+
+cdef void sum_runs(
+    Kind kind, Py_ssize_t d, const Run* runs, Py_ssize_t n_runs,
+    uint64_t key, uint64_t block, float* scratch,
+) noexcept nogil:
+    """Add each run's sums to its ``out``. There is at least one run, and a block at most.
+
+    Random draws come from the stream (key, block).
+    """
+    cdef Pass work
+    cdef dp_tile* tile = &work.tile
+    cdef Strips strips
+    cdef int s = 0, count = _list_strips(d, runs, n_runs, &strips)
+    # A matrix is reduced once a tile, so its tiles are longer and hold one set only.
+    cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE
+    cdef int capacity = DP_MOST_STRIPS if matrix else TILE_STRIPS
+    work.kind, work.path = kind, active_path()
+    work.margins, work.terms = scratch, scratch + TILE_ROWS
+    work.factors, work.curvatures = scratch + 2 * TILE_ROWS, scratch + 3 * TILE_ROWS
+    work.pending.lanes, work.pending.out = scratch + 4 * TILE_ROWS, NULL
+    memset(work.pending.lanes, 0, (1 + d) * STRIP * sizeof(float))
+    if kind == LATENT:
+        seed_stream(&work.stream, key, block)
+        seed_lanes(&work.lanes, &work.stream)
+    tile.d = d
+    while s < count:
+        tile.x, tile.w = &strips.x[s], &strips.w[s]
+        tile.out, tile.rows = &strips.out[s], &strips.rows[s]
+        tile.count = min(capacity, count - s)
+        while matrix and tile.out[tile.count - 1] != tile.out[0]:
+            tile.count -= 1
+        s += tile.count
+        tile.ahead = dp_ahead(&strips.x[s], d if s < count else 0)
+        _sum_tile(&work)
+    dp_flush_paths[work.path](&work.pending, 0 if kind == LIKELIHOOD else d)

@@ -1,0 +1,1 @@
+"""A chain's state, its moves and sweeps, and the provider of its rows."""

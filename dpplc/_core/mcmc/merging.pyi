@@ -1,0 +1,3 @@
+from dpplc._core.mcmc.sites import Sites
+
+def merge_greedily(sites: Sites) -> None: ...

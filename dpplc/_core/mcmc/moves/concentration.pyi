@@ -1,0 +1,4 @@
+from dpplc._core.mcmc.state import Move, State
+
+class Concentration(Move):
+    def __init__(self, state: State, shape: float, rate: float) -> None: ...

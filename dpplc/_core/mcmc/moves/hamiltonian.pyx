@@ -1,0 +1,122 @@
+"""Hamiltonian Monte Carlo on every piece's weights, with z integrated out.
+
+Given z, the weights of a nearly separable piece barely move; this move does not have that
+problem. The mass matrix is the piece's precision under the sites, so that three leapfrog steps
+cross the posterior. Pieces advance together, one row pass a step, and are accepted one by one.
+"""
+
+from libc.math cimport exp, log
+from libc.string cimport memcpy
+
+from dpplc._core.kernels.cholesky cimport dot, packed_size, solve_lower, solve_upper
+from dpplc._core.kernels.gaussian cimport condition, log_base_density
+from dpplc._core.kernels.rowpass cimport GRADIENT
+from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
+from dpplc._core.mcmc.sites cimport Sites
+from dpplc._core.mcmc.state cimport Move
+from dpplc._core.kernels.streams cimport normal, uniform
+
+cdef int LEAPFROGS = 3
+cdef double LONGEST_STEP = 0.6  # three of them turn a Gaussian by a little over a right angle
+cdef double WANTED_ACCEPTANCE = 0.75
+cdef double TUNING_RATE = 0.15
+
+
+cdef class Hamiltonian(Move):
+    cdef Sites sites
+    cdef Py_ssize_t d, packed
+    cdef double* log_steps  # by group, below LONGEST_STEP; a piece takes its groups' mean
+    # By piece. Momenta are whitened.
+    cdef double* factors
+    cdef double* positions
+    cdef double* momenta
+    cdef double* sums
+    cdef double* steps
+    cdef double* first_energies
+    cdef double* first_likelihoods
+    cdef double* work
+
+    def __init__(self, Sites sites not None):
+        super().__init__(sites.state)
+        cdef Py_ssize_t d = sites.d, n_groups = sites.state.n_groups
+        self.sites, self.d, self.packed = sites, d, packed_size(d)
+        self.log_steps = self.doubles(n_groups, "log_steps")
+        self.factors = sites.by_piece
+        self.positions, self.momenta = self.doubles(n_groups * d), self.doubles(n_groups * d)
+        self.sums, self.steps = self.doubles(n_groups * (1 + d)), self.doubles(n_groups)
+        self.first_energies, self.first_likelihoods = self.doubles(n_groups), self.doubles(n_groups)
+        self.work = self.doubles(d)
+
+    cdef Status step(self) noexcept nogil:
+        cdef Py_ssize_t c, n_pieces = self.state.n_pieces
+        cdef Status status
+        cdef int leap
+        memcpy(self.positions, self.state.weights, n_pieces * self.d * sizeof(double))
+        for leap in range(LEAPFROGS + 1):
+            status = self.state.sum_by_piece(GRADIENT, self.positions, self.sums)
+            if status != OK:
+                return status
+            for c in range(n_pieces):
+                if leap == 0 and not self._launch(c):
+                    return SINGULAR
+                self._kick(c, 1 if 0 < leap < LEAPFROGS else 0.5)
+                if leap < LEAPFROGS:
+                    self._drift(c)
+        self.state.log_likelihood = 0
+        for c in range(n_pieces):
+            self.state.log_likelihood += self._settle(c)
+        return OK
+
+    cdef double _energy(self, Py_ssize_t c) noexcept nogil:
+        cdef const double* momentum = self.momenta + c * self.d
+        return (
+            0.5 * dot(momentum, momentum, self.d) - self.sums[c * (1 + self.d)]
+            - log_base_density(&self.state.base, self.positions + c * self.d)
+        )
+
+    cdef bint _launch(self, Py_ssize_t c) noexcept nogil:
+        cdef double* factor = self.factors + c * self.packed
+        cdef double log_step
+        cdef Py_ssize_t a
+        for a in range(self.d):
+            self.momenta[c * self.d + a] = normal(self.state.stream)
+        self.first_energies[c] = self._energy(c)
+        self.first_likelihoods[c] = self.sums[c * (1 + self.d)]
+        self.state.pool(c, self.log_steps, 1, 1, &log_step)
+        self.steps[c] = LONGEST_STEP * exp(log_step / self.state.counts[c])
+        self.steps[c] *= 0.7 + 0.4 * uniform(self.state.stream)
+        self.state.pool(c, self.sites.by_group + self.d, self.sites.width, self.packed, factor)
+        return condition(&self.state.base, factor, factor)
+
+    cdef void _kick(self, Py_ssize_t c, double share) noexcept nogil:
+        cdef Py_ssize_t a, d = self.d
+        for a in range(d):
+            self.work[a] = self.sums[c * (1 + d) + 1 + a] + self.state.base.precision[a] * (
+                self.state.base.mean[a] - self.positions[c * d + a]
+            )
+        solve_lower(self.factors + c * self.packed, d, self.work)
+        for a in range(d):
+            self.momenta[c * d + a] += share * self.steps[c] * self.work[a]
+
+    cdef void _drift(self, Py_ssize_t c) noexcept nogil:
+        cdef Py_ssize_t a, d = self.d
+        memcpy(self.work, self.momenta + c * d, d * sizeof(double))
+        solve_upper(self.factors + c * self.packed, d, self.work)
+        for a in range(d):
+            self.positions[c * d + a] += self.steps[c] * self.work[a]
+
+    cdef double _settle(self, Py_ssize_t c) noexcept nogil:
+        """Accept or reject a piece's end point, and return its log likelihood."""
+        cdef double drop = self.first_energies[c] - self._energy(c)
+        cdef double chance = 1 if drop > 0 else exp(drop) if drop > -40 else 0  # 0 for a NaN too
+        cdef double* log_step
+        cdef Py_ssize_t i, d = self.d
+        if self.state.warming:
+            for i in range(self.state.starts[c], self.state.starts[c + 1]):
+                log_step = self.log_steps + self.state.members[i]
+                log_step[0] += TUNING_RATE * (chance - WANTED_ACCEPTANCE)
+                log_step[0] = max(min(log_step[0], 0), log(1e-3))
+        if uniform(self.state.stream) >= chance:
+            return self.first_likelihoods[c]
+        memcpy(self.state.weights + c * d, self.positions + c * d, d * sizeof(double))
+        return self.sums[c * (1 + d)]

@@ -1,0 +1,87 @@
+"""Multiplies all weights, and the base measure with them, by one factor g.
+
+Given thousands of weights the base measure's scale can hardly move, nor they given it. Moving
+both at once (Yu and Meng, 2011) is held back only by the likelihood, which is weak in just the
+cases where the other way is slow.
+"""
+
+from libc.math cimport exp, expm1, isnan, log
+from libc.string cimport memcpy
+
+from dpplc._core.mcmc.moves.base_measure cimport BaseMeasure
+from dpplc._core.kernels.rowpass cimport LIKELIHOOD
+from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Status
+from dpplc._core.mcmc.state cimport Move
+from dpplc._core.kernels.streams cimport exponential, normal
+
+cdef double WANTED_ACCEPTANCE = 0.44
+cdef double TUNING_RATE = 0.4
+
+
+cdef class Stretch(Move):
+    cdef BaseMeasure measure
+    cdef double* log_step
+    cdef double* stretched
+    cdef double* sums
+
+    def __init__(self, BaseMeasure measure not None):
+        super().__init__(measure.state)
+        self.measure = measure
+        self.log_step = self.doubles(1, "stretch_log_step")
+        self.log_step[0] = log(0.1)
+        self.stretched = self.doubles(self.state.n_groups * self.state.d)
+        self.sums = self.doubles(self.state.n_groups)
+
+    cdef Status step(self) noexcept nogil:
+        cdef double log_g = exp(self.log_step[0]) * normal(self.state.stream), g = exp(log_g)
+        cdef double likelihood = 0
+        cdef double* mean = self.state.base.mean
+        cdef Py_ssize_t i, count = self.state.n_pieces * self.state.d
+        cdef bint accepted
+        for i in range(count):
+            self.stretched[i] = g * self.state.weights[i]
+        if isnan(self.state.log_likelihood):
+            if self._likelihood(self.state.weights, &self.state.log_likelihood) != OK:
+                return ROWS_FAILED
+        if self._likelihood(self.stretched, &likelihood) != OK:
+            return ROWS_FAILED
+        accepted = (
+            self.state.log_likelihood - likelihood - self._log_prior_ratio(log_g)
+            < exponential(self.state.stream)
+        )
+        if self.state.warming:
+            self.log_step[0] += TUNING_RATE * (accepted - WANTED_ACCEPTANCE)
+        if accepted:
+            memcpy(self.state.weights, self.stretched, count * sizeof(double))
+            for i in range(self.state.d):
+                mean[i] *= g
+            self.measure.shift_scales(log_g, log_g, log_g)
+            self.state.log_likelihood = likelihood
+        return OK
+
+    cdef Status _likelihood(self, const double* weights, double* total) noexcept nogil:
+        cdef Status status = self.state.sum_by_piece(LIKELIHOOD, weights, self.sums)
+        cdef Py_ssize_t c
+        total[0] = 0
+        for c in range(self.state.n_pieces):
+            total[0] += self.sums[c]
+        return status
+
+    cdef double _log_prior_ratio(self, double log_g) noexcept nogil:
+        """With the Jacobian, which cancels the density of any value whose scale moves with it."""
+        cdef double ratio = (
+            self.measure.log_prior(log_g, log_g, log_g) - self.measure.log_prior(0, 0, 0)
+        )
+        cdef double growth = 0.5 * expm1(2 * log_g)
+        cdef Py_ssize_t a
+        cdef bint slope
+        self.measure.sum_squares()
+        for a in range(self.state.d):
+            slope = a < self.measure.n_slopes
+            if not (self.measure.slope_prior if slope else self.measure.intercept_prior).spread:
+                ratio += self.state.n_pieces * log_g
+                ratio -= growth * self.measure.squares[a] * self.state.base.precision[a]
+            if self.measure.learns_mean and not (slope and self.measure.mean_prior.spread):
+                ratio += log_g
+                ratio -= growth * (self.state.base.mean[a] / self.measure.mean_scale(a)) ** 2
+        return ratio

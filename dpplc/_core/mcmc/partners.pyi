@@ -1,0 +1,6 @@
+from dpplc._core.kernels.workspace import Workspace
+from dpplc._core.mcmc.sites import Sites
+
+class Partners(Workspace):
+    def __init__(self, sites: Sites) -> None: ...
+    def choose(self) -> None: ...

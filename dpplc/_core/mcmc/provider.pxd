@@ -1,0 +1,30 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from dpplc._core.kernels.rowpass cimport Kind
+from dpplc._core.kernels.workspace cimport Workspace
+
+cpdef enum Status:
+    OK = 0
+    ROWS_FAILED = 1  # the provider raised an exception, or was cancelled
+    SINGULAR = 2  # a precision matrix that had to be factored was not positive definite
+
+
+cdef struct Request:
+    # Set s is the groups members[starts[s]:starts[s + 1]], under the row parameter_of[s] of
+    # ``parameters``, or under row s if that is NULL.
+    Kind kind
+    uint64_t key
+    Py_ssize_t n_sets, n_parameters
+    const int64_t* starts
+    const int32_t* members
+    const int32_t* parameter_of
+    const float* parameters
+
+
+cdef class Rows(Workspace):
+    cdef readonly Py_ssize_t d, n_groups
+    cdef int64_t* sizes
+    cdef public bint cancelled
+    cdef public object failure
+
+    cdef Status sums(self, const Request* request, double* out) noexcept nogil

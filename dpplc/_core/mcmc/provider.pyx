@@ -1,0 +1,70 @@
+"""The seam between a chain and its rows: moves ask for sums over sets of groups, and no more."""
+
+import numpy as np
+
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.string cimport memcpy
+
+from dpplc._core.kernels.rowpass cimport parameter_width, sum_width
+
+
+cdef class Rows(Workspace):
+    """A provider of sums, for one chain. Setting ``cancelled`` fails its requests from then on."""
+
+    def __init__(self, const int64_t[::1] sizes, Py_ssize_t d):
+        self.d, self.n_groups = d, sizes.shape[0]
+        self.sizes = self.longs(self.n_groups)
+        memcpy(self.sizes, &sizes[0], self.n_groups * sizeof(int64_t))
+
+    cdef Status sums(self, const Request* request, double* out) noexcept nogil:
+        """Write one row of sums for each set."""
+        return ROWS_FAILED
+
+
+cdef _copy(const void* data, Py_ssize_t count, dtype):
+    size = count * np.dtype(dtype).itemsize
+    return np.frombuffer(PyBytes_FromStringAndSize(<const char*>data, size), dtype)
+
+
+cdef class PythonRows(Rows):
+    """Rows behind a Python function of a request's fields. Its exception is kept in ``failure``.
+
+    This is the one place where a chain takes the GIL: once a request, never once a row.
+    """
+
+    cdef object _answer
+
+    def __init__(self, sizes, d, answer):
+        super().__init__(sizes, d)
+        self._answer = answer
+
+    cdef Status sums(self, const Request* request, double* out) noexcept nogil:
+        if self.cancelled:
+            return ROWS_FAILED
+        with gil:
+            try:
+                self._ask(request, out)
+            except BaseException as failure:
+                self.failure = failure
+                return ROWS_FAILED
+        return OK
+
+    cdef _ask(self, const Request* request, double* out):
+        cdef Py_ssize_t n_sets = request.n_sets, width = sum_width(request.kind, self.d)
+        shape = (request.n_parameters, parameter_width(request.kind, self.d))
+        if request.parameter_of == NULL:
+            parameter_of = np.arange(n_sets, dtype=np.int32)
+        else:
+            parameter_of = _copy(request.parameter_of, n_sets, np.int32)
+        cdef int64_t first = request.starts[0]
+        cdef const double[:, ::1] answer = self._answer(
+            <int>request.kind,
+            request.key,
+            _copy(request.starts, n_sets + 1, np.int64) - first,
+            _copy(request.members + first, request.starts[n_sets] - first, np.int32),
+            parameter_of,
+            _copy(request.parameters, shape[0] * shape[1], np.float32).reshape(shape),
+        )
+        if answer.shape[0] != n_sets or answer.shape[1] != width:
+            raise RuntimeError(f"A row provider must answer with {n_sets} rows of {width} sums.")
+        memcpy(out, &answer[0, 0], n_sets * width * sizeof(double))

@@ -1,0 +1,154 @@
+"""Gaussian stand-ins exp(hᵀw − ½ wᵀPw) for each group's likelihood, by expectation propagation.
+
+Sites only shape proposals, so their errors cost speed and never accuracy. A site is good
+near the weights at which it was fitted, so each group has two: one fitted within its piece, and
+one fitted alone. Both are refitted during warm-up, and are fixed from then on.
+"""
+
+from libc.math cimport INFINITY
+from libc.string cimport memcpy
+
+from dpplc._core.kernels.cholesky cimport dot, invert, packed_size, solve_upper
+from dpplc._core.kernels.gaussian cimport condition, draw_weights, log_base_density, log_density, whiten
+from dpplc._core.kernels.rowpass cimport LAPLACE, SITES, parameter_width
+from dpplc._core.mcmc.provider cimport OK, SINGULAR, Request
+
+cdef double DAMPING = 0.8
+cdef Py_ssize_t BATCH_DOUBLES = 2**21
+# P is summed in float32. This much more on its diagonal keeps it positive semi-definite.
+cdef double JITTER = 5e-7
+
+
+cdef class Sites(Workspace):
+    def __init__(self, State state not None):
+        self.state, self.d = state, state.d
+        self.width = state.d + packed_size(state.d)
+        self.by_group = self.doubles(state.n_groups * self.width, "sites")
+        self.alone = self.doubles(state.n_groups * self.width, "sites_alone")
+        self.by_piece = self.doubles(state.n_groups * self.width)
+        self.factor, self.u = self.doubles(packed_size(state.d)), self.doubles(state.d)
+        self._pooled, self._work = self.doubles(self.width), self.doubles(state.d)
+        self._batch = min(state.n_groups, 1 + BATCH_DOUBLES // self.width)
+        self._sums = self.doubles(self._batch * (1 + self.width))
+        self._parameters = self.floats(self._batch * self.width)
+        self._parameter_of = self.ints(self._batch)
+
+    cdef double* of(self, Py_ssize_t group) noexcept nogil:
+        return self.by_group + group * self.width
+
+    cdef double evidence(self, const double* site) noexcept nogil:
+        """The log evidence of a site or a sum of sites; −∞ if it is singular."""
+        if not condition(&self.state.base, site + self.d, self.factor):
+            return -INFINITY
+        return whiten(&self.state.base, self.factor, site, self.u)
+
+    cdef double lone_evidence(self, Py_ssize_t group) noexcept nogil:
+        return self.evidence(self.alone + group * self.width)
+
+    cdef double piece_evidence(self, Py_ssize_t piece) noexcept nogil:
+        if self.state.counts[piece] == 1:
+            return self.evidence(self.of(self.state.members[self.state.starts[piece]]))
+        self.state.pool(piece, self.by_group, self.width, self.width, self._pooled)
+        return self.evidence(self._pooled)
+
+    cdef void propose(self, double* w) noexcept nogil:
+        """Draw from the last Gaussian."""
+        draw_weights(self.state.stream, self.factor, self.d, self.u, w)
+
+    cdef double log_prior_over_proposal(self, const double* w) noexcept nogil:
+        return log_base_density(&self.state.base, w) - log_density(self.factor, self.d, self.u, w)
+
+    cdef const double* mean(self) noexcept nogil:
+        """The last Gaussian's mean, until the next call of a method."""
+        memcpy(self._work, self.u, self.d * sizeof(double))
+        solve_upper(self.factor, self.d, self._work)
+        return self._work
+
+    cdef void describe(self, Kind kind, float* parameters) noexcept nogil:
+        """Write the last Gaussian as the parameters of a LAPLACE or a SITES request."""
+        cdef const double* mean = self.mean()
+        cdef Py_ssize_t a
+        for a in range(self.d):
+            parameters[a] = <float>mean[a]
+        if kind == SITES:
+            invert(self.factor, self.d, parameters + self.d, self._work)
+
+    cdef void absorb(self, double* site, double* sums, const float* mean, Kind kind) noexcept nogil:
+        """Update a site from the answer to a LAPLACE or a SITES request, made at ``mean``."""
+        cdef Py_ssize_t a, b, d = self.d
+        cdef double* fresh = sums + 1
+        cdef double* column = fresh + d
+        cdef double entry, share = DAMPING if kind == SITES else 1
+        for a in range(d):
+            self._work[a] = mean[a]
+        for a in range(d):  # h = gradient + P · mean
+            column[0] *= 1 + JITTER
+            fresh[a] += dot(column, self._work + a, d - a)
+            entry = mean[a]
+            for b in range(1, d - a):
+                fresh[a + b] += column[b] * entry
+            column += d - a
+        for a in range(self.width):
+            site[a] += share * (fresh[a] - site[a])
+
+    cdef Status _refit(self, Kind kind, bint alone) noexcept nogil:
+        cdef Py_ssize_t i, piece, first = 0, last_piece = -1
+        cdef Py_ssize_t width = parameter_width(kind, self.d)
+        cdef Request request = Request(
+            kind, 0, 0, 0, self.state.each_start, NULL, self._parameter_of, self._parameters
+        )
+        cdef double* sites = self.alone if alone else self.by_group
+        cdef double evidence
+        cdef Status status
+        while first < self.state.n_groups:
+            request.members = self.state.members + first
+            request.n_sets = min(self._batch, self.state.n_groups - first)
+            request.n_parameters = 0
+            for i in range(request.n_sets):
+                piece = request.members[i] if alone else self.state.piece_of[request.members[i]]
+                if piece != last_piece:
+                    evidence = self.lone_evidence(piece) if alone else self.piece_evidence(piece)
+                    if evidence == -INFINITY:
+                        return SINGULAR
+                if piece != last_piece or i == 0:
+                    self.describe(kind, self._parameters + request.n_parameters * width)
+                    request.n_parameters += 1
+                self._parameter_of[i], last_piece = <int32_t>request.n_parameters - 1, piece
+            status = self.state.rows.sums(&request, self._sums)
+            if status != OK:
+                return status
+            for i in range(request.n_sets):
+                self.absorb(
+                    sites + request.members[i] * self.width, self._sums + i * (1 + self.width),
+                    self._parameters + self._parameter_of[i] * width, kind,
+                )
+            first += request.n_sets
+        return OK
+
+    def refit(self, *, bint alone, bint newton=False):
+        """Take one damped step of expectation propagation, or one Newton step. Return a status."""
+        cdef Status status
+        with nogil:
+            status = self._refit(LAPLACE if newton else SITES, alone)
+        return status
+
+    def copy_to_alone(self):
+        """While every group is apart, its two sites are the same."""
+        memcpy(self.alone, self.by_group, self.state.n_groups * self.width * sizeof(double))
+
+    def total_evidence(self):
+        """The log evidence of the present partition, as the sites see it."""
+        cdef double total = 0
+        cdef Py_ssize_t c
+        with nogil:
+            for c in range(self.state.n_pieces):
+                total += self.piece_evidence(c)
+        return total
+
+    def draw_pieces(self):
+        """Give each piece weights from its Gaussian. This is a start, not a valid move."""
+        cdef Py_ssize_t c
+        with nogil:
+            for c in range(self.state.n_pieces):
+                if self.piece_evidence(c) > -INFINITY:
+                    self.propose(self.state.weights + c * self.d)

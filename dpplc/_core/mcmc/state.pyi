@@ -1,0 +1,13 @@
+from dpplc._core.kernels.workspace import Workspace
+from dpplc._core.mcmc.provider import Rows
+
+class State(Workspace):
+    d: int
+    n_groups: int
+    n_pieces: int
+    def __init__(self, rows: Rows, key: int, concentration: float) -> None: ...
+    def gather(self) -> None: ...
+    def restore(self) -> None: ...
+
+class Move(Workspace):
+    def __init__(self, state: State) -> None: ...

@@ -1,3 +1,0 @@
-from dpplc._core.sites import Sites
-
-def merge_greedily(sites: Sites) -> None: ...

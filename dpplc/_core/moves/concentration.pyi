@@ -1,4 +1,0 @@
-from dpplc._core.state import Move, State
-
-class Concentration(Move):
-    def __init__(self, state: State, shape: float, rate: float) -> None: ...

@@ -1,3 +1,0 @@
-from dpplc._core.state import Move
-
-class Redraw(Move): ...

@@ -1,6 +1,0 @@
-from dpplc._core.sites import Sites
-from dpplc._core.workspace import Workspace
-
-class Partners(Workspace):
-    def __init__(self, sites: Sites) -> None: ...
-    def choose(self) -> None: ...

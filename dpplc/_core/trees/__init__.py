@@ -1,0 +1,1 @@
+"""Tree growth, gates and scoring."""

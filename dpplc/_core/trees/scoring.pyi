@@ -1,0 +1,19 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ODDS_FLOOR: float
+SHARE_FLOOR: float
+
+class EnsembleScorer:
+    n_features: int
+    n_classes: int
+    def __init__(
+        self, n_features: int, members: Sequence[Sequence[Any]], calibration: Any
+    ) -> None: ...
+    def fill(
+        self, X: NDArray[np.float32], groups: NDArray[np.int32] | None, out: NDArray[np.float64]
+    ) -> None: ...
+    def link_rows(self, rows: NDArray[np.float64]) -> None: ...

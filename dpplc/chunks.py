@@ -1,0 +1,47 @@
+"""Runs of rows and samples of rows, which bound the memory that a step takes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+# Rows are transformed this many cells at a time, which keeps temporaries in the cache.
+CHUNK_CELLS = 1 << 17
+
+
+# Below this many rows for each one kept, strata would be too uneven to draw from fairly.
+_MIN_STRATUM = 4
+
+
+def cut_rows(n_rows: int, most: int) -> list[slice]:
+    """Cut rows into the fewest equal runs of at most ``most``; one run if there are no rows."""
+    n_runs = max(1, -(-n_rows // max(1, most)))
+    return [slice(n_rows * k // n_runs, n_rows * (k + 1) // n_runs) for k in range(n_runs)]
+
+
+def in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+    first, *others = cut_rows(len(X), CHUNK_CELLS // max(1, X.shape[1]))
+    head = function(X[first])
+    if not others:
+        return head
+    whole = np.empty((len(X), *head.shape[1:]), head.dtype)
+    whole[first] = head
+    for rows in others:
+        whole[rows] = function(X[rows])
+    return whole
+
+
+def choose_rows(block_sizes: list[int], n_kept: int) -> list[np.ndarray]:
+    """Choose at most ``n_kept`` rows, and return their places in each block.
+
+    The choice does not depend on where blocks end, and needs memory only for the rows kept.
+    """
+    starts = np.cumsum([0, *block_sizes])
+    n_rows = int(starts[-1])
+    generator = np.random.default_rng(0)
+    if n_rows < _MIN_STRATUM * n_kept:
+        rows = np.sort(generator.permutation(n_rows)[:n_kept])
+    else:
+        edges = np.linspace(0, n_rows, n_kept + 1).astype(np.int64)
+        rows = generator.integers(edges[:-1], edges[1:])
+    parts = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+    return [part - start for part, start in zip(parts, starts, strict=False)]

@@ -1,0 +1,1 @@
+"""From a table to the numbers that a model sees: encoding, scaling, labels and group ids."""

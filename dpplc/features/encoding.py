@@ -1,0 +1,381 @@
+"""The fixed recipe that turns a table's columns into a model's features, and how it is learned."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from dpplc.errors import DataWarning, Error
+from dpplc.features.cells import FEW_LEVELS, convert, interpret, spelled_kind, without_words
+from dpplc.features.matching import (
+    TrainingColumns,
+    UnseenWarning,
+    find_unseen,
+    respell_numbers,
+    respell_text,
+    restore_word,
+)
+from dpplc.features.notation import Notation
+from dpplc.features.table import (
+    Column,
+    Kind,
+    Origin,
+    Table,
+    check_width,
+    counted,
+    find_column,
+    fold,
+    listed,
+    quoted,
+)
+
+_FEATURE_KINDS = {
+    "number": ("number", "missing"),
+    "boolean": ("number", "missing"),
+    "date": ("number", "missing"),
+    "category": ("level", "missing"),
+}
+
+
+# Up to FEW_LEVELS categories each get a feature. Of more, only the commonest do.
+_MAX_LEVEL_FEATURES = 64
+_MIN_LEVEL_ROWS = 5
+_MIN_LEVEL_SHARE = 0.002
+_MAX_REMEMBERED_LEVELS = 10_000
+# The median of at most this many evenly spaced values fills a column's gaps.
+_MEDIAN_ROWS = 20_000
+
+_IDENTIFIER = "an identifier or free text"
+
+
+@dataclass(frozen=True)
+class Source:
+    """How one column of the training table was read.
+
+    A column of kind "drop" gives no feature: it was the target, the group, or left out.
+    ``levels`` are the categories seen in training, with or without a feature of their own.
+    ``notation`` settles what a later file leaves open, such as the order of 01/02/2024.
+    """
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    note: str = ""
+    notation: Notation = field(default_factory=Notation)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the matrix that the model sees, computed from one cell of ``column``.
+
+    =======  ==========================================================================
+    kind     value
+    =======  ==========================================================================
+    number   the cell, or ``fill`` if it is missing. A boolean is 0 or 1, and a date is
+             days since 1970-01-01 UTC, with the time of day as a fraction
+    level    1 if the cell's text equals ``level``; else 0, also if unseen or missing
+    missing  1 if the cell is missing, else 0
+    =======  ==========================================================================
+    """
+
+    column: str
+    kind: Literal["number", "level", "missing"]
+    level: str = ""
+    fill: float = 0.0
+
+    @property
+    def name(self) -> str:
+        suffix = {"number": "", "level": f"={self.level}", "missing": " is missing"}
+        return self.column + suffix[self.kind]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Every column of the training table, in order, and the features made of them.
+
+    ``named`` is false if the names were made up, as an array's are. ``target`` and
+    ``group_column`` name the columns that held the labels and the group ids, if any did.
+    ``notes`` say what was skipped or assumed in reading the file, and ``missing_words`` which
+    words meant a missing value in it; None if the table was not from a text file.
+    """
+
+    sources: tuple[Source, ...]
+    features: tuple[Feature, ...]
+    named: bool = True
+    target: str | None = None
+    group_column: str | None = None
+    notes: tuple[str, ...] = ()
+    missing_words: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        kinds = {source.name: source.kind for source in self.sources}
+        if len(kinds) != len(self.sources) or not self.features:
+            raise Error("The encoding has repeated columns or no features.")
+        if not {self.target, self.group_column} <= {None, *kinds}:
+            raise Error("The encoding's target or group is not one of its columns.")
+        levels = {(source.name, level) for source in self.sources for level in source.levels}
+        for feature in self.features:
+            allowed = _FEATURE_KINDS.get(kinds.get(feature.column, "drop"), ())
+            unknown = feature.kind == "level" and (feature.column, feature.level) not in levels
+            if feature.kind not in allowed or unknown or not np.isfinite(feature.fill):
+                raise Error(f"The encoding has an invalid feature, {quoted(feature)}.")
+
+    @cached_property
+    def used(self) -> tuple[Source, ...]:
+        """The columns that prediction needs."""
+        names = {feature.column for feature in self.features}
+        return tuple(source for source in self.sources if source.name in names)
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    def warn_of_unseen(self, table: Table) -> None:
+        """Report the categories of an aligned table that training did not have."""
+        if not self._all_numeric:
+            coded = (source for source in self.used if source.kind == "category")
+            found = {s.name: find_unseen(table.column(s.name), s.levels) for s in coded}
+            if unseen := {name: rows for name, rows in found.items() if rows.n_rows}:
+                warnings.warn(UnseenWarning(unseen), stacklevel=5)
+
+    def align(self, table: Table) -> Table:
+        """The table with the training columns' names and kinds. Other columns stay as they are."""
+        table = self._columns.rename(table)
+        if isinstance(table.data, np.ndarray) and self._all_numeric:
+            return table
+        used = {source.name: source for source in self.used}
+        columns = []
+        for index, name in enumerate(table.names):
+            column = table.column_at(index)
+            column = column if column.name == name else replace(column, name=name)
+            columns.append(self._cast(column, used[name], table.origin) if name in used else column)
+        return replace(table, data=tuple(columns))
+
+    def transform(self, table: Table) -> np.ndarray:
+        """The (n, d) float64 features, all finite. It may be the table's own memory."""
+        table = self.align(table)
+        if isinstance(table.data, np.ndarray) and table.names == self._plain_names:
+            with np.errstate(all="ignore"):
+                matrix = np.asarray(table.data, np.float64)
+                if np.isfinite(matrix.sum()):
+                    return matrix
+        matrix = np.zeros((len(table), len(self.features)))
+        places = {name: index for index, name in enumerate(table.names)}
+        for name, features in self._by_column.items():
+            column = table.column_at(places[name])
+            if column.is_coded:
+                _write_levels(matrix, column, features)
+            else:
+                _write_numbers(matrix, finite_numbers(column, table), features)
+        return matrix
+
+    def group_ids(self, table: Table) -> Column | None:
+        """The group column of an aligned table, if the model has one and so does it."""
+        if self.group_column is None or self.group_column not in table.names:
+            return None
+        return table.column(self.group_column)
+
+    def describe(self) -> list[str]:
+        """A line for each column, on how it was read."""
+        names = [s.name if s.name.isprintable() else repr(s.name) for s in self.sources]
+        width = min(max(map(len, names)), 30)
+        roles = {self.group_column: "group", self.target: "target"}
+        lines = []
+        for name, source in zip(names, self.sources, strict=True):
+            role = roles.get(source.name, "left out" if source.kind == "drop" else source.kind)
+            lines.append(f"{name:<{width}}  {role:<8}  {source.note}".rstrip())
+        return [*lines, *self.notes]
+
+    @cached_property
+    def _columns(self) -> TrainingColumns:
+        names, needed = (tuple(s.name for s in part) for part in (self.sources, self.used))
+        return TrainingColumns(names, needed, self.named, self.target, self.group_column)
+
+    @cached_property
+    def _all_numeric(self) -> bool:
+        return all(source.kind in ("number", "boolean") for source in self.used)
+
+    @cached_property
+    def _plain_names(self) -> tuple[str, ...] | None:
+        """The features' columns, if each feature is just a column of numbers."""
+        return self.feature_names if all(f.kind == "number" for f in self.features) else None
+
+    @cached_property
+    def _by_column(self) -> dict[str, dict[int, Feature]]:
+        grouped: dict[str, dict[int, Feature]] = {}
+        for index, feature in enumerate(self.features):
+            grouped.setdefault(feature.column, {})[index] = feature
+        return grouped
+
+    def _cast(self, column: Column, source: Source, origin: Origin) -> Column:
+        """A column as the kind that it had in training, with categories spelled as they were."""
+        if column.kind == "drop":
+            raise Error(f"Column {quoted(column.name)} was dropped, but the model needs it.")
+        cast = convert(column, source.kind, origin, source.notation)
+        if not cast.is_coded:
+            return cast
+        if column.kind == "number":
+            cast = respell_numbers(cast, source.levels)
+        elif origin.is_text_file or self.missing_words is not None or not column.is_coded:
+            cast = respell_text(cast, source.levels, origin.missing_words)
+        knows_gaps = any(f.kind == "missing" for f in self._by_column[source.name].values())
+        if origin.is_text_file and self.missing_words is None and not knows_gaps:
+            cast = restore_word(cast, source.levels, origin.missing_words)
+        return cast
+
+
+def finite_numbers(column: Column, table: Table) -> np.ndarray:
+    """A column of numbers, booleans or dates as float64, with NaN for missing."""
+    if column.kind == "date":
+        return (column.values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    with np.errstate(over="ignore"):
+        values = np.asarray(column.values, np.float64)
+    if (infinite := np.isinf(values)).any():
+        row = int(infinite.argmax())
+        raise Error(
+            f"Column {quoted(column.name)} has an infinite value ({values[row]}) at "
+            f"{table.origin.locate(row)}. Replace it with a number, or mark it as missing."
+        )
+    return values
+
+
+def _write_numbers(matrix: np.ndarray, values: np.ndarray, features: dict[int, Feature]) -> None:
+    missing = np.isnan(values)
+    for index, feature in features.items():
+        if feature.kind == "missing":
+            matrix[:, index] = missing
+        else:
+            matrix[:, index] = np.where(missing, feature.fill, values) if missing.any() else values
+
+
+def _write_levels(matrix: np.ndarray, column: Column, features: dict[int, Feature]) -> None:
+    places = {f.level if f.kind == "level" else None: index for index, f in features.items()}
+    hot = np.array([places.get(level, -1) for level in (*column.levels, None)])[column.values]
+    rows = np.flatnonzero(hot >= 0)
+    matrix[rows, hot[rows]] = 1.0
+
+
+Encoded = tuple[Source, list[Feature]]
+
+
+class IdentifierWarning(DataWarning):
+    """A column of text was left out, since hardly any two rows agree in it."""
+
+
+def learn_encoding(
+    table: Table, *, target: str | int | None = None, group_column: str | int | None = None
+) -> Encoding:
+    """The encoding of every column but the target and the group column."""
+    if len(table) == 0:
+        raise Error(f"{table.origin.file or 'The table'} is empty: it has no rows.")
+    target, group_column = (
+        None if key is None else table.names[find_column(table.names, key)]
+        for key in (target, group_column)
+    )
+    if target is not None and target == group_column:
+        raise Error(f"Column {quoted(target)} cannot be both the target and the group.")
+    origin, sources, features = table.origin, [], []
+    for index, name in enumerate(table.names):
+        column = table.column_at(index)
+        if name == target:
+            _check_target(column, origin)
+        if column.kind == "drop" or name in (target, group_column):
+            sources.append(Source(name, "drop", note=column.note))
+            continue
+        source, made = _encode(_interpreted(column, origin), table)
+        sources.append(source)
+        features += made
+    if not features:
+        reasons = "".join(f" {quoted(s.name)}: {s.note}." for s in sources[:5] if s.note)
+        raise Error(f"The table has no column to learn from.{reasons}")
+    check_width(len(features), "With a column for each category, the table")
+    if identifiers := [source.name for source in sources if source.note.endswith(_IDENTIFIER)]:
+        message = f"Left out {listed(identifiers)}: no value is common, as in {_IDENTIFIER}."
+        warnings.warn(IdentifierWarning(message), stacklevel=3)
+    return Encoding(
+        sources=tuple(sources),
+        features=tuple(features),
+        named=table.named,
+        target=target,
+        group_column=group_column,
+        notes=table.notes,
+        missing_words=tuple(sorted(origin.missing_words)) if origin.is_text_file else None,
+    )
+
+
+def _check_target(column: Column, origin: Origin) -> None:
+    if column.kind == "text" and origin.is_text_file and spelled_kind(column, origin) == "number":
+        # Raises on a stray word, which would otherwise become a class.
+        convert(column, "number", origin)
+
+
+def _interpreted(column: Column, origin: Origin) -> Column:
+    column = interpret(column, origin)
+    if column.is_coded and origin.is_text_file:
+        return without_words(column, origin.missing_words)
+    return column
+
+
+def _encode(column: Column, table: Table) -> Encoded:
+    n_missing = int(np.count_nonzero(column.missing()))
+    if n_missing == len(table):
+        return Source(column.name, "drop", note="every value is missing"), []
+    source, features = (
+        _categories(column, n_missing) if column.is_coded else _numbers(column, table)
+    )
+    notes = [source.note, column.note]
+    if n_missing and source.kind != "drop":
+        features.append(Feature(column.name, "missing"))
+        notes.append(f"{n_missing:,} missing")
+    return replace(source, note="; ".join(filter(None, notes))), features
+
+
+def _numbers(column: Column, table: Table) -> Encoded:
+    values = finite_numbers(column, table)
+    values = values[~np.isnan(values)]
+    sample = values[:: len(values) // _MEDIAN_ROWS + 1]
+    # The lower median is one of the values, so a 0/1 column stays one.
+    fill = float(np.partition(sample, (len(sample) - 1) // 2)[(len(sample) - 1) // 2])
+    counts_rows = len(values) > FEW_LEVELS and column.kind == "number" and _counts_up(values)
+    note = "looks like a row number; drop it if it is one" if counts_rows else ""
+    feature = Feature(column.name, "number", fill=fill)
+    notation = column.notation
+    if column.kind == "number" and table.origin.notation.decimal == ",":
+        notation = Notation(decimal=notation.decimal or ",")
+    return Source(column.name, column.kind, note=note, notation=notation), [feature]
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    return bool(values[0] + len(values) - 1 == values[-1] and (np.diff(values) == 1).all())
+
+
+def _categories(column: Column, n_missing: int) -> Encoded:
+    pairs = zip(column.levels, column.level_counts().tolist(), strict=True)
+    counts = {level: count for level, count in pairs if count}
+    # Ties go by folded spelling, so that letter case cannot change the model.
+    ranked = sorted(counts, key=lambda level: (-counts[level], level.casefold(), level))
+    if len(ranked) == 1 and not n_missing:
+        return Source(column.name, "drop", note=f"always {quoted(ranked[0])}"), []
+    common = _common_levels(ranked, counts)
+    if not common:
+        note = f"{len(ranked):,} different values, none common: {_IDENTIFIER}"
+        return Source(column.name, "drop", note=note), []
+    note = counted(len(ranked), "level")
+    if len(common) < len(ranked):
+        note += f", of which the {len(ranked) - len(common):,} rarest are pooled"
+    elif len(ranked) <= 2:
+        # The commonest needs no feature of its own, and unseen values then count as it.
+        common = ranked[1:]
+    levels = tuple(sorted(ranked[:_MAX_REMEMBERED_LEVELS]))
+    features = [Feature(column.name, "level", level) for level in sorted(common, key=fold)]
+    return Source(column.name, "category", levels, note), features
+
+
+def _common_levels(ranked: list[str], counts: dict[str, int]) -> list[str]:
+    all_differ = counts[ranked[0]] == 1 and len(ranked) > FEW_LEVELS // 2
+    if len(ranked) <= FEW_LEVELS and not all_differ:
+        return ranked
+    least = max(_MIN_LEVEL_ROWS, _MIN_LEVEL_SHARE * sum(counts.values()))
+    return [level for level in ranked[:_MAX_LEVEL_FEATURES] if counts[level] >= least]

@@ -1,0 +1,154 @@
+"""Matching a later table with that of training: its columns, and their categories."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dpplc.errors import DataWarning, Error
+from dpplc.features.cells import without_words
+from dpplc.features.notation import DECIMAL_MARKS, parse_number, setting
+from dpplc.features.table import Column, Table, counted, fold, listed, match_names, quoted
+
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class TrainingColumns:
+    """All the columns' names in order, and those that prediction needs."""
+
+    names: tuple[str, ...]
+    needed: tuple[str, ...]
+    named: bool
+    target: str | None
+    group_column: str | None
+
+    def rename(self, table: Table) -> Table:
+        """The table with the names that its columns had in training. Others keep theirs."""
+        if table.names == self.names:
+            return table
+        if table.origin.is_sparse:
+            table = self._with_zero_columns(table)
+        names = self._by_name(table.names) if table.named else None
+        if names is None:
+            if len(table.names) > len(self.names) and table.origin.file:
+                table = table.without([c.name for c in table.data if c.kind == "drop"])
+            names = self._by_position(table)
+        return replace(table, names=names, named=True)
+
+    def _by_name(self, given: tuple[str, ...]) -> tuple[str, ...] | None:
+        """None if names are absent, and one side's were only made up."""
+        found = dict(zip(self.names, match_names(given, self.names), strict=True))
+        absent = [name for name in self.needed if found[name] is None]
+        if not absent:
+            renamed = {index: name for name, index in found.items()}
+            return tuple(renamed.get(index, name) for index, name in enumerate(given))
+        if self.named and not are_positions(given):
+            raise Error(
+                f"The table lacks {counted(len(absent), 'column')} that the model needs: "
+                f"{listed(absent)}. It has {listed(given)}."
+            )
+        return None
+
+    def _by_position(self, table: Table) -> tuple[str, ...]:
+        inputs = self._without([self.target])
+        for layout in (self.names, inputs, self._without([self.target, self.group_column])):
+            if len(layout) == len(table.names):
+                return layout
+        too_many = table.origin.file and len(table.names) > len(inputs)
+        raise Error(
+            f"{table.origin.file or 'X'} has {counted(len(table.names), 'column')}, but the model "
+            f"was fitted on {len(inputs):,}: {listed(inputs)}. Without names, columns are matched "
+            "by position" + (f"; leave others out with {setting('drop')}." if too_many else ".")
+        )
+
+    def _without(self, names: Collection[str | None]) -> tuple[str, ...]:
+        return tuple(name for name in self.names if name not in names)
+
+    def _with_zero_columns(self, table: Table) -> Table:
+        """An svmlight table with the columns that it never mentions."""
+        if not self.named:
+            raise Error(f"{table.origin.file} is svmlight, but the model's columns have no names.")
+        zeros, given = np.broadcast_to(0.0, len(table)), set(table.names)
+        absent = [name for name in self.needed if name not in given and is_index_name(name)]
+        columns = (*table.data, *(Column(name, "number", zeros) for name in absent))
+        return replace(table, names=(*table.names, *absent), data=columns)
+
+
+def are_positions(names: Collection[str]) -> bool:
+    """Whether these are the names 0, 1, 2 and so on, which pandas gives for want of any."""
+    return all(name == str(position) for position, name in enumerate(names))
+
+
+def is_index_name(name: str) -> bool:
+    """Whether a column is named as this reader names a feature."""
+    return name.startswith("f") and name[1:].isdecimal()
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """The rows of a column whose categories are unseen, and a few of those."""
+
+    n_rows: int = 0
+    examples: tuple[str, ...] = ()
+
+    def __add__(self, other: "Unseen") -> "Unseen":
+        examples = tuple(dict.fromkeys(self.examples + other.examples))
+        return Unseen(self.n_rows + other.n_rows, examples[:_EXAMPLES])
+
+
+class UnseenWarning(DataWarning):
+    """Some cells hold categories that the model has not seen."""
+
+    def __init__(self, by_column: dict[str, Unseen]) -> None:
+        super().__init__(by_column)
+        self.by_column = by_column
+
+    def __str__(self) -> str:
+        found = "; ".join(
+            f"{counted(unseen.n_rows, 'row')} of column {quoted(name)} ({listed(unseen.examples)})"
+            for name, unseen in self.by_column.items()
+        )
+        return f"Unseen categories in {found}. They count as none of the known ones."
+
+
+def find_unseen(column: Column, known: Sequence[str]) -> Unseen:
+    counts, seen = column.level_counts(), set(known)
+    codes = [code for code in np.flatnonzero(counts) if column.levels[code] not in seen]
+    return Unseen(int(counts[codes].sum()), tuple(column.levels[k] for k in codes[:_EXAMPLES]))
+
+
+def respell_text(column: Column, known: Sequence[str], missing_words: frozenset[str]) -> Column:
+    """The known categories that these are but for letter case and spacing, or else missing."""
+    if set(known).issuperset(column.levels):
+        return column
+    spellings = {fold(level): level for level in known}
+    column = without_words(column, missing_words.difference(spellings))
+    return _respelled(column, known, [spellings.get(fold(text)) for text in column.levels])
+
+
+def respell_numbers(column: Column, known: Sequence[str]) -> Column:
+    """The known categories that these numbers spell: a reader turns "007" or "1.50" into one."""
+    if set(known).issuperset(column.levels):
+        return column
+    spellings = {
+        parse_number(level, mark): level for mark in DECIMAL_MARKS[::-1] for level in known
+    }
+    return _respelled(column, known, [spellings.get(float(text)) for text in column.levels])
+
+
+def restore_word(column: Column, known: Sequence[str], missing_words: frozenset[str]) -> Column:
+    """Gaps as the known category, if there is one, that a file's reader takes for missing."""
+    gaps = column.missing()
+    words = [level for level in known if fold(level) in missing_words] if gaps.any() else []
+    if not words:
+        return column
+    codes = np.where(gaps, np.int32(len(column.levels)), column.values)
+    return replace(column, values=codes, levels=(*column.levels, words[0]))
+
+
+def _respelled(column: Column, known: Sequence[str], matches: list[str | None]) -> Column:
+    exact = set(known)
+    pairs = zip(column.levels, matches, strict=True)
+    levels = (text if text in exact or match is None else match for text, match in pairs)
+    return replace(column, levels=tuple(levels))

@@ -1,0 +1,90 @@
+"""How text spells numbers and missing values, and the order of a date's parts."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+MISSING_WORDS = frozenset(
+    {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n", "?"}
+)
+# These could be a class or a group, so they mean missing only in a feature.
+VAGUE_WORDS = frozenset({"none", "nil", "missing", "-", "--", "–", "—", "."})
+USUAL_MISSING = MISSING_WORDS | VAGUE_WORDS
+
+
+DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
+
+_MAX_NUMBER_LENGTH = 400
+_PLAIN_SIGNS = str.maketrans("−–－＋．，’\u00a0\u202f\u2009", "---+.,'   ")
+_AFFIXES = re.compile(
+    r"(?P<open>\()?(?P<sign>[-+]?) ?(?:[$€£¥₹₩₽] ?)?(?P<inner_sign>-?)"
+    r"(?P<body>[\d.,](?:[\d.,' ]*[\d.,])?)(?P<exponent>[eE][-+]?\d+)?"
+    r" ?(?P<unit>[%$€£¥₹₩₽]?)(?P<trailing_sign>-?)(?(open)\))"
+)
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
+
+
+@dataclass(frozen=True)
+class Notation:
+    """The conventions of a file or a column. None stands for not known."""
+
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+
+
+def setting(name: str) -> str:
+    """A reading option for a message, as the command line and Python each spell it."""
+    return f"--{name.replace('_', '-')} ({name}= in read_table)"
+
+
+def _body_pattern(mark: str, other: str) -> re.Pattern[str]:
+    # Groups of three; in India, groups of two before the last.
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other}' ])(?:(?:\d{{3}}(?P=gap))*|(?:\d\d,)+)\d{{3}}"
+    return re.compile(rf"(?P<whole>{grouped}|\d*)(?:[{mark}](?P<fraction>\d*))?")
+
+
+_PLAIN = {mark: re.compile(rf"-?\d+(?:[{mark}]\d+)?(?:e[-+]\d+)?") for mark in DECIMAL_MARKS}
+
+_BODIES = {".": _body_pattern(".", ","), ",": _body_pattern(",", ".")}
+
+
+def parse_number(text: str, mark: DecimalMark) -> float | None:
+    """The number that the text spells with this decimal mark, if it spells one."""
+    if len(text) > _MAX_NUMBER_LENGTH:
+        return None
+    if _PLAIN[mark].fullmatch(text):
+        return float(text.replace(",", "."))
+    # A spreadsheet's ="007" and '007 keep a number as text.
+    text = text.strip().removeprefix("'").translate(_PLAIN_SIGNS)
+    if text.startswith('="') and text.endswith('"'):
+        text = text[2:-1]
+    parts = _AFFIXES.fullmatch(text)
+    if parts is None:
+        return float(text) if _INFINITY.fullmatch(text) else None
+    body = _BODIES[mark].fullmatch(parts["body"])
+    signs = "".join(filter(None, parts.group("open", "sign", "inner_sign", "trailing_sign")))
+    if body is None or not (body["whole"] or body["fraction"]) or len(signs) > 1:
+        return None
+    whole = body["whole"].replace(body["gap"], "") if body["gap"] else body["whole"]
+    exponent = int((parts["exponent"] or "e0")[1:]) - 2 * (parts["unit"] == "%")
+    value = float(f"{whole}.{body['fraction'] or ''}e{exponent}")
+    return value if signs in ("", "+") else -value
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a number with either decimal mark."""
+    return any(parse_number(text, mark) is not None for mark in DECIMAL_MARKS)
+
+
+def evident_mark(texts: Iterable[str]) -> DecimalMark | None:
+    """The decimal mark with which more of the texts are numbers, if either."""
+    lead = sum(
+        (parse_number(text, ".") is not None) - (parse_number(text, ",") is not None)
+        for text in texts
+        if "," in text or "." in text
+    )
+    return None if lead == 0 else "." if lead > 0 else ","

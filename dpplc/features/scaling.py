@@ -1,0 +1,78 @@
+"""Puts every column on a common scale, so that one prior suits them all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.invariants import check_array, require
+
+# Scaled values stop here, so that no sum of squares overflows float32.
+SCALED_LIMIT = 1e6
+_TAIL = 0.002
+_MAX_ROWS = 200_000
+_BLOCK_VALUES = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The affine map ``(x - center) / scale`` of each column."""
+
+    center: NDArray[np.float64]
+    scale: NDArray[np.float64]
+
+    def __post_init__(self) -> None:
+        check_array("scaling centers", self.center, np.float64, (None,))
+        check_array("scaling scales", self.scale, np.float64, self.center.shape)
+        require(np.all(self.scale > 0), "scaling scales must be positive")
+
+    def transform(self, X: NDArray[np.number]) -> NDArray[np.float32]:
+        """Scale rows in float64, stop them at ``SCALED_LIMIT`` and round them to float32."""
+        scaled = np.empty(X.shape, np.float32)
+        step = max(1, _BLOCK_VALUES // max(1, X.shape[1]))
+        with np.errstate(over="ignore"):
+            for start in range(0, len(X), step):
+                block = np.subtract(X[start : start + step], self.center, dtype=np.float64)
+                block /= self.scale
+                np.clip(block, -SCALED_LIMIT, SCALED_LIMIT, out=scaled[start : start + step])
+        return scaled
+
+
+def learn_scaling(X: NDArray[np.number]) -> Scaling:
+    """Learn a center and a scale for each column of finite rows."""
+    if len(X) > _MAX_ROWS:
+        X = X[np.sort(np.random.default_rng(0).choice(len(X), _MAX_ROWS, replace=False))]
+    pairs = [_center_and_scale(np.asarray(column, np.float64)) for column in X.T]
+    center, scale = np.array(pairs, np.float64).reshape(-1, 2).T.copy()
+    return Scaling(center, scale)
+
+
+def _center_and_scale(column: NDArray[np.float64]) -> tuple[float, float]:
+    """Return the mean and the standard deviation with the tails clipped.
+
+    A column of two values keeps a unit range instead: dividing a rare indicator by its small
+    standard deviation would give it a far wider prior than the other columns.
+    """
+    values = np.sort(column)
+    if values[0] == values[-1]:
+        return values[0], 1.0
+    clipped = np.clip(values, *bulk_range(values))
+    keeps_range = clipped[0] == clipped[-1] or has_two_values(values)
+    values = values if keeps_range else clipped
+    # A power of two changes no digit, and keeps the squares of any finite values in range.
+    unit = np.ldexp(1.0, np.frexp(max(-values[0], values[-1]))[1] - 1)
+    values = values / unit
+    center, spread = values.mean(), values[-1] - values[0] if keeps_range else values.std()
+    limits = np.finfo(np.float64)
+    return center * unit, min(max(float(spread) * float(unit), limits.tiny), limits.max)
+
+
+def bulk_range(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the least and the greatest of sorted values, once the extremes are set aside."""
+    cut = min(int(np.ceil(_TAIL * len(ordered))), (len(ordered) - 1) // 2)
+    return ordered[[cut, -1 - cut]]
+
+
+def has_two_values(ordered: NDArray[np.float64]) -> bool:
+    """Whether each of the sorted values is the first or the last."""
+    return bool(np.all((ordered == ordered[0]) | (ordered == ordered[-1])))

@@ -1,0 +1,194 @@
+"""The public `fit`."""
+
+import hashlib
+import warnings
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from dpplc.errors import ConvergenceWarning, Error
+from dpplc.fitting.checkpoint import Checkpoint
+from dpplc.fitting.grouped import fit_grouped
+from dpplc.fitting.parsed import fit_parsed
+from dpplc.fitting.progress import Monitor, progress_bar
+from dpplc.fitting.readable import fit_compact
+from dpplc.fitting.training import Training
+from dpplc.model.model import Model
+from dpplc.model.state import ModelState
+from dpplc.options import Auto, FitOptions, PathLike, RandomState
+from dpplc.readers.inputs import as_file
+from dpplc.rowstore.batches import find_roles
+from dpplc.rowstore.blocks import Block, RowStore
+from dpplc.rowstore.budget import AMPLE, check_groups_fit
+from dpplc.rowstore.loading import budget_for, load_rows
+from dpplc.rowstore.preparation import Preparation, Preparer
+from dpplc.sampling.diagnostics import warn_unless_converged
+from dpplc.seeds import child_seed, root_seed
+from dpplc.threads import count_threads, single_blas_thread
+
+
+def fit(
+    X: Any,
+    y: Any,
+    *,
+    group_ids: Any = None,
+    group_column: str | int | None = None,
+    parser: str = FitOptions.parser,
+    n_parses: int = FitOptions.n_parses,
+    max_groups: int | Auto = FitOptions.max_groups,
+    sampler: str = FitOptions.sampler,
+    sigma: float | Auto = FitOptions.sigma,
+    concentration: float | Auto = FitOptions.concentration,
+    n_draws: int | Auto = FitOptions.n_draws,
+    n_warmup: int | Auto = FitOptions.n_warmup,
+    n_chains: int | Auto = FitOptions.n_chains,
+    n_jobs: int | None = FitOptions.n_jobs,
+    random_state: RandomState = FitOptions.random_state,
+    progress: bool = FitOptions.progress,
+    checkpoint: PathLike | None = FitOptions.checkpoint,
+    memory_limit: int | str | None = FitOptions.memory_limit,
+    scratch_dir: PathLike | None = FitOptions.scratch_dir,
+) -> Model:
+    """Fit a piecewise linear classifier.
+
+    Parameters
+    ----------
+    X : table of shape (n, columns)
+        An array, lists, a data frame, a sparse matrix, the path of a file, or a Dask array or
+        data frame. Columns may hold numbers, booleans, categories, text, dates and gaps.
+    y : array-like of shape (n,), str or int
+        The labels, or the name or position of the column of X that holds them. Rows with no
+        label are left out, with a warning.
+    group_ids : array-like of shape (n,), optional
+        Each row's group, such as a site or a customer. Given groups replace the parse.
+    group_column : str or int, optional
+        The column of X that holds the group ids, in place of ``group_ids``.
+    parser : {"tree", "separable"}
+        How rows are split into groups when none are given.
+    n_parses : int
+        The number of randomised parses to average.
+    max_groups : int or "auto"
+        The most groups that a parse may have.
+    sampler : {"auto", "paper", "collapsed"}
+        The moves of a sweep. All have the same posterior, and "auto" mixes fastest.
+    sigma : float or "auto"
+        The prior standard deviation of the weights on scaled features; "auto" learns it.
+    concentration : float or "auto"
+        The Dirichlet process's λ, larger for more pieces; "auto" learns it.
+    n_draws, n_warmup : int or "auto"
+        The draws that each chain keeps, and the sweeps that it discards first.
+    n_chains : int or "auto"
+        The chains for each parse.
+    n_jobs : int, optional
+        The number of threads; by default, every core. It does not change the result.
+    random_state : int or NumPy generator, optional
+        A seed, for a repeatable fit.
+    progress : bool
+        Whether to show a progress bar, which appears only on a terminal or in a notebook.
+    checkpoint : path, optional
+        A file that keeps the fit as it goes. The same call resumes from it, with the same result
+        as an unbroken fit; other data or options are refused.
+    memory_limit : int or str, optional
+        Bytes, or a size such as "2GB". The input is streamed and the rows are kept on disk, so
+        that Python and the fit together stay under this size.
+    scratch_dir : path, optional
+        Where rows are kept under ``memory_limit``; by default, the temporary folder.
+
+    Returns
+    -------
+    Model
+        After Ctrl-C, a model of what was drawn so far, whose ``interrupted`` is true.
+
+    Raises
+    ------
+    Error
+        If the data or an option cannot be used.
+    KeyboardInterrupt
+        After Ctrl-C, if too little was drawn to predict with.
+    """
+    arguments = locals()
+    options = FitOptions(**{option.name: arguments[option.name] for option in fields(FitOptions)})
+    try:
+        state = _fit_state(as_file(X) or X, y, group_ids, group_column, options)
+    except MemoryError as cause:
+        raise Error(
+            "The fit ran out of memory. Set memory_limit (--memory-limit) to keep the rows on "
+            "disk, or ask for fewer draws or groups."
+        ) from cause
+    try:
+        if not state.interrupted:
+            warn_unless_converged((model := Model(state)).diagnostics())
+            return model
+    except KeyboardInterrupt:
+        state = replace(state, interrupted=True)
+    message = "The fit was interrupted, and the model holds only what was drawn until then."
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return Model(state)
+
+
+def _fit_state(
+    X: Any, y: Any, group_ids: Any, group_column: Any, options: FitOptions
+) -> ModelState:
+    roles, budget = find_roles(y, group_ids, group_column), budget_for(X, options)
+    with ExitStack() as stack:
+        checkpoint = None
+        if options.checkpoint is not None:
+            checkpoint = stack.enter_context(Checkpoint(options.checkpoint, options))
+        monitor = Monitor(stack.enter_context(progress_bar(options.progress)), checkpoint)
+        remember = None if checkpoint is None else checkpoint.match_features
+        preparer = Preparer(roles, (budget or AMPLE).survey_cells, remember)
+        loaded = load_rows(X, y, group_ids, preparer, budget, options.scratch_dir)
+        preparation, store = stack.enter_context(loaded)
+        check_groups_fit(preparation.n_given_groups, preparation.n_features)
+        if checkpoint is not None:
+            checkpoint.match_data(_digest(preparation, store))
+        training = Training(
+            store,
+            preparation.class_counts,
+            preparation.n_features,
+            preparation.n_given_groups,
+            n_threads=count_threads(options.n_jobs),
+            monitor=monitor,
+            budget=budget,
+        )
+        seed = root_seed(options.random_state) if checkpoint is None else checkpoint.seed
+        stack.enter_context(single_blas_thread())
+        return _draw(training, preparation, options, seed, monitor)
+
+
+def _digest(preparation: Preparation, store: RowStore) -> str:
+    digests = store.visit([Block.digest] * len(store.block_sizes))
+    return hashlib.sha256(b"".join([preparation.digest(), *digests])).hexdigest()
+
+
+def _draw(
+    training: Training,
+    preparation: Preparation,
+    options: FitOptions,
+    seed: np.random.SeedSequence,
+    monitor: Monitor,
+) -> ModelState:
+    n_targets = len(preparation.classes) if len(preparation.classes) > 2 else 1
+    compact = None
+    if training.n_given_groups:
+        monitor.expect(n_targets)
+        ensemble = fit_grouped(training, options, child_seed(seed, 0))
+    else:
+        monitor.expect(n_targets * (options.n_parses + 1))
+        ensemble = fit_parsed(training, options, child_seed(seed, 0))
+        with monitor.absorbing_interrupt():
+            monitor.check()
+            compact = fit_compact(training, options, child_seed(seed, 1))
+    if monitor.bar is not None and not monitor.stopped:
+        monitor.bar.fill()
+    return ModelState(
+        classes=preparation.classes,
+        encoding=preparation.encoding,
+        scaling=preparation.scaling,
+        group_ids=preparation.group_ids,
+        ensemble=ensemble,
+        compact=compact,
+        interrupted=monitor.stopped,
+    )

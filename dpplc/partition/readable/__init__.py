@@ -1,0 +1,64 @@
+"""The parse for people to read: a few hard cuts, each on at most three columns.
+
+It minimises a description length: minus the log evidence of each piece, plus the nats that name
+each cut. Nothing in it is random.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.partition.readable.growth import MAX_TERMS, grow, place, short_forms
+from dpplc.partition.readable.pruning import PrunedTree, Pruner
+from dpplc.partition.readable.tree import Branch, Cut, Node, leaves, widened
+from dpplc.sampling.probit import Floats, fit_plane
+
+_MAX_COLUMNS = 64  # of more, the search sees those that vary most with the label
+_REACH = 30.0  # wilder scaled values would leave the precisions singular to rounding
+# A piece must also save this share of a single plane's loss, and at least a few nats.
+_MIN_GAIN_SHARE = 0.005
+_MIN_GAIN = 3.0
+_MIN_INTERSECTION_SHARE = 0.95  # of an intersection that its short form must keep
+
+
+def readable_tree(X: NDArray[np.floating], positive: NDArray[np.bool_], max_leaves: int) -> Node:
+    """Parse scaled rows, given in random order. Leaves that one plane suits share a number."""
+    X, columns = np.clip(X, -_REACH, _REACH), np.arange(X.shape[1])
+    if len(columns) > _MAX_COLUMNS:
+        relevance = np.abs((positive - positive.mean()).astype(X.dtype) @ X)
+        columns = np.sort(np.argsort(-relevance)[:_MAX_COLUMNS])
+    tree = _search(X.take(columns, axis=1).astype(np.float64), positive, max_leaves)
+    return widened(tree, columns, X.shape[1])
+
+
+def _search(rows: Floats, positive: NDArray[np.bool_], max_leaves: int) -> Node:
+    signed = np.column_stack([rows, np.ones(len(rows))]) * np.where(positive, 1, -1)[:, None]
+    root = fit_plane(signed)
+    min_gain = max(_MIN_GAIN, _MIN_GAIN_SHARE * root.loss)
+
+    def from_root(start: Node, most: int) -> PrunedTree:
+        tree, planes = grow(rows, signed, start, root, most, min_gain)
+        return Pruner(rows, signed, planes, min_gain).prune_and_merge(tree)
+
+    first = from_root(0, max_leaves)
+    intersection = _main_intersection(first, rows)
+    if intersection is None:
+        return first.tree
+    second = from_root(Branch(intersection, 0, 1), min(len(leaves(first.tree)) + 1, max_leaves))
+    return min(first, second, key=lambda parse: parse.cost).tree
+
+
+def _main_intersection(parse: PrunedTree, rows: Floats) -> Cut | None:
+    """Return the cut along which the two most used planes meet, if it is worth a second search.
+
+    The first cut of a search is chosen blind, and pruning can move it but not turn the tree
+    about it. Where three or more planes enclose a region, their intersection is the better root.
+    """
+    used = sorted(set(leaves(parse.tree)), key=lambda piece: -parse.planes[piece].loss)
+    if len(used) < 3:
+        return None
+    apart = parse.planes[used[0]].weights - parse.planes[used[1]].weights
+    sizes = np.sort(apart[:-1] ** 2)
+    if sizes[-MAX_TERMS:].sum() < _MIN_INTERSECTION_SHARE * sizes.sum():
+        return None
+    placed = place(rows, short_forms(apart[:-1])[-1:], rows @ apart[:-1] + apart[-1])
+    return placed[0] if placed else None

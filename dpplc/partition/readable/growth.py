@@ -1,0 +1,163 @@
+"""Grows the readable tree: proposes and places cuts, best first, while the evidence pays."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_ndtr
+
+from dpplc.partition.readable.tree import Branch, Cut, Node, leaves, route, substitute
+from dpplc.sampling.probit import Floats, Plane, fit_plane, inverse_mills
+
+_N_PROPOSALS = 2
+_N_ADJUSTMENTS = 2
+_MIN_LEAF_ROWS = 20
+
+
+MAX_TERMS = 3  # a rule on more columns than this is not readable
+_MAX_AXES = 32
+_MAX_SCORED_ROWS = 1500
+_QUANTILES = np.array([0.12, 0.3, 0.5, 0.7, 0.88])
+
+
+@dataclass(frozen=True)
+class _LeafSplit:
+    cut: Cut
+    goes_right: NDArray[np.bool_]
+    left: Plane
+    right: Plane
+    gain: float
+
+
+def grow(
+    X: Floats, signed: Floats, tree: Node, start: Plane, max_leaves: int, min_gain: float
+) -> tuple[Node, list[Plane]]:
+    """Grow a tree whose leaves count from 0; return it, and the plane that each leaf names."""
+    reached = route(tree, X)
+    members = [np.flatnonzero(reached == leaf) for leaf in leaves(tree)]
+    planes = [fit_plane(signed[rows], start) for rows in members]
+    splits: dict[int, _LeafSplit | None] = {}
+    while len(planes) < max_leaves:
+        for leaf, rows in enumerate(members):
+            if leaf not in splits:
+                splits[leaf] = _best_split(X[rows], signed[rows], planes[leaf], min_gain)
+        worthwhile = [(split.gain, leaf, split) for leaf, split in splits.items() if split]
+        if not worthwhile:
+            break
+        _, leaf, split = max(worthwhile)
+        del splits[leaf]
+        tree = _graft(tree, leaf, Branch(split.cut, leaf, len(planes)))
+        planes[leaf] = split.left
+        planes.append(split.right)
+        members.append(members[leaf][split.goes_right])
+        members[leaf] = members[leaf][~split.goes_right]
+    return tree, planes
+
+
+def _graft(tree: Node, leaf: int, branch: Branch) -> Node:
+    return substitute(tree, lambda found: branch if found == leaf else found)
+
+
+def _best_split(X: Floats, signed: Floats, plane: Plane, min_gain: float) -> _LeafSplit | None:
+    """Try the proposed cuts, then move the best to where its two planes want it."""
+    if plane.loss <= min_gain or len(X) < 2 * _MIN_LEAF_ROWS:
+        return None
+
+    def attempt(cut: Cut, left: Plane, right: Plane) -> _LeafSplit | None:
+        goes_right = cut.goes_right(X)
+        if not _MIN_LEAF_ROWS <= goes_right.sum() <= len(X) - _MIN_LEAF_ROWS:
+            return None
+        left, right = fit_plane(signed[~goes_right], left), fit_plane(signed[goes_right], right)
+        gain = plane.cost - left.cost - right.cost - description_length(cut, len(X))
+        return _LeafSplit(cut, goes_right, left, right, gain)
+
+    tried = [attempt(cut, plane, plane) for cut in propose(X, signed, plane, _N_PROPOSALS)]
+    best = max(filter(None, tried), key=lambda split: split.gain, default=None)
+    if best is None:
+        return None
+    for _ in range(_N_ADJUSTMENTS):
+        left, right = best.left.weights, best.right.weights
+        saving = log_ndtr(signed @ right) - log_ndtr(signed @ left)
+        placed = place(X, [best.cut.direction, *short_forms((right - left)[:-1])], saving)
+        moved = placed and attempt(placed[0], best.left, best.right)
+        if not moved or moved.gain < best.gain + 1:
+            break
+        best = moved
+    return best if best.gain > min_gain else None
+
+
+def description_length(cut: Cut, n_rows: int) -> float:
+    """Return the nats needed to name a cut's columns and to place it among the rows."""
+    return np.count_nonzero(cut.direction) * math.log(len(cut.direction) * n_rows)
+
+
+def short_forms(direction: Floats) -> list[Floats]:
+    """Return the direction cut down to its largest term, its two largest, and so on."""
+    largest = np.argsort(-np.abs(direction))[: min(MAX_TERMS, np.count_nonzero(direction))]
+    forms = []
+    for n_terms in range(1, len(largest) + 1):
+        form = np.zeros_like(direction)
+        form[largest[:n_terms]] = direction[largest[:n_terms]] / direction[largest[0]]
+        forms.append(form)
+    return forms
+
+
+def propose(X: Floats, signed: Floats, plane: Plane, count: int) -> list[Cut]:
+    """Return the cuts across which a plane's gradient changes most, by a score test."""
+    X, signed = X[:_MAX_SCORED_ROWS], signed[:_MAX_SCORED_ROWS]
+    margins = signed @ plane.weights
+    slopes = inverse_mills(margins, log_ndtr(margins))
+    # Whitening by the gradients' own spread keeps a few badly fitted rows from deciding.
+    gradients = signed * slopes[:, None]
+    spread = gradients.T @ gradients + np.diag(plane.ridge)
+    gradients = gradients @ np.linalg.inv(np.linalg.cholesky(spread)).T
+    gradients -= np.outer(slopes / (slopes.sum() + 1e-300), gradients.sum(axis=0))
+
+    directions = _directions(X, slopes * signed[:, -1], plane)
+    positions = directions @ X.T
+    thresholds = np.sort(positions)[:, (_QUANTILES * len(X)).astype(int)]
+    left = (positions[:, None] <= thresholds[:, :, None]).astype(np.float32)
+    shares = left @ (slopes / (slopes.sum() + 1e-300)).astype(np.float32)
+    scores = np.square(left @ gradients.astype(np.float32)).sum(axis=2)
+    scores /= np.maximum(shares * (1 - shares), 0.05)
+    best = np.argsort(-scores.max(axis=1))[:count]
+    return [Cut(directions[i], float(thresholds[i, scores[i].argmax()])) for i in best]
+
+
+def _directions(X: Floats, residuals: Floats, plane: Plane) -> Floats:
+    """Return the axes, and the direction along which the residuals curve most."""
+    weights = np.abs(residuals) + 1e-300
+    centred = X - weights @ X / weights.sum()
+    curvatures, vectors = np.linalg.eigh((centred.T * residuals) @ centred)
+    curved = vectors[:, np.abs(curvatures).argmax()]
+    relevance = np.abs(plane.weights[:-1]) * X.std(axis=0)
+    axes = np.eye(X.shape[1])[np.argsort(-relevance)[:_MAX_AXES]]
+    return np.vstack([axes, *short_forms(curved)[1:][-1:]])
+
+
+def place(X: Floats, directions: Iterable[Floats], saving: Floats) -> tuple[Cut, float] | None:
+    """Return the cut that saves most after its description length, and that net saving.
+
+    ``saving`` is what each row gains by going right. None means that no direction parts the rows.
+    """
+    best, total = None, saving.sum()
+    for direction in directions:
+        positions = X @ direction
+        order = np.argsort(positions)
+        positions = positions[order]
+        # The gate works in float32, which must still tell the two sides apart.
+        gaps = np.flatnonzero(np.diff(positions) > 1e-6 * (1 + np.abs(positions[1:])))
+        if not gaps.size:
+            continue
+        below = np.cumsum(saving[order])[gaps]
+        least, most = below.argmin(), below.argmax()
+        saved, sign, gap = max(
+            (total - below[least], 1, gaps[least]), (below[most], -1, gaps[most])
+        )
+        cut = Cut(sign * direction, sign * float(positions[gap : gap + 2].mean()))
+        net = saved - description_length(cut, len(X))
+        if best is None or net > best[1]:
+            best = cut, net
+    return best

@@ -1,0 +1,262 @@
+"""Tables in files: recognising the format, reading it whole or in batches, and `read_table`."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import IO, Any
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.features.cells import convert, interpret
+from dpplc.features.encoding import Encoding
+from dpplc.features.notation import USUAL_MISSING
+from dpplc.features.table import Origin, Table, blank, concatenate, counted, listed, quoted
+from dpplc.options import PathLike
+from dpplc.readers.byte_source import ByteSource, ascii_compatible
+from dpplc.readers.delimited import read_delimited
+from dpplc.readers.excel import read_sheet
+from dpplc.readers.layout import Hints
+from dpplc.readers.parquet import read_parquet
+from dpplc.readers.read_options import Columns, ReadOptions
+from dpplc.readers.svmlight import SUFFIXES, looks_like_svmlight, read_svmlight
+
+BATCH_BYTES = 2**21
+
+_SIGNATURES = {b"PAR1\x15": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_OTHER_FORMATS = {
+    "JSON": (b'{"', b'[{"', b"{\n", b"[\n", b"{\r", b"[\r"),
+    "HTML or XML": (b"<!doctype", b"<html", b"<?xml", b"<table"),
+}
+
+
+class TableFile:
+    """A file and how to read it. It can be read many times, even if it is a pipe.
+
+    Text that is not plainly a number is left as text, to be interpreted when it is known what the
+    column is for. So a column may be numbers in one batch and text in another.
+    """
+
+    def __init__(self, source: Any, options: ReadOptions | None = None) -> None:
+        self.options = options or ReadOptions()
+        self._stream = ByteSource(source)
+        self._hints = Hints()
+
+    @property
+    def name(self) -> str:
+        return self._stream.name
+
+    @property
+    def size(self) -> int:
+        """The bytes on disk."""
+        path = self._stream.path
+        return sum(part.stat().st_size for part in (path.iterdir() if path.is_dir() else [path]))
+
+    @cached_property
+    def format(self) -> str:
+        if self.options.format or self._stream.path.is_dir():
+            return self.options.format or "parquet"
+        with self._stream.open() as file:
+            head = file.read(2**12)
+        for signature, name in _SIGNATURES.items():
+            if head.startswith(signature):
+                return name
+        for name, starts in _OTHER_FORMATS.items():
+            if head.lstrip().lower().startswith(starts):
+                raise Error(f"{self.name} looks like {name}, which is not read. Save it as CSV.")
+        suffixes = set(map(str.lower, self._stream.path.suffixes))
+        if suffixes & SUFFIXES or (not self.options.delimiter and looks_like_svmlight(head)):
+            return "svmlight"
+        return "parquet" if head.startswith(b"PAR1") and ".parquet" in suffixes else "csv"
+
+    def expecting(self, names: tuple[str, ...], n_columns: int = 0) -> "TableFile":
+        """This file, with hints on its header and its width."""
+        file = copy.copy(self)
+        file._hints = Hints(names, n_columns)
+        return file
+
+    def with_options(self, **changes: Any) -> "TableFile":
+        """This file, to be read in another way."""
+        file = copy.copy(self)
+        file.options = replace(self.options, **changes)
+        return file
+
+    def like_training(self, encoding: Encoding) -> "TableFile":
+        """This file, to be read with what was learned or stated about the training file."""
+        words = USUAL_MISSING if encoding.missing_words is None else set(encoding.missing_words)
+        names = tuple(source.name for source in encoding.sources)
+        return self.expecting(names if encoding.named else (), len(names)).with_options(
+            missing=(*self.options.missing, *words - USUAL_MISSING),
+            not_missing=(*self.options.not_missing, *USUAL_MISSING - words),
+            # Spellings are matched with those of training, not with each other.
+            keep_case=True,
+        )
+
+    def head(self) -> Table:
+        """The first rows."""
+        return next(self.batches())
+
+    def batches(self, max_bytes: int = BATCH_BYTES) -> Iterator[Table]:
+        """At least one table, each from about that much of the unpacked file."""
+        yield from map(self._with_kinds, self._parts(max_bytes))
+
+    def read(self) -> Table:
+        """All the rows."""
+        parts = list(self._parts(BATCH_BYTES, is_held=True))
+        if mixed := _mixed_columns(parts):
+            # Read again, since numbers have lost their spelling.
+            parts.clear()
+            parts += self._parts(BATCH_BYTES, is_held=True, text_columns=mixed)
+        return self._with_kinds(concatenate(parts))
+
+    def _parts(
+        self, max_bytes: int, *, is_held: bool = False, text_columns: frozenset[int] = frozenset()
+    ) -> Iterator[Table]:
+        options, hints = self.options, self._hints
+        if self.format == "parquet":
+            yield from read_parquet(self._stream, options, max_bytes)
+        elif self.format == "svmlight":
+            yield from read_svmlight(lambda: self._text(max_bytes), self.name, max_bytes, is_held)
+        elif self.format == "csv":
+            origin = Origin(self.name, "line")
+            chunks = self._text(max_bytes)
+            yield from read_delimited(chunks, origin, options, hints, text_columns, is_held=is_held)
+        else:
+            chunks, notes = read_sheet(self._stream, options.sheet, hints)
+            options = replace(options, delimiter=",", decimal=options.decimal or ".")
+            for table in read_delimited(chunks, Origin(self.name), options, hints, text_columns):
+                yield replace(table, notes=notes + table.notes)
+
+    def _text(self, max_bytes: int) -> Iterator[bytes]:
+        return ascii_compatible(self._stream.chunks(max_bytes), self.name, self.options.encoding)
+
+    def _with_kinds(self, table: Table) -> Table:
+        columns = list(table.data)
+        for index, kind in self.options.kinds(table.names).items():
+            if kind == "drop":
+                columns[index] = blank(table.names[index], kind, len(table))
+            else:
+                columns[index] = convert(columns[index], kind, table.origin)
+        return replace(table, data=tuple(columns))
+
+
+def _mixed_columns(parts: list[Table]) -> frozenset[int]:
+    """The columns of a text file that are numbers in one part and text in another."""
+    if not parts[0].origin.is_text_file:
+        return frozenset()
+    return frozenset(
+        index
+        for index, columns in enumerate(zip(*(part.data for part in parts), strict=True))
+        if any(c.kind == "number" for c in columns) and any(c.levels for c in columns)
+    )
+
+
+class DataTable:
+    """A file's columns, read as numbers, booleans, dates and categories.
+
+    ``len(table)`` is the number of rows, ``table["age"]`` one column as an array, and
+    ``table[rows]`` a table of the rows that a slice, a mask or an array of indices picks.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns' names."""
+        return self._table.names
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was skipped or assumed in reading the file."""
+        return self._table.notes
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __repr__(self) -> str:
+        return f"<table of {counted(len(self), 'row')}: {listed(self.names)}>"
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self._table.column(key).to_numpy()
+        rows = key if isinstance(key, slice) else np.asarray(key)
+        if not isinstance(rows, slice) and (rows.ndim != 1 or rows.dtype.kind not in "biu"):
+            raise Error(
+                f"Index with a column's name, a slice, a mask or indices, not {quoted(key)}."
+            )
+        return DataTable(self._table.take(rows))
+
+
+def read_table(
+    path: PathLike | IO[Any],
+    *,
+    format: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    missing: str | Sequence[str] = (),
+    not_missing: str | Sequence[str] = (),
+    keep_case: bool = False,
+    number: Columns = (),
+    category: Columns = (),
+    date: Columns = (),
+    drop: Columns = (),
+) -> DataTable:
+    """Read a CSV, TSV, Parquet, Excel or svmlight file, which may be compressed.
+
+    Whatever is left as None is worked out from the file. ``fit`` and ``predict`` take a path
+    too; this function is for overruling how it is read, or for looking at the result.
+
+    Parameters
+    ----------
+    path : str, path or open file
+        The file. ``"-"`` is standard input.
+    format : {"csv", "parquet", "excel", "svmlight"}, optional
+        The file's format. ``"csv"`` is text with any delimiter.
+    delimiter : str, optional
+        The character between cells.
+    encoding : str, optional
+        The text's encoding. UTF-8, UTF-16, UTF-32 and Windows-1252 are recognised without it.
+    header : bool, optional
+        Whether the first row names the columns. If not, they are ``col1``, ``col2``, and so on.
+    skip_rows : int, optional
+        The number of lines above the table.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 1. By default, the first with a table.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of a date such as 01/02/03.
+    missing, not_missing : str or sequence of str
+        Words to add to those that mean a missing value, such as "-999", and words to take from
+        them, such as "NA".
+    keep_case : bool, default False
+        Keep apart values that differ only in letter case or spacing.
+    number, category, date : column or sequence of columns
+        Columns to read as that kind, by name or by number from 1.
+    drop : column or sequence of columns
+        Columns that a model is not to use. They keep their place, and hold no values.
+
+    Returns
+    -------
+    table
+        Input for ``fit`` and ``predict``. ``len(table)`` is the number of rows, ``table.names``
+        the columns, ``table["age"]`` a column as an array and ``table[:100]`` a table of some
+        rows. ``table.notes`` says what was skipped or assumed.
+
+    Raises
+    ------
+    Error
+        If the file cannot be read, or could be read in more than one way.
+    """
+    options = ReadOptions(**{name: value for name, value in locals().items() if name != "path"})
+    table = TableFile(path, options).read()
+    if table.origin.is_text_file:
+        table = replace(table, data=tuple(interpret(column, table.origin) for column in table.data))
+    return DataTable(table)

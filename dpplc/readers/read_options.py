@@ -1,0 +1,132 @@
+"""The options for reading a file, each declared once with its check and its help."""
+
+# ruff: noqa: RUF009  (_option returns a dataclass field)
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.features.dates import DATE_ORDERS
+from dpplc.features.notation import (
+    DECIMAL_MARKS,
+    MISSING_WORDS,
+    USUAL_MISSING,
+    DateOrder,
+    DecimalMark,
+)
+from dpplc.features.table import Kind, find_column, match_names, quoted
+from dpplc.options import Check, check_choice, check_count, check_flag
+
+Columns: TypeAlias = str | int | Sequence[str | int]
+
+FORMATS = ("csv", "parquet", "excel", "svmlight")
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_KINDS: tuple[Kind, ...] = ("number", "category", "date", "drop")
+
+
+def check_delimiter(name: str, value: Any) -> str:
+    """Return one ASCII character that can stand between cells."""
+    value = _DELIMITER_NAMES.get(value, value) if isinstance(value, str) else value
+    if not (isinstance(value, str) and len(value) == 1 and value.isascii()) or value in '"\r\n\0':
+        raise Error(f'{name} must be one ASCII character, "tab" or "space"; found {value!r}.')
+    return value
+
+
+def _check_encoding(name: str, value: Any) -> str:
+    try:
+        "a".encode(value)
+    except (LookupError, TypeError, ValueError) as cause:
+        raise Error(f'{name} must name an encoding, such as "cp1250"; found {value!r}.') from cause
+    return str(value)
+
+
+def _check_key(name: str, value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
+        raise Error(f"{name} takes text or whole numbers; found {value!r}.")
+    return str(value)
+
+
+def _check_keys(name: str, value: Any) -> tuple[str, ...]:
+    many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return tuple(_check_key(name, key) for key in (value if many else [value]))
+
+
+def _option(check: Check, shape: str, summary: str, default: Any = None) -> Any:
+    """Declare an option. ``shape`` is what the command line's help shows for its value."""
+    return field(default=default, metadata={"check": check, "shape": shape, "help": summary})
+
+
+def _choice(choices: tuple[str, ...], summary: str) -> Any:
+    return _option(partial(check_choice, choices=choices), "|".join(choices), summary)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Checked options. None leaves the matter to the reader."""
+
+    format: str | None = _choice(FORMATS, "the file's format")
+    delimiter: str | None = _option(check_delimiter, "CHAR", "what stands between cells, or tab")
+    encoding: str | None = _option(_check_encoding, "NAME", "the text's encoding, such as cp1250")
+    header: bool | None = _option(check_flag, "", "whether the first row names the columns")
+    skip_rows: int | None = _option(partial(check_count, least=0), "N", "lines above the table")
+    sheet: str | None = _option(_check_key, "NAME", "a workbook's sheet, by name or number")
+    decimal: DecimalMark | None = _choice(DECIMAL_MARKS, "the decimal mark")
+    date_order: DateOrder | None = _choice(DATE_ORDERS, "the order of a date such as 01/02/03")
+    missing: tuple[str, ...] = _option(_check_keys, "WORD", "another word for a missing value", ())
+    not_missing: tuple[str, ...] = _option(_check_keys, "WORD", "a value, though it is like NA", ())
+    keep_case: bool = _option(check_flag, "", "keep apart values that differ in letter case", False)
+    number: tuple[str, ...] = _option(_check_keys, "COLUMN", "read these columns as numbers", ())
+    category: tuple[str, ...] = _option(_check_keys, "COLUMN", "read these as categories", ())
+    date: tuple[str, ...] = _option(_check_keys, "COLUMN", "read these as dates", ())
+    drop: tuple[str, ...] = _option(_check_keys, "COLUMN", "leave these columns out", ())
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            value = (
+                option.default if value is None else option.metadata["check"](option.name, value)
+            )
+            object.__setattr__(self, option.name, value)
+
+    def missing_words(self, *, vague: bool) -> frozenset[str]:
+        """The words for a missing value, in lower case, with or without those such as "none"."""
+        added, removed = (
+            {w.strip().lower() for w in ws} for ws in (self.missing, self.not_missing)
+        )
+        return ((USUAL_MISSING if vague else MISSING_WORDS) | added) - removed
+
+    def kinds(self, names: Sequence[str]) -> dict[int, Kind]:
+        """The kinds that were asked for, by the position of their columns."""
+        kinds: dict[int, Kind] = {}
+        for kind in _KINDS:
+            for key in getattr(self, kind):
+                for index in find_file_columns(names, key):
+                    if kinds.setdefault(index, kind) != kind:
+                        raise Error(
+                            f"Column {quoted(names[index])} is listed under both "
+                            f"{kinds[index]} and {kind}. Choose one."
+                        )
+        return kinds
+
+
+def find_file_columns(names: Sequence[str], keys: str) -> list[int]:
+    """The positions of one column, or of several with commas between them."""
+    is_one = match_names(names, [keys]) != [None]
+    return [find_file_column(names, key) for key in ([keys] if is_one else keys.split(","))]
+
+
+def find_file_column(names: Sequence[str], key: str) -> int:
+    """A column's position, given its name, its number from 1 (or back from -1), or "last"."""
+    if match_names(names, [key]) == [None]:
+        text = {"first": "1", "last": "-1"}.get(key, key.strip())
+        if (
+            text.removeprefix("-").isdecimal()
+            and len(text) < 9
+            and 0 < abs(int(text)) <= len(names)
+        ):
+            return int(text) - 1 if int(text) > 0 else len(names) + int(text)
+    return find_column(names, key)

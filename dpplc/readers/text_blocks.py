@@ -1,0 +1,127 @@
+"""Delimited text cut into blocks of whole rows."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.features.table import MAX_COLUMNS, Origin
+from dpplc.readers import splitter
+from dpplc.readers.byte_source import MAX_LINE_BYTES, decode, gather, long_line
+from dpplc.readers.splitter import Fault
+
+WHOLE, FRACTIONAL, NOT_A_NUMBER = 1, 2, 4
+
+_FAULTS = {
+    Fault.OPEN_QUOTE: "a cell opens a quote that it does not close. Close it, and write a quote "
+    'inside a quoted cell twice ("").',
+    Fault.WIDE_ROW: f"the row has more than the limit of {MAX_COLUMNS:,} columns. Select fewer.",
+}
+_PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
+
+
+@dataclass(frozen=True)
+class TextBlock:
+    """Rows of text, with the offsets that the compiled reader found. Empty rows are left out."""
+
+    text: bytes
+    ends: np.ndarray
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_cells(self) -> np.ndarray:
+        return self.rows[:, 1]
+
+    @property
+    def n_filled(self) -> np.ndarray:
+        """Each row's number of cells, without the empty ones at its end."""
+        return self.rows[:, 2]
+
+    @property
+    def lines(self) -> np.ndarray:
+        return self.rows[:, 3]
+
+    def from_line(self, line: int) -> "TextBlock":
+        return replace(self, rows=self.rows[np.searchsorted(self.lines, line) :])
+
+    def cells(self, row: int, most: int = MAX_COLUMNS) -> list[str]:
+        """A row's first cells, without the empty ones at its end."""
+        first, _, n_filled, _ = self.rows[row]
+        return self._texts(np.arange(first, first + min(n_filled, most)))
+
+    def numbers(self, forms: np.ndarray, mark: str, missing: Iterable[str]) -> np.ndarray:
+        """A (columns, rows) array. Adds to ``forms`` the bits of what each column holds."""
+        words = b"".join(w.encode() + b"\n" for w in missing if w.isprintable())
+        out = np.empty((len(forms), len(self)))
+        splitter.read_numbers(self.text, self.ends, self.rows, ord(mark), words, forms, out)
+        return out
+
+    def codes(self, column: int) -> tuple[list[str], np.ndarray]:
+        """A column's texts, which may repeat, and each row's index into them, or -1."""
+        slots = np.full(2 << len(self).bit_length(), -1, np.int32)
+        examples, codes = np.empty(len(self), np.int64), np.empty(len(self), np.int32)
+        count = splitter.read_codes(self.text, self.ends, self.rows, column, slots, examples, codes)
+        return self._texts(examples[:count]), codes
+
+    def _texts(self, cells: np.ndarray) -> list[str]:
+        bounds = zip(self.ends[cells - 1].tolist(), self.ends[cells].tolist(), strict=True)
+        return [_tidy(self.text[start + 1 : stop]) for start, stop in bounds]
+
+
+class SplitText(NamedTuple):
+    """The complete rows of some text, its bytes and lines that they take, and why they end."""
+
+    block: TextBlock
+    n_bytes: int
+    n_lines: int
+    fault: Fault
+
+
+def split_blocks(chunks: Iterable[bytes], delimiter: str, origin: Origin) -> Iterator[TextBlock]:
+    """A block of the rows that each chunk completes. Lines count from ``origin.positions[0]``."""
+    chunks, rest, line, final = iter(chunks), b"", int(origin.positions[0]), False
+    while not final:
+        chunk = gather(chunks, min(len(rest), MAX_LINE_BYTES + 1 - len(rest)))
+        final = chunk is None
+        block, n_bytes, n_lines, fault = split(
+            chunk or b"", delimiter, final=final, rest=rest, by_line=origin.unit == "line"
+        )
+        block.lines[:] += line
+        rest, line = block.text[n_bytes:], line + n_lines
+        yield block
+        if fault == Fault.LONG_ROW:
+            raise long_line(origin.file, line)
+        if fault != Fault.NONE:
+            raise Error(f"At {origin.file}, {origin.unit} {line}: {_FAULTS[fault]}")
+
+
+def split(
+    chunk: bytes, delimiter: str, *, final: bool, rest: bytes = b"", by_line: bool = True
+) -> SplitText:
+    """Split the chunk, after the ``rest`` that the last call left, which is at most one row.
+
+    Unless ``by_line`` is set, a line break inside a cell does not count as one.
+    """
+    data = np.frombuffer(chunk, np.uint8)
+    most_rows = np.count_nonzero(data == ord("\n")) + np.count_nonzero(data == ord("\r")) + 2
+    most_cells = np.count_nonzero(data == ord(delimiter)) + most_rows + MAX_COLUMNS
+    text = rest + chunk
+    ends, rows = np.empty(most_cells + 1, np.int64), np.empty((most_rows, 4), np.int64)
+    n_rows, n_bytes, n_lines, fault = splitter.split(
+        text, ord(delimiter), final, by_line, MAX_LINE_BYTES, MAX_COLUMNS, ends, rows
+    )
+    return SplitText(TextBlock(text, ends, rows[:n_rows]), n_bytes, n_lines, fault)
+
+
+def _tidy(cell: bytes) -> str:
+    text = decode(cell).strip(_PADDING)
+    if len(text) >= 2 and text[0] == text[-1] == '"':
+        text = text[1:-1].replace('""', '"').strip(_PADDING)
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.isascii() else unicodedata.normalize("NFC", text)

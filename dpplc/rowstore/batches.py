@@ -1,0 +1,212 @@
+"""Read: the user's rows with their labels and group ids, whole or as a stream, and their counts."""
+
+import mmap
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpplc.chunks import cut_rows
+from dpplc.errors import Error
+from dpplc.features import labels
+from dpplc.features.group_ids import Ids, encode_groups, merge_ids
+from dpplc.features.labels import MAX_CLASSES
+from dpplc.features.table import Column, Table, check_length, concatenate
+from dpplc.readers.files import TableFile
+from dpplc.readers.inputs import as_column, as_ids
+
+# A cell of text may be a string of its own, which takes about as much as this many numbers.
+_TEXT_WEIGHT = 8
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """The columns of X that hold the labels and the group ids, if any do."""
+
+    target: str | int | None
+    group_column: str | int | None
+
+
+def find_roles(y: Any, group_ids: Any, group_column: Any) -> ColumnRoles:
+    """Check the arguments that give the labels and the groups."""
+    if y is None:
+        raise Error("y is None. Give the labels, or the name of the column that holds them.")
+    if group_column is not None and group_ids is not None:
+        raise Error("Give group_ids or group_column, not both.")
+    if group_column is not None and not _names_column(group_column):
+        raise Error(
+            "group_column must be a column's name or position; found a "
+            f"{type(group_column).__name__}. Pass the ids themselves as group_ids."
+        )
+    return ColumnRoles(y if _names_column(y) else None, group_column)
+
+
+def _names_column(value: Any) -> bool:
+    return isinstance(value, str | int | np.integer) and not isinstance(value, bool)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelCounts:
+    """The classes and the groups of some rows. Rows with no label add to neither."""
+
+    classes: np.ndarray
+    class_counts: np.ndarray
+    n_unlabelled: int
+    ids: tuple[Any, ...] | None
+
+    def check(self) -> None:
+        """Refuse labels that cannot be learned, and report the rows that have none."""
+        if self.class_counts.sum() + self.n_unlabelled == 0:
+            raise Error("The table is empty: it has no rows.")
+        labels.check_classes(self.classes, self.class_counts)
+        labels.warn_unlabelled(self.n_unlabelled)
+
+
+def merge_counts(part_counts: Iterable[LabelCounts]) -> LabelCounts:
+    """Return the counts of all the rows, from those of each part."""
+    classes, counts, n_unlabelled, ids = np.empty(0), np.empty(0, np.int64), 0, set[Any]()
+    for counted in part_counts:
+        parts = [(classes, counts), (counted.classes, counted.class_counts)]
+        classes = labels.merge_classes([found for found, _ in parts])
+        counts = np.zeros(len(classes), np.int64)
+        for found, n_rows in parts:
+            np.add.at(
+                counts, labels.label_codes(classes, as_column(found, "y"), len(found)), n_rows
+            )
+        if len(classes) > MAX_CLASSES:  # refused now, before a continuous target fills the memory
+            labels.check_classes(classes, counts)
+        n_unlabelled += counted.n_unlabelled
+        ids.update(counted.ids or ())
+    return LabelCounts(classes, counts, n_unlabelled, merge_ids(ids) or None)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some rows as the user gave them."""
+
+    table: Table
+    y: Column
+    group_ids: Ids | None
+
+    @classmethod
+    def of(cls, table: Table, y: Any, group_ids: Any, roles: ColumnRoles) -> "Batch":
+        """Take the labels and the ids from the table's own columns where ``roles`` names them."""
+        y = as_column(y, "y") if roles.target is None else table.column(roles.target)
+        check_length("y", len(y.values), len(table))
+        if roles.group_column is not None:
+            group_ids = table.column(roles.group_column)
+        return cls(table, y, None if group_ids is None else as_ids(group_ids))
+
+    def labelled(self) -> slice | np.ndarray:
+        """The rows that have a label."""
+        missing = self.y.missing()
+        return np.flatnonzero(~missing) if missing.any() else slice(None)
+
+    def count_labels(self) -> LabelCounts:
+        classes, codes = labels.distinct_labels(self.y)
+        counts = np.bincount(codes + 1, minlength=len(classes) + 1)
+        ids = None
+        if self.group_ids is not None:
+            found, places = encode_groups(self.group_ids, len(self.table), self.table.origin)
+            used = np.bincount(places[self.labelled()], minlength=len(found))
+            ids = tuple(found[place] for place in np.flatnonzero(used).tolist())
+        return LabelCounts(classes, counts[1:], int(counts[0]), ids)
+
+
+def rows_of(cells: Any, rows: slice) -> Any:
+    """A run of the labels or ids that were given beside X; None if none were."""
+    return None if cells is None else getattr(cells, "iloc", cells)[rows]
+
+
+def sliceable(cells: Any, name: str) -> Any:
+    """Labels or ids that were given beside X, in a form that `rows_of` can cut."""
+    if cells is None or isinstance(cells, list | tuple) or len(getattr(cells, "shape", ())):
+        return cells
+    return list(cells) if isinstance(cells, Iterator) else as_column(cells, name).to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class BatchStream:
+    """A file or a table, with any labels and ids that were given beside it."""
+
+    source: TableFile | Table
+    y: Any
+    group_ids: Any
+    roles: ColumnRoles
+    batch_bytes: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        beside = {"y": self.y, "group_ids": self.group_ids}
+        lengths = {name: len(cells) for name, cells in beside.items() if cells is not None}
+        start = 0
+        for table in self._tables():
+            rows = slice(start, start := start + len(table))
+            if start <= min(lengths.values(), default=start):
+                yield Batch.of(
+                    table, rows_of(self.y, rows), rows_of(self.group_ids, rows), self.roles
+                )
+            for cells in (table.data, self.y, self.group_ids):
+                _release_pages(cells)
+        if arrow := sys.modules.get("pyarrow"):  # its allocator would hold on to what it read
+            arrow.default_memory_pool().release_unused()
+        for name, length in lengths.items():
+            check_length(name, length, start)
+
+    def _tables(self) -> Iterator[Table]:
+        if isinstance(self.source, TableFile):
+            return self.source.batches(self.batch_bytes)
+        n_rows = self.batch_bytes // (8 * len(self.source.names))
+        return map(self.source.take, cut_rows(len(self.source), n_rows))
+
+
+def _release_pages(cells: Any) -> None:
+    """Hand back the pages of a memory-mapped array, which would count as the process's memory."""
+    mode = None
+    while isinstance(cells, np.ndarray):
+        mode, cells = getattr(cells, "mode", mode), cells.base
+    # Only the pages of a shared map can be read again; a private one may hold changes.
+    if isinstance(cells, mmap.mmap) and mode in ("r", "r+", "w+") and hasattr(cells, "madvise"):
+        cells.madvise(mmap.MADV_DONTNEED)
+
+
+class _Reservoir:
+    """A uniform sample of any number of rows: those that draw the smallest random keys."""
+
+    def __init__(self, max_cells: int) -> None:
+        self.tables: list[Table] = []
+        self._keys = np.empty(0)
+        self._max_cells = max_cells
+        self._is_full = False
+        self._generator = np.random.default_rng(0)
+
+    def add(self, table: Table) -> None:
+        n_kept = max(1, self._max_cells // _row_weight(table))
+        keys = self._generator.random(len(table))
+        entering = np.flatnonzero(keys < (self._keys.max() if self._is_full else 1))
+        self._keys = np.concatenate([self._keys, keys[entering]])
+        self.tables = [concatenate([*self.tables, table.take(entering)])]
+        if len(self._keys) > n_kept:
+            self._is_full = True
+            kept = np.sort(np.argpartition(self._keys, n_kept)[:n_kept])
+            self.tables, self._keys = [self.tables[0].take(kept)], self._keys[kept]
+
+
+def _row_weight(table: Table) -> int:
+    """The memory of a sampled row, in numeric cells. It has a key and a position, too."""
+    columns = () if isinstance(table.data, np.ndarray) else table.data
+    return 2 + len(table.names) + _TEXT_WEIGHT * sum(column.is_coded for column in columns)
+
+
+def survey(stream: BatchStream, max_cells: int) -> tuple[LabelCounts, Table]:
+    """Read a stream once. Return its checked counts and a uniform sample of its labelled rows."""
+    reservoir = _Reservoir(max_cells)
+
+    def read(batch: Batch) -> LabelCounts:
+        reservoir.add(batch.table.take(batch.labelled()))
+        return batch.count_labels()
+
+    counted = merge_counts(map(read, stream))
+    counted.check()
+    return counted, reservoir.tables[0]

@@ -1,0 +1,131 @@
+"""Store: blocks of scaled rows, and the work that is done on one block at a time.
+
+The functions here run wherever the block is kept, so a cluster receives them pickled.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.chunks import choose_rows, in_chunks
+from dpplc.sampling.shards import RowProvider, Shard, pack_rows
+
+Result = TypeVar("Result")
+
+Route: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.int32]]
+Transform: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows: scaled features with no intercept, class codes, and given groups if any."""
+
+    X: NDArray[np.float32]
+    codes: NDArray[np.int32]
+    groups: NDArray[np.int32] | None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: slice | np.ndarray) -> "Block":
+        groups = None if self.groups is None else self.groups[rows]
+        return Block(self.X[rows], self.codes[rows], groups)
+
+    def digest(self) -> bytes:
+        """Return a hash of the rows."""
+        checksum = hashlib.sha256()
+        for array in (self.X, self.codes, self.groups):
+            if array is not None:
+                checksum.update(np.ascontiguousarray(array).data)
+        return checksum.digest()
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """Stack one or more blocks."""
+    if len(blocks) == 1:
+        return blocks[0]
+    groups = [block.groups for block in blocks if block.groups is not None]
+    return Block(
+        np.concatenate([block.X for block in blocks]),
+        np.concatenate([block.codes for block in blocks]),
+        np.concatenate(groups) if groups else None,
+    )
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """How rows get the columns and the groups of one parse. No route means the given groups."""
+
+    route: Route | None
+    n_groups: int
+    warp: Transform | None = None
+
+    def apply(self, block: Block) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        """Return a block's columns and each row's group."""
+        X = block.X if self.warp is None else in_chunks(self.warp, block.X)
+        if self.route is not None:
+            return X, in_chunks(self.route, X)
+        assert block.groups is not None
+        return X, block.groups
+
+    def pack(self, positive_class: int, block: Block) -> Shard:
+        """Lay a block out for the row pass."""
+        X, groups = self.apply(block)
+        return pack_rows(X, block.codes == positive_class, groups, self.n_groups, intercept=True)
+
+
+class RowStore(Protocol):
+    """A place that keeps the blocks of a fit: memory, a scratch file or a cluster."""
+
+    @property
+    def block_sizes(self) -> Sequence[int]:
+        """The number of rows in each block."""
+
+    @property
+    def can_share(self) -> bool:
+        """Whether several threads may pack the rows at once."""
+
+    def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterable[Result]:
+        """Run each block's task on it, and return the results in order."""
+
+    def packed(
+        self, grouping: Grouping, positive_class: int, n_threads: int
+    ) -> AbstractContextManager[RowProvider]:
+        """Pack each block into a shard, and serve the shards until the context ends."""
+
+
+def recut(pieces: Iterable[Block], sizes: Sequence[int]) -> Iterator[Block]:
+    """Yield the same rows in blocks of the given sizes, which must add up to their number."""
+    wanted = list(reversed(sizes))
+    held: list[Block] = []
+    for piece in pieces:
+        held.append(piece)
+        while wanted and sum(map(len, held)) >= wanted[-1]:
+            rows, size = join_blocks(held), wanted.pop()
+            held = [rows.take(slice(size, None))]
+            yield rows.take(slice(size))
+
+
+def draw_subset(store: RowStore, n_kept: int, n_classes: int) -> Block:
+    """Return at most ``n_kept`` rows, with at least one of every class."""
+    places = choose_rows(list(store.block_sizes), n_kept)
+    subset = join_blocks(list(store.visit([partial(Block.take, rows=rows) for rows in places])))
+    absent = np.setdiff1d(np.arange(n_classes), subset.codes)
+    if len(absent) == 0:
+        return subset
+    found = join_blocks(list(store.visit([partial(_first_rows, absent)] * len(places))))
+    extra = _first_rows(absent, found)
+    spare = np.flatnonzero(subset.codes == np.bincount(subset.codes).argmax())[1:]
+    kept = np.delete(np.arange(len(subset)), spare[: len(extra)])
+    return join_blocks([subset.take(kept), extra])
+
+
+def _first_rows(classes: np.ndarray, block: Block) -> Block:
+    present, first = np.unique(block.codes, return_index=True)
+    return block.take(first[np.isin(present, classes)])

@@ -1,0 +1,129 @@
+"""Training rows on disk, for a fit under a memory limit."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.kernels.worker_pool import WorkerPool
+from dpplc.rowstore.batches import BatchStream, survey
+from dpplc.rowstore.blocks import Block, Grouping, Result, join_blocks
+from dpplc.rowstore.budget import Budget, packed_bytes
+from dpplc.rowstore.preparation import Preparation, Preparer, block_sizes, prepare_blocks
+from dpplc.rowstore.scratch import ScratchList, check_room
+from dpplc.sampling.shards import Part, Request, Shard, join, worker_pool
+
+# With fewer rows than this to a group in a block, padding would take most of its shard.
+_MIN_GROUP_ROWS = 32
+
+
+class DiskRows:
+    """The provider of shards in a scratch file, for one chain at a time.
+
+    The first shards stay in memory, as far as ``resident_bytes`` allows.
+    """
+
+    def __init__(
+        self, spilled: ScratchList[Shard], resident_bytes: int, n_groups: int, workers: WorkerPool
+    ) -> None:
+        self.group_sizes = np.zeros(n_groups, np.int64)
+        self.n_columns = 0
+        self._resident: list[Shard] = []
+        self._spilled = spilled
+        self._room = resident_bytes
+        self._workers = workers
+        self._cancelled = False
+
+    def add(self, shard: Shard) -> None:
+        self.group_sizes[shard.groups] += shard.sizes
+        self.n_columns = shard.strips.shape[1]
+        self._room -= shard.strips.nbytes
+        (self._resident if self._room >= 0 else self._spilled).append(shard)
+
+    def sums(self, request: Request) -> NDArray[np.float64]:
+        return join(request, self.n_columns, self._parts(request))
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def _parts(self, request: Request) -> Iterator[Part]:
+        for number, shard in enumerate(chain(self._resident, self._spilled)):
+            if self._cancelled:
+                raise KeyboardInterrupt
+            yield shard.sums(request, number, self._workers)
+
+
+@dataclass(frozen=True)
+class DiskStore:
+    """Blocks in one scratch file, and the shards of the running chain in another."""
+
+    blocks: ScratchList[Block]
+    block_sizes: Sequence[int]
+    resident_bytes: int
+    scratch_dir: Path | None
+    can_share: ClassVar[bool] = False
+
+    def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
+        return (task(block) for task, block in zip(tasks, self.blocks, strict=True))
+
+    @contextmanager
+    def packed(self, grouping: Grouping, positive_class: int, n_threads: int) -> Iterator[DiskRows]:
+        with ScratchList[Shard](self.scratch_dir) as spilled, worker_pool(n_threads) as workers:
+            rows = DiskRows(spilled, self.resident_bytes, grouping.n_groups, workers)
+            for block in self.blocks:
+                rows.add(grouping.pack(positive_class, block))
+            yield rows
+
+
+@contextmanager
+def load_on_disk(
+    stream: BatchStream, preparer: Preparer, budget: Budget, scratch_dir: Path | None
+) -> Iterator[tuple[Preparation, DiskStore]]:
+    """Read a stream twice: to learn how to prepare its rows, and to write them to disk."""
+    check_room(scratch_dir, 0)
+    preparation = preparer.learn(*survey(stream, preparer.max_cells))
+    n_rows, n_groups = int(preparation.class_counts.sum()), preparation.n_given_groups
+    budget.check(preparation.n_features, n_groups)
+    check_room(scratch_dir, 2 * packed_bytes(n_rows, preparation.n_features))
+    sizes = block_sizes(n_rows, preparation.n_features, budget.block_cells)
+    blocks = prepare_blocks(stream, preparation, sizes)
+    if len(sizes) > 1 and n_groups * _MIN_GROUP_ROWS > sizes[-1]:
+        blocks = sort_by_group(blocks, n_groups, scratch_dir)
+    with ScratchList[Block](scratch_dir) as kept:
+        kept.extend(blocks)
+        yield preparation, DiskStore(kept, sizes, budget.resident_bytes, scratch_dir)
+
+
+def sort_by_group(
+    blocks: Iterable[Block], n_groups: int, scratch_dir: Path | None
+) -> Iterator[Block]:
+    """Yield blocks of the same sizes, each with the rows of a range of the given groups.
+
+    This is an external counting sort. Each block is sorted and written out; each new block then
+    takes the next run of rows from every one of them.
+    """
+    with ScratchList[Block](scratch_dir) as runs, ScratchList[np.ndarray](scratch_dir) as places:
+        group_sizes = np.zeros(n_groups, np.int64)
+        for block in blocks:
+            runs.append(block.take(np.argsort(_groups(block), kind="stable")))
+            np.add.at(group_sizes, _groups(block), 1)
+        next_place = np.cumsum(group_sizes) - group_sizes
+        for run in runs:
+            groups = _groups(run)
+            places.append(next_place[groups] + np.arange(len(run)) - groups.searchsorted(groups))
+            np.add.at(next_place, groups, 1)
+        stop = 0
+        for size in [len(run) for run in runs]:
+            start, stop = stop, stop + size
+            rows = (np.arange(*place.searchsorted([start, stop])) for place in places)
+            yield join_blocks([run.take(taken) for run, taken in zip(runs, rows, strict=True)])
+
+
+def _groups(block: Block) -> np.ndarray:
+    assert block.groups is not None
+    return block.groups

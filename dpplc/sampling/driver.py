@@ -1,0 +1,140 @@
+"""The driver of compiled chains: threads, slices of time, interrupts and resuming."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.kernels.worker_pool import WorkerPool
+from dpplc._core.mcmc.provider import PythonRows, Rows
+from dpplc._core.mcmc.strips import StripRows
+from dpplc.sampling.chain import Chain, Snapshot
+from dpplc.sampling.plan import ChainPlan
+from dpplc.sampling.posterior import DrawBuffer, Posterior
+from dpplc.sampling.shards import MemoryRows, Request, RowProvider, worker_pool
+from dpplc.seeds import child_seed, stream_key
+
+_SLICE_SECONDS = 0.1
+_GRACE_SECONDS = 0.3  # for a stopped chain to end its slice, and so have a state worth saving
+_ROWS_A_THREAD = 8192  # fewer are not worth waking a thread for
+
+
+class Watcher(Protocol):
+    """Follows chains as they run, from their threads. It may raise KeyboardInterrupt to stop."""
+
+    def resume(self, chain: int) -> Snapshot | None:
+        """Return a snapshot of this chain to go on from, if there is one."""
+
+    def advance(self, chain: int, n_sweeps: int, snapshot: Callable[[], Snapshot]) -> None:
+        """Hear that a chain has done ``n_sweeps`` in all: about every 0.1 s, and at its end."""
+
+    def interrupted(self) -> None:
+        """Hear that Ctrl-C cut the chains short, and that what they drew is being returned."""
+
+
+def draw_posterior(
+    rows: RowProvider,
+    plan: ChainPlan,
+    seed: np.random.SeedSequence,
+    *,
+    n_chains: int = 1,
+    n_threads: int = 1,
+    watcher: Watcher | None = None,
+) -> Posterior:
+    """Run chains side by side, and share any spare threads among their rows in memory.
+
+    After Ctrl-C, this returns the draws so far if there are any and a watcher to tell.
+    """
+    run = _Run(rows, plan, seed, n_chains, watcher)
+    abreast = min(n_chains, n_threads)
+    with ThreadPoolExecutor(abreast, "dpplc-chain") as pool:
+        futures: list[Future[None]] = []
+        try:
+            futures.extend(pool.submit(run.chain, i, n_threads // abreast) for i in range(n_chains))
+            _wait_for(futures)
+        except BaseException as stop:
+            run.stop(futures)
+            if watcher is None or not isinstance(stop, KeyboardInterrupt):
+                raise
+            if not any(run.draws.counts):
+                raise
+            watcher.interrupted()
+    return run.draws.posterior()
+
+
+def _wait_for(futures: list[Future[None]]) -> None:
+    """Wait for all, or raise the first failure. The timeout lets signals in on every platform."""
+    pending = set(futures)
+    while pending:
+        done, pending = wait(pending, _SLICE_SECONDS, FIRST_EXCEPTION)
+        for future in done:
+            future.result()
+
+
+class _Run:
+    """What the chains of one call share."""
+
+    def __init__(
+        self,
+        rows: RowProvider,
+        plan: ChainPlan,
+        seed: np.random.SeedSequence,
+        n_chains: int,
+        watcher: Watcher | None,
+    ) -> None:
+        self._provider, self._plan, self._seed, self._watcher = rows, plan, seed, watcher
+        self._sizes = np.ascontiguousarray(rows.group_sizes, np.int64)
+        self._live: dict[int, Rows] = {}
+        self._stopping = False
+        self.draws = DrawBuffer(n_chains, plan.n_draws, self._sizes, rows.n_columns)
+
+    def chain(self, number: int, n_threads: int) -> None:
+        """Run one chain to its end, or until ``stop``."""
+        useful = 1 + int(self._sizes.sum()) // _ROWS_A_THREAD
+        in_memory = isinstance(self._provider, MemoryRows)
+        with worker_pool(min(n_threads, useful) if in_memory else 1) as workers:
+            rows = self._live[number] = self._compiled_rows(workers)
+            if not self._stopping:
+                key = stream_key(child_seed(self._seed, number))
+                self._pace(Chain(rows, self._plan, key, self.draws, number), number)
+            del self._live[number]
+
+    def stop(self, futures: list[Future[None]]) -> None:
+        """End every chain: after its slice if that is soon, otherwise in mid-sweep."""
+        self._stopping = True
+        try:
+            wait(futures, _GRACE_SECONDS)
+        finally:
+            for rows in list(self._live.values()):
+                rows.cancelled = True
+            self._provider.cancel()
+        wait(futures)
+
+    def _pace(self, chain: Chain, number: int) -> None:
+        chain.start(self._watcher.resume(number) if self._watcher else None)
+        n_sweeps = 1
+        while True:
+            if self._watcher:
+                self._watcher.advance(number, chain.n_sweeps, chain.snapshot)
+            if chain.finished or self._stopping:
+                return
+            started, before = time.perf_counter(), chain.n_sweeps
+            chain.advance(n_sweeps)
+            pace = (chain.n_sweeps - before) / max(time.perf_counter() - started, 1e-6)
+            n_sweeps = max(min(int(pace * _SLICE_SECONDS), 16 * n_sweeps), 1)
+
+    def _compiled_rows(self, workers: WorkerPool) -> Rows:
+        provider = self._provider
+        if isinstance(provider, MemoryRows) and len(provider.shards) == 1:
+            # The usual case, in which a whole slice of sweeps runs without the GIL.
+            return StripRows(provider.shards[0].strips, self._sizes, 0, workers)
+
+        def answer(*fields: Any) -> NDArray[np.float64]:
+            if isinstance(provider, MemoryRows):
+                return provider.sums(Request(*fields), workers)
+            return provider.sums(Request(*fields))
+
+        return PythonRows(self._sizes, provider.n_columns, answer)

@@ -1,0 +1,202 @@
+"""The draws of one or more chains: the buffer that they fill, and the read-only result."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.errors import Error, import_extra
+from dpplc.invariants import check_array, require
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Posterior:
+    """Draws from the posterior of the partition and the weights.
+
+    Make one with `dpplc.sample_posterior`, or find a model's in ``model.posteriors``.
+
+    Attributes
+    ----------
+    assignments : ndarray of shape (chain, draw, J)
+        Each group's piece. Groups are in sorted id order. Each draw numbers its own pieces from
+        0, so a number means nothing from one draw to the next.
+    n_pieces : ndarray of shape (chain, draw)
+        K, the number of pieces.
+    piece_weights : ndarray of shape (n_pieces.sum(), d)
+        The pieces of every draw, one draw after another and one chain after another.
+    concentration : ndarray of shape (chain, draw)
+        λ, which is constant unless it was learned.
+    base_mean, base_scale : ndarray of shape (chain, draw, d)
+        The mean and standard deviations of the base measure.
+    log_likelihood : ndarray of shape (chain, draw), or None
+        Σ log Φ(±wᵀx) over all rows. Only the ``"auto"`` sampler computes it.
+    group_sizes : ndarray of shape (J,)
+        The number of rows in each group.
+    """
+
+    assignments: NDArray[np.int32]
+    piece_weights: NDArray[np.float32]
+    concentration: NDArray[np.float64]
+    base_mean: NDArray[np.float32]
+    base_scale: NDArray[np.float32]
+    log_likelihood: NDArray[np.float64] | None
+    group_sizes: NDArray[np.int64]
+
+    def __post_init__(self) -> None:
+        check_array("assignments", self.assignments, np.int32, (None, None, None))
+        require(self.assignments.size > 0, "a posterior has at least one draw and one group")
+        require(self.assignments.min() >= 0, "pieces are numbered from 0")
+        n_chains, n_draws, n_groups = self.assignments.shape
+        require(self.n_pieces.max() <= n_groups, "a draw has no more pieces than groups")
+        total = int(self.n_pieces.sum())
+        check_array("piece_weights", self.piece_weights, np.float32, (total, None))
+        d = self.piece_weights.shape[1]
+        check_array("concentration", self.concentration, np.float64, (n_chains, n_draws))
+        check_array("base_mean", self.base_mean, np.float32, (n_chains, n_draws, d))
+        check_array("base_scale", self.base_scale, np.float32, (n_chains, n_draws, d))
+        check_array("group_sizes", self.group_sizes, np.int64, (n_groups,))
+        if self.log_likelihood is not None:
+            check_array("log_likelihood", self.log_likelihood, np.float64, (n_chains, n_draws))
+        require(self.concentration.min() > 0, "the concentration is above 0")
+        require(d > 0 and self.base_scale.min() > 0, "the base measure's scales are above 0")
+        require(self.group_sizes.min() >= 0, "group sizes are not negative")
+        for field in fields(self):
+            if (array := getattr(self, field.name)) is not None:
+                array.flags.writeable = False
+
+    def __repr__(self) -> str:
+        n_chains, n_draws, n_groups = self.assignments.shape
+        return (
+            f"Posterior(chains={n_chains}, draws={n_draws}, groups={n_groups}, "
+            f"columns={self.piece_weights.shape[1]}, mean pieces={self.n_pieces.mean():.2f})"
+        )
+
+    @cached_property
+    def n_pieces(self) -> NDArray[np.int64]:
+        counts = self.assignments.max(axis=2).astype(np.int64) + 1
+        counts.flags.writeable = False
+        return counts
+
+    @cached_property
+    def _first_piece(self) -> NDArray[np.int64]:
+        """The row of ``piece_weights`` at which each (chain, draw) starts."""
+        return np.cumsum(self.n_pieces).reshape(self.n_pieces.shape) - self.n_pieces
+
+    def coclustering(self) -> NDArray[np.float64]:
+        """Return the probability that two groups share a piece, shape (J, J)."""
+        n_groups = self.assignments.shape[2]
+        by_group = np.ascontiguousarray(self.assignments.reshape(-1, n_groups).T)
+        shared = np.empty((n_groups, n_groups))
+        for j, pieces in enumerate(by_group):
+            shared[j, j:] = shared[j:, j] = np.count_nonzero(by_group[j:] == pieces, axis=1)
+        return shared / by_group.shape[1]
+
+    def group_weights(self) -> NDArray[np.float64]:
+        """Return each group's weights in each draw, shape (chain, draw, J, d)."""
+        return self._weights_of(slice(None))
+
+    def to_arviz(self) -> Any:
+        """Return the draws that do not depend on piece numbers, for ArviZ (the ``arviz`` extra)."""
+        arviz = import_extra("arviz", "arviz", "to_arviz")
+        variables = traces(self) | {"weights": self.group_weights()}
+        if "log_likelihood" in variables:  # ArviZ keeps that name for values by row
+            variables["total_log_likelihood"] = variables.pop("log_likelihood")
+        dims = {"weights": ["group", "column"]}
+        # Each major version accepts the other's call without complaint, and misreads it.
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=variables, dims=dims)
+        return arviz.from_dict({"posterior": variables}, dims=dims)
+
+    def _weights_of(self, groups: slice | NDArray[np.integer]) -> NDArray[np.float64]:
+        """Return ``group_weights()`` for some of the groups."""
+        rows = self._first_piece[:, :, None] + self.assignments[:, :, groups]
+        return self.piece_weights[rows].astype(np.float64)
+
+
+def traces(posterior: Posterior) -> dict[str, np.ndarray]:
+    """Return each quantity by name, shaped (chain, draw)."""
+    named = {
+        "n_pieces": posterior.n_pieces,
+        "log_likelihood": posterior.log_likelihood,
+        "weight_norm": _weight_norm(posterior),
+        "concentration": posterior.concentration,
+    }
+    return {name: trace for name, trace in named.items() if trace is not None}
+
+
+def _weight_norm(posterior: Posterior) -> np.ndarray:
+    """Return the mean length of the groups' weights, which is slow to mix on separable rows."""
+    norms = np.linalg.norm(posterior.piece_weights.astype(np.float64), axis=1)
+    draws = posterior.assignments.reshape(posterior.n_pieces.size, -1)
+    firsts = posterior._first_piece.ravel()
+    totals = [norms[first:][pieces].sum() for first, pieces in zip(firsts, draws, strict=True)]
+    return np.reshape(totals, posterior.n_pieces.shape) / draws.shape[1]
+
+
+class DrawBuffer:
+    """Arrays by (chain, draw), which each chain fills in order, and its pieces' weights."""
+
+    def __init__(self, n_chains: int, n_draws: int, group_sizes: NDArray[np.int64], d: int) -> None:
+        shape = (n_chains, n_draws)
+        try:
+            # In the order of Sweeper.record's arguments.
+            self.by_draw: dict[str, NDArray[Any]] = {
+                "assignments": np.zeros((*shape, len(group_sizes)), np.int32),
+                "concentration": np.zeros(shape),
+                "log_likelihood": np.full(shape, np.nan),
+                "base_mean": np.zeros((*shape, d), np.float32),
+                "base_scale": np.zeros((*shape, d), np.float32),
+            }
+        except (MemoryError, ValueError):
+            raise Error(
+                f"{n_chains:,} chains of {n_draws:,} draws of {len(group_sizes):,} groups do not "
+                "fit in memory. Lower n_draws or n_chains."
+            ) from None
+        self._group_sizes = group_sizes
+        self._weights = [[np.empty((0, d), np.float32)] for _ in range(n_chains)]
+        self.counts = [0] * n_chains
+
+    def room(self, chain: int, most: int) -> list[NDArray[Any]]:
+        """Return the arrays for a chain's next draws, to fill before ``keep``."""
+        first = self.counts[chain]
+        return [array[chain, first : first + most] for array in self.by_draw.values()]
+
+    def keep(self, chain: int, n_draws: int, weights: NDArray[np.floating]) -> None:
+        """Count the draws just written to ``room``, and copy their pieces' weights."""
+        self._weights[chain].append(weights.astype(np.float32))
+        self.counts[chain] += n_draws
+
+    def of_chain(self, chain: int, n_draws: int | None = None) -> dict[str, NDArray[Any]]:
+        """Return a chain's first draws; by default, all that it has."""
+        count = self.counts[chain] if n_draws is None else n_draws
+        arrays = {name: array[chain, :count] for name, array in self.by_draw.items()}
+        n_pieces = int(arrays["assignments"].max(axis=1).sum(dtype=np.int64)) + count
+        return {**arrays, "piece_weights": np.concatenate(self._weights[chain])[:n_pieces]}
+
+    def restore(self, chain: int, arrays: dict[str, NDArray[Any]]) -> None:
+        """Give an empty chain what ``of_chain`` returned."""
+        count = len(arrays["assignments"])
+        for name, room in zip(self.by_draw, self.room(chain, count), strict=True):
+            room[...] = arrays[name]
+        self.keep(chain, count, arrays["piece_weights"])
+
+    def posterior(self) -> Posterior:
+        """Return the most draws that chains of one length can hold: all, unless cut short."""
+        longest_first = sorted(self.counts, reverse=True)
+        _, n_draws = max((rank * count, count) for rank, count in enumerate(longest_first, 1))
+        chains = [chain for chain, count in enumerate(self.counts) if count >= n_draws]
+        kept = chains if len(chains) < len(self.counts) else slice(None)
+        arrays = {
+            name: np.ascontiguousarray(array[kept, :n_draws])
+            for name, array in self.by_draw.items()
+        }
+        log_likelihood = arrays.pop("log_likelihood")
+        weights = [self.of_chain(chain, n_draws)["piece_weights"] for chain in chains]
+        return Posterior(
+            **arrays,
+            piece_weights=np.concatenate(weights),
+            log_likelihood=None if np.isnan(log_likelihood).any() else log_likelihood,
+            group_sizes=self._group_sizes.copy(),
+        )

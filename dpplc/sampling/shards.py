@@ -1,0 +1,170 @@
+"""Rows as a chain sees them: shards of packed strips that answer requests for sums.
+
+A provider holds shards, wherever they are, and answers a request by joining their parts in
+shard order. Random streams follow from the request and the shard's number, so a provider keeps
+no state, and any two that hold the same shards give the same draws.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.kernels.rowpass import width_of_sums
+from dpplc._core.kernels.worker_pool import WorkerPool
+from dpplc._core.kernels.workspace import aligned_zeros
+from dpplc._core.mcmc.strips import ROWS_PER_STRIP, StripRows, pack
+
+
+@dataclass(frozen=True)
+class Request:
+    """Asks for one row of sums for each set of groups.
+
+    Set s is ``members[starts[s]:starts[s + 1]]``, under ``parameters[parameter_of[s]]``.
+    ``kind`` is a ``rowpass.Kind``, and ``key`` names the random streams.
+    """
+
+    kind: int
+    key: int
+    starts: NDArray[np.int64]
+    members: NDArray[np.int32]
+    parameter_of: NDArray[np.int32]
+    parameters: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One shard's share of an answer: the sets that it has rows of, and their sums."""
+
+    sets: NDArray[np.intp]
+    sums: NDArray[np.float64]
+
+
+class RowProvider(Protocol):
+    """Rows in memory, on disk or on workers."""
+
+    @property
+    def group_sizes(self) -> NDArray[np.int64]:
+        """The number of rows in each group, over all shards."""
+
+    @property
+    def n_columns(self) -> int:
+        """The width of a row, with any intercept."""
+
+    def sums(self, request: Request) -> NDArray[np.float64]:
+        """Return ``join`` of every shard's part. Chains side by side may call it at once."""
+
+    def cancel(self) -> None:
+        """Make running and later requests raise KeyboardInterrupt soon."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Rows times their label's sign, sorted by group, each group padded to whole strips."""
+
+    strips: NDArray[np.float32]  # (strip, column, row of the strip)
+    groups: NDArray[np.int32]  # the groups that have rows here, ascending
+    sizes: NDArray[np.int64]  # and how many
+
+    def sums(self, request: Request, number: int, workers: WorkerPool | None = None) -> Part:
+        """Return this shard's part of the answer. ``number`` is its place among the shards."""
+        sets, starts, members = self._own_sets(request)
+        sums = np.empty((len(sets), width_of_sums(request.kind, self.strips.shape[1])))
+        if len(sets):
+            rows = StripRows(self.strips, self.sizes, number, workers or WorkerPool(1))
+            parameter_of = request.parameter_of[sets]
+            rows.answer(
+                request.kind, request.key, starts, members, parameter_of, request.parameters, sums
+            )
+        return Part(sets, sums)
+
+    def _own_sets(
+        self, request: Request
+    ) -> tuple[NDArray[np.intp], NDArray[np.int64], NDArray[np.int32]]:
+        """Return the request's sets without the groups that are not here, in local numbers."""
+        local = np.full(self.groups.max(initial=0) + 2, -1, np.int32)
+        local[self.groups] = np.arange(len(self.groups))
+        members = local.take(request.members, mode="clip")
+        (held,) = np.nonzero(members >= 0)
+        starts = held.searchsorted(request.starts).astype(np.int64)
+        (sets,) = np.nonzero(starts[1:] > starts[:-1])
+        return sets, np.append(starts[sets], starts[-1]), members[held]
+
+
+def join(request: Request, n_columns: int, parts: Iterable[Part]) -> NDArray[np.float64]:
+    """Add up the parts of an answer, which must come in shard order."""
+    total = np.zeros((len(request.parameter_of), width_of_sums(request.kind, n_columns)))
+    for part in parts:
+        total[part.sets if len(part.sets) < len(total) else slice(None)] += part.sums
+    return total
+
+
+def pack_rows(
+    X: NDArray[np.floating],
+    positive: NDArray[np.bool_],
+    group: NDArray[np.integer],
+    n_groups: int,
+    *,
+    intercept: bool,
+) -> Shard:
+    """Pack finite float32 or float64 rows. An intercept is a last column of ones."""
+    group = np.ascontiguousarray(group, np.int32)
+    sizes = np.bincount(group, minlength=n_groups).astype(np.int64)
+    if len(sizes) != n_groups or not len(X) == len(positive) == len(group):
+        raise ValueError("The rows, labels and groups do not match.")
+    padded = -(-sizes // ROWS_PER_STRIP) * ROWS_PER_STRIP
+    n_slots, d = int(padded.sum()), X.shape[1] + intercept
+    strips = aligned_zeros(n_slots * d, np.float32).reshape(-1, d, ROWS_PER_STRIP)
+    signs = np.ascontiguousarray(positive, np.bool_).view(np.uint8)
+    order = np.full(n_slots, -1, np.int64)
+    pack(X, signs, group, np.cumsum(padded) - padded, order, strips)
+    (groups,) = np.nonzero(sizes)
+    return Shard(strips, groups.astype(np.int32), sizes[groups])
+
+
+def total_sizes(shards: Iterable[Shard], n_groups: int) -> NDArray[np.int64]:
+    """Return the number of rows in each group, over some shards."""
+    sizes = np.zeros(n_groups, np.int64)
+    for shard in shards:
+        sizes[shard.groups] += shard.sizes
+    return sizes
+
+
+@contextmanager
+def worker_pool(n_threads: int) -> Iterator[WorkerPool]:
+    """Lend ``n_threads - 1`` more threads to the row passes of one caller at a time."""
+    workers = WorkerPool(n_threads)
+    with ThreadPoolExecutor(max(n_threads - 1, 1), "dpplc-rows") as pool:
+        try:
+            for worker in range(1, n_threads):
+                pool.submit(workers.serve, worker)
+            yield workers
+        finally:
+            workers.dismiss()
+
+
+@dataclass(frozen=True)
+class MemoryRows:
+    """The provider of shards in memory. The chain driver lends it threads."""
+
+    shards: Sequence[Shard]
+    n_groups: int
+
+    @property
+    def group_sizes(self) -> NDArray[np.int64]:
+        return total_sizes(self.shards, self.n_groups)
+
+    @property
+    def n_columns(self) -> int:
+        return self.shards[0].strips.shape[1]
+
+    def sums(self, request: Request, workers: WorkerPool | None = None) -> NDArray[np.float64]:
+        parts = (shard.sums(request, number, workers) for number, shard in enumerate(self.shards))
+        return join(request, self.n_columns, parts)
+
+    def cancel(self) -> None:
+        """A request in memory is soon over, so there is nothing to cut short."""

@@ -1,0 +1,85 @@
+import threading
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+from distributed import Client
+
+from dpplc.distributed import worker
+from dpplc.distributed.store import ClusterStore, RemoteBlocks, explaining_losses
+from dpplc.distributed.worker import seal
+from dpplc.errors import Error
+from dpplc.rowstore.blocks import Block, Grouping
+from tests.support.clusters import kill_a_worker, wait_until
+from tests.support.large import (
+    N_GROUPS,
+    acting_at,
+    assert_same_draws,
+    draw_from,
+    draw_in_memory,
+    grouped_blocks,
+)
+
+BLOCKS = grouped_blocks([900, 2, 0, 3000, 1500])
+
+
+@contextmanager
+def store_on(client, futures=None):
+    futures = futures or [client.submit(b.take, slice(None), pure=False) for b in BLOCKS]
+    with explaining_losses(), closing(RemoteBlocks(client, futures, None)) as blocks:
+        yield ClusterStore(blocks)
+
+
+def test_the_cluster_gives_the_draws_of_memory_and_frees_its_workers(client):
+    with store_on(client) as store:
+        drawn = draw_from(store, n_chains=2, n_threads=2)
+    assert_same_draws(drawn, draw_in_memory(BLOCKS, n_chains=2))
+    wait_until(lambda: not any(client.has_what().values()))
+
+
+def test_the_draws_do_not_depend_on_the_number_of_workers(client, monkeypatch):
+    one_worker = dict([client.nthreads().popitem()])
+    monkeypatch.setattr(client, "nthreads", lambda: one_worker)
+    with store_on(client) as store:
+        assert_same_draws(draw_from(store), draw_in_memory(BLOCKS))
+
+
+def test_a_client_that_may_not_reach_the_workers_goes_through_the_scheduler(cluster):
+    with Client(cluster, direct_to_workers=False) as client, store_on(client) as store:
+        assert_same_draws(draw_from(store, n_draws=2), draw_in_memory(BLOCKS, n_draws=2))
+        assert set(store._link._direct.values()) == {False}
+
+
+def test_a_worker_killed_in_mid_chain_changes_no_draw(client):
+    with store_on(client) as store, acting_at(lambda _: kill_a_worker(client), sweep=6):
+        drawn = draw_from(store, n_chains=2, n_threads=2)
+    assert_same_draws(drawn, draw_in_memory(BLOCKS, n_chains=2))
+
+
+def test_scattered_rows_that_are_lost_give_an_error_not_a_wait(client):
+    futures = client.scatter(BLOCKS, hash=False)
+    with (
+        pytest.raises(Error, match="lost rows that it cannot compute again"),
+        store_on(client, futures) as store,
+        acting_at(lambda _: kill_a_worker(client), sweep=2),
+    ):
+        draw_from(store)
+
+
+def test_a_wait_for_workers_ends_on_ctrl_c_or_in_an_error(client, monkeypatch):
+    with store_on(client) as store, store.packed(Grouping(None, N_GROUPS), 1, 1) as provider:
+        monkeypatch.setattr(client, "nthreads", dict)
+        with monkeypatch.context() as patch, pytest.raises(Error, match="has had no workers"):
+            patch.setattr("dpplc.distributed.store.PATIENCE_SECONDS", 0.01)
+            provider._settle()
+        threading.Timer(0.05, provider.cancel).start()
+        with pytest.raises(KeyboardInterrupt):
+            provider._settle()
+
+
+def test_a_block_may_come_back_in_another_order_but_not_with_other_rows():
+    block = BLOCKS[0]
+    expected = worker.fingerprint(block)
+    assert worker.run_checked(seal(len), block.take(np.arange(900)[::-1]), expected) == 900
+    with pytest.raises(Error, match="had other rows when it was computed again"):
+        worker.run_checked(seal(len), Block(block.X + 1, block.codes, block.groups), expected)

@@ -1,0 +1,72 @@
+"""Numbers and dates as people write them."""
+
+from datetime import datetime
+
+import pytest
+
+from dpplc.features.dates import parse_date
+from dpplc.features.notation import evident_mark, parse_number
+
+
+@pytest.mark.parametrize(
+    ("text", "mark", "value"),
+    [
+        ("1,234,567.5", ".", 1234567.5),
+        ("12,34,567", ".", 1234567),
+        ("1.234,5", ",", 1234.5),
+        ("1\u00a0234,5 €", ",", 1234.5),
+        ("1’234.5", ".", 1234.5),
+        ("($1,200)", ".", -1200),
+        ("-$5", ".", -5),
+        ("$-5", ".", -5),
+        ("5-", ".", -5),
+        ("−2,5E-3", ",", -0.0025),
+        ("0.7%", ".", 0.007),
+        ("１２．５", ".", 12.5),
+        ('="007"', ".", 7),
+        ("-Infinity", ".", float("-inf")),
+    ],
+)
+def test_numbers(text, mark, value):
+    assert parse_number(text, mark) == value
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", ".", "$", "1,23", "0,123", "1,234 567", "--5", "(5", "(-5)", "1-2", "5 kg", "10²", "1_0"],
+)
+def test_not_numbers(text):
+    assert parse_number(text, ".") is None
+
+
+def test_a_mark_is_evident_only_from_a_number_that_the_other_cannot_spell():
+    assert evident_mark(["1,234", "12"]) is None
+    assert evident_mark(["1,234", "0,234"]) == ","
+    assert evident_mark(["1,234", "1,234,000"]) == "."
+
+
+@pytest.mark.parametrize(
+    ("text", "order", "moment"),
+    [
+        ("2024-02-03", "mdy", datetime(2024, 2, 3)),
+        ("2024-02-03T01:00:00.25+02:00", "dmy", datetime(2024, 2, 2, 23, 0, 0, 250000)),
+        ("2024-02-03 01:00 -0330", "dmy", datetime(2024, 2, 3, 4, 30)),
+        ("1/2/03", "dmy", datetime(2003, 2, 1)),
+        ("1/2/70", "mdy", datetime(1970, 1, 2)),
+        ("01/02/03", "ymd", datetime(2001, 2, 3)),
+        ("2/1/2024 12:30 am", "mdy", datetime(2024, 2, 1, 0, 30)),
+        ("2/1/2024 1:30:05 PM", "mdy", datetime(2024, 2, 1, 13, 30, 5)),
+        ("Tuesday, 3rd September 2024", "mdy", datetime(2024, 9, 3)),
+        ("Sept. 3, 2024", "dmy", datetime(2024, 9, 3)),
+        ("03SEP2024", "dmy", datetime(2024, 9, 3)),
+    ],
+)
+def test_dates(text, order, moment):
+    assert parse_date(text, order) == moment
+
+
+@pytest.mark.parametrize(
+    "text", ["2023-02-29", "1.2.10", "1/2", "May", "2024-01-01 25:00", "0001-01-01T00:00+05:00"]
+)
+def test_not_dates(text):
+    assert parse_date(text, "dmy") is None

@@ -1,0 +1,18 @@
+"""Training rows made straight from arrays."""
+
+import numpy as np
+
+from dpplc.fitting.progress import Monitor
+from dpplc.fitting.training import Training
+from dpplc.rowstore.blocks import Block
+from dpplc.rowstore.in_memory import MemoryStore
+
+
+def training_of(X, codes, groups=None, n_threads=1):
+    """Return training rows that are already scaled and coded."""
+    block = Block(X, codes.astype(np.int32), None if groups is None else groups.astype(np.int32))
+    n_groups = 0 if groups is None else int(groups.max()) + 1
+    store = MemoryStore.holding([block])
+    return Training(
+        store, np.bincount(codes), X.shape[1], n_groups, n_threads=n_threads, monitor=Monitor()
+    )
