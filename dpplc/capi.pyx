@@ -262,7 +262,9 @@ cdef dpplc_status dpplc_score(
                 return DPPLC_BAD_ARGUMENT
             if not scale_row(handle, rows + i * handle.n_columns, scaled + i * handle.n_features):
                 return DPPLC_NOT_FINITE
-        (<scoring.EnsembleScorer>handle.kernel).score(scaled, groups, count, work + block_size(handle), out)
+        (<scoring.EnsembleScorer>handle.kernel).score(
+            scaled, groups, count, work + block_size(handle), out
+        )
         rows += count * handle.n_columns
         out += count * handle.n_classes
         groups = groups + count if groups else NULL

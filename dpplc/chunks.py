@@ -18,15 +18,16 @@ def cut_rows(n_rows: int, most: int) -> list[slice]:
     return [slice(n_rows * k // n_runs, n_rows * (k + 1) // n_runs) for k in range(n_runs)]
 
 
-def in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
-    first, *others = cut_rows(len(X), CHUNK_CELLS // max(1, X.shape[1]))
-    head = function(X[first])
-    if not others:
-        return head
-    whole = np.empty((len(X), *head.shape[1:]), head.dtype)
-    whole[first] = head
-    for rows in others:
-        whole[rows] = function(X[rows])
+def stack_chunks(function: Callable[[slice], np.ndarray], n_rows: int, most: int) -> np.ndarray:
+    """Stack a function's results over runs of at most ``most`` rows; one if there are no rows."""
+    step = max(1, most)
+    first = function(slice(0, step))
+    if n_rows <= step:
+        return first
+    whole = np.empty((n_rows, *first.shape[1:]), first.dtype)
+    whole[:step] = first
+    for start in range(step, n_rows, step):
+        whole[start : start + step] = function(slice(start, start + step))
     return whole
 
 

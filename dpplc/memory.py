@@ -1,25 +1,23 @@
 """How much memory the system has left for this process."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 
-def available_memory() -> float:
-    """The bytes that this process can still take; infinite where the system does not say."""
-    if sys.platform == "win32":
-        return float("inf")
-    import resource
+def available_memory() -> int:
+    """The bytes that this process can still take, within Linux's caps on it."""
+    import psutil
 
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    bounds = [_read_size("/proc/meminfo", "MemAvailable:") or physical]
-    caps = {resource.RLIMIT_AS: "VmSize:", resource.RLIMIT_DATA: "VmData:"}
-    for kind, usage in caps.items():
-        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            bounds.append(cap - _read_size("/proc/self/status", usage))
-    bounds += [cap - _read_size("/proc/self/status", "RssAnon:") for cap in _cgroup_caps()]
+    bounds = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                bounds.append(cap - size)
+        bounds += [cap - (used.rss - used.shared) for cap in _cgroup_caps()]
     return max(0, min(bounds))
 
 
@@ -33,15 +31,6 @@ def _cgroup_caps() -> Iterator[int]:
     for file in files:
         with suppress(OSError, ValueError):  # no such file, or "max" for no limit
             yield int(file.read_text())
-
-
-def _read_size(path: str, key: str) -> int:
-    """The bytes on a line of one of Linux's status files; 0 if there is no such line."""
-    with suppress(OSError):
-        for line in Path(path).read_text(errors="replace").splitlines():
-            if line.startswith(key):
-                return int(line.split()[1]) * 1024
-    return 0
 
 
 def describe_size(n_bytes: float) -> str:

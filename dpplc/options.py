@@ -1,6 +1,6 @@
 """The options of a fit, each declared once with its default, its check and its help."""
 
-# ruff: noqa: RUF009  (_option returns a dataclass field)
+# ruff: noqa: RUF009  (option returns a dataclass field)
 
 import math
 import numbers
@@ -93,11 +93,12 @@ def check_random_state(name: str, value: Any) -> RandomState:
 
 
 def check_path(name: str, value: Any) -> Path:
-    """Return a path, which need not exist."""
-    text = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(text, str) or not text or "\0" in text:
-        raise _refusal(name, "a path", value)
-    return Path(text)
+    """Return a path, which need not exist, with ``~`` expanded."""
+    text = os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else ""
+    if not text or "\0" in text:
+        raise _refusal(name, "a file name or a path", value)
+    # Unlike Path.expanduser, this leaves alone a name such as "~draft" that is nobody's home.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def check_size(name: str, value: Any) -> int:
@@ -125,13 +126,13 @@ def _none_or(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
 
 
-def _option(default: Any, check: Check, kind: type, summary: str, *, draws: bool = True) -> Any:
-    """Declare an option.
+def option(default: Any, check: Check, shape: str, summary: str, *, draws: bool = True) -> Any:
+    """Declare an option as a dataclass field.
 
-    ``kind`` reads a value other than "auto" from text, and ``draws`` says whether the option
-    changes what is drawn, as opposed to only how the work is done.
+    ``shape`` is what the command line shows for its value: N is a whole number, X is any number,
+    and "" makes a switch. ``draws`` says whether it changes what is drawn, or only how.
     """
-    metadata = {"check": check, "kind": kind, "help": summary, "draws": draws}
+    metadata = {"check": check, "shape": shape, "help": summary, "draws": draws}
     return field(default=default, metadata=metadata)
 
 
@@ -139,76 +140,76 @@ def _option(default: Any, check: Check, kind: type, summary: str, *, draws: bool
 class FitOptions:
     """Checked options. Each default is also a class attribute, for use in signatures."""
 
-    parser: str = _option(
+    parser: str = option(
         "tree",
         partial(check_choice, choices=PARSERS),
-        str,
+        "NAME",
         "how rows are split into groups when none are given: tree or separable",
     )
-    n_parses: int = _option(8, check_count, int, "number of randomised parses to average")
-    max_groups: int | Auto = _option(
-        "auto", _auto_or(check_count), int, "most groups that a parse may have"
+    n_parses: int = option(8, check_count, "N", "number of randomised parses to average")
+    max_groups: int | Auto = option(
+        "auto", _auto_or(check_count), "N", "most groups that a parse may have"
     )
-    sampler: str = _option(
+    sampler: str = option(
         "auto",
         partial(check_choice, choices=SAMPLERS),
-        str,
+        "NAME",
         "the moves of a sweep: auto, paper or collapsed",
     )
-    sigma: float | Auto = _option(
+    sigma: float | Auto = option(
         "auto",
         _auto_or(check_sigma),
-        float,
+        "X",
         "prior standard deviation of the weights on scaled features; auto learns it",
     )
-    concentration: float | Auto = _option(
+    concentration: float | Auto = option(
         "auto",
         _auto_or(check_positive),
-        float,
+        "X",
         "concentration of the Dirichlet process, larger for more pieces; auto learns it",
     )
-    n_draws: int | Auto = _option("auto", _auto_or(check_count), int, "draws that each chain keeps")
-    n_warmup: int | Auto = _option(
+    n_draws: int | Auto = option("auto", _auto_or(check_count), "N", "draws that each chain keeps")
+    n_warmup: int | Auto = option(
         "auto",
         _auto_or(partial(check_count, least=0)),
-        int,
+        "N",
         "sweeps that each chain discards first",
     )
-    n_chains: int | Auto = _option("auto", _auto_or(check_count), int, "chains for each parse")
-    n_jobs: int | None = _option(
-        None, check_n_jobs, int, "number of threads; by default, every core", draws=False
+    n_chains: int | Auto = option("auto", _auto_or(check_count), "N", "chains for each parse")
+    n_jobs: int | None = option(
+        None, check_n_jobs, "N", "number of threads; by default, every core", draws=False
     )
-    random_state: RandomState = _option(
-        None, check_random_state, int, "seed, for a repeatable fit", draws=False
+    random_state: RandomState = option(
+        None, check_random_state, "N", "seed, for a repeatable fit", draws=False
     )
-    progress: bool = _option(
-        False, check_flag, bool, "show a progress bar on a terminal or in a notebook", draws=False
+    progress: bool = option(
+        False, check_flag, "", "show a progress bar on a terminal or in a notebook", draws=False
     )
-    checkpoint: Path | None = _option(
+    checkpoint: Path | None = option(
         None,
         _none_or(check_path),
-        str,
+        "FILE",
         "file that keeps the fit as it goes; the same call resumes from it",
         draws=False,
     )
-    memory_limit: int | None = _option(
+    memory_limit: int | None = option(
         None,
         _none_or(check_size),
-        str,
+        "SIZE",
         "keep the rows on disk and the process under this size, such as 2GB",
     )
-    scratch_dir: Path | None = _option(
+    scratch_dir: Path | None = option(
         None,
         _none_or(check_path),
-        str,
+        "FOLDER",
         "where rows are kept under a memory limit; by default, the temporary folder",
         draws=False,
     )
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            checked = option.metadata["check"](option.name, getattr(self, option.name))
-            object.__setattr__(self, option.name, checked)
+        for each in fields(self):
+            checked = each.metadata["check"](each.name, getattr(self, each.name))
+            object.__setattr__(self, each.name, checked)
 
     def affecting_draws(self) -> dict[str, Any]:
         """Return the options that, with the data and the seed, decide what is drawn."""

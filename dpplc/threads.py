@@ -13,13 +13,17 @@ Item = TypeVar("Item")
 MOST_THREADS = 1024
 
 
-def available_cores() -> int:
-    """Return the cores that this process may run on, within ``OMP_NUM_THREADS`` if that is set."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    # joblib sets this in its workers. It may list a count for each level of nesting.
+def _thread_limit() -> int:
+    """``OMP_NUM_THREADS``, which joblib sets in its workers. It may list each level of nesting."""
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
+    return int(limit) if limit.isdecimal() and int(limit) else MOST_THREADS
+
+
+def available_cores() -> int:
+    """Return the cores that this process may use, within its container's quota and the limit."""
+    from joblib import cpu_count
+
+    return min(cpu_count(), _thread_limit())
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -30,8 +34,9 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Yield items that are never None, while a second core, if there is one, makes the next."""
-    if available_cores() == 1:
+    """Yield items that are never None, while a second thread, if one is allowed, makes the next."""
+    # Importing joblib to count the cores would take longer than reading most files.
+    if _thread_limit() == 1:
         yield from items
         return
     with ThreadPoolExecutor(1, "dpplc-read") as pool:

@@ -78,3 +78,15 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "file-format.md", "export.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    paths = re.findall(r"`(\w+/[\w/]*(?:\.pyx?)?)`", text)
+    package = Path(dpplc.__file__).parent
+    known = [path.as_posix() for root in (package, ROOT / "tests") for path in root.rglob("*")]
+    known += [path.as_posix() for name in ("ci", "benchmarks") for path in (ROOT / name).iterdir()]
+    # A wheel has a stub in place of each extension's source.
+    ends = ["/" + path.rstrip("/").replace(".pyx", ".pyi") for path in paths]
+    assert [end for end in ends if not any(path.endswith(end) for path in known)] == []

@@ -68,7 +68,16 @@ def test_no_optional_package_is_loaded(imported):
 
 def test_the_slow_parts_of_required_packages_wait_until_needed(imported):
     slow = {"narwhals", "tqdm", "scipy.stats", "scipy.optimize", "scipy.sparse", "scipy.spatial"}
+    slow |= {"joblib", "psutil"}
     assert not slow & set(imported["light"])
+
+
+def test_reading_and_a_short_prediction_do_not_import_joblib(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n3,4\n")
+    dpplc.fit([[0, 1], [1, 0]] * 10, [0, 1] * 10, n_parses=1).save(tmp_path / "model")
+    code = "import sys, dpplc; dpplc.load('model').predict(dpplc.read_table('rows.csv'))"
+    code += "; assert 'joblib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_no_global_state_changes(imported):

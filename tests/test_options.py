@@ -21,7 +21,7 @@ REFUSED = {
     "n_jobs": [0, 1.5, "2", True],
     "random_state": [-1, 0.5, "seed", True],
     "progress": ["yes", 1, None],
-    "checkpoint": [3, "", b"file", "a\0b"],
+    "checkpoint": [3, "", b"", "a\0b"],
     "memory_limit": [0, -5, "lots", "1 XB", "", np.inf, np.nan, True],
     "scratch_dir": [False],
 }

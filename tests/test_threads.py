@@ -24,7 +24,7 @@ def blas_threads():
     ],
 )
 def test_thread_counts(monkeypatch, limit, n_jobs, expected):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     assert threads.count_threads(n_jobs) == expected
 
@@ -45,7 +45,7 @@ def test_the_blas_limit_lasts_until_its_last_user_leaves():
 
 @pytest.mark.parametrize("n_cores", [1, 2])
 def test_reading_ahead_keeps_the_order_of_items_and_of_a_failure(monkeypatch, n_cores):
-    monkeypatch.setattr(threads, "available_cores", lambda: n_cores)
+    monkeypatch.setenv("OMP_NUM_THREADS", str(n_cores))
     assert list(threads.read_ahead(iter(range(5)))) == [0, 1, 2, 3, 4]
     items = threads.read_ahead(6 // divisor for divisor in (3, 2, 0))
     assert [next(items), next(items)] == [2, 3]

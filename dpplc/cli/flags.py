@@ -14,6 +14,7 @@ from dpplc.readers.read_options import ReadOptions
 from dpplc.storage.models import load
 
 _DATA_HELP = "a CSV, TSV, Parquet, Excel or svmlight file, perhaps compressed; - is standard input"
+_TYPES: dict[str, type] = {"N": int, "X": float}
 _SHORT_NAMES = {"random_state": ["--seed"], "n_jobs": ["-j"]}
 
 
@@ -47,7 +48,7 @@ def add_data(parser: argparse.ArgumentParser, *, optional: bool = False) -> None
         elif option.default == ():
             settings["action"] = "append"
         else:
-            settings["type"] = checked(details["check"], int if details["shape"] == "N" else str)
+            settings["type"] = checked(details["check"], _TYPES.get(details["shape"], str))
         group.add_argument(flag, help=details["help"], **settings)
 
 
@@ -66,9 +67,9 @@ def add_fit_options(parser: Any, *names: str) -> None:
                 *_SHORT_NAMES.get(option.name, []),
                 _flag(option.name),
                 dest=option.name,
-                type=checked(details["check"], details["kind"]),
+                type=checked(details["check"], _TYPES.get(details["shape"], str)),
                 default=option.default,
-                metavar={int: "N", float: "X"}.get(details["kind"]),
+                metavar=details["shape"],
                 help=details["help"].replace("%", "%%") + default,
             )
 

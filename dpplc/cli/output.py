@@ -12,7 +12,8 @@ from typing import IO, Any
 
 from dpplc.errors import Error
 from dpplc.features.table import as_text
-from dpplc.storage.atomic import as_path, check_writable, write_atomically
+from dpplc.options import check_path
+from dpplc.storage.atomic import check_writable, write_atomically
 
 _HELD_BYTES = 2**22
 _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r]")
@@ -25,9 +26,9 @@ def check_output(path: str | None, *inputs: str | None) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is an input."""
     if path in (None, "-"):
         return
-    target = as_path(path)
+    target = check_path("path", path)
     check_writable(target)
-    for source in map(as_path, filter(None, inputs)):
+    for source in (check_path("path", name) for name in inputs if name):
         if target.is_file() and source.is_file() and target.samefile(source):
             raise Error(f"The output, {path}, is also an input. Name another file.")
 

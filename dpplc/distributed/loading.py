@@ -18,7 +18,7 @@ from dpplc.readers.inputs import as_table, is_dask
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, merge_counts, survey
 from dpplc.rowstore.blocks import Block
 from dpplc.rowstore.budget import Budget
-from dpplc.rowstore.preparation import Preparation, Preparer, block_sizes, prepare_blocks
+from dpplc.rowstore.preparation import Preparation, Preparer, prepare_blocks
 
 # A file is cut into this many blocks or more, whatever the workers: blocks decide the draws.
 _BLOCKS_TO_SHARE = 24
@@ -41,10 +41,9 @@ def load_stream(stream: BatchStream, preparer: Preparer, budget: Budget) -> Load
     """Read a file here and deal its blocks out, so that the workers need not see the file."""
     client = _current_client()
     preparation = preparer.learn(*survey(stream, preparer.max_cells))
-    n_rows = int(preparation.class_counts.sum())
-    share = n_rows * preparation.n_features // _BLOCKS_TO_SHARE
+    share = preparation.n_rows * preparation.n_features // _BLOCKS_TO_SHARE
     block_cells = min(budget.block_cells, max(share, CHUNK_CELLS))
-    sizes = block_sizes(n_rows, preparation.n_features, block_cells)
+    sizes = preparation.block_sizes(block_cells)
 
     def send(numbers: Collection[int]) -> dict[int, Future]:
         return {
@@ -133,4 +132,5 @@ def _sample(batch: Batch, rows: np.ndarray) -> Table:
 
 
 def _block(preparation: Preparation, batch: Batch) -> Block:
-    return preparation.block(preparation.code(batch))
+    (make,) = preparation.block_makers(batch)
+    return make()

@@ -25,7 +25,7 @@ ShardKeys: TypeAlias = list[tuple[int, Key]]
 Outline: TypeAlias = tuple[np.ndarray, np.ndarray, int]
 
 # Dask decides what to spill and what to move by these sizes.
-sizeof.register(Block, lambda block: block.X.nbytes + 2 * block.codes.nbytes)
+sizeof.register(Block, lambda block: sum(a.nbytes for a in block.arrays.values()))
 sizeof.register(Shard, lambda shard: shard.strips.nbytes)
 
 
@@ -34,10 +34,7 @@ Value = TypeVar("Value")
 
 def fingerprint(block: Block) -> tuple[int, ...]:
     """Return a quick checksum that ignores the order of the rows, as the posterior does."""
-    arrays = (block.X, block.codes, block.groups)
-    return len(block), *(
-        int(a.view(np.uint32).sum(dtype=np.uint32)) for a in arrays if a is not None
-    )
+    return len(block), *(int(a.view(np.uint32).sum(dtype=np.uint32)) for a in block.arrays.values())
 
 
 def run_checked(task: bytes, block: Block, expected: tuple[int, ...]) -> Any:

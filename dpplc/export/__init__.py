@@ -8,7 +8,8 @@ from dpplc.export import c_source, json_document, onnx_model, sql_query
 from dpplc.export.description import Description, describe
 from dpplc.features.table import listed, quoted
 from dpplc.model.model import Model
-from dpplc.storage.atomic import FilePath, as_path, check_writable, write_atomically
+from dpplc.options import PathLike, check_path
+from dpplc.storage.atomic import check_writable, write_atomically
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ FORMATS = {
 }
 
 
-def export_model(model: Model, path: FilePath, *, to: str | None = None) -> None:
+def export_model(model: Model, path: PathLike, *, to: str | None = None) -> None:
     """Write the model atomically, in the format ``to`` or else the one that the suffix names."""
     check_writable(path)
     content = render(model, _format_of(path) if to is None else to)
@@ -43,8 +44,8 @@ def render(model: Model, to: str) -> bytes:
         raise Error(f"A name or a label is not valid Unicode ({cause}). Rename it.") from cause
 
 
-def _format_of(path: FilePath) -> str:
-    suffix = as_path(path).suffix.lower()
+def _format_of(path: PathLike) -> str:
+    suffix = check_path("path", path).suffix.lower()
     for name, known in FORMATS.items():
         if known.suffix == suffix:
             return name

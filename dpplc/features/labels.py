@@ -99,3 +99,8 @@ def _check_count(n_classes: int) -> None:
             f"The target has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. "
             f"It may be continuous, or an identifier. {_BINNING_ADVICE}"
         )
+
+
+def decided_codes(n_classes: int) -> range:
+    """The classes that need a posterior of their own: the second of two, or each of more."""
+    return range(1 if n_classes == 2 else 0, n_classes)

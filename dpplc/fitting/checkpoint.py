@@ -19,7 +19,7 @@ from dpplc.options import FitOptions
 from dpplc.sampling.chain import Snapshot
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import root_seed
-from dpplc.storage.atomic import as_path, check_writable
+from dpplc.storage.atomic import check_writable
 from dpplc.storage.container import read_container, reading, write_container
 from dpplc.storage.models import RECORDS
 from dpplc.storage.records import from_records, to_records
@@ -40,7 +40,7 @@ class Checkpoint:
 
     def __init__(self, path: Path, options: FitOptions) -> None:
         check_writable(path)
-        self._path = as_path(path)
+        self._path = path
         self._options = options.affecting_draws()
         self.seed = root_seed(options.random_state)
         self._data: str | None = None

@@ -1,16 +1,121 @@
-"""What every way of fitting shares: which classes to draw, and how options overrule a plan."""
+"""Each recipe's prior, chain lengths and tuned values, and how the user's options overrule them."""
+# ruff: noqa: RUF009  (a Prior is frozen, so it can be a default)
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
-from dpplc.fitting.training import Training
 from dpplc.options import FitOptions
-from dpplc.sampling.plan import ChainPlan, Scale
+from dpplc.sampling.plan import ChainPlan, Prior, Scale
 
 
-def decided_codes(training: Training) -> range:
-    """Return the classes that need a posterior: the second of two, or each of more."""
-    n_classes = len(training.class_counts)
-    return range(1 if n_classes == 2 else 0, n_classes)
+@dataclass(frozen=True)
+class ParsedDefaults:
+    """The chain under each parse of the default model."""
+
+    max_groups: int = 128  # each has a covariance to store, and to apply at prediction
+    # Rows from which each (warm-up, draws) applies. More rows leave less variance to average over.
+    sweeps: tuple[tuple[int, tuple[int, int]], ...] = ((20_000, (8, 20)), (0, (15, 32)))
+    enough_parses: int = 4  # fewer must make up the draws that this many would have between them
+    slow_thin: int = 10  # the other samplers move less in a sweep, and their sweeps cost less
+
+    def plan(self, prior: Prior, n_rows: int, options: FitOptions) -> ChainPlan:
+        n_warmup, n_draws = next(sweeps for least, sweeps in self.sweeps if n_rows >= least)
+        extra = math.ceil(self.enough_parses / options.n_parses)
+        thin = 1 if options.sampler == "auto" else self.slow_thin
+        plan = ChainPlan(
+            n_warmup=n_warmup * extra * thin, n_draws=n_draws * extra, thin=thin, prior=prior
+        )
+        return overruled(plan, options)
+
+
+@dataclass(frozen=True)
+class SeparableDefaults:
+    """The parses of ``parser="separable"``."""
+
+    sample_rows: int = 10_000  # the gate keeps these, and measures each routed row against each
+    rows_per_group: int = 10  # the paper's groups are small, so that each can be separable
+    # The paper's σ = λ = 1 as the centres of priors. Groups off the origin need wider intercepts.
+    prior: Prior = Prior(concentration_shape=1.0, slopes=Scale(1.0, 1.0), intercept=Scale(2.0, 1.0))
+
+
+@dataclass(frozen=True)
+class ReadableDefaults:
+    """The compact model's parse and chain."""
+
+    max_leaves: int = 12  # more rules than this are not read
+    sample_rows: int = 5000  # the search refits planes many times, so it sees only a sample
+    # Every fit pays for this chain, so it is long only where rows are few.
+    n_warmup: int = 15
+    fewest_draws: int = 30
+    most_draws: int = 200
+    row_sweeps: int = 400_000
+    # A small λ merges leaves that one plane suits, and a scale for each feature quiets idle ones.
+    prior: Prior = Prior(
+        concentration_shape=1.0,
+        slopes=Scale(1.0, 1.0),
+        feature_spread=1.0,
+        intercept=Scale(2.0, 1.0),
+    )
+
+    def plan(self, n_rows: int, options: FitOptions) -> ChainPlan:
+        n_draws = min(max(self.row_sweeps // n_rows, self.fewest_draws), self.most_draws)
+        return overruled(
+            ChainPlan(n_warmup=self.n_warmup, n_draws=n_draws, prior=self.prior), options
+        )
+
+
+@dataclass(frozen=True)
+class GroupedDefaults:
+    """The chains over given groups."""
+
+    # Real groups are often small, so the prior expects few pieces and modest slopes. A scale for
+    # each feature is automatic relevance determination. docs/groups.md has the data behind these.
+    prior: Prior = Prior(
+        concentration=1.5,
+        concentration_shape=3.0,
+        slopes=Scale(0.5, 1.0),
+        feature_spread=1.0,
+        intercept=Scale(1.5, 0.4),
+    )
+    # Small problems get the longest chains. Beyond this many values, the sweeps fall as one over
+    # the root of the size.
+    small_size: int = 100_000
+    most_sweeps: int = 800
+    fewest_sweeps: int = 80
+    row_overhead: int = 10  # what a row costs apart from its features, in features
+    fewest_warmup: int = 30  # leaves room for three refits of the sites
+    most_draws: int = 300  # the model stores every draw, so longer chains are thinned
+    slow_factor: int = 5  # the other samplers' sweeps are cheaper, and achieve less
+    surveyed_rows: int = 5000  # enough to place the quantiles by which skew is judged
+    unskewed: float = 0.95  # a feature is skewed if it correlates less with its normalised form
+    comparable: float = 1.05  # the most that the normalised fit may lose, over the first's loss
+
+    def plan(self, n_rows: int, n_features: int, options: FitOptions) -> tuple[ChainPlan, int]:
+        """Return a chain's plan and the number of chains. ``n_rows`` is summed over posteriors.
+
+        There is no second parse to disagree with a stuck chain, so there are always several.
+        """
+        share = min(1, self.small_size / (n_rows * (n_features + self.row_overhead))) ** 0.5
+        n_sweeps = max(int(self.most_sweeps * share), self.fewest_sweeps)
+        n_warmup = max(self.fewest_warmup, n_sweeps // 4)
+        thin = -(-(n_sweeps - n_warmup) // self.most_draws)
+        factor = 1 if options.sampler == "auto" else self.slow_factor
+        plan = ChainPlan(
+            n_warmup=factor * n_warmup,
+            n_draws=(n_sweeps - n_warmup) // thin,
+            thin=factor * thin,
+            prior=self.prior,
+        )
+        n_chains = 4 if n_sweeps > self.fewest_sweeps else 2
+        return overruled(
+            plan, options
+        ), n_chains if options.n_chains == "auto" else options.n_chains
+
+
+PARSED = ParsedDefaults()
+SEPARABLE = SeparableDefaults()
+READABLE = ReadableDefaults()
+GROUPED = GroupedDefaults()
 
 
 def overruled(plan: ChainPlan, options: FitOptions) -> ChainPlan:

@@ -170,7 +170,7 @@ def _draw(
     seed: np.random.SeedSequence,
     monitor: Monitor,
 ) -> ModelState:
-    n_targets = len(preparation.classes) if len(preparation.classes) > 2 else 1
+    n_targets = len(training.decided_codes)
     compact = None
     if training.n_given_groups:
         monitor.expect(n_targets)

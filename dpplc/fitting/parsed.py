@@ -1,6 +1,5 @@
 """Fits the default model: several parses, and under each the posterior of each class."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from dpplc.fitting.defaults import decided_codes, overruled
+from dpplc.fitting.defaults import PARSED, SEPARABLE
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.options import FitOptions
@@ -28,17 +27,10 @@ from dpplc.partition.gates import NearestGate, TreeGate
 from dpplc.partition.separable import SeparableParse, parse_separable
 from dpplc.partition.warp import Warp, base_columns
 from dpplc.sampling.moments import Moments
-from dpplc.sampling.plan import ChainPlan, Prior, Scale
+from dpplc.sampling.plan import Prior, Scale
 from dpplc.seeds import child_seed
 
 Result = TypeVar("Result")
-
-MAX_GROUPS = 128
-
-# Rows from which each (warm-up, draws) applies. More rows leave less variance to average over.
-SWEEPS = ((20_000, (8, 20)), (0, (15, 32)))
-# The other samplers move less in a sweep, and their sweeps cost less.
-SLOW_THIN = 10
 
 
 SAMPLE_ROWS = 60_000
@@ -57,12 +49,6 @@ MEAN_SPREAD = 0.5
 MEAN_GROUPS, MEAN_ROWS = 50, 20
 
 
-# The gate keeps these rows and measures the distance to each, for every row that it routes.
-SEPARABLE_ROWS = 10_000
-ROWS_PER_GROUP = 10
-_PRIOR = Prior(concentration_shape=1.0, slopes=Scale(1.0, 1.0), intercept=Scale(2.0, 1.0))
-
-
 @dataclass(frozen=True)
 class Parse:
     """All that one class's chain needs besides the rows."""
@@ -78,7 +64,9 @@ Parses: TypeAlias = tuple[Sequence[Sequence[Parse]], Calibration | None]
 
 def group_limit(training: Training, options: FitOptions, suited: float) -> int:
     """Return the most groups that a parse may have, given the number that suits its rows."""
-    most = min(int(suited), MAX_GROUPS) if options.max_groups == "auto" else options.max_groups
+    most = (
+        min(int(suited), PARSED.max_groups) if options.max_groups == "auto" else options.max_groups
+    )
     return max(min(most, training.max_groups), 1)
 
 
@@ -89,7 +77,7 @@ def for_each(
     seed: np.random.SeedSequence,
 ) -> list[list[Result]]:
     """Run a job on the sample, with a generator of its own, for each parse and each class."""
-    codes = decided_codes(training)
+    codes = training.decided_codes
     results = training.map(
         lambda path: job(*path, np.random.default_rng(child_seed(seed, *path))),
         product(parses, codes),
@@ -111,7 +99,7 @@ def fit_parsed(training: Training, options: FitOptions, seed: np.random.SeedSequ
             parse.gate.route,
             parse.gate.n_groups,
             code,
-            _plan(parse, training.n_rows, options),
+            PARSED.plan(parse.prior, training.n_rows, options),
             child_seed(seed, 1, number, code),
             f"parse {number + 1}, class {code + 1}",
             1 if options.n_chains == "auto" else options.n_chains,
@@ -120,22 +108,11 @@ def fit_parsed(training: Training, options: FitOptions, seed: np.random.SeedSequ
         return Member(parse.gate, Moments.of_draws(posterior), posterior, parse.warp)
 
     def fit_parse(number: int) -> list[Member]:
-        pairs = zip(decided_codes(training), parses[number], strict=True)
+        pairs = zip(training.decided_codes, parses[number], strict=True)
         return [fit_member(number, code, parse) for code, parse in pairs]
 
     by_parse = training.map(fit_parse, range(len(parses)), partial=True)
     return Ensemble(training.n_features, tuple(zip(*by_parse, strict=True)), calibration)
-
-
-def _plan(parse: Parse, n_rows: int, options: FitOptions) -> ChainPlan:
-    n_warmup, n_draws = next(sweeps for least, sweeps in SWEEPS if n_rows >= least)
-    # A few parses must make up the draws that eight would have between them.
-    extra = math.ceil(4 / options.n_parses)
-    thin = 1 if options.sampler == "auto" else SLOW_THIN
-    plan = ChainPlan(
-        n_warmup=n_warmup * extra * thin, n_draws=n_draws * extra, thin=thin, prior=parse.prior
-    )
-    return overruled(plan, options)
 
 
 def tree_parses(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Parses:
@@ -143,7 +120,7 @@ def tree_parses(training: Training, options: FitOptions, seed: np.random.SeedSeq
     search = TreeSearch(training, options, seed)
     grown = search.grow_all()
     choice = search.judge(grown)
-    counts = training.class_counts[decided_codes(training)]
+    counts = training.class_counts[training.decided_codes]
     rarer = np.minimum(counts, training.n_rows - counts)
     parses = [
         list(map(partial(_finish, choice.softness), stages_at(parse, choice.size), rarer))
@@ -235,16 +212,16 @@ def separable_parses(
     training: Training, options: FitOptions, seed: np.random.SeedSequence
 ) -> Parses:
     """Gather separable groups in a sample, and count the rows of the whole table left over."""
-    sample = training.sample(SEPARABLE_ROWS)
+    sample = training.sample(SEPARABLE.sample_rows)
     clipped, _ = base_columns(sample.X)
-    max_groups = group_limit(training, options, len(sample.X) / ROWS_PER_GROUP)
+    max_groups = group_limit(training, options, len(sample.X) / SEPARABLE.rows_per_group)
 
     def gather(_: int, code: int, rng: np.random.Generator) -> tuple[Warp, SeparableParse]:
         positive = sample.codes == code
         warp = select_features(clipped, sample.X, positive, rng)
         return warp, parse_separable(warp.transform(sample.X), positive, max_groups, rng)
 
-    codes = decided_codes(training)
+    codes = training.decided_codes
     parses = [
         [
             _count_leftovers(training, code, *gathered)
@@ -260,7 +237,7 @@ def _count_leftovers(training: Training, code: int, warp: Warp, parse: Separable
     counts = training.count(lambda X: parse.cells(warp.transform(X)), 2 * len(parse.planes))
     below, above = counts[0::2].sum(axis=0), counts[1::2].sum(axis=0)
     n_leftovers = int(below[code] + above.sum() - above[code])
-    return Parse(warp, replace(parse.gate, n_leftovers=n_leftovers), _PRIOR)
+    return Parse(warp, replace(parse.gate, n_leftovers=n_leftovers), SEPARABLE.prior)
 
 
 PARSERS = {"tree": tree_parses, "separable": separable_parses}

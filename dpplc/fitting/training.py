@@ -9,14 +9,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.features.labels import decided_codes
 from dpplc.fitting.progress import Monitor, PosteriorWatcher
 from dpplc.rowstore.blocks import Block, Grouping, Route, RowStore, Transform, draw_subset
 from dpplc.rowstore.budget import Budget
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import Posterior
-
-__all__ = ["Block", "Route", "Training"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,6 +42,7 @@ class Training:
     ) -> None:
         self.class_counts = class_counts
         self.n_rows = int(class_counts.sum())
+        self.decided_codes = decided_codes(len(class_counts))
         self.n_features = n_features
         self.n_given_groups = n_given_groups
         self._store = store

@@ -19,6 +19,7 @@ from dpplc.partition.gates import Gate, GivenGate
 from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
+from dpplc.threads import count_threads
 
 _CHUNK_ROWS = 2048
 
@@ -86,7 +87,10 @@ class Ensemble:
         return Ensemble, (self.n_features, self.members, self.calibration)
 
     def predict_proba(
-        self, X: NDArray[np.float32], groups: NDArray[np.int32] | None = None, n_threads: int = 1
+        self,
+        X: NDArray[np.float32],
+        groups: NDArray[np.int32] | None = None,
+        n_jobs: int | None = 1,
     ) -> NDArray[np.float64]:
         """Return the probabilities, of shape (rows, classes), of scaled rows.
 
@@ -101,7 +105,7 @@ class Ensemble:
             scorer.fill(X[rows], None if codes is None else codes[rows], probabilities[rows])
 
         starts = range(0, len(X), _CHUNK_ROWS)
-        if min(n_threads, len(starts)) > 1:
+        if len(starts) > 1 and (n_threads := count_threads(n_jobs)) > 1:
             with ThreadPoolExecutor(n_threads) as pool:
                 list(pool.map(fill, starts))
         else:

@@ -71,10 +71,10 @@ class Model:
         """
         if is_dask(X):
             return self._lazily("predict", X, group_ids)
-        state, n_threads = self._state, _threads(n_jobs)
+        state, n_jobs = self._state, check_n_jobs("n_jobs", n_jobs)
 
         def labels(rows: NDArray[np.float32], groups: NDArray[np.int32] | None) -> np.ndarray:
-            return state.classes[state.ensemble.predict_proba(rows, groups, n_threads).argmax(1)]
+            return state.classes[state.ensemble.predict_proba(rows, groups, n_jobs).argmax(1)]
 
         return map_chunks(state, *read_rows(state, X, group_ids), labels)
 
@@ -98,11 +98,11 @@ class Model:
         """
         if is_dask(X):
             return self._lazily("predict_proba", X, group_ids)
-        state, n_threads = self._state, _threads(n_jobs)
+        state, n_jobs = self._state, check_n_jobs("n_jobs", n_jobs)
         return map_chunks(
             state,
             *read_rows(state, X, group_ids),
-            lambda rows, groups: state.ensemble.predict_proba(rows, groups, n_threads),
+            lambda rows, groups: state.ensemble.predict_proba(rows, groups, n_jobs),
         )
 
     def predict_interval(
@@ -129,7 +129,7 @@ class Model:
         if is_dask(X):
             return self._lazily("predict_interval", X, group_ids, level=level)
         state = self._state
-        intervals = Intervals(state, level, _threads(n_jobs))
+        intervals = Intervals(state, level, count_threads(check_n_jobs("n_jobs", n_jobs)))
         ends = map_chunks(state, *read_rows(state, X, group_ids), intervals.ends)
         return ends[:, 0], ends[:, 1]
 
@@ -228,7 +228,3 @@ class Model:
         from dpplc.distributed.prediction import predict_lazily
 
         return predict_lazily(self, method, X, group_ids, **options)
-
-
-def _threads(n_jobs: Any) -> int:
-    return count_threads(check_n_jobs("n_jobs", n_jobs))

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.chunks import stack_chunks
 from dpplc.errors import DataWarning, Error
 from dpplc.features.group_ids import group_codes, look_up
 from dpplc.features.table import Table, quoted
@@ -52,17 +53,9 @@ def map_chunks(
 
     ``values_a_row`` is the function's own working memory, which shortens the chunks.
     """
-    step = max(1, _CHUNK_VALUES // (state.n_features + 3 * len(state.classes) + values_a_row))
 
-    def run(start: int) -> np.ndarray:
-        rows = slice(start, start + step)
+    def run(rows: slice) -> np.ndarray:
         return function(state.scaled(table.take(rows)), None if groups is None else groups[rows])
 
-    first = run(0)
-    if len(table) <= step:
-        return first
-    results = np.empty((len(table), *first.shape[1:]), first.dtype)
-    results[:step] = first
-    for start in range(step, len(table), step):
-        results[start : start + step] = run(start)
-    return results
+    width = state.n_features + 3 * len(state.classes) + values_a_row
+    return stack_chunks(run, len(table), _CHUNK_VALUES // width)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dpplc.errors import Error
 from dpplc.features.encoding import Encoding
 from dpplc.features.group_ids import look_up, plain
+from dpplc.features.labels import decided_codes
 from dpplc.features.scaling import Scaling
 from dpplc.features.table import Table, listed, quoted
 from dpplc.invariants import require
@@ -52,8 +53,7 @@ class ModelState:
 
     @property
     def decided_codes(self) -> range:
-        """The classes that have members of their own: the second of two, or each of more."""
-        return range(len(self.classes))[-len(self.ensemble.members) :]
+        return decided_codes(len(self.classes))
 
     def scaled(self, table: Table) -> NDArray[np.float32]:
         """Return a table's features as the ensemble sees them."""

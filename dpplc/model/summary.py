@@ -72,7 +72,7 @@ def summarise(state: ModelState, compact: ModelState | None, level: float) -> st
         if state.group_ids is None and not state.is_compact:
             lines += _parses(state.members_of(code))
         elif len(state.members_of(code)) > 1:
-            lines.append("The full model averages this with a fit to features evened for skew.")
+            lines.append("The full model averages this with a fit to quantile-normalised features.")
         if compact is not None:
             lines += _pieces(class_pieces(compact, code, level), state, level)
     lines += ["", "Convergence", str(diagnostics_of(state))]

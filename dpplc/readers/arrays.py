@@ -3,7 +3,6 @@
 import datetime
 import itertools
 import numbers
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Set
@@ -25,13 +24,11 @@ from dpplc.features.table import (
     is_missing,
     quoted,
 )
+from dpplc.memory import available_memory, describe_size
 
 _DATES = (datetime.date, np.datetime64)
 _CONTAINERS = (Mapping, Set, list, tuple, bytearray, np.ndarray, complex)
 _GLANCE_CELLS = 100
-
-
-_ASSUMED_MEMORY = 16 * 2**30
 
 
 class CellTypeError(Error, TypeError):
@@ -209,21 +206,11 @@ def _first_uneven_row(rows: Any) -> str:
 
 
 def check_dense_size(n_rows: int, n_columns: int, what: str, words_a_cell: int = 1) -> None:
-    """Refuse sparse data whose dense form would take more than half of the memory."""
-    needed, allowed = 8 * words_a_cell * n_rows * n_columns, _memory_bytes() // 2
-    if needed > allowed:
+    """Refuse sparse data whose dense form the free memory has no room for."""
+    needed = 8 * words_a_cell * n_rows * n_columns
+    if needed > (available := available_memory()):
         raise Error(
             f"{what} has {n_rows:,} rows and {n_columns:,} columns, and would need "
-            f"{needed / 1e9:,.1f} GB as a dense matrix; the limit is half of the memory, "
-            f"{allowed / 1e9:,.1f} GB. Select fewer columns or rows."
+            f"{describe_size(needed)} as a dense matrix; {describe_size(available)} are available. "
+            "Select fewer columns or rows."
         )
-
-
-def _memory_bytes() -> int:
-    if sys.platform == "win32":
-        return _ASSUMED_MEMORY
-    import resource
-
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return physical if cap == resource.RLIM_INFINITY else min(physical, cap)

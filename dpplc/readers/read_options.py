@@ -1,9 +1,9 @@
 """The options for reading a file, each declared once with its check and its help."""
 
-# ruff: noqa: RUF009  (_option returns a dataclass field)
+# ruff: noqa: RUF009  (option returns a dataclass field)
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -19,7 +19,7 @@ from dpplc.features.notation import (
     DecimalMark,
 )
 from dpplc.features.table import Kind, find_column, match_names, quoted
-from dpplc.options import Check, check_choice, check_count, check_flag
+from dpplc.options import check_choice, check_count, check_flag, option
 
 Columns: TypeAlias = str | int | Sequence[str | int]
 
@@ -55,13 +55,8 @@ def _check_keys(name: str, value: Any) -> tuple[str, ...]:
     return tuple(_check_key(name, key) for key in (value if many else [value]))
 
 
-def _option(check: Check, shape: str, summary: str, default: Any = None) -> Any:
-    """Declare an option. ``shape`` is what the command line's help shows for its value."""
-    return field(default=default, metadata={"check": check, "shape": shape, "help": summary})
-
-
 def _choice(choices: tuple[str, ...], summary: str) -> Any:
-    return _option(partial(check_choice, choices=choices), "|".join(choices), summary)
+    return option(None, partial(check_choice, choices=choices), "|".join(choices), summary)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,28 +64,32 @@ class ReadOptions:
     """Checked options. None leaves the matter to the reader."""
 
     format: str | None = _choice(FORMATS, "the file's format")
-    delimiter: str | None = _option(check_delimiter, "CHAR", "what stands between cells, or tab")
-    encoding: str | None = _option(_check_encoding, "NAME", "the text's encoding, such as cp1250")
-    header: bool | None = _option(check_flag, "", "whether the first row names the columns")
-    skip_rows: int | None = _option(partial(check_count, least=0), "N", "lines above the table")
-    sheet: str | None = _option(_check_key, "NAME", "a workbook's sheet, by name or number")
+    delimiter: str | None = option(
+        None, check_delimiter, "CHAR", "what stands between cells, or tab"
+    )
+    encoding: str | None = option(
+        None, _check_encoding, "NAME", "the text's encoding, such as cp1250"
+    )
+    header: bool | None = option(None, check_flag, "", "whether the first row names the columns")
+    skip_rows: int | None = option(
+        None, partial(check_count, least=0), "N", "lines above the table"
+    )
+    sheet: str | None = option(None, _check_key, "NAME", "a workbook's sheet, by name or number")
     decimal: DecimalMark | None = _choice(DECIMAL_MARKS, "the decimal mark")
     date_order: DateOrder | None = _choice(DATE_ORDERS, "the order of a date such as 01/02/03")
-    missing: tuple[str, ...] = _option(_check_keys, "WORD", "another word for a missing value", ())
-    not_missing: tuple[str, ...] = _option(_check_keys, "WORD", "a value, though it is like NA", ())
-    keep_case: bool = _option(check_flag, "", "keep apart values that differ in letter case", False)
-    number: tuple[str, ...] = _option(_check_keys, "COLUMN", "read these columns as numbers", ())
-    category: tuple[str, ...] = _option(_check_keys, "COLUMN", "read these as categories", ())
-    date: tuple[str, ...] = _option(_check_keys, "COLUMN", "read these as dates", ())
-    drop: tuple[str, ...] = _option(_check_keys, "COLUMN", "leave these columns out", ())
+    missing: tuple[str, ...] = option((), _check_keys, "WORD", "another word for a missing value")
+    not_missing: tuple[str, ...] = option((), _check_keys, "WORD", "a value, though it is like NA")
+    keep_case: bool = option(False, check_flag, "", "keep apart values that differ in letter case")
+    number: tuple[str, ...] = option((), _check_keys, "COLUMN", "read these columns as numbers")
+    category: tuple[str, ...] = option((), _check_keys, "COLUMN", "read these as categories")
+    date: tuple[str, ...] = option((), _check_keys, "COLUMN", "read these as dates")
+    drop: tuple[str, ...] = option((), _check_keys, "COLUMN", "leave these columns out")
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value = getattr(self, option.name)
-            value = (
-                option.default if value is None else option.metadata["check"](option.name, value)
-            )
-            object.__setattr__(self, option.name, value)
+        for each in fields(self):
+            value = getattr(self, each.name)
+            value = each.default if value is None else each.metadata["check"](each.name, value)
+            object.__setattr__(self, each.name, value)
 
     def missing_words(self, *, vague: bool) -> frozenset[str]:
         """The words for a missing value, in lower case, with or without those such as "none"."""

@@ -13,7 +13,7 @@ from typing import Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.chunks import choose_rows, in_chunks
+from dpplc.chunks import CHUNK_CELLS, choose_rows, stack_chunks
 from dpplc.sampling.shards import RowProvider, Shard, pack_rows
 
 Result = TypeVar("Result")
@@ -24,25 +24,32 @@ Transform: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some rows: scaled features with no intercept, class codes, and given groups if any."""
+    """Some rows: scaled features with no intercept, class codes, and given groups if any.
+
+    Every field has one entry a row, or is None. The digest is stored in checkpoints, so a new
+    field must come last, and be None in a fit that does not use it.
+    """
 
     X: NDArray[np.float32]
     codes: NDArray[np.int32]
-    groups: NDArray[np.int32] | None
+    groups: NDArray[np.int32] | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
 
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that are not None."""
+        return {name: array for name, array in vars(self).items() if array is not None}
+
     def take(self, rows: slice | np.ndarray) -> "Block":
-        groups = None if self.groups is None else self.groups[rows]
-        return Block(self.X[rows], self.codes[rows], groups)
+        return Block(**{name: array[rows] for name, array in self.arrays.items()})
 
     def digest(self) -> bytes:
         """Return a hash of the rows."""
         checksum = hashlib.sha256()
-        for array in (self.X, self.codes, self.groups):
-            if array is not None:
-                checksum.update(np.ascontiguousarray(array).data)
+        for array in self.arrays.values():
+            checksum.update(np.ascontiguousarray(array).data)
         return checksum.digest()
 
 
@@ -50,12 +57,8 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     """Stack one or more blocks."""
     if len(blocks) == 1:
         return blocks[0]
-    groups = [block.groups for block in blocks if block.groups is not None]
-    return Block(
-        np.concatenate([block.X for block in blocks]),
-        np.concatenate([block.codes for block in blocks]),
-        np.concatenate(groups) if groups else None,
-    )
+    names = blocks[0].arrays
+    return Block(**{name: np.concatenate([b.arrays[name] for b in blocks]) for name in names})
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,9 @@ class Grouping:
 
     def apply(self, block: Block) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
         """Return a block's columns and each row's group."""
-        X = block.X if self.warp is None else in_chunks(self.warp, block.X)
+        X = block.X if self.warp is None else _in_chunks(self.warp, block.X)
         if self.route is not None:
-            return X, in_chunks(self.route, X)
+            return X, _in_chunks(self.route, X)
         assert block.groups is not None
         return X, block.groups
 
@@ -78,6 +81,10 @@ class Grouping:
         """Lay a block out for the row pass."""
         X, groups = self.apply(block)
         return pack_rows(X, block.codes == positive_class, groups, self.n_groups, intercept=True)
+
+
+def _in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+    return stack_chunks(lambda rows: function(X[rows]), len(X), CHUNK_CELLS // max(1, X.shape[1]))
 
 
 class RowStore(Protocol):

@@ -4,16 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
-import numpy as np
-
-from dpplc.chunks import cut_rows
 from dpplc.rowstore.batches import Batch
 from dpplc.rowstore.blocks import Block, Grouping, Result
 from dpplc.rowstore.budget import MAX_BLOCK_CELLS, check_rows_fit, packed_bytes
-from dpplc.rowstore.preparation import CodedRows, Preparation, Preparer
+from dpplc.rowstore.preparation import Preparation, Preparer
 from dpplc.sampling.shards import MemoryRows
 
 # Each thread that packs holds a block of its own, so more of them would add to the peak memory.
@@ -29,11 +25,6 @@ class MemoryStore:
     makers: Sequence[Callable[[], Block]]
     block_sizes: Sequence[int]
     can_share: ClassVar[bool] = True
-
-    @classmethod
-    def holding(cls, blocks: Sequence[Block]) -> "MemoryStore":
-        """A store of blocks that already exist."""
-        return cls([partial(block.take, slice(None)) for block in blocks], list(map(len, blocks)))
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
         return (task(make()) for task, make in zip(tasks, self.makers, strict=True))
@@ -55,19 +46,12 @@ def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, Memor
     counted = batch.count_labels()
     counted.check()
     preparation = preparer.learn(counted, batch.table.take(batch.labelled()))
-    rows = preparation.code(batch)
-    check_rows_fit(packed_bytes(len(rows), preparation.n_features), "these rows")
-    most_cells = MAX_BLOCK_CELLS * (1 if rows.groups is None else _GIVEN_GROUPS_FACTOR)
-    runs = cut_rows(len(rows), most_cells // preparation.n_features)
-    if len(runs) == 1:
-        return preparation, MemoryStore.holding([preparation.block(rows)])
+    check_rows_fit(packed_bytes(preparation.n_rows, preparation.n_features), "these rows")
+    is_grouped = preparation.group_ids is not None
+    sizes = preparation.block_sizes(MAX_BLOCK_CELLS * (_GIVEN_GROUPS_FACTOR if is_grouped else 1))
     # A shard pads each of its groups, so a group should lie in as few shards as it can.
-    order = None if rows.groups is None else np.argsort(rows.groups, kind="stable")
-    makers = [
-        partial(_block, preparation, rows, run if order is None else order[run]) for run in runs
-    ]
-    return preparation, MemoryStore(makers, [run.stop - run.start for run in runs])
-
-
-def _block(preparation: Preparation, rows: CodedRows, which: slice | np.ndarray) -> Block:
-    return preparation.block(rows.take(which))
+    makers = preparation.block_makers(batch, max(sizes), by_group=is_grouped)
+    if len(makers) == 1:  # small enough to keep
+        block = makers[0]()
+        makers = [lambda: block]
+    return preparation, MemoryStore(makers, sizes)

@@ -14,7 +14,7 @@ from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc.rowstore.batches import BatchStream, survey
 from dpplc.rowstore.blocks import Block, Grouping, Result, join_blocks
 from dpplc.rowstore.budget import Budget, packed_bytes
-from dpplc.rowstore.preparation import Preparation, Preparer, block_sizes, prepare_blocks
+from dpplc.rowstore.preparation import Preparation, Preparer, prepare_blocks
 from dpplc.rowstore.scratch import ScratchList, check_room
 from dpplc.sampling.shards import Part, Request, Shard, join, worker_pool
 
@@ -87,10 +87,10 @@ def load_on_disk(
     """Read a stream twice: to learn how to prepare its rows, and to write them to disk."""
     check_room(scratch_dir, 0)
     preparation = preparer.learn(*survey(stream, preparer.max_cells))
-    n_rows, n_groups = int(preparation.class_counts.sum()), preparation.n_given_groups
+    n_rows, n_groups = preparation.n_rows, preparation.n_given_groups
     budget.check(preparation.n_features, n_groups)
     check_room(scratch_dir, 2 * packed_bytes(n_rows, preparation.n_features))
-    sizes = block_sizes(n_rows, preparation.n_features, budget.block_cells)
+    sizes = preparation.block_sizes(budget.block_cells)
     blocks = prepare_blocks(stream, preparation, sizes)
     if len(sizes) > 1 and n_groups * _MIN_GROUP_ROWS > sizes[-1]:
         blocks = sort_by_group(blocks, n_groups, scratch_dir)

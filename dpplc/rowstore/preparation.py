@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.chunks import CHUNK_CELLS, choose_rows, cut_rows
+from dpplc.chunks import CHUNK_CELLS, choose_rows, cut_rows, stack_chunks
 from dpplc.errors import Error
 from dpplc.features.encoding import Encoding, learn_encoding
 from dpplc.features.group_ids import group_codes
@@ -16,22 +18,6 @@ from dpplc.features.scaling import Scaling, learn_scaling
 from dpplc.features.table import Table
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts
 from dpplc.rowstore.blocks import Block, recut
-
-
-@dataclass(frozen=True, eq=False)
-class CodedRows:
-    """Labelled rows whose features are not yet encoded."""
-
-    table: Table
-    codes: NDArray[np.int32]
-    groups: NDArray[np.int32] | None
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def take(self, rows: slice | np.ndarray) -> "CodedRows":
-        groups = None if self.groups is None else self.groups[rows]
-        return CodedRows(self.table.take(rows), self.codes[rows], groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +31,10 @@ class Preparation:
     scaling: Scaling
 
     @property
+    def n_rows(self) -> int:
+        return int(self.class_counts.sum())
+
+    @property
     def n_features(self) -> int:
         return len(self.encoding.features)
 
@@ -52,27 +42,46 @@ class Preparation:
     def n_given_groups(self) -> int:
         return len(self.group_ids or ())
 
-    def code(self, batch: Batch) -> CodedRows:
-        """Code a batch's labels and groups, and leave out its rows with no label."""
-        n_rows = len(batch.table)
-        codes = label_codes(self.classes, batch.y, n_rows)
-        groups = None
-        if self.group_ids is not None and batch.group_ids is not None:
-            groups = group_codes(self.group_ids, batch.group_ids, n_rows)
-        return CodedRows(batch.table, codes, groups).take(batch.labelled())
+    def block_makers(
+        self, batch: Batch, most_rows: int | None = None, *, by_group: bool = False
+    ) -> list[Callable[[], Block]]:
+        """Cut a batch's labelled rows into equal runs, and return what encodes each when called.
 
-    def block(self, rows: CodedRows) -> Block:
-        """Encode and scale, a chunk at a time so that float64 features are never held in full."""
-        X = np.empty((len(rows), self.n_features), np.float32)
-        table = self.encoding.align(rows.table)
-        # A wide table pays for each column of each chunk, so its chunks cannot be tiny.
-        for chunk in cut_rows(len(rows), max(CHUNK_CELLS // self.n_features, 512)):
-            X[chunk] = self.scaling.transform(self.encoding.transform(table.take(chunk)))
-        return Block(X, rows.codes, rows.groups)
+        Labels and ids are coded once, now. With ``by_group``, several runs are sorted by group.
+        """
+        n_rows, labelled = len(batch.table), batch.labelled()
+        table = batch.table.take(labelled)
+        by_row = {"codes": label_codes(self.classes, batch.y, n_rows)[labelled]}
+        if self.group_ids is not None and batch.group_ids is not None:
+            by_row["groups"] = group_codes(self.group_ids, batch.group_ids, n_rows)[labelled]
+
+        def make(rows: slice | np.ndarray) -> Block:
+            others = {name: array[rows] for name, array in by_row.items()}
+            return Block(self._features(table.take(rows)), **others)
+
+        runs = cut_rows(len(table), most_rows or len(table))
+        if by_group and len(runs) > 1:
+            order = np.argsort(by_row["groups"], kind="stable")
+            return [partial(make, order[run]) for run in runs]
+        return [partial(make, run) for run in runs]
+
+    def block_sizes(self, max_cells: int) -> list[int]:
+        """Return the sizes of equal blocks of all the rows, each of at most so many values."""
+        return [run.stop - run.start for run in cut_rows(self.n_rows, max_cells // self.n_features)]
 
     def digest(self) -> bytes:
         """Return a hash of what the blocks leave out: the labels and the ids."""
         return hashlib.sha256(ascii((self.classes.tolist(), self.group_ids)).encode()).digest()
+
+    def _features(self, table: Table) -> NDArray[np.float32]:
+        """Encode and scale, a chunk at a time so that float64 features are never held in full."""
+        table = self.encoding.align(table)
+        # A wide table pays for each column of each chunk, so its chunks cannot be tiny.
+        return stack_chunks(
+            lambda rows: self.scaling.transform(self.encoding.transform(table.take(rows))),
+            len(table),
+            max(CHUNK_CELLS // self.n_features, 512),
+        )
 
 
 @dataclass(frozen=True)
@@ -98,11 +107,6 @@ class Preparer:
         return Preparation(counted.classes, counted.class_counts, counted.ids, encoding, scaling)
 
 
-def block_sizes(n_rows: int, n_features: int, max_cells: int) -> list[int]:
-    """Return the sizes of equal blocks of at most ``max_cells`` values."""
-    return [run.stop - run.start for run in cut_rows(n_rows, max_cells // n_features)]
-
-
 def prepare_blocks(
     stream: BatchStream, preparation: Preparation, sizes: list[int]
 ) -> Iterator[Block]:
@@ -114,11 +118,10 @@ def _prepare(stream: BatchStream, preparation: Preparation, most_rows: int) -> I
     changed = Error("The input changed while it was being read. Fit on a copy that stays the same.")
     unread = preparation.class_counts.copy()
     for batch in stream:
-        rows = preparation.code(batch)
-        unread -= np.bincount(rows.codes, minlength=len(unread))
-        if np.any(unread < 0) or (rows.groups is not None and np.any(rows.groups < 0)):
-            raise changed
-        for run in cut_rows(len(rows), most_rows):
-            yield preparation.block(rows.take(run))
+        for block in map(call, preparation.block_makers(batch, most_rows)):
+            unread -= np.bincount(block.codes, minlength=len(unread))
+            if np.any(unread < 0) or (block.groups is not None and np.any(block.groups < 0)):
+                raise changed
+            yield block
     if unread.any():
         raise changed

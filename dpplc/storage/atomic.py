@@ -8,24 +8,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dpplc.errors import Error
-
-FilePath = str | os.PathLike[str]
-
-
-def as_path(path: object) -> Path:
-    """Check that a user's argument names a file, and expand ``~``."""
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise Error(f"path must be a file name or a Path; found {type(path).__name__}.")
-    name = os.fsdecode(path)
-    if not name or "\0" in name:
-        raise Error(f"path must be a file name; found {name!r}.")
-    # Unlike Path.expanduser, this leaves alone a name such as "~draft" that is nobody's home.
-    return Path(os.path.expanduser(name))  # noqa: PTH111
+from dpplc.options import PathLike, check_path
 
 
-def check_writable(path: FilePath) -> None:
+def check_writable(path: PathLike) -> None:
     """Refuse a path that cannot be written, so that long work need not be done first."""
-    target = as_path(path)
+    target = check_path("path", path)
     with _naming(target):
         if target.is_dir():
             raise Error(f"Cannot write {target}: it is a folder. Give the name of a file.")
@@ -38,14 +26,14 @@ def check_writable(path: FilePath) -> None:
 
 
 @contextmanager
-def write_atomically(path: FilePath) -> Iterator[BinaryIO]:
+def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces ``path`` once the block has ended without an exception.
 
     A symbolic link is followed, and a replaced file keeps its permissions. A device or a pipe
     has no contents to protect and must not be replaced, so it is written directly.
     """
     check_writable(path)
-    target = as_path(path)
+    target = check_path("path", path)
     with _naming(target):
         is_stream = target.exists() and not target.is_file()
         with target.open("wb") if is_stream else _replacing(target) as file:

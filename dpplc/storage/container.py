@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 
 from dpplc.errors import Error
+from dpplc.options import PathLike, check_path
 from dpplc.storage import values
-from dpplc.storage.atomic import FilePath, as_path, write_atomically
+from dpplc.storage.atomic import write_atomically
+from dpplc.storage.migrations import FORMAT_VERSION, migrated
 
-FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 8 << 30
 MAX_INDEX_BYTES = 256 << 20
 
@@ -43,20 +44,20 @@ _MALFORMED = (
 )
 
 
-def write_container(path: FilePath, kind: str, content: Mapping[str, Any]) -> None:
+def write_container(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     """Write ``content`` atomically. ``kind``, such as "model", says what the file is for."""
     parts = _parts(kind, content)
     with write_atomically(path) as file:
         file.writelines(parts)
 
 
-def read_container(path: FilePath, kind: str) -> dict[str, Any]:
-    """Read what `write_container` wrote. Lists come back as tuples."""
-    source = as_path(path)
+def read_container(path: PathLike, kind: str) -> dict[str, Any]:
+    """Read what `write_container` wrote, brought up to date. Lists come back as tuples."""
+    source = check_path("path", path)
     try:
         with source.open("rb") as file:
             preamble = file.read(PREAMBLE.size)
-            _, size = _read_preamble(preamble, kind, str(source))
+            *_, size = _read_preamble(preamble, kind, str(source))
             status = source.stat()
             if stat.S_ISREG(status.st_mode):
                 _check_length(status.st_size, size, str(source))
@@ -78,7 +79,7 @@ def to_bytes(kind: str, content: Mapping[str, Any]) -> bytes:
 def from_bytes(data: bytes | memoryview, kind: str, name: str) -> dict[str, Any]:
     """Undo `to_bytes`. Errors call the data ``name``."""
     view = memoryview(data)
-    index_size, size = _read_preamble(bytes(view[: PREAMBLE.size]), kind, name)
+    version, index_size, size = _read_preamble(bytes(view[: PREAMBLE.size]), kind, name)
     _check_length(len(view), size, name)
     if hashlib.sha256(view[:-CHECKSUM_BYTES]).digest() != view[-CHECKSUM_BYTES:]:
         raise Error(f"{name} is corrupt: its checksum does not match. Restore it from a copy.")
@@ -88,7 +89,8 @@ def from_bytes(data: bytes | memoryview, kind: str, name: str) -> dict[str, Any]
         if index["kind"] != kind:
             raise Error(f"It holds a {index['kind']}.")
         arrays = _unpack_arrays(index["arrays"], body[index_size:])
-        return {key: values.decode(item, arrays) for key, item in index["content"].items()}
+        content = {key: values.decode(item, arrays) for key, item in index["content"].items()}
+        return migrated(kind, version, content)
 
 
 @contextmanager
@@ -122,8 +124,8 @@ def _parts(kind: str, content: Mapping[str, Any]) -> list[Any]:
     return [*parts, checksum.digest()]
 
 
-def _read_preamble(preamble: bytes, kind: str, name: str) -> tuple[int, int]:
-    """Return the sizes of the index and of the file."""
+def _read_preamble(preamble: bytes, kind: str, name: str) -> tuple[int, int, int]:
+    """Return the format version, and the sizes of the index and of the file."""
     if not preamble:
         raise Error(f"{name} is empty, not a dpplc {kind}.")
     if not MAGIC.startswith(preamble[: len(MAGIC)]):
@@ -139,7 +141,7 @@ def _read_preamble(preamble: bytes, kind: str, name: str) -> tuple[int, int]:
     if version == 0 or size < PREAMBLE.size + index_size + CHECKSUM_BYTES:
         raise Error(f"{name} is corrupt: its first bytes make no sense. Restore it from a copy.")
     _check_stored_size(index_size, size, name)
-    return index_size, size
+    return version, index_size, size
 
 
 def _check_length(found: int, size: int, name: str) -> None:

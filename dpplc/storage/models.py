@@ -1,8 +1,8 @@
 """Model files: a `ModelState` as records in a container.
 
 The record names below and the fields of their classes are the file format. Classes may move or
-be renamed freely. A change to their fields, or to what one means, needs a new format version, a
-step in `_restore` that brings older content up to date, and a new fixture.
+be renamed freely. A change to their fields, or to what one means, needs a step in `migrations`,
+which raises the format version, and new fixtures.
 """
 
 from collections.abc import Callable
@@ -15,13 +15,13 @@ from dpplc.features.scaling import Scaling
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.model import Model
 from dpplc.model.state import ModelState
+from dpplc.options import PathLike, check_path
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.gates import GivenGate, NearestGate, TreeGate
 from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
 from dpplc.storage import container
-from dpplc.storage.atomic import FilePath, as_path
 from dpplc.storage.records import from_records, to_records
 
 RECORDS: dict[str, type] = {
@@ -45,7 +45,7 @@ RECORDS: dict[str, type] = {
 _KIND = "model"
 
 
-def load(path: FilePath) -> Model:
+def load(path: PathLike) -> Model:
     """Read a model that `Model.save` wrote, in this release or any earlier one.
 
     The file holds data only: nothing in it is run.
@@ -64,10 +64,10 @@ def load(path: FilePath) -> Model:
     dpplc.Error
         If the file is missing, cut short, corrupt, not a model, or from a newer format.
     """
-    return _restore(container.read_container(path, _KIND), str(as_path(path)))
+    return _restore(container.read_container(path, _KIND), str(check_path("path", path)))
 
 
-def save_model(model: Model, path: FilePath) -> None:
+def save_model(model: Model, path: PathLike) -> None:
     container.write_container(path, _KIND, _content(model))
 
 

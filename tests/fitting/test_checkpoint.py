@@ -11,7 +11,7 @@ import pytest
 import dpplc
 from dpplc.errors import ConvergenceWarning, Error
 from dpplc.features.scaling import learn_scaling
-from dpplc.fitting import parsed, readable, training
+from dpplc.fitting import defaults, parsed, readable, training
 from dpplc.fitting.progress import PosteriorWatcher
 from dpplc.rowstore import preparation
 from dpplc.storage.container import read_container
@@ -129,8 +129,7 @@ def test_a_resumed_fit_keeps_its_choices_though_the_defaults_have_changed(tmp_pa
     monkeypatch.setattr(preparation, "learn_scaling", lambda X: learn_scaling(X + 1))
     monkeypatch.setitem(parsed.PARSERS, "tree", None)
     monkeypatch.setattr(readable, "readable_tree", None)
-    for module in (parsed, readable):
-        monkeypatch.setattr(module, "overruled", lambda plan, _: replace(plan, n_draws=1))
+    monkeypatch.setattr(defaults, "overruled", lambda plan, _: replace(plan, n_draws=1))
     resumed = dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)
     assert_same_fit(resumed, unbroken)
     assert_same_fit(resumed.compact(), unbroken.compact())

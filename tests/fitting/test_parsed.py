@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import ndtr
+from scipy.special import gammaln, ndtr, softmax
 
 from dpplc.fitting.parsed import fit_parsed
 from dpplc.options import FitOptions
@@ -65,11 +65,30 @@ def test_predictions_come_from_the_draws():
         np.testing.assert_allclose(factors[0].T @ factors[0], np.cov(draws[:, 0].T), atol=1e-4)
 
 
-def test_sigma_and_concentration_are_learned_unless_given():
+def drawn(steepness, parser):
+    X, y, _ = table(lambda a, b: steepness * (a - b), 600)
+    return fit(X, y, n_parses=1, n_warmup=100, n_draws=400, parser=parser).members[0][0].posterior
+
+
+@pytest.mark.parametrize("parser", ["tree", "separable"])
+def test_sigma_follows_the_steepness_of_the_labels(parser):
+    """Draws from one prior would give both the same scale."""
+    gentle, steep = (np.median(drawn(slope, parser).base_scale[..., 0]) for slope in (0.4, 6))
+    assert steep > 2.5 * gentle
+
+
+def test_the_concentration_follows_the_number_of_pieces():
+    """Its prior is Exponential(1), and K pieces of J groups have the chance λᴷ Γ(λ) / Γ(λ + J)."""
+    posterior = drawn(6, "separable")
+    grid, n_groups = np.linspace(1e-3, 20, 10_000), len(posterior.group_sizes)
+    logs = posterior.n_pieces.T * np.log(grid) + gammaln(grid) - gammaln(grid + n_groups) - grid
+    expected = (softmax(logs, axis=1) @ grid).mean()
+    assert expected < 0.6  # far from the prior's mean
+    assert posterior.concentration.mean() == pytest.approx(expected, rel=0.25)
+
+
+def test_sigma_and_concentration_are_fixed_if_given():
     X, y, _ = table(saddle, 300)
-    learned = fit(X, y, n_parses=1).members[0][0].posterior
-    assert np.ptp(learned.concentration) > 0
-    assert np.ptp(learned.base_scale[..., 0]) > 0
     options = {"sigma": 0.5, "concentration": 2.0, "n_draws": 7, "n_chains": 2, "max_groups": 3}
     given = fit(X, y, n_parses=1, **options).members[0][0].posterior
     assert given.assignments.shape == (2, 7, 3)

@@ -29,7 +29,7 @@ def test_a_warp_comes_before_the_route_in_chunks_of_any_size(monkeypatch):
         return np.hstack([rows[:, 1:], np.abs(rows)])
 
     expected = training_of(warp(X), y).posterior(side, 2, 1, PLAN, SEED, "a")
-    monkeypatch.setattr("dpplc.chunks.CHUNK_CELLS", 300)
+    monkeypatch.setattr("dpplc.rowstore.blocks.CHUNK_CELLS", 300)
     assert_same_draws(training_of(X, y).posterior(side, 2, 1, PLAN, SEED, "a", warp=warp), expected)
 
 

@@ -42,7 +42,7 @@ def test_a_row_scores_the_same_alone_and_on_any_thread(rng):
     ensemble = random_ensemble(rng, n_classes=3)
     X = rng.standard_normal((5000, 5), dtype=np.float32)
     together = ensemble.predict_proba(X)
-    assert np.array_equal(ensemble.predict_proba(X, n_threads=3), together)
+    assert np.array_equal(ensemble.predict_proba(X, n_jobs=3), together)
     np.testing.assert_allclose(ensemble.predict_proba(X[7:8]), together[7:8], atol=1e-12)
     assert ensemble.predict_proba(X[:0]).shape == (0, 3)
 

@@ -3,7 +3,7 @@ import pytest
 
 from dpplc.chunks import choose_rows
 from dpplc.rowstore.blocks import Block, draw_subset
-from dpplc.rowstore.in_memory import MemoryStore
+from tests.support.training import store_of
 
 
 def chosen(sizes, n_kept):
@@ -36,7 +36,7 @@ def test_a_class_of_one_row_is_always_in_the_subset():
     codes = np.zeros(10_000, np.int32)
     codes[[17, 9_003]] = 1, 2
     rows = Block(np.arange(10_000, dtype=np.float32)[:, None], codes, None)
-    store = MemoryStore.holding([rows.take(slice(5000)), rows.take(slice(5000, None))])
+    store = store_of([rows.take(slice(5000)), rows.take(slice(5000, None))])
     subset = draw_subset(store, 20, 3)
     assert np.bincount(subset.codes).tolist() == [18, 1, 1]
     np.testing.assert_array_equal(codes[subset.X[:, 0].astype(int)], subset.codes)

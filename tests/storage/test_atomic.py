@@ -94,7 +94,7 @@ def test_the_longest_name_can_be_written(tmp_path):
         ("m" * 300, "Cannot write m"),
         ("", "must be a file name"),
         ("a\0b", "must be a file name"),
-        (3, "found int"),
+        (3, "found 3"),
     ],
 )
 def test_bad_paths_are_refused(path, message, tmp_path, monkeypatch):

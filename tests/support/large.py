@@ -10,8 +10,8 @@ import numpy as np
 from dpplc.fitting.progress import Monitor, PosteriorWatcher
 from dpplc.fitting.training import Training
 from dpplc.rowstore.blocks import Block
-from dpplc.rowstore.in_memory import MemoryStore
 from dpplc.sampling.plan import ChainPlan
+from tests.support.training import store_of
 
 QUICK = {"n_parses": 1, "n_warmup": 3, "n_draws": 12, "random_state": 0}
 N_GROUPS = 6
@@ -50,7 +50,7 @@ def draw_from(store, *, n_draws=12, n_chains=1, n_threads=1, monitor=None, budge
 
 
 def draw_in_memory(blocks, **keywords):
-    return draw_from(MemoryStore.holding(blocks), **keywords)
+    return draw_from(store_of(blocks), **keywords)
 
 
 class Terminal(io.StringIO):

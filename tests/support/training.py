@@ -8,11 +8,15 @@ from dpplc.rowstore.blocks import Block
 from dpplc.rowstore.in_memory import MemoryStore
 
 
+def store_of(blocks):
+    return MemoryStore([lambda block=block: block for block in blocks], list(map(len, blocks)))
+
+
 def training_of(X, codes, groups=None, n_threads=1):
     """Return training rows that are already scaled and coded."""
     block = Block(X, codes.astype(np.int32), None if groups is None else groups.astype(np.int32))
     n_groups = 0 if groups is None else int(groups.max()) + 1
-    store = MemoryStore.holding([block])
+    store = store_of([block])
     return Training(
         store, np.bincount(codes), X.shape[1], n_groups, n_threads=n_threads, monitor=Monitor()
     )

@@ -9,7 +9,13 @@ from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from dpplc._core.kernels.cholesky cimport dot, invert, packed_size, solve_upper
-from dpplc._core.kernels.gaussian cimport condition, draw_weights, log_base_density, log_density, whiten
+from dpplc._core.kernels.gaussian cimport (
+    condition,
+    draw_weights,
+    log_base_density,
+    log_density,
+    whiten,
+)
 from dpplc._core.kernels.rowpass cimport LAPLACE, SITES, parameter_width
 from dpplc._core.mcmc.provider cimport OK, SINGULAR, Request
 

@@ -1,6 +1,6 @@
 """Probabilities from an ensemble, by the formula in dpplc.model.ensemble.
 
-An EnsembleScorer is built once from classes that have checked their arrays. After that, scoring allocates
+A scorer is built once from classes that have checked their arrays. After that, scoring allocates
 nothing and changes nothing, so any number of threads may share it.
 """
 

@@ -7,25 +7,18 @@ each cut. Nothing in it is random.
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.partition.readable.growth import MAX_TERMS, grow, place, short_forms
+from dpplc.partition.readable.growth import SEARCH, grow, place, short_forms
 from dpplc.partition.readable.pruning import PrunedTree, Pruner
 from dpplc.partition.readable.tree import Branch, Cut, Node, leaves, widened
 from dpplc.sampling.probit import Floats, fit_plane
 
-_MAX_COLUMNS = 64  # of more, the search sees those that vary most with the label
-_REACH = 30.0  # wilder scaled values would leave the precisions singular to rounding
-# A piece must also save this share of a single plane's loss, and at least a few nats.
-_MIN_GAIN_SHARE = 0.005
-_MIN_GAIN = 3.0
-_MIN_INTERSECTION_SHARE = 0.95  # of an intersection that its short form must keep
-
 
 def readable_tree(X: NDArray[np.floating], positive: NDArray[np.bool_], max_leaves: int) -> Node:
     """Parse scaled rows, given in random order. Leaves that one plane suits share a number."""
-    X, columns = np.clip(X, -_REACH, _REACH), np.arange(X.shape[1])
-    if len(columns) > _MAX_COLUMNS:
+    X, columns = np.clip(X, -SEARCH.reach, SEARCH.reach), np.arange(X.shape[1])
+    if len(columns) > SEARCH.max_columns:
         relevance = np.abs((positive - positive.mean()).astype(X.dtype) @ X)
-        columns = np.sort(np.argsort(-relevance)[:_MAX_COLUMNS])
+        columns = np.sort(np.argsort(-relevance)[: SEARCH.max_columns])
     tree = _search(X.take(columns, axis=1).astype(np.float64), positive, max_leaves)
     return widened(tree, columns, X.shape[1])
 
@@ -33,7 +26,7 @@ def readable_tree(X: NDArray[np.floating], positive: NDArray[np.bool_], max_leav
 def _search(rows: Floats, positive: NDArray[np.bool_], max_leaves: int) -> Node:
     signed = np.column_stack([rows, np.ones(len(rows))]) * np.where(positive, 1, -1)[:, None]
     root = fit_plane(signed)
-    min_gain = max(_MIN_GAIN, _MIN_GAIN_SHARE * root.loss)
+    min_gain = max(SEARCH.min_gain, SEARCH.min_gain_share * root.loss)
 
     def from_root(start: Node, most: int) -> PrunedTree:
         tree, planes = grow(rows, signed, start, root, most, min_gain)
@@ -58,7 +51,7 @@ def _main_intersection(parse: PrunedTree, rows: Floats) -> Cut | None:
         return None
     apart = parse.planes[used[0]].weights - parse.planes[used[1]].weights
     sizes = np.sort(apart[:-1] ** 2)
-    if sizes[-MAX_TERMS:].sum() < _MIN_INTERSECTION_SHARE * sizes.sum():
+    if sizes[-SEARCH.max_terms :].sum() < SEARCH.min_intersection_share * sizes.sum():
         return None
     placed = place(rows, short_forms(apart[:-1])[-1:], rows @ apart[:-1] + apart[-1])
     return placed[0] if placed else None

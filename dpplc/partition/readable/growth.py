@@ -11,15 +11,31 @@ from scipy.special import log_ndtr
 from dpplc.partition.readable.tree import Branch, Cut, Node, leaves, route, substitute
 from dpplc.sampling.probit import Floats, Plane, fit_plane, inverse_mills
 
-_N_PROPOSALS = 2
-_N_ADJUSTMENTS = 2
-_MIN_LEAF_ROWS = 20
+
+@dataclass(frozen=True)
+class ReadableSearch:
+    """The tuned values of the search."""
+
+    max_terms: int = 3  # a rule on more columns than this is not readable
+    max_columns: int = 64  # of more, the search sees those that vary most with the label
+    reach: float = 30.0  # wilder scaled values would leave the precisions singular to rounding
+    # A piece must also save this share of a single plane's loss, and at least a few nats.
+    min_gain_share: float = 0.005
+    min_gain: float = 3.0
+    min_leaf_rows: int = 20  # fewer are separated by chance
+    # The score test only ranks proposals, so it is coarse: a proposed cut is then moved.
+    max_axes: int = 32
+    scored_rows: int = 1500
+    quantiles: tuple[float, ...] = (0.12, 0.3, 0.5, 0.7, 0.88)
+    # Each proposal and each adjustment costs two fits, and each round of pruning one a piece.
+    n_proposals: int = 2
+    n_adjustments: int = 2
+    max_rounds: int = 4
+    merge_screen: float = 2.0  # a merge is fitted if its rough loss is under this many savings
+    min_intersection_share: float = 0.95  # of two planes' difference, that a short cut must keep
 
 
-MAX_TERMS = 3  # a rule on more columns than this is not readable
-_MAX_AXES = 32
-_MAX_SCORED_ROWS = 1500
-_QUANTILES = np.array([0.12, 0.3, 0.5, 0.7, 0.88])
+SEARCH = ReadableSearch()
 
 
 @dataclass(frozen=True)
@@ -62,22 +78,22 @@ def _graft(tree: Node, leaf: int, branch: Branch) -> Node:
 
 def _best_split(X: Floats, signed: Floats, plane: Plane, min_gain: float) -> _LeafSplit | None:
     """Try the proposed cuts, then move the best to where its two planes want it."""
-    if plane.loss <= min_gain or len(X) < 2 * _MIN_LEAF_ROWS:
+    if plane.loss <= min_gain or len(X) < 2 * SEARCH.min_leaf_rows:
         return None
 
     def attempt(cut: Cut, left: Plane, right: Plane) -> _LeafSplit | None:
         goes_right = cut.goes_right(X)
-        if not _MIN_LEAF_ROWS <= goes_right.sum() <= len(X) - _MIN_LEAF_ROWS:
+        if not SEARCH.min_leaf_rows <= goes_right.sum() <= len(X) - SEARCH.min_leaf_rows:
             return None
         left, right = fit_plane(signed[~goes_right], left), fit_plane(signed[goes_right], right)
         gain = plane.cost - left.cost - right.cost - description_length(cut, len(X))
         return _LeafSplit(cut, goes_right, left, right, gain)
 
-    tried = [attempt(cut, plane, plane) for cut in propose(X, signed, plane, _N_PROPOSALS)]
+    tried = [attempt(cut, plane, plane) for cut in propose(X, signed, plane, SEARCH.n_proposals)]
     best = max(filter(None, tried), key=lambda split: split.gain, default=None)
     if best is None:
         return None
-    for _ in range(_N_ADJUSTMENTS):
+    for _ in range(SEARCH.n_adjustments):
         left, right = best.left.weights, best.right.weights
         saving = log_ndtr(signed @ right) - log_ndtr(signed @ left)
         placed = place(X, [best.cut.direction, *short_forms((right - left)[:-1])], saving)
@@ -95,7 +111,7 @@ def description_length(cut: Cut, n_rows: int) -> float:
 
 def short_forms(direction: Floats) -> list[Floats]:
     """Return the direction cut down to its largest term, its two largest, and so on."""
-    largest = np.argsort(-np.abs(direction))[: min(MAX_TERMS, np.count_nonzero(direction))]
+    largest = np.argsort(-np.abs(direction))[: min(SEARCH.max_terms, np.count_nonzero(direction))]
     forms = []
     for n_terms in range(1, len(largest) + 1):
         form = np.zeros_like(direction)
@@ -106,7 +122,7 @@ def short_forms(direction: Floats) -> list[Floats]:
 
 def propose(X: Floats, signed: Floats, plane: Plane, count: int) -> list[Cut]:
     """Return the cuts across which a plane's gradient changes most, by a score test."""
-    X, signed = X[:_MAX_SCORED_ROWS], signed[:_MAX_SCORED_ROWS]
+    X, signed = X[: SEARCH.scored_rows], signed[: SEARCH.scored_rows]
     margins = signed @ plane.weights
     slopes = inverse_mills(margins, log_ndtr(margins))
     # Whitening by the gradients' own spread keeps a few badly fitted rows from deciding.
@@ -117,7 +133,7 @@ def propose(X: Floats, signed: Floats, plane: Plane, count: int) -> list[Cut]:
 
     directions = _directions(X, slopes * signed[:, -1], plane)
     positions = directions @ X.T
-    thresholds = np.sort(positions)[:, (_QUANTILES * len(X)).astype(int)]
+    thresholds = np.sort(positions)[:, np.multiply(SEARCH.quantiles, len(X)).astype(int)]
     left = (positions[:, None] <= thresholds[:, :, None]).astype(np.float32)
     shares = left @ (slopes / (slopes.sum() + 1e-300)).astype(np.float32)
     scores = np.square(left @ gradients.astype(np.float32)).sum(axis=2)
@@ -133,7 +149,7 @@ def _directions(X: Floats, residuals: Floats, plane: Plane) -> Floats:
     curvatures, vectors = np.linalg.eigh((centred.T * residuals) @ centred)
     curved = vectors[:, np.abs(curvatures).argmax()]
     relevance = np.abs(plane.weights[:-1]) * X.std(axis=0)
-    axes = np.eye(X.shape[1])[np.argsort(-relevance)[:_MAX_AXES]]
+    axes = np.eye(X.shape[1])[np.argsort(-relevance)[: SEARCH.max_axes]]
     return np.vstack([axes, *short_forms(curved)[1:][-1:]])
 
 

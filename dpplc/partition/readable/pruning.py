@@ -12,12 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
-from dpplc.partition.readable.growth import description_length, place, short_forms
+from dpplc.partition.readable.growth import SEARCH, description_length, place, short_forms
 from dpplc.partition.readable.tree import Branch, Node, cuts, join, leaves, route, substitute
 from dpplc.sampling.probit import Floats, Plane, fit_plane
-
-_MAX_ROUNDS = 4
-_SCREEN = 2.0  # a merge is fitted if its rough loss is under this many times its saving
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Pruner:
     def prune_and_merge(self, tree: Node) -> PrunedTree:
         """Return the tree after rounds of merging and recutting."""
         cost = np.inf
-        for _ in range(_MAX_ROUNDS):
+        for _ in range(SEARCH.max_rounds):
             tree = self._merge(tree)
             self._uses = Counter(leaves(tree))
             tree = self._recut(tree, np.arange(len(self._X)))
@@ -76,7 +73,7 @@ class Pruner:
         ranked = sorted((self._rough_loss(a, b, under), a, b) for a, b in pairs)
         merged_into = np.arange(len(self._planes))
         for rough_loss, *pair in ranked:
-            if rough_loss > _SCREEN:
+            if rough_loss > SEARCH.merge_screen:
                 break
             a, b = sorted(merged_into[pair], key=lambda piece: -self._planes[piece].loss)
             if a == b:
