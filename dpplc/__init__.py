@@ -13,8 +13,8 @@ from dpplc.errors import ConvergenceWarning, DataWarning, Error
 if TYPE_CHECKING:
     from dpplc.estimator import DPPLClassifier as DPPLClassifier
     from dpplc.fitting.fit import fit
+    from dpplc.model.compact import Piece
     from dpplc.model.model import Model
-    from dpplc.model.pieces import Piece
     from dpplc.readers.files import read_table
     from dpplc.sampling.diagnostics import Diagnostics
     from dpplc.sampling.posterior import Posterior
@@ -43,7 +43,7 @@ _HOMES = {
     "DPPLClassifier": "estimator",
     "Diagnostics": "sampling.diagnostics",
     "Model": "model.model",
-    "Piece": "model.pieces",
+    "Piece": "model.compact",
     "Posterior": "sampling.posterior",
     "fit": "fitting.fit",
     "load": "storage.models",

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import dpplc
 from dpplc.cli import demo, evaluate, export, fit, plot, predict, summary
-from dpplc.cli.messages import reporting_warnings, say
+from dpplc.cli.output import reporting_warnings, say
 from dpplc.errors import Error
 
 _COMMANDS = (demo, fit, predict, evaluate, summary, plot, export)

@@ -9,7 +9,7 @@ from dpplc.cli import flags
 from dpplc.cli.output import check_output, csv_lines, open_output
 from dpplc.features.table import counted
 from dpplc.fitting.fit import fit
-from dpplc.model.pieces import Piece
+from dpplc.model.compact import Piece
 
 _N_TRAINING = 4_000
 _N_HELD_OUT = 4_000

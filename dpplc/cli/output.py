@@ -1,16 +1,19 @@
-"""Output that appears whole or not at all, and CSV that a spreadsheet does not run."""
+"""What a command writes: whole files, CSV that a spreadsheet does not run, and one-line notes."""
 
 import gzip
 import re
 import shutil
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from dpplc.errors import Error
+from dpplc.errors import ConvergenceWarning, DataWarning, Error
+from dpplc.features.encoding import IdentifierWarning
+from dpplc.features.matching import Unseen, UnseenWarning
 from dpplc.features.table import as_text
 from dpplc.options import check_path
 from dpplc.storage.atomic import check_writable, write_atomically
@@ -20,6 +23,9 @@ _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 # Where a spreadsheet splits at semicolons or tabs, an unquoted one would start a new cell.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')
+
+
+_PYTHON_SPELLING = re.compile(r" \(\w+= in read_table\)")
 
 
 def check_output(path: str | None, *inputs: str | None) -> None:
@@ -70,3 +76,33 @@ def csv_cell(value: Any) -> str:
 def csv_lines(rows: Iterable[Iterable[str]]) -> bytes:
     """Rows of cells as UTF-8 lines."""
     return "\n".join([*map(",".join, rows), ""]).encode(errors="backslashreplace")
+
+
+def say(message: str) -> None:
+    """Write one line to standard error."""
+    line = " ".join(_PYTHON_SPELLING.sub("", message).splitlines())
+    print(f"dpplc: {line}", file=sys.stderr)
+
+
+@contextmanager
+def reporting_warnings() -> Iterator[None]:
+    """Report each warning once, when the block has succeeded, so that an error stands alone."""
+    texts: dict[str, None] = {}
+    unseen: dict[str, Unseen] = {}
+
+    def note(message: Any, *_: Any, **__: Any) -> None:
+        if isinstance(message, UnseenWarning):
+            for name, rows in message.by_column.items():
+                unseen[name] = unseen.get(name, Unseen()) + rows
+        else:
+            texts[str(message)] = None
+
+    with warnings.catch_warnings():
+        warnings.showwarning = note
+        warnings.simplefilter("always", DataWarning)
+        warnings.simplefilter("always", ConvergenceWarning)
+        # The report on the columns says this already.
+        warnings.simplefilter("ignore", IdentifierWarning)
+        yield
+    for text in [*texts, *([UnseenWarning(unseen)] if unseen else [])]:
+        say(f"warning: {text}")

@@ -1,11 +1,23 @@
-"""Arithmetic on named float64 values, recorded so that each format can spell it."""
+"""Arithmetic on named float64 values, recorded so that each format can spell it.
 
+The functions that SQL and ONNX lack in float64 are defined here in terms of those they have.
+"""
+
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import erfcx
+
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
+
+
+_TAIL_UNIT = 4.0
+_TAIL_DEGREE = 14
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class Expression:
 
 
 Term: TypeAlias = Expression | float
+
 Formula: TypeAlias = Callable[..., Expression]
 
 
@@ -80,3 +93,42 @@ def _bracketed(term: Term, level: int, functions: Mapping[str, str]) -> str:
     is_looser = isinstance(term, Expression) and _PRECEDENCE.get(term.name, level) < level
     text = spell(term, functions)
     return f"({text})" if is_looser else text
+
+
+def rewrite(term: Term, functions: Mapping[str, Formula]) -> Term:
+    """Replace each call of one of these functions by its definition."""
+    if not isinstance(term, Expression) or not term.operands:
+        return term
+    operands = [rewrite(operand, functions) for operand in term.operands]
+    if term.name in functions:
+        return functions[term.name](*operands)
+    return call(term.name, *operands)
+
+
+def float32(x: Expression) -> Expression:
+    """Round to 24 bits, by Veltkamp's splitting."""
+    spread = x * (2**29 + 1)
+    return spread - (spread - x)
+
+
+def normal_cdf(x: Expression) -> Expression:
+    """Φ, to a relative 1e-9 in the lower tail too, where small scores are divided by their sum.
+
+    The tail beyond |x| is exp(-x²/2) times u times a polynomial in u = 1/(1 + |x|/4).
+    """
+    u = 1 / (1 + call("abs", x) / _TAIL_UNIT)
+    highest, *others = _tail_coefficients()
+    series = u * highest
+    for coefficient in others:
+        series = (series + coefficient) * u
+    tail = call("exp", -0.5 * x * x) * series
+    return call("if_positive", x, 1, 0) + call("if_positive", x, -1, 1) * tail
+
+
+@functools.cache
+def _tail_coefficients() -> list[float]:
+    def series(u: np.ndarray) -> np.ndarray:
+        return erfcx(_TAIL_UNIT * (1 / u - 1) / np.sqrt(2)) / (2 * u)
+
+    fitted = Chebyshev.interpolate(series, _TAIL_DEGREE, domain=[0, 1])
+    return fitted.convert(kind=Polynomial).coef[::-1].tolist()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dpplc.errors import import_extra
-from dpplc.export import elementary
+from dpplc.export import expressions
 from dpplc.export.expressions import Expression, Term
 
 _OPERATORS = {
@@ -91,9 +91,9 @@ class Graph:
                 return self.node("Where", self.node("Greater", x, 0.0), then, otherwise)
             case "float32", (x,):
                 # Not two casts, which a runtime's optimizer may cancel.
-                return Expression(self.name_of(elementary.float32(x)))
+                return Expression(self.name_of(expressions.float32(x)))
             case "normal_cdf", (x,):
-                return Expression(self.name_of(elementary.normal_cdf(x)))
+                return Expression(self.name_of(expressions.normal_cdf(x)))
         return self.node(_OPERATORS[function], *operands)
 
     def _constant(self, array: np.ndarray) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.export import formulas, sql_cells
+from dpplc.export import formulas
 from dpplc.export import sql_syntax as sql
 from dpplc.export.description import Description, GivenMixture
 from dpplc.export.expressions import Expression
@@ -105,7 +105,7 @@ def _nearest(model: Description, gates: dict[int, Any]) -> Part:
 
 def _given(model: Description, gates: dict[int, Any]) -> Part:
     codes = {text: code for code, text in enumerate(model.groups)}
-    ids = [(other, codes[text]) for other, text in sql_cells.spellings(model.groups).items()]
+    ids = [(other, codes[text]) for other, text in sql.spellings(model.groups).items()]
     unseen = [
         (voter, gate.n_known + component, share)
         for voter, gate in gates.items()

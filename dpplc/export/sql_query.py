@@ -8,7 +8,7 @@ statistics on such tables. Users' text appears only as literals and quoted names
 from collections.abc import Iterator
 
 from dpplc.errors import Error
-from dpplc.export import formulas, sql_cells, sql_gates
+from dpplc.export import formulas, sql_gates
 from dpplc.export import sql_syntax as sql
 from dpplc.export.description import Description, ScaledFeature, too_large
 from dpplc.export.expressions import Expression, call, literal
@@ -50,13 +50,13 @@ def render(model: Description) -> bytes:
 
 def _cells(model: Description) -> str:
     read = {
-        f"n{k}": (source.name, sql_cells.days if source.kind == "date" else sql_cells.number)
+        f"n{k}": (source.name, sql.days if source.kind == "date" else sql.number)
         for k, source in enumerate(model.numbers)
         if source.kind != "drop"
     }
-    read |= {f"t{k}": (name, sql_cells.text) for k, name in enumerate(model.text_names)}
+    read |= {f"t{k}": (name, sql.text) for k, name in enumerate(model.text_names)}
     if model.groups:
-        read["group_id"] = (model.group_column or "group_id", sql_cells.text)
+        read["group_id"] = (model.group_column or "group_id", sql.text)
     _check_distinct(["dpplc_row", *(name for name, _ in read.values())])
     # Unqualified, a name that SQLite cannot find would silently be read as a string.
     cells = [reader(f"i.{sql.identifier(name)}") for name, reader in read.values()]
@@ -89,7 +89,7 @@ def _value(model: Description, feature: ScaledFeature) -> str:
         return f"coalesce({cell}, {literal(feature.fill)})"
     condition = f"{cell} IS NULL"
     if feature.kind == "level":
-        known = sql_cells.spellings((*model.texts[feature.place].levels, feature.level))
+        known = sql.spellings((*model.texts[feature.place].levels, feature.level))
         same = (sql.string(other) for other, level in known.items() if level == feature.level)
         condition = f"{cell} IN ({', '.join(same)})"
     return f"CASE WHEN {condition} THEN 1e0 ELSE 0e0 END"

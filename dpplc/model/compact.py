@@ -1,15 +1,21 @@
-"""Members in which each group predicts with its consensus piece's one hyperplane."""
+"""The compact model: one hyperplane for each consensus piece, and those in the user's units."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
+from dpplc.features.scaling import Scaling
+from dpplc.features.table import as_text
 from dpplc.model.consensus import Indices, consensus, piece_draws
-from dpplc.model.ensemble import Ensemble, Member
+from dpplc.model.ensemble import Codes, Ensemble, Member
 from dpplc.model.given import base_moments, join_shares
-from dpplc.model.prediction import Codes
-from dpplc.partition.gates import GivenGate
+from dpplc.model.rules import regions
+from dpplc.model.state import ModelState
+from dpplc.partition.gates import GivenGate, TreeGate
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
 
@@ -56,3 +62,90 @@ def _compact_given(posterior: Posterior) -> Member:
     weights = np.vstack([planes[partition], planes, base_moments(posterior)[0]])
     gate = GivenGate(len(partition), shares.astype(np.float32))
     return Member(gate, Moments.exact(weights), posterior)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Piece:
+    """One hyperplane of a compact model, and where it applies.
+
+    There, the probability of ``label`` against the other classes is ``Φ(coef @ x + intercept)``.
+
+    Attributes
+    ----------
+    label : object
+        The class whose probability rises along ``coef``.
+    feature_names : tuple of str
+        What each coefficient multiplies: a column, ``column=level`` or ``column is missing``.
+    coef : ndarray of shape (d,)
+        Posterior mean slopes, per unit of each column. A date's unit is a day.
+    intercept : float
+    coef_interval : ndarray of shape (2, d)
+        The lower and the upper ends of the slopes' credible intervals.
+    intercept_interval : tuple of two floats
+    n_rows : int
+        The training rows that the piece covers.
+    regions : tuple of str
+        Rules, one of which holds for each row that the piece covers.
+    group_ids : tuple
+        The given groups that share the piece; empty if the rows were parsed.
+    """
+
+    label: Any
+    feature_names: tuple[str, ...] = field(repr=False)
+    coef: NDArray[np.float64]
+    intercept: float
+    coef_interval: NDArray[np.float64] = field(repr=False)
+    intercept_interval: tuple[float, float] = field(repr=False)
+    n_rows: int
+    regions: tuple[str, ...]
+    group_ids: tuple[Any, ...] = field(repr=False)
+
+
+def class_pieces(state: ModelState, code: int, level: float) -> list[Piece]:
+    """Return the pieces of one class of a compact model, those with most rows first."""
+    (member,) = state.members_of(code)
+    partition, planes = member_partition(member)
+    sign = -1 if len(state.classes) == 2 and code == 0 else 1
+    means = sign * _unscaled(planes, state.scaling)
+    draws = _unscaled(piece_draws(member.posterior, partition), state.scaling)
+    # Unlike a sum of squares, hypot holds slopes in any units.
+    deviation = np.hypot.reduce(draws - draws.mean(axis=0)) / np.sqrt(max(len(draws) - 1, 1))
+    reach = ndtri((1 + level) / 2) * deviation
+    n_rows = np.bincount(partition, member.posterior.group_sizes)
+    rules, ids = _places(state, member, partition)
+    return [
+        Piece(
+            label=state.classes.tolist()[code],
+            feature_names=state.encoding.feature_names,
+            coef=mean[:-1],
+            intercept=float(mean[-1]),
+            coef_interval=np.array([mean - half, mean + half])[:, :-1],
+            intercept_interval=(float(mean[-1] - half[-1]), float(mean[-1] + half[-1])),
+            n_rows=int(n_rows[piece]),
+            regions=tuple(rules[piece]),
+            group_ids=tuple(ids[piece]),
+        )
+        for piece, (mean, half) in enumerate(zip(means, reach, strict=True))
+    ]
+
+
+def _unscaled(weights: NDArray[np.floating], scaling: Scaling) -> NDArray[np.float64]:
+    slopes = weights[..., :-1] / scaling.scale
+    intercepts = weights[..., -1] - slopes @ scaling.center
+    return np.concatenate([slopes, intercepts[..., None]], axis=-1)
+
+
+def _places(
+    state: ModelState, member: Member, partition: NDArray[np.intp]
+) -> tuple[list[list[str]], list[list[Any]]]:
+    """Return each piece's rules and its given groups."""
+    rules: list[list[str]] = [[] for _ in range(partition.max() + 1)]
+    ids: list[list[Any]] = [[] for _ in rules]
+    if isinstance(member.gate, TreeGate):
+        for group, rule in regions(member.gate, state.encoding, state.scaling):
+            rules[partition[group]].append(rule)
+    column = state.encoding.group_column or "group"
+    for piece, group_id in zip(partition.tolist(), state.group_ids or (), strict=False):
+        rules[piece].append(f"{column} = {as_text(group_id)}")
+        ids[piece].append(group_id)
+    return rules, ids

@@ -8,6 +8,7 @@ classes take the pooled probability as it is, and more normalise ``pooled + SHAR
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
 from dpplc.threads import count_threads
+
+Codes: TypeAlias = NDArray[np.int32] | None
+
 
 _CHUNK_ROWS = 2048
 

@@ -13,9 +13,8 @@ from scipy.special import ndtr
 from dpplc.errors import Error
 from dpplc.model.compact import member_partition
 from dpplc.model.consensus import evenly, piece_draws
-from dpplc.model.ensemble import Member
+from dpplc.model.ensemble import Codes, Member
 from dpplc.model.given import Floats, unseen_weights
-from dpplc.model.prediction import Codes
 from dpplc.model.state import ModelState
 from dpplc.partition.gates import GivenGate, Share
 

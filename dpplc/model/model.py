@@ -1,5 +1,7 @@
 """The fitted model, as users see it."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -7,18 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.errors import Error
-from dpplc.model.compact import compact_given, locate
+from dpplc.chunks import stack_chunks
+from dpplc.errors import DataWarning, Error
+from dpplc.features.group_ids import group_codes, look_up
+from dpplc.features.table import Table, quoted
+from dpplc.model.compact import Piece, class_pieces, compact_given, locate
+from dpplc.model.ensemble import Codes
 from dpplc.model.intervals import Intervals, check_level
-from dpplc.model.pieces import Piece, class_pieces
-from dpplc.model.prediction import map_chunks, read_rows
 from dpplc.model.state import ModelState
 from dpplc.model.summary import diagnostics_of, headline, summarise
 from dpplc.options import PathLike, RandomState, check_n_jobs
-from dpplc.readers.inputs import is_dask
+from dpplc.readers.inputs import as_aligned_table, as_ids, is_dask, is_single_id
 from dpplc.sampling.diagnostics import Diagnostics
 from dpplc.sampling.posterior import Posterior
 from dpplc.threads import count_threads
+
+_CHUNK_VALUES = 1 << 21
 
 
 class Model:
@@ -228,3 +234,45 @@ class Model:
         from dpplc.distributed.prediction import predict_lazily
 
         return predict_lazily(self, method, X, group_ids, **options)
+
+
+def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
+    """Return the rows, and each one's given group: -1 if unseen, or None if no row has one."""
+    table = as_aligned_table(X, state.encoding)
+    if state.group_ids is None:
+        if group_ids is not None:
+            raise Error("group_ids were passed, but the model was fitted without groups.")
+        return table, None
+    if group_ids is None:
+        group_ids = state.encoding.group_ids(table)
+    if is_single_id(group_ids):
+        return table, np.repeat(look_up(state.group_ids, [group_ids]), len(table))
+    if group_ids is not None:
+        return table, group_codes(state.group_ids, as_ids(group_ids), len(table))
+    if state.encoding.group_column is not None:
+        warnings.warn(
+            f"The table lacks the group column, {quoted(state.encoding.group_column)}, so every "
+            "row counts as one of an unseen group. Add the column, or pass group_ids.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return table, None
+
+
+def map_chunks(
+    state: ModelState,
+    table: Table,
+    groups: Codes,
+    function: Callable[[NDArray[np.float32], Codes], np.ndarray],
+    values_a_row: int = 0,
+) -> np.ndarray:
+    """Stack a function's results over chunks of scaled rows and their groups.
+
+    ``values_a_row`` is the function's own working memory, which shortens the chunks.
+    """
+
+    def run(rows: slice) -> np.ndarray:
+        return function(state.scaled(table.take(rows)), None if groups is None else groups[rows])
+
+    width = state.n_features + 3 * len(state.classes) + values_a_row
+    return stack_chunks(run, len(table), _CHUNK_VALUES // width)

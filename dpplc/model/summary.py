@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dpplc.features.table import as_text, counted, listed, quoted
+from dpplc.model.compact import Piece, class_pieces
 from dpplc.model.ensemble import Member
-from dpplc.model.pieces import Piece, class_pieces
 from dpplc.model.state import ModelState
 from dpplc.partition.gates import NearestGate
 from dpplc.sampling.diagnostics import Diagnostics, diagnose

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from dpplc.errors import Error
 from dpplc.features.labels import label_codes
 from dpplc.features.table import Table
-from dpplc.model.prediction import Codes, read_rows
+from dpplc.model.ensemble import Codes
+from dpplc.model.model import read_rows
 from dpplc.model.state import ModelState
 from dpplc.readers.inputs import as_column
 

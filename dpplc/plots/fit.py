@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.model.model import Model
-from dpplc.model.prediction import map_chunks
+from dpplc.model.model import Model, map_chunks
 from dpplc.plots import style
 from dpplc.plots.data import read_data
 from dpplc.threads import available_cores

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dpplc.errors import Error
 from dpplc.features.table import find_column
-from dpplc.model.prediction import Codes
+from dpplc.model.ensemble import Codes
 from dpplc.model.state import ModelState
 from dpplc.plots.data import Data
 from dpplc.plots.style import short

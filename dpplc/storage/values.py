@@ -11,9 +11,7 @@ import sys
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 
@@ -22,17 +20,8 @@ from dpplc.errors import Error
 # Tag: (type, to text, from text). A datetime is also a date, so it comes first.
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, repr, float),
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
     "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
     "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
-    "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
-    "microseconds": (
-        dt.timedelta,
-        lambda span: str(span // dt.timedelta.resolution),
-        lambda text: int(text) * dt.timedelta.resolution,
-    ),
-    "decimal": (Decimal, str, Decimal),
-    "uuid": (UUID, str, UUID),
 }
 
 
@@ -43,10 +32,11 @@ _DTYPE = re.compile(
 
 def encode(value: object, arrays: list[np.ndarray]) -> Any:
     """Return ``value`` as JSON data, appending its arrays to ``arrays``."""
-    if isinstance(value, np.ndarray):
-        return _encode_array(value, arrays)
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
     if isinstance(value, np.generic):
-        return {"scalar": _encode_array(np.asarray(value), arrays)}
+        return {"scalar": encode(np.asarray(value), arrays)}
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, float) and math.isfinite(value):
@@ -64,13 +54,6 @@ def encode(value: object, arrays: list[np.ndarray]) -> Any:
     )
 
 
-def _encode_array(array: np.ndarray, arrays: list[np.ndarray]) -> Any:
-    if array.dtype.kind in "OT":
-        return {"objects": [list(array.shape), encode(array.ravel().tolist(), arrays)]}
-    arrays.append(array)
-    return {"array": len(arrays) - 1}
-
-
 def decode(data: Any, arrays: Sequence[np.ndarray]) -> Any:
     """Undo `encode`. Malformed data raises one of Python's own exceptions."""
     if isinstance(data, list):
@@ -84,9 +67,6 @@ def decode(data: Any, arrays: Sequence[np.ndarray]) -> Any:
         return arrays[content]
     if tag == "scalar":
         return decode(content, arrays).reshape(())[()]
-    if tag == "objects":
-        shape, items = decode(content, arrays)
-        return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
     _, _, from_text = _AS_TEXT[tag]
     return from_text(content)
 

@@ -14,7 +14,7 @@ import pytest
 from scipy.special import ndtr
 
 import dpplc
-from dpplc.export import c_source, elementary, onnx_model, render, sql_cells, sql_query
+from dpplc.export import c_source, expressions, onnx_model, render, sql_query, sql_syntax
 from dpplc.export.expressions import Expression, spell
 from tests.support.examples import AWKWARD, NAMES, example, quick_fit
 from tests.support.runtimes import compile_c
@@ -31,13 +31,13 @@ def evaluate(term, x):
 
 def test_the_elementary_normal_cdf_is_accurate_far_into_the_tail():
     x = np.linspace(-37, 9, 20_001)
-    found = evaluate(elementary.normal_cdf(Expression("x")), x)
+    found = evaluate(expressions.normal_cdf(Expression("x")), x)
     np.testing.assert_allclose(found, ndtr(x), rtol=1e-9)
 
 
 def test_the_elementary_float32_rounds_as_a_cast_does():
     x = np.random.default_rng(0).standard_cauchy(100_000)
-    assert np.array_equal(evaluate(elementary.float32(Expression("x")), x), np.float32(x))
+    assert np.array_equal(evaluate(expressions.float32(Expression("x")), x), np.float32(x))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -82,7 +82,7 @@ def test_sql_dates_match_numpy(connect):
         "": "NaT",
     }
     rows = ", ".join(f"('{text}')" for text in cases)
-    query = f"WITH t(x) AS (VALUES {rows}) SELECT {sql_cells.days('x')} FROM t"
+    query = f"WITH t(x) AS (VALUES {rows}) SELECT {sql_syntax.days('x')} FROM t"
     expected = (np.array([*cases.values()], "M8[us]") - np.datetime64(0, "us")).astype("m8[us]")
     with connect() as database:
         found = np.array(database.execute(query).fetchall(), float).ravel()

@@ -8,7 +8,6 @@ import pytest
 from scipy.special import ndtr
 
 import dpplc
-from dpplc.model import prediction
 from dpplc.model.ensemble import Ensemble
 from tests.support.shapes import plant
 from tests.support.sites import TWO_KINDS
@@ -54,7 +53,7 @@ class TestPrediction:
             )
 
         whole = everything(1)
-        monkeypatch.setattr(prediction, "_CHUNK_VALUES", 700)
+        monkeypatch.setattr("dpplc.model.model._CHUNK_VALUES", 700)
         assert np.allclose(everything(2), whole, rtol=0, atol=1e-12)
 
     @pytest.mark.memory

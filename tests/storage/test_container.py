@@ -1,9 +1,7 @@
 import datetime as dt
 import pickle
 import tracemalloc
-import uuid
 import zlib
-from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -24,11 +22,8 @@ SCALARS = (
     | st.integers()
     | st.floats()
     | st.text(st.characters(exclude_categories=["Cs"]))
-    | st.binary()
     | st.dates()
     | st.datetimes().map(lambda moment: moment.replace(fold=0))
-    | st.timedeltas()
-    | st.uuids()
 )
 DTYPES = (
     npst.boolean_dtypes()
@@ -61,15 +56,10 @@ def test_arrays_come_back(array):
     np.testing.assert_array_equal(found, array.T)
 
 
-def test_object_arrays_keep_each_type():
-    items = [("a", 1), ("b", 2), Decimal("1.10"), uuid.UUID(int=1), np.float32(0.1), "\udc80\0"]
-    items += [
-        dt.time(1, 2),
-        dt.datetime(2020, 1, 2, tzinfo=dt.UTC),
-        np.datetime64("2020-01"),
-        2**80,
-    ]
-    assert repr(round_trip(np.fromiter(items, object)).tolist()) == repr(items)
+def test_unusual_values_keep_their_type():
+    zoned = dt.datetime(2020, 1, 2, tzinfo=dt.UTC)
+    items = (("a", 1), np.float32(0.1), "\udc80\0", zoned, np.datetime64("2020-01"), 2**80)
+    assert repr(round_trip(items)) == repr(items)
 
 
 def test_other_objects_are_refused_before_the_file_is_touched(tmp_path):

@@ -24,7 +24,7 @@ from tests.support.examples import NAMES, example
 
 ODD_VALUES = [None, True, -1, 0, 1, 2**31, 2**70, 10**400, 0.5, 1e308, np.nan, "", "x", (), {}]
 ODD_NUMBERS = [-1, 0, 1, 2, -2, 40, -40, 2**31 - 1, -(2**31), 3e38, -3e38, 1e-45, np.nan, np.inf]
-ODD_TYPES = ["f2", "f4", "f8", "i4", "i8", "u1", "?", "U3", "S3", "M8[s]", "O"]
+ODD_TYPES = ["f2", "f4", "f8", "i4", "i8", "u1", "?", "U3", "S3", "M8[s]"]
 
 
 def pick(rng, choices):
