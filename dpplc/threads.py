@@ -19,18 +19,24 @@ def _thread_limit() -> int:
     return int(limit) if limit.isdecimal() and int(limit) else MOST_THREADS
 
 
-def available_cores() -> int:
-    """Return the cores that this process may use, within its container's quota and the limit."""
+def available_cores(*, spare_memory: bool = False) -> int:
+    """Return the cores that this process may use, within its container's quota and the limit.
+
+    Importing joblib takes about 8 MB, so ``spare_memory`` goes without it and the quota.
+    """
+    if spare_memory:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return min(len(affinity(0)) if affinity else os.cpu_count() or 1, _thread_limit())
     from joblib import cpu_count
 
     return min(cpu_count(), _thread_limit())
 
 
-def count_threads(n_jobs: int | None) -> int:
+def count_threads(n_jobs: int | None, *, spare_memory: bool = False) -> int:
     """Return the threads for a checked ``n_jobs``: None is every core, -k all but k - 1."""
-    if n_jobs is None:
-        return available_cores()
-    return min(n_jobs, MOST_THREADS) if n_jobs > 0 else max(available_cores() + 1 + n_jobs, 1)
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, MOST_THREADS)
+    return max(available_cores(spare_memory=spare_memory) + 1 + (n_jobs or -1), 1)
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -72,10 +72,11 @@ def test_the_slow_parts_of_required_packages_wait_until_needed(imported):
     assert not slow & set(imported["light"])
 
 
-def test_reading_and_a_short_prediction_do_not_import_joblib(tmp_path):
+def test_reading_a_short_prediction_and_a_fit_under_a_limit_do_not_import_joblib(tmp_path):
     (tmp_path / "rows.csv").write_text("a,b\n1,2\n3,4\n")
     dpplc.fit([[0, 1], [1, 0]] * 10, [0, 1] * 10, n_parses=1).save(tmp_path / "model")
     code = "import sys, dpplc; dpplc.load('model').predict(dpplc.read_table('rows.csv'))"
+    code += "; dpplc.fit([[0], [1]] * 10, [0, 1] * 10, n_parses=1, memory_limit='120MB')"
     code += "; assert 'joblib' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 

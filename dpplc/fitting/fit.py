@@ -149,7 +149,7 @@ def _fit_state(
             preparation.class_counts,
             preparation.n_features,
             preparation.n_given_groups,
-            n_threads=count_threads(options.n_jobs),
+            n_threads=count_threads(options.n_jobs, spare_memory=budget is not None),
             monitor=monitor,
             budget=budget,
         )

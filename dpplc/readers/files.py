@@ -4,13 +4,12 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from dpplc.errors import Error
 from dpplc.features.cells import convert, interpret
-from dpplc.features.encoding import Encoding
 from dpplc.features.notation import USUAL_MISSING
 from dpplc.features.table import Origin, Table, blank, concatenate, counted, listed, quoted
 from dpplc.options import PathLike
@@ -21,6 +20,9 @@ from dpplc.readers.layout import Hints
 from dpplc.readers.parquet import read_parquet
 from dpplc.readers.read_options import Columns, ReadOptions
 from dpplc.readers.svmlight import SUFFIXES, looks_like_svmlight, read_svmlight
+
+if TYPE_CHECKING:
+    from dpplc.features.encoding import Encoding
 
 BATCH_BYTES = 2**21
 
@@ -82,7 +84,7 @@ class TableFile:
         file.options = replace(self.options, **changes)
         return file
 
-    def like_training(self, encoding: Encoding) -> "TableFile":
+    def like_training(self, encoding: "Encoding") -> "TableFile":
         """This file, to be read with what was learned or stated about the training file."""
         words = USUAL_MISSING if encoding.missing_words is None else set(encoding.missing_words)
         names = tuple(source.name for source in encoding.sources)
