@@ -1,42 +1,32 @@
-"""Dates and times as people write them."""
+"""Dates and times as people write them. python-dateutil reads the words, the clock and the zone."""
 
-import datetime
 import re
+from datetime import datetime, timedelta
+from functools import lru_cache
 
 from dpplc.features.notation import DateOrder
 
 DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
 _MAX_LENGTH = 60
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_MONTHS = {
-    name[:size]: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for size in (3, 4, len(name))
-}
 # As in POSIX, two-digit years from 69 on are in the 1900s.
 _CENTURY_PIVOT = 69
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?")
-_WEEKDAY = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _CLOCK = re.compile(
-    r"(?:t|,? (?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?$"
+    r"(?:t|,? (?:at )?)(\d\d?(?::\d\d|(?= ?[ap])))(?::(?![7-9]|6[1-9])(\d\d(?:[.,]\d+)?))?"
+    r"( ?[ap]\.?m\.?)? ?(?:z|utc|gmt)? ?(?:([-+]\d\d?):?(\d\d)?)?$"
 )
 _DIGITS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?")
-_WORDED = [
-    re.compile(pattern.format(day=r"(?P<day>\d\d?)(?:st|nd|rd|th)?", month=r"(?P<month>[a-z]+)\.?"))
-    for pattern in (
-        r"{day}\.?[-/ ]?{month},?[-/ ]?(?P<year>\d\d(?:\d\d)?)",
-        r"{month}[-/ ]{day}(?:, ?|[-/ ])(?P<year>\d\d(?:\d\d)?)",
-        r"(?P<year>\d\d\d\d)[-/ ]{month}[-/ ]{day}",
-    )
-]
+# dateutil fills in what a date lacks, so it sees only text with a day, a year and a month's name.
+_DAY_AND_YEAR = re.compile(r"(\d{4})(\D+(\d\d?)\D*)|(\D*(\d\d?)\D+)(\d\d|\d{4})")
+_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
+# Its century moves with today's date, so it is shown this leap year in place of the real one.
+_STAND_IN = datetime(2000, 1, 1)
 
 
-def parse_date(text: str, order: DateOrder) -> datetime.datetime | None:
+def parse_date(text: str, order: DateOrder) -> datetime | None:
     """The moment that the text spells, in UTC if it has a zone; None if it spells none.
 
     ``order`` matters only for a date such as 01/02/03, in digits that do not begin with a year.
@@ -45,11 +35,8 @@ def parse_date(text: str, order: DateOrder) -> datetime.datetime | None:
         return None
     try:
         if _ISO.fullmatch(text):
-            moment = datetime.datetime.fromisoformat(text)
-            return moment.replace(tzinfo=None) - (moment.utcoffset() or datetime.timedelta())
-        text = " ".join(text.lower().split())
-        if weekday := _WEEKDAY.match(text):
-            text = text[weekday.end() :]
+            return _in_utc(datetime.fromisoformat(text))
+        text = _WEEKDAY.sub("", " ".join(text.lower().split()))
         clock = _CLOCK.search(text)
         day = _day(text[: clock.start()] if clock else text, order)
         return day + _time_of_day(clock) if day and clock else day
@@ -62,7 +49,8 @@ def is_date(text: str) -> bool:
     return any(parse_date(text, order) for order in DATE_ORDERS)
 
 
-def _day(text: str, order: DateOrder) -> datetime.datetime | None:
+def _day(text: str, order: DateOrder) -> datetime | None:
+    # dateutil takes an order as a hint, and swaps day and month wherever that makes a date.
     if digits := _DIGITS.fullmatch(text):
         first, separator, _, last = digits.groups()
         parts = dict(zip("ymd" if len(first) == 4 else order, digits.group(1, 3, 4), strict=True))
@@ -70,11 +58,12 @@ def _day(text: str, order: DateOrder) -> datetime.datetime | None:
         is_version = separator == "." and max(len(first), len(last)) < 4 and len(text) < 8
         if len(parts["y"]) not in (2, 4) or is_version:
             return None
-        return datetime.datetime(_year(parts["y"]), int(parts["m"]), int(parts["d"]))
-    for pattern in _WORDED:
-        if (words := pattern.fullmatch(text)) and words["month"] in _MONTHS:
-            month = _MONTHS[words["month"]]
-            return datetime.datetime(_year(words["year"]), month, int(words["day"]))
+        return datetime(_year(parts["y"]), int(parts["m"]), int(parts["d"]))
+    if (words := _DAY_AND_YEAR.fullmatch(text)) and _MONTH.search(text):
+        year, rest, day = words.group(1, 2, 3) if words[1] else words.group(6, 4, 5)
+        moment = _parse(re.sub(r"[-/.,]|(?<=\d)(st|nd|rd|th)", " ", rest))
+        if moment == _STAND_IN.replace(month=moment.month, day=int(day)):  # and not, say, 5 pm
+            return moment.replace(year=_year(year))
     return None
 
 
@@ -83,15 +72,25 @@ def _year(digits: str) -> int:
     return year if len(digits) == 4 else year + (1900 if year >= _CENTURY_PIVOT else 2000)
 
 
-def _time_of_day(clock: re.Match[str]) -> datetime.timedelta:
-    """The time since midnight, less the zone's offset."""
-    hour, minute = int(clock["hour"]), int(clock["minute"])
-    second = float((clock["second"] or "0").replace(",", "."))
-    if hour > (12 if clock["half"] else 24) or minute > 59 or second >= 61:
-        raise ValueError("no such time")
-    if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"] == "pm")
-    if east := clock["east"]:
-        hour -= int(east)
-        minute -= int(east[0] + (clock["east_minutes"] or "0"))
-    return datetime.timedelta(hours=hour, minutes=minute, seconds=second)
+def _time_of_day(clock: re.Match[str]) -> timedelta:
+    """The time since midnight, less the zone's offset. dateutil has no 24:00 or leap second."""
+    time, seconds, half, east, east_minutes = clock.groups("")
+    next_day = time.startswith("24") and not half
+    time = "00" + time[2:] if next_day else time
+    minute = _parse(f"jan 1 at {time}{half} {east or '+0'}:{east_minutes or '00'}")
+    return minute - _STAND_IN + timedelta(next_day, float(seconds.replace(",", ".") or 0))
+
+
+# With the year and the seconds kept from it, a column has few texts for this slow call.
+@lru_cache(4096)
+def _parse(text: str) -> datetime:
+    from dateutil.parser import parse, parserinfo
+
+    class Words(parserinfo):
+        MONTHS = [(*names, names[-1][:4]) for names in parserinfo.MONTHS]  # noqa: RUF012
+
+    return _in_utc(parse(f"2000 {text}", Words(), default=_STAND_IN, tzinfos=lambda _, east: east))
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())

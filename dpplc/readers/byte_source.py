@@ -1,11 +1,13 @@
-"""A file's bytes: from a path or a pipe, unpacked, and in an encoding that extends ASCII."""
+"""A file's bytes: from a path or a pipe, unpacked, and in UTF-8."""
 
 import codecs
 import io
+import math
 import os
 import shutil
 import stat
 import sys
+import warnings
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
@@ -14,7 +16,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from dpplc.errors import Error, import_extra
+from dpplc.errors import DataWarning, Error, import_extra
 from dpplc.features.notation import setting
 from dpplc.features.table import listed
 from dpplc.options import check_path
@@ -24,12 +26,11 @@ MAX_LINE_BYTES = 16 * 2**20
 
 HEAD_BYTES = 2**16
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_UNKNOWN = (
+    "is not a table in a known format (CSV, TSV, Parquet, Excel or svmlight) and encoding. "
+    f"If it is text, give its {setting('encoding')}."
+)
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _CONTROL_BYTES = bytes([*range(1, 9), *range(14, 26)])
 
@@ -38,6 +39,7 @@ class ByteSource:
     """A file that can be read many times. What can be read only once is copied to disk first."""
 
     def __init__(self, source: Any) -> None:
+        self.notes: tuple[str, ...] = ()
         if isinstance(source, io.IOBase):
             self.name = str(getattr(source, "name", "the open file"))
             self.path = self._copy(source)
@@ -68,6 +70,39 @@ class ByteSource:
         with self.open() as file:
             yield file.read(HEAD_BYTES)
             yield from iter(lambda: file.read(size), b"")
+
+    def text(self, size: int, encoding: str | None) -> Iterator[bytes]:
+        """The chunks as UTF-8, in whole characters and with no byte-order mark."""
+        chunks = self.chunks(size)
+        chunks = _transcoded(chunks, self.name, encoding) if encoding else self._recognised(chunks)
+        head = next(chunks)
+        if len(head) - len(head.translate(None, _CONTROL_BYTES)) > max(2, len(head) // 50):
+            raise Error(f"{self.name} {_UNKNOWN}")
+        yield head.removeprefix(codecs.BOM_UTF8)
+        yield from filter(None, chunks)
+
+    def _recognised(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Pass ASCII on. The first chunk that is anything else settles the encoding of the rest."""
+        chunk = next(chunks).removeprefix(codecs.BOM_UTF8)
+        may_be_wide = b"\0" in chunk.rstrip(b"\0")
+        while chunk.isascii() and not may_be_wide:
+            yield chunk
+            if not (chunk := next(chunks, b"")):
+                return
+        # The chunk may stop inside a character, which three more bytes would complete.
+        following, encoding = gather(chunks, 3) or b"", "utf_8"
+        try:
+            codecs.utf_8_decode(chunk + following[:3], "strict", len(following) < 3)
+        except UnicodeDecodeError:
+            encoding = "cp1252"
+        if may_be_wide or encoding != "utf_8":
+            candidates = ["utf_8", *_WIDE_ENCODINGS] if may_be_wide else [encoding]
+            encoding = _detected(chunk, self.name, candidates)
+        if encoding == "cp1252" and not self.notes:  # nearly any bytes pass for it
+            guess = f"{Path(self.name).name} is not UTF-8, and was read as Windows-1252"
+            self.notes = (f"{guess}; {setting('encoding')} overrules that.",)
+            warnings.warn(self.notes[0], DataWarning, stacklevel=1)
+        yield from _transcoded(chain([chunk, following], chunks), self.name, encoding)
 
     def _copy(self, source: Any) -> Path:
         import tempfile
@@ -101,22 +136,6 @@ def naming(name: str) -> Iterator[None]:
         raise Error(f"Cannot read {name}: {getattr(cause, 'strerror', '') or cause}.") from cause
 
 
-def ascii_compatible(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterator[bytes]:
-    """Text without its byte-order mark, made UTF-8 if its encoding is given or is a wide one."""
-    head = next(chunks, b"")
-    encoding = encoding or _wide_encoding(head)
-    if encoding is not None:
-        chunks = _transcoded(chain([head], chunks), name, encoding)
-        head = next(chunks)
-    if len(head) - len(head.translate(None, _CONTROL_BYTES)) > max(2, len(head) // 50):
-        raise Error(
-            f"{name} is not a table in a known format (CSV, TSV, Parquet, Excel or svmlight). "
-            f"If it is text, give its {setting('encoding')}."
-        )
-    yield head.removeprefix(codecs.BOM_UTF8)
-    yield from chunks
-
-
 def gather(chunks: Iterator[bytes], at_least: int) -> bytes | None:
     """The next chunks, up to that many bytes or the end. None if there are no more.
 
@@ -130,14 +149,6 @@ def gather(chunks: Iterator[bytes], at_least: int) -> bytes | None:
         if size >= at_least:
             break
     return b"".join(pieces) if pieces else None
-
-
-def decode(cell: bytes) -> str:
-    """Text in UTF-8 or, failing that, in Windows-1252."""
-    try:
-        return cell.decode()
-    except UnicodeDecodeError:
-        return cell.decode("cp1252", errors="backslashreplace")
 
 
 def long_line(name: str, line: int) -> Error:
@@ -184,15 +195,20 @@ def _zip_member(file: IO[bytes], name: str) -> IO[bytes] | None:
     return archive.open(members[0])
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each digit and delimiter.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) // 8 + 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+def _detected(chunk: bytes, name: str, candidates: list[str]) -> str:
+    from charset_normalizer import from_bytes
+
+    # The sample must end on a whole character, as it does at such a place in each candidate.
+    ends = (end for end in range(HEAD_BYTES, 0, -4) if chunk[end - 2 : end].isascii())
+    sample = chunk[: next(ends, HEAD_BYTES)]
+    # Digits and signs count as mess, for which the usual threshold refuses many a sound table.
+    for match in from_bytes(sample, cp_isolation=candidates, threshold=math.inf):
+        # Text padded with NULs can pass for a wide encoding, but keeps NULs or loses its line ends.
+        found, line_ends = set(str(match)), {"\r", "\n"} & set(sample.decode("latin-1"))
+        is_sound = "\0" not in found and bool(found & line_ends or not line_ends)
+        if is_sound or match.bom or match.encoding not in _WIDE_ENCODINGS:
+            return match.encoding
+    raise Error(f"{name} {_UNKNOWN}")
 
 
 def _transcoded(chunks: Iterable[bytes], name: str, encoding: str) -> Iterator[bytes]:
@@ -203,5 +219,6 @@ def _transcoded(chunks: Iterable[bytes], name: str, encoding: str) -> Iterator[b
         yield decoder.decode(b"", final=True).encode()
     except UnicodeError as cause:
         raise Error(
-            f"{name} is not text in {encoding} ({cause}). Give its {setting('encoding')}."
+            f"{name} is not text in {codecs.lookup(encoding).name} ({cause}). "
+            f"Give its {setting('encoding')}."
         ) from cause

@@ -90,8 +90,7 @@ class _Reader:
             self._column(block, index, forms[index], numbers[index]) for index in range(len(names))
         )
         origin = replace(self.origin, positions=block.lines.copy())
-        notes = self.layout.notes + _encoding_notes(block)
-        return Table(names, columns, self.layout.named, origin, notes)
+        return Table(names, columns, self.layout.named, origin, self.layout.notes)
 
     @cached_property
     def _decimal_mark(self) -> str:
@@ -177,17 +176,3 @@ def _skip_lines(text: bytes, chunks: Iterator[bytes], n_lines: int) -> bytes:
 
 def _is_plain_number(word: str) -> bool:
     return re.fullmatch(r"[-+]?\d+(\.\d*)?", word.strip()) is not None
-
-
-def _encoding_notes(block: TextBlock) -> tuple[str, ...]:
-    if block.text.isascii():
-        return ()
-    try:
-        block.text.decode()
-    except UnicodeDecodeError as fault:
-        # A block may stop inside a character.
-        if fault.end < len(block.text):
-            return (
-                "The text is not UTF-8, and was read as Windows-1252; --encoding overrules that.",
-            )
-    return ()

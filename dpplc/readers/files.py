@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from dpplc.features.cells import convert, interpret
 from dpplc.features.notation import USUAL_MISSING
 from dpplc.features.table import Origin, Table, blank, concatenate, counted, listed, quoted
 from dpplc.options import PathLike
-from dpplc.readers.byte_source import ByteSource, ascii_compatible
+from dpplc.readers.byte_source import ByteSource
 from dpplc.readers.delimited import read_delimited
 from dpplc.readers.excel import read_sheet
 from dpplc.readers.layout import Hints
@@ -116,22 +116,19 @@ class TableFile:
         self, max_bytes: int, *, is_held: bool = False, text_columns: frozenset[int] = frozenset()
     ) -> Iterator[Table]:
         options, hints = self.options, self._hints
+        text = partial(self._stream.text, max_bytes, options.encoding)
         if self.format == "parquet":
             yield from read_parquet(self._stream, options, max_bytes)
         elif self.format == "svmlight":
-            yield from read_svmlight(lambda: self._text(max_bytes), self.name, max_bytes, is_held)
+            yield from read_svmlight(text, self.name, max_bytes, is_held)
         elif self.format == "csv":
             origin = Origin(self.name, "line")
-            chunks = self._text(max_bytes)
-            yield from read_delimited(chunks, origin, options, hints, text_columns, is_held=is_held)
+            yield from read_delimited(text(), origin, options, hints, text_columns, is_held=is_held)
         else:
             chunks, notes = read_sheet(self._stream, options.sheet, hints)
             options = replace(options, delimiter=",", decimal=options.decimal or ".")
             for table in read_delimited(chunks, Origin(self.name), options, hints, text_columns):
                 yield replace(table, notes=notes + table.notes)
-
-    def _text(self, max_bytes: int) -> Iterator[bytes]:
-        return ascii_compatible(self._stream.chunks(max_bytes), self.name, self.options.encoding)
 
     def _with_kinds(self, table: Table) -> Table:
         columns = list(table.data)
@@ -140,7 +137,7 @@ class TableFile:
                 columns[index] = blank(table.names[index], kind, len(table))
             else:
                 columns[index] = convert(columns[index], kind, table.origin)
-        return replace(table, data=tuple(columns))
+        return replace(table, data=tuple(columns), notes=table.notes + self._stream.notes)
 
 
 def _mixed_columns(parts: list[Table]) -> frozenset[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.features.table import MAX_COLUMNS, Column, Origin, Table, from_columns, quoted
 from dpplc.readers.arrays import check_dense_size, column_from_objects
-from dpplc.readers.byte_source import MAX_LINE_BYTES, decode, gather, long_line
+from dpplc.readers.byte_source import MAX_LINE_BYTES, gather, long_line
 
 TARGET = "label"
 SUFFIXES = {".svm", ".svmlight", ".libsvm"}
@@ -80,7 +80,7 @@ def _rows(chunks: Iterator[bytes], name: str) -> Iterator[_Row]:
         *lines, rest = (rest + chunk).splitlines(keepends=True) or [b""]
         for line in lines:
             number += 1
-            if tokens := decode(line.partition(b"#")[0]).split():
+            if tokens := line.partition(b"#")[0].decode().split():
                 yield _row(tokens, name, number)
         if len(rest) > MAX_LINE_BYTES:
             raise long_line(name, number + 1)

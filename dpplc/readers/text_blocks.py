@@ -10,7 +10,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.features.table import MAX_COLUMNS, Origin
 from dpplc.readers import splitter
-from dpplc.readers.byte_source import MAX_LINE_BYTES, decode, gather, long_line
+from dpplc.readers.byte_source import MAX_LINE_BYTES, gather, long_line
 from dpplc.readers.splitter import Fault
 
 WHOLE, FRACTIONAL, NOT_A_NUMBER = 1, 2, 4
@@ -120,7 +120,7 @@ def split(
 
 
 def _tidy(cell: bytes) -> str:
-    text = decode(cell).strip(_PADDING)
+    text = cell.decode().strip(_PADDING)
     if len(text) >= 2 and text[0] == text[-1] == '"':
         text = text[1:-1].replace('""', '"').strip(_PADDING)
         text = text.replace("\r\n", "\n").replace("\r", "\n")

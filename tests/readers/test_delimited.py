@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 
-from dpplc.errors import Error
+from dpplc.errors import DataWarning, Error
 from dpplc.features.table import concatenate
 from dpplc.readers.files import TableFile, read_table
 from tests.support.tables import as_csv, customers, save
@@ -104,7 +104,6 @@ def test_further_words_and_numbers_can_mean_missing():
         (",,\n \n", "is empty"),
         ('{"a": 1}', "looks like JSON"),
         (bytes(range(256)) * 4, "not a table"),
-        (b"\xff\xfea\x00\x00\xd8b\x00", "not text in utf-16.*--encoding"),
     ],
 )
 def test_faults_are_named(text, message):
@@ -131,11 +130,12 @@ def test_bad_options_are_named(options, message):
 
 
 def test_what_was_skipped_or_assumed_is_noted():
-    notes = read_table(io.BytesIO(b"Caf\xe9s\n1,2.5\n3,4\n5,6\n")).notes
+    with pytest.warns(DataWarning):
+        notes = read_table(io.BytesIO(b"Caf\xe9s\n1,2.5\n3,4\n5,6\n")).notes
     assert [note.split(",")[0] for note in notes] == [
         "No header was found",
         "Skipped 1 line above the table: 'Cafés'.",
-        "The text is not UTF-8",
+        "the open file is not UTF-8",
     ]
     assert "taken for a header" in read_table(io.BytesIO(b"0,1,2\n5,6,7\n")).notes[0]
 

@@ -1,5 +1,7 @@
 """Each way of saving a table gives the same model, and the same predictions, as the clean file."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,8 @@ def test_a_form_predicts_and_fits_as_the_clean_file_does(form, clean, tmp_path):
     clean_path, model = clean
     expected = model.predict_proba(clean_path)
     path = save(tmp_path, FORMS[form](customers()))
-    np.testing.assert_array_equal(model.predict_proba(path), expected)
-    refitted = dpplc.fit(path, "label", **OPTIONS)
+    is_guess = form == "Windows-1252"
+    with pytest.warns(dpplc.DataWarning, match="--encoding") if is_guess else nullcontext():
+        np.testing.assert_array_equal(model.predict_proba(path), expected)
+        refitted = dpplc.fit(path, "label", **OPTIONS)
     np.testing.assert_array_equal(refitted.predict_proba(clean_path), expected)
