@@ -20,8 +20,9 @@ _CLOCK = re.compile(
 )
 _DIGITS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?")
 # dateutil fills in what a date lacks, so it sees only text with a day, a year and a month's name.
-_DAY_AND_YEAR = re.compile(r"(\d{4})(\D+(\d\d?)\D*)|(\D*(\d\d?)\D+)(\d\d|\d{4})")
-_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
+_YEAR_AND_REST = re.compile(r"(\d{4})(\D+\d\d?\D*)|(\D*\d\d?\D+)(\d\d|\d{4})")
+_FILLER = re.compile(r"[-/.,']|(?<=\d)(?:st|nd|rd|th)| of ")
+_DAY_AND_MONTH = re.compile(r"[ \d]*(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[ \d]*")
 # Its century moves with today's date, so it is shown this leap year in place of the real one.
 _STAND_IN = datetime(2000, 1, 1)
 
@@ -59,11 +60,10 @@ def _day(text: str, order: DateOrder) -> datetime | None:
         if len(parts["y"]) not in (2, 4) or is_version:
             return None
         return datetime(_year(parts["y"]), int(parts["m"]), int(parts["d"]))
-    if (words := _DAY_AND_YEAR.fullmatch(text)) and _MONTH.search(text):
-        year, rest, day = words.group(1, 2, 3) if words[1] else words.group(6, 4, 5)
-        moment = _parse(re.sub(r"[-/.,]|(?<=\d)(st|nd|rd|th)", " ", rest))
-        if moment == _STAND_IN.replace(month=moment.month, day=int(day)):  # and not, say, 5 pm
-            return moment.replace(year=_year(year))
+    if words := _YEAR_AND_REST.fullmatch(text):
+        rest = _FILLER.sub(" ", words[2] or words[3])
+        if _DAY_AND_MONTH.fullmatch(rest):
+            return _parse(rest).replace(year=_year(words[1] or words[4]))
     return None
 
 

@@ -72,7 +72,7 @@ class ByteSource:
             yield from iter(lambda: file.read(size), b"")
 
     def text(self, size: int, encoding: str | None) -> Iterator[bytes]:
-        """The chunks as UTF-8, in whole characters and with no byte-order mark."""
+        """The chunks as UTF-8, with no byte-order mark."""
         chunks = self.chunks(size)
         chunks = _transcoded(chunks, self.name, encoding) if encoding else self._recognised(chunks)
         head = next(chunks)
@@ -215,7 +215,8 @@ def _transcoded(chunks: Iterable[bytes], name: str, encoding: str) -> Iterator[b
     decoder = codecs.getincrementaldecoder(encoding)()
     try:
         for chunk in chunks:
-            yield decoder.decode(chunk).encode()
+            text = decoder.decode(chunk)
+            yield chunk if encoding == "utf_8" else text.encode()
         yield decoder.decode(b"", final=True).encode()
     except UnicodeError as cause:
         raise Error(

@@ -120,7 +120,7 @@ def split(
 
 
 def _tidy(cell: bytes) -> str:
-    text = cell.decode().strip(_PADDING)
+    text = cell.decode("utf-8", "ignore").strip(_PADDING)  # a sample may end inside a character
     if len(text) >= 2 and text[0] == text[-1] == '"':
         text = text[1:-1].replace('""', '"').strip(_PADDING)
         text = text.replace("\r\n", "\n").replace("\r", "\n")
