@@ -51,8 +51,8 @@ def problem(n_rows: int, n_groups: int, d: int) -> Problem:
 
 def compiled_chain(data: Problem, n_groups: int, workers: WorkerPool) -> Chain:
     shard = pack_rows(*data, n_groups, intercept=False)
-    rows = StripRows(shard.strips, shard.sizes, 0, workers)
-    chain = Chain(rows, PLAN, 0, DrawBuffer(1, 1, shard.sizes, rows.d), 0)
+    rows = StripRows(shard.strips, shard.outline.sizes, 0, workers)
+    chain = Chain(rows, PLAN, 0, DrawBuffer(1, 1, shard.outline.sizes, rows.d), 0)
     chain.start()
     chain.advance(BURN_IN)
     return chain

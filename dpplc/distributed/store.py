@@ -21,7 +21,7 @@ from dpplc.distributed.link import Link
 from dpplc.distributed.worker import aligned, seal
 from dpplc.errors import Error
 from dpplc.rowstore.blocks import Block, Grouping, Result
-from dpplc.sampling.shards import Part, Request, join
+from dpplc.sampling.shards import Census, Part, Request, join
 
 # Sends the blocks with these numbers to the cluster again.
 Resend: TypeAlias = Callable[[Collection[int]], Mapping[int, Future]]
@@ -127,14 +127,11 @@ class ClusterRows:
         self._lock = threading.Lock()
         self._cancelled = threading.Event()
         self._keys = self._settle()
-        self.group_sizes = np.zeros(grouping.n_groups, np.int64)
-        for groups, sizes, n_columns in self._ask(None):
-            self.group_sizes[groups] += sizes
-            self.n_columns: int = n_columns
+        self.census = Census(grouping.n_groups, self._ask(None))
 
     def sums(self, request: Request) -> NDArray[np.float64]:
         parts: list[Part] = self._ask(request)
-        return join(request, self.n_columns, parts)
+        return join(request, self.census.n_columns, parts)
 
     def cancel(self) -> None:
         self._cancelled.set()

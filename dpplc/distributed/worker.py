@@ -15,14 +15,12 @@ from distributed import Worker, get_worker
 
 from dpplc.errors import Error
 from dpplc.rowstore.blocks import Block, Grouping
-from dpplc.sampling.shards import Part, Request, Shard
+from dpplc.sampling.shards import Outline, Part, Request, Shard
 
 OPERATION = "dpplc_sums"
 
 # The number and the Dask key of each shard that a worker is asked about.
 ShardKeys: TypeAlias = list[tuple[int, Key]]
-# A shard's groups, their sizes, and its number of columns.
-Outline: TypeAlias = tuple[np.ndarray, np.ndarray, int]
 
 # Dask decides what to spill and what to move by these sizes.
 sizeof.register(Block, lambda block: sum(a.nbytes for a in block.arrays.values()))
@@ -73,14 +71,10 @@ def _parts(
         (number, aligned(worker.data.get(key))) for number, key in keys
     )
     return [
-        (number, _outline(shard) if request is None else shard.sums(request, number))
+        (number, shard.outline if request is None else shard.sums(request, number))
         for number, shard in shards
         if shard is not None
     ]
-
-
-def _outline(shard: Shard) -> Outline:
-    return shard.groups, shard.sizes, shard.strips.shape[1]
 
 
 def seal(task: Any) -> bytes:
@@ -90,8 +84,12 @@ def seal(task: Any) -> bytes:
 
 def aligned(value: Value) -> Value:
     """Return a block or a shard with its arrays aligned, and anything else as it is."""
-    if not isinstance(value, Block | Shard):
+    if not isinstance(value, Block | Shard | Outline):
         return value
     arrays = {name: a for name, a in vars(value).items() if isinstance(a, np.ndarray)}
-    copies = {name: array.copy() for name, array in arrays.items() if not array.flags.aligned}
+    copies: dict[str, Any] = {
+        name: array.copy() for name, array in arrays.items() if not array.flags.aligned
+    }
+    if isinstance(value, Shard) and (outline := aligned(value.outline)) is not value.outline:
+        copies["outline"] = outline
     return cast(Value, replace(cast(Any, value), **copies)) if copies else value

@@ -92,14 +92,16 @@ class Training:
         n_chains: int = 1,
         *,
         warp: Transform | None = None,
+        has_offset: bool = False,
     ) -> Posterior:
         """Draw from the posterior of one class against the rest, given all rows.
 
-        Rows pass through ``warp``, then ``route``; the intercept is the last weight. ``name``
+        Rows pass through ``warp``, then ``route``; the intercept is the last weight. With
+        ``has_offset``, the warp's last column is the row's offset, and no more than that. ``name``
         must be unique within the fit, since a checkpoint files the chains under it. After Ctrl-C
         this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
-        grouping = Grouping(route, n_groups, warp)
+        grouping = Grouping(route, n_groups, warp, has_offset)
         self.check()
         plan, n_chains = self.remembered(f"plan of {name}", lambda: (plan, n_chains))
         watcher = PosteriorWatcher(self._monitor, name, plan.n_sweeps, n_chains)

@@ -24,7 +24,7 @@ Transform: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some rows: scaled features with no intercept, class codes, and given groups if any.
+    """Some rows: scaled features with no intercept, class codes, and any groups and weights.
 
     Every field has one entry a row, or is None. The digest is stored in checkpoints, so a new
     field must come last, and be None in a fit that does not use it.
@@ -33,6 +33,7 @@ class Block:
     X: NDArray[np.float32]
     codes: NDArray[np.int32]
     groups: NDArray[np.int32] | None = None
+    weights: NDArray[np.float32] | None = None  # all above 0; None counts each row once
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -63,24 +64,38 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
 
 @dataclass(frozen=True)
 class Grouping:
-    """How rows get the columns and the groups of one parse. No route means the given groups."""
+    """How rows get the columns and the groups of one parse. No route means the given groups.
+
+    With ``has_offset``, the warp's last column is each row's offset, which the route and the
+    hyperplanes do not see.
+    """
 
     route: Route | None
     n_groups: int
     warp: Transform | None = None
+    has_offset: bool = False
 
     def apply(self, block: Block) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-        """Return a block's columns and each row's group."""
+        """Return a block's columns, with any offset, and each row's group."""
         X = block.X if self.warp is None else _in_chunks(self.warp, block.X)
         if self.route is not None:
-            return X, _in_chunks(self.route, X)
+            return X, _in_chunks(self.route, X[:, :-1] if self.has_offset else X)
         assert block.groups is not None
         return X, block.groups
 
     def pack(self, positive_class: int, block: Block) -> Shard:
         """Lay a block out for the row pass."""
         X, groups = self.apply(block)
-        return pack_rows(X, block.codes == positive_class, groups, self.n_groups, intercept=True)
+        X, offsets = (X[:, :-1], X[:, -1]) if self.has_offset else (X, None)
+        return pack_rows(
+            X,
+            block.codes == positive_class,
+            groups,
+            self.n_groups,
+            intercept=True,
+            offsets=offsets,
+            weights=block.weights,
+        )
 
 
 def _in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from dpplc.rowstore.blocks import Block, Grouping, Result, join_blocks
 from dpplc.rowstore.budget import Budget, packed_bytes
 from dpplc.rowstore.preparation import Preparation, Preparer, prepare_blocks
 from dpplc.rowstore.scratch import ScratchList, check_room
-from dpplc.sampling.shards import Part, Request, Shard, join, worker_pool
+from dpplc.sampling.shards import Census, Part, Request, Shard, join, worker_pool
 
 # With fewer rows than this to a group in a block, padding would take most of its shard.
 _MIN_GROUP_ROWS = 32
@@ -31,8 +31,7 @@ class DiskRows:
     def __init__(
         self, spilled: ScratchList[Shard], resident_bytes: int, n_groups: int, workers: WorkerPool
     ) -> None:
-        self.group_sizes = np.zeros(n_groups, np.int64)
-        self.n_columns = 0
+        self.census = Census(n_groups)
         self._resident: list[Shard] = []
         self._spilled = spilled
         self._room = resident_bytes
@@ -40,13 +39,12 @@ class DiskRows:
         self._cancelled = False
 
     def add(self, shard: Shard) -> None:
-        self.group_sizes[shard.groups] += shard.sizes
-        self.n_columns = shard.strips.shape[1]
+        self.census.add(shard.outline)
         self._room -= shard.strips.nbytes
         (self._resident if self._room >= 0 else self._spilled).append(shard)
 
     def sums(self, request: Request) -> NDArray[np.float64]:
-        return join(request, self.n_columns, self._parts(request))
+        return join(request, self.census.n_columns, self._parts(request))
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -30,9 +30,9 @@ class Chain:
         self, rows: Rows, plan: ChainPlan, key: int, draws: DrawBuffer, number: int
     ) -> None:
         self._rows, self._plan, self._draws, self._number = rows, plan, draws, number
-        self._parts = MoveSet(State(rows, key, plan.prior.concentration), plan)
+        self._parts = MoveSet(State(rows, key, plan.prior.concentration), plan, rows.extras)
         self._sweeper = Sweeper(self._parts.state, self._parts.moves)
-        self._warmup = Warmup(self._parts, plan, partial(_check, rows))
+        self._warmup = Warmup(self._parts, plan, draws.group_sizes, partial(_check, rows))
         self._refits = self._warmup.refit_sweeps()
         self._weights = np.empty((rows.n_groups + _BUFFER // rows.d, rows.d), np.float32)
         self.n_sweeps = 0
@@ -134,6 +134,7 @@ class Warmup:
 
     parts: MoveSet
     plan: ChainPlan
+    group_sizes: NDArray[np.int64]
     check: Callable[[int], None]
     tuning: WarmupTuning = WarmupTuning()
 
@@ -153,7 +154,7 @@ class Warmup:
         if self.plan.init == "together":
             state.gather()
         elif self.plan.init == "auto":
-            merge_greedily(sites)
+            merge_greedily(sites, self.group_sizes)
         if state.n_pieces < state.n_groups:
             self._refit(2)
         sites.draw_pieces()

@@ -86,14 +86,14 @@ class _Run:
         watcher: Watcher | None,
     ) -> None:
         self._provider, self._plan, self._seed, self._watcher = rows, plan, seed, watcher
-        self._sizes = np.ascontiguousarray(rows.group_sizes, np.int64)
+        self._census = census = rows.census
         self._live: dict[int, Rows] = {}
         self._stopping = False
-        self.draws = DrawBuffer(n_chains, plan.n_draws, self._sizes, rows.n_columns)
+        self.draws = DrawBuffer(n_chains, plan.n_draws, census.weighted_sizes, census.n_columns)
 
     def chain(self, number: int, n_threads: int) -> None:
         """Run one chain to its end, or until ``stop``."""
-        useful = 1 + int(self._sizes.sum()) // _ROWS_A_THREAD
+        useful = 1 + int(self._census.sizes.sum()) // _ROWS_A_THREAD
         in_memory = isinstance(self._provider, MemoryRows)
         with worker_pool(min(n_threads, useful) if in_memory else 1) as workers:
             rows = self._live[number] = self._compiled_rows(workers)
@@ -127,14 +127,14 @@ class _Run:
             n_sweeps = max(min(int(pace * _SLICE_SECONDS), 16 * n_sweeps), 1)
 
     def _compiled_rows(self, workers: WorkerPool) -> Rows:
-        provider = self._provider
+        provider, census = self._provider, self._census
         if isinstance(provider, MemoryRows) and len(provider.shards) == 1:
             # The usual case, in which a whole slice of sweeps runs without the GIL.
-            return StripRows(provider.shards[0].strips, self._sizes, 0, workers)
+            return StripRows(provider.shards[0].strips, census.sizes, 0, workers, census.extras)
 
         def answer(*fields: Any) -> NDArray[np.float64]:
             if isinstance(provider, MemoryRows):
                 return provider.sums(Request(*fields), workers)
             return provider.sums(Request(*fields))
 
-        return PythonRows(self._sizes, provider.n_columns, answer)
+        return PythonRows(census.sizes, census.n_columns, answer, census.extras)

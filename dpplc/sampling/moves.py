@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from dpplc._core.kernels.rowpass import Extra
 from dpplc._core.kernels.workspace import Workspace
 from dpplc._core.mcmc.moves.base_measure import BaseMeasure
 from dpplc._core.mcmc.moves.collapsed import Collapsed
@@ -16,19 +17,24 @@ from dpplc._core.mcmc.moves.stretch import Stretch
 from dpplc._core.mcmc.partners import Partners
 from dpplc._core.mcmc.sites import Sites
 from dpplc._core.mcmc.state import Move, State
+from dpplc.errors import Error
 from dpplc.sampling.plan import ChainPlan
 
 
 class MoveSet:
     """One chain's moves in sweep order, and the parts that they share."""
 
-    def __init__(self, state: State, plan: ChainPlan) -> None:
+    def __init__(self, state: State, plan: ChainPlan, extras: int) -> None:
         prior = plan.prior
         self.state = state
         # A short warm-up has no time to undo the wrong merges that leaning lets in.
         self.leaning_sweeps = plan.n_warmup // 2 if plan.n_warmup >= 100 else 0
         self.measure = BaseMeasure(state, prior)
-        self.moves = [MOVES[name](self) for name in plan.moves or SAMPLERS[plan.sampler]]
+        names = plan.moves or SAMPLERS[plan.sampler]
+        if extras & Extra.WEIGHTS:
+            check_takes_weights(plan.sampler)
+            names = tuple(name for name in names if name not in _NEED_LATENTS)
+        self.moves = [MOVES[name](self) for name in names]
         if prior.slopes.spread and plan.sampler == "auto":
             self.moves.append(Stretch(self.measure))
         if prior.learns_base:
@@ -63,9 +69,21 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "split_merge": lambda parts: SplitMerge(parts.partners, parts.leaning_sweeps),
 }
 
+# A power of Φ is the chance of no event in a normal z, so rows with weights do without these.
+_NEED_LATENTS = ("paper", "collapsed", "redraw")
+
 # The Hamiltonian move comes last because it leaves the log likelihood known.
 SAMPLERS = {
     "paper": ("paper",),
     "collapsed": ("collapsed",),
     "auto": ("reassign", "split_merge", "redraw", "hamiltonian"),
 }
+
+
+def check_takes_weights(sampler: str) -> None:
+    """Refuse a sampler that cannot do without a latent value for each row."""
+    if sampler != "auto":
+        raise Error(
+            f"sampler={sampler!r} draws one latent value for each row, so it cannot take "
+            'weights. Use sampler="auto", or repeat the rows.'
+        )

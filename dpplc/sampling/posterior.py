@@ -31,9 +31,11 @@ class Posterior:
     base_mean, base_scale : ndarray of shape (chain, draw, d)
         The mean and standard deviations of the base measure.
     log_likelihood : ndarray of shape (chain, draw), or None
-        Σ log Φ(±wᵀx) over all rows. Only the ``"auto"`` sampler computes it.
+        Σ log Φ(±(offset + wᵀx)) over all rows, each times its weight. Only
+        the ``"auto"`` sampler computes it.
     group_sizes : ndarray of shape (J,)
-        The number of rows in each group.
+        The number of rows in each group. With weights it is their sum, rounded, and at least 1
+        for a group that has rows.
     """
 
     assignments: NDArray[np.int32]
@@ -154,7 +156,7 @@ class DrawBuffer:
                 f"{n_chains:,} chains of {n_draws:,} draws of {len(group_sizes):,} groups do not "
                 "fit in memory. Lower n_draws or n_chains."
             ) from None
-        self._group_sizes = group_sizes
+        self.group_sizes = group_sizes
         self._weights = [[np.empty((0, d), np.float32)] for _ in range(n_chains)]
         self.counts = [0] * n_chains
 
@@ -198,5 +200,5 @@ class DrawBuffer:
             **arrays,
             piece_weights=np.concatenate(weights),
             log_likelihood=None if np.isnan(log_likelihood).any() else log_likelihood,
-            group_sizes=self._group_sizes.copy(),
+            group_sizes=self.group_sizes.copy(),
         )

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ _MOST_CHAINS = 100_000
 MOST_COLUMNS = 10_000  # a group's precision matrix then takes 400 MB
 # Margins are squared and summed in float32, which these must not overflow.
 LARGEST_VALUE = 1e12
+# Φ is 0 or 1 long before this. Further out, float32 would lose wᵀx beside the offset.
+LARGEST_OFFSET = 1e3
+LARGEST_WEIGHT = 1e9
 
 
 def sample_posterior(
@@ -34,6 +38,8 @@ def sample_posterior(
     y: Any,
     group_ids: Any,
     *,
+    sample_weight: Any = None,
+    offset: Any = None,
     sigma: float | options.Auto = 1.0,
     concentration: float | options.Auto = 1.0,
     sampler: str = "auto",
@@ -59,6 +65,11 @@ def sample_posterior(
         Labels, each 0 or 1.
     group_ids : array_like of shape (n,)
         Each row's group: strings, numbers, dates or tuples of them.
+    sample_weight : array_like of shape (n,), optional
+        The power to which each row's likelihood is raised: 2 counts as two rows, and 0 as none.
+        Only the compiled "auto" sampler takes weights other than 0 and 1.
+    offset : array_like of shape (n,), optional
+        A known part of each row's margin: P(y = 1) = Φ(offset + wᵀx).
     sigma : float or "auto"
         The base measure is N(0, σ²I). "auto" learns σ, with log σ ~ N(0, 1).
     concentration : float or "auto"
@@ -105,12 +116,27 @@ def sample_posterior(
     n_threads = count_threads(options.check_n_jobs("n_jobs", n_jobs))
     seed = root_seed(options.check_random_state("random_state", random_state))
     X, positive, group = check_rows(X, y, group_ids)
-    if backend != "compiled":
-        return _run_reference(
-            backend, reference.signed_groups(X, positive, group), plan, seed, n_chains
-        )
     n_groups = int(group.max()) + 1
-    rows = MemoryRows([pack_rows(X, positive, group, n_groups, intercept=False)], n_groups)
+    offsets = None if offset is None else _offsets(offset, len(X))
+    weights = None if sample_weight is None else _weights(sample_weight, len(X))
+    if weights is not None and not weights.all():
+        # A group that loses all its rows keeps its place, and follows the prior.
+        kept = weights > 0
+        X, positive, group, weights = X[kept], positive[kept], group[kept], weights[kept]
+        offsets = None if offsets is None else offsets[kept]
+    if backend != "compiled":
+        if weights is not None and (weights != 1).any():
+            raise Error(
+                f"backend={backend!r} runs the paper's sampler, which cannot take weights. "
+                'Use backend="compiled", or repeat the rows.'
+            )
+        signed = partial(reference.signed_groups, positive=positive, group=group, n_groups=n_groups)
+        shifts = None if offsets is None else [part[:, 0] for part in signed(offsets[:, None])]
+        return _run_reference(backend, signed(X), shifts, plan, seed, n_chains)
+    shard = pack_rows(
+        X, positive, group, n_groups, intercept=False, offsets=offsets, weights=weights
+    )
+    rows = MemoryRows([shard], n_groups)
     return draw_posterior(
         rows, plan, seed, n_chains=n_chains, n_threads=n_threads, watcher=_InterruptWarner()
     )
@@ -129,6 +155,7 @@ def _prior(sigma: Any, concentration: Any) -> Prior:
 def _run_reference(
     backend: str,
     groups: list[NDArray[np.floating]],
+    offsets: list[NDArray[np.floating]] | None,
     plan: ChainPlan,
     seed: np.random.SeedSequence,
     n_chains: int,
@@ -141,7 +168,7 @@ def _run_reference(
     sizes = np.array([len(rows) for rows in groups], np.int64)
     draws = DrawBuffer(n_chains, plan.n_draws, sizes, groups[0].shape[1])
     try:
-        reference.fill_draws(draws, backend, groups, plan, seed)
+        reference.fill_draws(draws, backend, groups, offsets, plan, seed)
     except KeyboardInterrupt:
         if not any(draws.counts):
             raise
@@ -207,12 +234,40 @@ def _refuse_value(X: NDArray[np.floating]) -> None:
     raise Error(f"X has {value:g} {place}, and the limit is ±{LARGEST_VALUE:g}. Scale the columns.")
 
 
+def _by_row(name: str, noun: str, values: Any, n_rows: int) -> NDArray[np.floating]:
+    array = _numbers(name, values)
+    if array.ndim != 1 and array.shape[1:] != (1,):
+        raise Error(f"{name} must have one {noun} a row; its shape is {array.shape}.")
+    check_length(name, len(array), n_rows)
+    return array.ravel()
+
+
+def _offsets(offset: Any, n_rows: int) -> NDArray[np.floating]:
+    offsets = _by_row("offset", "number", offset, n_rows)
+    (others,) = np.nonzero(~(np.abs(offsets) <= LARGEST_OFFSET))
+    if len(others):
+        raise Error(
+            f"offset is {offsets[others[0]]:g} in row {others[0]} (counting from 0). It must be a "
+            f"number on the probit scale, within ±{LARGEST_OFFSET:g}."
+        )
+    return offsets
+
+
+def _weights(sample_weight: Any, n_rows: int) -> NDArray[np.float32]:
+    weights = _by_row("sample_weight", "number", sample_weight, n_rows)
+    (others,) = np.nonzero(~((weights >= 0) & (weights <= LARGEST_WEIGHT)))
+    if len(others):
+        raise Error(
+            f"sample_weight is {weights[others[0]]:g} in row {others[0]} (counting from 0). It "
+            f"must be a number from 0 to {LARGEST_WEIGHT:g}."
+        )
+    if not (narrow := weights.astype(np.float32)).any():
+        raise Error("sample_weight is zero in every row. At least one weight must be above zero.")
+    return narrow
+
+
 def _labels(y: Any, n_rows: int) -> NDArray[np.bool_]:
-    labels = _numbers("y", y)
-    if labels.ndim != 1 and labels.shape[1:] != (1,):
-        raise Error(f"y must have one label a row; its shape is {labels.shape}.")
-    labels = labels.ravel()
-    check_length("y", len(labels), n_rows)
+    labels = _by_row("y", "label", y, n_rows)
     (others,) = np.nonzero((labels != 0) & (labels != 1))
     if len(others):
         raise Error(

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.kernels.rowpass import width_of_sums
+from dpplc._core.kernels.rowpass import Extra, width_of_sums
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.kernels.workspace import aligned_zeros
 from dpplc._core.mcmc.strips import ROWS_PER_STRIP, StripRows, pack
@@ -44,16 +45,45 @@ class Part:
     sums: NDArray[np.float64]
 
 
+@dataclass(frozen=True)
+class Outline:
+    """What a shard holds, without its rows."""
+
+    groups: NDArray[np.int32]  # the groups that have rows here, ascending
+    sizes: NDArray[np.int64]  # how many
+    totals: NDArray[np.float64] | None  # and the sums of their weights, if they have any
+    n_columns: int  # the width of a row, with any intercept
+    extras: int  # each ``rowpass.Extra`` that follows those columns
+
+
+class Census:
+    """The outlines of a provider's shards, added up by group."""
+
+    def __init__(self, n_groups: int, outlines: Iterable[Outline] = ()) -> None:
+        self.sizes = np.zeros(n_groups, np.int64)
+        self.n_columns = self.extras = 0
+        self._totals = np.zeros(n_groups)
+        for outline in outlines:
+            self.add(outline)
+
+    def add(self, outline: Outline) -> None:
+        self.sizes[outline.groups] += outline.sizes
+        self._totals[outline.groups] += outline.sizes if outline.totals is None else outline.totals
+        self.n_columns = outline.n_columns
+        self.extras |= outline.extras
+
+    @property
+    def weighted_sizes(self) -> NDArray[np.int64]:
+        """The rows that each group counts as: a whole number, and 0 only if it has none."""
+        return np.maximum(np.rint(self._totals), self._totals > 0).astype(np.int64)
+
+
 class RowProvider(Protocol):
     """Rows in memory, on disk or on workers."""
 
     @property
-    def group_sizes(self) -> NDArray[np.int64]:
-        """The number of rows in each group, over all shards."""
-
-    @property
-    def n_columns(self) -> int:
-        """The width of a row, with any intercept."""
+    def census(self) -> Census:
+        """What all the shards hold."""
 
     def sums(self, request: Request) -> NDArray[np.float64]:
         """Return ``join`` of every shard's part. Chains side by side may call it at once."""
@@ -67,15 +97,16 @@ class Shard:
     """Rows times their label's sign, sorted by group, each group padded to whole strips."""
 
     strips: NDArray[np.float32]  # (strip, column, row of the strip)
-    groups: NDArray[np.int32]  # the groups that have rows here, ascending
-    sizes: NDArray[np.int64]  # and how many
+    outline: Outline
 
     def sums(self, request: Request, number: int, workers: WorkerPool | None = None) -> Part:
         """Return this shard's part of the answer. ``number`` is its place among the shards."""
         sets, starts, members = self._own_sets(request)
-        sums = np.empty((len(sets), width_of_sums(request.kind, self.strips.shape[1])))
+        outline = self.outline
+        sums = np.empty((len(sets), width_of_sums(request.kind, outline.n_columns)))
         if len(sets):
-            rows = StripRows(self.strips, self.sizes, number, workers or WorkerPool(1))
+            workers = workers or WorkerPool(1)
+            rows = StripRows(self.strips, outline.sizes, number, workers, outline.extras)
             parameter_of = request.parameter_of[sets]
             rows.answer(
                 request.kind, request.key, starts, members, parameter_of, request.parameters, sums
@@ -86,8 +117,9 @@ class Shard:
         self, request: Request
     ) -> tuple[NDArray[np.intp], NDArray[np.int64], NDArray[np.int32]]:
         """Return the request's sets without the groups that are not here, in local numbers."""
-        local = np.full(self.groups.max(initial=0) + 2, -1, np.int32)
-        local[self.groups] = np.arange(len(self.groups))
+        groups = self.outline.groups
+        local = np.full(groups.max(initial=0) + 2, -1, np.int32)
+        local[groups] = np.arange(len(groups))
         members = local.take(request.members, mode="clip")
         (held,) = np.nonzero(members >= 0)
         starts = held.searchsorted(request.starts).astype(np.int64)
@@ -110,28 +142,37 @@ def pack_rows(
     n_groups: int,
     *,
     intercept: bool,
+    offsets: NDArray[np.floating] | None = None,
+    weights: NDArray[np.floating] | None = None,
 ) -> Shard:
-    """Pack finite float32 or float64 rows. An intercept is a last column of ones."""
+    """Pack finite float32 or float64 rows. An intercept is a last column of ones.
+
+    Offsets that are all 0 are no offsets, and weights that are all 1 are no weights.
+    """
     group = np.ascontiguousarray(group, np.int32)
     sizes = np.bincount(group, minlength=n_groups).astype(np.int64)
-    if len(sizes) != n_groups or not len(X) == len(positive) == len(group):
-        raise ValueError("The rows, labels and groups do not match.")
+    lengths = {len(a) for a in (X, positive, group, offsets, weights) if a is not None}
+    if len(sizes) != n_groups or len(lengths) > 1:
+        raise ValueError("The rows, labels, groups, offsets and weights do not match.")
+    shifts, powers = _unless_all(0, offsets), _unless_all(1, weights)
+    extras = Extra.OFFSETS * (shifts is not None) | Extra.WEIGHTS * (powers is not None)
     padded = -(-sizes // ROWS_PER_STRIP) * ROWS_PER_STRIP
     n_slots, d = int(padded.sum()), X.shape[1] + intercept
-    strips = aligned_zeros(n_slots * d, np.float32).reshape(-1, d, ROWS_PER_STRIP)
+    width = d + extras.bit_count()
+    strips = aligned_zeros(n_slots * width, np.float32).reshape(-1, width, ROWS_PER_STRIP)
     signs = np.ascontiguousarray(positive, np.bool_).view(np.uint8)
     order = np.full(n_slots, -1, np.int64)
-    pack(X, signs, group, np.cumsum(padded) - padded, order, strips)
+    pack(X, signs, shifts, powers, group, np.cumsum(padded) - padded, order, strips)
     (groups,) = np.nonzero(sizes)
-    return Shard(strips, groups.astype(np.int32), sizes[groups])
+    totals = None if powers is None else np.bincount(group, powers)[groups].astype(np.float64)
+    return Shard(strips, Outline(groups.astype(np.int32), sizes[groups], totals, d, extras))
 
 
-def total_sizes(shards: Iterable[Shard], n_groups: int) -> NDArray[np.int64]:
-    """Return the number of rows in each group, over some shards."""
-    sizes = np.zeros(n_groups, np.int64)
-    for shard in shards:
-        sizes[shard.groups] += shard.sizes
-    return sizes
+def _unless_all(neutral: float, values: NDArray[np.floating] | None) -> NDArray[np.float32] | None:
+    if values is None:
+        return None
+    narrow = np.require(values, np.float32, "A")
+    return None if (narrow == neutral).all() else narrow
 
 
 @contextmanager
@@ -154,17 +195,13 @@ class MemoryRows:
     shards: Sequence[Shard]
     n_groups: int
 
-    @property
-    def group_sizes(self) -> NDArray[np.int64]:
-        return total_sizes(self.shards, self.n_groups)
-
-    @property
-    def n_columns(self) -> int:
-        return self.shards[0].strips.shape[1]
+    @cached_property
+    def census(self) -> Census:
+        return Census(self.n_groups, (shard.outline for shard in self.shards))
 
     def sums(self, request: Request, workers: WorkerPool | None = None) -> NDArray[np.float64]:
         parts = (shard.sums(request, number, workers) for number, shard in enumerate(self.shards))
-        return join(request, self.n_columns, parts)
+        return join(request, self.census.n_columns, parts)
 
     def cancel(self) -> None:
         """A request in memory is soon over, so there is nothing to cut short."""

@@ -25,7 +25,7 @@ SOURCES = [path for path in PACKAGE.rglob("*.p[yx][xdi]") if path.suffix != ".py
 
 def finishes_while_the_gil_is_held(rows, sampler, patience):
     plan = ChainPlan(n_warmup=0, n_draws=300, thin=10, sampler=sampler, prior=LEARNED)
-    draws = DrawBuffer(1, plan.n_draws, ROWS.group_sizes, ROWS.n_columns)
+    draws = DrawBuffer(1, plan.n_draws, ROWS.census.sizes, ROWS.census.n_columns)
     chain = Chain(rows, plan, 0, draws, 0)
     chain.start()
     (drawn,) = draws.by_draw["concentration"]
@@ -46,14 +46,16 @@ def finishes_while_the_gil_is_held(rows, sampler, patience):
 
 @pytest.mark.parametrize("sampler", ["auto", "paper", "collapsed"])
 def test_sweeps_need_no_gil(sampler):
-    rows = StripRows(ROWS.shards[0].strips, ROWS.group_sizes, 0, WorkerPool(1))
+    rows = StripRows(ROWS.shards[0].strips, ROWS.census.sizes, 0, WorkerPool(1))
     assert finishes_while_the_gil_is_held(rows, sampler, patience=60)
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_sweep_that_takes_the_gil_would_be_noticed():
     (shard,) = ROWS.shards
-    rows = PythonRows(shard.sizes, ROWS.n_columns, lambda *fields: ROWS.sums(Request(*fields)))
+    rows = PythonRows(
+        shard.outline.sizes, ROWS.census.n_columns, lambda *fields: ROWS.sums(Request(*fields))
+    )
     assert not finishes_while_the_gil_is_held(rows, "paper", patience=0.5)
 
 

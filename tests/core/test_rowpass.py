@@ -36,11 +36,11 @@ def packed(matrix):
     return matrix[np.triu_indices(len(matrix))]
 
 
-def derivatives(rows, w):
-    margins = rows @ w
-    slopes = mills(margins)
-    hessian = rows.T * (slopes * (slopes + margins)) @ rows
-    return np.r_[special.log_ndtr(margins).sum(), slopes @ rows, packed(hessian)]
+def derivatives(rows, w, offsets=0, weights=1):
+    margins = offsets + rows @ w
+    slopes = weights * mills(margins)
+    hessian = rows.T * (slopes * (mills(margins) + margins)) @ rows
+    return np.r_[(weights * special.log_ndtr(margins)).sum(), slopes @ rows, packed(hessian)]
 
 
 @pytest.mark.parametrize("n_shards", [1, 3])
@@ -55,6 +55,46 @@ def test_deterministic_sums(d, n_shards, vector_path):
         np.testing.assert_allclose(found / scale, expected[:, : found.shape[1]] / scale, atol=1e-4)
     grams = rows.sums(request(Kind.GRAM, weights[:, :0]))
     np.testing.assert_allclose(grams, [packed(a.T @ a) for a in by_set], rtol=1e-12, atol=1e-10)
+
+
+@pytest.mark.parametrize(("shifted", "weighted"), [(1, 0), (0, 1), (1, 1)])
+@pytest.mark.parametrize("d", [1, 7])
+def test_sums_with_offsets_and_weights(d, shifted, weighted, vector_path):
+    (X, y, groups), by_set, parameters = problem(d)
+    rng = np.random.default_rng(0)
+    offsets, weights = shifted * rng.normal(size=len(X)), rng.exponential(size=len(X)) ** weighted
+    rows = memory_rows(X, y, groups, 2, offsets=offsets, weights=weights)
+    signed, masks = offsets * np.where(y, 1, -1), [np.isin(groups, members) for members in SETS]
+    expected = np.array(
+        [
+            derivatives(a, w, signed[mask], weights[mask])
+            for a, w, mask in zip(by_set, parameters, masks, strict=True)
+        ]
+    )
+    scale = np.array([[1.0 + len(a)] for a in by_set])
+    for kind in (Kind.LIKELIHOOD, Kind.GRADIENT, Kind.LAPLACE):
+        found = rows.sums(request(kind, parameters))
+        np.testing.assert_allclose(found / scale, expected[:, : found.shape[1]] / scale, atol=1e-4)
+
+
+def test_latent_sums_leave_out_the_offset(vector_path):
+    signed, offsets = np.array([[1.0], [-0.5], [2.0]]), np.array([2.0, -1.5, 0.3])
+    rows = memory_rows(signed, np.ones(3, bool), np.zeros(3, int), offsets=offsets)
+    sums = rows.sums(request(Kind.LATENT, np.full((20_000, 1), 0.7), [[0]] * 20_000))
+    own = 0.7 * signed[:, 0]
+    slopes = mills(offsets + own)
+    expected = np.r_[(1 + own**2 + (own - offsets) * slopes).sum(), (own + slopes) @ signed]
+    assert (np.abs(sums.mean(0) - expected) < 4.5 * stats.sem(sums)).all()
+
+
+def test_the_site_of_a_whole_weight_is_that_of_as_many_copies(vector_path):
+    rng = np.random.default_rng(0)
+    X, offsets, counts = rng.normal(size=(40, 2)), rng.normal(size=40), rng.integers(1, 5, 40)
+    y, groups, each = rng.random(40) < 0.5, np.zeros(40, int), np.arange(40).repeat(counts)
+    asked = request(Kind.SITES, [[0.4, -1.0, 0.5, 0.1, 0.3]], [[0]])
+    weighted = memory_rows(X, y, groups, offsets=offsets, weights=counts)
+    copied = memory_rows(X[each], y[each], groups[each], offsets=offsets[each])
+    np.testing.assert_allclose(weighted.sums(asked), copied.sums(asked), rtol=1e-5)
 
 
 def test_log_phi_holds_far_into_both_tails(vector_path):

@@ -18,6 +18,8 @@ from tests.support.large import (
     draw_from,
     draw_in_memory,
     grouped_blocks,
+    with_offset,
+    with_weights,
 )
 
 BLOCKS = grouped_blocks([900, 2, 0, 3000, 1500])
@@ -35,6 +37,12 @@ def test_the_cluster_gives_the_draws_of_memory_and_frees_its_workers(client):
         drawn = draw_from(store, n_chains=2, n_threads=2)
     assert_same_draws(drawn, draw_in_memory(BLOCKS, n_chains=2))
     wait_until(lambda: not any(client.has_what().values()))
+
+
+def test_offsets_and_weights_give_the_draws_of_memory(client):
+    blocks, columns = with_weights(BLOCKS), {"warp": with_offset, "has_offset": True}
+    with store_on(client, client.scatter(blocks, hash=False)) as store:
+        assert_same_draws(draw_from(store, **columns), draw_in_memory(blocks, **columns))
 
 
 def test_the_draws_do_not_depend_on_the_number_of_workers(client, monkeypatch):

@@ -5,7 +5,7 @@ import numpy as np
 from dpplc.distributed import worker
 from dpplc.distributed.worker import aligned, seal
 from dpplc.rowstore.blocks import Block
-from dpplc.sampling.shards import Shard
+from dpplc.sampling.shards import Outline, Shard
 
 
 def askew(array):
@@ -27,7 +27,11 @@ def test_a_task_sees_its_own_arrays_and_its_block_aligned():
 
 def test_a_shard_is_copied_only_if_it_must_be():
     shard = aligned(
-        Shard(askew(np.ones((1, 2, 16), np.float32)), np.zeros(1, np.int32), np.ones(1))
+        Shard(
+            askew(np.ones((1, 2, 16), np.float32)),
+            Outline(np.zeros(1, np.int32), askew(np.ones(1, np.int64)), None, 2, 0),
+        )
     )
     assert shard.strips.flags.aligned
+    assert shard.outline.sizes.flags.aligned
     assert aligned(shard) is shard

@@ -3,8 +3,21 @@ import threading
 import numpy as np
 import pytest
 
+from dpplc.rowstore.blocks import Block
+from dpplc.rowstore.on_disk import DiskStore
+from dpplc.rowstore.scratch import ScratchList
+from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan
-from tests.support.large import assert_same_draws, draw_in_memory, grouped_blocks, wedge
+from tests.support.chains import memory_rows
+from tests.support.large import (
+    assert_same_draws,
+    draw_from,
+    draw_in_memory,
+    grouped_blocks,
+    wedge,
+    with_offset,
+    with_weights,
+)
 from tests.support.training import training_of
 
 PLAN = ChainPlan(n_warmup=2, n_draws=3)
@@ -31,6 +44,30 @@ def test_a_warp_comes_before_the_route_in_chunks_of_any_size(monkeypatch):
     expected = training_of(warp(X), y).posterior(side, 2, 1, PLAN, SEED, "a")
     monkeypatch.setattr("dpplc.rowstore.blocks.CHUNK_CELLS", 300)
     assert_same_draws(training_of(X, y).posterior(side, 2, 1, PLAN, SEED, "a", warp=warp), expected)
+
+
+def test_an_offset_is_hidden_from_the_route_and_the_hyperplanes():
+    X, y = wedge(500)
+
+    def route(rows):
+        assert rows.shape[1] == X.shape[1]
+        return side(rows)
+
+    found = training_of(X, y).posterior(
+        route, 2, 1, PLAN, SEED, "a", warp=with_offset, has_offset=True
+    )
+    rows = memory_rows(np.c_[X, np.ones(500)], y, side(X), offsets=np.abs(X[:, 0]))
+    assert_same_draws(found, draw_posterior(rows, PLAN, SEED))
+
+
+def test_offsets_and_weights_on_disk_give_the_draws_of_memory():
+    blocks = with_weights(grouped_blocks([300, 2, 500]))
+    columns = {"warp": with_offset, "has_offset": True}
+    with ScratchList[Block](None) as kept:
+        kept.extend(blocks)
+        found = draw_from(DiskStore(kept, list(map(len, blocks)), 0, None), **columns)
+    assert_same_draws(found, draw_in_memory(blocks, **columns))
+    assert found.group_sizes.sum() == pytest.approx(sum(b.weights.sum() for b in blocks), abs=3)
 
 
 def test_threads_do_not_change_the_draws_from_several_blocks():

@@ -12,7 +12,7 @@ import dpplc
 from dpplc.sampling import driver
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan
-from dpplc.sampling.shards import MemoryRows, Shard
+from dpplc.sampling.shards import MemoryRows, pack_rows
 from tests.support.chains import LEARNED, assert_same_draws, memory_rows, planted
 
 SAMPLERS = ["auto", "paper", "collapsed"]
@@ -80,10 +80,18 @@ def test_a_forked_child_samples_too():
 
 def test_a_python_provider_gives_the_compiled_providers_draws():
     rows, plan = memory_rows(*LARGE), ChainPlan(n_warmup=12, n_draws=5, prior=LEARNED)
-    (shard,) = rows.shards
-    nothing = Shard(shard.strips[:0], shard.groups[:0], shard.sizes[:0])
+    nothing = pack_rows(*(array[:0] for array in LARGE), rows.n_groups, intercept=False)
     through_python = MemoryRows([*rows.shards, nothing], rows.n_groups)
     assert_same_draws(draw_posterior(rows, plan, SEED), draw_posterior(through_python, plan, SEED))
+
+
+def test_one_shard_with_offsets_and_weights_speaks_for_all():
+    X, y, groups = SMALL
+    first = np.arange(len(X)) < 5
+    rows = memory_rows(X, y, groups, 3, offsets=1.0 * first, weights=1.0 + first)
+    assert [shard.outline.extras for shard in rows.shards] == [3, 0, 0]
+    assert rows.census.extras == 3
+    assert rows.census.weighted_sizes.tolist() == np.bincount(groups, 1 + first).tolist()
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)

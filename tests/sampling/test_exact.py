@@ -1,5 +1,6 @@
 """Every sampler, move and backend against posteriors worked out by enumeration."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.reference import vectorised
 from tests.support.chains import memory_rows
-from tests.support.exact import PROBLEMS, assert_exact, partitions
+from tests.support.exact import PROBLEMS, WITH_OFFSETS, WITH_WEIGHTS, assert_exact, partitions
 
 
 def sample(problem, **options):
@@ -18,6 +19,8 @@ def sample(problem, **options):
         problem.X,
         problem.y,
         problem.groups,
+        offset=problem.offsets,
+        sample_weight=problem.weights,
         sigma=problem.sigma,
         concentration=problem.concentration,
         random_state=0,
@@ -71,6 +74,69 @@ def test_moves_on_their_own(moves, name):
 def test_reference_backends(backend):
     problem = PROBLEMS["narrow_prior"]
     assert_exact(sample(problem, backend=backend, n_draws=15_000), problem)
+
+
+EXTENDED = WITH_OFFSETS | WITH_WEIGHTS
+
+
+@pytest.mark.parametrize("name", EXTENDED)
+def test_auto_with_offsets_and_weights(name):
+    assert_exact(sample(EXTENDED[name], n_draws=60_000), EXTENDED[name], most_error=0.01)
+
+
+def test_offsets_and_weights_on_every_path(vector_path):
+    problem = WITH_WEIGHTS["narrow_prior, both"]
+    assert_exact(sample(problem, n_draws=30_000), problem, most_error=0.01)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sampler": "paper", "thin": 10},
+        {"sampler": "collapsed", "thin": 3},
+        {"backend": "numpy"},
+        {"backend": "python"},
+    ],
+    ids=str,
+)
+def test_every_sampler_takes_offsets(options):
+    problem = WITH_OFFSETS["narrow_prior, offsets"]
+    assert_exact(sample(problem, n_draws=15_000, **options), problem)
+
+
+@pytest.mark.parametrize("name", WITH_OFFSETS)
+def test_redrawing_with_offsets_and_no_hamiltonian_move_to_hide_it(name):
+    problem = WITH_OFFSETS[name]
+    prior = Prior(slopes=Scale(problem.sigma), concentration=problem.concentration)
+    plan = ChainPlan(
+        n_warmup=500, n_draws=40_000, thin=4, prior=prior, moves=("reassign", "redraw")
+    )
+    rows = memory_rows(problem.X, problem.y, problem.groups, offsets=problem.offsets)
+    assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
+
+
+def test_no_latent_move_runs_on_weights_where_nothing_would_hide_it():
+    problem = WITH_WEIGHTS["tiny_groups, whole"]
+    prior = Prior(slopes=Scale(problem.sigma), concentration=problem.concentration)
+    moves = ("reassign", "hamiltonian", "redraw")
+    plan = ChainPlan(n_warmup=500, n_draws=40_000, prior=prior, moves=moves)
+    rows = memory_rows(problem.X, problem.y, problem.groups, weights=problem.weights)
+    assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda problem: {"offsets": problem.offsets * np.where(problem.y, 1, -1)},
+        lambda problem: {"weights": np.sqrt(problem.weights)},
+        lambda problem: {"weights": problem.weights / problem.weights.mean() * 1.2},
+    ],
+    ids=["unsigned offsets", "roots of weights", "rescaled weights"],
+)
+def test_wrong_offsets_and_weights_are_caught(fault):
+    problem = WITH_WEIGHTS["narrow_prior, both"]
+    with pytest.raises(AssertionError, match="wrong posterior"):
+        assert_exact(sample(replace(problem, **fault(problem)), n_draws=20_000), problem)
 
 
 def ridge_of_sigma_squared(grams, sigma):

@@ -7,6 +7,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.mcmc.strips import ROWS_PER_STRIP, StripRows
@@ -53,30 +54,74 @@ def from_the_prior(prior, n_groups, n=200_000):
     return statistics(opens.sum(1), concentration, mean, scale, opens[:, :2].cumsum(1), weights)
 
 
-def from_the_chain(plan, n_groups):
+class Labels:
+    """Rows with one label each. New labels only flip signs, which keeps the Gram matrices."""
+
+    def __init__(self, n_groups, with_offsets, rng):
+        groups = np.repeat(np.arange(n_groups), GROUP_SIZE)
+        X = 0.6 * rng.normal(size=(len(groups), D))
+        offsets = 1 + rng.normal(size=len(X)) if with_offsets else None
+        self.shard = pack_rows(
+            X, np.ones(len(X), bool), groups, n_groups, intercept=False, offsets=offsets
+        )
+        self.unsigned, self.rng = self.shard.strips.copy(), rng
+
+    def redraw(self, weights):
+        z = weights[:, None] @ self.unsigned[:, :D] + self.unsigned[:, D:].sum(1, keepdims=True)
+        z += self.rng.normal(size=(len(weights), 1, ROWS_PER_STRIP))
+        np.multiply(self.unsigned, np.sign(z), out=self.shard.strips)
+
+
+class Counts:
+    """Points with three labels each. A label's count is shared out as the weights of its rows."""
+
+    def __init__(self, n_groups, with_offsets, rng, shares):
+        self.X = 0.4 * rng.normal(size=(n_groups, GROUP_SIZE, D))
+        self.offsets = with_offsets * (1 + rng.normal(size=(n_groups, GROUP_SIZE)))
+        self.shares, self.rng = shares, rng
+        copies = 2 * len(shares)
+        X, offsets = self.X.reshape(-1, D).repeat(copies, axis=0), self.offsets.repeat(copies)
+        positive = np.arange(len(X)) % copies < len(shares)
+        groups = np.repeat(np.arange(n_groups), GROUP_SIZE * copies)
+        weights = np.full(len(X), 0.5)
+        self.shard = pack_rows(
+            X, positive, groups, n_groups, intercept=False, offsets=offsets, weights=weights
+        )
+
+    def redraw(self, weights):
+        ones = self.rng.binomial(3, ndtr(self.offsets + (self.X * weights[:, None]).sum(axis=2)))
+        counts = (np.dstack([ones, 3 - ones])[..., None] * self.shares).reshape(len(weights), -1)
+        self.shard.strips[:, -1, : counts.shape[1]] = counts
+
+
+def from_the_chain(plan, n_groups, with_offsets, shares):
     rng = np.random.default_rng(1)
-    groups = np.repeat(np.arange(n_groups), GROUP_SIZE)
-    X = 0.6 * rng.normal(size=(len(groups), D))
-    shard = pack_rows(X, np.ones(len(X), bool), groups, n_groups, intercept=False)
-    unsigned = shard.strips.copy()
-    draws = DrawBuffer(1, plan.n_draws, shard.sizes, D)
-    chain = Chain(StripRows(shard.strips, shard.sizes, 0, WorkerPool(1)), plan, 0, draws, 0)
+    data = (
+        Counts(n_groups, with_offsets, rng, shares)
+        if shares
+        else Labels(n_groups, with_offsets, rng)
+    )
+    outline = data.shard.outline
+    draws = DrawBuffer(1, plan.n_draws, outline.sizes, D)
+    rows = StripRows(data.shard.strips, outline.sizes, 0, WorkerPool(1), outline.extras)
+    chain = Chain(rows, plan, 0, draws, 0)
     chain.start()
     state = chain._lasting()
     pieces, piece_of = state["state.weights"].reshape(-1, D), state["state.piece_of"]
     while not chain.finished:
-        # New labels only flip rows' signs, which leaves the Gram matrices as they were.
-        z = (pieces[piece_of][:, None] @ unsigned) + rng.normal(size=(n_groups, 1, ROWS_PER_STRIP))
-        np.multiply(unsigned, np.sign(z), out=shard.strips)
+        data.redraw(pieces[piece_of])
         chain.advance(1)
     post = draws.posterior()
     by_draw = (post.n_pieces, post.concentration, post.base_mean, post.base_scale, post.assignments)
     return statistics(*(array[0] for array in by_draw), post.group_weights()[0, :, 0])
 
 
-def assert_keeps_the_prior(prior, n_groups, **options):
+def assert_keeps_the_prior(prior, n_groups, with_offsets=False, shares=None, **options):
     found = from_the_chain(
-        ChainPlan(n_warmup=300, n_draws=N_DRAWS, prior=prior, **options), n_groups
+        ChainPlan(n_warmup=300, n_draws=N_DRAWS, prior=prior, **options),
+        n_groups,
+        with_offsets,
+        shares,
     )
     expected = from_the_prior(prior, n_groups)
     errors = np.hypot(batch_errors(found, 30), batch_errors(expected)) + 1e-6
@@ -93,6 +138,18 @@ def test_auto(prior):
 @pytest.mark.parametrize("prior", ["sigma_and_lambda", "everything"])
 def test_slow_samplers(sampler, prior):
     assert_keeps_the_prior(PRIORS[prior], n_groups=4, sampler=sampler)
+
+
+@pytest.mark.parametrize("sampler", ["auto", "paper", "collapsed"])
+def test_offsets(sampler):
+    assert_keeps_the_prior(LEARNED, n_groups=4, with_offsets=True, sampler=sampler)
+
+
+@pytest.mark.parametrize(
+    ("shares", "with_offsets"), [([1], False), ([0.15, 0.85], False), ([0.15, 0.85], True)]
+)
+def test_weights(shares, with_offsets):
+    assert_keeps_the_prior(LEARNED, n_groups=4, with_offsets=with_offsets, shares=shares)
 
 
 def test_split_merge_as_the_only_assignment_move():

@@ -51,6 +51,60 @@ def test_the_log_likelihood_is_that_of_the_draw(sigma):
     np.testing.assert_allclose(post.log_likelihood[0], log_ndtr(margins).sum(axis=1), rtol=1e-5)
 
 
+@pytest.mark.parametrize(("backend", "sampler"), RUNS)
+def test_neutral_offsets_and_weights_are_none(backend, sampler):
+    run = {"backend": backend, "sampler": sampler}
+    neutral = sample(offset=np.zeros(len(X)), sample_weight=[1] * len(X), **run)
+    assert_same_draws(neutral, sample(**run))
+
+
+@pytest.mark.parametrize(("backend", "sampler"), RUNS)
+def test_a_weight_of_zero_is_no_row(backend, sampler):
+    run, kept, offset = {"backend": backend, "sampler": sampler}, X[:, 0] < 1, X[:, 1] ** 2
+    without = sample(X[kept], Y[kept], GROUPS[kept], offset=offset[kept], **run)
+    assert_same_draws(sample(sample_weight=kept, offset=offset, **run), without)
+    emptied = sample(sample_weight=GROUPS % 3 > 0, offset=offset, **run)
+    assert emptied.group_sizes.tolist() == [0, 60, 60, 0]
+
+
+@pytest.mark.parametrize(("backend", "sampler"), RUNS[1:])
+def test_weights_are_refused_where_each_row_needs_a_latent_value(backend, sampler):
+    with pytest.raises(dpplc.Error, match="cannot take weights"):
+        sample(sample_weight=np.full(len(X), 2), backend=backend, sampler=sampler)
+
+
+def test_group_sizes_and_the_log_likelihood_count_weights():
+    weights, offset = np.array([2.0, 0.5, 1e-4, 1.0])[GROUPS], X[:, 0] ** 2
+    post = sample(sample_weight=weights, offset=offset, sigma="auto")
+    assert post.group_sizes.tolist() == [120, 30, 1, 60]
+    margins = (offset + (post.group_weights()[0][:, GROUPS] * X).sum(axis=2)) * np.where(Y, 1, -1)
+    np.testing.assert_allclose(post.log_likelihood[0], log_ndtr(margins) @ weights, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("sample_weight", value) for value in (-1, np.inf, np.nan, 1e30)),
+        *(("offset", value) for value in (-np.inf, np.nan, 1e6)),
+    ],
+)
+def test_a_bad_weight_or_offset_is_refused_by_its_row(name, value):
+    with pytest.raises(dpplc.Error, match=rf"{name} .* row 7\b"):
+        sample(**{name: np.where(np.arange(len(X)) == 7, value, 1)})
+
+
+@pytest.mark.parametrize("name", ["sample_weight", "offset"])
+@pytest.mark.parametrize("values", [np.ones(3), np.ones((len(X), 2)), ["a"] * len(X)])
+def test_weights_and_offsets_are_a_number_for_each_row(name, values):
+    with pytest.raises(dpplc.Error, match=name):
+        sample(**{name: values})
+
+
+def test_weights_that_are_all_zero_are_refused():
+    with pytest.raises(dpplc.Error, match="zero in every row"):
+        sample(sample_weight=np.zeros(len(X)))
+
+
 def test_groups_are_in_sorted_id_order():
     post = sample(group_ids=np.array(["b", "c", "a", "d"])[GROUPS], n_draws=200)
     assert post.coclustering().round().tolist() == [[1, 1, 0, 0]] * 2 + [[0, 0, 1, 1]] * 2

@@ -28,10 +28,13 @@ def planted(n_groups, group_size, d, n_pieces, seed=0):
     return X, y, groups, piece_of
 
 
-def memory_rows(X, y, groups, n_shards=1):
+def memory_rows(X, y, groups, n_shards=1, **extras):
     n_groups = groups.max() + 1
     cuts = np.array_split(np.arange(len(X)), n_shards)
-    shards = [pack_rows(X[i], y[i], groups[i], n_groups, intercept=False) for i in cuts]
+    shards = []
+    for i in cuts:
+        own = {name: values[i] for name, values in extras.items() if values is not None}
+        shards.append(pack_rows(X[i], y[i], groups[i], n_groups, intercept=False, **own))
     return MemoryRows(shards, n_groups)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -16,6 +16,8 @@ class Problem:
     groups: np.ndarray
     sigma: float
     concentration: float
+    offsets: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,29 @@ PROBLEMS = {
 }
 
 
+def _extended(name, *, offsets=False, weights=None):
+    problem, rng = PROBLEMS[name], np.random.default_rng(3)
+    n_rows = len(problem.X)
+    return replace(
+        problem,
+        offsets=0.5 + rng.normal(size=n_rows) if offsets else None,
+        weights=None if weights is None else rng.choice(weights, n_rows),
+    )
+
+
+WHOLE, FRACTIONAL = [0, 1, 2, 5], [0.05, 0.3, 0.8, 1.0, 2.5]
+WITH_OFFSETS = {f"{name}, offsets": _extended(name, offsets=True) for name in PROBLEMS}
+WITH_WEIGHTS = {
+    f"{name}, {kind}": _extended(name, **extras)
+    for name in PROBLEMS
+    for kind, extras in {
+        "whole": {"weights": WHOLE},
+        "fractional": {"weights": FRACTIONAL},
+        "both": {"weights": FRACTIONAL, "offsets": True},
+    }.items()
+}
+
+
 def partitions(items):
     if not items:
         yield []
@@ -59,8 +84,13 @@ def exact_posterior(problem):
     axis = np.linspace(-6, 6, 501) * problem.sigma
     grid = np.array(list(itertools.product(axis, axis)))
     prior = softmax(-0.5 * (grid**2).sum(axis=1) / problem.sigma**2)
-    signed = problem.X * np.where(problem.y, 1, -1)[:, None]
-    logs = [log_ndtr(grid @ signed[problem.groups == j].T).sum(axis=1) for j in range(n_groups)]
+    signs = np.where(problem.y, 1, -1)
+    offsets = np.zeros(len(signs)) if problem.offsets is None else problem.offsets
+    weights = np.ones(len(signs)) if problem.weights is None else problem.weights
+    logs = [
+        log_ndtr(signs[rows] * (offsets[rows] + grid @ problem.X[rows].T)) @ weights[rows]
+        for rows in problem.groups == np.arange(n_groups)[:, None]
+    ]
 
     @cache
     def piece(block):

@@ -2,7 +2,7 @@
 
 import io
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from unittest import mock
 
 import numpy as np
@@ -39,14 +39,24 @@ def grouped_blocks(sizes):
     ]
 
 
-def draw_from(store, *, n_draws=12, n_chains=1, n_threads=1, monitor=None, budget=None):
+def with_weights(blocks):
+    return [replace(block, weights=0.1 + block.X[:, 2] ** 2) for block in blocks]
+
+
+def with_offset(X):
+    return np.column_stack([X, np.abs(X[:, 0])])
+
+
+def draw_from(store, *, n_draws=12, n_chains=1, n_threads=1, monitor=None, budget=None, **columns):
     """The posterior of the given groups of a store of `grouped_blocks`, or of the like."""
     counts = np.array([1, sum(store.block_sizes) - 1])
     training = Training(
         store, counts, 4, N_GROUPS, n_threads=n_threads, monitor=monitor or Monitor(), budget=budget
     )
     plan = ChainPlan(n_warmup=3, n_draws=n_draws)
-    return training.posterior(None, N_GROUPS, 1, plan, np.random.SeedSequence(1), "test", n_chains)
+    return training.posterior(
+        None, N_GROUPS, 1, plan, np.random.SeedSequence(1), "test", n_chains, **columns
+    )
 
 
 def draw_in_memory(blocks, **keywords):

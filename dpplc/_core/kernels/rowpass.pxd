@@ -6,9 +6,15 @@ cdef enum:
     STRIP = 16  # DP_STRIP in simd/paths.h
     BLOCK_STRIPS = 256
 
-# What can be summed over rows a = ±x. The margin m is wᵀa, and triangles are packed.
+# Columns that may follow a strip's d columns, in this order.
+cpdef enum Extra:
+    OFFSETS = 1  # o, which carries the label's sign as the row does
+    WEIGHTS = 2  # the power to which a row's likelihood is raised
+
+# What can be summed over rows a = ±x. The margin m is o + wᵀa, and triangles are packed. A row's
+# terms are multiplied by its weight, but for LATENT and GRAM: a power of Φ has no latent z.
 cpdef enum Kind:
-    LATENT = 0  # from w: zᵀz, then Σ z a, for fresh draws z ~ N(m, 1) given z > 0
+    LATENT = 0  # from w: rᵀr, then Σ r a, for r = z − o and fresh draws z ~ N(m, 1) given z > 0
     LIKELIHOOD = 1  # from w: Σ log Φ(m)
     GRADIENT = 2  # from w: Σ log Φ(m), then its gradient
     LAPLACE = 3  # from w: the same, then minus its Hessian
@@ -22,6 +28,10 @@ cdef struct Run:
     Py_ssize_t n_rows
     const float* parameters
     double* out
+
+
+cdef inline Py_ssize_t count_extras(int extras) noexcept nogil:
+    return ((extras & OFFSETS) != 0) + ((extras & WEIGHTS) != 0)
 
 
 cdef inline Py_ssize_t parameter_width(Kind kind, Py_ssize_t d) noexcept nogil:
@@ -39,6 +49,6 @@ cdef inline Py_ssize_t sum_width(Kind kind, Py_ssize_t d) noexcept nogil:
 
 
 cdef void sum_runs(
-    Kind kind, Py_ssize_t d, const Run* runs, Py_ssize_t n_runs,
+    Kind kind, Py_ssize_t d, int extras, const Run* runs, Py_ssize_t n_runs,
     uint64_t key, uint64_t block, float* scratch,
 ) noexcept nogil

@@ -1,5 +1,9 @@
 from enum import IntEnum
 
+class Extra(IntEnum):
+    OFFSETS = 1
+    WEIGHTS = 2
+
 class Kind(IntEnum):
     LATENT = 0
     LIKELIHOOD = 1

@@ -29,8 +29,12 @@ cdef extern from "rowpass.h" nogil:
         double* out
 
     void (*dp_margins_paths[3])(const dp_tile*, float*) noexcept nogil
+    void (*dp_add_column_paths[3])(const dp_tile*, ptrdiff_t, float, float*) noexcept nogil
+    void (*dp_times_column_paths[3])(const dp_tile*, ptrdiff_t, float*) noexcept nogil
     void (*dp_log_cdf_paths[3])(const dp_tile*, const float*, float*, float*) noexcept nogil
-    void (*dp_sites_paths[3])(const dp_tile*, bint, const float*, float*, float*) noexcept nogil
+    void (*dp_sites_paths[3])(
+        const dp_tile*, bint, ptrdiff_t, const float*, float*, float*
+    ) noexcept nogil
     void (*dp_accumulate_paths[3])(
         const dp_tile*, const float*, const float*, ptrdiff_t, dp_pending*
     ) noexcept nogil
@@ -55,6 +59,7 @@ cdef struct Strips:
 cdef struct Pass:
     Kind kind
     int path
+    Py_ssize_t offsets, weights  # their columns, or −1
     dp_tile tile
     dp_pending pending
     Stream stream
@@ -76,6 +81,16 @@ def width_of_sums(Kind kind, Py_ssize_t d):
     return sum_width(kind, d)
 
 
+cdef inline void _offset(Pass* work, float sign, float* values) noexcept nogil:
+    if work.offsets >= 0:
+        dp_add_column_paths[work.path](&work.tile, work.offsets, sign, values)
+
+
+cdef inline void _weigh(Pass* work, float* values) noexcept nogil:
+    if work.weights >= 0:
+        dp_times_column_paths[work.path](&work.tile, work.weights, values)
+
+
 cdef void _sum_tile(Pass* work) noexcept nogil:
     cdef dp_tile* tile = &work.tile
     cdef int path = work.path
@@ -85,27 +100,34 @@ cdef void _sum_tile(Pass* work) noexcept nogil:
         dp_gram_paths[path](tile, tile.out[0])
         return
     dp_margins_paths[path](tile, work.margins)
+    _offset(work, 1, work.margins)
     if work.kind == LATENT:
         positive_normals(
             &work.lanes, &work.stream, work.margins, work.factors, tile.count * STRIP, tile.ahead
         )
+        _offset(work, -1, work.factors)
         terms = NULL
     elif work.kind == GRADIENT:
         dp_log_cdf_paths[path](tile, work.margins, work.terms, work.factors)
+        _weigh(work, work.terms)
+        _weigh(work, work.factors)
     else:
         dp_log_cdf_paths[path](tile, work.margins, work.terms, NULL)
+        _weigh(work, work.terms)
         if work.kind == LIKELIHOOD:
             columns = 0
         else:
             dp_sites_paths[path](
-                tile, work.kind == SITES, work.margins, work.factors, work.curvatures
+                tile, work.kind == SITES, work.weights, work.margins, work.factors, work.curvatures
             )
+            _weigh(work, work.factors)
+            _weigh(work, work.curvatures)
             dp_weighted_gram_paths[path](tile, work.curvatures, tile.out[0] + 1 + tile.d)
     dp_accumulate_paths[path](tile, terms, work.factors, columns, &work.pending)
 
 
 cdef int _list_strips(
-    Py_ssize_t d, const Run* runs, Py_ssize_t n_runs, Strips* strips
+    Py_ssize_t width, const Run* runs, Py_ssize_t n_runs, Strips* strips
 ) noexcept nogil:
     cdef const float* x
     cdef Py_ssize_t r, left
@@ -118,7 +140,7 @@ cdef int _list_strips(
             strips.x[count], strips.w[count] = x, run.parameters
             strips.out[count], strips.rows[count] = run.out, <int>min(left, STRIP)
             count += 1
-            x += d * STRIP
+            x += width * STRIP
             left -= STRIP
     for s in range(count, count + DP_MOST_STRIPS):
         strips.x[s], strips.w[s] = strips.x[count - 1], strips.w[count - 1]
@@ -126,7 +148,7 @@ cdef int _list_strips(
 
 
 cdef void sum_runs(
-    Kind kind, Py_ssize_t d, const Run* runs, Py_ssize_t n_runs,
+    Kind kind, Py_ssize_t d, int extras, const Run* runs, Py_ssize_t n_runs,
     uint64_t key, uint64_t block, float* scratch,
 ) noexcept nogil:
     """Add each run's sums to its ``out``. There is at least one run, and a block at most.
@@ -136,11 +158,14 @@ cdef void sum_runs(
     cdef Pass work
     cdef dp_tile* tile = &work.tile
     cdef Strips strips
-    cdef int s = 0, count = _list_strips(d, runs, n_runs, &strips)
+    cdef Py_ssize_t width = d + count_extras(extras)
+    cdef int s = 0, count = _list_strips(width, runs, n_runs, &strips)
     # A matrix is reduced once a tile, so its tiles are longer and hold one set only.
     cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE
     cdef int capacity = DP_MOST_STRIPS if matrix else TILE_STRIPS
     work.kind, work.path = kind, active_path()
+    work.offsets = d if extras & OFFSETS else -1
+    work.weights = width - 1 if extras & WEIGHTS else -1
     work.margins, work.terms = scratch, scratch + TILE_ROWS
     work.factors, work.curvatures = scratch + 2 * TILE_ROWS, scratch + 3 * TILE_ROWS
     work.pending.lanes, work.pending.out = scratch + 4 * TILE_ROWS, NULL
@@ -156,6 +181,6 @@ cdef void sum_runs(
         while matrix and tile.out[tile.count - 1] != tile.out[0]:
             tile.count -= 1
         s += tile.count
-        tile.ahead = dp_ahead(&strips.x[s], d if s < count else 0)
+        tile.ahead = dp_ahead(&strips.x[s], width if s < count else 0)
         _sum_tile(&work)
     dp_flush_paths[work.path](&work.pending, 0 if kind == LIKELIHOOD else d)

@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from dpplc._core.mcmc.sites import Sites
 
-def merge_greedily(sites: Sites) -> None: ...
+def merge_greedily(sites: Sites, sizes: NDArray[np.int64]) -> None: ...

@@ -18,10 +18,9 @@ cdef enum:
     MOST_PAIRED = 48  # pairing costs the square of the number of pieces
 
 
-def merge_greedily(Sites sites not None):
-    """Repartition the state of ``sites``. The pieces' weights are left to be drawn."""
+def merge_greedily(Sites sites not None, sizes):
+    """Repartition the state of ``sites``, largest group first. Weights are left to be drawn."""
     cdef _Merger merger = _Merger(sites)
-    sizes = np.asarray([sites.state.rows.sizes[j] for j in range(sites.state.n_groups)])
     cdef const int32_t[::1] largest_first = np.argsort(-sizes, kind="stable").astype(np.int32)
     with nogil:
         merger.allocate(&largest_first[0])

@@ -23,7 +23,8 @@ cdef struct Request:
 
 cdef class Rows(Workspace):
     cdef readonly Py_ssize_t d, n_groups
-    cdef int64_t* sizes
+    cdef readonly int extras  # each ``rowpass.Extra`` that any row has
+    cdef int64_t* sizes  # the rows to be read in each group, whatever their weights
     cdef public bint cancelled
     cdef public object failure
 

@@ -14,10 +14,15 @@ class Status(IntEnum):
 class Rows(Workspace):
     d: int
     n_groups: int
+    extras: int
     cancelled: bool
     failure: BaseException | None
 
 class PythonRows(Rows):
     def __init__(
-        self, sizes: NDArray[np.int64], d: int, answer: Callable[..., NDArray[np.float64]]
+        self,
+        sizes: NDArray[np.int64],
+        d: int,
+        answer: Callable[..., NDArray[np.float64]],
+        extras: int = 0,
     ) -> None: ...

@@ -11,8 +11,8 @@ from dpplc._core.kernels.rowpass cimport parameter_width, sum_width
 cdef class Rows(Workspace):
     """A provider of sums, for one chain. Setting ``cancelled`` fails its requests from then on."""
 
-    def __init__(self, const int64_t[::1] sizes, Py_ssize_t d):
-        self.d, self.n_groups = d, sizes.shape[0]
+    def __init__(self, const int64_t[::1] sizes, Py_ssize_t d, int extras):
+        self.d, self.n_groups, self.extras = d, sizes.shape[0], extras
         self.sizes = self.longs(self.n_groups)
         memcpy(self.sizes, &sizes[0], self.n_groups * sizeof(int64_t))
 
@@ -34,8 +34,8 @@ cdef class PythonRows(Rows):
 
     cdef object _answer
 
-    def __init__(self, sizes, d, answer):
-        super().__init__(sizes, d)
+    def __init__(self, sizes, d, answer, extras=0):
+        super().__init__(sizes, d, extras)
         self._answer = answer
 
     cdef Status sums(self, const Request* request, double* out) noexcept nogil:

@@ -9,6 +9,8 @@ ROWS_PER_STRIP: int
 def pack(
     X: NDArray[np.floating],
     positive: NDArray[np.uint8],
+    offsets: NDArray[np.float32] | None,
+    weights: NDArray[np.float32] | None,
     group: NDArray[np.int32],
     cursor: NDArray[np.int64],
     order: NDArray[np.int64],
@@ -17,7 +19,12 @@ def pack(
 
 class StripRows(Rows):
     def __init__(
-        self, strips: NDArray[np.float32], sizes: NDArray[np.int64], shard: int, workers: WorkerPool
+        self,
+        strips: NDArray[np.float32],
+        sizes: NDArray[np.int64],
+        shard: int,
+        workers: WorkerPool,
+        extras: int = 0,
     ) -> None: ...
     def answer(
         self,

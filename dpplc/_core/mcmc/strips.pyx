@@ -17,6 +17,7 @@ from dpplc._core.kernels.rowpass cimport (
     STRIP,
     Kind,
     Run,
+    count_extras,
     parameter_width,
     sum_runs,
     sum_width,
@@ -32,16 +33,20 @@ cdef Py_ssize_t MOST_BLOCKS = 1024  # in hand at once; cancelling is checked bet
 def pack(
     const floating[:, :] X,
     const uint8_t[::1] positive,
+    const float[:] offsets,
+    const float[:] weights,
     const int32_t[::1] group,
     int64_t[::1] cursor,
     int64_t[::1] order,
     float[:, :, ::1] strips,
 ):
-    """Fill zeroed strips with ±X, and any last column with ±1.
+    """Fill zeroed strips with ±X, any intercept's ±1, any ±offsets, and any weights.
 
     ``cursor`` holds each group's first slot, and ``order`` a −1 for each slot.
     """
     cdef Py_ssize_t i, a, slot, d = X.shape[1]
+    cdef bint shifted = offsets is not None, weighted = weights is not None
+    cdef Py_ssize_t first_extra = strips.shape[1] - shifted - weighted
     cdef float sign
     cdef float* lane
     with nogil:
@@ -56,8 +61,12 @@ def pack(
             lane = &strips[slot // STRIP, 0, slot % STRIP]
             for a in range(d):
                 lane[a * STRIP] = sign * <float>X[i, a]
-            if strips.shape[1] > d:
+            if first_extra > d:
                 lane[d * STRIP] = sign
+            if shifted:
+                lane[first_extra * STRIP] = sign * offsets[i]
+            if weighted:
+                lane[(first_extra + shifted) * STRIP] = weights[i]
 
 
 cdef struct Place:
@@ -68,6 +77,7 @@ cdef struct Place:
 cdef struct Wave:
     const Request* request
     Py_ssize_t d, width, scratch_size
+    int extras
     const float* strips
     const int64_t* first_strip
     const int64_t* sizes
@@ -82,7 +92,7 @@ cdef Py_ssize_t _walk(const Wave* wave, Place* place, double* spill, Run* runs) 
     """Move ``place`` on by one block, list its runs, and return how many there are."""
     cdef const Request* request = wave.request
     cdef int64_t room = BLOCK_STRIPS, first_set = place.set, left, group, row
-    cdef Py_ssize_t n_runs = 0, d = wave.d
+    cdef Py_ssize_t n_runs = 0, d = wave.d, strip_size = (d + count_extras(wave.extras)) * STRIP
     cdef Run* run
     while room and place.set < request.n_sets:
         if place.member == request.starts[place.set + 1]:
@@ -94,7 +104,7 @@ cdef Py_ssize_t _walk(const Wave* wave, Place* place, double* spill, Run* runs) 
             run = runs + n_runs
             n_runs += 1
             row = place.set if request.parameter_of == NULL else request.parameter_of[place.set]
-            run.x = wave.strips + (wave.first_strip[group] + place.strip) * d * STRIP
+            run.x = wave.strips + (wave.first_strip[group] + place.strip) * strip_size
             run.n_rows = min(left, room * STRIP)
             run.parameters = request.parameters + row * parameter_width(request.kind, d)
             run.out = spill if place.set == first_set else wave.out + place.set * wave.width
@@ -115,8 +125,8 @@ cdef void _sum_block(void* context, Py_ssize_t block, Py_ssize_t worker) noexcep
     cdef Py_ssize_t n_runs = _walk(wave, &place, spill, runs)
     memset(spill, 0, wave.width * sizeof(double))
     sum_runs(
-        wave.request.kind, wave.d, runs, n_runs, wave.request.key, wave.first_block + block,
-        wave.scratch + worker * wave.scratch_size,
+        wave.request.kind, wave.d, wave.extras, runs, n_runs, wave.request.key,
+        wave.first_block + block, wave.scratch + worker * wave.scratch_size,
     )
 
 
@@ -130,9 +140,10 @@ cdef class StripRows(Rows):
     cdef Py_ssize_t _most_blocks
 
     def __init__(
-        self, const float[:, :, ::1] strips, sizes, uint64_t shard, WorkerPool workers not None
+        self, const float[:, :, ::1] strips, sizes, uint64_t shard, WorkerPool workers not None,
+        int extras=0,
     ):
-        super().__init__(sizes, strips.shape[1])
+        super().__init__(sizes, strips.shape[1] - count_extras(extras), extras)
         cdef int64_t* first_strip = self.longs(self.n_groups + 1)
         cdef Py_ssize_t group, widest = sum_width(SITES, self.d)
         for group in range(self.n_groups):
@@ -145,7 +156,7 @@ cdef class StripRows(Rows):
         )
         self._wave.d, self._wave.scratch_size = self.d, scratch_size(self.d)
         self._wave.strips, self._wave.first_strip = &strips[0, 0, 0], first_strip
-        self._wave.sizes = self.sizes
+        self._wave.sizes, self._wave.extras = self.sizes, extras
         self._wave.places = <Place*>self.longs(3 * self._most_blocks)
         self._wave.spills = self.doubles(self._most_blocks * widest)
         self._wave.scratch = self.floats(workers.size * self._wave.scratch_size)

@@ -1,7 +1,8 @@
 """The paper's sampler, corrected, with none of our compiled code: to read, and to time against.
 
 Both backends work on rows a = ±x, signed by their label. Then every z is positive, and
-S_j = X_jᵀX_j and b_j = X_jᵀz_j are unchanged.
+S_j = X_jᵀX_j and b_j = X_jᵀz_j are unchanged. Offsets are signed alike, and b_j then sums z less
+its offset.
 """
 
 import numpy as np
@@ -18,23 +19,31 @@ BACKENDS = ("numpy", "python")
 
 
 def signed_groups(
-    X: NDArray[np.floating], positive: NDArray[np.bool_], group: NDArray[np.integer]
+    X: NDArray[np.floating],
+    positive: NDArray[np.bool_],
+    group: NDArray[np.integer],
+    n_groups: int = 0,
 ) -> list[NDArray[np.floating]]:
     """Return each group's rows, times their label's sign."""
     order = np.argsort(group, kind="stable")
     signed = X[order] * np.where(positive[order], 1.0, -1.0)[:, None]
-    return np.split(signed, np.cumsum(np.bincount(group))[:-1])
+    return np.split(signed, np.cumsum(np.bincount(group, minlength=n_groups))[:-1])
 
 
 def start_chain(
-    backend: str, groups: list[NDArray[np.floating]], plan: ChainPlan, key: int
+    backend: str,
+    groups: list[NDArray[np.floating]],
+    plan: ChainPlan,
+    key: int,
+    offsets: list[NDArray[np.floating]] | None = None,
 ) -> LoopChain | VectorChain:
     """Return a chain that starts, as the compiled paper sampler does, with zero weights."""
     settings = (plan.prior.slopes.median, plan.prior.concentration, plan.init == "together", key)
     try:
         if backend == "numpy":
-            return VectorChain(groups, *settings)
-        return LoopChain([rows.tolist() for rows in groups], *settings)
+            return VectorChain(groups, offsets, *settings)
+        listed = None if offsets is None else [values.tolist() for values in offsets]
+        return LoopChain([rows.tolist() for rows in groups], listed, *settings)
     except (ArithmeticError, np.linalg.LinAlgError):
         raise Error(SINGULAR) from None
 
@@ -43,6 +52,7 @@ def fill_draws(
     draws: DrawBuffer,
     backend: str,
     groups: list[NDArray[np.floating]],
+    offsets: list[NDArray[np.floating]] | None,
     plan: ChainPlan,
     seed: np.random.SeedSequence,
 ) -> None:
@@ -50,7 +60,7 @@ def fill_draws(
     draws.by_draw["concentration"][:] = plan.prior.concentration
     draws.by_draw["base_scale"][:] = plan.prior.slopes.median
     for number, assignments in enumerate(draws.by_draw["assignments"]):
-        chain = start_chain(backend, groups, plan, stream_key(child_seed(seed, number)))
+        chain = start_chain(backend, groups, plan, stream_key(child_seed(seed, number)), offsets)
         for _ in range(plan.n_warmup):
             chain.sweep()
         for assignment in assignments:

@@ -77,15 +77,22 @@ class LoopChain:
     """A chain whose pieces are numbered by ``piece_of`` and have ``weights``."""
 
     def __init__(
-        self, groups: list[Matrix], sigma: float, concentration: float, together: bool, seed: int
+        self,
+        groups: list[Matrix],
+        offsets: Matrix | None,
+        sigma: float,
+        concentration: float,
+        together: bool,
+        seed: int,
     ) -> None:
-        d = len(groups[0][0])
+        d = next(len(rows[0]) for rows in groups if rows)
         self._groups, self._rng = groups, random.Random(seed)
+        self._offsets = offsets or [[0.0] * len(rows) for rows in groups]
         self._log_new = math.log(concentration) - d * math.log(sigma)
         self._grams: list[Matrix] = []
         self._factors: list[Matrix] = []
         for rows in groups:
-            columns = list(zip(*rows, strict=True))
+            columns = [[row[a] for row in rows] for a in range(d)]
             gram = [[dot(a, b) for b in columns] for a in columns]
             self._grams.append(gram)
             # Equation (3): Λ_j = S_j + σ⁻²I.
@@ -105,8 +112,8 @@ class LoopChain:
         """Draw group j's z, and return b_j."""
         w = self.weights[self.piece_of[j]]
         shift = [0.0] * len(w)
-        for row in self._groups[j]:
-            z = positive_normal(dot(w, row), self._rng)
+        for row, offset in zip(self._groups[j], self._offsets[j], strict=True):
+            z = positive_normal(offset + dot(w, row), self._rng) - offset
             for a, x in enumerate(row):
                 shift[a] += z * x
         return shift

@@ -46,11 +46,18 @@ class VectorChain:
     """A chain whose pieces are numbered by ``piece_of`` and have ``weights``."""
 
     def __init__(
-        self, groups: list[Floats], sigma: float, concentration: float, together: bool, seed: int
+        self,
+        groups: list[Floats],
+        offsets: list[Floats] | None,
+        sigma: float,
+        concentration: float,
+        together: bool,
+        seed: int,
     ) -> None:
         n_groups, d = len(groups), groups[0].shape[1]
         # Both products with a group's rows are quickest by columns.
         self._groups = [np.asfortranarray(rows) for rows in groups]
+        self._offsets = None if offsets is None else np.concatenate(offsets)
         self._rng = np.random.default_rng(seed)
         ends = np.cumsum([len(rows) for rows in groups]).tolist()
         self._spans = list(map(slice, [0, *ends], ends))
@@ -72,7 +79,10 @@ class VectorChain:
         rows_and_spans = list(zip(self._groups, self._spans, strict=True))
         for (rows, span), w in zip(rows_and_spans, self.weights[self.piece_of], strict=True):
             rows.dot(w, out=self._margins[span])
-        z = positive_normals(self._margins, self._rng)
+        if self._offsets is None:
+            z = positive_normals(self._margins, self._rng)
+        else:
+            z = positive_normals(self._margins + self._offsets, self._rng) - self._offsets
         return np.array([z[span].dot(rows) for rows, span in rows_and_spans])
 
     def _draw_groups(self, shifts: Floats) -> None:

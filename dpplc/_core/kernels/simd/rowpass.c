@@ -37,6 +37,18 @@ void DP_NAME(dp_margins)(const dp_tile *tile, float *margins) {
     }
 }
 
+void DP_NAME(dp_add_column)(const dp_tile *tile, ptrdiff_t a, float sign, float *values) {
+    EACH(s, tile->count) EACH(part, PARTS)
+        vf_store(values + s * DP_STRIP + part * DP_LANES,
+                 column(values, s, part) + sign * column(tile->x[s], a, part));
+}
+
+void DP_NAME(dp_times_column)(const dp_tile *tile, ptrdiff_t a, float *values) {
+    EACH(s, tile->count) EACH(part, PARTS)
+        vf_store(values + s * DP_STRIP + part * DP_LANES,
+                 column(values, s, part) * column(tile->x[s], a, part));
+}
+
 void DP_NAME(dp_log_cdf)(const dp_tile *tile, const float *margins, float *terms, float *slopes) {
     int count = tile->count * DP_STRIP;
     dp_ahead ahead = tile->ahead;
@@ -69,13 +81,18 @@ static void fill_variances(const dp_tile *tile, vf *variances) {
 
 /* Expectation propagation keeps a site for each row. Here the site is recovered from the row's
  * marginal (m, v) instead, by iterating cavity = marginal / site and site = tilted / cavity.
- * The fixed point is the same, and rows need no state. */
-void DP_NAME(dp_sites)(const dp_tile *tile, int spread, const float *margins, float *slopes,
-                       float *curvatures) {
+ * The fixed point is the same, and rows need no state.
+ *
+ * The cavity leaves out one copy of a row. A weight below 1 is less than a copy, and its
+ * likelihood is as much flatter, so the row sees that share of the variance. */
+void DP_NAME(dp_sites)(const dp_tile *tile, int spread, ptrdiff_t weights, const float *margins,
+                       float *slopes, float *curvatures) {
     vf variances[DP_MOST_STRIPS * PARTS];
     int count = tile->count * PARTS;
     if (spread) fill_variances(tile, variances);
     else memset(variances, 0, count * sizeof(vf));
+    EACH(i, spread && weights >= 0 ? count : 0)
+        variances[i] *= vf_min(column(tile->x[i / PARTS], weights, i % PARTS), vf_splat(1));
     memset(slopes, 0, count * sizeof(vf));
     memset(curvatures, 0, count * sizeof(vf));
     EACH(round, spread ? 3 : 1) EACH(i, count) {

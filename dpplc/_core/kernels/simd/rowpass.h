@@ -29,14 +29,19 @@ typedef struct {
 /* margins = w'x. */
 DP_DECLARE(void, dp_margins, (const dp_tile *tile, float *margins));
 
+/* values += sign * x[a], and values *= x[a]: for the columns of offsets and of weights. */
+DP_DECLARE(void, dp_add_column, (const dp_tile *tile, ptrdiff_t a, float sign, float *values));
+DP_DECLARE(void, dp_times_column, (const dp_tile *tile, ptrdiff_t a, float *values));
+
 /* terms = log Phi(margins), and slopes = their derivatives unless that is NULL. */
 DP_DECLARE(void, dp_log_cdf, (const dp_tile *tile, const float *margins, float *terms, float *slopes));
 
 /* The slope and curvature of each row's expectation-propagation site. After the mean, w holds
  * the rows of the lower triangle T, where the covariance is T'T. Unless `spread`, there is no T
- * and the covariance is zero, which gives the derivatives of log Phi. */
-DP_DECLARE(void, dp_sites, (const dp_tile *tile, int spread, const float *margins, float *slopes,
-                            float *curvatures));
+ * and the covariance is zero, which gives the derivatives of log Phi. Column `weights` holds the
+ * rows' weights, unless that is negative; the site is that of one copy of the row. */
+DP_DECLARE(void, dp_sites, (const dp_tile *tile, int spread, ptrdiff_t weights,
+                            const float *margins, float *slopes, float *curvatures));
 
 /* out[0] += sum of terms (of factors squared if NULL), and out[1 + a] += sum of factors * x[a]
  * for the first `columns` columns. The last sums stay pending until dp_flush. */

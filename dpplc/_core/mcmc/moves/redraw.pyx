@@ -4,6 +4,9 @@ The rescaling is parameter-expanded augmentation (Liu and Wu, 1999). With w inte
 factor g on a piece's n values of z has density g^(n−1) exp(−g²R/2 + g vᵀv₀), where v = L⁻¹b,
 v₀ = L⁻¹pμ and R = zᵀz − vᵀv. So g² is a gamma variate if the base mean μ is zero, and otherwise
 that variate is a Metropolis proposal.
+
+Offsets do not stretch with z. They put a term of order n in the exponent, which that proposal
+ignores, and they fix the scale that g is meant to free. So with offsets nothing is rescaled.
 """
 
 from libc.math cimport NAN, sqrt
@@ -11,7 +14,7 @@ from libc.string cimport memcpy
 
 from dpplc._core.kernels.cholesky cimport dot, packed_size, solve_lower
 from dpplc._core.kernels.gaussian cimport condition, draw_weights, whiten
-from dpplc._core.kernels.rowpass cimport GRAM, LATENT
+from dpplc._core.kernels.rowpass cimport GRAM, LATENT, OFFSETS
 from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
 from dpplc._core.mcmc.state cimport Move, State
 from dpplc._core.kernels.streams cimport exponential, gamma
@@ -50,7 +53,8 @@ cdef class Redraw(Move):
             if not condition(&self.state.base, self.factor, self.factor):
                 return SINGULAR
             whiten(&self.state.base, self.factor, self.sums + c * (1 + d) + 1, self.u)
-            self._rescale(c, self.sums + c * (1 + d))
+            if not self.state.rows.extras & OFFSETS:
+                self._rescale(c, self.sums + c * (1 + d))
             draw_weights(self.state.stream, self.factor, d, self.u, self.state.weights + c * d)
         self.state.log_likelihood = NAN
         return OK
