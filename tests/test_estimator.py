@@ -21,7 +21,11 @@ CHECKS = """
 from sklearn.utils.estimator_checks import check_estimator
 from dpplc import DPPLClassifier
 
-for result in check_estimator(DPPLClassifier(n_parses=2, n_jobs=1), on_fail=None):
+reason = "Random draws and folds go by row, so weights and repeats cannot agree to the last digit."
+forms = ("dense", "sparse")
+excused = {f"check_sample_weight_equivalence_on_{form}_data": reason for form in forms}
+classifier = DPPLClassifier(n_parses=2, n_jobs=1)
+for result in check_estimator(classifier, expected_failed_checks=excused, on_fail=None):
     print(result["status"], result["check_name"], repr(result["exception"]))
 """
 
@@ -44,15 +48,17 @@ def test_every_check_of_scikit_learn_passes():
     )
     results = done.stdout.splitlines()
     assert len(results) > 45, done.stderr
-    assert [result for result in results if not result.startswith("passed")] == []
+    assert [result for result in results if not result.startswith(("passed", "xfail"))] == []
 
 
 def test_the_parameters_are_those_of_fit():
     parameters = inspect.signature(dpplc.fit).parameters
     expected = {
-        name: p.default for name, p in parameters.items() if name not in ("X", "y", "group_ids")
+        name: p.default
+        for name, p in parameters.items()
+        if name not in ("X", "y", "group_ids", "sample_weight")
     }
-    assert DPPLClassifier().get_params() == expected
+    assert DPPLClassifier().get_params() == expected | {"class_weight": None}
 
 
 def test_in_a_pipeline_and_a_cross_validation():
@@ -89,6 +95,45 @@ def test_names_are_recorded_matched_and_forgotten_on_a_refit(sites):
     shuffled = X[["site", "x"]].assign(extra=1)
     np.testing.assert_array_equal(classifier.predict_proba(shuffled), classifier.predict_proba(X))
     assert not hasattr(classifier.fit(X.to_numpy(), y), "feature_names_in_")
+
+
+@pytest.mark.parametrize(
+    "class_weight", ["balanced", {"yes": 4}, {"no": 2, "yes": 0.5, "never": 9}]
+)
+def test_class_weights_multiply_sample_weights(sites, class_weight):
+    X, y = sites
+    weights = np.where(y == "yes", 0.5, 1) * (1 + np.arange(200) % 3)
+    if class_weight == "balanced":
+        factors = {label: weights.sum() / (2 * weights[y == label].sum()) for label in set(y)}
+    else:
+        factors = {"no": 1} | class_weight
+    found = DPPLClassifier(class_weight=class_weight, **QUICK).fit(X, y, sample_weight=weights)
+    expected = dpplc.fit(X, y, sample_weight=weights * [factors[label] for label in y], **QUICK)
+    np.testing.assert_array_equal(found.predict_proba(X), expected.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "sample_weight", "cause"),
+    [
+        ("even", None, "must be a dict"),
+        ({"yes": -1}, None, "gives 'yes' a weight of -1"),
+        ({"Ja": 2}, None, "names 'Ja'"),
+        ("balanced", "x", "not as column names"),
+        (None, 2, "one weight a row"),
+    ],
+)
+def test_bad_class_weights_are_refused(sites, class_weight, sample_weight, cause):
+    with pytest.raises(dpplc.Error, match=cause):
+        DPPLClassifier(class_weight=class_weight).fit(*sites, sample_weight=sample_weight)
+
+
+def test_a_column_of_weights_in_fit_and_score(sites):
+    X, y = sites[0][["x"]].assign(w=np.where(sites[0]["site"] == "north", 1, 0.01)), sites[1]
+    classifier = DPPLClassifier(**QUICK).fit(X, y, sample_weight="w")
+    score = classifier.score(X, y, "w")
+    assert score == pytest.approx(classifier.score(X[["x"]].to_numpy(), y, X["w"]))
+    assert score > 0.9
+    assert classifier.score(X, y) < 0.65
 
 
 def test_a_pickle_holds_the_model_file(sites, tmp_path):

@@ -24,6 +24,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
     parser.add_argument("--group", metavar="COLUMN", help="the column of given groups' ids")
+    parser.add_argument(
+        "--weight", metavar="COLUMN", help="the column of weights: 2 counts as two rows"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="no report and no progress bar")
     flags.add_data(parser)
     group = parser.add_argument_group("the fit")
@@ -36,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("A model is not written to standard output. Give -o the name of a file.")
     check_output(arguments.output, arguments.data, arguments.checkpoint)
     file = flags.open_data(arguments)
-    if keys := tuple(filter(None, (arguments.target, arguments.group))):
+    if keys := tuple(filter(None, (arguments.target, arguments.group, arguments.weight))):
         file = file.expecting(keys)
     model = _fit(file, *_columns(file, arguments), arguments)
     model.save(arguments.output)
@@ -48,8 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Saved {arguments.output}: {headline(model._state)}")
 
 
-def _columns(file: TableFile, arguments: argparse.Namespace) -> tuple[str, str | None]:
-    """The names of the target and the group column, checked before the whole file is read."""
+def _columns(file: TableFile, arguments: argparse.Namespace) -> tuple[str, str | None, str | None]:
+    """The names of the target, group and weight columns, checked before the whole file is read."""
     head = file.head()
     target = arguments.target or (svmlight.TARGET if file.format == "svmlight" else None)
     if target is None:
@@ -61,12 +64,21 @@ def _columns(file: TableFile, arguments: argparse.Namespace) -> tuple[str, str |
         except Error as fault:
             raise Error(" ".join([str(fault), *head.notes])) from None
 
-    return name(target), None if arguments.group is None else name(arguments.group)
+    group, weight = (
+        None if key is None else name(key) for key in (arguments.group, arguments.weight)
+    )
+    return name(target), group, weight
 
 
-def _fit(file: TableFile, target: str, group: str | None, arguments: argparse.Namespace) -> Model:
+def _fit(
+    file: TableFile,
+    target: str,
+    group: str | None,
+    weight: str | None,
+    arguments: argparse.Namespace,
+) -> Model:
     options = {name: getattr(arguments, name) for name in _OPTIONS}
-    options["progress"] = not arguments.quiet
+    options.update(progress=not arguments.quiet, sample_weight=weight)
     if arguments.scheduler is None:
         return fit(file, target, group_column=group, **options)
     from dpplc.distributed.files import fit_file

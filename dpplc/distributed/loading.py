@@ -13,9 +13,17 @@ from dpplc.chunks import CHUNK_CELLS, choose_rows
 from dpplc.distributed.partitions import cut_to_match, n_rows_of, partitions
 from dpplc.distributed.store import ClusterStore, RemoteBlocks, explaining_losses
 from dpplc.errors import Error
-from dpplc.features.table import Origin, Table, concatenate
+from dpplc.features.table import Origin
 from dpplc.readers.inputs import as_table, is_dask
-from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, merge_counts, survey
+from dpplc.rowstore.batches import (
+    Batch,
+    BatchStream,
+    ColumnRoles,
+    SurveyedRows,
+    join_surveyed,
+    merge_counts,
+    survey,
+)
 from dpplc.rowstore.blocks import Block
 from dpplc.rowstore.budget import Budget
 from dpplc.rowstore.preparation import Preparation, Preparer, prepare_blocks
@@ -27,11 +35,11 @@ Loaded = Iterator[tuple[Preparation, ClusterStore]]
 
 
 @contextmanager
-def load_collection(X: Any, y: Any, group_ids: Any, preparer: Preparer) -> Loaded:
+def load_collection(X: Any, y: Any, group_ids: Any, weights: Any, preparer: Preparer) -> Loaded:
     """Turn each partition of a Dask collection into a block, on the worker that has it."""
     client = _current_client()
     with explaining_losses():
-        preparation, futures = _prepare(client, X, y, group_ids, preparer)
+        preparation, futures = _prepare(client, X, y, group_ids, weights, preparer)
         with closing(RemoteBlocks(client, futures, resend=None)) as blocks:
             yield preparation, ClusterStore(blocks)
 
@@ -69,18 +77,20 @@ def _current_client() -> Client:
 
 
 def _prepare(
-    client: Client, X: Any, y: Any, group_ids: Any, preparer: Preparer
+    client: Client, X: Any, y: Any, group_ids: Any, weights: Any, preparer: Preparer
 ) -> tuple[Preparation, list[Future]]:
     """Return the preparation and the blocks. The raw partitions are let go on return."""
     parts = client.compute(partitions(X, "X"))
     sizes = client.gather(client.map(n_rows_of, parts, pure=False))
     labels, ids = _beside(client, y, "y", sizes), _beside(client, group_ids, "group_ids", sizes)
+    weights = _beside(client, weights, "sample_weight", sizes)
     starts = np.cumsum([0, *sizes]).tolist()
 
     def each(
         function: Callable[..., Any], numbers: Sequence[int], *more: Sequence[Any]
     ) -> list[Future]:
-        columns = ([items[number] for number in numbers] for items in (starts, parts, labels, ids))
+        by_part = (starts, parts, labels, ids, weights)
+        columns = ([items[number] for number in numbers] for items in by_part)
         return client.map(partial(_on_batch, function, preparer.roles), *columns, *more, pure=False)
 
     filled = np.flatnonzero(sizes).tolist()
@@ -93,13 +103,13 @@ def _prepare(
     used = [number for number in filled if n_labelled[number]]
     n_kept = max(1, preparer.max_cells // _n_columns(X))
     chosen = choose_rows([n_labelled[number] for number in used], n_kept)
-    sample = concatenate(client.gather(each(_sample, used, chosen)))
+    sample = join_surveyed(client.gather(each(_sample, used, chosen)))
     preparation = preparer.learn(counted, sample)
     return preparation, each(partial(_block, preparation), used)
 
 
 def _beside(client: Client, cells: Any, name: str, sizes: list[int]) -> list[Future | None]:
-    """Return labels or ids on the workers, cut as the rows are."""
+    """Return labels, ids or weights on the workers, cut as the rows are."""
     if cells is None:
         return [None] * len(sizes)
     # Persisted first, since they may be read twice: to count their rows, and to cut them.
@@ -118,17 +128,18 @@ def _on_batch(
     X: Any,
     y: Any,
     ids: Any,
+    weights: Any,
     *more: Any,
 ) -> Any:
     table = as_table(X)
     table = replace(table, origin=Origin(positions=range(start, start + len(table))))
-    return function(Batch.of(table, y, ids, roles), *more)
+    return function(Batch.of(table, y, ids, roles, weights), *more)
 
 
-def _sample(batch: Batch, rows: np.ndarray) -> Table:
-    table = batch.table.take(batch.labelled()).take(rows)
+def _sample(batch: Batch, rows: np.ndarray) -> SurveyedRows:
+    sample = batch.surveyed().take(rows)
     # Joining drops the categories that these rows do not use, which could be most of a column.
-    return concatenate([table, table.take(slice(0))])
+    return join_surveyed([sample, sample.take(slice(0))])
 
 
 def _block(preparation: Preparation, batch: Batch) -> Block:

@@ -48,6 +48,7 @@ _MAX_REMEMBERED_LEVELS = 10_000
 _MEDIAN_ROWS = 20_000
 
 _IDENTIFIER = "an identifier or free text"
+_WEIGHTS = "the rows that each counts as"  # a stored note, which marks the column of weights
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,11 @@ class Encoding:
         names = {feature.column for feature in self.features}
         return tuple(source for source in self.sources if source.name in names)
 
+    @property
+    def weight_column(self) -> str | None:
+        """The column that held the sample weights, if any did."""
+        return next((source.name for source in self.sources if source.note == _WEIGHTS), None)
+
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
@@ -181,7 +187,7 @@ class Encoding:
         """A line for each column, on how it was read."""
         names = [s.name if s.name.isprintable() else repr(s.name) for s in self.sources]
         width = min(max(map(len, names)), 30)
-        roles = {self.group_column: "group", self.target: "target"}
+        roles = {self.weight_column: "weight", self.group_column: "group", self.target: "target"}
         lines = []
         for name, source in zip(names, self.sources, strict=True):
             role = roles.get(source.name, "left out" if source.kind == "drop" else source.kind)
@@ -191,7 +197,9 @@ class Encoding:
     @cached_property
     def _columns(self) -> TrainingColumns:
         names, needed = (tuple(s.name for s in part) for part in (self.sources, self.used))
-        return TrainingColumns(names, needed, self.named, self.target, self.group_column)
+        return TrainingColumns(
+            names, needed, self.named, self.target, self.group_column, self.weight_column
+        )
 
     @cached_property
     def _all_numeric(self) -> bool:
@@ -265,14 +273,18 @@ class IdentifierWarning(DataWarning):
 
 
 def learn_encoding(
-    table: Table, *, target: str | int | None = None, group_column: str | int | None = None
+    table: Table,
+    *,
+    target: str | int | None = None,
+    group_column: str | int | None = None,
+    weight_column: str | int | None = None,
 ) -> Encoding:
-    """The encoding of every column but the target and the group column."""
+    """The encoding of every column but those of the labels, the groups and the weights."""
     if len(table) == 0:
         raise Error(f"{table.origin.file or 'The table'} is empty: it has no rows.")
-    target, group_column = (
+    target, group_column, weight_column = (
         None if key is None else table.names[find_column(table.names, key)]
-        for key in (target, group_column)
+        for key in (target, group_column, weight_column)
     )
     if target is not None and target == group_column:
         raise Error(f"Column {quoted(target)} cannot be both the target and the group.")
@@ -281,8 +293,9 @@ def learn_encoding(
         column = table.column_at(index)
         if name == target:
             _check_target(column, origin)
-        if column.kind == "drop" or name in (target, group_column):
-            sources.append(Source(name, "drop", note=column.note))
+        if column.kind == "drop" or name in (target, group_column, weight_column):
+            note = _WEIGHTS if name == weight_column else column.note
+            sources.append(Source(name, "drop", note=note))
             continue
         source, made = _encode(_interpreted(column, origin), table)
         sources.append(source)

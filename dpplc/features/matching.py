@@ -22,6 +22,7 @@ class TrainingColumns:
     named: bool
     target: str | None
     group_column: str | None
+    weight_column: str | None
 
     def rename(self, table: Table) -> Table:
         """The table with the names that its columns had in training. Others keep theirs."""
@@ -52,7 +53,10 @@ class TrainingColumns:
 
     def _by_position(self, table: Table) -> tuple[str, ...]:
         inputs = self._without([self.target])
-        for layout in (self.names, inputs, self._without([self.target, self.group_column])):
+        target, group, weight = self.target, self.group_column, self.weight_column
+        # Of two layouts that are as wide, the one with the groups is meant: they are of use.
+        for absent in ([], [target], [target, weight], [target, group], [target, weight, group]):
+            layout = self._without(absent)
             if len(layout) == len(table.names):
                 return layout
         too_many = table.origin.file and len(table.names) > len(inputs)

@@ -38,16 +38,21 @@ class Scaling:
         return scaled
 
 
-def learn_scaling(X: NDArray[np.number]) -> Scaling:
-    """Learn a center and a scale for each column of finite rows."""
+def learn_scaling(X: NDArray[np.number], weights: NDArray[np.floating] | None = None) -> Scaling:
+    """Learn a center and a scale for each column of finite rows, each counted by its weight."""
     if len(X) > _MAX_ROWS:
-        X = X[np.sort(np.random.default_rng(0).choice(len(X), _MAX_ROWS, replace=False))]
-    pairs = [_center_and_scale(np.asarray(column, np.float64)) for column in X.T]
+        rows = np.sort(np.random.default_rng(0).choice(len(X), _MAX_ROWS, replace=False))
+        X, weights = X[rows], None if weights is None else weights[rows]
+    # However light the rows are, the tails that are clipped should be the same share of them.
+    counts = None if weights is None else weights / min(weights.mean(dtype=np.float64), 1.0)
+    pairs = [_center_and_scale(np.asarray(column, np.float64), counts) for column in X.T]
     center, scale = np.array(pairs, np.float64).reshape(-1, 2).T.copy()
     return Scaling(center, scale)
 
 
-def _center_and_scale(column: NDArray[np.float64]) -> tuple[float, float]:
+def _center_and_scale(
+    column: NDArray[np.float64], counts: NDArray[np.floating] | None
+) -> tuple[float, float]:
     """Return the mean and the standard deviation with the tails clipped.
 
     A column of two values keeps a unit range instead: dividing a rare indicator by its small
@@ -56,21 +61,30 @@ def _center_and_scale(column: NDArray[np.float64]) -> tuple[float, float]:
     values = np.sort(column)
     if values[0] == values[-1]:
         return values[0], 1.0
-    clipped = np.clip(values, *bulk_range(values))
+    counts = None if counts is None else counts[np.argsort(column)].astype(np.float64)
+    clipped = np.clip(values, *bulk_range(values, counts))
     keeps_range = clipped[0] == clipped[-1] or has_two_values(values)
     values = values if keeps_range else clipped
     # A power of two changes no digit, and keeps the squares of any finite values in range.
     unit = np.ldexp(1.0, np.frexp(max(-values[0], values[-1]))[1] - 1)
     values = values / unit
-    center, spread = values.mean(), values[-1] - values[0] if keeps_range else values.std()
+    center = np.average(values, weights=counts)
+    deviation = np.sqrt(np.average(np.square(values - center), weights=counts))
+    spread = values[-1] - values[0] if keeps_range else deviation
     limits = np.finfo(np.float64)
     return center * unit, min(max(float(spread) * float(unit), limits.tiny), limits.max)
 
 
-def bulk_range(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+def bulk_range(
+    ordered: NDArray[np.float64], counts: NDArray[np.floating] | None = None
+) -> NDArray[np.float64]:
     """Return the least and the greatest of sorted values, once the extremes are set aside."""
-    cut = min(int(np.ceil(_TAIL * len(ordered))), (len(ordered) - 1) // 2)
-    return ordered[[cut, -1 - cut]]
+    n_rows = len(ordered) if counts is None else round(float(counts.sum()))
+    cut = min(int(np.ceil(_TAIL * n_rows)), (n_rows - 1) // 2)
+    if counts is None:
+        return ordered[[cut, -1 - cut]]
+    low, high = (np.cumsum(side).searchsorted(cut, "right") for side in (counts, counts[::-1]))
+    return ordered[[low, -1 - high]]
 
 
 def has_two_values(ordered: NDArray[np.float64]) -> bool:

@@ -25,6 +25,7 @@ from dpplc.rowstore.budget import AMPLE, check_groups_fit
 from dpplc.rowstore.loading import budget_for, load_rows
 from dpplc.rowstore.preparation import Preparation, Preparer
 from dpplc.sampling.diagnostics import warn_unless_converged
+from dpplc.sampling.moves import check_takes_weights
 from dpplc.seeds import child_seed, root_seed
 from dpplc.threads import count_threads, single_blas_thread
 
@@ -35,6 +36,7 @@ def fit(
     *,
     group_ids: Any = None,
     group_column: str | int | None = None,
+    sample_weight: Any = None,
     parser: str = FitOptions.parser,
     n_parses: int = FitOptions.n_parses,
     max_groups: int | Auto = FitOptions.max_groups,
@@ -65,6 +67,9 @@ def fit(
         Each row's group, such as a site or a customer. Given groups replace the parse.
     group_column : str or int, optional
         The column of X that holds the group ids, in place of ``group_ids``.
+    sample_weight : array-like of shape (n,), str or int, optional
+        The rows that each row counts as, or the column of X that holds that: a weight of 2 is two
+        rows, and a row of weight 0 is left out. Prediction does not need the column.
     parser : {"tree", "separable"}
         How rows are split into groups when none are given.
     n_parses : int
@@ -111,7 +116,7 @@ def fit(
     arguments = locals()
     options = FitOptions(**{option.name: arguments[option.name] for option in fields(FitOptions)})
     try:
-        state = _fit_state(as_file(X) or X, y, group_ids, group_column, options)
+        state = _fit_state(as_file(X) or X, y, group_ids, group_column, sample_weight, options)
     except MemoryError as cause:
         raise Error(
             "The fit ran out of memory. Set memory_limit (--memory-limit) to keep the rows on "
@@ -129,9 +134,10 @@ def fit(
 
 
 def _fit_state(
-    X: Any, y: Any, group_ids: Any, group_column: Any, options: FitOptions
+    X: Any, y: Any, group_ids: Any, group_column: Any, sample_weight: Any, options: FitOptions
 ) -> ModelState:
-    roles, budget = find_roles(y, group_ids, group_column), budget_for(X, options)
+    roles = find_roles(y, group_ids, group_column, sample_weight)
+    budget = budget_for(X, options)
     with ExitStack() as stack:
         checkpoint = None
         if options.checkpoint is not None:
@@ -139,8 +145,10 @@ def _fit_state(
         monitor = Monitor(stack.enter_context(progress_bar(options.progress)), checkpoint)
         remember = None if checkpoint is None else checkpoint.match_features
         preparer = Preparer(roles, (budget or AMPLE).survey_cells, remember)
-        loaded = load_rows(X, y, group_ids, preparer, budget, options.scratch_dir)
+        loaded = load_rows(X, y, group_ids, sample_weight, preparer, budget, options.scratch_dir)
         preparation, store = stack.enter_context(loaded)
+        if preparation.is_weighted:
+            check_takes_weights(options.sampler)
         check_groups_fit(preparation.n_given_groups, preparation.n_features)
         if checkpoint is not None:
             checkpoint.match_data(_digest(preparation, store))

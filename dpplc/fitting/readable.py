@@ -19,15 +19,15 @@ from dpplc.seeds import child_seed
 def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
     """Parse a sample of the rows for each class, and draw that parse's posterior from them all."""
     sample = training.sample(READABLE.sample_rows)
-    order = np.random.default_rng(seed).permutation(len(sample.X))
-    X, codes = sample.X[order], sample.codes[order]
+    sample = sample.take(np.random.default_rng(seed).permutation(len(sample)))
     most = READABLE.max_leaves
     most = most if options.max_groups == "auto" else min(options.max_groups, most)
     plan = READABLE.plan(training.n_rows, options)
 
     def parse(code: int) -> Node:
         groups = count()
-        return substitute(readable_tree(X, codes == code, most), lambda _: next(groups))
+        tree = readable_tree(sample.X, sample.codes == code, most, sample.weights)
+        return substitute(tree, lambda _: next(groups))
 
     def fit_class(code: int) -> tuple[Member]:
         tree = training.remembered(

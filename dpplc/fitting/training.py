@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.features.labels import decided_codes
+from dpplc.features.weights import whole_rows
 from dpplc.fitting.progress import Monitor, PosteriorWatcher
 from dpplc.rowstore.blocks import Block, Grouping, Route, RowStore, Transform, draw_subset
 from dpplc.rowstore.budget import Budget
@@ -74,12 +75,12 @@ class Training:
         return subset[1]
 
     def count(self, route: Route | None, n_groups: int) -> NDArray[np.int64]:
-        """Count all rows by group and class; no route means the given groups."""
-        counts = np.zeros((n_groups, len(self.class_counts)), np.int64)
+        """Count all rows, each as its weight, by group and class. No route means given groups."""
+        counts = np.zeros((n_groups, len(self.class_counts)))
         task = partial(_count, Grouping(route, n_groups), counts.shape[1])
         for cells, n_rows in self._store.visit([task] * len(self._store.block_sizes)):
             counts.reshape(-1)[cells] += n_rows
-        return counts
+        return whole_rows(counts)
 
     def posterior(
         self,
@@ -194,6 +195,7 @@ class Training:
 
 def _count(grouping: Grouping, n_classes: int, block: Block) -> tuple[np.ndarray, np.ndarray]:
     """Return the (group, class) cells that a block has rows of, and how many."""
-    counts = np.bincount(grouping.apply(block)[1].astype(np.int64) * n_classes + block.codes)
+    places = grouping.apply(block)[1].astype(np.int64) * n_classes + block.codes
+    counts = np.bincount(places, block.weights)
     cells = np.flatnonzero(counts)
     return cells, counts[cells]

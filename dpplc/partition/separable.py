@@ -34,10 +34,14 @@ class SeparableParse:
 
 
 def parse_separable(
-    X: NDArray[np.float32], positive: NDArray[np.bool_], max_groups: int, rng: np.random.Generator
+    X: NDArray[np.float32],
+    positive: NDArray[np.bool_],
+    max_groups: int,
+    rng: np.random.Generator,
+    weights: NDArray[np.float32] | None = None,
 ) -> SeparableParse:
     """Split rows into at most ``max_groups`` groups."""
-    points, positive = _distinct(X, positive)
+    points, positive = _distinct(X, positive, weights)
     if positive.all() or not positive.any():
         plane = np.append(np.zeros(X.shape[1]), 1 if positive[0] else -1)
         return SeparableParse(NearestGate(points, np.zeros(len(points), np.int32)), plane[None])
@@ -59,11 +63,12 @@ def parse_separable(
 
 
 def _distinct(
-    X: NDArray[np.float32], positive: NDArray[np.bool_]
+    X: NDArray[np.float32], positive: NDArray[np.bool_], weights: NDArray[np.float32] | None
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """Return the distinct rows, each with the label that most of its copies have."""
+    """Return the distinct rows, each with the label that has most of its copies' weight."""
     points, copies = np.unique(X, axis=0, return_inverse=True)
-    votes = np.bincount(copies.ravel(), weights=np.where(positive, 1, -1))
+    signs = np.where(positive, 1, -1)
+    votes = np.bincount(copies.ravel(), signs if weights is None else signs * weights)
     return np.ascontiguousarray(points), votes > 0
 
 

@@ -82,6 +82,11 @@ def is_dask(data: Any) -> bool:
     return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
 
 
+def computed(data: Any) -> Any:
+    """A Dask collection's value, and anything else as it is."""
+    return data.compute() if is_dask(data) else data
+
+
 def is_single_id(group_ids: Any) -> bool:
     """Whether the argument is one id for all rows, and not one for each."""
     return isinstance(group_ids, str | bytes | numbers.Real | datetime.date | np.generic)

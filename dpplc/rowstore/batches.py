@@ -1,19 +1,21 @@
-"""Read: the user's rows with their labels and group ids, whole or as a stream, and their counts."""
+"""Read: the user's rows with labels, group ids and weights, whole or streamed, and counted."""
 
 import mmap
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpplc.chunks import cut_rows
 from dpplc.errors import Error
 from dpplc.features import labels
 from dpplc.features.group_ids import Ids, encode_groups, merge_ids
 from dpplc.features.labels import MAX_CLASSES
-from dpplc.features.table import Column, Table, check_length, concatenate
+from dpplc.features.table import Column, Table, check_length, concatenate, find_column, quoted
+from dpplc.features.weights import ALL_ZERO, check_weights, warn_of_shares
 from dpplc.readers.files import TableFile
 from dpplc.readers.inputs import as_column, as_ids
 
@@ -23,14 +25,15 @@ _TEXT_WEIGHT = 8
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """The columns of X that hold the labels and the group ids, if any do."""
+    """The columns of X that hold the labels, the group ids and the weights, if any do."""
 
     target: str | int | None
     group_column: str | int | None
+    weight_column: str | int | None = None
 
 
-def find_roles(y: Any, group_ids: Any, group_column: Any) -> ColumnRoles:
-    """Check the arguments that give the labels and the groups."""
+def find_roles(y: Any, group_ids: Any, group_column: Any, sample_weight: Any) -> ColumnRoles:
+    """Check the arguments that give the labels, the groups and the weights."""
     if y is None:
         raise Error("y is None. Give the labels, or the name of the column that holds them.")
     if group_column is not None and group_ids is not None:
@@ -40,7 +43,11 @@ def find_roles(y: Any, group_ids: Any, group_column: Any) -> ColumnRoles:
             "group_column must be a column's name or position; found a "
             f"{type(group_column).__name__}. Pass the ids themselves as group_ids."
         )
-    return ColumnRoles(y if _names_column(y) else None, group_column)
+    return ColumnRoles(
+        y if _names_column(y) else None,
+        group_column,
+        sample_weight if _names_column(sample_weight) else None,
+    )
 
 
 def _names_column(value: Any) -> bool:
@@ -49,24 +56,32 @@ def _names_column(value: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class LabelCounts:
-    """The classes and the groups of some rows. Rows with no label add to neither."""
+    """The classes and the groups of some rows. Rows with no label or no weight add to neither."""
 
     classes: np.ndarray
     class_counts: np.ndarray
     n_unlabelled: int
     ids: tuple[Any, ...] | None
+    n_weightless: int = 0
+    total_weight: float = 0.0
+    is_weighted: bool = False  # whether any row that counts has a weight other than 1
 
     def check(self) -> None:
         """Refuse labels that cannot be learned, and report the rows that have none."""
-        if self.class_counts.sum() + self.n_unlabelled == 0:
+        n_rows = int(self.class_counts.sum())
+        if n_rows == 0 and self.n_weightless:
+            raise Error(ALL_ZERO)
+        if n_rows + self.n_unlabelled == 0:
             raise Error("The table is empty: it has no rows.")
         labels.check_classes(self.classes, self.class_counts)
         labels.warn_unlabelled(self.n_unlabelled)
+        warn_of_shares(self.total_weight, n_rows)
 
 
 def merge_counts(part_counts: Iterable[LabelCounts]) -> LabelCounts:
     """Return the counts of all the rows, from those of each part."""
     classes, counts, n_unlabelled, ids = np.empty(0), np.empty(0, np.int64), 0, set[Any]()
+    n_weightless, total_weight, is_weighted = 0, 0.0, False
     for counted in part_counts:
         parts = [(classes, counts), (counted.classes, counted.class_counts)]
         classes = labels.merge_classes([found for found, _ in parts])
@@ -79,25 +94,82 @@ def merge_counts(part_counts: Iterable[LabelCounts]) -> LabelCounts:
             labels.check_classes(classes, counts)
         n_unlabelled += counted.n_unlabelled
         ids.update(counted.ids or ())
-    return LabelCounts(classes, counts, n_unlabelled, merge_ids(ids) or None)
+        n_weightless += counted.n_weightless
+        total_weight += counted.total_weight
+        is_weighted |= counted.is_weighted
+    return LabelCounts(
+        classes,
+        counts,
+        n_unlabelled,
+        merge_ids(ids) or None,
+        n_weightless,
+        total_weight,
+        is_weighted,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyedRows:
+    """Labelled rows and any weights: what the encoding and the scaling are learned from."""
+
+    table: Table
+    weights: NDArray[np.float32] | None
+
+    def take(self, rows: slice | np.ndarray) -> "SurveyedRows":
+        weights = None if self.weights is None else self.weights[rows]
+        return SurveyedRows(self.table.take(rows), weights)
+
+
+def join_surveyed(parts: Sequence[SurveyedRows]) -> SurveyedRows:
+    """Stack parts of one table."""
+    weights = [part.weights for part in parts if part.weights is not None]
+    table = concatenate([part.table for part in parts])
+    return SurveyedRows(table, np.concatenate(weights) if weights else None)
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some rows as the user gave them."""
+    """Some rows as the user gave them, less the ``n_weightless`` whose weight is 0."""
 
     table: Table
     y: Column
     group_ids: Ids | None
+    weights: NDArray[np.float32] | None = None
+    n_weightless: int = 0
 
     @classmethod
-    def of(cls, table: Table, y: Any, group_ids: Any, roles: ColumnRoles) -> "Batch":
-        """Take the labels and the ids from the table's own columns where ``roles`` names them."""
+    def of(
+        cls, table: Table, y: Any, group_ids: Any, roles: ColumnRoles, weights: Any = None
+    ) -> "Batch":
+        """Take labels, ids and weights from the table's own columns where ``roles`` names them."""
         y = as_column(y, "y") if roles.target is None else table.column(roles.target)
         check_length("y", len(y.values), len(table))
         if roles.group_column is not None:
             group_ids = table.column(roles.group_column)
-        return cls(table, y, None if group_ids is None else as_ids(group_ids))
+        batch = cls(table, y, None if group_ids is None else as_ids(group_ids))
+        if roles.weight_column is not None:
+            _check_one_role(table, roles.weight_column, (roles.target, roles.group_column))
+            return batch._weighted(table.column(roles.weight_column))
+        return batch if weights is None else batch._weighted(as_column(weights, "sample_weight"))
+
+    def _weighted(self, column: Column) -> "Batch":
+        n_rows, ids = len(self.table), self.group_ids
+        weights = check_weights(column, n_rows, self.table.origin)
+        kept = np.flatnonzero(weights)
+        if len(kept) == n_rows:
+            return replace(self, weights=weights)
+        if isinstance(ids, Column):
+            check_length("group_ids", len(ids.values), n_rows)
+            ids = replace(ids, values=ids.values[kept])
+        elif ids is not None:
+            check_length("group_ids", len(ids), n_rows)
+            ids = [ids[row] for row in kept.tolist()]
+        y = replace(self.y, values=self.y.values[kept])
+        return Batch(self.table.take(kept), y, ids, weights[kept], n_rows - len(kept))
+
+    def surveyed(self) -> SurveyedRows:
+        """The rows that have a label, without it."""
+        return SurveyedRows(self.table, self.weights).take(self.labelled())
 
     def labelled(self) -> slice | np.ndarray:
         """The rows that have a label."""
@@ -112,16 +184,31 @@ class Batch:
             found, places = encode_groups(self.group_ids, len(self.table), self.table.origin)
             used = np.bincount(places[self.labelled()], minlength=len(found))
             ids = tuple(found[place] for place in np.flatnonzero(used).tolist())
-        return LabelCounts(classes, counts[1:], int(counts[0]), ids)
+        total, is_weighted = counts[1:].sum(), False
+        if self.weights is not None:
+            weights = self.weights[self.labelled()]
+            total, is_weighted = weights.sum(dtype=np.float64), bool((weights != 1).any())
+        return LabelCounts(
+            classes, counts[1:], int(counts[0]), ids, self.n_weightless, float(total), is_weighted
+        )
+
+
+def _check_one_role(table: Table, key: str | int, others: Iterable[str | int | None]) -> None:
+    index = find_column(table.names, key)
+    if any(other is not None and find_column(table.names, other) == index for other in others):
+        raise Error(
+            f"Column {quoted(table.names[index])} cannot hold both the weights and the labels "
+            "or the groups."
+        )
 
 
 def rows_of(cells: Any, rows: slice) -> Any:
-    """A run of the labels or ids that were given beside X; None if none were."""
+    """A run of the labels, ids or weights that were given beside X; None if none were."""
     return None if cells is None else getattr(cells, "iloc", cells)[rows]
 
 
 def sliceable(cells: Any, name: str) -> Any:
-    """Labels or ids that were given beside X, in a form that `rows_of` can cut."""
+    """Labels, ids or weights that were given beside X, in a form that `rows_of` can cut."""
     if cells is None or isinstance(cells, list | tuple) or len(getattr(cells, "shape", ())):
         return cells
     return list(cells) if isinstance(cells, Iterator) else as_column(cells, name).to_numpy()
@@ -129,25 +216,25 @@ def sliceable(cells: Any, name: str) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class BatchStream:
-    """A file or a table, with any labels and ids that were given beside it."""
+    """A file or a table, with any labels, ids and weights that were given beside it."""
 
     source: TableFile | Table
     y: Any
     group_ids: Any
+    weights: Any
     roles: ColumnRoles
     batch_bytes: int
 
     def __iter__(self) -> Iterator[Batch]:
-        beside = {"y": self.y, "group_ids": self.group_ids}
+        beside = {"y": self.y, "group_ids": self.group_ids, "sample_weight": self.weights}
         lengths = {name: len(cells) for name, cells in beside.items() if cells is not None}
         start = 0
         for table in self._tables():
             rows = slice(start, start := start + len(table))
             if start <= min(lengths.values(), default=start):
-                yield Batch.of(
-                    table, rows_of(self.y, rows), rows_of(self.group_ids, rows), self.roles
-                )
-            for cells in (table.data, self.y, self.group_ids):
+                y, group_ids, weights = (rows_of(cells, rows) for cells in beside.values())
+                yield Batch.of(table, y, group_ids, self.roles, weights)
+            for cells in (table.data, *beside.values()):
                 _release_pages(cells)
         if arrow := sys.modules.get("pyarrow"):  # its allocator would hold on to what it read
             arrow.default_memory_pool().release_unused()
@@ -175,22 +262,23 @@ class _Reservoir:
     """A uniform sample of any number of rows: those that draw the smallest random keys."""
 
     def __init__(self, max_cells: int) -> None:
-        self.tables: list[Table] = []
+        self.parts: list[SurveyedRows] = []
         self._keys = np.empty(0)
         self._max_cells = max_cells
         self._is_full = False
         self._generator = np.random.default_rng(0)
 
-    def add(self, table: Table) -> None:
+    def add(self, rows: SurveyedRows) -> None:
+        table = rows.table
         n_kept = max(1, self._max_cells // _row_weight(table))
         keys = self._generator.random(len(table))
         entering = np.flatnonzero(keys < (self._keys.max() if self._is_full else 1))
         self._keys = np.concatenate([self._keys, keys[entering]])
-        self.tables = [concatenate([*self.tables, table.take(entering)])]
+        self.parts = [join_surveyed([*self.parts, rows.take(entering)])]
         if len(self._keys) > n_kept:
             self._is_full = True
             kept = np.sort(np.argpartition(self._keys, n_kept)[:n_kept])
-            self.tables, self._keys = [self.tables[0].take(kept)], self._keys[kept]
+            self.parts, self._keys = [self.parts[0].take(kept)], self._keys[kept]
 
 
 def _row_weight(table: Table) -> int:
@@ -199,14 +287,14 @@ def _row_weight(table: Table) -> int:
     return 2 + len(table.names) + _TEXT_WEIGHT * sum(column.is_coded for column in columns)
 
 
-def survey(stream: BatchStream, max_cells: int) -> tuple[LabelCounts, Table]:
+def survey(stream: BatchStream, max_cells: int) -> tuple[LabelCounts, SurveyedRows]:
     """Read a stream once. Return its checked counts and a uniform sample of its labelled rows."""
     reservoir = _Reservoir(max_cells)
 
     def read(batch: Batch) -> LabelCounts:
-        reservoir.add(batch.table.take(batch.labelled()))
+        reservoir.add(batch.surveyed())
         return batch.count_labels()
 
     counted = merge_counts(map(read, stream))
     counted.check()
-    return counted, reservoir.tables[0]
+    return counted, reservoir.parts[0]

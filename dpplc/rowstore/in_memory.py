@@ -45,7 +45,7 @@ def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, Memor
     check_rows_fit(packed_bytes(len(batch.table), len(batch.table.names)), "these rows")
     counted = batch.count_labels()
     counted.check()
-    preparation = preparer.learn(counted, batch.table.take(batch.labelled()))
+    preparation = preparer.learn(counted, batch.surveyed())
     check_rows_fit(packed_bytes(preparation.n_rows, preparation.n_features), "these rows")
     is_grouped = preparation.group_ids is not None
     sizes = preparation.block_sizes(MAX_BLOCK_CELLS * (_GIVEN_GROUPS_FACTOR if is_grouped else 1))

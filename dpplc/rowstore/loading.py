@@ -9,7 +9,7 @@ from typing import Any
 from dpplc.memory import available_memory
 from dpplc.options import FitOptions
 from dpplc.readers.files import TableFile
-from dpplc.readers.inputs import as_table, is_dask
+from dpplc.readers.inputs import as_table, computed, is_dask
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, sliceable
 from dpplc.rowstore.blocks import RowStore
 from dpplc.rowstore.budget import AMPLE, LIBRARY_BYTES, Budget, check_rows_fit, parquet_bytes
@@ -46,6 +46,7 @@ def load_rows(
     X: Any,
     y: Any,
     group_ids: Any,
+    weights: Any,
     preparer: Preparer,
     budget: Budget | None,
     scratch_dir: Path | None,
@@ -53,27 +54,40 @@ def load_rows(
     """Return a context that holds the rows: on a cluster, on disk or in memory."""
     roles = preparer.roles
     y = y if roles.target is None else None
+    weights = weights if roles.weight_column is None else None
     if is_dask(X) or isinstance(X, ForCluster):
-        return _load_on_cluster(X, y, group_ids, preparer, budget or AMPLE)
-    y, group_ids = (cells.compute() if is_dask(cells) else cells for cells in (y, group_ids))
+        return _load_on_cluster(X, y, group_ids, weights, preparer, budget or AMPLE)
+    y, group_ids, weights = map(computed, (y, group_ids, weights))
     if budget is not None:
-        return load_on_disk(_stream(X, y, group_ids, roles, budget), preparer, budget, scratch_dir)
+        stream = _stream(X, y, group_ids, weights, roles, budget)
+        return load_on_disk(stream, preparer, budget, scratch_dir)
     if isinstance(X, TableFile):
         _check_file_fits(X := _expecting(X, roles))
-    return nullcontext(load_in_memory(Batch.of(as_table(X), y, group_ids, roles), preparer))
+    return nullcontext(
+        load_in_memory(Batch.of(as_table(X), y, group_ids, roles, weights), preparer)
+    )
 
 
-def _load_on_cluster(X: Any, y: Any, group_ids: Any, preparer: Preparer, budget: Budget) -> Loaded:
+def _load_on_cluster(
+    X: Any, y: Any, group_ids: Any, weights: Any, preparer: Preparer, budget: Budget
+) -> Loaded:
     from dpplc.distributed.loading import load_collection, load_stream
 
     if isinstance(X, ForCluster):
-        return load_stream(_stream(X.file, y, group_ids, preparer.roles, budget), preparer, budget)
-    return load_collection(X, y, group_ids, preparer)
+        stream = _stream(X.file, y, group_ids, weights, preparer.roles, budget)
+        return load_stream(stream, preparer, budget)
+    return load_collection(X, y, group_ids, weights, preparer)
 
 
-def _stream(X: Any, y: Any, group_ids: Any, roles: ColumnRoles, budget: Budget) -> BatchStream:
+def _stream(
+    X: Any, y: Any, group_ids: Any, weights: Any, roles: ColumnRoles, budget: Budget
+) -> BatchStream:
     source = _expecting(X, roles) if isinstance(X, TableFile) else as_table(X)
-    beside = sliceable(y, "y"), sliceable(group_ids, "group_ids")
+    beside = (
+        sliceable(y, "y"),
+        sliceable(group_ids, "group_ids"),
+        sliceable(weights, "sample_weight"),
+    )
     return BatchStream(source, *beside, roles, budget.batch_bytes)
 
 

@@ -16,7 +16,7 @@ from dpplc.features.group_ids import group_codes
 from dpplc.features.labels import label_codes
 from dpplc.features.scaling import Scaling, learn_scaling
 from dpplc.features.table import Table
-from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts
+from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts, SurveyedRows
 from dpplc.rowstore.blocks import Block, recut
 
 
@@ -29,6 +29,7 @@ class Preparation:
     group_ids: tuple | None
     encoding: Encoding
     scaling: Scaling
+    is_weighted: bool  # if not, blocks have no weights, and the digest that unweighted rows have
 
     @property
     def n_rows(self) -> int:
@@ -51,9 +52,13 @@ class Preparation:
         """
         n_rows, labelled = len(batch.table), batch.labelled()
         table = batch.table.take(labelled)
-        by_row = {"codes": label_codes(self.classes, batch.y, n_rows)[labelled]}
+        by_row: dict[str, np.ndarray] = {
+            "codes": label_codes(self.classes, batch.y, n_rows)[labelled]
+        }
         if self.group_ids is not None and batch.group_ids is not None:
             by_row["groups"] = group_codes(self.group_ids, batch.group_ids, n_rows)[labelled]
+        if self.is_weighted and batch.weights is not None:
+            by_row["weights"] = batch.weights[labelled]
 
         def make(rows: slice | np.ndarray) -> Block:
             others = {name: array[rows] for name, array in by_row.items()}
@@ -93,18 +98,29 @@ class Preparer:
     # Hears what was learned, and returns what to use: a resumed fit keeps its earlier features.
     remember: Callable[[Encoding, Scaling], tuple[Encoding, Scaling]] | None = None
 
-    def learn(self, counted: LabelCounts, table: Table) -> Preparation:
-        """Learn from the counts of all rows, and from a table of all or some labelled ones."""
+    def learn(self, counted: LabelCounts, rows: SurveyedRows) -> Preparation:
+        """Learn from the counts of all rows, and from all or some of the labelled ones."""
         encoding = learn_encoding(
-            table, target=self.roles.target, group_column=self.roles.group_column
+            rows.table,
+            target=self.roles.target,
+            group_column=self.roles.group_column,
+            weight_column=self.roles.weight_column,
         )
         n_kept = max(1, self.max_cells // len(encoding.features))
-        if len(table) > n_kept:
-            table = table.take(choose_rows([len(table)], n_kept)[0])
-        scaling = learn_scaling(encoding.transform(table))
+        if len(rows.table) > n_kept:
+            rows = rows.take(choose_rows([len(rows.table)], n_kept)[0])
+        weights = rows.weights if counted.is_weighted else None
+        scaling = learn_scaling(encoding.transform(rows.table), weights)
         if self.remember is not None:
             encoding, scaling = self.remember(encoding, scaling)
-        return Preparation(counted.classes, counted.class_counts, counted.ids, encoding, scaling)
+        return Preparation(
+            counted.classes,
+            counted.class_counts,
+            counted.ids,
+            encoding,
+            scaling,
+            counted.is_weighted,
+        )
 
 
 def prepare_blocks(

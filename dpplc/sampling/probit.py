@@ -13,6 +13,7 @@ from scipy.special import log_ndtr
 _TOTAL_VARIANCE = 3.0  # of the weights together, before the rows say otherwise
 _NEWTON_STEPS = 25
 _NEWTON_TOLERANCE = 0.1  # nats that a Newton step must promise
+_FAR_MARGIN = -1e4  # below this, φ/Φ is minus the margin, and its log is lost to rounding
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 Floats = NDArray[np.floating]
@@ -20,6 +21,27 @@ Floats = NDArray[np.floating]
 _EP_ROUNDS = 60
 _EP_DAMPING = 0.5
 _EP_TOLERANCE = 0.01  # the whitened move of the mean at which expectation propagation stops
+
+
+@dataclass(frozen=True, eq=False)
+class SignedRows:
+    """Rows times their labels' signs, and each one's sample weight."""
+
+    rows: Floats
+    counts: Floats
+
+    @classmethod
+    def of(cls, X: Floats, positive: NDArray[np.bool_], weights: Floats | None) -> "SignedRows":
+        """Append an intercept to the rows, and sign them. No weights count each row once."""
+        rows = np.column_stack([X, np.ones(len(X))]) * np.where(positive, 1, -1)[:, None]
+        return cls(rows, np.ones(len(X)) if weights is None else weights.astype(np.float64))
+
+    def __getitem__(self, which: slice | np.ndarray) -> "SignedRows":
+        return SignedRows(self.rows[which], self.counts[which])
+
+    def losses(self, weights: Floats) -> Floats:
+        """Return minus each row's weighted log likelihood under one hyperplane."""
+        return -self.counts * log_ndtr(self.rows @ weights)
 
 
 @dataclass(frozen=True)
@@ -39,71 +61,80 @@ class Plane:
 
 def inverse_mills(margins: Floats, log_cdf: Floats) -> Floats:
     """Return φ/Φ, the slope of a row's log likelihood in its margin."""
-    return np.exp(-0.5 * margins**2 - _LOG_ROOT_TWO_PI - log_cdf)
+    logs = -0.5 * margins**2 - _LOG_ROOT_TWO_PI - log_cdf
+    return np.exp(logs, out=-margins, where=margins > _FAR_MARGIN)
 
 
-def fit_plane(signed: Floats, start: Plane | None = None) -> Plane:
+def fit_plane(signed: SignedRows, start: Plane | None = None) -> Plane:
     """Fit rows that carry their label's sign, by Newton's method.
 
     Each weight has its own ridge, by MacKay's update under a weak Gamma prior. So a sharp
     boundary is not charged as if it were several blunt ones, and idle columns cost little.
     """
-    width = signed.shape[1]
+    rows, counts = signed.rows, signed.counts
+    width = rows.shape[1]
     typical = _TOTAL_VARIANCE / width
     weights: Floats = np.zeros(width) if start is None else start.weights
     ridge = np.ones(width) if start is None else start.ridge
-    margins: Floats = signed @ weights
+    margins: Floats = rows @ weights
     log_cdf = log_ndtr(margins)
     for _ in range(_NEWTON_STEPS):
         slopes = inverse_mills(margins, log_cdf)
-        rooted = signed * np.sqrt(np.clip(slopes * (slopes + margins), 0, 1))[:, None]
+        rooted = rows * np.sqrt(counts * np.clip(slopes * (slopes + margins), 0, 1))[:, None]
         precision = rooted.T @ rooted
         precision.flat[:: width + 1] += ridge
         covariance = np.linalg.inv(precision)
         fitted_ridge = ridge
         determined = 1 - ridge * covariance.diagonal()
         ridge = (determined + 1) / (weights**2 + typical)
-        gradient = slopes @ signed - ridge * weights
+        gradient = counts * slopes @ rows - ridge * weights
         step = covariance @ gradient
         if gradient @ step < 2 * _NEWTON_TOLERANCE:
             break
-        weights, margins, log_cdf = _climb(signed, weights, step, ridge, log_cdf.sum())
+        weights, margins, log_cdf = _climb(signed, weights, step, ridge, (counts * log_cdf).sum())
     volume = np.linalg.slogdet(precision)[1] - np.log(fitted_ridge).sum()
     complexity = 0.5 * (fitted_ridge * weights @ weights + volume)
     complexity += 0.5 * (typical * fitted_ridge - 1 - np.log(typical * fitted_ridge)).sum()
-    return Plane(weights, covariance, ridge, -log_cdf.sum(), complexity)
+    return Plane(weights, covariance, ridge, -(counts * log_cdf).sum(), complexity)
 
 
 def _climb(
-    signed: Floats, weights: Floats, step: Floats, ridge: Floats, log_likelihood: float
+    signed: SignedRows, weights: Floats, step: Floats, ridge: Floats, log_likelihood: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Halve a step until it gains; return the new weights, margins and log likelihoods."""
+    """Halve a step until it gains, or stay. Return the weights, margins and log likelihoods."""
     before = log_likelihood - 0.5 * ridge * weights @ weights
     for halvings in range(_NEWTON_STEPS):
         moved = weights + step / 2**halvings
-        margins = signed @ moved
+        margins = signed.rows @ moved
         log_cdf = log_ndtr(margins)
-        if log_cdf.sum() - 0.5 * ridge * moved @ moved >= before:
-            break
-    return moved, margins, log_cdf
+        if (signed.counts * log_cdf).sum() - 0.5 * ridge * moved @ moved >= before:
+            return moved, margins, log_cdf
+    margins = signed.rows @ weights
+    return weights, margins, log_ndtr(margins)
 
 
-def expectation_propagation(signed: Floats, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """Return the precision and shift that stand for the rows, by expectation propagation."""
-    tau, nu = np.zeros((2, len(signed)))
+def expectation_propagation(
+    signed: SignedRows, mean: Floats, scale: Floats
+) -> tuple[Floats, Floats]:
+    """Return the precision and shift that stand for the rows, by expectation propagation.
+
+    A site stands for one copy of a row. Less than a copy sees that share of the variance.
+    """
+    rows, counts = signed.rows, signed.counts
+    tau, nu = np.zeros((2, len(rows)))
     centre = mean
     for iteration in range(_EP_ROUNDS):
-        precision = np.diag(scale**-2.0) + signed.T * tau @ signed
+        precision = np.diag(scale**-2.0) + rows.T * (counts * tau) @ rows
         covariance = np.linalg.inv(precision)
-        before, centre = centre, covariance @ (mean / scale**2 + nu @ signed)
+        before, centre = centre, covariance @ (mean / scale**2 + counts * nu @ rows)
         if iteration and (centre - before) @ precision @ (centre - before) < _EP_TOLERANCE**2:
             break
-        variance = np.einsum("ij,ij->i", signed @ covariance, signed)
+        variance = np.einsum("ij,ij->i", rows @ covariance, rows) * np.minimum(counts, 1)
         remaining = np.maximum(1 - tau * variance, 1e-9)
-        m, v = (signed @ centre - nu * variance) / remaining, variance / remaining
+        m, v = (rows @ centre - nu * variance) / remaining, variance / remaining
         t = m / np.sqrt(1 + v)
         r = inverse_mills(t, log_ndtr(t))
         beta = np.clip(r * (r + t), 0, 1) / (1 + v)
         tau += _EP_DAMPING * (beta / (1 - beta * v) - tau)
         nu += _EP_DAMPING * ((r / np.sqrt(1 + v) + beta * m) / (1 - beta * v) - nu)
-    return signed.T * tau @ signed, nu @ signed
+    return rows.T * (counts * tau) @ rows, counts * nu @ rows

@@ -12,8 +12,9 @@ from dpplc import options
 from dpplc.errors import Error
 from dpplc.features.group_ids import encode_groups
 from dpplc.features.table import check_length
+from dpplc.features.weights import ALL_ZERO, check_weights
 from dpplc.readers.arrays import is_sparse
-from dpplc.readers.inputs import as_ids
+from dpplc.readers.inputs import as_column, as_ids
 from dpplc.sampling import reference
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import INITS, ChainPlan, Prior, Scale
@@ -30,7 +31,6 @@ MOST_COLUMNS = 10_000  # a group's precision matrix then takes 400 MB
 LARGEST_VALUE = 1e12
 # Φ is 0 or 1 long before this. Further out, float32 would lose wᵀx beside the offset.
 LARGEST_OFFSET = 1e3
-LARGEST_WEIGHT = 1e9
 
 
 def sample_posterior(
@@ -254,16 +254,10 @@ def _offsets(offset: Any, n_rows: int) -> NDArray[np.floating]:
 
 
 def _weights(sample_weight: Any, n_rows: int) -> NDArray[np.float32]:
-    weights = _by_row("sample_weight", "number", sample_weight, n_rows)
-    (others,) = np.nonzero(~((weights >= 0) & (weights <= LARGEST_WEIGHT)))
-    if len(others):
-        raise Error(
-            f"sample_weight is {weights[others[0]]:g} in row {others[0]} (counting from 0). It "
-            f"must be a number from 0 to {LARGEST_WEIGHT:g}."
-        )
-    if not (narrow := weights.astype(np.float32)).any():
-        raise Error("sample_weight is zero in every row. At least one weight must be above zero.")
-    return narrow
+    weights = check_weights(as_column(sample_weight, "sample_weight"), n_rows)
+    if not weights.any():
+        raise Error(ALL_ZERO)
+    return weights
 
 
 def _labels(y: Any, n_rows: int) -> NDArray[np.bool_]:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
+from dpplc.features.weights import whole_rows
 from dpplc.sampling.posterior import Posterior
-from dpplc.sampling.probit import expectation_propagation
+from dpplc.sampling.probit import SignedRows, expectation_propagation
 
 _N_PROPOSALS = 16
 _BLOCK_VALUES = 1 << 20
@@ -22,7 +23,7 @@ Indices = NDArray[np.intp]
 
 
 def seat_groups(
-    posterior: Posterior, groups: list[Floats], order: Indices, rng: np.random.Generator
+    posterior: Posterior, groups: list[SignedRows], order: Indices, rng: np.random.Generator
 ) -> Posterior:
     """Return the posterior with more groups, each given as rows times their labels' signs.
 
@@ -31,7 +32,9 @@ def seat_groups(
     room = _Restaurant(posterior)
     seats = np.stack([room.seat(signed, rng) for signed in groups], axis=-1)
     seats = seats.reshape(*posterior.n_pieces.shape, -1).astype(np.int32)
-    sizes = np.append(posterior.group_sizes, [len(signed) for signed in groups])
+    sizes = np.append(
+        posterior.group_sizes, whole_rows(np.array([signed.counts.sum() for signed in groups]))
+    )
     return replace(
         posterior,
         assignments=np.concatenate([posterior.assignments, seats], axis=2).take(order, axis=2),
@@ -55,7 +58,7 @@ class _Restaurant:
         self._base_mean = posterior.base_mean.reshape(n_draws, d).astype(np.float64)
         self._base_scale = posterior.base_scale.reshape(n_draws, d).astype(np.float64)
 
-    def seat(self, signed: Floats, rng: np.random.Generator) -> Indices:
+    def seat(self, signed: SignedRows, rng: np.random.Generator) -> Indices:
         """Add a group to every draw, and return its pieces."""
         proposals, log_ratios = self._propose(signed, rng)
         used = self.counts > 0
@@ -77,7 +80,7 @@ class _Restaurant:
         self._n_pieces[founded] += 1
         return pieces
 
-    def _propose(self, signed: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def _propose(self, signed: SignedRows, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Return proposals, shaped (draws, proposals, d), and their log base over proposal density.
 
         A draw's proposal is its own base measure times one Gaussian stand-in for the likelihood.
@@ -101,8 +104,9 @@ class _Restaurant:
         return proposals.swapaxes(1, 2), log_ratios
 
 
-def _log_likelihood(signed: Floats, weights: NDArray[np.floating]) -> Floats:
+def _log_likelihood(signed: SignedRows, weights: NDArray[np.floating]) -> Floats:
     total, step = np.zeros(len(weights)), max(1, _BLOCK_VALUES // len(weights))
-    for start in range(0, len(signed), step):
-        total += log_ndtr(signed[start : start + step] @ weights.T).sum(axis=0)
+    for start in range(0, len(signed.rows), step):
+        some = signed[start : start + step]
+        total += (some.counts[:, None] * log_ndtr(some.rows @ weights.T)).sum(axis=0)
     return total

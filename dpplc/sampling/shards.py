@@ -19,6 +19,7 @@ from dpplc._core.kernels.rowpass import Extra, width_of_sums
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.kernels.workspace import aligned_zeros
 from dpplc._core.mcmc.strips import ROWS_PER_STRIP, StripRows, pack
+from dpplc.features.weights import whole_rows
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,8 @@ class Census:
 
     @property
     def weighted_sizes(self) -> NDArray[np.int64]:
-        """The rows that each group counts as: a whole number, and 0 only if it has none."""
-        return np.maximum(np.rint(self._totals), self._totals > 0).astype(np.int64)
+        """The rows that each group counts as."""
+        return whole_rows(self._totals)
 
 
 class RowProvider(Protocol):

@@ -98,3 +98,23 @@ def test_ctrl_c_saves_what_was_drawn(data, model, tmp_path, monkeypatch):
     assert done.status == 130
     assert "is saved in" in done.err
     assert dpplc.load(tmp_path / "m").interrupted
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_column_of_weights(tmp_path, header):
+    rng = np.random.default_rng(0)
+    weights, x = rng.integers(4, size=200), rng.normal(size=200).round(3)
+    lines = [f"{w},{a},{int(a > rng.normal())}\n" for w, a in zip(weights, x, strict=True)]
+    data = save(tmp_path, "n,x,y\n" * header + "".join(lines))
+    done = run("fit", data, "--target", "last", "--weight", "1", "-o", tmp_path / "m", *QUICK)
+    assert done.out.split()[1] == "weight"
+    assert f"{weights.sum()} rows" in done.out
+    alone = save(tmp_path, "x\n" * header + "".join(f"{a}\n" for a in x), "alone.csv")
+    assert run("predict", tmp_path / "m", alone) == run("predict", tmp_path / "m", data)
+
+
+def test_a_bad_weight_is_named_by_its_line(tmp_path):
+    data = save(tmp_path, "n,x,y\n1,0.5,a\n2,0.1,b\nmany,0.7,a\n")
+    line = refusal("fit", data, "--target", "y", "--weight", "n", "-o", tmp_path / "m")
+    assert "Column 'n' is 'many' at" in line
+    assert "line 4" in line

@@ -6,7 +6,8 @@ from scipy.special import log_ndtr
 from dpplc.partition.readable import readable_tree
 from dpplc.partition.readable.growth import description_length, place, short_forms
 from dpplc.partition.readable.tree import Branch, Cut, as_gate, cuts, leaves, route, substitute
-from dpplc.sampling.probit import fit_plane
+from dpplc.sampling.probit import SignedRows, fit_plane
+from tests.support.large import wedge
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-2, 2, (1500, 3))
@@ -15,7 +16,7 @@ NOISE = RNG.standard_normal(len(X))
 
 def test_a_plane_is_the_mode_under_its_own_ridge():
     signed = X * np.sign(X @ [2, -1, 0] + NOISE)[:, None]
-    plane = fit_plane(signed)
+    plane = fit_plane(SignedRows(signed, np.ones(len(signed))))
     mode = minimize(lambda w: 0.5 * plane.ridge @ w**2 - log_ndtr(signed @ w).sum(), np.zeros(3)).x
     assert np.all(np.abs(plane.weights - mode) < 0.5 * np.sqrt(plane.covariance.diagonal()))
     assert plane.ridge.argmax() == 2
@@ -57,3 +58,21 @@ def test_exclusive_or_is_one_cut_on_one_column():
     (cut,) = cuts(tree)
     assert np.flatnonzero(cut.direction).tolist() in ([0], [1])
     assert cut.threshold == pytest.approx(0, abs=0.02)
+
+
+def test_a_plane_of_whole_weights_is_that_of_repeats():
+    rng = np.random.default_rng(0)
+    X, counts = rng.standard_normal((80, 3)), rng.integers(1, 6, 80)
+    signed = SignedRows.of(X, X[:, 0] > rng.standard_normal(80), counts)
+    found = fit_plane(signed)
+    expected = fit_plane(SignedRows(signed.rows.repeat(counts, 0), np.ones(counts.sum())))
+    np.testing.assert_allclose(found.weights, expected.weights)
+    assert found.cost == pytest.approx(expected.cost)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_heavy_rows_that_a_leaf_separates_do_not_send_its_plane_off():
+    rng = np.random.default_rng(73)
+    X, y = wedge(rng.choice([6, 40, 400]), rng.choice([2, 3, 8]), 73)
+    for _ in range(8):
+        assert len(leaves(readable_tree(X, y == 1, 12, rng.integers(1, 5000, len(X))))) > 1

@@ -60,3 +60,10 @@ def test_a_copy_with_the_other_label_is_a_counted_leftover():
     y[[0, 30, 59]] ^= True
     model = dpplc.fit(X, y, parser="separable", n_parses=1, random_state=0)
     assert model._state.ensemble.members[0][0].gate.n_leftovers == 3
+
+
+def test_copies_of_a_row_vote_by_their_weights():
+    X = np.repeat(np.array([[0.0], [1.0]], np.float32), 3, axis=0)
+    y, weights = np.array([1, 1, 0, 0, 0, 1], bool), np.array([1, 1, 5] * 2, np.float32)
+    parse = parse_separable(X, y, 1, np.random.default_rng(0), weights)
+    assert (parse.cells(X) % 2).tolist() == [0, 0, 0, 1, 1, 1]

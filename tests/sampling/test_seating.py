@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
+from dpplc.sampling.probit import SignedRows
 from dpplc.sampling.seating import seat_groups
 from tests.support.posteriors import posterior_of
 
@@ -16,15 +17,18 @@ def old():
     return posterior_of(draws, [PLANES] * N_DRAWS, concentration=CONCENTRATION, scale=SCALE)
 
 
-def test_matches_the_exact_conditional(old):
+@pytest.mark.parametrize("counts", [np.ones(4), np.array([3, 0.4, 0.2, 1.5])])
+def test_matches_the_exact_conditional(old, counts):
     axis = np.linspace(-6, 6, 401)
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     base = np.exp(-0.5 * (grid**2).sum(axis=1))
-    mass = base / base.sum() * ndtr(SCALE * grid @ ROWS.T).prod(axis=1)
-    exact = np.append([3, 1] * ndtr(PLANES @ ROWS.T).prod(axis=1), CONCENTRATION * mass.sum())
+    mass = base / base.sum() * (ndtr(SCALE * grid @ ROWS.T) ** counts).prod(axis=1)
+    exact = np.append(
+        [3, 1] * (ndtr(PLANES @ ROWS.T) ** counts).prod(axis=1), CONCENTRATION * mass.sum()
+    )
     exact /= exact.sum()
 
-    new = seat_groups(old, [ROWS], np.arange(5), np.random.default_rng(0))
+    new = seat_groups(old, [SignedRows(ROWS, counts)], np.arange(5), np.random.default_rng(0))
     seats = new.assignments[0, :, 4]
     assert np.bincount(seats) / N_DRAWS == pytest.approx(exact, abs=4 * 0.5 / np.sqrt(N_DRAWS))
     founded = new.group_weights()[0, seats == 2, 4]
@@ -33,7 +37,9 @@ def test_matches_the_exact_conditional(old):
 
 
 def test_old_groups_keep_their_draws_in_the_new_order(old):
-    new = seat_groups(old, [ROWS], np.array([0, 1, 4, 2, 3]), np.random.default_rng(0))
+    new = seat_groups(
+        old, [SignedRows(ROWS, np.ones(4))], np.array([0, 1, 4, 2, 3]), np.random.default_rng(0)
+    )
     assert np.array_equal(new.group_weights()[:, :, [0, 1, 3, 4]], old.group_weights())
     assert new.group_sizes.tolist() == [1, 1, 4, 1, 1]
 
@@ -43,6 +49,8 @@ def test_new_groups_can_share_a_new_piece():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((2, 60, 2))
     signed = X * np.sign(X @ [0, -2] + rng.standard_normal((2, 60)))[..., None]
-    seats = seat_groups(old, list(signed), np.arange(6), rng).assignments[0, :, 4:]
+    seats = seat_groups(
+        old, [SignedRows(rows, np.ones(60)) for rows in signed], np.arange(6), rng
+    ).assignments[0, :, 4:]
     assert np.all(seats[:, 0] == 2)
     assert np.mean(seats[:, 1] == 2) > 0.7

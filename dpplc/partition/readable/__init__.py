@@ -10,21 +10,29 @@ from numpy.typing import NDArray
 from dpplc.partition.readable.growth import SEARCH, grow, place, short_forms
 from dpplc.partition.readable.pruning import PrunedTree, Pruner
 from dpplc.partition.readable.tree import Branch, Cut, Node, leaves, widened
-from dpplc.sampling.probit import Floats, fit_plane
+from dpplc.sampling.probit import Floats, SignedRows, fit_plane
 
 
-def readable_tree(X: NDArray[np.floating], positive: NDArray[np.bool_], max_leaves: int) -> Node:
+def readable_tree(
+    X: NDArray[np.floating],
+    positive: NDArray[np.bool_],
+    max_leaves: int,
+    weights: Floats | None = None,
+) -> Node:
     """Parse scaled rows, given in random order. Leaves that one plane suits share a number."""
     X, columns = np.clip(X, -SEARCH.reach, SEARCH.reach), np.arange(X.shape[1])
+    if weights is not None:
+        weights = weights * min(1, SEARCH.most_weight / weights.sum(dtype=np.float64))
     if len(columns) > SEARCH.max_columns:
-        relevance = np.abs((positive - positive.mean()).astype(X.dtype) @ X)
+        residuals = positive - np.average(positive, weights=weights)
+        relevance = np.abs((residuals * (1 if weights is None else weights)).astype(X.dtype) @ X)
         columns = np.sort(np.argsort(-relevance)[: SEARCH.max_columns])
-    tree = _search(X.take(columns, axis=1).astype(np.float64), positive, max_leaves)
+    rows = X.take(columns, axis=1).astype(np.float64)
+    tree = _search(rows, SignedRows.of(rows, positive, weights), max_leaves)
     return widened(tree, columns, X.shape[1])
 
 
-def _search(rows: Floats, positive: NDArray[np.bool_], max_leaves: int) -> Node:
-    signed = np.column_stack([rows, np.ones(len(rows))]) * np.where(positive, 1, -1)[:, None]
+def _search(rows: Floats, signed: SignedRows, max_leaves: int) -> Node:
     root = fit_plane(signed)
     min_gain = max(SEARCH.min_gain, SEARCH.min_gain_share * root.loss)
 
@@ -33,14 +41,14 @@ def _search(rows: Floats, positive: NDArray[np.bool_], max_leaves: int) -> Node:
         return Pruner(rows, signed, planes, min_gain).prune_and_merge(tree)
 
     first = from_root(0, max_leaves)
-    intersection = _main_intersection(first, rows)
+    intersection = _main_intersection(first, rows, signed.counts)
     if intersection is None:
         return first.tree
     second = from_root(Branch(intersection, 0, 1), min(len(leaves(first.tree)) + 1, max_leaves))
     return min(first, second, key=lambda parse: parse.cost).tree
 
 
-def _main_intersection(parse: PrunedTree, rows: Floats) -> Cut | None:
+def _main_intersection(parse: PrunedTree, rows: Floats, counts: Floats) -> Cut | None:
     """Return the cut along which the two most used planes meet, if it is worth a second search.
 
     The first cut of a search is chosen blind, and pruning can move it but not turn the tree
@@ -53,5 +61,5 @@ def _main_intersection(parse: PrunedTree, rows: Floats) -> Cut | None:
     sizes = np.sort(apart[:-1] ** 2)
     if sizes[-SEARCH.max_terms :].sum() < SEARCH.min_intersection_share * sizes.sum():
         return None
-    placed = place(rows, short_forms(apart[:-1])[-1:], rows @ apart[:-1] + apart[-1])
+    placed = place(rows, short_forms(apart[:-1])[-1:], counts * (rows @ apart[:-1] + apart[-1]))
     return placed[0] if placed else None

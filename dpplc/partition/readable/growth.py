@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
 from dpplc.partition.readable.tree import Branch, Cut, Node, leaves, route, substitute
-from dpplc.sampling.probit import Floats, Plane, fit_plane, inverse_mills
+from dpplc.sampling.probit import Floats, Plane, SignedRows, fit_plane, inverse_mills
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class ReadableSearch:
     max_terms: int = 3  # a rule on more columns than this is not readable
     max_columns: int = 64  # of more, the search sees those that vary most with the label
     reach: float = 30.0  # wilder scaled values would leave the precisions singular to rounding
+    most_weight: float = 1e6  # and so would a larger sum of sample weights, which is scaled down
     # A piece must also save this share of a single plane's loss, and at least a few nats.
     min_gain_share: float = 0.005
     min_gain: float = 3.0
@@ -48,7 +49,7 @@ class _LeafSplit:
 
 
 def grow(
-    X: Floats, signed: Floats, tree: Node, start: Plane, max_leaves: int, min_gain: float
+    X: Floats, signed: SignedRows, tree: Node, start: Plane, max_leaves: int, min_gain: float
 ) -> tuple[Node, list[Plane]]:
     """Grow a tree whose leaves count from 0; return it, and the plane that each leaf names."""
     reached = route(tree, X)
@@ -76,14 +77,19 @@ def _graft(tree: Node, leaf: int, branch: Branch) -> Node:
     return substitute(tree, lambda found: branch if found == leaf else found)
 
 
-def _best_split(X: Floats, signed: Floats, plane: Plane, min_gain: float) -> _LeafSplit | None:
+def _best_split(X: Floats, signed: SignedRows, plane: Plane, min_gain: float) -> _LeafSplit | None:
     """Try the proposed cuts, then move the best to where its two planes want it."""
-    if plane.loss <= min_gain or len(X) < 2 * SEARCH.min_leaf_rows:
+    n_rows = signed.counts.sum()
+    if plane.loss <= min_gain or n_rows < 2 * SEARCH.min_leaf_rows:
         return None
 
     def attempt(cut: Cut, left: Plane, right: Plane) -> _LeafSplit | None:
         goes_right = cut.goes_right(X)
-        if not SEARCH.min_leaf_rows <= goes_right.sum() <= len(X) - SEARCH.min_leaf_rows:
+        if (
+            not SEARCH.min_leaf_rows
+            <= signed.counts[goes_right].sum()
+            <= n_rows - SEARCH.min_leaf_rows
+        ):
             return None
         left, right = fit_plane(signed[~goes_right], left), fit_plane(signed[goes_right], right)
         gain = plane.cost - left.cost - right.cost - description_length(cut, len(X))
@@ -95,7 +101,7 @@ def _best_split(X: Floats, signed: Floats, plane: Plane, min_gain: float) -> _Le
         return None
     for _ in range(SEARCH.n_adjustments):
         left, right = best.left.weights, best.right.weights
-        saving = log_ndtr(signed @ right) - log_ndtr(signed @ left)
+        saving = signed.losses(left) - signed.losses(right)
         placed = place(X, [best.cut.direction, *short_forms((right - left)[:-1])], saving)
         moved = placed and attempt(placed[0], best.left, best.right)
         if not moved or moved.gain < best.gain + 1:
@@ -120,18 +126,20 @@ def short_forms(direction: Floats) -> list[Floats]:
     return forms
 
 
-def propose(X: Floats, signed: Floats, plane: Plane, count: int) -> list[Cut]:
+def propose(X: Floats, signed: SignedRows, plane: Plane, count: int) -> list[Cut]:
     """Return the cuts across which a plane's gradient changes most, by a score test."""
     X, signed = X[: SEARCH.scored_rows], signed[: SEARCH.scored_rows]
-    margins = signed @ plane.weights
-    slopes = inverse_mills(margins, log_ndtr(margins))
+    margins, roots = signed.rows @ plane.weights, np.sqrt(signed.counts)
+    slopes = roots * inverse_mills(margins, log_ndtr(margins))
     # Whitening by the gradients' own spread keeps a few badly fitted rows from deciding.
-    gradients = signed * slopes[:, None]
+    gradients = signed.rows * slopes[:, None]
     spread = gradients.T @ gradients + np.diag(plane.ridge)
     gradients = gradients @ np.linalg.inv(np.linalg.cholesky(spread)).T
+    # Copies add to the spread as to the sums, so the spread took only the root of each count.
+    gradients, slopes = roots[:, None] * gradients, roots * slopes
     gradients -= np.outer(slopes / (slopes.sum() + 1e-300), gradients.sum(axis=0))
 
-    directions = _directions(X, slopes * signed[:, -1], plane)
+    directions = _directions(X, slopes * signed.rows[:, -1], plane)
     positions = directions @ X.T
     thresholds = np.sort(positions)[:, np.multiply(SEARCH.quantiles, len(X)).astype(int)]
     left = (positions[:, None] <= thresholds[:, :, None]).astype(np.float32)

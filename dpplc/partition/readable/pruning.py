@@ -5,16 +5,16 @@ leaves that only patched its error, and so the count of pieces comes down.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_ndtr
 
 from dpplc.partition.readable.growth import SEARCH, description_length, place, short_forms
 from dpplc.partition.readable.tree import Branch, Node, cuts, join, leaves, route, substitute
-from dpplc.sampling.probit import Floats, Plane, fit_plane
+from dpplc.sampling.probit import Floats, Plane, SignedRows, fit_plane
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class PrunedTree:
 class Pruner:
     """A tree's planes, and each row's loss under each of them."""
 
-    def __init__(self, X: Floats, signed: Floats, planes: list[Plane], min_gain: float) -> None:
+    def __init__(self, X: Floats, signed: SignedRows, planes: list[Plane], min_gain: float) -> None:
         self._X, self._signed, self._min_gain = X, signed, min_gain
         self._planes = list(planes)
-        self._losses = np.array([-log_ndtr(signed @ plane.weights) for plane in planes])
+        self._losses = np.array([signed.losses(plane.weights) for plane in planes])
         self._uses: Counter[int] = Counter()
 
     def prune_and_merge(self, tree: Node) -> PrunedTree:
@@ -51,7 +51,7 @@ class Pruner:
 
     def _set(self, piece: int, plane: Plane) -> None:
         self._planes[piece] = plane
-        self._losses[piece] = -log_ndtr(self._signed @ plane.weights)
+        self._losses[piece] = self._signed.losses(plane.weights)
 
     def _refit(self, tree: Node) -> None:
         pieces = route(tree, self._X)
@@ -100,7 +100,7 @@ class Pruner:
         X = self._X[rows]
         sides = route(node.left, X), route(node.right, X)
         saving = self._losses[sides[0], rows] - self._losses[sides[1], rows]
-        placed = place(X, [node.cut.direction, *self._intersections(*sides)], saving)
+        placed = place(X, [node.cut.direction, *self._intersections(sides, rows)], saving)
         only_left = self._upkeep(node.right, len(rows))
         only_right = self._upkeep(node.left, len(rows)) + saving.sum()
         if placed is None or placed[1] < max(only_left, only_right):
@@ -113,9 +113,11 @@ class Pruner:
         left = self._recut(node.left, rows[~goes_right])
         return join(placed[0], left, self._recut(node.right, rows[goes_right]))
 
-    def _intersections(self, left: NDArray[np.intp], right: NDArray[np.intp]) -> list[Floats]:
+    def _intersections(
+        self, sides: Iterable[NDArray[np.intp]], rows: NDArray[np.intp]
+    ) -> list[Floats]:
         """Return the directions across which the busiest planes of the two sides meet."""
-        busiest = [np.argsort(-np.bincount(side))[:2] for side in (left, right)]
+        busiest = [np.argsort(-np.bincount(side, self._signed.counts[rows]))[:2] for side in sides]
         return [
             form
             for a, b in product(*busiest)
