@@ -2,15 +2,22 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 MOST_THREADS = 1024
+
+
+class Mapper(Protocol):
+    """Runs a job on each item, perhaps side by side, and returns the results in order."""
+
+    def __call__(self, job: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]: ...
 
 
 def _thread_limit() -> int:

@@ -1,7 +1,7 @@
 """Fit a model to a file, and say how each column was read."""
 
 import argparse
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from dpplc.cli import flags
 from dpplc.cli.output import check_output
@@ -42,6 +42,10 @@ def run(arguments: argparse.Namespace) -> None:
     if keys := tuple(filter(None, (arguments.target, arguments.group, arguments.weight))):
         file = file.expecting(keys)
     model = _fit(file, *_columns(file, arguments), arguments)
+    try:
+        model._finished_state()
+    except KeyboardInterrupt:  # in the compact model, which the rest can do without
+        model = Model(replace(model._state, interrupted=True))
     model.save(arguments.output)
     if model.interrupted:
         raise KeyboardInterrupt(f"Interrupted. What was drawn is saved in {arguments.output}.")

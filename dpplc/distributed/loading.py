@@ -49,7 +49,7 @@ def load_stream(stream: BatchStream, preparer: Preparer, budget: Budget) -> Load
     """Read a file here and deal its blocks out, so that the workers need not see the file."""
     client = _current_client()
     preparation = preparer.learn(*survey(stream, preparer.max_cells))
-    share = preparation.n_rows * preparation.n_features // _BLOCKS_TO_SHARE
+    share = preparation.n_rows * preparation.width // _BLOCKS_TO_SHARE
     block_cells = min(budget.block_cells, max(share, CHUNK_CELLS))
     sizes = preparation.block_sizes(block_cells)
 

@@ -35,7 +35,7 @@ _FEATURE_KINDS = {
     "number": ("number", "missing"),
     "boolean": ("number", "missing"),
     "date": ("number", "missing"),
-    "category": ("level", "missing"),
+    "category": ("level", "missing", "code"),
 }
 
 
@@ -43,7 +43,11 @@ _FEATURE_KINDS = {
 _MAX_LEVEL_FEATURES = 64
 _MIN_LEVEL_ROWS = 5
 _MIN_LEVEL_SHARE = 0.002
-_MAX_REMEMBERED_LEVELS = 10_000
+# Past the first of these, a level is remembered only if it is a code and has come twice. Codes
+# stay below the limit of scaled values.
+_REMEMBERED_LEVELS, _MAX_CODES = 10_000, 999_999
+# A column whose levels average fewer rows than this is too like an identifier to have effects.
+_MIN_ROWS_A_CODE = 1.5
 # The median of at most this many evenly spaced values fills a column's gaps.
 _MEDIAN_ROWS = 20_000
 
@@ -78,18 +82,20 @@ class Feature:
              days since 1970-01-01 UTC, with the time of day as a fraction
     level    1 if the cell's text equals ``level``; else 0, also if unseen or missing
     missing  1 if the cell is missing, else 0
+    code     the text's position in its source's ``levels``, or -1 if it is not there;
+             ``fill`` if the cell is missing, which is -1 too if training had no gaps
     =======  ==========================================================================
     """
 
     column: str
-    kind: Literal["number", "level", "missing"]
+    kind: Literal["number", "level", "missing", "code"]
     level: str = ""
     fill: float = 0.0
 
     @property
     def name(self) -> str:
-        suffix = {"number": "", "level": f"={self.level}", "missing": " is missing"}
-        return self.column + suffix[self.kind]
+        suffix = {"level": f"={self.level}", "missing": " is missing"}
+        return self.column + suffix.get(self.kind, "")
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,9 @@ class Encoding:
     ``group_column`` name the columns that held the labels and the group ids, if any did.
     ``notes`` say what was skipped or assumed in reading the file, and ``missing_words`` which
     words meant a missing value in it; None if the table was not from a text file.
+
+    Shared terms take each category as one code. Hyperplanes that people read need an indicator for
+    each common level, so such an encoding also lists all the features in that form, ``one_hot``.
     """
 
     sources: tuple[Source, ...]
@@ -109,6 +118,7 @@ class Encoding:
     group_column: str | None = None
     notes: tuple[str, ...] = ()
     missing_words: tuple[str, ...] | None = None
+    one_hot: tuple[Feature, ...] = ()
 
     def __post_init__(self) -> None:
         kinds = {source.name: source.kind for source in self.sources}
@@ -117,7 +127,7 @@ class Encoding:
         if not {self.target, self.group_column} <= {None, *kinds}:
             raise Error("The encoding's target or group is not one of its columns.")
         levels = {(source.name, level) for source in self.sources for level in source.levels}
-        for feature in self.features:
+        for feature in self.features + self.one_hot:
             allowed = _FEATURE_KINDS.get(kinds.get(feature.column, "drop"), ())
             unknown = feature.kind == "level" and (feature.column, feature.level) not in levels
             if feature.kind not in allowed or unknown or not np.isfinite(feature.fill):
@@ -133,6 +143,22 @@ class Encoding:
     def weight_column(self) -> str | None:
         """The column that held the sample weights, if any did."""
         return next((source.name for source in self.sources if source.note == _WEIGHTS), None)
+
+    @cached_property
+    def as_one_hot(self) -> "Encoding":
+        """This encoding with indicators in place of any codes."""
+        return replace(self, features=self.one_hot, one_hot=()) if self.one_hot else self
+
+    @cached_property
+    def is_code(self) -> np.ndarray:
+        """Whether each feature is a category's code."""
+        return np.array([feature.kind == "code" for feature in self.features])
+
+    @cached_property
+    def positions(self) -> dict[str, dict[str, int]]:
+        """The position of each level, for each category that prediction needs."""
+        coded = (source for source in self.used if source.kind == "category")
+        return {s.name: dict(zip(s.levels, range(len(s.levels)), strict=True)) for s in coded}
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
@@ -172,7 +198,7 @@ class Encoding:
         for name, features in self._by_column.items():
             column = table.column_at(places[name])
             if column.is_coded:
-                _write_levels(matrix, column, features)
+                _write_levels(matrix, column, features, self.positions[name])
             else:
                 _write_numbers(matrix, finite_numbers(column, table), features)
         return matrix
@@ -228,7 +254,10 @@ class Encoding:
             cast = respell_numbers(cast, source.levels)
         elif origin.is_text_file or self.missing_words is not None or not column.is_coded:
             cast = respell_text(cast, source.levels, origin.missing_words)
-        knows_gaps = any(f.kind == "missing" for f in self._by_column[source.name].values())
+        features = self._by_column[source.name].values()
+        knows_gaps = any(
+            f.kind == "missing" or (f.kind == "code" and f.fill >= 0) for f in features
+        )
         if origin.is_text_file and self.missing_words is None and not knows_gaps:
             cast = restore_word(cast, source.levels, origin.missing_words)
         return cast
@@ -258,7 +287,14 @@ def _write_numbers(matrix: np.ndarray, values: np.ndarray, features: dict[int, F
             matrix[:, index] = np.where(missing, feature.fill, values) if missing.any() else values
 
 
-def _write_levels(matrix: np.ndarray, column: Column, features: dict[int, Feature]) -> None:
+def _write_levels(
+    matrix: np.ndarray, column: Column, features: dict[int, Feature], positions: dict[str, int]
+) -> None:
+    index, first = next(iter(features.items()))
+    if first.kind == "code":
+        codes = [*(positions.get(level, -1) for level in column.levels), first.fill]
+        matrix[:, index] = np.array(codes)[column.values]
+        return
     places = {f.level if f.kind == "level" else None: index for index, f in features.items()}
     hot = np.array([places.get(level, -1) for level in (*column.levels, None)])[column.values]
     rows = np.flatnonzero(hot >= 0)
@@ -278,8 +314,12 @@ def learn_encoding(
     target: str | int | None = None,
     group_column: str | int | None = None,
     weight_column: str | int | None = None,
+    coded: bool = False,
 ) -> Encoding:
-    """The encoding of every column but those of the labels, the groups and the weights."""
+    """The encoding of every column but those of the labels, the groups and the weights.
+
+    If ``coded``, each category is one feature, whatever its number of levels.
+    """
     if len(table) == 0:
         raise Error(f"{table.origin.file or 'The table'} is empty: it has no rows.")
     target, group_column, weight_column = (
@@ -288,7 +328,7 @@ def learn_encoding(
     )
     if target is not None and target == group_column:
         raise Error(f"Column {quoted(target)} cannot be both the target and the group.")
-    origin, sources, features = table.origin, [], []
+    origin, sources, features, codes = table.origin, [], [], []
     for index, name in enumerate(table.names):
         column = table.column_at(index)
         if name == target:
@@ -297,9 +337,10 @@ def learn_encoding(
             note = _WEIGHTS if name == weight_column else column.note
             sources.append(Source(name, "drop", note=note))
             continue
-        source, made = _encode(_interpreted(column, origin), table)
+        source, made = _encode(_interpreted(column, origin), table, coded)
         sources.append(source)
         features += made
+        codes += [_code(source, made)] if source.kind == "category" else made
     if not features:
         reasons = "".join(f" {quoted(s.name)}: {s.note}." for s in sources[:5] if s.note)
         raise Error(f"The table has no column to learn from.{reasons}")
@@ -307,9 +348,11 @@ def learn_encoding(
     if identifiers := [source.name for source in sources if source.note.endswith(_IDENTIFIER)]:
         message = f"Left out {listed(identifiers)}: no value is common, as in {_IDENTIFIER}."
         warnings.warn(IdentifierWarning(message), stacklevel=3)
+    has_codes = coded and any(source.kind == "category" for source in sources)
     return Encoding(
         sources=tuple(sources),
-        features=tuple(features),
+        features=tuple(codes if has_codes else features),
+        one_hot=tuple(features) if has_codes else (),
         named=table.named,
         target=target,
         group_column=group_column,
@@ -331,12 +374,17 @@ def _interpreted(column: Column, origin: Origin) -> Column:
     return column
 
 
-def _encode(column: Column, table: Table) -> Encoded:
+def _code(source: Source, one_hot: list[Feature]) -> Feature:
+    has_gaps = one_hot[-1].kind == "missing"
+    return Feature(source.name, "code", fill=float(len(source.levels) if has_gaps else -1))
+
+
+def _encode(column: Column, table: Table, coded: bool) -> Encoded:
     n_missing = int(np.count_nonzero(column.missing()))
     if n_missing == len(table):
         return Source(column.name, "drop", note="every value is missing"), []
     source, features = (
-        _categories(column, n_missing) if column.is_coded else _numbers(column, table)
+        _categories(column, n_missing, coded) if column.is_coded else _numbers(column, table)
     )
     notes = [source.note, column.note]
     if n_missing and source.kind != "drop":
@@ -364,7 +412,7 @@ def _counts_up(values: np.ndarray) -> bool:
     return bool(values[0] + len(values) - 1 == values[-1] and (np.diff(values) == 1).all())
 
 
-def _categories(column: Column, n_missing: int) -> Encoded:
+def _categories(column: Column, n_missing: int, coded: bool) -> Encoded:
     pairs = zip(column.levels, column.level_counts().tolist(), strict=True)
     counts = {level: count for level, count in pairs if count}
     # Ties go by folded spelling, so that letter case cannot change the model.
@@ -372,16 +420,20 @@ def _categories(column: Column, n_missing: int) -> Encoded:
     if len(ranked) == 1 and not n_missing:
         return Source(column.name, "drop", note=f"always {quoted(ranked[0])}"), []
     common = _common_levels(ranked, counts)
+    if coded and not common and sum(counts.values()) >= _MIN_ROWS_A_CODE * len(ranked):
+        common = ranked[:1]
     if not common:
         note = f"{len(ranked):,} different values, none common: {_IDENTIFIER}"
         return Source(column.name, "drop", note=note), []
     note = counted(len(ranked), "level")
     if len(common) < len(ranked):
         note += f", of which the {len(ranked) - len(common):,} rarest are pooled"
+        note += " in the compact model" * coded
     elif len(ranked) <= 2:
         # The commonest needs no feature of its own, and unseen values then count as it.
         common = ranked[1:]
-    levels = tuple(sorted(ranked[:_MAX_REMEMBERED_LEVELS]))
+    rare = ranked[_REMEMBERED_LEVELS:_MAX_CODES] if coded else []
+    levels = tuple(sorted(ranked[:_REMEMBERED_LEVELS] + [r for r in rare if counts[r] > 1]))
     features = [Feature(column.name, "level", level) for level in sorted(common, key=fold)]
     return Source(column.name, "category", levels, note), features
 

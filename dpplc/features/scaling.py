@@ -38,14 +38,26 @@ class Scaling:
         return scaled
 
 
-def learn_scaling(X: NDArray[np.number], weights: NDArray[np.floating] | None = None) -> Scaling:
-    """Learn a center and a scale for each column of finite rows, each counted by its weight."""
+def learn_scaling(
+    X: NDArray[np.number],
+    weights: NDArray[np.floating] | None = None,
+    is_code: NDArray[np.bool_] | None = None,
+) -> Scaling:
+    """Learn a center and a scale for each column of finite rows, each counted by its weight.
+
+    The codes of categories stay as they are.
+    """
     if len(X) > _MAX_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(len(X), _MAX_ROWS, replace=False))
         X, weights = X[rows], None if weights is None else weights[rows]
     # However light the rows are, the tails that are clipped should be the same share of them.
     counts = None if weights is None else weights / min(weights.mean(dtype=np.float64), 1.0)
-    pairs = [_center_and_scale(np.asarray(column, np.float64), counts) for column in X.T]
+    pairs = [
+        (0, 1)
+        if is_code is not None and is_code[k]
+        else _center_and_scale(np.asarray(column, np.float64), counts)
+        for k, column in enumerate(X.T)
+    ]
     center, scale = np.array(pairs, np.float64).reshape(-1, 2).T.copy()
     return Scaling(center, scale)
 

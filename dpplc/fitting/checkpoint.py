@@ -73,7 +73,7 @@ class Checkpoint:
         """Return the file's own, to which its draws belong. Refuse other columns."""
         self.keep("features", (encoding, scaling))
         before = self.recall("features")
-        if _columns(before[0]) != _columns(encoding):
+        if not _same_columns(before[0], encoding):
             raise self.refusal("from other data, with other columns")
         return before
 
@@ -153,6 +153,14 @@ def _as_tuples(value: Any) -> Any:
     return tuple(map(_as_tuples, value)) if isinstance(value, list | tuple) else value
 
 
-def _columns(encoding: Encoding) -> tuple[object, ...]:
-    columns = [(source.name, source.kind) for source in encoding.sources]
-    return columns, encoding.target, encoding.group_column
+def _same_columns(before: Encoding, now: Encoding) -> bool:
+    """Which categories are left out is a choice of the release, and so may differ."""
+    outlines = [
+        (
+            [(s.name, "category" if s.kind == "drop" else s.kind) for s in encoding.sources],
+            encoding.target,
+            encoding.group_column,
+        )
+        for encoding in (before, now)
+    ]
+    return outlines[0] == outlines[1]

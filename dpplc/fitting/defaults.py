@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, replace
 
 from dpplc.options import FitOptions
+from dpplc.partition.forest.settings import SearchSettings
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 
 
@@ -14,7 +15,7 @@ class ParsedDefaults:
 
     max_groups: int = 128  # each has a covariance to store, and to apply at prediction
     # Rows from which each (warm-up, draws) applies. More rows leave less variance to average over.
-    sweeps: tuple[tuple[int, tuple[int, int]], ...] = ((20_000, (8, 20)), (0, (15, 32)))
+    sweeps: tuple[tuple[int, tuple[int, int]], ...] = ((0, (4, 12)),)
     enough_parses: int = 4  # fewer must make up the draws that this many would have between them
     slow_thin: int = 10  # the other samplers move less in a sweep, and their sweeps cost less
 
@@ -26,6 +27,41 @@ class ParsedDefaults:
             n_warmup=n_warmup * extra * thin, n_draws=n_draws * extra, thin=thin, prior=prior
         )
         return overruled(plan, options)
+
+
+@dataclass(frozen=True)
+class TreeDefaults:
+    """The parses of ``parser="tree"``, and the priors of their chains."""
+
+    search: SearchSettings = SearchSettings()
+    # The sample on which the terms are fitted and the trees are chosen.
+    sample_rows: int = 100_000
+    sample_cells: int = 1 << 23
+    groups_per_root_row: float = 2.0
+    # In logs, for one group. The held-out rows judged the scales that the leaves had, so chains
+    # should stay near those; and each nearly separable group would pull them up.
+    scale_spread: float = 0.15
+    # On shared terms, groups differ little, and a few pieces serve them all.
+    concentration: float = 5.0
+    concentration_shape: float = 3.0
+    # With no terms, a tree's groups carry the whole boundary, and merging them costs up to a tenth
+    # in log loss. So λ is far above their number, and they share only on strong evidence.
+    geometric_concentration: float = 300.0
+
+    def sample_size(self, n_features: int) -> int:
+        return min(self.sample_rows, self.sample_cells // n_features + 1000)
+
+    def prior(self, slopes: float, intercept: float, n_groups: int, on_terms: bool) -> Prior:
+        """Return the prior of a tree whose leaves had these scales."""
+        spread = self.scale_spread / n_groups**0.5
+        return Prior(
+            concentration=self.concentration
+            if on_terms
+            else self.geometric_concentration * n_groups,
+            concentration_shape=self.concentration_shape if on_terms else 2 + n_groups / 2,
+            slopes=Scale(slopes, spread),
+            intercept=Scale(intercept, spread),
+        )
 
 
 @dataclass(frozen=True)
@@ -113,6 +149,7 @@ class GroupedDefaults:
 
 
 PARSED = ParsedDefaults()
+TREES = TreeDefaults()
 SEPARABLE = SeparableDefaults()
 READABLE = ReadableDefaults()
 GROUPED = GroupedDefaults()

@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from dpplc.fitting.checkpoint import Checkpoint
 from dpplc.fitting.grouped import fit_grouped
 from dpplc.fitting.parsed import fit_parsed
 from dpplc.fitting.progress import Monitor, progress_bar
-from dpplc.fitting.readable import fit_compact
+from dpplc.fitting.readable import with_compact
 from dpplc.fitting.training import Training
 from dpplc.model.model import Model
 from dpplc.model.state import ModelState
@@ -116,26 +117,26 @@ def fit(
     arguments = locals()
     options = FitOptions(**{option.name: arguments[option.name] for option in fields(FitOptions)})
     try:
-        state = _fit_state(as_file(X) or X, y, group_ids, group_column, sample_weight, options)
+        model = _fit_model(as_file(X) or X, y, group_ids, group_column, sample_weight, options)
     except MemoryError as cause:
         raise Error(
             "The fit ran out of memory. Set memory_limit (--memory-limit) to keep the rows on "
             "disk, or ask for fewer draws or groups."
         ) from cause
     try:
-        if not state.interrupted:
-            warn_unless_converged((model := Model(state)).diagnostics())
+        if not model.interrupted:
+            warn_unless_converged(model.diagnostics())
             return model
     except KeyboardInterrupt:
-        state = replace(state, interrupted=True)
+        model = Model(replace(model._state, interrupted=True))
     message = "The fit was interrupted, and the model holds only what was drawn until then."
     warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return Model(state)
+    return model
 
 
-def _fit_state(
+def _fit_model(
     X: Any, y: Any, group_ids: Any, group_column: Any, sample_weight: Any, options: FitOptions
-) -> ModelState:
+) -> Model:
     roles = find_roles(y, group_ids, group_column, sample_weight)
     budget = budget_for(X, options)
     with ExitStack() as stack:
@@ -144,7 +145,8 @@ def _fit_state(
             checkpoint = stack.enter_context(Checkpoint(options.checkpoint, options))
         monitor = Monitor(stack.enter_context(progress_bar(options.progress)), checkpoint)
         remember = None if checkpoint is None else checkpoint.match_features
-        preparer = Preparer(roles, (budget or AMPLE).survey_cells, remember)
+        has_terms = options.parser == "tree" and group_ids is None and group_column is None
+        preparer = Preparer(roles, (budget or AMPLE).survey_cells, remember, coded=has_terms)
         loaded = load_rows(X, y, group_ids, sample_weight, preparer, budget, options.scratch_dir)
         preparation, store = stack.enter_context(loaded)
         if preparation.is_weighted:
@@ -160,6 +162,7 @@ def _fit_state(
             n_threads=count_threads(options.n_jobs, spare_memory=budget is not None),
             monitor=monitor,
             budget=budget,
+            width=preparation.width,
         )
         seed = root_seed(options.random_state) if checkpoint is None else checkpoint.seed
         stack.enter_context(single_blas_thread())
@@ -177,26 +180,43 @@ def _draw(
     options: FitOptions,
     seed: np.random.SeedSequence,
     monitor: Monitor,
-) -> ModelState:
-    n_targets = len(training.decided_codes)
-    compact = None
-    if training.n_given_groups:
+) -> Model:
+    """Draw the model. Most callers never read the compact one, so that waits if its rows can."""
+    n_targets, is_parsed = len(training.decided_codes), not training.n_given_groups
+    can_wait = training.holds_rows and monitor.checkpoint is None
+    if is_parsed:
+        monitor.expect(n_targets * (options.n_parses + (not can_wait)))
+        ensemble = fit_parsed(training, preparation.encoding.is_code, options, child_seed(seed, 0))
+    else:
         monitor.expect(n_targets)
         ensemble = fit_grouped(training, options, child_seed(seed, 0))
-    else:
-        monitor.expect(n_targets * (options.n_parses + 1))
-        ensemble = fit_parsed(training, options, child_seed(seed, 0))
-        with monitor.absorbing_interrupt():
-            monitor.check()
-            compact = fit_compact(training, options, child_seed(seed, 1))
-    if monitor.bar is not None and not monitor.stopped:
-        monitor.bar.fill()
-    return ModelState(
+    state = ModelState(
         classes=preparation.classes,
         encoding=preparation.encoding,
         scaling=preparation.scaling,
         group_ids=preparation.group_ids,
         ensemble=ensemble,
-        compact=compact,
-        interrupted=monitor.stopped,
     )
+    finish = None
+    if is_parsed and can_wait and not monitor.stopped:
+        finish = partial(
+            _finish_later, state, training.reporting_to(Monitor()), options, child_seed(seed, 1)
+        )
+    elif is_parsed:
+        with monitor.absorbing_interrupt():
+            monitor.check()
+            state = with_compact(state, training, options, child_seed(seed, 1))
+    if monitor.bar is not None and not monitor.stopped:
+        monitor.bar.fill()
+    return Model(replace(state, interrupted=monitor.stopped), finish)
+
+
+def _finish_later(
+    state: ModelState, training: Training, options: FitOptions, seed: np.random.SeedSequence
+) -> ModelState:
+    """Draw the compact model whole. After Ctrl-C, the next call starts afresh."""
+    monitor = Monitor()
+    with single_blas_thread():
+        finished = with_compact(state, training.reporting_to(monitor), options, seed)
+    monitor.check()
+    return finished

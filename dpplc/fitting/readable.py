@@ -1,25 +1,75 @@
 """Fits the model for people to read: one conservative parse, and one hyperplane a piece."""
 
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
 
+from dpplc.features.encoding import Encoding
+from dpplc.features.scaling import SCALED_LIMIT, Scaling
 from dpplc.fitting.defaults import READABLE
 from dpplc.fitting.training import Training
 from dpplc.model.compact import consensus_planes
 from dpplc.model.ensemble import Ensemble, Member
+from dpplc.model.state import ModelState
 from dpplc.options import FitOptions
 from dpplc.partition.readable import readable_tree
 from dpplc.partition.readable.tree import Branch, Cut, Node, as_gate, leaves, substitute
+from dpplc.partition.warp import Warp
+from dpplc.rowstore.blocks import Block, Transform
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
 from dpplc.seeds import child_seed
 
 
-def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
-    """Parse a sample of the rows for each class, and draw that parse's posterior from them all."""
+def with_compact(
+    state: ModelState, training: Training, options: FitOptions, seed: np.random.SeedSequence
+) -> ModelState:
+    """Return the state of a parsed model with its compact model added."""
     sample = training.sample(READABLE.sample_rows)
+    if not state.encoding.one_hot:
+        return replace(state, compact=_fit_compact(training, sample, None, options, seed))
+    warp, scaling = _one_hot(state.encoding, state.scaling, sample.X)
+    sample = replace(sample, X=warp.transform(sample.X))
+    compact = _fit_compact(training, sample, warp.transform, options, seed)
+    return replace(state, compact=compact, compact_scaling=scaling)
+
+
+def _one_hot(encoding: Encoding, scaling: Scaling, X: NDArray[np.float32]) -> tuple[Warp, Scaling]:
+    """Return the warp from scaled rows with codes to scaled one-hot rows, and the latter's scaling."""
+    places = {(feature.column, feature.kind): k for k, feature in enumerate(encoding.features)}
+    line = np.array([-SCALED_LIMIT, SCALED_LIMIT])
+    sources, curves = [], []
+    for feature in encoding.one_hot:
+        if (source := places.get((feature.column, "code"))) is None:
+            sources.append(places[feature.column, feature.kind])
+            curves.append((line, line))
+            continue
+        is_gap = feature.kind == "missing"
+        code = (
+            encoding.features[source].fill
+            if is_gap
+            else encoding.positions[feature.column][feature.level]
+        )
+        sources.append(source)
+        curves.append((code + np.array([-1.0, 0.0, 1.0]), np.array([0.0, 1.0, 0.0])))
+    warp, is_indicator = Warp.of_curves(sources, curves), encoding.is_code[sources]
+    shares = np.where(is_indicator, warp.transform(X).mean(axis=0), 0)
+    warp = replace(warp, offsets=-np.where(is_indicator, shares, np.float32(SCALED_LIMIT)))
+    return warp, Scaling(scaling.center[sources] + shares, scaling.scale[sources])
+
+
+def _fit_compact(
+    training: Training,
+    sample: Block,
+    warp: Transform | None,
+    options: FitOptions,
+    seed: np.random.SeedSequence,
+) -> Ensemble:
+    """Parse a sample of the rows for each class, and draw that parse's posterior from them all."""
     sample = sample.take(np.random.default_rng(seed).permutation(len(sample)))
+    n_features = sample.X.shape[1]
     most = READABLE.max_leaves
     most = most if options.max_groups == "auto" else min(options.max_groups, most)
     plan = READABLE.plan(training.n_rows, options)
@@ -34,16 +84,17 @@ def fit_compact(training: Training, options: FitOptions, seed: np.random.SeedSeq
             f"compact tree, class {code + 1}", lambda: parse(code), {"branch": Branch, "cut": Cut}
         )
         posterior = training.posterior(
-            as_gate(tree, training.n_features).route,
+            as_gate(tree, n_features).route,
             len(leaves(tree)),
             code,
             plan,
             child_seed(seed, code),
             f"compact, class {code + 1}",
+            warp=warp,
         )
         return (_member(tree, posterior),)
 
-    return Ensemble(training.n_features, tuple(training.map(fit_class, training.decided_codes)))
+    return Ensemble(n_features, tuple(training.map(fit_class, training.decided_codes)))
 
 
 def _member(tree: Node, posterior: Posterior) -> Member:

@@ -1,8 +1,10 @@
 """What a fitting method may ask of the training rows, wherever they are kept."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -14,6 +16,7 @@ from dpplc.features.weights import whole_rows
 from dpplc.fitting.progress import Monitor, PosteriorWatcher
 from dpplc.rowstore.blocks import Block, Grouping, Route, RowStore, Transform, draw_subset
 from dpplc.rowstore.budget import Budget
+from dpplc.rowstore.in_memory import MemoryStore
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import Posterior
@@ -40,13 +43,16 @@ class Training:
         n_threads: int,
         monitor: Monitor,
         budget: Budget | None = None,
+        width: int | None = None,
     ) -> None:
         self.class_counts = class_counts
         self.n_rows = int(class_counts.sum())
         self.decided_codes = decided_codes(len(class_counts))
         self.n_features = n_features
         self.n_given_groups = n_given_groups
+        self._width = width or n_features  # by which memory is reckoned
         self._store = store
+        self._transform: Transform | None = None
         self._n_threads = n_threads
         self._monitor = monitor
         self._budget = budget
@@ -61,13 +67,34 @@ class Training:
     @property
     def max_groups(self) -> int:
         """The most groups of a parse that the memory limit has room for."""
-        return self.n_rows if self._budget is None else self._budget.max_groups(self.n_features)
+        return self.n_rows if self._budget is None else self._budget.max_groups(self._width)
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether the rows are one block in memory, which needs nothing from the caller."""
+        return isinstance(self._store, MemoryStore) and len(self._store.block_sizes) == 1
+
+    def extended(self, transform: Transform) -> "Training":
+        """Return a training whose posteriors see the rows after a transform that they share."""
+        other = copy.copy(self)
+        if self.holds_rows:
+            (block,) = self._store.visit([lambda block: replace(block, X=transform(block.X))])
+            other._store = MemoryStore.holding(block)
+        else:
+            other._transform = transform
+        return other
+
+    def reporting_to(self, monitor: Monitor) -> "Training":
+        """Return a training on the same rows, for work that is done after the fit has ended."""
+        other = copy.copy(self)
+        other._monitor, other._subset = monitor, None
+        return other
 
     def sample(self, max_rows: int) -> Block:
         """Return all rows, or a fixed random subset that holds every class. Never write to it."""
         n_kept = min(max_rows, self.n_rows)
         if self._budget is not None:
-            n_kept = min(n_kept, self._budget.subset_rows(self.n_features))
+            n_kept = min(n_kept, self._budget.subset_rows(self._width))
         subset = self._subset
         if subset is None or subset[0] != n_kept:
             subset = self._subset = None
@@ -102,6 +129,8 @@ class Training:
         must be unique within the fit, since a checkpoint files the chains under it. After Ctrl-C
         this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
+        if self._transform is not None and warp is not None:
+            warp = partial(_one_then_other, self._transform, warp)
         grouping = Grouping(route, n_groups, warp, has_offset)
         self.check()
         plan, n_chains = self.remembered(f"plan of {name}", lambda: (plan, n_chains))
@@ -131,7 +160,7 @@ class Training:
         Jobs that draw no posterior should say so by ``packs_rows``, and call `check` often.
         """
         items = list(items)
-        width = self._width(len(items), packs_rows)
+        width = self._abreast(len(items), packs_rows)
         results = self._side_by_side(job, items, width) if width > 1 else self._in_turn(job, items)
         if len(results) < len(items) and not (partial and results):
             raise KeyboardInterrupt
@@ -155,7 +184,7 @@ class Training:
         """Raise KeyboardInterrupt after Ctrl-C, which reaches no thread but the main one."""
         self._monitor.check()
 
-    def _width(self, n_jobs: int, packs_rows: bool) -> int:
+    def _abreast(self, n_jobs: int, packs_rows: bool) -> int:
         """Return how many jobs may run at once."""
         width = 1 if self._budget is not None else min(n_jobs, self.n_threads)
         if not packs_rows:
@@ -191,6 +220,12 @@ class Training:
             while wait(futures, timeout=0.1).not_done:
                 pass
         return [result for future in futures for result in future.result()]
+
+
+def _one_then_other(
+    first: Transform, second: Transform, X: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    return second(first(X))
 
 
 def _count(grouping: Grouping, n_classes: int, block: Block) -> tuple[np.ndarray, np.ndarray]:

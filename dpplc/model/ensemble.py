@@ -17,6 +17,7 @@ from dpplc._core.trees.scoring import EnsembleScorer
 from dpplc.invariants import require
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.gates import Gate, GivenGate
+from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
@@ -57,12 +58,14 @@ class Member:
 class Ensemble:
     """The members of each class, and the rule that joins them.
 
-    Two classes have one tuple of members, for the second class; more have one each.
+    Two classes have one tuple of members, for the second class; more have one each. With shared
+    ``terms``, members read extended rows, and add their class's sum of terms to each margin.
     """
 
     n_features: int
     members: tuple[tuple[Member, ...], ...]  # by class, then by parse
     calibration: Calibration | None = None
+    terms: Terms | None = None
 
     def __post_init__(self) -> None:
         require(len(self.members) not in (0, 2), "two classes must share one tuple of members")
@@ -70,11 +73,16 @@ class Ensemble:
         if self.calibration is not None:
             fits = len(self.calibration.offsets) == len(self.members)
             require(fits, "a calibration must have an offset for each tuple of members")
+        n_sources = self.n_features
+        if self.terms is not None:
+            fits = self.terms.n_classes == len(self.members) and self.calibration is not None
+            require(fits and np.all(self.terms.sources < n_sources), "terms must match the model")
+            n_sources += self.terms.n_added
         for member in (member for parses in self.members for member in parses):
             if member.warp is None:
-                fits = member.moments.means.shape[1] == self.n_features + 1
+                fits = self.terms is None and member.moments.means.shape[1] == self.n_features + 1
             else:
-                fits = bool(np.all(member.warp.sources < self.n_features))
+                fits = bool(np.all(member.warp.sources < n_sources))
             require(fits, f"each member must read the model's {self.n_features} features")
 
     @property
@@ -84,11 +92,11 @@ class Ensemble:
     @cached_property
     def scorer(self) -> EnsembleScorer:
         """The members, laid out for the compiled kernel."""
-        return EnsembleScorer(self.n_features, self.members, self.calibration)
+        return EnsembleScorer(self.n_features, self.members, self.calibration, self.terms)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Leave out the scorer, which holds pointers."""
-        return Ensemble, (self.n_features, self.members, self.calibration)
+        return Ensemble, (self.n_features, self.members, self.calibration, self.terms)
 
     def predict_proba(
         self,
@@ -117,9 +125,13 @@ class Ensemble:
                 fill(start)
         return probabilities
 
-    def combine(self, pooled: NDArray[np.floating]) -> NDArray[np.float64]:
-        """Turn pooled probabilities, on the last axis, into the classes' probabilities."""
+    def combine(
+        self, pooled: NDArray[np.floating], sums: NDArray[np.floating] | None = None
+    ) -> NDArray[np.float64]:
+        """Turn pooled probabilities and any sums of terms, on the last axis, into the classes'."""
         probabilities = np.zeros((*pooled.shape[:-1], self.n_classes))
         np.clip(pooled, 0, 1, out=probabilities[..., -len(self.members) :])
-        self.scorer.link_rows(probabilities.reshape(-1, self.n_classes))
+        if sums is not None:
+            sums = np.ascontiguousarray(sums, np.float32).reshape(-1, len(self.members))
+        self.scorer.link_rows(probabilities.reshape(-1, self.n_classes), sums)
         return probabilities

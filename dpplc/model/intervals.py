@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from dpplc.errors import Error
 from dpplc.model.compact import member_partition
@@ -59,8 +59,17 @@ class Intervals:
         return ends
 
     def _quantiles_of(self, X: NDArray[np.float32], groups: Codes) -> Floats:
-        scores = [draws.probabilities(X, groups) for draws in self._classes]
-        draws = self._ensemble.combine(np.stack(scores, axis=-1))
+        terms, n_features = self._ensemble.terms, X.shape[1]
+        sums = spreads = np.zeros((len(X), len(self._classes)))
+        if terms is not None:
+            spreads, X = np.sqrt(terms.variance(X)), terms.extend(X)
+            sums = X[:, n_features : n_features + terms.n_classes].astype(np.float64)
+        by_class = [
+            draws.probabilities(X, groups, sums[:, k, None], spreads[:, k, None])
+            for k, draws in enumerate(self._classes)
+        ]
+        pooled, drawn_sums = (np.stack(part, axis=-1) for part in zip(*by_class, strict=True))
+        draws = self._ensemble.combine(pooled, None if terms is None else drawn_sums)
         # These ranks give the stated coverage however few the draws are.
         return np.quantile(draws, self._quantiles, axis=1, method="weibull")
 
@@ -70,6 +79,7 @@ class _ClassDraws:
 
     The parses saw the same rows, so averaging must not shrink their doubt: their draws are matched
     by rank. Random shares, as in the Bayesian bootstrap, add the doubt of their disagreement.
+    The chains held the shared terms fixed, so a normal draw of their sum joins each draw here.
     """
 
     def __init__(
@@ -79,13 +89,23 @@ class _ClassDraws:
         self._members = [_MemberDraws(member, each, is_compact) for member in members]
         self._ranks = rng.permutation(evenly(each, count))  # shuffled, as classes are independent
         self._shares = rng.dirichlet(np.full(len(members), _BOOTSTRAP_SHAPE), count).T
+        # Even quantiles in place of random draws, dealt out so that each parse gets a full spread.
+        total = each * len(members)
+        scores = ndtri((np.arange(total) + 0.5) / total).reshape(each, len(members))
+        self._normals = rng.permuted(scores.T, axis=1)
 
-    def probabilities(self, X: NDArray[np.float32], groups: Codes) -> Floats:
-        """Return each row's probability in each draw."""
-        total = np.zeros((len(X), len(self._ranks)))
-        for member, shares in zip(self._members, self._shares, strict=True):
-            total += shares * np.sort(member.probabilities(X, groups))[:, self._ranks]
-        return total
+    def probabilities(
+        self, X: NDArray[np.float32], groups: Codes, sums: Floats, spreads: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return each row's probability and its sum of terms, in each draw."""
+        pooled, drawn_sums = np.zeros((2, len(X), len(self._ranks)))
+        for member, shares, normals in zip(self._members, self._shares, self._normals, strict=True):
+            offsets = sums + spreads * normals
+            votes = member.probabilities(X, groups, offsets)
+            ranked = votes.argsort()[:, self._ranks]
+            pooled += shares * np.take_along_axis(votes, ranked, axis=1)
+            drawn_sums += shares * np.take_along_axis(offsets, ranked, axis=1)
+        return pooled, drawn_sums
 
 
 class _MemberDraws:
@@ -99,14 +119,15 @@ class _MemberDraws:
             draws = piece_draws(member.posterior, partition)
             self._consensus = partition, draws[evenly(len(draws), count)]
 
-    def probabilities(self, X: NDArray[np.float32], groups: Codes) -> Floats:
-        """Return each row's probability in each draw."""
+    def probabilities(self, X: NDArray[np.float32], groups: Codes, offsets: Floats) -> Floats:
+        """Return each row's probability in each draw, given its offset in each."""
         columns, gate = self._member.columns(X), self._member.gate
         shares = _by_group(groups, len(X)) if isinstance(gate, GivenGate) else gate.shares(columns)
         total = np.zeros((len(X), self._count))
         for group, rows, share in shares:
             weights = self._weights(group)
-            total[rows] += share[:, None] * ndtr(columns[rows] @ weights[:, :-1].T + weights[:, -1])
+            margins = columns[rows] @ weights[:, :-1].T + weights[:, -1] + offsets[rows]
+            total[rows] += share[:, None] * ndtr(margins)
         return total
 
     def _weights(self, group: int) -> Floats:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -30,8 +29,9 @@ _CHUNK_VALUES = 1 << 21
 class Model:
     """A fitted classifier, from :func:`dpplc.fit` or :func:`dpplc.load`. It never changes."""
 
-    def __init__(self, state: ModelState) -> None:
+    def __init__(self, state: ModelState, finish: Callable[[], ModelState] | None = None) -> None:
         self._state = state
+        self._finish = finish  # holds the training rows, until it has drawn the compact model
 
     def __repr__(self) -> str:
         return f"<dpplc.Model: {headline(self._state)}>"
@@ -49,7 +49,7 @@ class Model:
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The features made of the table's columns, in the order of each piece's ``coef``."""
-        return self._state.encoding.feature_names
+        return self._state.encoding.as_one_hot.feature_names
 
     @property
     def group_ids(self) -> tuple[Any, ...] | None:
@@ -217,18 +217,23 @@ class Model:
 
         export_model(self, path, to=to)
 
+    def _finished_state(self) -> ModelState:
+        """Return the state with its compact model. Threads that race here draw the same one."""
+        if (finish := self._finish) is not None:
+            self._state, self._finish = finish(), None
+        return self._state
+
     @property
     def _has_compact(self) -> bool:
-        state = self._state
+        state = self._finished_state()
         return state.is_compact or state.compact is not None or state.group_ids is not None
 
     @cached_property
     def _compact(self) -> "Model":
-        state = self._state
+        state = self._finished_state()
         if not self._has_compact:
             raise Error("The fit was interrupted before its compact model was drawn. Fit again.")
-        ensemble = state.compact or compact_given(state.ensemble)
-        return Model(replace(state, ensemble=ensemble, compact=None, is_compact=True))
+        return Model(state.as_compact(state.compact or compact_given(state.ensemble)))
 
     def _lazily(self, method: str, X: Any, group_ids: Any, **options: Any) -> Any:
         from dpplc.distributed.prediction import predict_lazily

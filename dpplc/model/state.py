@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,8 @@ class ModelState:
 
     ``group_ids`` are the given groups in sorted order, or None if the rows were parsed.
     ``compact`` is the compact model of parsed rows, which cannot be fitted later because a model
-    keeps no rows. With given groups it follows from the posterior, and is not stored.
+    file keeps no rows. With given groups it follows from the posterior, and is not stored. It reads
+    the encoding's one-hot features, under ``compact_scaling`` if those are not the ensemble's own.
     """
 
     classes: np.ndarray
@@ -34,6 +35,7 @@ class ModelState:
     group_ids: tuple[Any, ...] | None
     ensemble: Ensemble
     compact: Ensemble | None = None
+    compact_scaling: Scaling | None = None
     is_compact: bool = False
     interrupted: bool = False
 
@@ -43,9 +45,9 @@ class ModelState:
         ids = self.group_ids or ()
         require(all(map(_is_id, ids)) and _distinct(ids), "group ids must be distinct plain values")
         require(len(self.scaling.scale) == self.n_features, "each feature must have one scale")
-        self._check(self.ensemble, self.is_compact)
+        self._check_ensemble()
         if self.compact is not None:
-            self._check(self.compact, is_compact=True)
+            self.as_compact(self.compact)
 
     @property
     def n_features(self) -> int:
@@ -54,6 +56,18 @@ class ModelState:
     @property
     def decided_codes(self) -> range:
         return decided_codes(len(self.classes))
+
+    def as_compact(self, ensemble: Ensemble) -> "ModelState":
+        """Return the state of the compact model that has this ensemble."""
+        return replace(
+            self,
+            encoding=self.encoding.as_one_hot,
+            scaling=self.compact_scaling or self.scaling,
+            ensemble=ensemble,
+            compact=None,
+            compact_scaling=None,
+            is_compact=True,
+        )
 
     def scaled(self, table: Table) -> NDArray[np.float32]:
         """Return a table's features as the ensemble sees them."""
@@ -70,11 +84,14 @@ class ModelState:
         """Return the members that decide a class. Two classes share theirs."""
         return self.ensemble.members[code if len(self.classes) > 2 else 0]
 
-    def _check(self, ensemble: Ensemble, is_compact: bool) -> None:
+    def _check_ensemble(self) -> None:
+        ensemble, is_compact = self.ensemble, self.is_compact
+        is_read = is_compact or self.group_ids is not None
+        has_shared = ensemble.terms is not None or self.encoding.is_code.any()
+        require(not (is_read and has_shared), "pieces must be hyperplanes on one-hot features")
         require(ensemble.n_classes == len(self.classes), "each class must have members")
         require(ensemble.n_features == self.n_features, "the weights must match the features")
         for members in ensemble.members:
-            is_read = is_compact or self.group_ids is not None
             require(not is_read or members[0].warp is None, "pieces must not be warped")
             require(not is_compact or len(members) == 1, "a compact class must have one member")
             for member in members:

@@ -35,7 +35,7 @@ def headline(state: ModelState) -> str:
     members = state.ensemble.members[0]
     parts = [
         counted(int(members[0].posterior.group_sizes.sum()), "row"),
-        counted(state.n_features, "feature"),
+        counted(len(state.encoding.as_one_hot.features), "feature"),
         f"{len(state.classes):,} classes",
     ]
     if state.group_ids is not None:
@@ -74,7 +74,7 @@ def summarise(state: ModelState, compact: ModelState | None, level: float) -> st
         elif len(state.members_of(code)) > 1:
             lines.append("The full model averages this with a fit to quantile-normalised features.")
         if compact is not None:
-            lines += _pieces(class_pieces(compact, code, level), state, level)
+            lines += _pieces(class_pieces(compact, code, level), compact, level)
     lines += ["", "Convergence", str(diagnostics_of(state))]
     if compact is not None and state.compact is not None:
         lines += ["", "Convergence of the compact model", str(diagnostics_of(compact))]

@@ -9,109 +9,124 @@ from dpplc._core.trees.scoring import ODDS_FLOOR
 from dpplc.invariants import check_array, require
 
 _LARGEST_TERM = 1e6
-
-
-_MAX_STEPS = 12
+# Log odds are about this many times a probit's margin, over the range where rows are in doubt.
+_LOGITS_A_PROBIT = 1.9
+# Pieces that held-out rows find useless keep this much of a say, so that none is reversed.
+_LEAST_SHARPNESS = 0.02
+_MAX_STEPS = 15
 _MAX_STEP = 0.5
-_TOLERANCE = 0.01
+_TOLERANCE = 0.02
+
+Floats = NDArray[np.floating]
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Undoes the caution that averaging adds, by a map fitted on held-out rows.
+    """Weighs the parses against the shared terms, by a map fitted on held-out rows.
 
     The probabilities are the softmax of these scores, the first of two classes scoring 0::
 
-        sharpness * log((pooled + ODDS_FLOOR) / (1 - pooled + ODDS_FLOOR)) + offsets
+        sharpness * log((pooled + ODDS_FLOOR) / (1 - pooled + ODDS_FLOOR))
+            + term_weight * (the sum of the shared terms) + offsets
     """
 
     sharpness: float
     offsets: NDArray[np.float64]  # one for each tuple of members
+    term_weight: float = 0.0
 
     def __post_init__(self) -> None:
         check_array("calibration offsets", self.offsets, np.float64, (None,))
         require(0 < self.sharpness < _LARGEST_TERM, "a calibration's sharpness must be in range")
+        require(abs(self.term_weight) < _LARGEST_TERM, "the terms' weight must be in range")
+
+    def beyond(self, start: "Calibration", share: float) -> "Calibration":
+        """Return the calibration that goes on by a share of the way from ``start`` to this one."""
+        if self.sharpness < start.sharpness:  # stop short of reversing the pieces
+            share = min(share, 0.5 * self.sharpness / (start.sharpness - self.sharpness))
+        return Calibration(
+            self.sharpness + share * (self.sharpness - start.sharpness),
+            self.offsets + share * (self.offsets - start.offsets),
+            self.term_weight + share * (self.term_weight - start.term_weight),
+        )
 
 
 @dataclass(frozen=True)
 class CalibrationPrior:
-    """A prior on a calibration: the likeliest sharpness, and precisions about it and about 0.
+    """The precisions that hold a calibration to the pooled probabilities as they are."""
 
-    The log sharpness has one precision above and one below. Blunting is the safer mistake, and is
-    what labels that are mostly noise need.
-    """
-
-    sharpness: float = 1.0
-    above: float = 4.0
-    below: float = 0.5
+    scale: float = 4.0  # of the scores as a whole
+    terms: float = 2.0  # of the share of them that is handed from the parses to the terms alone
     offsets: float = 30.0
-
-    def times(self, copies: int) -> "CalibrationPrior":
-        """Return the prior that holds as firmly against rows that are each given several times."""
-        return CalibrationPrior(
-            self.sharpness, copies * self.above, copies * self.below, copies * self.offsets
-        )
 
 
 def fit_calibration(
-    pooled: NDArray[np.floating],
-    codes: NDArray[np.integer],
+    pooled: Floats,
+    sums: Floats | None,
+    truth: NDArray[np.bool_],
+    weights: Floats,
     prior: CalibrationPrior,
-) -> tuple[Calibration, NDArray[np.float64]]:
+) -> tuple[Calibration, Floats]:
     """Return the likeliest calibration, and each row's log loss under it.
 
-    ``pooled`` has a row for each class that has members, and a column for each held-out row.
-    Sharpening pivots on the log odds of the rows in doubt, which keeps each class's expected count.
+    ``pooled``, the terms' ``sums`` and ``truth`` have a row for each class that has members, and
+    a column for each held-out row. Scaling pivots on the rows in doubt, which keeps each class's
+    expected count.
     """
-    n_classes, rows = max(2, len(pooled)), np.arange(len(codes))
-    scored = slice(n_classes - len(pooled), None)
-    pivots, gains = np.zeros(n_classes), np.zeros((n_classes, len(codes)))
-    odds, variances = _log_odds(pooled.astype(np.float64)), pooled * (1 - pooled)
-    pivots[scored] = (variances * odds).sum(axis=1) / (variances.sum(axis=1) + ODDS_FLOOR)
-    gains[scored] = odds - pivots[scored, None]
+    odds = np.log((pooled + ODDS_FLOOR) / (1 - pooled + ODDS_FLOOR))
+    inputs = np.array([odds] if sums is None else [odds, _LOGITS_A_PROBIT * sums - odds])
+    doubts = weights * pooled * (1 - pooled)
+    pivots = (inputs * doubts).sum(axis=2) / (doubts.sum(axis=1) + ODDS_FLOOR)
+    inputs -= pivots[:, :, None]
+    k = len(inputs)
+    centre = np.concatenate([[1.0, 0.0][:k], pivots[0]])
+    precision = np.diag([prior.scale, prior.terms][:k] + [prior.offsets] * len(pooled))
+    found, losses = _maximise(inputs, truth, weights, centre, precision)
+    gains = np.append(found[:k], 0)
+    if gains[0] - gains[1] < _LEAST_SHARPNESS:
+        across = np.concatenate([[1.0, -1.0][:k], np.zeros(len(pooled))])
+        slide = across / precision.diagonal()
+        centre += slide * (_LEAST_SHARPNESS - 1) / (slide @ across)
+        found, losses = _maximise(
+            inputs, truth, weights, centre, precision + 1e9 * np.outer(across, across)
+        )
+        gains = np.append(found[:k], 0)
+    sharpness, term_weight = gains[0] - gains[1], _LOGITS_A_PROBIT * gains[1]
+    return Calibration(float(sharpness), found[k:] - found[:k] @ pivots, float(term_weight)), losses
 
-    terms = np.zeros(1 + n_classes)  # log(sharpness / the prior's), then each class's shift
-    for _ in range(_MAX_STEPS):
-        sharpened = prior.sharpness * np.exp(terms[0]) * gains
-        probabilities = _softmax(sharpened + (pivots + terms[1:])[:, None])
-        step = _newton_step(terms, sharpened, probabilities, codes, prior)
-        if np.abs(step).max() < _TOLERANCE:
+
+def _maximise(
+    inputs: Floats, truth: NDArray[np.bool_], weights: Floats, centre: Floats, precision: Floats
+) -> tuple[Floats, Floats]:
+    """Fit each input's gain, then each class's shift, by Newton's method. Return the losses too."""
+    k, n_scored, n_rows = inputs.shape
+    flat, found = inputs.reshape(k, -1), centre.copy()
+    wanted = truth * weights
+    observed = np.append(flat @ wanted.ravel(), wanted.sum(axis=1))
+    for remaining in reversed(range(_MAX_STEPS)):
+        rounded = found.astype(inputs.dtype)
+        shares = _softmax((rounded[:k] @ flat).reshape(n_scored, n_rows) + rounded[k:, None])
+        expected = shares * weights
+        parts = inputs * expected
+        # The information is the covariance, over the classes, of the scores' derivatives.
+        means = np.concatenate([(inputs * shares).sum(axis=1), shares])
+        information = precision - (means * weights) @ means.T
+        by_class, totals = parts.sum(axis=2), expected.sum(axis=1)
+        information[:k, :k] += parts.reshape(k, -1) @ flat.T
+        information[:k, k:] += by_class
+        information[k:, :k] += by_class.T
+        information[k:, k:] += np.diag(totals)
+        gradient = observed - np.append(by_class.sum(axis=1), totals)
+        step = np.linalg.solve(information, gradient - precision @ (found - centre))
+        if (longest := np.abs(step).max()) < _TOLERANCE or not remaining:
             break
-        terms += step * min(1, _MAX_STEP / np.abs(step).max())
-
-    sharpness = prior.sharpness * float(np.exp(terms[0]))
-    offsets = terms[1:] + (1 - sharpness) * pivots
-    if n_classes == 2:
-        offsets = offsets[1:] - offsets[0]
-    return Calibration(sharpness, offsets), -np.log(probabilities[codes, rows] + ODDS_FLOOR)
+        found += step * min(1, _MAX_STEP / longest)
+    given = np.abs(shares[0] - ~truth[0]) if n_scored == 1 else (shares * truth).sum(axis=0)
+    return found, -np.log(given + ODDS_FLOOR)
 
 
-def _newton_step(
-    terms: NDArray[np.float64],
-    sharpened: NDArray[np.float64],
-    probabilities: NDArray[np.float64],
-    codes: NDArray[np.integer],
-    prior: CalibrationPrior,
-) -> NDArray[np.float64]:
-    """One step of Fisher scoring on the softmax's log posterior."""
-    centered = sharpened - (probabilities * sharpened).sum(axis=0)
-    weighted, totals = probabilities * centered, probabilities.sum(axis=1)
-    stiffness = prior.above if terms[0] >= 0 else prior.below
-    precisions = np.append(stiffness, np.full(len(totals), prior.offsets))
-    gradient = np.append(
-        centered[codes, np.arange(len(codes))].sum(),
-        np.bincount(codes, minlength=len(totals)) - totals,
-    )
-    information = np.diag(precisions + np.append(np.vdot(weighted, centered), totals))
-    information[0, 1:] = information[1:, 0] = weighted.sum(axis=1)
-    information[1:, 1:] -= probabilities @ probabilities.T
-    return np.linalg.solve(information, gradient - precisions * terms)
-
-
-def _log_odds(p: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.log((p + ODDS_FLOOR) / (1 - p + ODDS_FLOOR))
-
-
-def _softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    odds = np.exp(scores - scores.max(axis=0))
+def _softmax(scores: Floats) -> Floats:
+    """A lone row of scores stands against a row of zeros."""
+    if len(scores) == 1:
+        return 0.5 + 0.5 * np.tanh(scores / 2)
+    odds = np.exp(np.maximum(scores - scores.max(axis=0), -40))
     return odds / odds.sum(axis=0)

@@ -1,5 +1,6 @@
 """The columns that a parse and its hyperplanes see, as piecewise linear maps of the features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc._core.trees.gating import apply_warp
-from dpplc.features.scaling import bulk_range, has_two_values
+from dpplc.features.scaling import SCALED_LIMIT, bulk_range, has_two_values
 from dpplc.invariants import check_array, require
 
 QUANTILES = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
@@ -45,6 +46,20 @@ class Warp:
         require(np.all(self.sources >= 0), "warp sources must not be negative")
         require(np.all(np.diff(self.knots) >= 0), "warp knots must be in order")
 
+    @classmethod
+    def of_curves(cls, sources: Sequence[int], curves: Sequence[Curve]) -> "Warp":
+        """Return columns that follow these curves, each shifted to start from zero."""
+        n_ramps = max((len(knots) - 1 for knots, _ in curves), default=1)
+        all_knots = np.empty((len(curves), n_ramps + 1), np.float32)
+        slopes = np.zeros((len(curves), n_ramps), np.float32)
+        for k, (knots, heights) in enumerate(curves):
+            all_knots[k] = knots[-1]
+            all_knots[k, : len(knots)] = knots
+            slopes[k, : len(knots) - 1] = (heights[1:] - heights[:-1]) / (knots[1:] - knots[:-1])
+        return cls(
+            np.array(sources, np.int32), np.zeros(len(curves), np.float32), all_knots, slopes
+        )
+
     @property
     def n_columns(self) -> int:
         return len(self.sources)
@@ -58,9 +73,13 @@ class Warp:
         """Return the warp of some of the columns."""
         return Warp(*(array[columns] for array in self._arrays()))
 
-    def join(self, other: "Warp") -> "Warp":
-        """Return these columns followed by another warp's, which has as many ramps."""
-        return Warp(*map(np.concatenate, zip(self._arrays(), other._arrays(), strict=True)))
+    def with_copy_of(self, source: int) -> "Warp":
+        """Return these columns, and then one feature as it is."""
+        knots = np.full(self.knots.shape[1], SCALED_LIMIT, np.float32)
+        slopes = np.zeros(self.slopes.shape[1], np.float32)
+        knots[0], slopes[0] = -SCALED_LIMIT, 1
+        added = np.int32(source), knots[0], knots, slopes
+        return Warp(*(np.concatenate([a, [b]]) for a, b in zip(self._arrays(), added, strict=True)))
 
     def times(self, gains: NDArray[np.float32]) -> "Warp":
         """Return the warp with each column multiplied by its gain."""
@@ -76,24 +95,25 @@ class Warp:
 
 
 def base_columns(X: NDArray[np.float32]) -> tuple[Warp, Warp]:
-    """Return a clipped and a quantile-normalised column for each feature that varies.
+    """Return a clipped and a quantile-normalised column for each feature that varies."""
+    curves = {source: both for source, x in enumerate(X.T) if (both := feature_curves(x))}
+    clipped, normalised = (
+        Warp.of_curves(list(curves), [both[k] for both in curves.values()]).centered(X)
+        for k in (0, 1)
+    )
+    return clipped, normalised
+
+
+def feature_curves(feature: NDArray[np.float32]) -> tuple[Curve, Curve] | None:
+    """Return a feature's clipped and quantile-normalised forms, or None if it does not vary.
 
     A clipped column is the feature with its outliers clipped. A normalised one lies halfway between
     that and the feature's normal scores, which spreads out a skewed feature's crowded end.
     """
-    sources, clipped, normalised = [], [], []
-    for source, feature in enumerate(X.T):
-        values = np.sort(feature).astype(np.float64)
-        if values[-1] - values[0] > _MIN_GAP:
-            sources.append(source)
-            curves = _curves(values)
-            clipped.append(curves[0])
-            normalised.append(curves[1])
-    return _as_warp(sources, clipped).centered(X), _as_warp(sources, normalised).centered(X)
-
-
-def _curves(values: NDArray[np.float64]) -> tuple[Curve, Curve]:
+    values = np.sort(feature).astype(np.float64)
     ends, n = values[[0, -1]], len(values)
+    if ends[1] - ends[0] <= _MIN_GAP:
+        return None
     if has_two_values(values):
         return (ends, INDICATOR_GAIN * ends), (ends, INDICATOR_GAIN * ends)
     if np.ptp(bulk := bulk_range(values)) > _MIN_GAP:
@@ -104,14 +124,3 @@ def _curves(values: NDArray[np.float64]) -> tuple[Curve, Curve]:
     heights = knots + ndtri(ranks)
     reach = ends + np.array([-_MARGIN, _MARGIN])
     return (reach, reach), (knots, heights / np.interp(values, knots, heights).std())
-
-
-def _as_warp(sources: list[int], curves: list[Curve]) -> Warp:
-    n_ramps = max((len(knots) - 1 for knots, _ in curves), default=1)
-    all_knots = np.empty((len(curves), n_ramps + 1), np.float32)
-    slopes = np.zeros((len(curves), n_ramps), np.float32)
-    for k, (knots, heights) in enumerate(curves):
-        all_knots[k] = knots[-1]
-        all_knots[k, : len(knots)] = knots
-        slopes[k, : len(knots) - 1] = np.diff(heights) / np.diff(knots)
-    return Warp(np.array(sources, np.int32), np.zeros(len(curves), np.float32), all_knots, slopes)

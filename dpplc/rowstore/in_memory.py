@@ -16,6 +16,8 @@ from dpplc.sampling.shards import MemoryRows
 _MAX_PACKING_THREADS = 3
 # Given groups can be very many, and joining shards costs time for each, so their blocks are larger.
 _GIVEN_GROUPS_FACTOR = 6
+# Rows of codes are narrower than their one-hot width, which only the compact model spreads out.
+_CODES_FACTOR = 4
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class MemoryStore:
     makers: Sequence[Callable[[], Block]]
     block_sizes: Sequence[int]
     can_share: ClassVar[bool] = True
+
+    @classmethod
+    def holding(cls, block: Block) -> "MemoryStore":
+        """Return the store of one block that already exists."""
+        return cls([lambda: block], [len(block)])
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
         return (task(make()) for task, make in zip(tasks, self.makers, strict=True))
@@ -46,12 +53,14 @@ def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, Memor
     counted = batch.count_labels()
     counted.check()
     preparation = preparer.learn(counted, batch.surveyed())
-    check_rows_fit(packed_bytes(preparation.n_rows, preparation.n_features), "these rows")
+    check_rows_fit(packed_bytes(preparation.n_rows, preparation.width), "these rows")
     is_grouped = preparation.group_ids is not None
-    sizes = preparation.block_sizes(MAX_BLOCK_CELLS * (_GIVEN_GROUPS_FACTOR if is_grouped else 1))
+    narrowing = min(preparation.width // preparation.n_features, _CODES_FACTOR)
+    sizes = preparation.block_sizes(
+        MAX_BLOCK_CELLS * (_GIVEN_GROUPS_FACTOR if is_grouped else narrowing)
+    )
     # A shard pads each of its groups, so a group should lie in as few shards as it can.
     makers = preparation.block_makers(batch, max(sizes), by_group=is_grouped)
     if len(makers) == 1:  # small enough to keep
-        block = makers[0]()
-        makers = [lambda: block]
+        return preparation, MemoryStore.holding(makers[0]())
     return preparation, MemoryStore(makers, sizes)

@@ -86,8 +86,8 @@ def load_on_disk(
     check_room(scratch_dir, 0)
     preparation = preparer.learn(*survey(stream, preparer.max_cells))
     n_rows, n_groups = preparation.n_rows, preparation.n_given_groups
-    budget.check(preparation.n_features, n_groups)
-    check_room(scratch_dir, 2 * packed_bytes(n_rows, preparation.n_features))
+    budget.check(preparation.width, n_groups)
+    check_room(scratch_dir, 2 * packed_bytes(n_rows, preparation.width))
     sizes = preparation.block_sizes(budget.block_cells)
     blocks = prepare_blocks(stream, preparation, sizes)
     if len(sizes) > 1 and n_groups * _MIN_GROUP_ROWS > sizes[-1]:

@@ -40,6 +40,11 @@ class Preparation:
         return len(self.encoding.features)
 
     @property
+    def width(self) -> int:
+        """The features with indicators for codes, as the compact model's chain will hold them."""
+        return len(self.encoding.one_hot) or self.n_features
+
+    @property
     def n_given_groups(self) -> int:
         return len(self.group_ids or ())
 
@@ -72,7 +77,7 @@ class Preparation:
 
     def block_sizes(self, max_cells: int) -> list[int]:
         """Return the sizes of equal blocks of all the rows, each of at most so many values."""
-        return [run.stop - run.start for run in cut_rows(self.n_rows, max_cells // self.n_features)]
+        return [run.stop - run.start for run in cut_rows(self.n_rows, max_cells // self.width)]
 
     def digest(self) -> bytes:
         """Return a hash of what the blocks leave out: the labels and the ids."""
@@ -97,6 +102,7 @@ class Preparer:
     max_cells: int
     # Hears what was learned, and returns what to use: a resumed fit keeps its earlier features.
     remember: Callable[[Encoding, Scaling], tuple[Encoding, Scaling]] | None = None
+    coded: bool = False  # whether the fit has shared terms, which take categories as codes
 
     def learn(self, counted: LabelCounts, rows: SurveyedRows) -> Preparation:
         """Learn from the counts of all rows, and from all or some of the labelled ones."""
@@ -105,12 +111,13 @@ class Preparer:
             target=self.roles.target,
             group_column=self.roles.group_column,
             weight_column=self.roles.weight_column,
+            coded=self.coded,
         )
         n_kept = max(1, self.max_cells // len(encoding.features))
         if len(rows.table) > n_kept:
             rows = rows.take(choose_rows([len(rows.table)], n_kept)[0])
         weights = rows.weights if counted.is_weighted else None
-        scaling = learn_scaling(encoding.transform(rows.table), weights)
+        scaling = learn_scaling(encoding.transform(rows.table), weights, encoding.is_code)
         if self.remember is not None:
             encoding, scaling = self.remember(encoding, scaling)
         return Preparation(

@@ -18,6 +18,7 @@ from dpplc.model.state import ModelState
 from dpplc.options import PathLike, check_path
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.gates import GivenGate, NearestGate, TreeGate
+from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
@@ -34,6 +35,7 @@ RECORDS: dict[str, type] = {
     "ensemble": Ensemble,
     "calibration": Calibration,
     "member": Member,
+    "terms": Terms,
     "warp": Warp,
     "tree gate": TreeGate,
     "nearest gate": NearestGate,
@@ -83,7 +85,9 @@ def unpickle_model(data: bytes) -> Model:
 
 
 def _content(model: Model) -> dict[str, Any]:
-    return {_KIND: to_records(model._state, {kind: name for name, kind in RECORDS.items()})}
+    return {
+        _KIND: to_records(model._finished_state(), {kind: name for name, kind in RECORDS.items()})
+    }
 
 
 def _restore(content: dict[str, Any], name: str) -> Model:

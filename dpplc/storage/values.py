@@ -92,10 +92,12 @@ class ArraySpec:
 
 
 def pack(array: np.ndarray) -> tuple[ArraySpec, Any]:
-    """Return the array's description and its bytes. Floats do not repay deflating."""
+    """Return the array's description and its bytes. Fractions do not repay deflating."""
     little = np.asarray(array, dtype=array.dtype.newbyteorder("<"), order="C")
     content: Any = little.reshape(-1).view(np.uint8).data
-    deflated = array.dtype.kind != "f"
+    deflated = array.dtype.kind != "f" or bool(
+        2 * np.count_nonzero(array != np.rint(array)) < array.size
+    )
     if deflated:
         content = zlib.compress(content, level=1)
     return ArraySpec(little.dtype.str, array.shape, deflated, len(content)), content

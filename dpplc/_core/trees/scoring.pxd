@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from dpplc._core.trees.gating cimport dp_tree, dp_warp
+from dpplc._core.trees.terms cimport TermTables
 
 
 cdef extern from "scoring.h" nogil:
@@ -31,6 +32,7 @@ cdef struct Member:
 cdef struct Link:
     int n_classes
     double sharpness  # 0 for no calibration
+    double term_weight
     const double* offsets
 
 
@@ -39,6 +41,8 @@ cdef class EnsembleScorer:
     cdef int n_members, stride, depth
     cdef Member* members
     cdef Link link
+    cdef TermTables terms  # of no classes if there are none
+    cdef int n_extended
     cdef list owned
 
     cdef void add_member(self, Member* member, object source) except *

@@ -9,6 +9,7 @@ from libc.string cimport memcpy, memset
 
 from dpplc._core.kernels.cpu cimport active_path
 from dpplc._core.trees.gating cimport nearest_point, view_tree, view_warp, warp_rows
+from dpplc._core.trees.terms cimport extend_rows, extension_scratch, view_terms
 
 import numpy as np
 
@@ -24,6 +25,7 @@ cdef extern from "scoring.h" nogil:
     ctypedef struct dp_block:
         const dp_moments* moments
         const float* columns
+        const float* offsets
         double* masses
     void (*dp_score_group_paths[3])(const dp_block*, int64_t, const dp_share*, int) noexcept nogil
     void (*dp_score_tree_paths[3])(const dp_block*, const dp_tree*, dp_share*, int) noexcept nogil
@@ -89,14 +91,19 @@ cdef void score_member(
         dp_score_tree_paths[active_path()](block, &member.tree, shares, n)
 
 
-cdef void apply_link(const Link* link, double* row) noexcept nogil:
-    """Turn a row of pooled probabilities into the classes'. Two classes pool only the second."""
+cdef void apply_link(const Link* link, double* row, const float* sums) noexcept nogil:
+    """Turn a row of pooled probabilities, and its sums of terms unless NULL, into the classes'.
+
+    Two classes pool only the second.
+    """
     cdef int k, first = link.n_classes == 2
     cdef double total = 0, highest = 0 if first else -INFINITY
     if link.sharpness:
         for k in range(first, link.n_classes):
             row[k] = log((row[k] + odds_floor) / (1 - row[k] + odds_floor))
             row[k] = link.sharpness * row[k] + link.offsets[k - first]
+            if sums:
+                row[k] += link.term_weight * sums[k - first]
             highest = max(highest, row[k])
         for k in range(link.n_classes):
             row[k] = exp((row[k] if k >= first else 0) - highest)
@@ -131,26 +138,29 @@ cdef dp_moments pack_moments(object moments, list owned) except *:
 
 
 cdef class EnsembleScorer:
-    """Scores rows under members, by class and then by parse, and a calibration or None.
+    """Scores rows under members, by class and then by parse, a calibration and terms.
 
-    A member is anything with a ``gate``, ``moments`` and a ``warp``.
+    A member is anything with a ``gate``, ``moments`` and a ``warp``. The last two may be None.
     """
 
-    def __cinit__(self, int n_features, members, calibration):
+    def __cinit__(self, int n_features, members, calibration, terms):
         self.n_features, self.n_classes = n_features, max(2, len(members))
         cdef unsigned char[::1] memory = np.zeros(sum(map(len, members)) * sizeof(Member), np.uint8)
         cdef const double[::1] offsets
         self.members = <Member*>&memory[0]
-        self.owned = [memory, members, calibration]
+        self.owned = [memory, members, calibration, terms]
+        self.n_extended = n_features
+        if terms is not None:
+            self.terms, self.n_extended = view_terms(terms), n_features + terms.n_added
         for k, parses in enumerate(members):
             for source in parses:
                 self.members[self.n_members].column = k + (self.n_classes == 2)
                 self.add_member(self.members + self.n_members, source)
                 self.n_members += 1
-        self.link = Link(self.n_classes, 0, NULL)
+        self.link = Link(self.n_classes, 0, 0, NULL)
         if calibration is not None:
             offsets = calibration.offsets
-            self.link = Link(self.n_classes, calibration.sharpness, &offsets[0])
+            self.link = Link(self.n_classes, calibration.sharpness, calibration.term_weight, &offsets[0])
 
     cdef void add_member(self, Member* member, object source) except *:
         cdef const float[:, ::1] points
@@ -178,27 +188,31 @@ cdef class EnsembleScorer:
             self.depth = max(self.depth, gate.depth)
 
     cdef size_t scratch_size(self, int64_t n) noexcept nogil:
-        return min(n, <int64_t>DP_SCORE_BLOCK) * (
+        return extension_scratch(&self.terms) * sizeof(double) + min(n, <int64_t>DP_SCORE_BLOCK) * (
             2 * sizeof(double)
             + (1 + 2 * self.depth) * sizeof(dp_share)
-            + self.stride * sizeof(float)
+            + (self.stride + self.n_extended + 2) * sizeof(float)
         )
 
     cdef void pool(
         self, const float* rows, const int32_t* groups, int64_t n, void* scratch, double* out
     ) noexcept nogil:
-        """Write each class's average over gates and parses, for one block of rows."""
+        """Write each class's average over gates and parses, for a block of extended rows."""
         cdef double* masses = <double*>scratch
         cdef dp_share* shares = <dp_share*>(masses + 2 * n)
         cdef float* columns = <float*>(shares + (1 + 2 * self.depth) * n)
+        cdef float* offsets = columns + n * self.stride
         cdef const Member* member
         cdef dp_block block
-        cdef int i, k
+        cdef int i, k, place
         memset(masses, 0, 2 * n * sizeof(double))
         for k in range(self.n_members):
             member = self.members + k
-            block = dp_block(&member.moments, columns, masses)
-            fill_columns(member, rows, self.n_features, n, columns)
+            block = dp_block(&member.moments, columns, offsets, masses)
+            place = self.n_features + member.column - (self.n_classes == 2)
+            for i in range(n):
+                offsets[i] = rows[i * self.n_extended + place] if self.terms.n_classes else 0
+            fill_columns(member, rows, self.n_extended, n, columns)
             score_member(member, &block, groups, n, shares)
             if k + 1 == self.n_members or member[1].column != member.column:
                 for i in range(n):
@@ -209,15 +223,21 @@ cdef class EnsembleScorer:
     cdef void score(
         self, const float* rows, const int32_t* groups, int64_t n, void* scratch, double* out
     ) noexcept nogil:
-        cdef int64_t i, count, start = 0
+        cdef int64_t i, start = 0, count = min(n, <int64_t>DP_SCORE_BLOCK)
+        cdef float* extended = <float*>(<double*>scratch + extension_scratch(&self.terms))
+        cdef void* rest = <double*>extended + (count * self.n_extended + 1) // 2
+        cdef const float* block
+        cdef const float* sums = NULL
         while start < n:
-            count = min(n - start, <int64_t>DP_SCORE_BLOCK)
-            self.pool(
-                rows + start * self.n_features, groups + start if groups else NULL, count,
-                scratch, out + start * self.n_classes,
-            )
-            for i in range(start, start + count):
-                apply_link(&self.link, out + i * self.n_classes)
+            count, block = min(n - start, <int64_t>DP_SCORE_BLOCK), rows + start * self.n_features
+            if self.terms.n_classes:
+                extend_rows(&self.terms, block, self.n_features, count, <double*>scratch, extended)
+                block = extended
+            self.pool(block, groups + start if groups else NULL, count, rest, out + start * self.n_classes)
+            for i in range(count):
+                if self.terms.n_classes:
+                    sums = block + i * self.n_extended + self.n_features
+                apply_link(&self.link, out + (start + i) * self.n_classes, sums)
             start += count
 
     def fill(self, const float[:, ::1] X, const int32_t[::1] groups, double[:, ::1] out):
@@ -234,11 +254,14 @@ cdef class EnsembleScorer:
         with nogil:
             self.score(&X[0, 0], codes, n, &scratch[0], &out[0, 0])
 
-    def link_rows(self, double[:, ::1] rows):
+    def link_rows(self, double[:, ::1] rows, const float[:, ::1] sums):
         """Turn pooled probabilities, the last of them in the last column, into the classes'."""
         cdef Py_ssize_t i
         if rows.shape[1] != self.n_classes:
             raise ValueError("there must be a column for each class")
+        cdef bint has_sums = sums is not None
+        if has_sums and (sums.shape[0], sums.shape[1]) != (rows.shape[0], self.terms.n_classes):
+            raise ValueError("each row must have a sum of terms for each scored class")
         with nogil:
             for i in range(rows.shape[0]):
-                apply_link(&self.link, &rows[i, 0])
+                apply_link(&self.link, &rows[i, 0], &sums[i, 0] if has_sums else NULL)

@@ -1,109 +1,105 @@
-"""Grows each parse on part of the rows, and tries its every stage on the rest."""
+"""Splits a sample into the rows that each parse learns from and the rows that judge it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.trees.scoring import EnsembleScorer
-from dpplc.partition.forest.growth import grow
-from dpplc.partition.forest.leaves import Leaves
-from dpplc.partition.forest.selection import select_features, with_hinges
-from dpplc.partition.gates import TreeGate
-from dpplc.partition.warp import Warp
-from dpplc.sampling.moments import Moments
+from dpplc.features.labels import decided_codes
+from dpplc.partition.forest.settings import FoldSettings
 
-# Half-widths of a soft cut, in standard deviations of its leaf's rows across it.
-SOFTNESS = (0.15, 0.4, 0.8)
-N_FOLDS = 4
-HELD_OUT_ROWS = 3000
+Indices = NDArray[np.int32]
 
 
-@dataclass(frozen=True)
-class TreeSnapshot:
-    """One size of one parse, for one class."""
+@dataclass(frozen=True, eq=False)
+class FoldedRows:
+    """Scaled rows, each class's signs for them, and disjoint sets of them to hold out.
 
-    warp: Warp
-    gate: TreeGate
-    scales: NDArray[np.float64]  # of the base measure, by column; the intercept's is last
-    held_out: NDArray[np.float32]  # (softness, rows): the probabilities of its held-out rows
-
-
-class _Fit(NamedTuple):
-    """What an EnsembleScorer reads of a member."""
-
-    gate: TreeGate
-    moments: Moments
-    warp: None = None
-
-
-def draw_folds(codes: NDArray[np.int32], rng: np.random.Generator) -> list[NDArray[np.intp]]:
-    """Return disjoint sets of rows to hold out, each with its share of each class.
-
-    A small table needs all its rows to judge by, so it has ``N_FOLDS`` sets. A large one has
-    fewer, and then more parses share each, whose average is more like the whole model's.
+    ``weights`` say what each row is worth as evidence. They are the user's, scaled down where rows
+    are copies of one another, since a copy tells nothing more about how far to trust a pattern.
     """
-    shuffled = rng.permutation(len(codes))
-    counts = np.bincount(codes)
-    rows = shuffled[counts[codes[shuffled]] > 1]  # a class's only row is needed to learn from
-    rows = rows[np.argsort(codes[rows], kind="stable")]
-    # Rows of one dominant class tell little, so such a table counts as a smaller one.
-    n_telling = min(len(rows), 10 * (len(codes) - counts.max()))
-    n_folds = (
-        N_FOLDS if n_telling < 2 * HELD_OUT_ROWS else 2 if n_telling < 5 * HELD_OUT_ROWS else 1
-    )
-    n_parts = max(N_FOLDS, n_folds * n_telling // HELD_OUT_ROWS)
-    return [np.sort(rows[fold::n_parts]) for fold in range(n_folds)]
-
-
-def softened(gate: TreeGate, softness: float) -> TreeGate:
-    """Return the gate with each width multiplied by the softness."""
-    return replace(gate, widths=gate.widths * np.float32(softness))
-
-
-@dataclass(frozen=True)
-class FoldFit:
-    """One class against the rest, on the rows that one parse learns from and those it holds out."""
 
     X: NDArray[np.float32]
-    positive: NDArray[np.bool_]
-    X_held_out: NDArray[np.float32]
-    sigma: float | None
-    rng: np.random.Generator
-    check: Callable[[], None]  # raises if the fit is to stop
+    signs: NDArray[np.float32]  # (classes that have members, rows)
+    weights: NDArray[np.float32]
+    folds: tuple[Indices, ...]
 
-    def linear(self, clipped: Warp) -> TreeSnapshot:
-        """Return the plain linear model."""
-        (stage,) = self._stages(select_features(clipped, self.X, self.positive, self.rng), 1)
-        return stage
+    @property
+    def held_out(self) -> Indices:
+        """The folds, end to end."""
+        return np.concatenate(self.folds)
 
-    def tree(self, base: Warp, max_groups: int, *, hinged: bool) -> list[TreeSnapshot]:
-        """Return the stages of a tree on these columns, from one group up."""
-        warp = select_features(base, self.X, self.positive, self.rng)
-        if hinged:
-            warp = with_hinges(warp, self.X, self.positive, self.rng)
-        return self._stages(warp, max_groups)
-
-    def _stages(self, warp: Warp, max_groups: int) -> list[TreeSnapshot]:
-        leaves = Leaves(warp.transform(self.X), self.positive, self.sigma)
-        held_out = warp.transform(self.X_held_out)
-        stages = []
-        for gate in grow(leaves, max_groups, self.rng):
-            self.check()
-            stages.append(
-                TreeSnapshot(warp, gate, np.sqrt(leaves.variances), _try(gate, leaves, held_out))
-            )
-        return stages
+    def weights_without(self, fold: int | None) -> NDArray[np.float32]:
+        """Return the weights, with those of a fold set to zero."""
+        weights = self.weights.copy()
+        if fold is not None:
+            weights[self.folds[fold]] = 0
+        return weights
 
 
-def _try(gate: TreeGate, leaves: Leaves, columns: NDArray[np.float32]) -> NDArray[np.float32]:
-    moments = Moments(leaves.means, leaves.roots)
-    tried = SOFTNESS if len(leaves) > 1 else SOFTNESS[:1]
-    probabilities = np.empty((len(tried), len(columns), 2))
-    for softness, out in zip(tried, probabilities, strict=True):
-        fit = _Fit(softened(gate, softness), moments)
-        EnsembleScorer(gate.n_columns, [[fit]], None).fill(columns, None, out)
-    positives = probabilities[:, :, 1].astype(np.float32)
-    return np.broadcast_to(positives, (len(SOFTNESS), len(columns)))
+def fold_rows(
+    X: NDArray[np.float32],
+    codes: Indices,
+    weights: NDArray[np.float32] | None,
+    rng: np.random.Generator,
+    settings: FoldSettings,
+) -> FoldedRows:
+    """Deal the rows into folds, each with its share of each class, and keep copies together."""
+    weights = np.ones(len(X), np.float32) if weights is None else weights
+    units, is_copy = _units(X, codes, rng, settings)
+    unit_codes = np.empty(units.max() + 1, np.int32)
+    unit_codes[units] = codes
+    evidence = np.count_nonzero(np.bincount(units[is_copy])) + weights[~is_copy].sum(dtype=float)
+    share = min(1, evidence / weights.sum(dtype=float))
+    fold_of = _deal(unit_codes, rng, settings)[units]
+    folds = [np.flatnonzero(fold_of == fold) for fold in range(max(fold_of.max() + 1, 1))]
+    signs = np.where(codes == np.array(decided_codes(codes.max() + 1))[:, None], 1, -1)
+    return FoldedRows(
+        X,
+        signs.astype(np.float32),
+        weights * np.float32(share),
+        tuple(fold.astype(np.int32) for fold in folds),
+    )
+
+
+def _units(
+    X: NDArray[np.float32], codes: Indices, rng: np.random.Generator, settings: FoldSettings
+) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Number the sets of rows that must share a fold, and say which rows count as copies.
+
+    Identical rows on both sides of a fold would reward a parse for memorising them. But a pattern
+    that is common, or that comes many times with both labels, is one that new rows will have too.
+    Its rows are separate observations, and are dealt one by one.
+    """
+    keys = X.view(np.uint32) @ rng.integers(1 << 63, size=X.shape[1], dtype=np.uint64)
+    _, pattern, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    one_code = np.empty(len(sizes), np.int32)
+    one_code[pattern] = codes
+    is_mixed = np.bincount(pattern, codes != one_code[pattern]) > 0
+    is_common = sizes > settings.common_share * len(X)
+    apart = ((sizes >= settings.fewest_apart) & (is_mixed | is_common))[pattern]
+    # Numbered by their first rows, so that the folds do not depend on the hash.
+    first = np.empty(len(sizes), np.intp)
+    first[pattern[::-1]] = np.arange(len(X))[::-1]
+    leaders = np.where(apart, np.arange(len(X)), first[pattern])
+    units = np.cumsum(leaders == np.arange(len(X)))[leaders] - 1
+    return units, ~apart & ~is_mixed[pattern]
+
+
+def _deal(codes: Indices, rng: np.random.Generator, settings: FoldSettings) -> NDArray[np.intp]:
+    """Return each unit's fold, or -1 if it is never held out.
+
+    A small table needs all its rows to judge by. A large one has fewer folds, and then more parses
+    share each, whose average is more like the whole model's.
+    """
+    shuffled, counts = rng.permutation(len(codes)), np.bincount(codes)
+    dealt = shuffled[counts[codes[shuffled]] > 1]  # a class's only row is needed to learn from
+    dealt = dealt[np.argsort(codes[dealt].astype(np.int16), kind="stable")]
+    # Rows of one dominant class tell little, so such a table counts as a smaller one.
+    n_telling = min(len(dealt), 10 * (len(codes) - counts.max()))
+    n_folds = next(count for least, count in settings.n_folds if n_telling >= least)
+    n_parts = max(settings.fewest_parts, n_folds * n_telling // settings.held_out_rows)
+    parts = np.arange(len(dealt)) % n_parts
+    folds = np.full(len(codes), -1)
+    folds[dealt] = np.where(parts < n_folds, parts, -1)
+    return folds

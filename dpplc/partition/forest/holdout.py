@@ -1,54 +1,35 @@
-"""Chooses the parses' size and softness, and their calibration, by the held-out rows."""
+"""Judges a model by the rows that it held out, and calibrates it on them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
-from dpplc.partition.calibration import Calibration, CalibrationPrior, fit_calibration
-from dpplc.partition.forest.folds import SOFTNESS, TreeSnapshot
+from dpplc.partition.calibration import Calibration, fit_calibration
+from dpplc.partition.forest.folds import FoldedRows
+from dpplc.partition.forest.settings import SearchSettings
 
-# Size 0 is the linear model, size 1 is one group with hinges, and the rest are trees.
-_LINEAR, _ONE_GROUP = 0, 1
-# A size is scored by this many sizes up to it. That evens out chance, and leans to larger trees,
-# as it should: the chains will have the held-out rows too.
-_WINDOW = 3
-# The standard errors by which a model must beat a simpler one.
-MARGIN = 1.5
-# How much of the 1/k law to trust, since parses that hold out the same rows are more alike.
-TRUST = 0.7
-# One hyperplane has no averaging to undo, and if it ever errs, its Gaussian tails are too thin for
-# the odd row far on the wrong side. A small table cannot show that, so the prior must.
-_LINEAR_PRIOR = CalibrationPrior(sharpness=0.8, above=200.0)
-
-# One parse: by class, then by size. A class that could grow no further has fewer sizes.
-Grown = list[list[TreeSnapshot]]
+Floats = NDArray[np.float32]
 
 
-@dataclass(frozen=True)
-class Choice:
-    """The size and the softness that every parse is to have."""
+@dataclass(frozen=True, eq=False)
+class HoldoutScore:
+    """How one model fares: each held-out row's weighted log loss, under its calibration."""
 
-    size: int
-    softness: float
-    calibration: Calibration
-    losses: NDArray[np.float64]  # of each held-out row
-
-
-class HoldoutScore(NamedTuple):
-    """How one size and softness fares."""
-
-    losses: NDArray[np.float64]  # of each held-out row
+    losses: NDArray[np.floating]
     calibration: Calibration
 
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum(dtype=float))
 
-def stages_at(parse: Grown, size: int) -> list[TreeSnapshot]:
-    """Return each class's stage of this size, or its last."""
-    return [stages[min(size, len(stages) - 1)] for stages in parse]
+    def beats(self, simpler: "HoldoutScore", margin: float) -> bool:
+        """Whether the loss is below a simpler model's by so many standard errors."""
+        gains = simpler.losses - self.losses
+        return bool(gains.sum() > margin * np.linalg.norm(gains))
 
 
-@dataclass(frozen=True)
 class HoldoutScorer:
     """Judges each row by the k parses that held it out.
 
@@ -57,68 +38,28 @@ class HoldoutScorer:
     tells what the rest will add.
     """
 
-    parses: list[Grown]  # these hold out the folds in rotation
-    folds: list[NDArray[np.int32]]  # the class codes of each fold's rows
-    n_averaged: int
+    def __init__(self, rows: FoldedRows, n_averaged: int, settings: SearchSettings) -> None:
+        self._truth = rows.signs[:, rows.held_out] > 0
+        self._weights = rows.weights[rows.held_out]
+        self._n_averaged, self._settings = n_averaged, settings
 
-    @property
-    def cases(self) -> list[tuple[int, float]]:
-        """Each size and softness that there is to judge."""
-        n_sizes = max(len(stages) for parse in self.parses for stages in parse)
-        return [
-            (size, softness)
-            for size in range(n_sizes)
-            for softness in (SOFTNESS if size > _ONE_GROUP else SOFTNESS[:1])
-        ]
+    def of_terms(self, sums: Floats) -> HoldoutScore:
+        """Judge shared terms alone, by their sums for each (class, held-out row)."""
+        return self.of_parses(ndtr(sums)[None], sums)
 
-    def judge(self, case: tuple[int, float]) -> HoldoutScore:
-        """Return what is expected of the average of ``n_averaged`` parses."""
-        votes, codes = self._votes(*case), np.concatenate(self.folds)
-        k, pooled = len(votes), np.mean(votes, axis=0)
-        joint, losses = fit_calibration(pooled, codes, CalibrationPrior())
-        if case[0] == _LINEAR and losses.max(initial=0) > np.log(2):
-            return HoldoutScore(losses, fit_calibration(pooled, codes, _LINEAR_PRIOR)[0])
-        if k == 1 or k >= self.n_averaged:
-            return HoldoutScore(losses, joint)
+    def of_parses(self, votes: Floats, sums: Floats | None) -> HoldoutScore:
+        """Return what is expected of the model, from votes by (turn of the folds, class, row)."""
+        k, prior = len(votes), self._settings.calibration
+        joint, losses = fit_calibration(votes.mean(axis=0), sums, self._truth, self._weights, prior)
+        if k == 1 or k >= self._n_averaged:
+            return HoldoutScore(self._weights * losses, joint)
         lone, lone_losses = fit_calibration(
-            np.hstack(votes), np.tile(codes, k), CalibrationPrior().times(k)
+            np.hstack(tuple(votes)),
+            None if sums is None else np.tile(sums, k),
+            np.tile(self._truth, k),
+            np.tile(self._weights / k, k),
+            prior,
         )
-        onwards = TRUST * (1 - k / self.n_averaged) / (k - 1)
-        return HoldoutScore(
-            losses + onwards * (losses - lone_losses.reshape(k, -1).mean(axis=0)),
-            Calibration(
-                joint.sharpness * (joint.sharpness / lone.sharpness) ** onwards,
-                joint.offsets + onwards * (joint.offsets - lone.offsets),
-            ),
-        )
-
-    def _votes(self, size: int, softness: float) -> list[NDArray[np.float32]]:
-        """Return the (class, held-out row) probabilities from each whole turn of the folds."""
-        which, n_folds = SOFTNESS.index(softness), len(self.folds)
-        by_parse = [[s.held_out[which] for s in stages_at(parse, size)] for parse in self.parses]
-        stops = range(n_folds, len(by_parse) + 1, n_folds)
-        return [np.hstack(by_parse[stop - n_folds : stop]) for stop in stops]
-
-
-def clearly_below(losses: NDArray[np.float64], simpler: NDArray[np.float64]) -> bool:
-    """Whether a model's losses beat a simpler model's, on the same rows, by more than chance."""
-    gains = simpler - losses
-    return bool(gains.sum() > MARGIN * np.linalg.norm(gains))
-
-
-def choose(scores: dict[tuple[int, float], HoldoutScore]) -> Choice:
-    """Return the case with the least log loss, or the linear model if that is about as good."""
-
-    def losses(case: tuple[int, float]) -> NDArray[np.float64]:
-        size, softness = case
-        window = [
-            (smaller, softness) if smaller > _ONE_GROUP else (_ONE_GROUP, SOFTNESS[0])
-            for smaller in range(size, size - _WINDOW, -1)
-        ]
-        return np.mean([scores[each].losses for each in window], axis=0)
-
-    linear = _LINEAR, SOFTNESS[0]
-    best = min((case for case in scores if case != linear), key=lambda case: losses(case).sum())
-    if not clearly_below(losses(best), scores[linear].losses):
-        best = linear
-    return Choice(*best, scores[best].calibration, scores[best].losses)
+        onwards = self._settings.trust * (1 - k / self._n_averaged) / (k - 1)
+        losses += onwards * (losses - lone_losses.reshape(k, -1).mean(axis=0))
+        return HoldoutScore(self._weights * losses, joint.beyond(lone, onwards))

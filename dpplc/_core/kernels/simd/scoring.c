@@ -18,8 +18,9 @@ void DP_NAME(dp_score_group)(const dp_block *block, int64_t group, const dp_shar
     for (int i = 0; i < n; i += TOGETHER) {
         const float *rows[TOGETHER];
         for (int k = 0; k < TOGETHER; k++) {
-            rows[k] = block->columns + shares[i + k < n ? i + k : i].row * moments->stride;
-            margins[i + k] = (float)project(mean, rows[k], moments->stride);
+            int64_t row = shares[i + k < n ? i + k : i].row;
+            rows[k] = block->columns + row * moments->stride;
+            margins[i + k] = (float)(project(mean, rows[k], moments->stride) + block->offsets[row]);
         }
         project_variances(factors, moments->n_panels, moments->width, 0, rows, variances + i);
     }

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     const dp_moments *moments;
     const float *columns; /* (rows, stride): a member's columns, a 1, then zeros */
+    const float *offsets; /* (rows,): added to each margin */
     double *masses;       /* (rows, 2): the sums of weight * Phi(-t) and of weight * Phi(t) */
 } dp_block;
 

@@ -1,0 +1,48 @@
+/* The vector part of growth.pyx: passes over the rows of one leaf.
+ *
+ * A leaf's rows are in panels of DP_PANEL, stored field by field: d columns, then the fields
+ * below. Rows past the leaf's end are zero.
+ */
+#ifndef DPPLC_GROWTH_H
+#define DPPLC_GROWTH_H
+
+#include "paths.h"
+
+#define DP_PANEL 32
+
+/* A row's site is exp(nu u - tau u^2 / 2) in u = w'x, and counts `weight` times. `slope` is that of
+ * its log likelihood in u. */
+enum { DP_SIGN, DP_OFFSET, DP_WEIGHT, DP_TAU, DP_NU, DP_SLOPE, DP_FIELDS };
+
+typedef struct {
+    float *panels;
+    int64_t n_panels;
+    int d;
+} dp_leaf;
+
+/* A Gaussian for the weights. `root` has the rows of the lower triangle T, where T'T is the
+ * covariance. */
+typedef struct {
+    float *mean, *root;
+} dp_gaussian;
+
+/* Writes each row's product with a direction. */
+DP_DECLARE(void, dp_project, (const dp_leaf *leaf, const float *direction, float *out));
+/* Writes the sum of the rows, each times its factor. */
+DP_DECLARE(void, dp_sum_rows, (const dp_leaf *leaf, const float *factors, double *out));
+/* Writes the sum of the sites: their shift, then their packed precision. `work` has a float for
+ * each row. */
+DP_DECLARE(void, dp_sum_sites, (const dp_leaf *leaf, float *work, double *site));
+/* Moves each site that share of the way to the one that expectation propagation gives it. */
+DP_DECLARE(void, dp_update_sites, (const dp_leaf *leaf, dp_gaussian fit, float damping));
+/* Writes each row's probability of a positive sign. */
+DP_DECLARE(void, dp_vote, (const dp_leaf *leaf, dp_gaussian fit, float *out));
+/* Writes a row of `stride` for each row: its gradient times T, then its tau, then 1. */
+DP_DECLARE(void, dp_whiten, (const dp_leaf *leaf, const float *root, int stride, float *out));
+/* Sums the first `width` of such rows by the number of edges that their position is above. The
+ * histogram has n_edges + 1 rows of `stride`, a multiple of DP_STRIP. */
+DP_DECLARE(void, dp_histogram,
+           (const float *positions, int64_t n, const float *edges, int n_edges, const float *rows,
+            int width, int stride, float *histogram));
+
+#endif

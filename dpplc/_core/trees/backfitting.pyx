@@ -1,0 +1,510 @@
+"""Fits the shared terms of one class: an additive probit, by Newton backfitting on binned rows.
+
+A term sorts the rows into cells. A pass takes one Newton step on every term's line together, since
+backfitting alone is slow on correlated columns, and then one on each term in turn. MacKay's update
+learns the prior variances from the same steps. docs/terms.md has the priors.
+"""
+
+from libc.math cimport M_PI, cos, log, log1p, sqrt
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
+from scipy.linalg.cython_blas cimport dgemm, dtrmv, sgemv, ssyrk
+from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
+
+from dpplc._core.kernels.cpu cimport active_path
+from dpplc._core.kernels.workspace cimport Workspace
+
+import numpy as np
+
+
+cdef extern from "backfitting.h" nogil:
+    enum:
+        DP_STRIP
+
+    void (*dp_working_rows_paths[3])(
+        const float*, const float*, const float*, int64_t, float*, float*
+    ) noexcept nogil
+
+
+cpdef enum TermKind:
+    CURVE  # cells are narrow bins of a number, each placed among the curve's knots
+    LEVELS  # cells are a category's levels
+    SPIKES  # cells are a number's common values; the last cell, of all the others, has no effect
+    PAIR  # cells are two categories' levels together
+
+# The prior variances of a term. A pair's is not learned.
+cpdef enum Component:
+    LINE  # of the slope on the number, or on the log of a level's count
+    ROUGH  # of a curve's random walk, or of each level's own effect
+    SMOOTH  # of a curve's integrated random walk
+
+cdef enum:
+    N_KINDS = 4
+    N_COMPONENTS = 3
+    MOST_JOINT = 128  # lines that are solved together; their cost grows as the square
+    CHUNK_ROWS = 512
+    COPIES = 4  # of a small histogram, so that a run of rows in one cell need not wait in turn
+    FEWEST_COUNTED = 16  # with fewer levels, a line in their counts adds nothing
+
+cdef double MOST_VARIANCE = 100
+# Outweighs the rounding of float32 sums, which could leave collinear lines indefinite.
+cdef double JITTER = 1e-5
+
+
+cdef struct Term:
+    TermKind kind
+    int n_cells, n_knots
+    bint has_line
+    const int32_t* cells  # by row
+    const double* places  # by cell: a knot's number, plus the way to the next
+    const double* knot_line  # by knot
+    float* line  # by cell
+    double* counts  # by cell: the rows that have any weight
+    double slope
+    # By knot or by cell. A curve's coefficients are its slope's place, then its cosines'.
+    double* coefficients
+    double* values
+    double* spreads
+    # By component: the prior variance, and the two sums of MacKay's update.
+    double* variances
+    double squares[N_COMPONENTS]
+    double fixed[N_COMPONENTS]
+
+
+cdef bint solve(double* matrix, int m, double* vector, double* diagonal) noexcept nogil:
+    """Solve a positive definite system in place, and write the diagonal of its inverse.
+
+    The column-major matrix becomes the upper triangle U, where the inverse is UUᵀ.
+    """
+    cdef int a, b, status, one = 1
+    dpotrf("U", &m, matrix, &m, &status)
+    if status:
+        return False
+    dtrtri("U", "N", &m, matrix, &m, &status)
+    dtrmv("U", "T", "N", &m, matrix, &m, vector, &one)
+    dtrmv("U", "N", "N", &m, matrix, &m, vector, &one)
+    memset(diagonal, 0, m * sizeof(double))
+    for b in range(m):
+        for a in range(b + 1):
+            diagonal[a] += matrix[b * m + a] ** 2
+    return True
+
+
+cdef inline double cosine_share(Component component, int frequency) noexcept nogil:
+    """The share of a component's variance in one cosine: the spectrum of its random walk."""
+    cdef double square = max(frequency, 2) ** 2
+    return 1 / (0.895 * square) if component == ROUGH else 1 / (0.145 * square * square)
+
+
+cdef class Backfitter(Workspace):
+    """Fits ``binned`` rows that have these signs and weights. Rows of no weight are only scored.
+
+    ``variances``, by term and component, are where learning starts, and are updated in place.
+    """
+
+    cdef Term* terms
+    cdef Term** lined
+    cdef Py_ssize_t n_terms, n_lined, n_rows, n_padded
+    cdef object owned
+    cdef readonly double intercept
+    cdef readonly object values, spreads
+    # By row.
+    cdef float* signs
+    cdef float* weights
+    cdef float* sums
+    cdef float* residuals
+    cdef float* first_residuals
+    cdef float* curvatures
+    # By cell: the last step, not yet taken off the residuals; and Σ curvature · (residual, 1).
+    cdef float* step
+    cdef const int32_t* step_cells
+    cdef double* histogram
+    cdef double* cosines  # (knots, knots) for each number of knots in turn
+    cdef int64_t* first_cosine
+    cdef double* matrix
+    cdef double* basis
+    cdef double* product
+    cdef double* work
+    cdef float* chunk
+    cdef float* gram
+
+    def __init__(self, binned, signs, weights, double[:, ::1] variances, double intercept):
+        cdef const int32_t[:, ::1] cells = binned.cells
+        cdef const int64_t[::1] cell_starts = binned.cell_starts, starts = binned.starts
+        cdef const double[::1] places = binned.places, knot_lines = binned.keys
+        cdef Py_ssize_t t, most_cells = 1, most_knots = 1, n_values = starts[cells.shape[0]]
+        self.values, self.spreads = np.zeros((2, n_values))
+        cdef double[::1] values = self.values, spreads = self.spreads
+        cdef double* coefficients = self.doubles(n_values)
+        cdef float* lines = self.floats(cell_starts[cells.shape[0]])
+        cdef double* counts = self.doubles(cell_starts[cells.shape[0]])
+        cdef Term* term
+        self.owned, self.intercept = (binned, variances), intercept
+        self.n_terms, self.n_rows = cells.shape[0], cells.shape[1]
+        self.terms = <Term*>self.longs(self.n_terms * sizeof(Term) // sizeof(int64_t))
+        self.lined = <Term**>self.longs(self.n_terms)
+        for t, kind in enumerate(binned.kinds):
+            term = self.terms + t
+            term.kind, term.cells, term.variances = kind, &cells[t, 0], &variances[t, 0]
+            term.n_cells = <int>(cell_starts[t + 1] - cell_starts[t])
+            term.n_knots = <int>(starts[t + 1] - starts[t]) if term.kind == CURVE else 0
+            term.places, term.knot_line = &places[cell_starts[t]], &knot_lines[starts[t]]
+            term.line, term.counts = lines + cell_starts[t], counts + cell_starts[t]
+            term.coefficients = coefficients + starts[t]
+            term.values, term.spreads = &values[starts[t]], &spreads[starts[t]]
+            term.has_line = term.kind == CURVE or (
+                term.kind != SPIKES and term.n_cells >= FEWEST_COUNTED
+            )
+            if term.has_line:
+                self.lined[self.n_lined] = term
+                self.n_lined += 1
+            most_cells, most_knots = max(most_cells, term.n_cells), max(most_knots, term.n_knots)
+        self._allocate_rows(signs, weights)
+        self._allocate_steps(most_cells, most_knots)
+
+    cdef _allocate_rows(self, const float[::1] signs, const float[::1] weights):
+        if not signs.shape[0] == weights.shape[0] == self.n_rows:
+            raise ValueError("each row must have a sign and a weight")
+        cdef Py_ssize_t n = (self.n_rows + DP_STRIP - 1) // DP_STRIP * DP_STRIP
+        self.n_padded, self.signs = n, self.floats(6 * n)
+        self.weights, self.sums = self.signs + n, self.signs + 2 * n
+        self.residuals, self.first_residuals = self.signs + 3 * n, self.signs + 4 * n
+        self.curvatures = self.signs + 5 * n
+        memcpy(self.signs, &signs[0], self.n_rows * sizeof(float))
+        memcpy(self.weights, &weights[0], self.n_rows * sizeof(float))
+
+    cdef _allocate_steps(self, Py_ssize_t most_cells, Py_ssize_t most_knots):
+        cdef Py_ssize_t t, total = 0, joint = min(self.n_lined, <Py_ssize_t>MOST_JOINT) + 1
+        cdef Py_ssize_t m = max(most_knots, joint)
+        self.step, self.histogram = self.floats(most_cells), self.doubles(2 * COPIES * most_cells)
+        self.matrix, self.work = self.doubles(m * m), self.doubles(6 * m)
+        self.basis, self.product = self.doubles(most_knots ** 2), self.doubles(most_knots ** 2)
+        self.chunk, self.gram = self.floats((joint + 1) * CHUNK_ROWS), self.floats(joint * (joint + 1))
+        self.first_cosine = self.longs(most_knots + 1)
+        for t in range(self.n_terms):
+            if self.terms[t].n_knots and not self.first_cosine[self.terms[t].n_knots]:
+                self.first_cosine[self.terms[t].n_knots] = 1 + total
+                total += self.terms[t].n_knots ** 2
+        self.cosines = self.doubles(1 + total)
+
+    def run(self, int n_passes, const double[:, :, ::1] hyperprior):
+        """Fit, and then set ``intercept``, ``values`` and their variances, ``spreads``.
+
+        By kind and component, ``hyperprior`` has a guess at the variance that such terms have in
+        common, the weight of that guess, and the weight of the common variance in each term's own.
+        A weight is a number of coefficients. With None, the variances stay as they are.
+        """
+        cdef bint learns = hyperprior is not None
+        cdef int done
+        with nogil:
+            self._start()
+            for done in range(n_passes):
+                self._pass(done == n_passes - 1)
+                if learns and done < n_passes - 1:
+                    self._learn_variances(&hyperprior[0, 0, 0])
+            self._write_values()
+
+    cdef void _start(self) noexcept nogil:
+        cdef Py_ssize_t i, t
+        cdef int c, k
+        cdef Term* term
+        cdef double* cosines
+        for i in range(self.n_rows):
+            self.sums[i] = <float>self.intercept
+        for t in range(self.n_lined):
+            term = self.lined[t]
+            if term.kind != CURVE:
+                for i in range(self.n_rows):
+                    term.counts[term.cells[i]] += self.weights[i] > 0
+                # A row counts the others of its level, as a new row will.
+                for c in range(term.n_cells):
+                    term.line[c] = <float>log(max(term.counts[c], 1))
+                continue
+            self._interpolate(term, term.knot_line, term.line)
+            cosines = self.cosines + self.first_cosine[term.n_knots]
+            for k in range(0 if cosines[0] else term.n_knots):
+                for c in range(term.n_knots):
+                    cosines[k * term.n_knots + c] = sqrt(2) * cos(M_PI * k * (c + 0.5) / term.n_knots)
+
+    cdef void _interpolate(self, const Term* term, const double* knots, float* out) noexcept nogil:
+        cdef int c, k
+        for c in range(term.n_cells):
+            k = min(<int>term.places[c], term.n_knots - 2)
+            out[c] = <float>(knots[k] + (term.places[c] - k) * (knots[k + 1] - knots[k]))
+
+    cdef void _pass(self, bint is_last) noexcept nogil:
+        cdef Py_ssize_t i, t, first = 0
+        cdef Term* term
+        dp_working_rows_paths[active_path()](
+            self.sums, self.signs, self.weights, self.n_padded, self.residuals, self.curvatures
+        )
+        memcpy(self.first_residuals, self.residuals, self.n_rows * sizeof(float))
+        while first == 0 or first < self.n_lined:
+            self._step_lines(self.lined + first, <int>min(self.n_lined - first, <Py_ssize_t>MOST_JOINT))
+            first += MOST_JOINT
+        for t in range(self.n_terms):
+            term = self.terms + t
+            if term.n_knots == 2 and not is_last:  # such a curve is only its line
+                continue
+            self._fill_histogram(term)
+            if term.kind == CURVE:
+                self._step_curve(term, is_last)
+            else:
+                self._step_levels(term)
+        self._take_step()
+        for i in range(self.n_rows):
+            self.sums[i] += self.first_residuals[i] - self.residuals[i]
+
+    cdef void _take_step(self) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.n_rows if self.step_cells else 0):
+            self.residuals[i] -= self.step[self.step_cells[i]]
+        self.step_cells = NULL
+
+    cdef void _fill_histogram(self, const Term* term) noexcept nogil:
+        """Take the last step and sum this term's cells, in one reading of the rows."""
+        cdef Py_ssize_t i, width = 2 * term.n_cells
+        cdef Py_ssize_t apart = width if 16 * width < self.n_rows else 0
+        cdef const int32_t* cells = term.cells
+        cdef const int32_t* step_cells = self.step_cells
+        cdef const float* step = self.step
+        cdef const float* curvatures = self.curvatures
+        cdef float* residuals = self.residuals
+        cdef double* histogram = self.histogram
+        cdef double* cell
+        cdef double residual, curvature
+        memset(histogram, 0, (width + (COPIES - 1) * apart) * sizeof(double))
+        if step_cells == NULL:
+            step_cells = cells
+            memset(self.step, 0, term.n_cells * sizeof(float))
+        for i in range(self.n_rows):
+            residuals[i] -= step[step_cells[i]]
+            residual, curvature = residuals[i], curvatures[i]
+            cell = histogram + 2 * cells[i] + (i & (COPIES - 1)) * apart
+            cell[0] += curvature * residual
+            cell[1] += curvature
+        for i in range(apart):
+            histogram[i] += histogram[i + apart] + histogram[i + 2 * apart] + histogram[i + 3 * apart]
+        self.step_cells = NULL
+
+    cdef void _step_lines(self, Term** terms, int count) noexcept nogil:
+        """Take a Newton step on these terms' slopes and the intercept."""
+        cdef int a, b, m = count + 1, n, stride = CHUNK_ROWS
+        cdef Py_ssize_t i, start = 0
+        cdef float one = 1, zero = 0
+        cdef float* roots = self.chunk + count * CHUNK_ROWS
+        cdef float* column
+        cdef const float* line
+        cdef const int32_t* cells
+        cdef double* shift = self.work
+        cdef double* diagonal = self.work + m
+        cdef double variance
+        cdef int step = 1
+        self._take_step()
+        memset(self.matrix, 0, m * m * sizeof(double))
+        memset(shift, 0, m * sizeof(double))
+        while start < self.n_rows:
+            n = <int>min(self.n_rows - start, <Py_ssize_t>CHUNK_ROWS)
+            for i in range(n):
+                roots[i] = <float>sqrt(self.curvatures[start + i])
+                roots[CHUNK_ROWS + i] = roots[i] * self.residuals[start + i]
+            for a in range(count):
+                column, line, cells = self.chunk + a * CHUNK_ROWS, terms[a].line, terms[a].cells + start
+                for i in range(n):
+                    column[i] = roots[i] * line[cells[i]]
+            ssyrk("U", "T", &m, &n, &one, self.chunk, &stride, &zero, self.gram, &m)
+            sgemv("T", &n, &m, &one, self.chunk, &stride, roots + CHUNK_ROWS, &step, &zero, self.gram + m * m, &step)
+            for b in range(m):
+                shift[b] += self.gram[m * m + b]
+                for a in range(b + 1):
+                    self.matrix[b * m + a] += self.gram[b * m + a]
+            start += n
+        for a in range(m):
+            variance = terms[a].variances[<int>LINE] if a < count else MOST_VARIANCE
+            self.matrix[a * m + a] += JITTER * self.matrix[a * m + a] + 1 / variance
+            shift[a] -= terms[a].slope / variance if a < count else 0
+        if not solve(self.matrix, m, shift, diagonal):
+            return
+        self.intercept += shift[count]
+        for i in range(self.n_rows):
+            self.residuals[i] -= <float>shift[count]
+        for a in range(count):
+            terms[a].slope += shift[a]
+            terms[a].squares[<int>LINE] = terms[a].slope ** 2
+            terms[a].fixed[<int>LINE] = 1 - diagonal[a] / terms[a].variances[<int>LINE]
+            for b in range(terms[a].n_cells):
+                self.step[b] = <float>shift[a] * terms[a].line[b]
+            self.step_cells = terms[a].cells
+            self._take_step()
+
+    cdef void _step_levels(self, Term* term) noexcept nogil:
+        """Take a Newton step on each cell's own effect, together with the intercept."""
+        cdef int c, count = term.n_cells - (term.kind == SPIKES)
+        cdef double variance = term.variances[<int>ROUGH]
+        cdef double pull = 0, hold = 1 / MOST_VARIANCE, shift, change, squares = 0, fixed = 0
+        cdef double* cell
+        for c in range(term.n_cells):
+            cell = self.histogram + 2 * c
+            pull += cell[0]
+            hold += cell[1]
+            if c < count:
+                term.spreads[c] = 1 / (cell[1] + 1 / variance)
+                cell[0] -= term.coefficients[c] / variance
+                pull -= cell[0] * cell[1] * term.spreads[c]
+                hold -= cell[1] * cell[1] * term.spreads[c]
+        shift = pull / hold
+        self.intercept += shift
+        self.step[term.n_cells - 1] = <float>shift
+        for c in range(count):
+            cell = self.histogram + 2 * c
+            change = (cell[0] - cell[1] * shift) * term.spreads[c]
+            term.coefficients[c] += change
+            self.step[c] = <float>(change + shift)
+            squares += term.coefficients[c] ** 2
+            fixed += cell[1] * term.spreads[c] * (1 - cell[1] * term.spreads[c] / (variance * hold))
+        term.squares[<int>ROUGH], term.fixed[<int>ROUGH] = squares, fixed
+        self.step_cells = term.cells
+
+    cdef void _step_curve(self, Term* term, bint is_last) noexcept nogil:
+        """Take a Newton step on a curve's slope and cosines, together with the intercept."""
+        cdef int a, k, m = term.n_knots, size = m if m > 2 else 1
+        cdef double* shift = self.work
+        cdef double* diagonal = self.work + m
+        cdef double* centres = self.work + 2 * m
+        cdef double* knot_steps = self.work + 3 * m
+        cdef double level = self._project(term, size, shift, centres), variance
+        term.coefficients[0] = term.slope
+        for a in range(size):
+            variance = self._prior_variance(term, a)
+            self.matrix[a * size + a] += 1 / variance
+            shift[a] -= term.coefficients[a] / variance
+        if not solve(self.matrix, size, shift, diagonal):
+            return
+        for k in range(m):
+            knot_steps[k] = level
+        self.intercept += level
+        for a in range(size):
+            term.coefficients[a] += shift[a]
+            self.intercept -= shift[a] * centres[a]
+            for k in range(m):
+                knot_steps[k] += shift[a] * self.basis[a * m + k]
+        term.slope = term.coefficients[0]
+        self._interpolate(term, knot_steps, self.step)
+        self.step_cells = term.cells
+        self._weigh_cosines(term, size, diagonal)
+        if is_last:
+            self._spread_knots(term, size)
+
+    cdef double _project(
+        self, const Term* term, int size, double* shift, double* centres
+    ) noexcept nogil:
+        """Turn the histogram into the Newton system of a centered basis. Return the mean residual."""
+        cdef int a, c, k, m = term.n_knots
+        cdef double* gradient = self.work + 3 * m
+        cdef double* weight = self.work + 4 * m  # each knot's row of the tridiagonal Hessian, summed
+        cdef double* between = self.work + 5 * m  # and its entry for the next knot
+        cdef const double* cosines = self.cosines + self.first_cosine[m]
+        cdef const double* source
+        cdef double* column
+        cdef double* product
+        cdef double t, pull = 0, hold = 1 / MOST_VARIANCE, one = 1, zero = 0
+        memset(gradient, 0, 3 * m * sizeof(double))
+        for c in range(term.n_cells):
+            k = min(<int>term.places[c], m - 2)
+            t = term.places[c] - k
+            gradient[k] += (1 - t) * self.histogram[2 * c]
+            gradient[k + 1] += t * self.histogram[2 * c]
+            weight[k] += (1 - t) * self.histogram[2 * c + 1]
+            weight[k + 1] += t * self.histogram[2 * c + 1]
+            between[k] += t * (1 - t) * self.histogram[2 * c + 1]
+        for k in range(m):
+            pull += gradient[k]
+            hold += weight[k]
+        for a in range(size):
+            source = cosines + a * m if a else term.knot_line
+            column, product = self.basis + a * m, self.product + a * m
+            centres[a] = shift[a] = 0
+            for k in range(m):
+                centres[a] += weight[k] * source[k]
+            centres[a] /= hold
+            for k in range(m):
+                column[k] = source[k] - centres[a]
+                product[k] = weight[k] * column[k]
+            for k in range(m):
+                shift[a] += gradient[k] * column[k]
+            for k in range(m - 1):
+                t = between[k] * (column[k + 1] - column[k])
+                product[k] += t
+                product[k + 1] -= t
+        dgemm("T", "N", &size, &size, &m, &one, self.basis, &m, self.product, &m, &zero, self.matrix, &size)
+        return pull / hold
+
+    cdef double _prior_variance(self, const Term* term, int a) noexcept nogil:
+        if a == 0:
+            return term.variances[<int>LINE]
+        return (
+            term.variances[<int>ROUGH] * cosine_share(ROUGH, a)
+            + term.variances[<int>SMOOTH] * cosine_share(SMOOTH, a)
+        )
+
+    cdef void _weigh_cosines(self, Term* term, int size, const double* diagonal) noexcept nogil:
+        """Share each cosine's evidence between the two components, by their parts of its variance."""
+        cdef int a, part
+        cdef double variance, share
+        for part in range(<int>ROUGH, <int>SMOOTH + 1):
+            term.squares[part] = term.fixed[part] = 0
+            for a in range(1, size):
+                variance = self._prior_variance(term, a)
+                share = term.variances[part] * cosine_share(<Component>part, a) / variance
+                term.squares[part] += share * term.variances[part] * term.coefficients[a] ** 2 / variance
+                term.fixed[part] += share * (1 - diagonal[a] / variance)
+
+    cdef void _spread_knots(self, Term* term, int size) noexcept nogil:
+        """Write the curve's variance at each knot, from the basis and the solved system."""
+        cdef int a, b, k, m = term.n_knots
+        for b in range(size):
+            memset(self.product, 0, m * sizeof(double))
+            for a in range(b + 1):
+                for k in range(m):
+                    self.product[k] += self.matrix[b * size + a] * self.basis[a * m + k]
+            for k in range(m):
+                term.spreads[k] += self.product[k] ** 2
+
+    cdef void _learn_variances(self, const double* hyperprior) noexcept nogil:
+        """MacKay's update: the squared coefficients, over the number that the rows have fixed."""
+        cdef double squares[N_KINDS * N_COMPONENTS]
+        cdef double fixed[N_KINDS * N_COMPONENTS]
+        cdef Py_ssize_t t, k, part
+        cdef double pooling, variance
+        cdef Term* term
+        for k in range(N_KINDS * N_COMPONENTS):
+            fixed[k] = hyperprior[3 * k + 1]
+            squares[k] = fixed[k] * hyperprior[3 * k]
+        for t in range(self.n_terms):
+            for part in range(N_COMPONENTS):
+                squares[self.terms[t].kind * N_COMPONENTS + part] += self.terms[t].squares[part]
+                fixed[self.terms[t].kind * N_COMPONENTS + part] += max(self.terms[t].fixed[part], 0)
+        for t in range(self.n_terms):
+            term = self.terms + t
+            for part in range(N_COMPONENTS):
+                k = term.kind * N_COMPONENTS + part
+                pooling = hyperprior[3 * k + 2]
+                if pooling:
+                    variance = term.squares[part] + pooling * squares[k] / fixed[k]
+                    variance /= max(term.fixed[part], 0) + pooling
+                    term.variances[part] = min(variance, MOST_VARIANCE)
+
+    cdef void _write_values(self) noexcept nogil:
+        cdef Py_ssize_t t
+        cdef int a, k
+        cdef const double* cosines
+        cdef Term* term
+        for t in range(self.n_terms):
+            term = self.terms + t
+            for k in range(0 if term.kind == CURVE else term.n_cells - (term.kind == SPIKES)):
+                term.values[k] = term.coefficients[k] + term.slope * log1p(term.counts[k])
+            cosines = self.cosines + self.first_cosine[term.n_knots]
+            for k in range(term.n_knots):
+                term.values[k] = term.slope * term.knot_line[k]
+                for a in range(1, term.n_knots):
+                    term.values[k] += term.coefficients[a] * cosines[a * term.n_knots + k]

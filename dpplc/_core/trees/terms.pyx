@@ -1,0 +1,156 @@
+"""Evaluates shared terms, on the arrays of a `Terms`, which has checked them."""
+
+from libc.string cimport memcpy
+
+import numpy as np
+
+cdef enum:
+    BLOCK = 128
+
+# A pair's key is its first code plus this many times its second. No code reaches it.
+PAIR_STRIDE = 2.0 ** 21
+cdef double pair_stride = PAIR_STRIDE
+
+
+cdef TermTables view_terms(object terms) except *:
+    """Point at the arrays. The caller keeps them alive."""
+    cdef const int32_t[:, ::1] sources = terms.sources, taps = terms.taps
+    cdef const int64_t[::1] starts = terms.starts
+    cdef const double[::1] keys = terms.keys
+    cdef const float[:, ::1] values = terms.values
+    cdef const float[::1] intercepts = terms.intercepts
+    return TermTables(
+        sources.shape[0], terms.n_curves, intercepts.shape[0], taps.shape[0],
+        &sources[0, 0], &starts[0], &keys[0], &values[0, 0], NULL, &intercepts[0], &taps[0, 0],
+    )
+
+
+cdef void search(
+    const double* keys, Py_ssize_t n_keys, const double* wanted, Py_ssize_t n, int32_t* found
+) noexcept nogil:
+    """Find the last key that is at most each wanted one, or else the first.
+
+    All rows take each halving together and without a branch, so their latencies overlap.
+    """
+    cdef Py_ssize_t i
+    cdef int32_t half
+    for i in range(n):
+        found[i] = 0
+    while n_keys > 1:
+        half = <int32_t>(n_keys // 2)
+        for i in range(n):
+            found[i] += half & -<int32_t>(keys[found[i] + half] <= wanted[i])
+        n_keys -= half
+
+
+cdef void evaluate(
+    const TermTables* terms, Py_ssize_t t, const float* rows, Py_ssize_t n_features, Py_ssize_t n,
+    double* out,
+) noexcept nogil:
+    """Write one term's values for at most a block of rows, as (classes, BLOCK)."""
+    cdef double wanted[BLOCK]
+    cdef int32_t found[BLOCK]
+    cdef Py_ssize_t i, c, n_classes = terms.n_classes
+    cdef Py_ssize_t n_keys = terms.starts[t + 1] - terms.starts[t]
+    cdef int32_t first = terms.sources[2 * t], second = terms.sources[2 * t + 1]
+    cdef const double* keys = terms.keys + terms.starts[t]
+    cdef const float* values = terms.values + terms.starts[t] * n_classes
+    cdef double low, unseen
+    for i in range(n):
+        wanted[i] = rows[i * n_features + first]
+    for i in range(n if second >= 0 else 0):
+        wanted[i] += pair_stride * rows[i * n_features + second]
+    if t < terms.n_curves:
+        search(keys, n_keys - 1, wanted, n, found)
+        for i in range(n):
+            low = keys[found[i]]
+            wanted[i] = min(max((wanted[i] - low) / (keys[found[i] + 1] - low), 0.0), 1.0)
+        for c in range(n_classes):
+            for i in range(n):
+                low = values[found[i] * n_classes + c]
+                out[c * BLOCK + i] = low + wanted[i] * (values[(found[i] + 1) * n_classes + c] - low)
+        return
+    search(keys, n_keys, wanted, n, found)
+    for i in range(n):
+        wanted[i] = keys[found[i]] == wanted[i]
+    for c in range(n_classes):
+        unseen = terms.unseen[t * n_classes + c] if terms.unseen else 0
+        for i in range(n):
+            out[c * BLOCK + i] = (
+                wanted[i] * values[found[i] * n_classes + c] + (1 - wanted[i]) * unseen
+            )
+
+
+cdef Py_ssize_t extension_scratch(const TermTables* terms) noexcept nogil:
+    return 2 * BLOCK * terms.n_classes
+
+
+cdef void extend_rows(
+    const TermTables* terms, const float* rows, Py_ssize_t n_features, Py_ssize_t n,
+    double* scratch, float* out,
+) noexcept nogil:
+    cdef Py_ssize_t i, c, t, tap, count, n_classes = terms.n_classes
+    cdef Py_ssize_t first_tap = n_features + n_classes, width = first_tap + terms.n_taps
+    cdef double* sums = scratch
+    cdef double* part = scratch + BLOCK * n_classes
+    while n > 0:
+        count, tap = min(n, <Py_ssize_t>BLOCK), 0
+        for c in range(n_classes):
+            for i in range(count):
+                sums[c * BLOCK + i] = terms.intercepts[c]
+        for t in range(terms.n_terms):
+            evaluate(terms, t, rows, n_features, count, part)
+            for c in range(n_classes):
+                for i in range(count):
+                    sums[c * BLOCK + i] += part[c * BLOCK + i]
+            while tap < terms.n_taps and terms.taps[2 * tap] == t:
+                for i in range(count):
+                    out[i * width + first_tap + tap] = <float>part[terms.taps[2 * tap + 1] * BLOCK + i]
+                tap += 1
+        for i in range(count):
+            memcpy(out + i * width, rows + i * n_features, n_features * sizeof(float))
+            for c in range(n_classes):
+                out[i * width + n_features + c] = <float>sums[c * BLOCK + i]
+        rows, out, n = rows + count * n_features, out + count * width, n - count
+
+
+def extend(terms, const float[:, ::1] X):
+    """Return rows that have every source, each followed by its sums and its taps."""
+    cdef TermTables tables = view_terms(terms)
+    extended = np.empty((X.shape[0], X.shape[1] + tables.n_classes + tables.n_taps), np.float32)
+    cdef float[:, ::1] out = extended
+    cdef double[::1] scratch = np.empty(extension_scratch(&tables))
+    with nogil:
+        extend_rows(&tables, &X[0, 0], X.shape[1], X.shape[0], &scratch[0], &out[0, 0])
+    return extended
+
+
+def sum_variances(terms, const float[:, ::1] X):
+    """Return the sum of the terms' variances, of shape (rows, classes)."""
+    cdef TermTables tables = view_terms(terms)
+    cdef const float[:, ::1] variances = terms.variances, unseen = terms.unseen_variances
+    tables.values, tables.unseen = &variances[0, 0], &unseen[0, 0]
+    totals = np.zeros((X.shape[0], tables.n_classes))
+    cdef double[:, ::1] out = totals, part = np.empty((tables.n_classes, BLOCK))
+    cdef Py_ssize_t i, c, t, count, start = 0
+    with nogil:
+        while start < X.shape[0]:
+            count = min(X.shape[0] - start, <Py_ssize_t>BLOCK)
+            for t in range(tables.n_terms):
+                evaluate(&tables, t, &X[start, 0], X.shape[1], count, &part[0, 0])
+                for i in range(count):
+                    for c in range(tables.n_classes):
+                        out[start + i, c] += part[c, i]
+            start += count
+    return totals
+
+
+def find_cells(const double[::1] keys, const double[::1] wanted, int32_t[::1] out):
+    """Write the place of the last of the sorted keys that is at most each wanted one, or else 0."""
+    cdef Py_ssize_t start = 0, n = out.shape[0]
+    if wanted.shape[0] != n or keys.shape[0] == 0:
+        raise ValueError("there must be keys, and room for each wanted one's place")
+    with nogil:
+        while start < n:
+            search(&keys[0], keys.shape[0], &wanted[start], min(n - start, <Py_ssize_t>BLOCK), &out[start])
+            start += BLOCK

@@ -1,0 +1,175 @@
+"""Fits the shared terms: on all of a sample for the model, and without each fold to judge by."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
+from dpplc.partition.forest.binning import BinnedRows, bin_feature, bin_pairs
+from dpplc.partition.forest.folds import FoldedRows
+from dpplc.partition.forest.holdout import HoldoutScorer
+from dpplc.partition.forest.settings import TermSettings
+from dpplc.partition.terms import Terms
+from dpplc.threads import Mapper
+
+NO_TAPS = np.empty((0, 2), np.int32)
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFit:
+    """One class's terms, by key of the binned rows."""
+
+    intercept: float
+    values: Floats
+    spreads: Floats  # the posterior variance of each value
+    variances: Floats  # of the prior, by term and `Component`
+
+
+@dataclass(frozen=True, eq=False)
+class FoldedTerms:
+    """The terms without each fold in turn, and last with every row."""
+
+    terms: list[Terms]
+    kinds: NDArray[np.int32]  # by term
+    shares: Floats  # of the rows, by key
+
+    def held_out_sums(self, rows: FoldedRows) -> NDArray[np.float32]:
+        """Return the sums, by (class, held-out row), of terms that have not seen the row."""
+        pairs = zip(self.terms, rows.folds, strict=False)
+        sums = [terms.extend(rows.X[fold])[:, rows.X.shape[1] :] for terms, fold in pairs]
+        return np.ascontiguousarray(np.vstack(sums).T)
+
+    def mean_of(self, values: NDArray[np.floating]) -> Floats:
+        """Return each term's mean over the rows, of columns that have a value for each key."""
+        return np.add.reduceat(values * self.shares[:, None], self.terms[-1].starts[:-1])
+
+    def strengths(self) -> Floats:
+        """Return the standard deviation over the rows of each (term, class)."""
+        values = self.terms[-1].values
+        return np.sqrt(np.maximum(self.mean_of(values**2) - self.mean_of(values) ** 2, 0))
+
+
+def fit_terms(
+    rows: FoldedRows,
+    is_code: NDArray[np.bool_],
+    scorer: HoldoutScorer,
+    settings: TermSettings,
+    each: Mapper,
+) -> FoldedTerms:
+    """Fit a term for each feature, and for pairs of categories if held-out rows find them useful.
+
+    Pairs overlap so much that MacKay's update, which weighs each term alone, would shrink them to
+    nothing. So they share one variance, which rises while the held-out rows clearly gain.
+    """
+    by_feature = each(partial(bin_feature, rows.X, is_code, settings), range(len(is_code)))
+    singles = sorted((term for terms in by_feature for term in terms), key=lambda term: term.kind)
+    folds: list[int | None] = [*range(len(rows.folds)), None]
+    fitter = _Fitter(rows, settings, each)
+    binned = BinnedRows(singles, len(rows.X))
+    fits = fitter.fit(binned, folds)
+    best = _folded(binned, fits)
+
+    strongest = np.argsort(-best.strengths().max(axis=1), kind="stable")
+    categories = [singles[t] for t in strongest if singles[t].kind == TermKind.LEVELS]
+    pairs = bin_pairs(
+        categories[: settings.most_paired], settings.most_pair_values // len(rows.signs)
+    )
+    if not pairs:
+        return best
+    paired, score, chosen = (
+        BinnedRows(singles + pairs, len(rows.X)),
+        scorer.of_terms(best.held_out_sums(rows)),
+        None,
+    )
+    for total in settings.pair_variances:
+        trial = _folded(paired, fitter.refit(paired, folds[:-1], fits, total))
+        if not (found := scorer.of_terms(trial.held_out_sums(rows))).beats(
+            score, settings.pair_margin
+        ):
+            break
+        best, score, chosen = trial, found, total
+    if chosen is not None:
+        best.terms.extend(_folded(paired, fitter.refit(paired, [None], fits[-1:], chosen)).terms)
+    return best
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    """Fits each class against the rest, without each of some folds. None is no fold."""
+
+    rows: FoldedRows
+    settings: TermSettings
+    each: Mapper
+
+    def fit(self, binned: BinnedRows, folds: Sequence[int | None]) -> list[list[AdditiveFit]]:
+        """Learn the prior variances too."""
+        hyperprior = np.tile([1.0, 1.0, 0.0], (len(TermKind), len(Component), 1))
+        hyperprior[TermKind.CURVE] = self.settings.line, self.settings.rough, self.settings.smooth
+        hyperprior[TermKind.LEVELS, :2] = self.settings.counts, self.settings.levels
+        hyperprior[TermKind.SPIKES, Component.ROUGH] = self.settings.spikes
+        guesses = [[hyperprior[binned.kinds, :, 0]] * len(self.rows.signs)] * len(folds)
+        return self._run(binned, folds, guesses, self.settings.n_passes, hyperprior)
+
+    def refit(
+        self,
+        paired: BinnedRows,
+        folds: Sequence[int | None],
+        fits: Sequence[Sequence[AdditiveFit]],
+        total: float,
+    ) -> list[list[AdditiveFit]]:
+        """Keep the variances of these fits, and give the pairs that much between them."""
+        n_pairs = np.count_nonzero(paired.kinds == TermKind.PAIR)
+        added = np.tile([self.settings.counts[0], total / n_pairs, 0], (n_pairs, 1))
+        variances = [[np.vstack([fit.variances, added]) for fit in row] for row in fits]
+        return self._run(paired, folds, variances, self.settings.pair_passes, None)
+
+    def _run(
+        self,
+        binned: BinnedRows,
+        folds: Sequence[int | None],
+        variances: Sequence[Sequence[Floats]],
+        n_passes: int,
+        hyperprior: Floats | None,
+    ) -> list[list[AdditiveFit]]:
+        def run(job: tuple[int, int]) -> AdditiveFit:
+            signs, weights = self.rows.signs[job[1]], self.rows.weights_without(folds[job[0]])
+            rate = (weights[signs > 0].sum(dtype=float) + 0.5) / (weights.sum(dtype=float) + 1)
+            learned = np.array(variances[job[0]][job[1]], order="C")
+            fitter = Backfitter(binned, signs, weights, learned, ndtri(rate))
+            fitter.run(n_passes, hyperprior)
+            return AdditiveFit(fitter.intercept, fitter.values, fitter.spreads, learned)
+
+        width = len(self.rows.signs)
+        fits = self.each(run, product(range(len(folds)), range(width)))
+        return [fits[start : start + width] for start in range(0, len(fits), width)]
+
+
+def _folded(binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]]) -> FoldedTerms:
+    def by_class(arrays: Sequence[Floats | float]) -> NDArray[np.float32]:
+        return np.ascontiguousarray(np.array(arrays).T, np.float32)
+
+    has_levels = (binned.kinds == TermKind.LEVELS) | (binned.kinds == TermKind.PAIR)
+    terms = [
+        Terms(
+            n_curves=int(np.count_nonzero(binned.kinds == TermKind.CURVE)),
+            sources=binned.sources,
+            starts=binned.starts,
+            keys=binned.keys,
+            values=by_class([fit.values for fit in row]),
+            intercepts=by_class([fit.intercept for fit in row]),
+            taps=NO_TAPS,
+            variances=by_class([fit.spreads for fit in row]),
+            unseen_variances=by_class(
+                [has_levels * fit.variances[:, Component.ROUGH] for fit in row]
+            ),
+        )
+        for row in fits
+    ]
+    return FoldedTerms(terms, binned.kinds, binned.shares)

@@ -1,0 +1,159 @@
+"""Sorts a sample's rows into the cells of each shared term. Nothing here looks at the labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.trees.backfitting import TermKind
+from dpplc._core.trees.terms import PAIR_STRIDE, find_cells
+from dpplc.features.scaling import bulk_range
+from dpplc.partition.forest.settings import TermSettings
+
+# How far past the bulk of a feature, in scaled units, its curve goes on.
+_MARGIN = 1.0
+_MIN_GAP = 1e-6
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedTerm:
+    """One term's keys, as `Terms` has them, and each row's cell.
+
+    A curve's cells are narrow bins, each with its place among the knots. Another term's cells are
+    its keys; spikes have one more, for all other values.
+    """
+
+    kind: TermKind
+    sources: tuple[int, int]
+    keys: Floats
+    shares: Floats  # of the rows, by key
+    cells: NDArray[np.int32]
+    places: Floats  # by cell
+
+
+class BinnedRows:
+    """Terms side by side, curves first, in the arrays that a `Backfitter` reads."""
+
+    def __init__(self, terms: Sequence[BinnedTerm], n_rows: int) -> None:
+        def joined(name: str) -> Floats:
+            return np.concatenate([np.empty(0), *(getattr(term, name) for term in terms)])
+
+        self.kinds = np.array([term.kind for term in terms], np.int32)
+        self.sources = np.array([term.sources for term in terms], np.int32).reshape(-1, 2)
+        self.cells = np.array([term.cells for term in terms], np.int32).reshape(-1, n_rows)
+        self.starts = np.cumsum([0, *(len(term.keys) for term in terms)], dtype=np.int64)
+        self.cell_starts = np.cumsum([0, *(len(term.places) for term in terms)], dtype=np.int64)
+        self.keys, self.shares, self.places = map(joined, ("keys", "shares", "places"))
+
+
+def bin_feature(
+    X: NDArray[np.float32], is_code: NDArray[np.bool_], settings: TermSettings, source: int
+) -> list[BinnedTerm]:
+    """Return a feature's term, if it varies, and its spikes if it is a number that has many."""
+    feature = np.ascontiguousarray(X[:, source])
+    ordered, values = np.sort(feature).astype(np.float64), feature.astype(np.float64)
+    if ordered[-1] - ordered[0] <= _MIN_GAP:
+        return []
+    bounds = np.flatnonzero(np.concatenate([[True], ordered[1:] > ordered[:-1], [True]]))
+    distinct, counts = ordered[bounds[:-1]], np.diff(bounds)
+    if is_code[source]:
+        return [_lookup(TermKind.LEVELS, (source, -1), distinct, counts, _cells(distinct, values))]
+    curve = _curve(source, values, ordered, distinct, bounds, settings)
+    is_spike = counts >= settings.spike_rows
+    if np.count_nonzero(is_spike) <= settings.fewest_spikes:
+        return [curve]
+    keys = distinct[is_spike]
+    cells = _cells(keys, values)
+    cells[keys[cells] != values] = len(keys)
+    return [curve, _lookup(TermKind.SPIKES, (source, -1), keys, counts[is_spike], cells)]
+
+
+def bin_pairs(categories: Sequence[BinnedTerm], most_keys: int) -> list[BinnedTerm]:
+    """Return a term for each pair of the first categories, as many of those as the keys allow."""
+    pairs: list[BinnedTerm] = []
+    for count, last in enumerate(categories):
+        more = [_bin_pair(other, last) for other in categories[:count]]
+        if sum(len(pair.keys) for pair in (*pairs, *more)) > most_keys:
+            break
+        pairs += more
+    return pairs
+
+
+def _curve(
+    source: int,
+    values: Floats,
+    ordered: Floats,
+    distinct: Floats,
+    bounds: NDArray[np.intp],
+    settings: TermSettings,
+) -> BinnedTerm:
+    knots = _knots(ordered, distinct, settings)
+    if len(distinct) > settings.n_bins:
+        bounds = np.append(
+            ordered.searchsorted(
+                np.union1d(_spread(ordered, distinct, settings.n_bins), ordered[0])
+            ),
+            len(ordered),
+        )
+    counts = np.diff(bounds)
+    means = np.add.reduceat(ordered.clip(knots[0], knots[-1]), bounds[:-1]) / counts
+    places = np.interp(means, knots, np.arange(len(knots)))
+    shares = np.bincount(np.rint(places).astype(np.intp), counts, len(knots)) / len(ordered)
+    cells = _cells(ordered[bounds[:-1]], values)
+    return BinnedTerm(TermKind.CURVE, (source, -1), knots, shares, cells, places)
+
+
+def _knots(ordered: Floats, distinct: Floats, settings: TermSettings) -> Floats:
+    """Return knots from one end of a feature to the other, with its outliers clipped."""
+    low, high = bulk_range(ordered)
+    low, high = max(low - _MARGIN, ordered[0]), min(high + _MARGIN, ordered[-1])
+    count = min(max(len(ordered) // settings.rows_per_knot, 8), settings.most_knots)
+    inner = distinct if len(distinct) <= count else _spread(ordered, distinct, count - 2)
+    knots = np.union1d(inner.clip(low, high), [low, high])
+    return knots if len(knots) > 1 else ordered[[0, -1]]
+
+
+def _spread(ordered: Floats, distinct: Floats, count: int) -> Floats:
+    """Return values at even steps of a rank that counts rows and distinct values alike.
+
+    Counting values finds the thin tail of a feature that is mostly one value.
+    """
+    steps = (np.arange(count) + 0.5) / count
+    if 2 * len(distinct) > len(ordered) + len(distinct) * 0.9:
+        return ordered[(steps * len(ordered)).astype(np.intp)]
+    ranks = ordered.searchsorted(distinct, "right") / len(ordered)
+    ranks = (ranks + np.arange(1, len(distinct) + 1) / len(distinct)) / 2
+    return distinct[ranks.searchsorted(steps)]
+
+
+def _bin_pair(first: BinnedTerm, second: BinnedTerm) -> BinnedTerm:
+    joint = first.cells + len(first.keys) * second.cells.astype(np.int64)
+    if len(first.keys) * len(second.keys) <= 4 * len(joint):
+        counts = np.bincount(joint)
+        used = np.flatnonzero(counts)
+        cells, counts = (np.cumsum(counts > 0, dtype=np.int32) - 1)[joint], counts[used]
+    else:
+        used, counts = np.unique(joint, return_counts=True)
+        cells = _cells(used.astype(np.float64), joint.astype(np.float64))
+    keys = first.keys[used % len(first.keys)] + PAIR_STRIDE * second.keys[used // len(first.keys)]
+    return _lookup(TermKind.PAIR, (first.sources[0], second.sources[0]), keys, counts, cells)
+
+
+def _lookup(
+    kind: TermKind,
+    sources: tuple[int, int],
+    keys: Floats,
+    counts: NDArray[np.intp],
+    cells: NDArray[np.int32],
+) -> BinnedTerm:
+    places = np.zeros(len(keys) + (kind == TermKind.SPIKES))
+    return BinnedTerm(kind, sources, keys, counts / len(cells), cells, places)
+
+
+def _cells(keys: Floats, values: Floats) -> NDArray[np.int32]:
+    cells = np.empty(len(values), np.int32)
+    find_cells(keys, values, cells)
+    return cells

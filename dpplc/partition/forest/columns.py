@@ -1,0 +1,156 @@
+"""Chooses the few columns that each class's pieces see.
+
+The candidates are numbers, indicators of common levels, the values of terms that are far from
+straight, and the sum of the terms. They are ranked by their own effect, and by how far the
+residuals of the terms depend on their products with other candidates.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_ndtr
+
+from dpplc._core.trees.backfitting import TermKind
+from dpplc.chunks import choose_rows
+from dpplc.partition.forest.additive import FoldedTerms
+from dpplc.partition.forest.folds import FoldedRows
+from dpplc.partition.forest.settings import ColumnSettings
+from dpplc.partition.warp import INDICATOR_GAIN, Curve, Warp, feature_curves
+from dpplc.sampling.probit import inverse_mills
+
+Floats = NDArray[np.floating]
+Indices = NDArray[np.intp]
+
+_EVERY_CLASS = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A warp of extended rows into candidates, with each class's own in order of rank."""
+
+    taps: NDArray[np.int32]
+    warp: Warp
+    ranked: list[Indices]
+    reads_terms: NDArray[np.bool_]  # by candidate
+    normalised: Indices  # by candidate: its quantile-normalised form, or itself
+
+    def picks(self, scored: int, count: int, *, on_terms: bool, normalised: bool) -> Indices:
+        """Return the best candidates for the class at this place among those with members."""
+        ranked = self.ranked[scored]
+        best = (ranked if on_terms else ranked[~self.reads_terms[ranked]])[:count]
+        return self.normalised[best] if normalised else best
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    source: int  # in the extended row
+    curve: Curve
+    effects: Floats  # by class
+    owner: int = _EVERY_CLASS
+
+
+def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettings) -> Columns:
+    """Rank the candidates, on some of the rows."""
+    (some,) = choose_rows([len(rows.X)], settings.screened_rows)
+    n_features, n_scored = rows.X.shape[1], len(rows.signs)
+    strengths = fitted.strengths()
+    taps, bends = _taps(fitted, strengths, settings)
+    extended = replace(fitted.terms[-1], taps=taps).extend(rows.X[some])
+
+    numbers, twins = _numbers(fitted, strengths, extended, settings)
+    candidates = numbers + _indicators(fitted, settings)
+    # The terms' sum comes first whatever its size, since through it a piece can rescale them all.
+    owners, effects = np.append(range(n_scored), taps[:, 1]), np.append([np.inf] * n_scored, bends)
+    for source, (owner, effect) in enumerate(zip(owners, effects, strict=True), n_features):
+        curve = _standardised(extended[:, source])
+        candidates.append(_Candidate(source, curve, np.full(n_scored, effect), int(owner)))
+
+    everything = candidates + twins
+    warp = Warp.of_curves([c.source for c in everything], [c.curve for c in everything])
+    table = warp.transform(extended)
+    normalised = np.arange(len(candidates))
+    normalised[: len(twins)] += len(candidates)
+    ranked = []
+    for k, signs in enumerate(rows.signs[:, some]):
+        own = np.flatnonzero([c.owner in (k, _EVERY_CLASS) for c in candidates])
+        worth = np.square([candidates[i].effects[k] for i in own])
+        sums = extended[:, n_features + k]
+        worth += settings.interaction * _interactions(
+            table[:, normalised[own]], signs, sums, rows.weights[some]
+        )
+        ranked.append(own[np.argsort(-worth, kind="stable")])
+    centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
+    return Columns(taps, centered, ranked, warp.sources >= n_features, normalised)
+
+
+def _numbers(
+    fitted: FoldedTerms, strengths: Floats, X: NDArray[np.float32], settings: ColumnSettings
+) -> tuple[list[_Candidate], list[_Candidate]]:
+    """Return the strongest numbers that vary in these rows, clipped and quantile-normalised."""
+    terms = fitted.terms[-1]
+    strongest = np.argsort(-strengths[: terms.n_curves].max(axis=1), kind="stable")
+    clipped, normalised = [], []
+    for t in strongest[: settings.most_screened].tolist():
+        source = int(terms.sources[t, 0])
+        if curves := feature_curves(X[:, source]):
+            clipped.append(_Candidate(source, curves[0], strengths[t]))
+            normalised.append(_Candidate(source, curves[1], strengths[t]))
+    return clipped, normalised
+
+
+def _indicators(fitted: FoldedTerms, settings: ColumnSettings) -> list[_Candidate]:
+    """Return the common levels of each category, less one of them if that is all there are."""
+    terms, means = fitted.terms[-1], fitted.mean_of(fitted.terms[-1].values)
+    found = []
+    for t in np.flatnonzero(fitted.kinds == TermKind.LEVELS).tolist():
+        start, stop = terms.starts[t : t + 2]
+        commonest = start + np.argsort(-fitted.shares[start:stop], kind="stable")[:-1]
+        for key in commonest[fitted.shares[commonest] > settings.level_share].tolist():
+            curve = terms.keys[key] + np.array([-1, 0, 1]), np.array([0, INDICATOR_GAIN, 0])
+            effects = np.abs(terms.values[key] - means[t]) * fitted.shares[key] ** 0.5
+            found.append(
+                _Candidate(int(terms.sources[t, 0]), curve, settings.level_discount * effects)
+            )
+    return sorted(found, key=lambda level: -level.effects.max())[: settings.most_screened]
+
+
+def _taps(
+    fitted: FoldedTerms, strengths: Floats, settings: ColumnSettings
+) -> tuple[NDArray[np.int32], Floats]:
+    """Return each class's (term, class) pairs that no number can stand for, and by how much."""
+    terms = fitted.terms[-1]
+    sizes = np.diff(terms.starts)
+    line = np.where(np.repeat(fitted.kinds == TermKind.CURVE, sizes), terms.keys, 0)[:, None]
+    line -= np.repeat(fitted.mean_of(line), sizes, axis=0)
+    straight = fitted.mean_of(line * terms.values) ** 2 / (fitted.mean_of(line**2) + 1e-12)
+    bends = np.sqrt(np.maximum(strengths**2 - straight, 0))
+    bends[(sizes <= 2) | (fitted.kinds > TermKind.LEVELS)] = 0
+    ranks = np.argsort(np.argsort(-bends, axis=0, kind="stable"), axis=0)
+    tapped = (ranks < settings.most_taps) & (bends > settings.least_bend)
+    return np.argwhere(tapped).astype(np.int32, order="C"), bends[tapped]
+
+
+def _standardised(values: NDArray[np.float32]) -> Curve:
+    """Return a line of unit spread, which goes on for a while past these values."""
+    spread = float(values.std()) + 0.02
+    ends = np.array([values.min() - 2 * spread, values.max() + 2 * spread])
+    return ends, ends / spread
+
+
+def _interactions(
+    columns: NDArray[np.float32], signs: Floats, sums: Floats, weights: Floats
+) -> Floats:
+    """Return the variance of the margin that each column's products with the others would explain.
+
+    Each product has a score test on the terms' residuals, and counts by what it has above chance.
+    """
+    margins = np.clip(signs * sums, -8, 8)
+    slopes = inverse_mills(margins, log_ndtr(margins)).astype(np.float32)
+    curvatures = weights * slopes * (slopes + margins) + 1e-9
+    columns = columns - curvatures @ columns / curvatures.sum()
+    squares = columns**2
+    noise = (squares.T * ((weights * slopes**2 + curvatures) / 2)) @ squares
+    tests = ((columns.T * (weights * signs * slopes)) @ columns) ** 2 / (noise + 1e-3)
+    np.fill_diagonal(tests, 0)
+    return np.maximum(tests - 2 * np.log(len(tests) + 1), 0).sum(axis=1) / curvatures.sum()

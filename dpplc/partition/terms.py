@@ -1,0 +1,79 @@
+"""Shared terms: the additive part of a model, which all groups have in common."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.trees.terms import extend, sum_variances
+from dpplc.invariants import check_array, require
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Terms:
+    """Functions of one or two scaled features, each with a value for each scored class.
+
+    Term ``t`` reads the key ``x[sources[t, 0]]``, plus ``PAIR_STRIDE * x[sources[t, 1]]`` if that
+    source is not -1. Its ascending ``keys``, and their ``values``, are the rows from ``starts[t]``
+    to ``starts[t + 1]``. The first ``n_curves`` terms interpolate between their keys, and are flat
+    beyond them. The others look the key up, and give 0 if it is not there.
+
+    An *extended row* is the features, then each class's intercept plus its terms, then the value
+    of each (term, class) in ``taps``. Sums are in float64, and are rounded once to float32.
+    """
+
+    n_curves: int
+    sources: NDArray[np.int32]  # (terms, 2)
+    starts: NDArray[np.int64]  # (terms + 1,)
+    keys: NDArray[np.float64]
+    values: NDArray[np.float32]  # (keys, classes)
+    intercepts: NDArray[np.float32]  # (classes,)
+    taps: NDArray[np.int32]  # (taps, 2), in order of their terms
+    # The posterior variance of each value, and of the 0 that a key not seen gets. Only intervals
+    # use them.
+    variances: NDArray[np.float32]  # (keys, classes)
+    unseen_variances: NDArray[np.float32]  # (terms, classes)
+
+    def __post_init__(self) -> None:
+        n_terms, _ = check_array("term sources", self.sources, np.int32, (None, 2))
+        check_array("term starts", self.starts, np.int64, (n_terms + 1,))
+        (n_keys,) = check_array("term keys", self.keys, np.float64, (None,))
+        (n_classes,) = check_array("term intercepts", self.intercepts, np.float32, (None,))
+        check_array("term values", self.values, np.float32, (n_keys, n_classes))
+        check_array("term variances", self.variances, np.float32, (n_keys, n_classes))
+        check_array("unseen variances", self.unseen_variances, np.float32, (n_terms, n_classes))
+        check_array("term taps", self.taps, np.int32, (None, 2))
+        require(0 <= self.n_curves <= n_terms and n_classes > 0, "curves must be among the terms")
+        is_cut = self.starts[0] == 0 and self.starts[-1] == n_keys and self.starts.min() >= 0
+        sizes = np.diff(self.starts) - (np.arange(n_terms) < self.n_curves)
+        require(is_cut and np.all(sizes > 0), "each term must have keys, and each curve two")
+        rises = np.diff(self.keys) > 0
+        rises[self.starts[1:-1] - 1] = True
+        require(rises.all(), "a term's keys must ascend")
+        require(np.all(self.sources >= [0, -1]), "term sources must not be negative")
+        require(np.all(self.sources[: self.n_curves, 1] < 0), "a curve must read one feature")
+        in_range = np.all((self.taps >= 0) & (self.taps < [n_terms, n_classes]))
+        require(in_range and np.all(np.diff(self.taps[:, 0]) >= 0), "taps must name terms in order")
+        spreads = (self.variances, self.unseen_variances)
+        require(all(np.all(part >= 0) for part in spreads), "term variances must not be negative")
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.intercepts)
+
+    @property
+    def n_added(self) -> int:
+        """The columns that an extended row has after the features."""
+        return self.n_classes + len(self.taps)
+
+    def extend(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return the extended rows for scaled ones."""
+        return extend(self, self._rows(X))
+
+    def variance(self, X: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Return the variance of each row's sum for each class, taking terms as independent."""
+        return sum_variances(self, self._rows(X))
+
+    def _rows(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
+        require(np.all(self.sources < X.shape[1]), "rows must have each feature that a term reads")
+        return np.ascontiguousarray(X, np.float32)
