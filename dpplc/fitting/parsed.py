@@ -16,9 +16,8 @@ from dpplc.options import FitOptions
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.forest.folds import fold_rows
 from dpplc.partition.forest.search import TreeSearch, TreeSnapshot
-from dpplc.partition.forest.selection import select_features
 from dpplc.partition.gates import NearestGate, TreeGate
-from dpplc.partition.separable import SeparableParse, parse_separable
+from dpplc.partition.separable import SeparableParse, parse_separable, select_features
 from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp, base_columns
 from dpplc.sampling.moments import Moments

@@ -9,14 +9,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_ndtr
 
 from dpplc._core.trees.gating import nearest_points
-from dpplc.partition.forest.leaves import Leaves
 from dpplc.partition.gates import NearestGate
+from dpplc.partition.warp import Warp
+from dpplc.sampling.probit import SignedRows, fit_plane, inverse_mills
 
 # A row that none of this many nearest groups can take is a leftover, and joins the nearest.
 N_NEAR_GROUPS = 8
-_SIGMA = 10.0
+# A parse keeps a feature for every so many rows, within these bounds. Time grows as their square.
+FEWEST_KEPT, MOST_KEPT = 64, 128
+_ROWS_PER_FEATURE = 50
+# Features are chosen on at most this many rows, and about this many values, of each class.
+_MAX_ROWS_A_SIDE, _MAX_CELLS_A_SIDE = 3000, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -98,8 +104,57 @@ def _plane(
     middle, across = points[pair].mean(axis=0), points[pair[1]] - points[pair[0]]
     rows = np.union1d(pair, neighbours)
     offsets = points[rows] - middle
-    fit = Leaves((offsets / offsets.std()).astype(np.float32), positive[rows], _SIGMA)
-    slopes = fit.means[0, :-1].astype(np.float64)
+    slopes = fit_plane(SignedRows.of(offsets / offsets.std(), positive[rows], None)).weights[:-1]
     if slopes @ across <= 1e-3 * np.linalg.norm(slopes) * np.linalg.norm(across):
         slopes = across
     return np.append(slopes, -slopes @ middle)
+
+
+def select_features(
+    base: Warp, X: NDArray[np.float32], positive: NDArray[np.bool_], rng: np.random.Generator
+) -> Warp:
+    """Return the base columns or, if they are too many, those that most improve one hyperplane."""
+    limit = min(max(len(X) // _ROWS_PER_FEATURE, FEWEST_KEPT), MOST_KEPT)
+    if base.n_columns <= limit:
+        return base
+    # Sampling each class apart keeps a rare one whole, and moves little but the intercept.
+    most = min(_MAX_ROWS_A_SIDE, _MAX_CELLS_A_SIDE // X.shape[1] + 100)
+    sides = (rng.permutation(np.flatnonzero(side)) for side in (positive, ~positive))
+    rows = np.concatenate([side[:most] for side in sides])
+    candidates = base.transform(X[rows])
+    chosen: list[int] = []
+    for count in (limit // 2, limit):
+        chosen = _forward(candidates, positive[rows], chosen, count)
+    return base.take(np.array(chosen, np.intp))
+
+
+def _forward(
+    candidates: NDArray[np.float32], positive: NDArray[np.bool_], taken: list[int], count: int
+) -> list[int]:
+    """Fit the columns taken, and add others one at a time under that fit's Gaussian likelihood.
+
+    Each candidate has a unit prior, and the one with the largest Bayes factor goes next.
+    """
+    fitted = SignedRows.of(candidates[:, taken], positive, None)
+    plane = fit_plane(fitted)
+    margins = fitted.rows @ plane.weights
+    slopes = inverse_mills(margins, log_ndtr(margins))
+    signed = candidates * fitted.rows[:, -1:].astype(np.float32)
+    weighted = signed * np.clip(slopes * (slopes + margins), 0, 1).astype(np.float32)[:, None]
+    # The part of each candidate that the columns so far explain.
+    explained = np.linalg.cholesky(plane.covariance).T @ (fitted.rows.T @ weighted)
+    gradients = slopes @ signed
+    precisions = 1 + np.einsum("ia,ia->a", signed, weighted) - np.square(explained).sum(axis=0)
+    chosen = list(taken)
+    while len(chosen) < count:
+        precisions = np.maximum(precisions, 1)
+        evidence = gradients**2 / precisions - np.log(precisions)
+        evidence[chosen] = -np.inf
+        best = int(evidence.argmax())
+        root = np.sqrt(precisions[best])
+        overlap = (weighted[:, best] @ signed - explained[:, best] @ explained) / root
+        gradients = gradients - overlap * gradients[best] / root
+        precisions = precisions - overlap**2
+        explained = np.vstack([explained, overlap])
+        chosen.append(best)
+    return chosen

@@ -3,7 +3,9 @@ import pytest
 from scipy.optimize import linprog
 
 import dpplc
-from dpplc.partition.separable import parse_separable
+from dpplc.features.scaling import learn_scaling
+from dpplc.partition.separable import FEWEST_KEPT, parse_separable, select_features
+from dpplc.partition.warp import base_columns
 
 
 def xor(rng, n_rows):
@@ -67,3 +69,23 @@ def test_copies_of_a_row_vote_by_their_weights():
     y, weights = np.array([1, 1, 0, 0, 0, 1], bool), np.array([1, 1, 5] * 2, np.float32)
     parse = parse_separable(X, y, 1, np.random.default_rng(0), weights)
     assert (parse.cells(X) % 2).tolist() == [0, 0, 0, 1, 1, 1]
+
+
+def scaled(*columns):
+    X = np.column_stack(columns)
+    return learn_scaling(X).transform(X)
+
+
+def test_a_wide_table_keeps_the_features_that_matter():
+    rng = np.random.default_rng(0)
+    X = scaled(*rng.standard_normal((400, 500)))
+    warp = select_features(base_columns(X)[0], X, X[:, [7, 200, 399]].sum(axis=1) > 0, rng)
+    assert warp.n_columns == len(set(warp.sources)) == FEWEST_KEPT
+    assert set(warp.sources[:3]) == {7, 200, 399}
+
+
+def test_a_long_table_keeps_a_feature_that_only_switches_the_sign():
+    rng = np.random.default_rng(0)
+    X = scaled(*rng.standard_normal((100, 6000)))
+    positive = X[:, 0] * X[:, 1] + X[:, 2:].sum(axis=1) / 10 > 0
+    assert sorted(select_features(base_columns(X)[0], X, positive, rng).sources) == list(range(100))

@@ -37,8 +37,6 @@ DP_INLINE vf vf_exp2(vf x) {
     return power * VF_POLYNOMIAL(EXP2, x - (rounded - rounder));
 }
 
-DP_INLINE vf vf_exp(vf x) { return vf_exp2(x * 1.44269504f); }
-
 /* log x for positive, normal x. */
 DP_INLINE vf vf_log(vf x) {
     const int32_t root_half = 0x3f3504f3;

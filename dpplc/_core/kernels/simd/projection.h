@@ -18,16 +18,15 @@ DP_INLINE double project(const float *direction, const float *row, int count) {
 }
 
 /* Writes |F x|^2 for TOGETHER rows x. F is in panels of DP_STRIP factors, each panel of shape
- * (width, DP_STRIP). If F is a lower triangle, its zeros can be skipped. */
-DP_INLINE void project_variances(const float *factors, int n_panels, int width, int is_lower,
+ * (width, DP_STRIP). */
+DP_INLINE void project_variances(const float *factors, int n_panels, int width,
                                  const float *const *rows, float *variances) {
     vf squares[TOGETHER] = {0};
     for (int panel = 0; panel < n_panels; panel++) {
-        int stop = is_lower && (panel + 1) * DP_STRIP < width ? (panel + 1) * DP_STRIP : width;
         for (int lane = 0; lane < DP_STRIP; lane += DP_LANES) {
             const float *factor = factors + (int64_t)panel * width * DP_STRIP + lane;
             vf sums[TOGETHER] = {0};
-            for (int a = 0; a < stop; a++) {
+            for (int a = 0; a < width; a++) {
                 vf loading = vf_load(factor + (int64_t)a * DP_STRIP);
                 for (int k = 0; k < TOGETHER; k++) sums[k] += loading * rows[k][a];
             }

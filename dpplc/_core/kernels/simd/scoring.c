@@ -22,7 +22,7 @@ void DP_NAME(dp_score_group)(const dp_block *block, int64_t group, const dp_shar
             rows[k] = block->columns + row * moments->stride;
             margins[i + k] = (float)(project(mean, rows[k], moments->stride) + block->offsets[row]);
         }
-        project_variances(factors, moments->n_panels, moments->width, 0, rows, variances + i);
+        project_variances(factors, moments->n_panels, moments->width, rows, variances + i);
     }
     vf_store(margins + n, vf_splat(0));
     vf_store(variances + n, vf_splat(0));
