@@ -5,7 +5,10 @@ module is private, whatever its name. Names load on first use, so a program that
 never imports the sampler.
 """
 
+import sys
+from functools import partial
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from dpplc.errors import ConvergenceWarning, DataWarning, Error
@@ -51,6 +54,21 @@ _HOMES = {
     "sample_posterior": "sampling.sample",
 }
 
+# A pickle names the module of each class or function. These have moved since release 0.1.0:
+# by former module, each name and its home today.
+_MOVED: dict[str, dict[str, str]] = {
+    "diagnostics": {},
+    "diagnostics.report": dict.fromkeys(["Diagnostics", "TraceCheck"], "sampling.diagnostics"),
+    "fitting.entry": {"fit": "fitting.fit"},
+    "model.pieces": {"Piece": "model.compact"},
+    "posterior": {"Posterior": "sampling.posterior"},
+    "sampling.entry": {"sample_posterior": "sampling.sample"},
+    "tables": {},
+    "tables.notation": {"Notation": "features.notation"},
+    "tables.reading": dict.fromkeys(["DataTable", "read_table"], "readers.files"),
+    "tables.table": dict.fromkeys(["Column", "Origin", "Table"], "features.table"),
+}
+
 
 def get_include() -> str:
     """Return the folder of ``dpplc.h``, which an extension that cimports `dpplc.capi` needs.
@@ -67,11 +85,24 @@ def get_include() -> str:
 def __getattr__(name: str) -> Any:
     if name in ("capi", "plots"):
         return import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    value = globals()[name] = _from_home(__name__, _HOMES, name)
     return value
 
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+def _from_home(module: str, homes: dict[str, str], name: str) -> Any:
+    if name not in homes:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{homes[name]}"), name)
+
+
+def _stand_in_for_former_modules() -> None:
+    for former, homes in _MOVED.items():
+        module = sys.modules[f"{__name__}.{former}"] = ModuleType(f"{__name__}.{former}")
+        vars(module)["__getattr__"] = partial(_from_home, module.__name__, homes)
+
+
+_stand_in_for_former_modules()
