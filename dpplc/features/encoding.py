@@ -132,6 +132,11 @@ class Encoding:
             unknown = feature.kind == "level" and (feature.column, feature.level) not in levels
             if feature.kind not in allowed or unknown or not np.isfinite(feature.fill):
                 raise Error(f"The encoding has an invalid feature, {quoted(feature)}.")
+        given = {(feature.column, feature.kind) for feature in self.features}
+        for feature in self.one_hot:
+            keys = {(feature.column, feature.kind), (feature.column, "code")}
+            if feature.kind == "code" or given.isdisjoint(keys):
+                raise Error(f"The encoding has a stray one-hot feature, {quoted(feature)}.")
 
     @cached_property
     def used(self) -> tuple[Source, ...]:
@@ -153,6 +158,27 @@ class Encoding:
     def is_code(self) -> np.ndarray:
         """Whether each feature is a category's code."""
         return np.array([feature.kind == "code" for feature in self.features])
+
+    @cached_property
+    def one_hot_sources(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each one-hot feature, the feature that gives it, and the code that it indicates.
+
+        The code is NaN if the one is a copy of the other.
+        """
+        if not self.one_hot:
+            return np.arange(len(self.features)), np.full(len(self.features), np.nan)
+        places = {(feature.column, feature.kind): k for k, feature in enumerate(self.features)}
+        sources, codes = [], []
+        for feature in self.one_hot:
+            if (source := places.get((feature.column, "code"))) is None:
+                source, code = places[feature.column, feature.kind], np.nan
+            elif feature.kind == "missing":
+                code = self.features[source].fill
+            else:
+                code = self.positions[feature.column][feature.level]
+            sources.append(source)
+            codes.append(code)
+        return np.array(sources), np.array(codes, np.float64)
 
     @cached_property
     def positions(self) -> dict[str, dict[str, int]]:

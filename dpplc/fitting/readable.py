@@ -38,23 +38,11 @@ def with_compact(
 
 def _one_hot(encoding: Encoding, scaling: Scaling, X: NDArray[np.float32]) -> tuple[Warp, Scaling]:
     """Return the warp from scaled rows with codes to scaled one-hot rows, and the latter's scaling."""
-    places = {(feature.column, feature.kind): k for k, feature in enumerate(encoding.features)}
-    line = np.array([-SCALED_LIMIT, SCALED_LIMIT])
-    sources, curves = [], []
-    for feature in encoding.one_hot:
-        if (source := places.get((feature.column, "code"))) is None:
-            sources.append(places[feature.column, feature.kind])
-            curves.append((line, line))
-            continue
-        is_gap = feature.kind == "missing"
-        code = (
-            encoding.features[source].fill
-            if is_gap
-            else encoding.positions[feature.column][feature.level]
-        )
-        sources.append(source)
-        curves.append((code + np.array([-1.0, 0.0, 1.0]), np.array([0.0, 1.0, 0.0])))
-    warp, is_indicator = Warp.of_curves(sources, curves), encoding.is_code[sources]
+    sources, codes = encoding.one_hot_sources
+    is_indicator = ~np.isnan(codes)
+    line, peak = np.array([-SCALED_LIMIT, SCALED_LIMIT]), np.array([0.0, 1.0, 0.0])
+    curves = [(line, line) if np.isnan(code) else (code + np.arange(-1, 2), peak) for code in codes]
+    warp = Warp.of_curves(sources.tolist(), curves)
     shares = np.where(is_indicator, warp.transform(X).mean(axis=0), 0)
     warp = replace(warp, offsets=-np.where(is_indicator, shares, np.float32(SCALED_LIMIT)))
     return warp, Scaling(scaling.center[sources] + shares, scaling.scale[sources])

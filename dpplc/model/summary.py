@@ -10,6 +10,7 @@ from dpplc.model.compact import Piece, class_pieces
 from dpplc.model.ensemble import Member
 from dpplc.model.state import ModelState
 from dpplc.partition.gates import NearestGate
+from dpplc.partition.terms import Terms
 from dpplc.sampling.diagnostics import Diagnostics, diagnose
 from dpplc.sampling.posterior import Posterior
 
@@ -65,6 +66,8 @@ def diagnostics_of(state: ModelState) -> Diagnostics:
 def summarise(state: ModelState, compact: ModelState | None, level: float) -> str:
     """Return the summary of a model, given its compact form if it has one."""
     lines = [f"dpplc model: {headline(state)}", f"Classes: {listed(state.classes)}"]
+    if state.ensemble.terms is not None:
+        lines.append(_shared_terms(state.ensemble.terms, state.encoding.is_code))
     for code in state.decided_codes:
         lines += ["", f"Class {quoted(state.classes[code])} against the rest"]
         if compact is not None:
@@ -79,6 +82,18 @@ def summarise(state: ModelState, compact: ModelState | None, level: float) -> st
     if compact is not None and state.compact is not None:
         lines += ["", "Convergence of the compact model", str(diagnostics_of(compact))]
     return Text("\n".join(lines))
+
+
+def _shared_terms(terms: Terms, is_code: np.ndarray) -> str:
+    first, second = terms.sources[terms.n_curves :].T
+    counts = {
+        "curve": terms.n_curves,
+        "category table": np.count_nonzero(is_code[first] & (second < 0)),
+        "spike table": np.count_nonzero(~is_code[first] & (second < 0)),
+        "pair table": np.count_nonzero(second >= 0),
+    }
+    found = ", ".join(counted(int(count), noun) for noun, count in counts.items() if count)
+    return f"Shared terms of the full model: {found or 'an intercept only'}"
 
 
 def _counts(posterior: Posterior) -> str:

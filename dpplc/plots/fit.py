@@ -27,7 +27,7 @@ def coefficients(
     of its column, or per switch of an indicator. The twelve features that weigh most are shown.
     """
     state = style.state_of(model)
-    code, scale = style.code_of(state, label), state.scaling.scale
+    code, scale = style.code_of(state, label), model.compact()._state.scaling.scale
     every_piece = model.pieces(state.classes[code], level=level)
     pieces = every_piece[: len(style.PIECE_COLOURS)]
     weight = sum(piece.n_rows * np.abs(piece.coef * scale) for piece in pieces)

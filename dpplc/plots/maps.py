@@ -42,7 +42,8 @@ def boundary(
         As for ``predict``. The shading is for the rows' group if they have just one, and else
         for a new group.
     features : one or two of ``model.feature_names``, optional
-        By default, the two that matter most. The others are held at their medians.
+        By default, the two that matter most. Other numbers are held at their medians, and other
+        categories at their commonest levels.
     label : optional
         The class whose pieces are drawn.
     ax : Axes, optional
@@ -140,15 +141,16 @@ def _curve(ax: "Axes", view: Slice, code: int, probability: np.ndarray, title: s
 
 def _draw_pieces(ax: "Axes", view: Slice, model: Model, code: int) -> list[tuple[Any, str]]:
     """Draw each piece's line where the piece applies, and return their legend entries."""
-    (member,) = model.compact()._state.members_of(code)
+    compact = model.compact()._state
+    (member,), grid = compact.members_of(code), view.compact_grid(compact)
     planes = member_partition(member)[1][:_MAX_LEGEND]
-    located = view.image(locate(member)(view.grid, view.grid_groups))
+    located = view.image(locate(member)(grid, view.grid_groups))
     entries = []
     for number, plane in enumerate(planes):
         covered = (located == number) | (located < 0)
         if covered.any() and not covered.all():
             ax.contour(*view.axes, covered, [0.5], colors="0.55", linewidths=0.5)
-        margins = view.image(view.grid @ plane[:-1] + plane[-1])
+        margins = view.image(grid @ plane[:-1] + plane[-1])
         if (margins[covered] > 0).any() and (margins[covered] < 0).any():
             turn, place = divmod(number, len(style.PIECE_COLOURS))
             colour, dashes = style.PIECE_COLOURS[place], "--" if turn else "-"

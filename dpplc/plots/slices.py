@@ -1,4 +1,8 @@
-"""A grid over one or two features, with the others held at their medians."""
+"""A grid over one or two features, with the others held at typical values.
+
+Users name one-hot features, and a model may read codes. Along an indicator's axis, its category is
+then that level from a half upwards, and the commonest other level below.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +28,7 @@ class Slice:
     """The features shown, and a sample of scaled rows with their class codes."""
 
     state: ModelState
-    features: tuple[int, ...]
+    features: tuple[int, ...]  # among the one-hot features
     rows: NDArray[np.float32]
     codes: NDArray[np.int32]
     group: int  # the given group that all the rows are in, or else -1
@@ -33,7 +37,7 @@ class Slice:
     @cached_property
     def ticks(self) -> list[NDArray[np.float64]]:
         """The grid's scaled positions along each feature, which leave out wild values."""
-        low, high = np.quantile(self.rows[:, self.features], [0.002, 0.998], axis=0)
+        low, high = np.quantile(self._shown, [0.002, 0.998], axis=0)
         margin = np.where(high > low, _MARGIN * (high - low), 1)
         return list(np.linspace(low - margin, high + margin, self.n_steps, dtype=np.float64).T)
 
@@ -41,9 +45,23 @@ class Slice:
     def grid(self) -> NDArray[np.float32]:
         """The scaled rows of the grid, the first feature changing fastest."""
         mesh = np.meshgrid(*self.ticks)
-        grid = np.tile(np.median(self.rows, axis=0), (mesh[0].size, 1))
-        grid[:, self.features] = np.column_stack([part.ravel() for part in mesh])
+        typical = np.median(self.rows, axis=0)
+        sources, codes = self._sources
+        for source in np.flatnonzero(self.state.encoding.is_code):
+            typical[source] = _commonest(self.rows[:, source], codes[sources == source])
+        grid = np.tile(typical, (mesh[0].size, 1))
+        for source, code, part in zip(sources, codes, mesh, strict=True):
+            if np.isnan(code):
+                grid[:, source] = part.ravel()
+            else:
+                grid[part.ravel() >= 0.5, source] = code
         return grid
+
+    def compact_grid(self, compact: ModelState) -> NDArray[np.float32]:
+        """Return the grid as the compact model reads it."""
+        sources, codes = self.state.encoding.one_hot_sources
+        shifts = compact.scaling.center - self.state.scaling.center[sources]
+        return _one_hot(self.grid, sources, codes) - shifts.astype(np.float32)
 
     @property
     def grid_groups(self) -> Codes:
@@ -57,16 +75,20 @@ class Slice:
     @property
     def points(self) -> list[NDArray[np.float64]]:
         """The rows' positions in the user's units."""
-        return self._unscaled(list(self.rows[:, self.features].T.astype(np.float64)))
+        return self._unscaled(list(self._shown.T.astype(np.float64)))
 
     @property
     def names(self) -> list[str]:
-        return [short(self.state.encoding.feature_names[index]) for index in self.features]
+        return [
+            short(self.state.encoding.as_one_hot.feature_names[index]) for index in self.features
+        ]
 
     @property
     def remarks(self) -> str:
         """What a title must add about what is held fixed."""
-        remarks = ["other features at their medians"] * (self.rows.shape[1] > len(self.features))
+        is_code = np.delete(self.state.encoding.is_code, self._sources[0])
+        held = "typical values" if is_code.any() else "their medians"
+        remarks = [f"other features at {held}"] if len(is_code) else []
         if (ids := self.state.group_ids) is not None:
             remarks.append("a new group" if self.group < 0 else f"group {short(ids[self.group])}")
         return f"\n({'; '.join(remarks)})" if remarks else ""
@@ -75,9 +97,30 @@ class Slice:
         """Return values on the grid of two features, by row of the picture."""
         return values.reshape(self.n_steps, self.n_steps, *values.shape[1:])
 
+    @property
+    def _sources(self) -> tuple[np.ndarray, np.ndarray]:
+        sources, codes = self.state.encoding.one_hot_sources
+        return sources[list(self.features)], codes[list(self.features)]
+
+    @property
+    def _shown(self) -> NDArray[np.float32]:
+        return _one_hot(self.rows, *self._sources)
+
     def _unscaled(self, values: list[NDArray[np.float64]]) -> list[NDArray[np.float64]]:
         center, scale = self.state.scaling.center, self.state.scaling.scale
-        return [v * scale[i] + center[i] for v, i in zip(values, self.features, strict=True)]
+        return [v * scale[i] + center[i] for v, i in zip(values, self._sources[0], strict=True)]
+
+
+def _one_hot(
+    rows: NDArray[np.float32], sources: np.ndarray, codes: np.ndarray
+) -> NDArray[np.float32]:
+    return np.where(np.isnan(codes), rows[:, sources], rows[:, sources] == codes)
+
+
+def _commonest(codes: NDArray[np.float32], but: np.ndarray) -> float:
+    """Return the commonest code but these, or else that of an unseen level."""
+    found, counts = np.unique(codes[~np.isin(codes, but)], return_counts=True)
+    return float(found[counts.argmax()]) if len(found) else -1.0
 
 
 def slice_of(state: ModelState, data: Data, features: Any, n_steps: int) -> Slice:
@@ -94,23 +137,27 @@ def slice_of(state: ModelState, data: Data, features: Any, n_steps: int) -> Slic
 def _named(state: ModelState, features: Any) -> tuple[int, ...]:
     names = list(features) if isinstance(features, Sequence | np.ndarray) else [features]
     names = [features] if isinstance(features, str) else names
-    found = tuple(find_column(state.encoding.feature_names, name) for name in names)
+    found = tuple(find_column(state.encoding.as_one_hot.feature_names, name) for name in names)
     if len(found) not in (1, 2) or len(set(found)) < len(found):
         raise Error(f"features must name one feature, or two different ones; found {features!r}.")
     return found
 
 
 def _most_telling(state: ModelState, rows: NDArray[np.float32]) -> tuple[int, ...]:
-    """Return the features whose shuffling moves the predictions most, indicators last."""
-    if rows.shape[1] <= 2:
-        return tuple(range(rows.shape[1]))
+    """Return the features whose shuffling moves the predictions most, indicators last.
+
+    A category is shown by the indicator that varies most.
+    """
+    sources, codes = state.encoding.one_hot_sources
     some = rows[:200]
     predicted = state.ensemble.predict_proba(some)
 
-    def rank(feature: int) -> tuple[bool, float]:
+    def rank(source: int) -> tuple[bool, float]:
         shuffled = some.copy()
-        shuffled[:, feature] = some[::-1, feature]
+        shuffled[:, source] = some[::-1, source]
         change = np.abs(state.ensemble.predict_proba(shuffled) - predicted).sum()
-        return len(np.unique(rows[:, feature])) > 2, change
+        return not state.encoding.is_code[source] and len(np.unique(rows[:, source])) > 2, change
 
-    return tuple(sorted(sorted(range(rows.shape[1]), key=rank)[-2:]))
+    spreads = _one_hot(rows, sources, codes).var(axis=0)
+    best = sorted(sorted(np.unique(sources).tolist(), key=rank)[-2:])
+    return tuple(int(np.where(sources == source, spreads, -1).argmax()) for source in best)

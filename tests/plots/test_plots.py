@@ -6,8 +6,11 @@ from matplotlib.text import Text
 
 import dpplc
 from dpplc import plots
+from dpplc.plots.data import read_data
+from dpplc.plots.slices import slice_of
 from tests.support.shapes import plant
 from tests.support.sites import TWO_KINDS
+from tests.support.terms import table, terms_example
 
 RNG = np.random.default_rng(0)
 WEDGE = plant("wedge", RNG)
@@ -126,3 +129,34 @@ def test_overview_suits_what_it_is_given(model, rows, n_panels):
 def test_bad_input(model, draw, message):
     with pytest.raises(dpplc.Error, match=message):
         draw(model)
+
+
+@pytest.mark.parametrize("features", [None, "shop=west", ["x", "shop is missing"], [3, 4], [0, 1]])
+def test_features_are_named_as_in_feature_names_though_the_model_reads_codes(features):
+    model, (rows, labels) = terms_example().model, table()
+    for draw in (plots.boundary, plots.uncertainty):
+        assert draw(model, rows, labels, features=features).get_xlabel() in model.feature_names
+    assert plots.coefficients(model).has_data()
+
+
+def test_an_indicator_switches_its_category_and_the_others_keep_their_commonest(ax):
+    model, (rows, labels) = terms_example().model, table()
+    curve = plots.boundary(model, rows, labels, features="shop=west", ax=ax).lines[0].get_ydata()
+    held = {name: rows[name].median() for name in ("x", "z", "price")}
+    held["day"] = rows["day"].mode()[0]
+    other = rows["shop"][rows["shop"] != "west"].mode()[0]
+    expected = model.predict_proba([held | {"shop": other}, held | {"shop": "west"}])[:, 1]
+    assert curve[[0, -1]] == pytest.approx(expected, abs=1e-4)
+
+
+def test_pieces_are_drawn_from_the_rows_that_the_compact_model_would_read():
+    model, (rows, labels) = terms_example().model, table()
+    state, compact = model._state, model.compact()._state
+    view = slice_of(state, read_data(state, rows, labels, None), ["x", "day=west"], n_steps=2)
+    found = view.compact_grid(compact) * compact.scaling.scale + compact.scaling.center
+    columns = dict(zip(model.feature_names, found.T, strict=True))
+    assert columns["day=west"] == pytest.approx([0, 0, 1, 1], abs=1e-6)
+    assert columns["x"] == pytest.approx(np.tile(view.axes[0], 2), abs=1e-6)
+    for prefix in ("day", "shop"):
+        total = sum(values for name, values in columns.items() if name.startswith(prefix))
+        assert total == pytest.approx(1, abs=1e-6)

@@ -59,6 +59,24 @@ def categories():
     return {"X": cells, "y": (rows["y"] ^ (colours == "red")) | (towns < 7)}
 
 
+def with_terms(n_rows=3000):
+    """Rows that call for each kind of shared term: a curve, spikes, levels and a pair."""
+    noise, x, z, *others = uniform(n_rows, 6).T
+    price, shop, day = (
+        ((u + 1) / 2 * n).astype(int) for u, n in zip(others, (40, 4, 4), strict=True)
+    )
+    margin = 2 * np.abs(x) + 1.5 * (price % 7 == 0) + 1.5 * ((shop + day) % 2) + shop / 3 + x * z
+    names = np.array(["north", "east", "south", "west"], object)
+    X = {"x": x, "z": z, "price": price, "shop": names[shop], "day": names[day]}
+    X["shop"][::50] = None
+    return {"X": X, "y": (margin + 1.5 * noise > 2.4).astype(int)}
+
+
+def with_terms_as_cells():
+    rows = with_terms()
+    return rows | {"X": np.column_stack([cells.astype(object) for cells in rows["X"].values()])}
+
+
 @dataclass(frozen=True)
 class Case:
     """A fit, and the posterior, chain and sweep at which its half-way checkpoint was stopped."""
@@ -84,12 +102,13 @@ CASES = {
     "tree": Case(wedge),
     "tree-warming-up": Case(wedge, sweep=3),
     "tree-defaults": Case(
-        wedge, dict.fromkeys(["max_groups", "n_warmup", "n_draws"], "auto"), sweep=45
+        wedge, dict.fromkeys(["max_groups", "n_warmup", "n_draws"], "auto"), sweep=20
     ),
     "compact": Case(wedge, posterior=2),
     "separable": Case(lambda: wedge(150), {"parser": "separable"}),
     "multiclass": Case(three_classes, posterior=4),
     "categories": Case(categories, {"max_groups": 3}),
+    "terms": Case(with_terms_as_cells),
     "groups": Case(grouped, {"n_chains": 2}, **_GIVEN),
     "groups-skewed": Case(skewed, {"n_chains": 2}, chain=1),
     "groups-paper": Case(grouped, {"n_chains": 2, "sampler": "paper", "n_draws": 100}, **_GIVEN),

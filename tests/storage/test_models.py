@@ -18,6 +18,7 @@ from dpplc.storage.models import RECORDS
 from dpplc.storage.records import stored_fields
 from tests.support.examples import NAMES, Example, example, quick_fit
 from tests.support.model_fuzzer import places, replaced, trial
+from tests.support.terms import terms_example
 
 FIXTURES = Path(__file__).with_name("fixtures")
 MEMBER = ("ensemble", "members", 0, 0)
@@ -167,6 +168,35 @@ def test_bad_content_behind_a_good_checksum_is_refused(name, where, change, tmp_
 def test_fuzzed_files_are_refused_or_work():
     outcomes = Counter(map(trial, range(150)))
     assert outcomes.keys() == {"refused", "loaded"}
+
+
+def test_fuzzed_files_with_terms_are_refused_or_work():
+    assert {trial(seed, terms_example()) for seed in range(100)} == {"refused", "loaded"}
+
+
+@pytest.mark.parametrize(
+    ("where", "change"),
+    [
+        (("ensemble", "terms", "sources"), with_first(10**6)),
+        (("ensemble", "terms", "starts"), lambda starts: starts + 1),
+        (("ensemble", "terms", "keys"), np.flip),
+        (("ensemble", "terms", "values"), lambda values: values[1:]),
+        (("ensemble", "terms", "variances"), with_first(-1)),
+        (("ensemble", "terms", "taps"), lambda taps: np.int32([[10**6, 0]])),
+        (("ensemble", "calibration"), lambda calibration: None),
+        (("encoding", "one_hot"), lambda features: ()),
+        (("encoding", "one_hot", 0, "kind"), lambda kind: "missing"),
+        (("compact_scaling",), lambda scaling: None),
+    ],
+)
+def test_bad_terms_behind_a_good_checksum_are_refused(where, change, tmp_path):
+    path, where = tmp_path / "bad.dpplc", ("model", *where)
+    terms_example().model.save(path)
+    content = container.read_container(path, "model")
+    content = replaced(content, where, change(dict(places(content))[where]))
+    container.write_container(path, "model", content)
+    with pytest.raises(dpplc.Error, match=r"bad\.dpplc is not a valid dpplc model"):
+        dpplc.load(path)
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from dpplc.storage.container import FORMAT_VERSION
 from tests.support.examples import example
+from tests.support.terms import terms_example
 
 FOLDER = Path(__file__).with_name("fixtures") / f"format-{FORMAT_VERSION}"
 
 
-def write(name):
-    case = example(name)
+def write(name, case):
     rows, dates = case.rows[:8], list(case.rows.select_dtypes("datetime"))
     rows = rows.astype(dict.fromkeys(dates, "string")).astype(object)
     expected = {
@@ -32,5 +32,6 @@ def write(name):
 if __name__ == "__main__":
     FOLDER.mkdir()
     for name in ("numeric", "mixed", "separable", "named-groups"):
-        write(name)
+        write(name, example(name))
+    write("terms", terms_example())
     (FOLDER / "compact.pickle").write_bytes(pickle.dumps(example("compact-numeric").model))

@@ -21,6 +21,7 @@ from dpplc.storage import container
 from dpplc.storage.models import reduce_model, unpickle_model
 from tests.support.containers import seal, split
 from tests.support.examples import NAMES, example
+from tests.support.terms import terms_example
 
 ODD_VALUES = [None, True, -1, 0, 1, 2**31, 2**70, 10**400, 0.5, 1e308, np.nan, "", "x", (), {}]
 ODD_NUMBERS = [-1, 0, 1, 2, -2, 40, -40, 2**31 - 1, -(2**31), 3e38, -3e38, 1e-45, np.nan, np.inf]
@@ -116,10 +117,10 @@ def use(model, case):
             attempt()
 
 
-def trial(seed):
+def trial(seed, case=None):
     """Return "refused" or "loaded"."""
     rng = np.random.default_rng(seed)
-    case = example(pick(rng, NAMES))
+    case = case or example(pick(rng, NAMES))
     _, (data,) = reduce_model(case.model)
     with warnings.catch_warnings(action="ignore"):
         damaged = damaged_file(rng, data)
@@ -136,7 +137,7 @@ def main(n_trials):
     outcomes = Counter()
     for seed in range(n_trials):
         try:
-            outcome = trial(seed)
+            outcome = trial(seed, None if seed % 3 else terms_example())
         except Exception as fault:
             frame = traceback.extract_tb(fault.__traceback__)[-1]
             outcome = f"FAULT: {type(fault).__name__} at {frame.filename}:{frame.lineno}"

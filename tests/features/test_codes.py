@@ -1,0 +1,79 @@
+"""Categories as codes, for shared terms."""
+
+import numpy as np
+import pytest
+
+import dpplc
+from dpplc.features.encoding import learn_encoding
+from dpplc.readers.inputs import as_table
+
+
+def names(numbers):
+    return np.array([f"level {number}x" for number in numbers], object)
+
+
+def coded(**columns):
+    return learn_encoding(as_table(columns), coded=True)
+
+
+def codes_of(encoding, cells):
+    return encoding.transform(as_table({"c": np.array(cells, object)}))[:, 0].tolist()
+
+
+@pytest.mark.parametrize(("n_levels", "n_each"), [(3, 9), (70, 9), (12_000, 2)])
+def test_each_level_has_a_code_of_its_own(n_levels, n_each):
+    levels = names(range(n_levels))
+    encoding = coded(c=np.tile(levels, n_each))
+    assert [feature.kind for feature in encoding.features] == ["code"]
+    assert codes_of(encoding, sorted(levels)) == list(range(n_levels))
+    assert 1 <= len(encoding.one_hot) <= 64
+
+
+def test_past_ten_thousand_levels_those_seen_once_are_forgotten():
+    twice, once = names(range(11_000)), names(range(11_000, 11_500))
+    encoding = coded(c=np.concatenate([twice, once, twice]))
+    assert min(codes_of(encoding, twice)) == 0
+    assert set(codes_of(encoding, once)) == {-1}
+
+
+@pytest.mark.parametrize("n_distinct", [300, 250])
+def test_an_identifier_is_still_left_out(n_distinct):
+    with pytest.warns(dpplc.DataWarning, match="Left out 'c'"):
+        encoding = coded(c=names(np.arange(300) % n_distinct), x=np.arange(300) % 7)
+    assert encoding.feature_names == encoding.as_one_hot.feature_names == ("x",)
+
+
+def test_a_gap_is_a_level_if_training_had_gaps_and_else_counts_as_unseen():
+    cells = ["b", "a", None, "new"]
+    assert codes_of(coded(c=["a", "b", None] * 5), cells) == [1, 0, 2, -1]
+    assert codes_of(coded(c=["a", "b"] * 5), cells) == [1, 0, -1, -1]
+
+
+def test_the_one_hot_features_are_those_of_an_encoding_without_codes():
+    rng = np.random.default_rng(0)
+    columns = {"c": names(rng.integers(80, size=900)), "x": rng.normal(size=900)}
+    columns |= {"two": names(rng.integers(2, size=900)), "one": names([0] * 900)}
+    columns["c"][::9], columns["x"][::7], columns["one"][::5] = None, np.nan, None
+    table, encoding = as_table(columns), coded(**columns)
+    plain = learn_encoding(table)
+    assert encoding.as_one_hot.features == plain.features
+    sources, codes = encoding.one_hot_sources
+    values = encoding.transform(table)[:, sources]
+    assert np.array_equal(
+        np.where(np.isnan(codes), values, values == codes), plain.transform(table)
+    )
+
+
+def test_a_model_learns_every_level_and_doubts_an_unseen_one():
+    rng = np.random.default_rng(0)
+    level, x = rng.integers(100, size=6000), rng.normal(size=6000)
+    y = x / 2 + np.where(level % 2, 1, -1) + rng.normal(size=6000) > 0
+    model = dpplc.fit({"c": names(level), "x": x}, y, n_parses=2, random_state=0)
+    known = {"c": names(range(100)), "x": np.zeros(100)}
+    assert np.array_equal(model.predict(known), np.arange(100) % 2)
+    lower, upper = model.predict_interval(known)
+    with pytest.warns(dpplc.DataWarning, match="Unseen"):
+        low, high = model.predict_interval({"c": ["new"], "x": [0]})
+    assert low[0, 1] < 0.25
+    assert high[0, 1] > 0.75
+    assert (high - low)[0, 1] > 2 * np.median((upper - lower)[:, 1])
