@@ -13,7 +13,7 @@ from dpplc.model.state import ModelState
 from dpplc.options import check_count, check_random_state
 from dpplc.seeds import root_seed, stream_key
 
-FEATURE_KINDS = ("number", "level", "missing")
+FEATURE_KINDS = ("number", "level", "missing", "code")
 
 Doubles = NDArray[np.float64]
 
@@ -116,6 +116,7 @@ def feature_table(state: ModelState) -> Doubles:
             levels[feature.column].index(feature.level)
             if feature.kind == "level"
             else feature.fill,
+            len(levels.get(feature.column, ())),
         )
         for feature in state.encoding.features
     ]

@@ -4,7 +4,7 @@
 functions here run the same code on arrays, after checking them.
 """
 
-from libc.math cimport INFINITY, NAN, isfinite, isnan, log
+from libc.math cimport INFINITY, NAN, floor, isfinite, isnan, log
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
@@ -41,12 +41,12 @@ cdef enum:
 
 
 cdef enum:
-    NUMBER, LEVEL, MISSING  # the order of _capi_arguments.FEATURE_KINDS
+    NUMBER, LEVEL, MISSING, CODE  # the order of _capi_arguments.FEATURE_KINDS
 
 
 cdef struct Feature:
-    # A row of _capi_arguments.feature_table. `value` is a number's fill or a level's code.
-    double column, kind, value, center, scale
+    # A row of _capi_arguments.feature_table. `value` is a level's position, or else the fill.
+    double column, kind, value, n_levels, center, scale
 
 
 cdef struct Handle:
@@ -233,6 +233,11 @@ cdef bint scale_row(const Handle* handle, const double* row, float* scaled) noex
         cell = row[<Py_ssize_t>feature.column]
         if feature.kind == NUMBER:
             value = feature.value if isnan(cell) else cell
+        elif feature.kind == CODE:
+            if 0 <= cell < feature.n_levels and cell == floor(cell):
+                value = cell
+            else:
+                value = feature.value if isnan(cell) else -1
         else:
             value = cell == feature.value if feature.kind == LEVEL else isnan(cell) != 0
         if not isfinite(value):

@@ -1,7 +1,7 @@
 """One C99 file: the description as tables, inside the fixed scorer of ``scorer.c.in``."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from string import Template
 from typing import Any
@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from dpplc.export.description import Description, Voter, arrays_of, without_nul
-from dpplc.export.expressions import Formula, literal, parameters_and_body, spell
+from dpplc.export.expressions import Formula, literal, parameters_and_body, shortest, spell
 from dpplc.partition.gates import NearestGate, TreeGate
 
 MAX_NUMBERS = 20_000_000
 
-_NUMBERS_A_LINE = 6
-# Nine digits identify a float32.
-_ELEMENTS = {"int32": ("int", "{}"), "float32": ("float", "{:.8e}f"), "float64": ("double", "{!r}")}
+_ITEMS_A_LINE = 12
 # No quote or backslash, no "?" (trigraphs), and nothing that looks like the edge of a comment.
 _ESCAPED = re.compile(rb"[^ A-Za-z0-9_.,:;=<>()+-]")
 
@@ -27,17 +25,17 @@ def render(model: Description) -> bytes:
         "CLASSES": len(model.classes),
         "SCORES": model.n_scores,
         "FEATURES": len(model.features),
-        "COLUMNS": max(model.n_columns, 1),
+        "EXTENDED": model.n_extended,
+        "COLUMNS": model.n_columns,
         "VOTERS": len(model.voters),
         "GROUPS": len(model.groups),
     }
     offsets = _array("offsets", np.array(model.offsets))
+    parts = (_names, _features, _terms, _warps, _voters)
     scorer = resources.files("dpplc.export").joinpath("scorer.c.in").read_text("utf-8")
     source = Template(scorer).substitute(
         sizes=", ".join(f"N_{name} = {size}" for name, size in sizes.items()),
-        tables="\n".join(
-            (*_names(model), _features(model), *_warps(model), *_voters(model), offsets)
-        ),
+        tables="\n".join([*(table for part in parts for table in part(model)), offsets]),
         formulas="\n\n".join(map(_function, model.all_formulas)),
     )
     return source.encode("ascii")
@@ -58,34 +56,90 @@ def _names(model: Description) -> Iterator[str]:
     ):
         yield f"const int DPPLC({count}) = {len(items)};"
         yield _table(f"const char *const DPPLC({name})", [*map(_string, items), "NULL"])
-    yield _table("static const char *const group_ids", [*map(_string, model.groups), "NULL"])
+    yield _dictionary("group_ids", model.groups)
 
 
-def _features(model: Description) -> str:
-    rows = []
-    for feature in model.features:
+def _dictionary(name: str, texts: Sequence[str]) -> str:
+    """Texts with their positions, in the order of ``strcmp``. C has no empty array."""
+    codes = sorted(range(len(texts)), key=lambda code: texts[code].encode())
+    entries = [f"{{{_string(texts[code])},{code}}}" for code in codes]
+    return _table(f"static const struct entry {name}", _lines(entries or ["{NULL,-1}"]))
+
+
+def _features(model: Description) -> Iterator[str]:
+    rows, levels = [], model.levels
+    for index, feature in enumerate(model.features):
         missing = "MISSING_TEXT" if feature.reads_text else "MISSING_NUMBER"
         kind = missing if feature.kind == "missing" else feature.kind.upper()
         numbers = ", ".join(map(literal, (feature.fill, feature.center, feature.scale)))
-        rows.append(f"{{{kind}, {feature.place}, {_string(feature.level)}, {numbers}}}")
-    return _table("static const struct feature features", rows)
+        known = "NULL, 0"
+        if index in levels:
+            yield _dictionary(f"levels{index}", levels[index])
+            known = f"levels{index}, {len(levels[index])}"
+        rows.append(f"{{{kind}, {feature.place}, {_string(feature.level)}, {known}, {numbers}}}")
+    yield _table("static const struct feature features", rows)
+
+
+def _terms(model: Description) -> Iterator[str]:
+    fields: dict[str, Any] = {"n_terms": 0}
+    if (terms := model.terms) is not None:
+        tables, pointers = _arrays("terms", arrays_of(terms))
+        yield from tables
+        sizes = {
+            "n_terms": len(terms.sources),
+            "n_curves": terms.n_curves,
+            "n_taps": len(terms.taps),
+        }
+        fields = {**sizes, "weight": literal(terms.weight), **pointers}
+    yield f"static const struct terms terms = {_initializer(fields)};"
 
 
 def _warps(model: Description) -> Iterator[str]:
     for index, warp in enumerate(model.warps):
-        tables, pointers = _arrays(f"warp{index}", arrays_of(warp))
+        _, stops = _spans(warp.slopes)
+        kept = np.arange(warp.knots.shape[1]) <= stops[:, None]
+        arrays = {
+            "sources": warp.sources,
+            "starts": np.append(0, np.cumsum(stops)),
+            "offsets": warp.offsets,
+            "knots": warp.knots[kept],
+            "slopes": warp.slopes[kept[:, 1:]],
+        }
+        tables, pointers = _arrays(f"warp{index}", arrays)
         yield from tables
-        fields = _initializer({"n_ramps": warp.slopes.shape[1], **pointers})
-        yield f"static const struct warp warp{index} = {fields};"
+        yield f"static const struct warp warp{index} = {_initializer(pointers)};"
 
 
 def _voters(model: Description) -> Iterator[str]:
     rows = []
     for index, voter in enumerate(model.voters):
-        tables, pointers = _arrays(f"voter{index}", arrays_of(voter) | arrays_of(voter.gate))
+        arrays = arrays_of(voter) | arrays_of(voter.gate)
+        for name in ("factors", "directions"):
+            if name in arrays:
+                arrays |= _trimmed(name, arrays.pop(name))
+        tables, pointers = _arrays(f"voter{index}", arrays)
         yield from tables
         rows.append(_initializer(_voter_fields(voter) | pointers))
     yield _table("static const struct voter voters", rows)
+
+
+def _trimmed(name: str, array: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the fields of a ``struct rows``: factors are triangular, and many cuts read one column."""
+    rows = array.reshape(np.prod(array.shape[:-1]), array.shape[-1])
+    firsts, stops = _spans(rows)
+    places = np.arange(rows.shape[1])
+    return {
+        f"{name}.firsts": firsts,
+        f"{name}.starts": np.append(0, np.cumsum(stops - firsts)),
+        f"{name}.values": rows[(firsts[:, None] <= places) & (places < stops[:, None])],
+    }
+
+
+def _spans(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each row's nonzero numbers begin and end; both are 0 if it has none."""
+    places, is_used = np.broadcast_to(np.arange(rows.shape[1]), rows.shape), rows != 0
+    stops = (places + 1).max(axis=1, where=is_used, initial=0)
+    return np.minimum(places.min(axis=1, where=is_used, initial=rows.shape[1]), stops), stops
 
 
 def _voter_fields(voter: Voter) -> dict[str, Any]:
@@ -108,20 +162,28 @@ def _voter_fields(voter: Voter) -> dict[str, Any]:
 
 def _arrays(owner: str, arrays: dict[str, np.ndarray]) -> tuple[list[str], dict[str, str]]:
     """Return the arrays' definitions and names. C has no empty array, so those stay NULL."""
-    names = {field: f"{owner}_{field}" for field, array in arrays.items() if array.size}
+    kept = (field for field, array in arrays.items() if array.size)
+    names = {field: f"{owner}_{field.replace('.', '_')}" for field in kept}
     return [_array(name, arrays[field]) for field, name in names.items()], names
 
 
 def _array(name: str, array: np.ndarray) -> str:
-    kind, pattern = _ELEMENTS[array.dtype.name]
-    items = [pattern.format(item) for item in array.ravel().tolist()]
-    starts = range(0, len(items), _NUMBERS_A_LINE)
-    lines = (", ".join(items[start : start + _NUMBERS_A_LINE]) for start in starts)
-    return _table(f"static const {kind} {name}", lines)
+    """Each number has the fewest digits that identify it."""
+    if array.dtype == np.float32:
+        kind, items = "float", [f"{x!r}f" if x else "0" for x in shortest(array).ravel().tolist()]
+    else:
+        kind = "double" if array.dtype == np.float64 else "int"
+        items = [repr(x).removesuffix(".0") for x in array.ravel().tolist()]
+    return _table(f"static const {kind} {name}", _lines(items))
+
+
+def _lines(items: Sequence[str]) -> Iterator[str]:
+    starts = range(0, len(items), _ITEMS_A_LINE)
+    return (",".join(items[start : start + _ITEMS_A_LINE]) for start in starts)
 
 
 def _table(declaration: str, rows: Iterable[str]) -> str:
-    return f"{declaration}[] = {{\n" + "".join(f"    {row},\n" for row in rows) + "};"
+    return f"{declaration}[] = {{\n" + "".join(f"  {row},\n" for row in rows) + "};"
 
 
 def _initializer(fields: dict[str, Any]) -> str:

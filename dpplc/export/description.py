@@ -1,12 +1,13 @@
 """A model's prediction as tables of numbers, with nothing that only reading or adapting needs.
 
-Each format renders the same five stages, with the arithmetic of `formulas`:
+Each format renders the same six stages, with the arithmetic of `formulas`:
 
 1. cells become features, which are `scaled`;
-2. a warp sums `ramp`s of the features into columns;
-3. a gate shares the row among groups;
-4. each group reached gives a `vote`, from the row's margin and its variance;
-5. each class's average vote gives its `score`, and the probabilities are the scores' softmax.
+2. shared terms, if there are any, extend the features by each class's sum and by the taps;
+3. a warp sums `ramp`s of the extended row into columns;
+4. a gate shares the row among groups;
+5. each group reached gives a `vote`, from its margin plus the class's sum, and its variance;
+6. each class's average vote gives its `score`, and the probabilities are the scores' softmax.
 """
 
 from collections import Counter
@@ -41,6 +42,20 @@ class ScaledFeature:
 
 
 @dataclass(frozen=True, eq=False)
+class SharedTerms:
+    """`Terms` without their variances, and with the ``weight`` of their sum in a class's score."""
+
+    n_curves: int
+    weight: float
+    sources: NDArray[np.int32]  # (terms, 2)
+    starts: NDArray[np.int64]  # (terms + 1,)
+    keys: NDArray[np.float64]
+    values: NDArray[np.float32]  # (keys, scores)
+    intercepts: NDArray[np.float32]  # (scores,)
+    taps: NDArray[np.int32]  # (taps, 2)
+
+
+@dataclass(frozen=True, eq=False)
 class GivenMixture:
     """A `GivenGate` whose shares sum to 1 in float64, as the odds of a sure class need."""
 
@@ -69,6 +84,7 @@ class Description:
     group_column: str | None
     groups: tuple[str, ...]
     features: tuple[ScaledFeature, ...]
+    terms: SharedTerms | None
     warps: tuple[Warp, ...]
     voters: tuple[Voter, ...]
     score: Formula
@@ -81,7 +97,21 @@ class Description:
 
     @property
     def all_formulas(self) -> tuple[Formula, ...]:
-        return formulas.scaled, formulas.ramp, formulas.right_share, formulas.vote, self.score
+        shared = (formulas.pair_key, formulas.interpolated)
+        pieces = (formulas.ramp, formulas.right_share, formulas.vote)
+        return formulas.scaled, *shared, *pieces, self.score
+
+    @property
+    def n_extended(self) -> int:
+        """The length of an extended row."""
+        n_added = 0 if self.terms is None else self.n_scores + len(self.terms.taps)
+        return len(self.features) + n_added
+
+    @property
+    def levels(self) -> dict[int, tuple[str, ...]]:
+        """The levels of each feature that is a code, by its position among the features."""
+        coded = ((k, f) for k, f in enumerate(self.features) if f.kind == "code")
+        return {k: self.texts[feature.place].levels for k, feature in coded}
 
     @property
     def n_columns(self) -> int:
@@ -106,8 +136,9 @@ class Description:
 
     def check_size(self, limit: int, format_name: str) -> None:
         """Refuse a model of more than ``limit`` numbers."""
-        parts = (*self.warps, *self.voters, *(voter.gate for voter in self.voters))
-        size = sum(array.size for part in parts for array in arrays_of(part).values())
+        parts = (self.terms, *self.warps, *self.voters, *(voter.gate for voter in self.voters))
+        size = sum(array.size for part in parts if part for array in arrays_of(part).values())
+        size += sum(map(len, self.levels.values()))
         if size > limit:
             raise too_large(format_name, f"{size:,} numbers", limit)
 
@@ -126,6 +157,7 @@ def describe(state: ModelState) -> Description:
         group_column=state.encoding.group_column,
         groups=_group_texts(state.group_ids or ()),
         features=_features(state, numbers, texts),
+        terms=_terms(state.ensemble),
         warps=warps,
         voters=voters,
         score=formulas.link(state.ensemble),
@@ -172,6 +204,14 @@ def _features(
         ScaledFeature(*places[f.column], f.kind, f.level, f.fill, center, scale)
         for f, center, scale in zip(state.encoding.features, centers, scales, strict=True)
     )
+
+
+def _terms(ensemble: Ensemble) -> SharedTerms | None:
+    if (terms := ensemble.terms) is None:
+        return None
+    assert ensemble.calibration is not None
+    tables = (terms.sources, terms.starts, terms.keys, terms.values, terms.intercepts, terms.taps)
+    return SharedTerms(terms.n_curves, ensemble.calibration.term_weight, *tables)
 
 
 def _warps_and_voters(ensemble: Ensemble) -> tuple[tuple[Warp, ...], tuple[Voter, ...]]:

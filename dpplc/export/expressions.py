@@ -89,6 +89,11 @@ def literal(number: float) -> str:
     return text if "e" in text else f"{text}e0"
 
 
+def shortest(array: np.ndarray) -> np.ndarray:
+    """Return the float64 numbers of fewest digits that round to these float32 ones."""
+    return array.astype(str).astype(np.float64)
+
+
 def _bracketed(term: Term, level: int, functions: Mapping[str, str]) -> str:
     is_looser = isinstance(term, Expression) and _PRECEDENCE.get(term.name, level) < level
     text = spell(term, functions)

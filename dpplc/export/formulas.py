@@ -5,6 +5,7 @@ Beside ``+ - * /`` they use ``abs``, ``exp``, ``log``, ``sqrt``, ``clip(x, low, 
 """
 
 from dpplc._core.trees.scoring import ODDS_FLOOR, SHARE_FLOOR
+from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.export.expressions import Expression, Formula, Term, call
 from dpplc.features.scaling import SCALED_LIMIT
 from dpplc.model.ensemble import Ensemble
@@ -16,6 +17,18 @@ _NEGLIGIBLE = 1e-30
 def scaled(value: Expression, center: Term, scale: Term) -> Expression:
     """A feature on the common scale; see `Scaling`."""
     return call("float32", call("clip", (value - center) / scale, -SCALED_LIMIT, SCALED_LIMIT))
+
+
+def pair_key(first: Term, second: Expression) -> Expression:
+    """What a term of two features looks up; see `Terms`."""
+    return first + PAIR_STRIDE * second
+
+
+def interpolated(
+    x: Expression, low: Expression, high: Expression, start: Expression, end: Expression
+) -> Expression:
+    """A curve's value, from two neighbouring keys and their values; see `Terms`."""
+    return start + call("clip", (x - low) / (high - low), 0, 1) * (end - start)
 
 
 def ramp(x: Term, low: Term, high: Term, slope: Term) -> Expression:
@@ -39,7 +52,10 @@ def link(ensemble: Ensemble) -> Formula:
     """Return this ensemble's ``score``; see `Ensemble.combine`."""
 
     def score(average: Expression, offset: Term) -> Expression:
-        """A class's log probability, up to a constant; that of the first of two classes is 0."""
+        """A class's log probability, up to a constant; that of the first of two classes is 0.
+
+        ``offset`` includes the weighted sum of any shared terms.
+        """
         p = call("clip", average, 0, 1)
         if ensemble.calibration is not None:
             return ensemble.calibration.sharpness * _log_odds(p, ODDS_FLOOR) + offset

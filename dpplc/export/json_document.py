@@ -4,19 +4,19 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from dpplc.export.description import Description, GivenMixture, Voter, arrays_of
-from dpplc.export.expressions import parameters_and_body, spell
+from dpplc.export.description import Description, GivenMixture, SharedTerms, Voter, arrays_of
+from dpplc.export.expressions import parameters_and_body, shortest, spell
 from dpplc.partition.gates import NearestGate, TreeGate
 
-VERSION = 1
-
+_TIGHT = (",", ":")
 _GATE_KINDS = {TreeGate: "tree", NearestGate: "nearest", GivenMixture: "given"}
 
 
 def render(model: Description) -> bytes:
+    additions = _since_version_1(model)
     document = {
         "format": "dpplc",
-        "version": VERSION,
+        "version": 2 if additions else 1,
         "classes": model.classes.tolist() if model.has_numeric_labels else model.labels,
         "number_names": model.number_names,
         "text_names": model.text_names,
@@ -25,11 +25,28 @@ def render(model: Description) -> bytes:
         "offsets": model.offsets,
         "formulas": _formulas(model),
         "features": [asdict(feature) for feature in model.features],
+        **additions,
         "warps": [_lists(warp) for warp in model.warps],
         "voters": [_voter(voter) for voter in model.voters],
     }
-    entries = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    entries = (
+        f"{json.dumps(key)}: {json.dumps(value, separators=_TIGHT)}"
+        for key, value in document.items()
+    )
     return ("{\n" + ",\n".join(entries) + "\n}\n").encode()
+
+
+def _since_version_1(model: Description) -> dict[str, Any]:
+    """Return the entries that a scorer of version 1 would not know, if the model needs any."""
+    if not (model.terms or model.levels):
+        return {}
+    levels = [source.levels for source in model.texts]
+    return {"levels": levels, "terms": model.terms and _terms(model.terms)}
+
+
+def _terms(terms: SharedTerms) -> dict[str, Any]:
+    values = shortest(terms.values).tolist()
+    return {"n_curves": terms.n_curves, "weight": terms.weight, **_lists(terms), "values": values}
 
 
 def _formulas(model: Description) -> dict[str, Any]:
@@ -43,7 +60,9 @@ def _formulas(model: Description) -> dict[str, Any]:
 def _voter(voter: Voter) -> dict[str, Any]:
     gate = {"kind": _GATE_KINDS[type(voter.gate)], **_lists(voter.gate)}
     place = {"score": voter.score, "weight": voter.weight, "warp": voter.warp}
-    return {**place, "gate": gate, **_lists(voter)}
+    # Unlike a gate's numbers, these decide no tie, so digits past a float32's are not needed.
+    moments = {name: shortest(array).tolist() for name, array in arrays_of(voter).items()}
+    return {**place, "gate": gate, **moments}
 
 
 def _lists(record: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpplc.export import formulas
-from dpplc.export.description import Description, GivenMixture, ScaledFeature, Voter
+from dpplc.export.description import Description, GivenMixture, ScaledFeature, SharedTerms, Voter
 from dpplc.export.expressions import Expression, Term, call
 from dpplc.export.onnx_graph import Graph, Port
 from dpplc.partition.gates import NearestGate, TreeGate
@@ -29,14 +29,20 @@ def render(model: Description) -> bytes:
     model.check_size(MAX_NUMBERS, "ONNX")
     graph, ports = Graph(), _ports(model)
     features = _features(graph, model)
+    offsets = graph.doubles(np.array(model.offsets))
+    sums: list[Term] = [0.0] * model.n_scores
+    if model.terms is not None:
+        features, totals = _extended(graph, model.terms, features)
+        offsets = offsets + model.terms.weight * totals
+        sums = [graph.node("Gather", totals, np.int64(k), axis=1) for k in range(model.n_scores)]
     codes = _codes(graph, Expression("group"), model.groups) if model.groups else None
     warped = [_warped(graph, warp, features) for warp in model.warps]
     averages: list[Term] = [0.0] * model.n_scores
     for voter in model.voters:
         x = features if voter.warp is None else warped[voter.warp]
-        weighted = voter.weight * votes(graph, voter, x, codes)
+        weighted = voter.weight * votes(graph, voter, x, codes, sums[voter.score])
         averages[voter.score] = graph.node("Add", averages[voter.score], weighted)
-    proto = graph.finish(ports, _outputs(graph, model, averages))
+    proto = graph.finish(ports, _outputs(graph, model, averages, offsets))
     helper = graph.onnx.helper
     domains = {node.domain for node in proto.node}
     opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items() if opset[0] in domains]
@@ -80,7 +86,7 @@ def _features(graph: Graph, model: Description) -> Expression:
         chosen = [
             i for i, f in enumerate(model.features) if (f.reads_text, f.kind) == (is_text, kind)
         ]
-        block = _text_block if is_text else _number_block
+        block = _code_block if kind == "code" else _text_block if is_text else _number_block
         blocks.append(block(graph, model, [model.features[i] for i in chosen]))
         order += chosen
     values = graph.node("Gather", graph.node("Concat", *blocks, axis=1), np.argsort(order), axis=1)
@@ -106,6 +112,17 @@ def _text_block(graph: Graph, model: Description, features: list[ScaledFeature])
     return graph.cast(graph.node("Equal", cells, [known[text] for text in wanted]), np.float64)
 
 
+def _code_block(graph: Graph, model: Description, features: list[ScaledFeature]) -> Expression:
+    missing, columns = _missing_text(model), []
+    for feature in features:
+        levels = model.texts[feature.place].levels
+        cells = graph.node("Gather", Expression("texts"), [feature.place], axis=1)
+        codes = _codes(graph, cells, (*levels, missing))
+        is_missing = graph.node("Equal", codes, [len(levels)])
+        columns.append(graph.node("Where", is_missing, feature.fill, graph.cast(codes, np.float64)))
+    return graph.node("Concat", *columns, axis=1)
+
+
 def _codes(graph: Graph, texts: Expression, known: Sequence[str]) -> Expression:
     return graph.node(
         "LabelEncoder",
@@ -115,6 +132,70 @@ def _codes(graph: Graph, texts: Expression, known: Sequence[str]) -> Expression:
         values_int64s=range(len(known)),
         default_int64=-1,
     )
+
+
+def _extended(
+    graph: Graph, terms: SharedTerms, features: Expression
+) -> tuple[Expression, Expression]:
+    """Return the extended rows, and the part of them that is the sums."""
+    n_terms, n_scores = len(terms.sources), len(terms.intercepts)
+    shape = graph.node("Concat", graph.node("Shape", features, end=1), [1, n_scores], axis=0)
+    # The intercepts are one more term, in front; each block is (rows, terms, scores).
+    blocks = [graph.node("Expand", graph.doubles(terms.intercepts), shape)]
+    table = graph.doubles(terms.values)
+    for block, chosen in (
+        (_curves, range(terms.n_curves)),
+        (_lookups, range(terms.n_curves, n_terms)),
+    ):
+        if chosen:
+            blocks.append(block(graph, terms, np.array(chosen), features, table))
+    values = graph.node("Concat", *blocks, axis=1)
+    sums = call("float32", graph.node("ReduceSum", values, [1], keepdims=0))
+    places = (terms.taps[:, 0].astype(np.int64) + 1) * n_scores + terms.taps[:, 1]
+    taps = graph.node("Gather", graph.node("Flatten", values), places, axis=1)
+    return graph.node("Concat", features, sums, call("float32", taps), axis=1), sums
+
+
+def _curves(
+    graph: Graph, terms: SharedTerms, chosen: np.ndarray, features: Expression, table: Expression
+) -> Expression:
+    x = graph.node("Gather", features, terms.sources[chosen, 0].astype(np.int64), axis=1)
+    starts = terms.starts[chosen]
+    keys = Expression(graph.name_of(terms.keys[: terms.starts[terms.n_curves]]))
+    # A curve's last key begins no segment.
+    before = _search(graph, keys, starts, terms.starts[chosen + 1] - starts - 1, x)
+    ends = before, graph.node("Add", before, [1])
+    knots = [graph.node("Gather", keys, end) for end in ends]
+    x, low, high = (graph.node("Unsqueeze", part, [2]) for part in (x, *knots))
+    start, end = (graph.node("Gather", table, end) for end in ends)
+    return formulas.interpolated(x, low, high, start, end)
+
+
+def _lookups(
+    graph: Graph, terms: SharedTerms, chosen: np.ndarray, features: Expression, table: Expression
+) -> Expression:
+    first, second = terms.sources[chosen].T.astype(np.int64)
+    seconds = graph.node("Where", second >= 0, graph.node("Gather", features, second, axis=1), 0.0)
+    x = formulas.pair_key(graph.node("Gather", features, first, axis=1), seconds)
+    starts, keys = terms.starts[chosen], Expression(graph.name_of(terms.keys))
+    places = _search(graph, keys, starts, terms.starts[chosen + 1] - starts, x)
+    is_found = graph.cast(graph.node("Equal", graph.node("Gather", keys, places), x), np.float64)
+    return graph.node("Unsqueeze", is_found, [2]) * graph.node("Gather", table, places)
+
+
+def _search(
+    graph: Graph, keys: Expression, starts: np.ndarray, counts: np.ndarray, x: Expression
+) -> Expression:
+    """Return the place of the last key that is at most x, or else the first, in each column's run.
+
+    It is a binary search of all terms at once: this opset's maps take no float64 keys.
+    """
+    places = graph.node("Expand", starts, graph.node("Shape", x))
+    while (halves := counts // 2).any():
+        middles = graph.node("Add", places, halves)
+        is_before = graph.node("Less", x, graph.node("Gather", keys, middles))
+        places, counts = graph.node("Where", is_before, places, middles), counts - halves
+    return places
 
 
 def _warped(graph: Graph, warp: Warp, features: Expression) -> Expression:
@@ -128,10 +209,9 @@ def _warped(graph: Graph, warp: Warp, features: Expression) -> Expression:
 
 
 def _outputs(
-    graph: Graph, model: Description, averages: list[Term]
+    graph: Graph, model: Description, averages: list[Term], offsets: Expression
 ) -> list[tuple[Expression, Port]]:
     columns = [graph.node("Unsqueeze", average, [1]) for average in averages]
-    offsets = graph.doubles(np.array(model.offsets))
     scores = model.score(graph.node("Concat", *columns, axis=1), offsets)
     if model.n_scores == 1:
         scores = graph.node("Pad", scores, [0, 1, 0, 0])
@@ -152,8 +232,13 @@ class Pairs(NamedTuple):
     shares: Term
 
 
-def votes(graph: Graph, voter: Voter, x: Expression, codes: Expression | None) -> Expression:
-    """Return a vector. ``x`` is (rows, columns); ``codes`` has each row's given group, or -1."""
+def votes(
+    graph: Graph, voter: Voter, x: Expression, codes: Expression | None, sums: Term
+) -> Expression:
+    """Return a vector. ``x`` is (rows, columns); ``codes`` has each row's given group, or -1.
+
+    ``sums`` are added to each row's margins.
+    """
     n_rows = graph.node("Shape", x, end=1)
     if isinstance(voter.gate, TreeGate):
         pairs = _tree(graph, voter.gate, x, n_rows)
@@ -166,6 +251,7 @@ def votes(graph: Graph, voter: Voter, x: Expression, codes: Expression | None) -
     design = graph.node("Gather", graph.node("Concat", x, ones, axis=1), pairs.rows)
     means = graph.node("Gather", graph.doubles(voter.means), pairs.groups)
     margins = graph.node("ReduceSum", design * means, [1], keepdims=0)
+    margins += graph.node("Gather", graph.node("Expand", sums, n_rows), pairs.rows)
     variances = _variances(graph, voter.factors, design, pairs.groups)
     weighted = pairs.shares * formulas.vote(margins, variances)
     zeros = graph.filled(n_rows, 0.0)

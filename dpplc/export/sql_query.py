@@ -8,10 +8,10 @@ statistics on such tables. Users' text appears only as literals and quoted names
 from collections.abc import Iterator
 
 from dpplc.errors import Error
-from dpplc.export import formulas, sql_gates
+from dpplc.export import formulas, sql_gates, sql_terms
 from dpplc.export import sql_syntax as sql
-from dpplc.export.description import Description, ScaledFeature, too_large
-from dpplc.export.expressions import Expression, call, literal
+from dpplc.export.description import Description, too_large
+from dpplc.export.expressions import Expression, call, literal, shortest
 from dpplc.export.sql_gates import dot, numbered, padded
 from dpplc.features.table import quoted
 from dpplc.partition.warp import Warp
@@ -31,14 +31,16 @@ _HEADER = """\
 def render(model: Description) -> bytes:
     model.check_size(MAX_NUMBERS, "SQL")
     width = max(
-        len(model.numbers + model.texts) + len(model.classes), len(model.features), model.n_columns
+        len(model.numbers + model.texts) + len(model.classes), model.n_extended, model.n_columns
     )
     if width > MAX_COLUMNS:
         raise too_large("SQL", f"{width:,} columns", MAX_COLUMNS)
     stages = [
         "numbered AS MATERIALIZED (SELECT row_number() OVER () AS dpplc_row, * FROM dpplc_input)",
         _cells(model),
+        *_codes(model),
         _features(model),
+        *sql_terms.stages(model),
         *_design(model),
         _voters(model),
         *sql_gates.stages(model),
@@ -74,19 +76,46 @@ def _check_distinct(names: list[str]) -> None:
         seen[key] = name
 
 
+def _codes(model: Description) -> Iterator[str]:
+    """One keyed join finds the codes of all categories: SQLite allows a query few tables."""
+    if not (levels := model.levels):
+        return
+    rows = []
+    for place, known in enumerate(levels.values()):
+        codes = {text: code for code, text in enumerate(known)}
+        rows += [(place, other, codes[text]) for other, text in sql.spellings(known).items()]
+    yield sql.values("levels", ("place", "spelling", "code"), rows)
+    yield sql.values("categories", ["place"], ([place] for place in range(len(levels))))
+    cell = sql.choice("place", [f"t{model.features[k].place}" for k in levels])
+    # Appending '' sheds the cast's type affinity, which would stop SQLite from using an index.
+    spelled = sql.select(["id, place", f"{cell} || ''"], "FROM cells CROSS JOIN categories")
+    yield sql.stage("spelled", ("id", "place", "spelling"), spelled)
+    found = sql.select(
+        ["s.id", *(f"max(CASE WHEN s.place = {i} THEN l.code END)" for i in range(len(levels)))],
+        "FROM spelled s LEFT JOIN levels l ON l.place = s.place AND l.spelling = s.spelling\n"
+        "  GROUP BY s.id",
+    )
+    yield sql.stage("codes", ["id", *(f"c{k}" for k in levels)], found)
+
+
 def _features(model: Description) -> str:
     columns = [
-        sql.expression(formulas.scaled(Expression(_value(model, f)), f.center, f.scale))
-        for f in model.features
+        formulas.scaled(Expression(_value(model, k)), sql.exact(f.center), sql.exact(f.scale))
+        for k, f in enumerate(model.features)
     ]
-    names = numbered("f", len(columns))
-    return sql.stage("features", ["id", *names], sql.select(["id", *columns], "FROM cells"))
+    source = "FROM cells JOIN codes USING (id)" if model.levels else "FROM cells"
+    query = sql.select(["id", *map(sql.expression, columns)], source)
+    return sql.stage("features", ["id", *numbered("f", len(columns))], query)
 
 
-def _value(model: Description, feature: ScaledFeature) -> str:
+def _value(model: Description, index: int) -> str:
+    feature = model.features[index]
     cell = f"{'t' if feature.reads_text else 'n'}{feature.place}"
+    fill = sql.expression(sql.exact(feature.fill))
     if feature.kind == "number":
-        return f"coalesce({cell}, {literal(feature.fill)})"
+        return f"coalesce({cell}, {fill})"
+    if feature.kind == "code":
+        return f"CASE WHEN {cell} IS NULL THEN {fill} ELSE coalesce(c{index}, -1) END"
     condition = f"{cell} IS NULL"
     if feature.kind == "level":
         known = sql.spellings((*model.texts[feature.place].levels, feature.level))
@@ -100,8 +129,9 @@ def _design(model: Description) -> Iterator[str]:
     warps = {k: _warped(warp) for k, warp in enumerate(model.warps)}
     if any(voter.warp is None for voter in model.voters):
         warps[_NO_WARP] = numbered("f", len(model.features))
+    source = "FROM features" if model.terms is None else "FROM extended"
     queries = [
-        sql.select([f"id, {k}", *sums, *["0e0"] * (model.n_columns - len(sums))], "FROM features")
+        sql.select([f"id, {k}", *sums, *["0e0"] * (model.n_columns - len(sums))], source)
         for k, sums in warps.items()
     ]
     names = numbered("x", model.n_columns)
@@ -140,8 +170,8 @@ def _moments(model: Description) -> Iterator[str]:
     rows = (
         [index, group, int(place == 0), float(weights[-1]), *padded(weights[:-1], width)]
         for index, voter in enumerate(model.voters)
-        for group, mean in enumerate(voter.means)
-        for place, weights in enumerate((mean, *voter.factors[group]))
+        for group, mean in enumerate(shortest(voter.means))
+        for place, weights in enumerate((mean, *shortest(voter.factors[group])))
     )
     columns = ["voter", "grp", "is_mean", "intercept", *numbered("w", width)]
     yield sql.values("weights", columns, rows)
@@ -159,18 +189,26 @@ def _moments(model: Description) -> Iterator[str]:
 
 
 def _scores(model: Description) -> Iterator[str]:
-    vote = sql.expression(formulas.vote(Expression("m.margin"), Expression("m.variance")))
+    margin, offset = Expression("m.margin"), Expression("o.value")
+    with_sums, same_row = "", ""
+    if model.terms is not None:
+        margin += Expression("t.total")
+        offset += model.terms.weight * Expression("t.total")
+        with_sums, same_row = " CROSS JOIN sums t", " AND t.id = {0}.id AND t.score = {1}.score"
+    vote = sql.expression(formulas.vote(margin, Expression("m.variance")))
     votes = sql.select(
         ["m.id, v.score", f"sum(v.weight * m.share * ({vote}))"],
-        "FROM moments m CROSS JOIN voters v WHERE v.voter = m.voter GROUP BY m.id, v.score",
+        f"FROM moments m CROSS JOIN voters v{with_sums}\n"
+        f"  WHERE v.voter = m.voter{same_row.format('m', 'v')} GROUP BY m.id, v.score",
     )
     yield sql.stage("averages", ("id", "score", "average"), votes)
     yield sql.values("offsets", ("score", "value"), enumerate(model.offsets))
-    score = sql.expression(model.score(Expression("a.average"), Expression("o.value")))
+    score = sql.expression(model.score(Expression("a.average"), offset))
     first = len(model.classes) - model.n_scores
     scores = sql.select(
         [f"a.id, a.score + {first}", score],
-        "FROM averages a CROSS JOIN offsets o WHERE o.score = a.score",
+        f"FROM averages a CROSS JOIN offsets o{with_sums}\n"
+        f"  WHERE o.score = a.score{same_row.format('a', 'a')}",
     )
     zeros = ["SELECT id, 0, 0e0 FROM averages"] * first
     yield sql.stage("scores", ("id", "class", "score"), scores, *zeros)

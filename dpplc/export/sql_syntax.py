@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from dpplc.errors import Error
 from dpplc.export.description import without_nul
-from dpplc.export.expressions import Term, float32, literal, normal_cdf, rewrite, spell
+from dpplc.export.expressions import Expression, Term, float32, literal, normal_cdf, rewrite, spell
 
 _MISSING_FUNCTIONS = {"float32": float32, "normal_cdf": normal_cdf}
 _SPELLINGS = {
@@ -15,8 +15,7 @@ _SPELLINGS = {
     "if_positive": "CASE WHEN {0} > 0 THEN {1} ELSE {2} END",
 }
 _TERMS_A_BRACKET = 50
-
-
+_LARGEST_POWER = 2**53
 _DIGITS = "0123456789"
 
 
@@ -52,16 +51,39 @@ def stage(name: str, columns: Iterable[str], *queries: str) -> str:
     return f"{name}({', '.join(columns)}) AS MATERIALIZED (\n  {body}\n)"
 
 
-def values(name: str, columns: Iterable[str], rows: Iterable[Iterable[float | str]]) -> str:
+def choice(index: str, options: Sequence[str], first: int = 0) -> str:
+    """The option at a position, found by halving."""
+    if len(set(options)) == 1:
+        return options[0]
+    half = len(options) // 2
+    sides = choice(index, options[:half], first), choice(index, options[half:], first + half)
+    return f"CASE WHEN {index} < {first + half} THEN {sides[0]} ELSE {sides[1]} END"
+
+
+def exact(number: float) -> Expression:
+    """A float64 as a whole number and a power of two, since SQLite may misread a last digit."""
+    whole, divisor = number.as_integer_ratio()
+    if abs(whole) >= _LARGEST_POWER:
+        return Expression(f"({exact(number / _LARGEST_POWER).name} * {_LARGEST_POWER})")
+    text = f"{whole}e0"
+    while divisor > 1:
+        step = min(divisor, _LARGEST_POWER)
+        text, divisor = f"{text} / {step}", divisor // step
+    return Expression(text if number.is_integer() else f"({text})")
+
+
+def values(name: str, columns: Iterable[str], rows: Iterable[Iterable[Term | str]]) -> str:
     """A named table of constants."""
-    lines = ("(" + ", ".join(map(_constant, row)) + ")" for row in rows)
-    return stage(name, columns, "VALUES\n    " + ",\n    ".join(lines))
+    lines = ("(" + ",".join(map(_constant, row)) + ")" for row in rows)
+    return stage(name, columns, "VALUES\n  " + ",\n  ".join(lines))
 
 
-def _constant(value: float | str) -> str:
+def _constant(value: Term | str) -> str:
     if isinstance(value, str):
         return string(value)
-    return literal(value) if isinstance(value, float) else str(value)
+    if isinstance(value, Expression):
+        return expression(value)
+    return literal(value) if isinstance(value, float) and value else str(int(value))
 
 
 def number(cell: str) -> str:

@@ -6,15 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import softmax
 
 import dpplc
 from dpplc import capi
-from tests.support.examples import NAMES, example
-from tests.support.runtimes import numbers_of
+from tests.support.examples import AWKWARD, NAMES, example
+from tests.support.runtimes import cells_of
 
 
 def test_every_kernel_is_declared_noexcept_nogil():
@@ -77,14 +76,6 @@ def test_gamma_weights_are_the_normalised_likelihoods_of_z(d, n_pieces):
     np.testing.assert_allclose(found, expected / expected.sum(), rtol=1e-10)
 
 
-def cells_of(scorer, frame):
-    codes = {
-        name: pd.Index(known).get_indexer(frame[name]) for name, known in scorer.levels.items()
-    }
-    coded = {name: np.where(frame[name].isna(), np.nan, found) for name, found in codes.items()}
-    return numbers_of(frame.assign(**coded), scorer.columns)
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_the_scorer_matches_the_model_over_several_blocks_and_threads(name):
     case = example(name)
@@ -96,6 +87,18 @@ def test_the_scorer_matches_the_model_over_several_blocks_and_threads(name):
     with ThreadPoolExecutor(2) as pool:
         for found in pool.map(lambda _: scorer.score(rows, group_codes=codes), range(4)):
             np.testing.assert_allclose(found, np.tile(case.probabilities(), (5, 1)), atol=1e-6)
+
+
+@pytest.mark.parametrize("other", [5, 6, 0.5, -2, 1e300, np.inf])
+def test_any_number_that_is_no_position_is_an_unseen_level(other):
+    case = example("terms")
+    scorer = capi.Scorer(case.model)
+    assert scorer.columns == tuple(case.rows)
+    assert scorer.levels[AWKWARD[1]] == ("", *sorted(AWKWARD))
+    rows = np.tile(cells_of(scorer, case.rows)[-1], (3, 1))
+    rows[:, scorer.columns.index(AWKWARD[1])] = other, -1, np.nan
+    found, unseen, missing = scorer.score(rows)[:, 1]
+    assert found == unseen != missing
 
 
 def test_the_scorer_outlives_its_model(tmp_path):

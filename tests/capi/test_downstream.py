@@ -18,7 +18,7 @@ from scipy.special import log_ndtr
 import dpplc
 from dpplc import capi
 from tests.support.examples import example
-from tests.support.runtimes import compile_c
+from tests.support.runtimes import cells_of, compile_c
 
 PACKAGE = Path(dpplc.__file__).parent
 
@@ -104,13 +104,15 @@ def test_wrong_calls_are_reported(project):
 
 @pytest.mark.memory
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="counts calls to glibc's allocator")
-def test_scoring_a_row_allocates_nothing(project):
-    counter, case = project.folder / "counter.so", example("compact-numeric")
+@pytest.mark.parametrize("name", ["compact-numeric", "terms-of-many-classes"])
+def test_scoring_a_row_allocates_nothing(name, project):
+    counter, case = project.folder / "counter.so", example(name)
     compile_c(counter, "-shared", "-fPIC", project.folder / "count_allocations.c")
     case.model.save(project.folder / "model")
     scorer = "__import__('dpplc.capi').capi.Scorer(dpplc.load('model'))"
     address = "ctypes.cast(ctypes.CDLL(None).allocations, ctypes.c_void_p).value"
-    row = f"np.array({case.rows.iloc[-1].tolist()})"
+    cells = cells_of(capi.Scorer(case.model), case.rows)[-1]
+    row = f"np.array({list(map(str, cells))}, float)"
     probabilities, in_scoring, in_new_stream = project.evaluate(
         f"probit.score_counting({scorer}, {row}, {address})", LD_PRELOAD=str(counter)
     )

@@ -16,7 +16,7 @@ from scipy.special import ndtr
 import dpplc
 from dpplc.export import c_source, expressions, onnx_model, render, sql_query, sql_syntax
 from dpplc.export.expressions import Expression, spell
-from tests.support.examples import AWKWARD, NAMES, example, quick_fit
+from tests.support.examples import AWKWARD, NAMES, built, example, quick_fit
 from tests.support.runtimes import compile_c
 
 
@@ -37,6 +37,7 @@ def test_the_elementary_normal_cdf_is_accurate_far_into_the_tail():
 
 def test_the_elementary_float32_rounds_as_a_cast_does():
     x = np.random.default_rng(0).standard_cauchy(100_000)
+    x = np.append(x, np.float32(x) + np.spacing(np.float32(x)).astype(float) / 2)  # ties
     assert np.array_equal(evaluate(expressions.float32(Expression("x")), x), np.float32(x))
 
 
@@ -107,6 +108,67 @@ def test_sql_reads_a_view_with_a_group_column_and_names_its_results(connect, gap
     assert names == ["dpplc_row", "key", "x", "kind", "site", "prediction", *probabilities]
     expected = model.predict_proba(X[5:6].assign(x=np.nan))
     np.testing.assert_allclose([row[-2:]], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("connect", [sqlite, duckdb.connect])
+def test_sql_reads_exact_numbers_to_the_last_bit(connect):
+    rng = np.random.default_rng(0)
+    numbers = (rng.normal(size=300) * 10.0 ** rng.integers(-300, 300, 300)).tolist()
+    numbers += [0.0, -3.0, 0.1, 2.0**53, 5e-324]
+    table = sql_syntax.values("t", ["x"], ([sql_syntax.exact(x)] for x in numbers))
+    with connect() as database:
+        assert [
+            x for (x,) in database.execute(f"WITH {table} SELECT x FROM t").fetchall()
+        ] == numbers
+
+
+def test_sqlite_does_no_more_for_each_row_when_there_are_more_levels():
+    def instructions(case, copies):
+        hundreds = []
+        with sqlite() as database:
+            pd.concat([case.rows] * copies).to_sql("dpplc_input", database, index=False)
+            database.set_progress_handler(lambda: hundreds.append(None), 100)
+            database.execute(render(case.model, "sql").decode()).fetchall()
+        return len(hundreds)
+
+    few, many = (instructions(c, 2) - instructions(c, 1) for c in (built(), example("terms")))
+    assert many < 1.5 * few
+
+
+def test_levels_and_terms_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr(sql_query, "MAX_NUMBERS", 2500)
+    render(built().model, "sql")
+    for case in (built(None, n_towns=3000), built(n_towns=1000)):
+        with pytest.raises(dpplc.Error, match="too large for SQL"):
+            render(case.model, "sql")
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [("terms", 2), ("intercepts", 2), ("codes", 2), ("separable", 1), ("compact-mixed", 1)],
+)
+def test_json_has_a_new_version_only_if_a_scorer_needs_more_than_before(name, version):
+    document = json.loads(render(example(name).model, "json"))
+    assert document["version"] == version
+    assert ("terms" in document) == ("levels" in document) == (version == 2)
+
+
+def test_c_spells_each_float32_exactly_and_leaves_out_padding():
+    case = example("terms")
+    source, ensemble = render(case.model, "c").decode(), case.model._state.ensemble
+
+    def table(name):
+        items = re.search(rf"float {name}\[\] = {{(.*?),\s*}}", source, re.DOTALL)[1]
+        return np.float32(items.replace("f", "").split(","))
+
+    member = ensemble.members[0][0]
+    for name, array in {
+        "terms_values": ensemble.terms.values,
+        "warp0_slopes": member.warp.slopes,
+        "voter0_factors_values": member.moments.factors,
+        "voter0_directions_values": member.gate.directions,
+    }.items():
+        assert np.array_equal(table(name), array[array != 0])
 
 
 def test_sqlite_does_not_read_an_absent_column_as_text():

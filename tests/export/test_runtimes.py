@@ -1,14 +1,21 @@
 """Each export, run in its real runtime, predicts what the model does."""
 
+import json
+import shutil
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import dpplc
+from dpplc._core.trees.terms import PAIR_STRIDE
+from dpplc.export import render
 from dpplc.features.encoding import learn_encoding
 from dpplc.features.scaling import learn_scaling
 from dpplc.model.state import ModelState
 from dpplc.readers.inputs import as_table
+from tests.released.cases import CASES, FIXTURES
 from tests.support.ensembles import random_ensemble
 from tests.support.examples import NAMES, Example, example, quick_fit
 from tests.support.runtimes import RUNTIMES
@@ -32,6 +39,38 @@ def check(request, tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_fitted_models(name, check):
     check(example(name))
+
+
+def test_the_example_with_terms_reaches_every_case():
+    case = example("terms")
+    state = case.model._state
+    terms, is_code = state.ensemble.terms, state.encoding.is_code
+    X = state.scaled(as_table(case.rows)).astype(float)
+    kinds = set()
+    for t, (first, second) in enumerate(terms.sources):
+        keys = terms.keys[terms.starts[t] : terms.starts[t + 1]]
+        if t < terms.n_curves:
+            assert X[:, first].min() < keys[0] < keys[-1] < X[:, first].max()
+        else:
+            is_found = np.isin(X[:, first] + (second >= 0) * PAIR_STRIDE * X[:, second], keys)
+            assert 0 < is_found.mean() < 1
+            kinds.add("pairs" if second >= 0 else "levels" if is_code[first] else "spikes")
+    assert kinds == {"spikes", "levels", "pairs"}
+    assert terms.n_curves and len(terms.taps) and state.ensemble.calibration.term_weight
+    assert [f.fill for f in state.encoding.features if f.kind == "code"] == [-1, 5, -1]
+    assert (X[:, is_code] == -1).any(axis=0).all() and X[:, is_code].max() == 2999
+    widths = [member.warp.n_columns for member in state.ensemble.members[0]]
+    assert widths == [X.shape[1] + terms.n_added, 0]
+
+
+@pytest.mark.parametrize("name", ["categories", "multiclass"])
+def test_models_of_format_1(name, check, tmp_path):
+    case = CASES[name]
+    with warnings.catch_warnings(action="ignore", category=dpplc.ConvergenceWarning):
+        model = case.fit(shutil.copy(FIXTURES / "format-1" / f"{name}.finished", tmp_path))
+    names = [source.name for source in model._state.encoding.sources]
+    check(Example(model, pd.DataFrame(case.rows()["X"][:30], columns=names).infer_objects()))
+    assert json.loads(render(model, "json"))["version"] == 1
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

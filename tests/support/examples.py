@@ -1,4 +1,4 @@
-"""Small fitted models of every kind, each with new rows to predict."""
+"""Small models of every kind, each with new rows to predict."""
 
 import functools
 import warnings
@@ -8,9 +8,21 @@ import numpy as np
 import pandas as pd
 
 import dpplc
+from dpplc._core.trees.terms import PAIR_STRIDE
+from dpplc.features.encoding import learn_encoding
+from dpplc.features.scaling import learn_scaling
+from dpplc.model.ensemble import Ensemble, Member
+from dpplc.model.state import ModelState
+from dpplc.partition.calibration import Calibration
+from dpplc.partition.terms import Terms
+from dpplc.partition.warp import Warp
+from dpplc.readers.inputs import as_table
+from dpplc.sampling.moments import Moments
+from tests.support.ensembles import random_ensemble, random_tree
 
 # Text that would end a string or a comment, or start one, in C or in SQL.
 AWKWARD = ['it\'s "so"', "*/ /* \\", "a\nb -- ; ??/", "žluť %s $x {0}"]
+KINDS = ("curves", "spikes", "levels", "pairs")
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,111 @@ def _grouped(ids, unseen, n_classes):
     return Example(model, X[:30], [*ids, unseen, None] * 5)
 
 
+def _shop_rows(rng, n_towns):
+    """Amounts that repeat, a category of many levels, and categories with and without gaps."""
+    n = 2 * n_towns
+    # UTF-16 would put the last two marks the other way round.
+    marks = ["", "Z", "'", "é", "\uff5e", "\U0001f600"]
+    frame = pd.DataFrame(
+        {
+            "amount": rng.choice(rng.lognormal(3, 1, 40).round(2), n),
+            "town": np.array([f"{marks[k % 6]}town {k}" for k in range(n_towns)] * 2, object),
+            "time": 1.7e9 + rng.integers(300, size=n) / 7,
+            AWKWARD[1]: np.array([*AWKWARD, ""], object)[rng.integers(5, size=n)],
+            "size": rng.choice(["small", "medium", "large"], n).astype(object),
+        }
+    )
+    for name in ("amount", AWKWARD[1]):
+        frame.loc[rng.random(n) < 0.1, name] = None
+    return frame
+
+
+def _random_terms(rng, X, names, n_scores, kinds):
+    """Terms with keys from these scaled rows, less every third key of a lookup."""
+    reads = {
+        "curves": [("amount",), ("time",), ("amount is missing",)],
+        "spikes": [("amount",), ("time",)],
+        "levels": [("town",), (AWKWARD[1],), ("size",)],
+        "pairs": [("town", AWKWARD[1]), (AWKWARD[1], "size"), ("size", "town")],
+    }
+    sources, keys = [], []
+    for kind in kinds:
+        for read in reads[kind]:
+            places = [names.index(name) for name in read]
+            found = np.unique(X[:, places] @ [1, PAIR_STRIDE][: len(read)])
+            if kind == "curves":
+                found = np.unique(np.quantile(found, np.linspace(0.1, 0.9, 2 + 3 * len(sources))))
+            elif len(found) > 6:
+                found = np.delete(found, np.s_[::3])
+            sources.append([*places, -1][:2])
+            keys.append(found)
+    starts = np.cumsum([0, *map(len, keys)], dtype=np.int64)
+    values = 0.3 * rng.standard_normal((starts[-1], n_scores), np.float32)
+    return Terms(
+        n_curves=len(reads["curves"]) * ("curves" in kinds),
+        sources=np.array(sources, np.int32).reshape(-1, 2),
+        starts=starts,
+        keys=np.concatenate([[], *keys]),
+        values=values,
+        intercepts=0.3 * rng.standard_normal(n_scores, np.float32),
+        taps=np.array(
+            [(t, k) for t in range(0, len(keys), 2) for k in range(t % n_scores, n_scores, 3)],
+            np.int32,
+        ).reshape(-1, 2),
+        variances=np.ones_like(values),
+        unseen_variances=np.ones((len(keys), n_scores), np.float32),
+    )
+
+
+def _random_member(rng, sources, posterior):
+    """A tree on a bent line in each source, with triangular factors and some cuts on one column."""
+    m, n_groups = len(sources), posterior.assignments.shape[2] if len(sources) else 1
+    knots = [np.linspace(-2, 5, rng.integers(2, 5)) for _ in sources]
+    warp = Warp.of_curves(sources, [(k, rng.normal(size=len(k))) for k in knots])
+    gate = random_tree(rng, m, n_groups)
+    gate.directions[::2] *= np.arange(m) == rng.integers(max(m, 1))
+    means = 0.3 * rng.standard_normal((n_groups, m + 1), np.float32)
+    factors = np.triu(0.2 * rng.standard_normal((n_groups, m + 1, m + 1), np.float32))
+    return Member(gate, Moments(means, factors), posterior, warp)
+
+
+def built(kinds=KINDS, *, n_classes=2, n_towns=40, with_columns=(True, False)):
+    """A random model with these kinds of terms, or with codes alone if ``kinds`` is None.
+
+    Each class has a parse for each of ``with_columns``, which reads the whole extended row or nothing.
+    """
+    rng = np.random.default_rng(n_classes)
+    frame, n_scores = _shop_rows(rng, n_towns), 1 if n_classes == 2 else n_classes
+    encoding = learn_encoding(as_table(frame), coded=True)
+    features = encoding.transform(as_table(frame))
+    scaling = learn_scaling(features, is_code=encoding.is_code)
+    X, terms = scaling.transform(features), None
+    if kinds is not None:
+        terms = _random_terms(rng, X, encoding.feature_names, n_scores, kinds)
+    sources = range(X.shape[1] + (terms.n_added if terms else 0))
+    posterior = random_ensemble(rng, n_groups=4).members[0][0].posterior
+    members = tuple(
+        tuple(_random_member(rng, sources if has else (), posterior) for has in with_columns)
+        for _ in range(n_scores)
+    )
+    calibration = Calibration(0.8, rng.normal(size=n_scores), term_weight=0.6)
+    state = ModelState(
+        classes=np.arange(n_classes),
+        encoding=encoding,
+        scaling=scaling,
+        group_ids=None,
+        ensemble=Ensemble(X.shape[1], members, calibration, terms),
+    )
+    rows = frame.sample(70, random_state=0).reset_index(drop=True)
+    for row, name in enumerate(("town", AWKWARD[1], "size")):
+        rows.loc[[row, 6], name], rows.loc[[3 + row, 7], name] = "unseen", None
+    rows.loc[8:9, "town"] = min(frame["town"]), max(frame["town"])
+    rows.loc[10:12, "amount"], rows.loc[13, "time"] = [-1e300, 1e300, np.nan], 0
+    # The first of these round to a spike's float32, and the last do not.
+    rows.loc[14:29, "amount"] *= 1 + np.logspace(-10, -5, 16)
+    return Example(dpplc.Model(state), rows)
+
+
 def _compact(name):
     whole = example(name)
     return Example(whole.model.compact(), whole.rows, whole.group_ids)
@@ -90,6 +207,13 @@ _MAKERS = {
     "separable": lambda: _numeric(parser="separable"),
     "named-groups": lambda: _grouped(AWKWARD, "elsewhere", n_classes=3),
     "numbered-groups": lambda: _grouped([-3, 0, 7, 10**12], 8, n_classes=2),
+    "terms": lambda: built(n_towns=3000),
+    "terms-of-many-classes": lambda: built(n_classes=5),
+    "terms-alone": lambda: built(n_classes=3, with_columns=[False]),
+    "curves": lambda: built(["curves"]),
+    "lookups": lambda: built(["spikes", "pairs"], n_classes=3),
+    "intercepts": lambda: built([]),
+    "codes": lambda: built(None, n_classes=3),
     "compact-numeric": lambda: _compact("numeric"),
     "compact-mixed": lambda: _compact("mixed"),
     "compact-groups": lambda: _compact("named-groups"),

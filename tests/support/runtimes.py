@@ -4,6 +4,7 @@ Each runner takes the file, a pandas frame and the rows' group ids (or None), an
 labels, as text, and the probabilities.
 """
 
+import bisect
 import ctypes
 import json
 import math
@@ -36,6 +37,15 @@ def numbers_of(frame, names):
 def texts_of(frame, names, missing=None):
     rows = [[missing if pd.isna(cell) else str(cell) for cell in frame[name]] for name in names]
     return np.array(rows, object).reshape(len(names), len(frame)).T
+
+
+def cells_of(scorer, frame):
+    """The rows that a `dpplc.capi.Scorer` takes."""
+    codes = {
+        name: pd.Index(known).get_indexer(frame[name]) for name, known in scorer.levels.items()
+    }
+    coded = {name: np.where(frame[name].isna(), np.nan, found) for name, found in codes.items()}
+    return numbers_of(frame.assign(**coded), scorer.columns)
 
 
 def run_onnx(path, frame, groups):
@@ -123,7 +133,9 @@ class JsonScorer:
     """Scores a row from the JSON export alone."""
 
     def __init__(self, model):
+        assert model["version"] in (1, 2)
         self.model = model
+        self.codes = [{text: k for k, text in enumerate(c)} for c in model.get("levels", ())]
         functions = {
             "clip": lambda x, low, high: min(max(x, low), high),
             "if_positive": lambda x, then, otherwise: then if x > 0 else otherwise,
@@ -139,6 +151,10 @@ class JsonScorer:
 
     def predict(self, numbers, texts, group):
         x = np.array([self._feature(f, numbers, texts) for f in self.model["features"]])
+        sums, offsets = np.zeros(len(self.model["offsets"])), self.model["offsets"]
+        if terms := self.model.get("terms"):
+            sums, taps = self._terms(terms, x)
+            x, offsets = np.concatenate([x, sums, taps]), offsets + terms["weight"] * sums
         warped = [self._warp(warp, x) for warp in self.model["warps"]]
         averages = np.zeros(len(self.model["offsets"]))
         for voter in self.model["voters"]:
@@ -146,20 +162,39 @@ class JsonScorer:
             row = np.append(columns, 1)
             for j, share in self._shares(voter["gate"], columns, group):
                 variance = sum(np.dot(factor, row) ** 2 for factor in voter["factors"][j])
-                vote = self.vote(np.dot(voter["means"][j], row), variance)
+                vote = self.vote(np.dot(voter["means"][j], row) + sums[voter["score"]], variance)
                 averages[voter["score"]] += voter["weight"] * share * vote
-        scores = list(map(self.score, averages, self.model["offsets"]))
+        scores = list(map(self.score, averages, offsets))
         return softmax([0, *scores] if len(scores) == 1 else scores)
 
     def _feature(self, feature, numbers, texts):
         cell = (texts if feature["reads_text"] else numbers)[feature["place"]]
         is_missing = cell is None if feature["reads_text"] else math.isnan(cell)
-        value = {
-            "number": feature["fill"] if is_missing else cell,
-            "level": cell == feature["level"],
-            "missing": is_missing,
-        }[feature["kind"]]
+        if feature["kind"] == "level":
+            value = cell == feature["level"]
+        elif feature["kind"] == "missing":
+            value = is_missing
+        elif is_missing:
+            value = feature["fill"]
+        else:
+            value = self.codes[feature["place"]].get(cell, -1) if feature["reads_text"] else cell
         return self.scaled(float(value), feature["center"], feature["scale"])
+
+    def _terms(self, terms, x):
+        parts = [self._term(terms, t, x) for t in range(len(terms["sources"]))]
+        sums = sum(parts, np.array(terms["intercepts"]))
+        taps = [parts[t][k] for t, k in terms["taps"]]
+        return np.float32(sums).astype(float), np.float32(taps).astype(float)
+
+    def _term(self, terms, t, x):
+        (first, second), (start, stop) = terms["sources"][t], terms["starts"][t : t + 2]
+        key = x[first] if second < 0 else self.pair_key(x[first], x[second])
+        keys, is_curve = terms["keys"], t < terms["n_curves"]
+        i = bisect.bisect_right(keys, key, start + 1, stop - is_curve) - 1
+        values = np.float32(terms["values"][i : i + 2]).astype(float)
+        if is_curve:
+            return self.interpolated(key, *keys[i : i + 2], *values)
+        return values[0] * (keys[i] == key)
 
     def _warp(self, warp, x):
         sums = [
