@@ -124,7 +124,7 @@ def _voters(model: Description) -> Iterator[str]:
 
 
 def _trimmed(name: str, array: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the fields of a ``struct rows``: factors are triangular, and many cuts read one column."""
+    """Return a ``struct rows``. Factors may be triangular, and many cuts read one column."""
     rows = array.reshape(np.prod(array.shape[:-1]), array.shape[-1])
     firsts, stops = _spans(rows)
     places = np.arange(rows.shape[1])

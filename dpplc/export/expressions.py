@@ -91,7 +91,8 @@ def literal(number: float) -> str:
 
 def shortest(array: np.ndarray) -> np.ndarray:
     """Return the float64 numbers of fewest digits that round to these float32 ones."""
-    return array.astype(str).astype(np.float64)
+    with np.printoptions(legacy=False):  # an old style of printing drops digits
+        return array.astype(str).astype(np.float64)
 
 
 def _bracketed(term: Term, level: int, functions: Mapping[str, str]) -> str:

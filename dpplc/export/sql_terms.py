@@ -52,7 +52,7 @@ def _keys(terms: SharedTerms) -> Iterator[str]:
 
 
 def _curves(terms: SharedTerms) -> tuple[str, str]:
-    """A segment serves the keys from ``since`` to ``until``, which have no bound at a curve's ends."""
+    """A segment serves x from ``since`` to ``until``; those at a curve's ends serve all beyond."""
     rows = []
     for term in range(terms.n_curves):
         span = slice(*terms.starts[term : term + 2])
@@ -81,7 +81,7 @@ def _curves(terms: SharedTerms) -> tuple[str, str]:
 def _lookups(terms: SharedTerms) -> tuple[str, str]:
     keys, values = terms.keys.tolist(), shortest(terms.values).tolist()
     rows = (
-        [term, sql.exact(keys[i]), *values[i]]
+        (term, sql.exact(keys[i]), *values[i])
         for term in range(terms.n_curves, len(terms.sources))
         for i in range(*terms.starts[term : term + 2])
     )

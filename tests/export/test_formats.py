@@ -155,7 +155,8 @@ def test_json_has_a_new_version_only_if_a_scorer_needs_more_than_before(name, ve
 
 def test_c_spells_each_float32_exactly_and_leaves_out_padding():
     case = example("terms")
-    source, ensemble = render(case.model, "c").decode(), case.model._state.ensemble
+    with np.printoptions(legacy="1.13"):
+        source, ensemble = render(case.model, "c").decode(), case.model._state.ensemble
 
     def table(name):
         items = re.search(rf"float {name}\[\] = {{(.*?),\s*}}", source, re.DOTALL)[1]

@@ -7,9 +7,9 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from dpplc._core.trees.terms import PAIR_STRIDE
 
 import dpplc
-from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.export import render
 from dpplc.features.encoding import learn_encoding
 from dpplc.features.scaling import learn_scaling
@@ -19,6 +19,7 @@ from tests.released.cases import CASES, FIXTURES
 from tests.support.ensembles import random_ensemble
 from tests.support.examples import NAMES, Example, example, quick_fit
 from tests.support.runtimes import RUNTIMES
+from tests.support.terms import terms_example
 
 
 @pytest.fixture(params=RUNTIMES)
@@ -39,6 +40,10 @@ def check(request, tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_fitted_models(name, check):
     check(example(name))
+
+
+def test_a_fitted_model_with_every_kind_of_term(check):
+    check(terms_example())
 
 
 def test_the_example_with_terms_reaches_every_case():

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from dpplc._core.trees.terms import PAIR_STRIDE
 
 import dpplc
-from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.features.encoding import learn_encoding
 from dpplc.features.scaling import learn_scaling
 from dpplc.model.ensemble import Ensemble, Member
@@ -162,7 +162,7 @@ def _random_member(rng, sources, posterior):
 def built(kinds=KINDS, *, n_classes=2, n_towns=40, with_columns=(True, False)):
     """A random model with these kinds of terms, or with codes alone if ``kinds`` is None.
 
-    Each class has a parse for each of ``with_columns``, which reads the whole extended row or nothing.
+    Each class has a parse for each of ``with_columns``: on the whole extended row, or on nothing.
     """
     rng = np.random.default_rng(n_classes)
     frame, n_scores = _shop_rows(rng, n_towns), 1 if n_classes == 2 else n_classes
