@@ -38,12 +38,12 @@ class Parse:
 Parses: TypeAlias = tuple[Sequence[Sequence[Parse]], Calibration | None, Terms | None]
 
 
-def group_limit(training: Training, options: FitOptions, suited: float) -> int:
+def group_limit(training: Training, options: FitOptions, suited: float, n_trees: int = 0) -> int:
     """Return the most groups that a parse may have, given the number that suits its rows."""
     most = (
         min(int(suited), PARSED.max_groups) if options.max_groups == "auto" else options.max_groups
     )
-    return max(min(most, training.max_groups), 1)
+    return max(min(most, training.max_groups(n_trees)), 1)
 
 
 def fit_parsed(
@@ -92,7 +92,9 @@ def tree_parses(
     seed: np.random.SeedSequence,
 ) -> Parses:
     """Fit terms and grow trees on a sample, to the size that its held-out rows choose."""
-    sample = training.sample(TREES.sample_size(training.n_features))
+    most_folds = max(count for _, count in TREES.search.folds.n_folds)
+    n_trees = max(options.n_parses, most_folds) * len(training.decided_codes)
+    sample = training.sample(TREES.sample_size(training.n_features), n_trees)
     rng = np.random.default_rng(seed)
     rows = fold_rows(sample.X, sample.codes, sample.weights, rng, TREES.search.folds)
     suited = TREES.groups_per_root_row * len(sample) ** 0.5
@@ -100,7 +102,7 @@ def tree_parses(
         rows,
         is_code,
         options.n_parses,
-        min(group_limit(training, options, suited), len(sample)),
+        min(group_limit(training, options, suited, n_trees), len(sample)),
         None if options.sigma == "auto" else options.sigma,
         seed,
         TREES.search,

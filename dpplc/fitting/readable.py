@@ -37,7 +37,7 @@ def with_compact(
 
 
 def _one_hot(encoding: Encoding, scaling: Scaling, X: NDArray[np.float32]) -> tuple[Warp, Scaling]:
-    """Return the warp from scaled rows with codes to scaled one-hot rows, and the latter's scaling."""
+    """Return the warp from scaled rows with codes to scaled one-hot rows, and their scaling."""
     sources, codes = encoding.one_hot_sources
     is_indicator = ~np.isnan(codes)
     line, peak = np.array([-SCALED_LIMIT, SCALED_LIMIT]), np.array([0.0, 1.0, 0.0])

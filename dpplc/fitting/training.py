@@ -64,10 +64,10 @@ class Training:
         """The threads that the caller may use: fewer inside a job that runs beside others."""
         return getattr(self._job, "n_threads", self._n_threads)
 
-    @property
-    def max_groups(self) -> int:
-        """The most groups of a parse that the memory limit has room for."""
-        return self.n_rows if self._budget is None else self._budget.max_groups(self._width)
+    def max_groups(self, n_trees: int = 0) -> int:
+        """Return the most groups that the memory limit allows a parse, beside so many trees."""
+        budget = self._budget
+        return self.n_rows if budget is None else budget.max_groups(self._width, n_trees)
 
     @property
     def holds_rows(self) -> bool:
@@ -90,11 +90,14 @@ class Training:
         other._monitor, other._subset = monitor, None
         return other
 
-    def sample(self, max_rows: int) -> Block:
-        """Return all rows, or a fixed random subset that holds every class. Never write to it."""
+    def sample(self, max_rows: int, n_trees: int = 0) -> Block:
+        """Return all rows, or a fixed random subset that holds every class. Never write to it.
+
+        Under a memory limit, it leaves room for ``n_trees`` to grow on it at once.
+        """
         n_kept = min(max_rows, self.n_rows)
         if self._budget is not None:
-            n_kept = min(n_kept, self._budget.subset_rows(self._width))
+            n_kept = min(n_kept, self._budget.subset_rows(self._width, n_trees))
         subset = self._subset
         if subset is None or subset[0] != n_kept:
             subset = self._subset = None

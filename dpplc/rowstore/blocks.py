@@ -99,7 +99,8 @@ class Grouping:
 
 
 def _in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
-    return stack_chunks(lambda rows: function(X[rows]), len(X), CHUNK_CELLS // max(1, X.shape[1]))
+    # Shared terms widen even the narrowest rows.
+    return stack_chunks(lambda rows: function(X[rows]), len(X), CHUNK_CELLS // max(16, X.shape[1]))
 
 
 class RowStore(Protocol):

@@ -16,6 +16,10 @@ _MIN_SUBSET_ROWS = 2_000
 # Bytes at work for each cell of a subset or a block, counting the copies that are made of it.
 _SUBSET_CELL_BYTES = 64
 _BLOCK_CELL_BYTES = 128
+# Parses grow side by side, a tree for each class. Each has a site and votes for each row, and a
+# Gaussian for each leaf, which the model then keeps. A second set of trees may race the first.
+_TREE_ROW_BYTES = 56
+_TREE_LEAF_BYTES = 6_000
 # The sampler keeps this many float64 matrices of features by features for each group.
 _MATRICES_PER_GROUP = 4
 # And this much more for a group's id and its place in each draw.
@@ -77,13 +81,16 @@ class Budget:
         """The packed rows that may stay in memory."""
         return self._working // 8
 
-    def subset_rows(self, n_features: int) -> int:
-        """The rows on which a parse may grow."""
-        return self._working // (_SUBSET_CELL_BYTES * n_features)
+    def subset_rows(self, n_features: int, n_trees: int = 0) -> int:
+        """The rows on which a parse, or so many trees at once, may grow."""
+        row_bytes = _SUBSET_CELL_BYTES * n_features
+        least = min(self._working // row_bytes, _MIN_SUBSET_ROWS)
+        return max(self._working // (row_bytes + _TREE_ROW_BYTES * n_trees), least)
 
-    def max_groups(self, n_features: int) -> int:
-        """The groups that a parse may have, if it doubles the columns."""
-        return max(1, self._working // group_bytes(1, 2 * n_features))
+    def max_groups(self, n_features: int, n_trees: int = 0) -> int:
+        """The groups that a parse may have if it doubles the columns, or each of so many trees."""
+        leaf_bytes = max(group_bytes(1, 2 * n_features), 2 * _TREE_LEAF_BYTES * n_trees)
+        return max(1, self._working // leaf_bytes)
 
     def check(self, n_features: int, n_groups: int) -> None:
         """Refuse a fit whose parts that cannot go to disk are too large."""

@@ -50,8 +50,8 @@ def test_a_later_change_to_the_input_does_not_reach_it():
 def test_the_rows_are_let_go_once_it_is_drawn():
     rows, sample = [], Training.sample
 
-    def watch(training, max_rows):
-        rows.append(weakref.ref((block := sample(training, max_rows)).X))
+    def watch(training, *sizes):
+        rows.append(weakref.ref((block := sample(training, *sizes)).X))
         rows.append(weakref.ref(training._store))
         return block
 
