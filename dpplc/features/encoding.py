@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Literal
 
 import numpy as np
@@ -192,11 +193,13 @@ class Encoding:
 
     def warn_of_unseen(self, table: Table) -> None:
         """Report the categories of an aligned table that training did not have."""
-        if not self._all_numeric:
-            coded = (source for source in self.used if source.kind == "category")
-            found = {s.name: find_unseen(table.column(s.name), s.levels) for s in coded}
-            if unseen := {name: rows for name, rows in found.items() if rows.n_rows}:
-                warnings.warn(UnseenWarning(unseen), stacklevel=5)
+        unseen = {}
+        for column in () if isinstance(table.data, np.ndarray) else table.data:
+            known = self.positions.get(column.name)
+            if known is not None and not all(map(known.__contains__, column.levels)):
+                unseen[column.name] = find_unseen(column, tuple(known))
+        if found := {n: unseen[n] for n in self.positions if n in unseen and unseen[n].n_rows}:
+            warnings.warn(UnseenWarning(found), stacklevel=5)
 
     def align(self, table: Table) -> Table:
         """The table with the training columns' names and kinds. Other columns stay as they are."""
@@ -213,15 +216,21 @@ class Encoding:
 
     def transform(self, table: Table) -> np.ndarray:
         """The (n, d) float64 features, all finite. It may be the table's own memory."""
-        table = self.align(table)
+        return self.transform_aligned(self.align(table))
+
+    def transform_aligned(self, table: Table) -> np.ndarray:
+        """The features of a table that `align` gave, or of some of its rows."""
         if isinstance(table.data, np.ndarray) and table.names == self._plain_names:
             with np.errstate(all="ignore"):
                 matrix = np.asarray(table.data, np.float64)
                 if np.isfinite(matrix.sum()):
                     return matrix
-        matrix = np.zeros((len(table), len(self.features)))
+        matrix = np.zeros((len(table), len(self.features)), order="F")
         places = {name: index for index, name in enumerate(table.names)}
+        finished = self._copy_numbers(matrix, table, places)
         for name, features in self._by_column.items():
+            if name in finished:
+                continue
             column = table.column_at(places[name])
             if column.is_coded:
                 _write_levels(matrix, column, features, self.positions[name])
@@ -268,6 +277,24 @@ class Encoding:
         for index, feature in enumerate(self.features):
             grouped.setdefault(feature.column, {})[index] = feature
         return grouped
+
+    @cached_property
+    def _copied(self) -> dict[str, int]:
+        """The feature that copies each column of numbers or booleans, gaps aside."""
+        plain = {source.name for source in self.used if source.kind in ("number", "boolean")}
+        features = enumerate(self.features)
+        return {f.column: k for k, f in features if f.kind == "number" and f.column in plain}
+
+    def _copy_numbers(self, matrix: np.ndarray, table: Table, places: dict[str, int]) -> set[str]:
+        """Copy the numeric columns, and return those with no gap or infinity to see to."""
+        with np.errstate(all="ignore"):
+            for name, index in self._copied.items():
+                if isinstance(table.data, np.ndarray):
+                    matrix[:, index] = table.data[:, places[name]]
+                else:
+                    matrix[:, index] = table.data[places[name]].values
+            is_finite = np.isfinite(matrix.sum(axis=0)).tolist()
+        return {name for name, index in self._copied.items() if is_finite[index]}
 
     def _cast(self, column: Column, source: Source, origin: Origin) -> Column:
         """A column as the kind that it had in training, with categories spelled as they were."""
@@ -318,8 +345,8 @@ def _write_levels(
 ) -> None:
     index, first = next(iter(features.items()))
     if first.kind == "code":
-        codes = [*(positions.get(level, -1) for level in column.levels), first.fill]
-        matrix[:, index] = np.array(codes)[column.values]
+        codes = [*map(positions.get, column.levels, repeat(-1)), first.fill]
+        matrix[:, index] = np.array(codes, np.float64).take(column.values)
         return
     places = {f.level if f.kind == "level" else None: index for index, f in features.items()}
     hot = np.array([places.get(level, -1) for level in (*column.levels, None)])[column.values]
@@ -410,18 +437,21 @@ def _encode(column: Column, table: Table, coded: bool) -> Encoded:
     if n_missing == len(table):
         return Source(column.name, "drop", note="every value is missing"), []
     source, features = (
-        _categories(column, n_missing, coded) if column.is_coded else _numbers(column, table)
+        _categories(column, n_missing, coded)
+        if column.is_coded
+        else _numbers(column, n_missing, table)
     )
     notes = [source.note, column.note]
     if n_missing and source.kind != "drop":
         features.append(Feature(column.name, "missing"))
         notes.append(f"{n_missing:,} missing")
-    return replace(source, note="; ".join(filter(None, notes))), features
+    note = "; ".join(filter(None, notes))
+    return source if note == source.note else replace(source, note=note), features
 
 
-def _numbers(column: Column, table: Table) -> Encoded:
+def _numbers(column: Column, n_missing: int, table: Table) -> Encoded:
     values = finite_numbers(column, table)
-    values = values[~np.isnan(values)]
+    values = values[~np.isnan(values)] if n_missing else values
     sample = values[:: len(values) // _MEDIAN_ROWS + 1]
     # The lower median is one of the values, so a 0/1 column stays one.
     fill = float(np.partition(sample, (len(sample) - 1) // 2)[(len(sample) - 1) // 2])

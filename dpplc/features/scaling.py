@@ -52,39 +52,47 @@ def learn_scaling(
         X, weights = X[rows], None if weights is None else weights[rows]
     # However light the rows are, the tails that are clipped should be the same share of them.
     counts = None if weights is None else weights / min(weights.mean(dtype=np.float64), 1.0)
-    pairs = [
-        (0, 1)
-        if is_code is not None and is_code[k]
-        else _center_and_scale(np.asarray(column, np.float64), counts)
-        for k, column in enumerate(X.T)
-    ]
-    center, scale = np.array(pairs, np.float64).reshape(-1, 2).T.copy()
+    center, scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
+    learned = np.arange(X.shape[1]) if is_code is None else np.flatnonzero(~is_code)
+    step = max(1, _BLOCK_VALUES // len(X))
+    for start in range(0, len(learned), step):
+        some = learned[start : start + step]
+        columns = np.ascontiguousarray(X.T[some], np.float64)
+        center[some], scale[some] = _centers_and_scales(columns, counts)
     return Scaling(center, scale)
 
 
-def _center_and_scale(
-    column: NDArray[np.float64], counts: NDArray[np.floating] | None
-) -> tuple[float, float]:
-    """Return the mean and the standard deviation with the tails clipped.
+def _centers_and_scales(
+    columns: NDArray[np.float64], counts: NDArray[np.floating] | None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the mean and the standard deviation of each of ``columns``, with the tails clipped.
 
     A column of two values keeps a unit range instead: dividing a rare indicator by its small
     standard deviation would give it a far wider prior than the other columns.
     """
-    values = np.sort(column)
-    if values[0] == values[-1]:
-        return values[0], 1.0
-    counts = None if counts is None else counts[np.argsort(column)].astype(np.float64)
-    clipped = np.clip(values, *bulk_range(values, counts))
-    keeps_range = clipped[0] == clipped[-1] or has_two_values(values)
-    values = values if keeps_range else clipped
+    values = np.sort(columns)
+    least, greatest = values[:, 0].copy(), values[:, -1].copy()
+    if counts is None:
+        low, high = bulk_range(values.T)
+    else:
+        counts = counts[np.argsort(columns)].astype(np.float64)
+        low, high = np.transpose(list(map(bulk_range, values, counts)))
+    is_end = (values == least[:, None]) | (values == greatest[:, None])
+    keeps_range = (low == high) | is_end.all(axis=1)
+    low, high = np.where(keeps_range, [least, greatest], [low, high])
     # A power of two changes no digit, and keeps the squares of any finite values in range.
-    unit = np.ldexp(1.0, np.frexp(max(-values[0], values[-1]))[1] - 1)
-    values = values / unit
-    center = np.average(values, weights=counts)
-    deviation = np.sqrt(np.average(np.square(values - center), weights=counts))
-    spread = values[-1] - values[0] if keeps_range else deviation
+    unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
+    np.clip(values, low[:, None], high[:, None], out=values)
+    values /= unit[:, None]
+    center = np.average(values, axis=1, weights=counts)
+    values -= center[:, None]
+    deviation = np.sqrt(np.average(np.square(values, out=values), axis=1, weights=counts))
     limits = np.finfo(np.float64)
-    return center * unit, min(max(float(spread) * float(unit), limits.tiny), limits.max)
+    with np.errstate(over="ignore", under="ignore"):
+        spread = np.where(keeps_range, high / unit - low / unit, deviation) * unit
+    varies = least < greatest
+    scale = np.where(varies, spread.clip(limits.tiny, limits.max), 1.0)
+    return np.where(varies, center * unit, least), scale
 
 
 def bulk_range(

@@ -271,13 +271,15 @@ def map_chunks(
     function: Callable[[NDArray[np.float32], Codes], np.ndarray],
     values_a_row: int = 0,
 ) -> np.ndarray:
-    """Stack a function's results over chunks of scaled rows and their groups.
+    """Stack a function's results over chunks of an aligned table, scaled, and their groups.
 
     ``values_a_row`` is the function's own working memory, which shortens the chunks.
     """
 
     def run(rows: slice) -> np.ndarray:
-        return function(state.scaled(table.take(rows)), None if groups is None else groups[rows])
+        part = table if rows.stop - rows.start >= len(table) else table.take(rows)
+        scaled = state.scaling.transform(state.encoding.transform_aligned(part))
+        return function(scaled, None if groups is None else groups[rows])
 
     width = state.n_features + 3 * len(state.classes) + values_a_row
     return stack_chunks(run, len(table), _CHUNK_VALUES // width)

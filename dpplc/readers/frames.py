@@ -1,12 +1,31 @@
-"""pandas, polars and Arrow data as tables, through narwhals."""
+"""pandas, polars and Arrow data as tables, through narwhals.
 
+Narwhals takes longer over a short column than a prediction does, and cannot factorise. So plain
+numbers and text take each library's own way.
+"""
+
+import sys
 from typing import Any
 
+import numpy as np
+
 from dpplc.errors import Error
-from dpplc.features.table import Column, Table, as_category, check_width, join_columns, quoted
+from dpplc.features.table import (
+    Column,
+    Origin,
+    Table,
+    as_category,
+    check_width,
+    join_columns,
+    quoted,
+)
 from dpplc.readers.arrays import column_from_array, column_from_objects, table_of
 
 _SLICE_ROWS = 2**16
+# A frame up to this size may be copied whole. In a larger one, the columns' overhead is nothing.
+_MATRIX_CELLS = 2**19
+# Fewer rows are quicker as Python strings than through several of polars' queries.
+_MIN_POLARS_ROWS = 4096
 
 
 def table_from_frame(X: Any) -> Table | None:
@@ -25,7 +44,79 @@ def table_from_frame(X: Any) -> Table | None:
     if not isinstance(frame, nw.DataFrame):
         return None
     check_width(len(frame.columns))
-    return table_of([_column(str(name), frame.get_column(name)) for name in frame.columns])
+    names, native = tuple(map(str, frame.columns)), frame.to_native()
+    is_small = 0 < len(frame) * len(names) <= _MATRIX_CELLS
+    if is_small and len(set(names)) == len(names) and (matrix := _matrix(frame)) is not None:
+        return Table(names, matrix, origin=Origin(is_typed=True))
+    if not frame.implementation.is_pandas():
+        return table_of([_column(str(name), frame.get_column(name)) for name in frame.columns])
+    return table_of(
+        [
+            _pandas_column(str(key), series) or _column(str(key), frame.get_column(key))
+            for key, series in native.items()
+        ]
+    )
+
+
+def _matrix(frame: Any) -> np.ndarray | None:
+    """A frame of one type of number as a matrix of that type, or None if it is any other frame."""
+    if frame.implementation.is_pandas():
+        native = frame.to_native()
+        first, *others = types = native.dtypes.tolist()
+        is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in types)
+        return native.to_numpy() if is_plain and set(others) <= {first} else None
+    first, *others = frame.schema.dtypes()
+    # A gap in one column of integers would make floats of them all.
+    return frame.to_numpy() if first.is_float() and all(t == first for t in others) else None
+
+
+def _pandas_column(name: str, series: Any) -> Column | None:
+    """A column of plain numbers or of text, or None if it is anything else."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return column_from_array(name, series.values) if dtype.kind in "biuf" else None
+    if dtype.name == "category" and dtype.categories.inferred_type == "string":
+        given, texts = series.array.codes, np.asarray(dtype.categories)
+        used = sys.modules["pandas"].unique(given)
+        used = used[used >= 0]
+        places = np.full(len(texts) + 1, -1, np.int32)
+        places[used] = np.arange(len(used))
+        return as_category(_from_codes(name, places[given], list(map(str, texts[used]))))
+    # Text that is not in Arrow is objects already.
+    if dtype.name in ("str", "string") and dtype.storage != "python":
+        return _from_codes(name, *_arrow_codes(series.array.__arrow_array__()))
+    return None
+
+
+def _factorised(series: Any) -> tuple[np.ndarray, list[str]] | None:
+    """A polars or Arrow column's codes, with -1 for a gap, and its texts as they first come."""
+    native = series.to_native()
+    if series.implementation.is_polars() and len(native) >= _MIN_POLARS_ROWS:
+        polars = sys.modules["polars"]
+        texts = native.cast(polars.String)
+        values = texts.drop_nulls().unique(maintain_order=True)
+        codes = texts.cast(polars.Enum(values)).to_physical().cast(polars.Int32).fill_null(-1)
+        return codes.to_numpy(), values.to_list()
+    if series.implementation.is_pyarrow():
+        arrow = sys.modules["pyarrow"]
+        if getattr(native.type, "value_type", native.type) in (
+            arrow.string(),
+            arrow.large_string(),
+        ):
+            return _arrow_codes(native.cast(arrow.large_string()))
+    return None
+
+
+def _arrow_codes(texts: Any) -> tuple[np.ndarray, list[str]]:
+    coded = texts.dictionary_encode().combine_chunks()
+    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    return codes.to_numpy(), coded.dictionary.to_pylist()
+
+
+def _from_codes(name: str, codes: np.ndarray, texts: list[str]) -> Column:
+    if not texts:
+        return column_from_objects(name, [None] * len(codes))
+    return Column(name, "text", codes.astype(np.int32, copy=False), tuple(texts))
 
 
 def column_from_series(name: str, cells: Any) -> Column | None:
@@ -70,7 +161,10 @@ def _converted(name: str, series: Any, categorical: bool) -> Column:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_integer() or dtype.is_float() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
         return column_from_array(name, series.to_numpy())
-    if dtype == nw.String or (dtype in (nw.Categorical, nw.Enum) and categorical):
+    is_text = dtype == nw.String or (dtype in (nw.Categorical, nw.Enum) and categorical)
+    if is_text and (factorised := _factorised(series)) is not None:
+        column = _from_codes(name, *factorised)
+    elif is_text:
         # In slices, since a Python string for each row would take far more than the column.
         starts = range(0, max(len(series), 1), _SLICE_ROWS)
         parts = [column_from_objects(name, series[k : k + _SLICE_ROWS].to_list()) for k in starts]

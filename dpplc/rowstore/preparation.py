@@ -88,7 +88,7 @@ class Preparation:
         table = self.encoding.align(table)
         # A wide table pays for each column of each chunk, so its chunks cannot be tiny.
         return stack_chunks(
-            lambda rows: self.scaling.transform(self.encoding.transform(table.take(rows))),
+            lambda rows: self.scaling.transform(self.encoding.transform_aligned(table.take(rows))),
             len(table),
             max(CHUNK_CELLS // self.n_features, 512),
         )

@@ -173,3 +173,21 @@ def test_a_file_of_four_times_the_limit_fits_under_it(tmp_path):
     finally:
         paths[0].unlink()
     assert int(peak) * 1024 < 125e6
+
+
+PEAK_OF_FILE = """
+import sys, dpplc
+dpplc.fit(sys.argv[1], -1, memory_limit="120MB", n_warmup=0, n_draws=1, random_state=0)
+print(*[line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")])
+"""
+
+
+@pytest.mark.memory
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.parametrize(("n_rows", "n_columns", "n_classes"), [(20_000, 100, 2), (40_000, 3, 6)])
+def test_the_search_keeps_to_the_least_limit(n_rows, n_columns, n_classes, tmp_path):
+    X, _ = wedge(n_rows, n_columns)
+    y = np.floor(3 * np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2] + n_classes / 2).clip(0, n_classes - 1)
+    np.savetxt(tmp_path / "rows.csv", np.column_stack([X, y]), "%.3g", ",")
+    command = [sys.executable, "-Wignore", "-c", PEAK_OF_FILE, tmp_path / "rows.csv"]
+    assert int(subprocess.check_output(command)) * 1024 < 120e6
