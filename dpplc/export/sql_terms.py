@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dpplc.export import formulas
 from dpplc.export import sql_syntax as sql
 from dpplc.export.description import Description, SharedTerms
-from dpplc.export.expressions import Expression, call, literal, shortest
+from dpplc.export.expressions import Expression, Term, call, literal, shortest
 from dpplc.export.sql_gates import numbered
 from dpplc.features.scaling import SCALED_LIMIT
 
@@ -80,8 +80,8 @@ def _curves(terms: SharedTerms) -> tuple[str, str]:
 
 def _lookups(terms: SharedTerms) -> tuple[str, str]:
     keys, values = terms.keys.tolist(), shortest(terms.values).tolist()
-    rows = (
-        (term, sql.exact(keys[i]), *values[i])
+    rows: Iterator[list[Term]] = (
+        [term, sql.exact(keys[i]), *values[i]]
         for term in range(terms.n_curves, len(terms.sources))
         for i in range(*terms.starts[term : term + 2])
     )
