@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from dpplc.errors import Error
+from dpplc.invariants import require
 from dpplc.model.compact import member_partition
 from dpplc.model.consensus import evenly, piece_draws
 from dpplc.model.ensemble import Codes, Member
@@ -112,6 +113,8 @@ class _MemberDraws:
     """A fixed number of a member's draws."""
 
     def __init__(self, member: Member, count: int, is_compact: bool) -> None:
+        fits = member.posterior.piece_weights.shape[1] == member.moments.means.shape[1]
+        require(fits, "a posterior must have its member's columns")
         self._member, self._count = member, count
         self._consensus = None
         if is_compact:

@@ -100,6 +100,8 @@ class ModelState:
     def _check_groups(self, member: Member, is_compact: bool) -> None:
         gate, n_drawn = member.gate, member.posterior.assignments.shape[2]
         require(member.posterior.group_sizes.any(), "a posterior must have rows")
+        fits = member.posterior.piece_weights.shape[1] == self.n_features + 1
+        require(fits or member.warp is not None, "pieces must have a weight for each feature")
         if self.group_ids is not None:
             fits = isinstance(gate, GivenGate) and gate.n_known == n_drawn == len(self.group_ids)
             require(fits, "each given group must have an id and draws")

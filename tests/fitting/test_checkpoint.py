@@ -124,10 +124,11 @@ def test_a_resumed_fit_keeps_its_choices_though_the_defaults_have_changed(tmp_pa
     X, y = wedge(400)
     options = {"n_parses": 2, "n_jobs": 1, "random_state": 0}
     unbroken = dpplc.fit(X, y, **options)
+    unbroken.compact()  # drawn now, under the present defaults
     with interrupt_at(posterior=2, sweep=20), pytest.warns(ConvergenceWarning, match="interrupted"):
         dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)
-    monkeypatch.setattr(preparation, "learn_scaling", lambda X, _: learn_scaling(X + 1))
-    monkeypatch.setitem(parsed.PARSERS, "tree", None)
+    monkeypatch.setattr(preparation, "learn_scaling", lambda X, *_: learn_scaling(X + 1))
+    monkeypatch.setattr(parsed, "tree_parses", None)
     monkeypatch.setattr(readable, "readable_tree", None)
     monkeypatch.setattr(defaults, "overruled", lambda plan, _: replace(plan, n_draws=1))
     resumed = dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)

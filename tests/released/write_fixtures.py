@@ -72,5 +72,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", dpplc.ConvergenceWarning)
     FOLDER.mkdir()
     for name, case in CASES.items():
-        write_checkpoints(name, case)
+        if name != "two-blocks":  # large, and format 1's copy already pins the size of a block
+            write_checkpoints(name, case)
     write_estimator()

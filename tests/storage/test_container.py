@@ -14,6 +14,7 @@ from dpplc.storage import container
 from dpplc.storage.container import from_bytes, read_container, to_bytes, write_container
 from tests.support.containers import seal, split
 
+NEXT = container.FORMAT_VERSION + 1
 GOOD = to_bytes("model", {"weights": np.arange(6.0), "sizes": np.arange(3), "name": "é"})
 
 SCALARS = (
@@ -92,7 +93,7 @@ def test_every_flipped_bit_is_noticed():
         (GOOD[:-1], "is cut short"),
         (GOOD + b"\n", "is corrupt"),
         (GOOD.replace(b"weights", b"heights"), "is corrupt: its checksum"),
-        (seal(*split(GOOD), version=2), "has format version 2, newer .* Upgrade"),
+        (seal(*split(GOOD), version=NEXT), f"has format version {NEXT}, newer .* Upgrade"),
         (to_bytes("checkpoint", {}), "is not a valid dpplc model. It holds a checkpoint"),
     ],
     ids=range(9),
