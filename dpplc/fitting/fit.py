@@ -25,7 +25,7 @@ from dpplc.rowstore.blocks import Block, RowStore
 from dpplc.rowstore.budget import AMPLE, check_groups_fit
 from dpplc.rowstore.loading import budget_for, load_rows
 from dpplc.rowstore.preparation import Preparation, Preparer
-from dpplc.sampling.diagnostics import warn_unless_converged
+from dpplc.sampling.diagnostics import is_plainly_settled, warn_unless_converged
 from dpplc.sampling.moves import check_takes_weights
 from dpplc.seeds import child_seed, root_seed
 from dpplc.threads import count_threads, single_blas_thread
@@ -125,7 +125,8 @@ def fit(
         ) from cause
     try:
         if not model.interrupted:
-            warn_unless_converged(model.diagnostics())
+            if not all(map(is_plainly_settled, model.posteriors)):
+                warn_unless_converged(model.diagnostics())
             return model
     except KeyboardInterrupt:
         model = Model(replace(model._state, interrupted=True))

@@ -93,6 +93,15 @@ def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
     )
 
 
+def is_plainly_settled(posterior: Posterior) -> bool:
+    """Whether none of its checks can fail. The full statistics would be a third of a small fit."""
+    n_chains, n_draws = posterior.concentration.shape
+    if n_chains > 1 or n_draws < _MIN_JUDGED_DRAWS:
+        return False
+    named = traces(posterior)
+    return all(relative_gap(named[name]) < _HARMLESS_GAP for name in _PREDICTIVE if name in named)
+
+
 def warn_unless_converged(diagnostics: Diagnostics) -> None:
     """Warn once, on behalf of the caller's caller."""
     if fault := _fault(diagnostics.checks):

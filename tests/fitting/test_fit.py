@@ -130,7 +130,7 @@ def test_ctrl_c_keeps_the_parses_that_finished():
 
 def test_ctrl_c_during_the_last_checks_loses_nothing():
     with (
-        mock.patch.object(dpplc.Model, "diagnostics", side_effect=KeyboardInterrupt),
+        mock.patch("dpplc.fitting.fit.is_plainly_settled", side_effect=KeyboardInterrupt),
         pytest.warns(ConvergenceWarning, match="interrupted"),
     ):
         model = dpplc.fit(X, y, **QUICK)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dpplc
-from dpplc.sampling.diagnostics import diagnose, warn_unless_converged
+from dpplc.sampling.diagnostics import diagnose, is_plainly_settled, warn_unless_converged
 from tests.support.posteriors import posterior_of
 from tests.support.shapes import plant
 from tests.support.sites import TWO_KINDS
@@ -36,6 +36,14 @@ def test_a_slight_drift_passes_but_is_told():
     assert of_parses(0.05).converged
     assert "Good enough to predict" in str(of_parses(0.05))
     assert "No sign" in str(of_parses(0))
+
+
+def test_the_quick_check_passes_only_what_the_full_one_would():
+    drifts = [0, 0.05, 0.3, 0.6, 1, 4]
+    passed = [drift for drift in drifts if is_plainly_settled(chain(drift))]
+    assert 0.05 in passed
+    assert all(of_parses(drift).converged for drift in passed)
+    assert not of_parses(drifts[-1]).converged
 
 
 def test_the_failing_class_is_named():
