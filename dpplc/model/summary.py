@@ -86,7 +86,7 @@ def summarise(state: ModelState, compact: ModelState | None, level: float) -> st
 
 def _shared_terms(terms: Terms, is_code: np.ndarray) -> str:
     first, second = terms.sources[terms.n_curves :].T
-    counts = {
+    counts: dict[str, Any] = {
         "curve": terms.n_curves,
         "category table": np.count_nonzero(is_code[first] & (second < 0)),
         "spike table": np.count_nonzero(~is_code[first] & (second < 0)),
