@@ -17,6 +17,7 @@ class ParsedDefaults:
     # Rows from which each (warm-up, draws) applies. More rows leave less variance to average over.
     sweeps: tuple[tuple[int, tuple[int, int]], ...] = ((0, (4, 12)),)
     enough_parses: int = 4  # fewer must make up the draws that this many would have between them
+    init: str = "apart"
     slow_thin: int = 10  # the other samplers move less in a sweep, and their sweeps cost less
 
     def plan(self, prior: Prior, n_rows: int, options: FitOptions) -> ChainPlan:
@@ -24,7 +25,11 @@ class ParsedDefaults:
         extra = math.ceil(self.enough_parses / options.n_parses)
         thin = 1 if options.sampler == "auto" else self.slow_thin
         plan = ChainPlan(
-            n_warmup=n_warmup * extra * thin, n_draws=n_draws * extra, thin=thin, prior=prior
+            n_warmup=n_warmup * extra * thin,
+            n_draws=n_draws * extra,
+            thin=thin,
+            prior=prior,
+            init=self.init,
         )
         return overruled(plan, options)
 
@@ -34,6 +39,7 @@ class TreeDefaults:
     """The parses of ``parser="tree"``, and the priors of their chains."""
 
     search: SearchSettings = SearchSettings()
+    chains: ParsedDefaults = ParsedDefaults()
     # The sample on which the terms are fitted and the trees are chosen.
     sample_rows: int = 100_000
     sample_cells: int = 1 << 23
@@ -46,6 +52,7 @@ class TreeDefaults:
     concentration_shape: float = 3.0
     # With no terms, a tree's groups carry the whole boundary, and merging them costs up to a tenth
     # in log loss. So λ is far above their number, and they share only on strong evidence.
+    most_merged: int = 24
     geometric_concentration: float = 300.0
 
     def sample_size(self, n_features: int) -> int:
@@ -54,6 +61,7 @@ class TreeDefaults:
     def prior(self, slopes: float, intercept: float, n_groups: int, on_terms: bool) -> Prior:
         """Return the prior of a tree whose leaves had these scales."""
         spread = self.scale_spread / n_groups**0.5
+        on_terms |= n_groups <= self.most_merged
         return Prior(
             concentration=self.concentration
             if on_terms

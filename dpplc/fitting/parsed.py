@@ -69,7 +69,7 @@ def fit_parsed(
             parse.gate.route,
             parse.gate.n_groups,
             code,
-            PARSED.plan(parse.prior, training.n_rows, options),
+            TREES.chains.plan(parse.prior, training.n_rows, options),
             child_seed(seed, 1, number, code),
             f"parse {number + 1}, class {code + 1}",
             1 if options.n_chains == "auto" else options.n_chains,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.trees.scoring import ODDS_FLOOR
+from dpplc._core.trees.scoring import ODDS_FLOOR, SUM_LIMIT
 from dpplc.invariants import check_array, require
 
 _LARGEST_TERM = 1e6
@@ -27,7 +27,9 @@ class Calibration:
     The probabilities are the softmax of these scores, the first of two classes scoring 0::
 
         sharpness * log((pooled + ODDS_FLOOR) / (1 - pooled + ODDS_FLOOR))
-            + term_weight * (the sum of the shared terms) + offsets
+            + term_weight * clip(the sum of the shared terms, -SUM_LIMIT, SUM_LIMIT) + offsets
+
+    The sum stops where the log odds do, or a negative weight would turn the surest rows about.
     """
 
     sharpness: float
@@ -73,7 +75,11 @@ def fit_calibration(
     expected count.
     """
     odds = np.log((pooled + ODDS_FLOOR) / (1 - pooled + ODDS_FLOOR))
-    inputs = np.array([odds] if sums is None else [odds, _LOGITS_A_PROBIT * sums - odds])
+    inputs = np.array(
+        [odds]
+        if sums is None
+        else [odds, _LOGITS_A_PROBIT * sums.clip(-SUM_LIMIT, SUM_LIMIT) - odds]
+    )
     doubts = weights * pooled * (1 - pooled)
     pivots = (inputs * doubts).sum(axis=2) / (doubts.sum(axis=1) + ODDS_FLOOR)
     inputs -= pivots[:, :, None]

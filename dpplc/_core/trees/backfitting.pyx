@@ -187,21 +187,26 @@ cdef class Backfitter(Workspace):
                 total += self.terms[t].n_knots ** 2
         self.cosines = self.doubles(1 + total)
 
-    def run(self, int n_passes, const double[:, :, ::1] hyperprior):
+    def run(self, int most_passes, double tolerance, const double[:, :, ::1] hyperprior):
         """Fit, and then set ``intercept``, ``values`` and their variances, ``spreads``.
 
-        By kind and component, ``hyperprior`` has a guess at the variance that such terms have in
-        common, the weight of that guess, and the weight of the common variance in each term's own.
-        A weight is a number of coefficients. With None, the variances stay as they are.
+        The last pass follows one that moved the rows' sums by less than the tolerance. By kind and
+        component, ``hyperprior`` has a guess at the variance that such terms have in common, the
+        weight of that guess, and the weight of the common variance in each term's own. A weight is
+        a number of coefficients. With None, the variances stay as they are.
         """
         cdef bint learns = hyperprior is not None
-        cdef int done
+        cdef double moved
+        cdef int _
         with nogil:
             self._start()
-            for done in range(n_passes):
-                self._pass(done == n_passes - 1)
-                if learns and done < n_passes - 1:
+            for _ in range(most_passes - 1):
+                moved = self._pass(False)
+                if learns:
                     self._learn_variances(&hyperprior[0, 0, 0])
+                if moved < tolerance:
+                    break
+            self._pass(True)
             self._write_values()
 
     cdef void _start(self) noexcept nogil:
@@ -232,7 +237,9 @@ cdef class Backfitter(Workspace):
             k = min(<int>term.places[c], term.n_knots - 2)
             out[c] = <float>(knots[k] + (term.places[c] - k) * (knots[k + 1] - knots[k]))
 
-    cdef void _pass(self, bint is_last) noexcept nogil:
+    cdef double _pass(self, bint is_last) noexcept nogil:
+        """Return the root mean square of the change in the sums, weighted by curvature."""
+        cdef double change, squares = 0, total = 1e-30
         cdef Py_ssize_t i, t, first = 0
         cdef Term* term
         dp_working_rows_paths[active_path()](
@@ -253,7 +260,11 @@ cdef class Backfitter(Workspace):
                 self._step_levels(term)
         self._take_step()
         for i in range(self.n_rows):
-            self.sums[i] += self.first_residuals[i] - self.residuals[i]
+            change = self.first_residuals[i] - self.residuals[i]
+            self.sums[i] += <float>change
+            squares += self.curvatures[i] * change * change
+            total += self.curvatures[i]
+        return sqrt(squares / total)
 
     cdef void _take_step(self) noexcept nogil:
         cdef Py_ssize_t i

@@ -32,7 +32,8 @@ cdef extern from "scoring.h" nogil:
 
 ODDS_FLOOR = 1e-6
 SHARE_FLOOR = 1e-12
-cdef double odds_floor = ODDS_FLOOR, share_floor = SHARE_FLOOR
+SUM_LIMIT = 7.0
+cdef double odds_floor = ODDS_FLOOR, share_floor = SHARE_FLOOR, sum_limit = SUM_LIMIT
 
 
 cdef void fill_columns(
@@ -103,7 +104,7 @@ cdef void apply_link(const Link* link, double* row, const float* sums) noexcept 
             row[k] = log((row[k] + odds_floor) / (1 - row[k] + odds_floor))
             row[k] = link.sharpness * row[k] + link.offsets[k - first]
             if sums:
-                row[k] += link.term_weight * sums[k - first]
+                row[k] += link.term_weight * min(max(sums[k - first], -sum_limit), sum_limit)
             highest = max(highest, row[k])
         for k in range(link.n_classes):
             row[k] = exp((row[k] if k >= first else 0) - highest)

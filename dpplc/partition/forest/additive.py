@@ -115,7 +115,7 @@ class _Fitter:
         hyperprior[TermKind.LEVELS, :2] = self.settings.counts, self.settings.levels
         hyperprior[TermKind.SPIKES, Component.ROUGH] = self.settings.spikes
         guesses = [[hyperprior[binned.kinds, :, 0]] * len(self.rows.signs)] * len(folds)
-        return self._run(binned, folds, guesses, self.settings.n_passes, hyperprior)
+        return self._run(binned, folds, guesses, hyperprior)
 
     def refit(
         self,
@@ -128,14 +128,13 @@ class _Fitter:
         n_pairs = np.count_nonzero(paired.kinds == TermKind.PAIR)
         added = np.tile([self.settings.counts[0], total / n_pairs, 0], (n_pairs, 1))
         variances = [[np.vstack([fit.variances, added]) for fit in row] for row in fits]
-        return self._run(paired, folds, variances, self.settings.pair_passes, None)
+        return self._run(paired, folds, variances, None)
 
     def _run(
         self,
         binned: BinnedRows,
         folds: Sequence[int | None],
         variances: Sequence[Sequence[Floats]],
-        n_passes: int,
         hyperprior: Floats | None,
     ) -> list[list[AdditiveFit]]:
         def run(job: tuple[int, int]) -> AdditiveFit:
@@ -143,7 +142,7 @@ class _Fitter:
             rate = (weights[signs > 0].sum(dtype=float) + 0.5) / (weights.sum(dtype=float) + 1)
             learned = np.array(variances[job[0]][job[1]], order="C")
             fitter = Backfitter(binned, signs, weights, learned, ndtri(rate))
-            fitter.run(n_passes, hyperprior)
+            fitter.run(self.settings.most_passes, self.settings.tolerance, hyperprior)
             return AdditiveFit(fitter.intercept, fitter.values, fitter.spreads, learned)
 
         width = len(self.rows.signs)

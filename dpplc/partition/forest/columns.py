@@ -15,7 +15,7 @@ from dpplc._core.trees.backfitting import TermKind
 from dpplc.chunks import choose_rows
 from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.folds import FoldedRows
-from dpplc.partition.forest.settings import ColumnSettings
+from dpplc.partition.forest.settings import ColumnSettings, Growth
 from dpplc.partition.warp import INDICATOR_GAIN, Curve, Warp, feature_curves
 from dpplc.sampling.probit import inverse_mills
 
@@ -27,18 +27,27 @@ _EVERY_CLASS = -1
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """A warp of extended rows into candidates, with each class's own in order of rank."""
+    """A warp of extended rows into candidates, and what each is worth to each class."""
 
     taps: NDArray[np.int32]
     warp: Warp
-    ranked: list[Indices]
+    worths: Floats  # (classes, candidates): a standard deviation of the margin; 0 if not its own
     reads_terms: NDArray[np.bool_]  # by candidate
     normalised: Indices  # by candidate: its quantile-normalised form, or itself
 
-    def picks(self, scored: int, count: int, *, on_terms: bool, normalised: bool) -> Indices:
-        """Return the best candidates for the class at this place among those with members."""
-        ranked = self.ranked[scored]
-        best = (ranked if on_terms else ranked[~self.reads_terms[ranked]])[:count]
+    def picks(
+        self, k: int, growth: Growth, rng: np.random.Generator, *, on_terms: bool, normalised: bool
+    ) -> Indices:
+        """Return one tree's columns, for the class at this place among those with members.
+
+        Chance has a say in the ranking, which makes the parses differ and gives more columns a turn.
+        """
+        worths = self.worths[k] * np.exp(
+            growth.column_noise * rng.normal(size=len(self.normalised))
+        )
+        worths[self.reads_terms] *= on_terms
+        count = min(growth.n_columns, np.count_nonzero(worths))
+        best = np.argsort(-worths, kind="stable")[:count]
         return self.normalised[best] if normalised else best
 
 
@@ -60,18 +69,25 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
 
     numbers, twins = _numbers(fitted, strengths, extended, settings)
     candidates = numbers + _indicators(fitted, settings)
-    # The terms' sum comes first whatever its size, since through it a piece can rescale them all.
-    owners, effects = np.append(range(n_scored), taps[:, 1]), np.append([np.inf] * n_scored, bends)
-    for source, (owner, effect) in enumerate(zip(owners, effects, strict=True), n_features):
+    for k in range(n_scored):
+        # A class's own sum comes first, since through it a piece can rescale all the terms. Other
+        # classes' sums tell a piece which rival it is up against.
+        effects = np.where(np.arange(n_scored) == k, 1e3, settings.rival_effect)
+        candidates.append(
+            _Candidate(n_features + k, _standardised(extended[:, n_features + k]), effects)
+        )
+    for source, (owner, bend) in enumerate(
+        zip(taps[:, 1], bends, strict=True), n_features + n_scored
+    ):
         curve = _standardised(extended[:, source])
-        candidates.append(_Candidate(source, curve, np.full(n_scored, effect), int(owner)))
+        candidates.append(_Candidate(source, curve, np.full(n_scored, bend), int(owner)))
 
     everything = candidates + twins
     warp = Warp.of_curves([c.source for c in everything], [c.curve for c in everything])
     table = warp.transform(extended)
     normalised = np.arange(len(candidates))
     normalised[: len(twins)] += len(candidates)
-    ranked = []
+    worths = np.zeros((n_scored, len(candidates)))
     for k, signs in enumerate(rows.signs[:, some]):
         own = np.flatnonzero([c.owner in (k, _EVERY_CLASS) for c in candidates])
         worth = np.square([candidates[i].effects[k] for i in own])
@@ -79,9 +95,11 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
         worth += settings.interaction * _interactions(
             table[:, normalised[own]], signs, sums, rows.weights[some]
         )
-        ranked.append(own[np.argsort(-worth, kind="stable")])
+        worths[k, own] = np.sqrt(worth) + 1e-6
     centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
-    return Columns(taps, centered, ranked, warp.sources >= n_features, normalised)
+    return Columns(
+        taps, centered, worths, warp.sources[: len(candidates)] >= n_features, normalised
+    )
 
 
 def _numbers(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
+from scipy.special import ndtr, xlogy
 
 from dpplc.partition.calibration import Calibration, fit_calibration
 from dpplc.partition.forest.folds import FoldedRows
@@ -42,6 +42,13 @@ class HoldoutScorer:
         self._truth = rows.signs[:, rows.held_out] > 0
         self._weights = rows.weights[rows.held_out]
         self._n_averaged, self._settings = n_averaged, settings
+
+    @property
+    def base_loss(self) -> float:
+        """The loss of predicting each class's share of the held-out rows."""
+        counts = self._truth @ self._weights.astype(np.float64)
+        counts = np.append(counts, max(self._weights.sum(dtype=float) - counts.sum(), 0))
+        return float(xlogy(counts.sum(), counts.sum()) - xlogy(counts, counts).sum())
 
     def of_terms(self, sums: Floats) -> HoldoutScore:
         """Judge shared terms alone, by their sums for each (class, held-out row)."""

@@ -1,7 +1,9 @@
 """Grows the parses side by side, for as long as their held-out rows gain."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -55,43 +57,64 @@ class TreeSearch:
     each: Mapper
 
     def run(self) -> Forest:
-        """Fit the terms, and return them with the trees that add most to them.
-
-        Where the first cuts take away much of the terms' loss, the table is geometric, and trees
-        may do better with no terms under them. Such trees then race the others.
-        """
+        """Fit the terms, and return them with the trees that add most to them."""
         settings = self.settings
         scorer = HoldoutScorer(self.rows, self.n_parses, settings)
         fitted = fit_terms(self.rows, self.is_code, scorer, settings.terms, self.each)
         sums = fitted.held_out_sums(self.rows)
         alone = scorer.of_terms(sums)
+        if not settings.recipes:
+            return self._terms_alone(fitted, alone)
         columns = choose_columns(self.rows, fitted, settings.columns)
-        sizes = stage_sizes(self.max_groups, settings.growth_rate)
+        starts = [
+            partial(_Parses, self, fitted, columns, scorer, sums if name == "on_terms" else None)
+            for name in settings.recipes
+        ]
+        winner = self._race(
+            max(settings.geometric_gain * alone.loss, settings.geometric_noise * scorer.base_loss),
+            *starts,
+        )
+        if "on_terms" in settings.recipes and not winner.best.score.beats(alone, settings.margin):
+            return self._terms_alone(fitted, alone)
+        return winner.forest()
 
-        best = leader = _Parses(self, fitted, columns, scorer, sums)
-        rival = None
+    def _race(
+        self,
+        geometric_loss: float,
+        start: Callable[[], "_Parses"],
+        start_rival: Callable[[], "_Parses"] | None = None,
+    ) -> "_Parses":
+        """Grow trees until they stall, and return them.
+
+        A table whose first cuts bring the loss below ``geometric_loss`` has sharp boundaries, and
+        trees may draw those better with no terms under them. Such rivals then grow too, until
+        they have clearly won or cannot.
+        """
+        settings, leader, rival = self.settings, start(), None
+        sizes = stage_sizes(self.max_groups, settings.growth_rate)
         for stage, size in enumerate(sizes):
-            leader.grow([size])
+            if not leader.has_stalled():
+                leader.grow([size])
             if rival is not None:
                 rival.grow([size])
-                if rival.loss < leader.loss:
-                    leader, rival = rival, None
-                elif not rival.can_catch(leader, len(sizes) - 1 - stage):
-                    rival = None
-            elif leader is best and stage == settings.rival_stage:
-                if leader.loss < settings.geometric_share * alone.loss:
-                    rival = _Parses(self, fitted, columns, scorer, None)
+            elif start_rival and (stage == settings.rival_stage or leader.has_stalled()):
+                if leader.best.score.loss < geometric_loss:
+                    rival = start_rival()
                     rival.grow(sizes[: stage + 1])
-            if rival is None and leader.has_stalled():
-                break
-        if leader.best.score.beats(alone, settings.margin):
-            return leader.forest()
-        return self._terms_alone(fitted, columns, alone)
+                start_rival = None
+            if rival is None:
+                if leader.has_stalled():
+                    break
+            elif rival.best.score.beats(leader.best.score, settings.rival_margin):
+                leader, rival = rival, None
+            elif not rival.can_pass(leader, len(sizes) - 1 - stage):
+                rival = None
+        return leader
 
-    def _terms_alone(self, fitted: FoldedTerms, columns: Columns, score: HoldoutScore) -> Forest:
+    def _terms_alone(self, fitted: FoldedTerms, score: HoldoutScore) -> Forest:
         """Return parses of one group and no columns, whose intercept is all that is drawn."""
         scales = np.array([self.settings.on_terms.intercept_scale])
-        stump = TreeSnapshot(columns.warp.take(np.empty(0, np.intp)), TreeGate.single(0), scales)
+        stump = TreeSnapshot(Warp.of_curves([], []), TreeGate.single(0), scales)
         trees = [[stump] * len(self.rows.signs)] * self.n_parses
         return Forest(fitted.terms[-1], trees, score.calibration)
 
@@ -134,11 +157,13 @@ class _Parses:
         self._stages: list[_Stage] = []
         n_folds = len(rows.folds)
         self._jobs = list(product(range(max(search.n_parses, n_folds)), range(len(rows.signs))))
+        rng = np.random.default_rng(child_seed(search.seed, 0))
         # Each fold judges both kinds of column.
         self._picks = [
             columns.picks(
                 k,
-                self._growth.n_columns,
+                self._growth,
+                rng,
                 on_terms=on_terms,
                 normalised=sum(divmod(parse, n_folds)) % 2 == 1,
             )
@@ -155,15 +180,11 @@ class _Parses:
     def best(self) -> _Stage:
         return min(self._stages, key=lambda stage: stage.score.loss)
 
-    @property
-    def loss(self) -> float:
-        return self.best.score.loss
-
     def grow(self, sizes: list[int]) -> None:
-        """Grow each tree through these sizes in one call, and judge the last two."""
+        """Grow each tree through these sizes in one call, and judge the last three."""
         targets = np.array(sizes, np.int64)
         grown = self._search.each(lambda grower: grower.grow(targets), self._growers)
-        for stage in range(len(sizes))[-2:]:
+        for stage in range(len(sizes))[-3:]:
             n_leaves, scales, votes = (
                 [part[stage] for part in parts] for parts in zip(*grown, strict=True)
             )
@@ -175,10 +196,16 @@ class _Parses:
         before, after = losses[: -settings.patience], losses[-settings.patience :]
         return bool(before) and min(after) >= (1 - settings.least_gain) * min(before)
 
-    def can_catch(self, leader: "_Parses", n_stages: int) -> bool:
-        """Whether these trees would pass the leader's in so many stages, at the present rates."""
-        before, now = (self._stages[k].score.loss - leader._stages[k].score.loss for k in (-2, -1))
-        return not self.has_stalled() and n_stages * (before - now) > now
+    def can_pass(self, leader: "_Parses", n_stages: int) -> bool:
+        """Whether these trees would clearly beat the leader's in so many stages, at recent rates."""
+        own, other = self._stages[-1].score, leader.best.score
+        closing = (self._recent_gain() - leader._recent_gain()) * n_stages
+        needed = self._search.settings.rival_margin * np.linalg.norm(own.losses - other.losses)
+        return not self.has_stalled() and closing > own.loss - other.loss + needed
+
+    def _recent_gain(self) -> float:
+        """Return the fall in loss a stage, over the last two."""
+        return max(self._stages[-3:][0].score.loss - self._stages[-1].score.loss, 0) / 2
 
     def forest(self) -> Forest:
         """Return the best stage."""
