@@ -97,7 +97,7 @@ class Description:
 
     @property
     def all_formulas(self) -> tuple[Formula, ...]:
-        shared = (formulas.pair_key, formulas.interpolated)
+        shared = (formulas.pair_key, formulas.interpolated, formulas.weighted_sum)
         pieces = (formulas.ramp, formulas.right_share, formulas.vote)
         return formulas.scaled, *shared, *pieces, self.score
 

@@ -4,7 +4,7 @@ Beside ``+ - * /`` they use ``abs``, ``exp``, ``log``, ``sqrt``, ``clip(x, low, 
 ``if_positive(x, then, otherwise)``, ``float32(x)`` and ``normal_cdf(x)``.
 """
 
-from dpplc._core.trees.scoring import ODDS_FLOOR, SHARE_FLOOR
+from dpplc._core.trees.scoring import ODDS_FLOOR, SHARE_FLOOR, SUM_LIMIT
 from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.export.expressions import Expression, Formula, Term, call
 from dpplc.features.scaling import SCALED_LIMIT
@@ -48,13 +48,18 @@ def vote(margin: Expression, variance: Expression) -> Expression:
     return call("normal_cdf", margin / call("sqrt", 1 + variance))
 
 
+def weighted_sum(total: Expression, weight: Term) -> Expression:
+    """What the sum of a class's shared terms adds to its score; see `Calibration`."""
+    return weight * call("clip", total, -SUM_LIMIT, SUM_LIMIT)
+
+
 def link(ensemble: Ensemble) -> Formula:
     """Return this ensemble's ``score``; see `Ensemble.combine`."""
 
     def score(average: Expression, offset: Term) -> Expression:
         """A class's log probability, up to a constant; that of the first of two classes is 0.
 
-        ``offset`` includes the weighted sum of any shared terms.
+        ``offset`` includes the ``weighted_sum`` of any shared terms.
         """
         p = call("clip", average, 0, 1)
         if ensemble.calibration is not None:

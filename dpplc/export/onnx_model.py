@@ -33,7 +33,7 @@ def render(model: Description) -> bytes:
     sums: list[Term] = [0.0] * model.n_scores
     if model.terms is not None:
         features, totals = _extended(graph, model.terms, features)
-        offsets = offsets + model.terms.weight * totals
+        offsets = offsets + formulas.weighted_sum(totals, model.terms.weight)
         sums = [graph.node("Gather", totals, np.int64(k), axis=1) for k in range(model.n_scores)]
     codes = _codes(graph, Expression("group"), model.groups) if model.groups else None
     warped = [_warped(graph, warp, features) for warp in model.warps]

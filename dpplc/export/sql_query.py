@@ -193,7 +193,7 @@ def _scores(model: Description) -> Iterator[str]:
     with_sums, same_row = "", ""
     if model.terms is not None:
         margin += Expression("t.total")
-        offset += model.terms.weight * Expression("t.total")
+        offset += formulas.weighted_sum(Expression("t.total"), model.terms.weight)
         with_sums, same_row = " CROSS JOIN sums t", " AND t.id = {0}.id AND t.score = {1}.score"
     vote = sql.expression(formulas.vote(margin, Expression("m.variance")))
     votes = sql.select(

@@ -67,45 +67,56 @@ def fit_calibration(
     truth: NDArray[np.bool_],
     weights: Floats,
     prior: CalibrationPrior,
+    start: Calibration | None = None,
 ) -> tuple[Calibration, Floats]:
     """Return the likeliest calibration, and each row's log loss under it.
 
     ``pooled``, the terms' ``sums`` and ``truth`` have a row for each class that has members, and
     a column for each held-out row. Scaling pivots on the rows in doubt, which keeps each class's
-    expected count.
+    expected count. A ``start`` near the answer saves steps.
     """
-    odds = np.log((pooled + ODDS_FLOOR) / (1 - pooled + ODDS_FLOOR))
-    inputs = np.array(
-        [odds]
-        if sums is None
-        else [odds, _LOGITS_A_PROBIT * sums.clip(-SUM_LIMIT, SUM_LIMIT) - odds]
-    )
-    doubts = weights * pooled * (1 - pooled)
+    rest = 1 - pooled
+    odds = np.log((pooled + ODDS_FLOOR) / (np.maximum(rest, 0) + ODDS_FLOOR))
+    inputs = odds[None]
+    if sums is not None:
+        inputs = np.array([odds, _LOGITS_A_PROBIT * sums.clip(-SUM_LIMIT, SUM_LIMIT) - odds])
+    doubts = weights * pooled * rest
     pivots = (inputs * doubts).sum(axis=2) / (doubts.sum(axis=1) + ODDS_FLOOR)
     inputs -= pivots[:, :, None]
     k = len(inputs)
-    centre = np.concatenate([[1.0, 0.0][:k], pivots[0]])
+
+    def as_vector(sharpness: float, term_weight: float, offsets: Floats | float) -> Floats:
+        share = term_weight / _LOGITS_A_PROBIT
+        gains = np.array([sharpness + share, share][:k])
+        return np.concatenate([gains, offsets + gains @ pivots])
+
+    centre = as_vector(1, 0, 0)
+    first = (
+        centre if start is None else as_vector(start.sharpness, start.term_weight, start.offsets)
+    )
     precision = np.diag([prior.scale, prior.terms][:k] + [prior.offsets] * len(pooled))
-    found, losses = _maximise(inputs, truth, weights, centre, precision)
-    gains = np.append(found[:k], 0)
-    if gains[0] - gains[1] < _LEAST_SHARPNESS:
-        across = np.concatenate([[1.0, -1.0][:k], np.zeros(len(pooled))])
+    found, losses = _maximise(inputs, truth, weights, centre, precision, first)
+    across = np.concatenate([[1.0, -1.0][:k], np.zeros(len(pooled))])  # reads off the sharpness
+    if found @ across < _LEAST_SHARPNESS:
         slide = across / precision.diagonal()
         centre += slide * (_LEAST_SHARPNESS - 1) / (slide @ across)
-        found, losses = _maximise(
-            inputs, truth, weights, centre, precision + 1e9 * np.outer(across, across)
-        )
-        gains = np.append(found[:k], 0)
-    sharpness, term_weight = gains[0] - gains[1], _LOGITS_A_PROBIT * gains[1]
-    return Calibration(float(sharpness), found[k:] - found[:k] @ pivots, float(term_weight)), losses
+        precision += 1e9 * np.outer(across, across)
+        found, losses = _maximise(inputs, truth, weights, centre, precision, centre)
+    term_weight = _LOGITS_A_PROBIT * float(found[1]) if k == 2 else 0.0
+    return Calibration(float(found @ across), found[k:] - found[:k] @ pivots, term_weight), losses
 
 
 def _maximise(
-    inputs: Floats, truth: NDArray[np.bool_], weights: Floats, centre: Floats, precision: Floats
+    inputs: Floats,
+    truth: NDArray[np.bool_],
+    weights: Floats,
+    centre: Floats,
+    precision: Floats,
+    start: Floats,
 ) -> tuple[Floats, Floats]:
     """Fit each input's gain, then each class's shift, by Newton's method. Return the losses too."""
     k, n_scored, n_rows = inputs.shape
-    flat, found = inputs.reshape(k, -1), centre.copy()
+    flat, found = inputs.reshape(k, -1), start.copy()
     wanted = truth * weights
     observed = np.append(flat @ wanted.ravel(), wanted.sum(axis=1))
     for remaining in reversed(range(_MAX_STEPS)):

@@ -137,7 +137,7 @@ class JsonScorer:
         self.model = model
         self.codes = [{text: k for k, text in enumerate(c)} for c in model.get("levels", ())]
         functions = {
-            "clip": lambda x, low, high: min(max(x, low), high),
+            "clip": np.clip,
             "if_positive": lambda x, then, otherwise: then if x > 0 else otherwise,
             "float32": lambda x: np.float64(np.float32(x)),
             "normal_cdf": ndtr,
@@ -154,7 +154,7 @@ class JsonScorer:
         sums, offsets = np.zeros(len(self.model["offsets"])), self.model["offsets"]
         if terms := self.model.get("terms"):
             sums, taps = self._terms(terms, x)
-            x, offsets = np.concatenate([x, sums, taps]), offsets + terms["weight"] * sums
+            x, offsets = np.concatenate([x, sums, taps]), offsets + self.weighted_sum(sums, terms["weight"])
         warped = [self._warp(warp, x) for warp in self.model["warps"]]
         averages = np.zeros(len(self.model["offsets"]))
         for voter in self.model["voters"]:

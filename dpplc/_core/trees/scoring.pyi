@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 ODDS_FLOOR: float
 SHARE_FLOOR: float
+SUM_LIMIT: float
 
 class EnsembleScorer:
     n_features: int

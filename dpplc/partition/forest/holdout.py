@@ -54,10 +54,14 @@ class HoldoutScorer:
         """Judge shared terms alone, by their sums for each (class, held-out row)."""
         return self.of_parses(ndtr(sums)[None], sums)
 
-    def of_parses(self, votes: Floats, sums: Floats | None) -> HoldoutScore:
+    def of_parses(
+        self, votes: Floats, sums: Floats | None, start: Calibration | None = None
+    ) -> HoldoutScore:
         """Return what is expected of the model, from votes by (turn of the folds, class, row)."""
         k, prior = len(votes), self._settings.calibration
-        joint, losses = fit_calibration(votes.mean(axis=0), sums, self._truth, self._weights, prior)
+        joint, losses = fit_calibration(
+            votes.mean(axis=0), sums, self._truth, self._weights, prior, start
+        )
         if k == 1 or k >= self._n_averaged:
             return HoldoutScore(self._weights * losses, joint)
         lone, lone_losses = fit_calibration(
@@ -66,6 +70,7 @@ class HoldoutScorer:
             np.tile(self._truth, k),
             np.tile(self._weights / k, k),
             prior,
+            joint,
         )
         onwards = self._settings.trust * (1 - k / self._n_averaged) / (k - 1)
         losses += onwards * (losses - lone_losses.reshape(k, -1).mean(axis=0))

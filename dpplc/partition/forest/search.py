@@ -258,11 +258,14 @@ class _Parses:
         turns = np.array(
             [np.concatenate(by_parse[stop - n_folds : stop], axis=2) for stop in stops]
         )
-        softnesses = self._growth.softnesses[: None if has_cuts else 1]
-        scores = [
-            self._scorer.of_parses(turns[:, :, k], self._sums) for k in range(len(softnesses))
-        ]
-        return min(zip(softnesses, scores, strict=True), key=lambda pair: pair[1].loss)
+        start = self._stages[-1].score.calibration if self._stages else None
+        scores = []
+        for k, softness in enumerate(self._growth.softnesses[: None if has_cuts else 1]):
+            scores.append((softness, self._scorer.of_parses(turns[:, :, k], self._sums, start)))
+            # The loss has one valley over the softnesses, so a rise ends the search.
+            if k and scores[k][1].loss > scores[k - 1][1].loss:
+                break
+        return min(scores, key=lambda pair: pair[1].loss)
 
 
 def _gate(grower: TreeGrower, n_leaves: int, softness: float) -> TreeGate:

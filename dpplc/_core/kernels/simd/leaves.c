@@ -1,9 +1,11 @@
-#include "growth.h"
+#include "leaves.h"
 
 #include "normal.h"
 
 #define PARTS (DP_PANEL / DP_LANES) /* vectors to a field of a panel */
 #define TILE 8                      /* panels that are summed in float32, and stay in cache */
+#define LINE 16                     /* floats to a cache line */
+#define AHEAD 12                    /* rows that are fetched before they are gathered */
 #define EACH(index, count) for (int index = 0; index < (count); index++)
 
 DP_INLINE float *panel_of(const dp_leaf *leaf, int64_t p) {
@@ -28,6 +30,39 @@ DP_INLINE void marginals(const float *panel, int d, dp_gaussian fit, vf means[PA
         EACH(part, PARTS) variances[part] += means[part] * means[part];
     }
     project(panel, fit.mean, d, means);
+}
+
+void DP_NAME(dp_gather)(const dp_source *source, const dp_row *rows, int64_t n, dp_leaf *leaf) {
+    const int32_t *picks = source->picks;
+    int d = leaf->d = source->n_picks + 1;
+    leaf->n_panels = (n + DP_PANEL - 1) / DP_PANEL;
+    if (n % DP_PANEL)
+        memset(panel_of(leaf, n / DP_PANEL), 0, (d + DP_FIELDS) * DP_PANEL * sizeof(float));
+    /* Four rows at a time share each pick. A last, short four repeats its first row. */
+    for (int64_t i = 0; i < n; i += 4) {
+        float *lanes = panel_of(leaf, i / DP_PANEL) + i % DP_PANEL, *fields = lanes + d * DP_PANEL;
+        const float *from[4];
+        int count = n - i < 4 ? (int)(n - i) : 4;
+        EACH(k, 4) from[k] = source->table + rows[i + (k < count ? k : 0)].row * source->stride;
+        for (int64_t next = i + AHEAD; next < i + AHEAD + 4 && next < n; next++)
+            for (int64_t at = 0; at < source->stride && at < 4 * LINE; at += LINE)
+                DP_PREFETCH(source->table + rows[next].row * source->stride + at);
+        EACH(a, d - 1) {
+            float four[4];
+            EACH(k, 4) four[k] = from[k][picks[a]];
+            memcpy(lanes + a * DP_PANEL, four, sizeof four);
+        }
+        EACH(k, count) {
+            const dp_row *row = rows + i + k;
+            fields[k - DP_PANEL] = 1;
+            fields[k + DP_SIGN * DP_PANEL] = row->sign;
+            fields[k + DP_OFFSET * DP_PANEL] = row->offset;
+            fields[k + DP_WEIGHT * DP_PANEL] = row->weight;
+            fields[k + DP_TAU * DP_PANEL] = row->tau;
+            fields[k + DP_NU * DP_PANEL] = row->nu;
+            fields[k + DP_SLOPE * DP_PANEL] = row->slope;
+        }
+    }
 }
 
 void DP_NAME(dp_project)(const dp_leaf *leaf, const float *direction, float *out) {
@@ -146,6 +181,7 @@ void DP_NAME(dp_whiten)(const dp_leaf *leaf, const float *root, int stride, floa
     vf sums[PARTS];
     for (int64_t p = 0; p < leaf->n_panels; p++, out += DP_PANEL * stride) {
         const float *panel = panel_of(leaf, p), *row = root;
+        EACH(i, DP_PANEL) memset(out + (i + 1) * stride - DP_STRIP, 0, DP_STRIP * sizeof(float));
         for (int a = 0; a < d; row += ++a) {
             project(panel, row, a + 1, sums);
             EACH(part, PARTS)

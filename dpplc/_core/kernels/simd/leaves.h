@@ -1,10 +1,10 @@
-/* The vector part of growth.pyx: passes over the rows of one leaf.
+/* The vector part of leaves.pyx: passes over the rows of one leaf.
  *
  * A leaf's rows are in panels of DP_PANEL, stored field by field: d columns, then the fields
- * below. Rows past the leaf's end are zero.
+ * below. Past the leaf's end, the fields and the last column are zero.
  */
-#ifndef DPPLC_GROWTH_H
-#define DPPLC_GROWTH_H
+#ifndef DPPLC_LEAVES_H
+#define DPPLC_LEAVES_H
 
 #include "paths.h"
 
@@ -26,6 +26,22 @@ typedef struct {
     float *mean, *root;
 } dp_gaussian;
 
+/* Where the columns of rows are found: row r's column a is table[r * stride + picks[a]]. */
+typedef struct {
+    const float *table;
+    int64_t stride;
+    const int32_t *picks;
+    int n_picks;
+} dp_source;
+
+/* One row's fields, apart from its leaf. */
+typedef struct {
+    int32_t row;
+    float sign, offset, weight, tau, nu, slope;
+} dp_row;
+
+/* Lays n rows out in the leaf's panels, with a last column of ones. */
+DP_DECLARE(void, dp_gather, (const dp_source *source, const dp_row *rows, int64_t n, dp_leaf *leaf));
 /* Writes each row's product with a direction. */
 DP_DECLARE(void, dp_project, (const dp_leaf *leaf, const float *direction, float *out));
 /* Writes the sum of the rows, each times its factor. */

@@ -1,0 +1,27 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float32]
+_Indices = NDArray[np.int32]
+
+class TreeGrower:
+    def __init__(
+        self,
+        table: _Floats,
+        picks: _Indices,
+        signs: _Floats,
+        offsets: _Floats,
+        weights: _Floats,
+        learned: _Indices,
+        held_out: _Indices,
+        most_leaves: int,
+        sigma: float | None,
+        settings: Any,
+        key: int,
+    ) -> None: ...
+    def cuts(self) -> tuple[_Floats, _Floats, _Floats, _Indices]: ...
+    def grow(
+        self, sizes: NDArray[np.int64]
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64], _Floats]: ...

@@ -1,0 +1,100 @@
+"""Gaussian fits of a probit hyperplane to one leaf's rows, by expectation propagation.
+
+Each row's likelihood is replaced by a site, chosen so that the fit has the moments it would have
+with that one row's true likelihood. A row keeps its site when its leaf is cut, so the children
+start close to their fits. That is why these rows are not in the sampler's strips, which are packed
+once for fixed groups.
+"""
+
+from dpplc._core.kernels.cholesky cimport SLACK, invert, packed_size, solve_upper
+from dpplc._core.kernels.cpu cimport active_path
+from dpplc._core.kernels.gaussian cimport condition, whiten
+
+import numpy as np
+
+
+cdef extern from "leaves.h" nogil:
+    void (*dp_gather_paths[3])(const dp_source*, const dp_row*, int64_t, dp_leaf*) noexcept nogil
+    void (*dp_project_paths[3])(const dp_leaf*, const float*, float*) noexcept nogil
+    void (*dp_sum_rows_paths[3])(const dp_leaf*, const float*, double*) noexcept nogil
+    void (*dp_sum_sites_paths[3])(const dp_leaf*, float*, double*) noexcept nogil
+    void (*dp_update_sites_paths[3])(const dp_leaf*, dp_gaussian, float) noexcept nogil
+    void (*dp_vote_paths[3])(const dp_leaf*, dp_gaussian, float*) noexcept nogil
+    void (*dp_whiten_paths[3])(const dp_leaf*, const float*, int, float*) noexcept nogil
+    void (*dp_histogram_paths[3])(
+        const float*, int64_t, const float*, int, const float*, int, int, float*
+    ) noexcept nogil
+
+
+# Outweighs the rounding of float32 sums, which could leave collinear columns indefinite.
+cdef double JITTER = 1e-5
+
+
+cdef void* lend(list owned, Py_ssize_t n_words) except NULL:
+    cdef double[::1] room = np.empty(n_words // 2 + 9)
+    owned.append(room)
+    return <void*>((<size_t>&room[0] + 63) // 64 * 64)
+
+
+cdef dp_leaf gather(
+    const dp_source* source, const dp_row* rows, int64_t n, float* panels
+) noexcept nogil:
+    cdef dp_leaf leaf = dp_leaf(panels, 0, 0)
+    dp_gather_paths[active_path()](source, rows, n, &leaf)
+    return leaf
+
+
+cdef void project(const dp_leaf* leaf, const float* direction, float* out) noexcept nogil:
+    dp_project_paths[active_path()](leaf, direction, out)
+
+
+cdef void sum_rows(const dp_leaf* leaf, const float* factors, double* out) noexcept nogil:
+    dp_sum_rows_paths[active_path()](leaf, factors, out)
+
+
+cdef void update_sites(const dp_leaf* leaf, dp_gaussian fit, float damping) noexcept nogil:
+    dp_update_sites_paths[active_path()](leaf, fit, damping)
+
+
+cdef void vote(const dp_leaf* leaf, dp_gaussian fit, float* out) noexcept nogil:
+    dp_vote_paths[active_path()](leaf, fit, out)
+
+
+cdef void whiten_gradients(
+    const dp_leaf* leaf, const float* root, int stride, float* out
+) noexcept nogil:
+    dp_whiten_paths[active_path()](leaf, root, stride, out)
+
+
+cdef void fill_histogram(
+    const float* positions, int64_t n, const float* edges, int n_edges, const float* rows,
+    int width, int stride, float* histogram,
+) noexcept nogil:
+    dp_histogram_paths[active_path()](positions, n, edges, n_edges, rows, width, stride, histogram)
+
+
+cdef Py_ssize_t solving_size(int d) noexcept nogil:
+    """The doubles of ``work`` that ``solve`` needs."""
+    return 2 * d + packed_size(d) + SLACK
+
+
+cdef bint solve(
+    const dp_leaf* leaf, const Base* base, float* by_row, double* work, dp_gaussian fit
+) noexcept nogil:
+    """Write the product of the base measure and the leaf's sites. False if that is singular."""
+    cdef Py_ssize_t a, d = leaf.d
+    cdef double* shift = work + d
+    cdef double* precision = shift + d
+    cdef double* diagonal = precision
+    dp_sum_sites_paths[active_path()](leaf, by_row, shift)
+    for a in range(d):
+        diagonal[0] *= 1 + JITTER
+        diagonal += d - a
+    if not condition(base, precision, precision):
+        return False
+    whiten(base, precision, shift, work)
+    solve_upper(precision, d, work)
+    for a in range(d):
+        fit.mean[a] = <float>work[a]
+    invert(precision, d, fit.root, work)
+    return True

@@ -1,0 +1,50 @@
+from libc.stdint cimport int32_t
+
+from dpplc._core.kernels.cholesky cimport packed_size
+from dpplc._core.trees.leaves cimport dp_gaussian, dp_leaf, dp_row, dp_source
+
+
+cdef enum:
+    N_SOFTNESSES = 3
+    MOST_DEPTH = 40
+
+cdef struct GrowingTree:
+    int d
+    Py_ssize_t n_leaves
+    # By cut, as in a TreeGate; but a direction has a last 0 for the intercept.
+    float* directions
+    float* thresholds
+    float* widths
+    int32_t* children
+    int32_t* axes  # the one column of a direction, or -1
+    float* fits  # by leaf: the mean, then the root
+
+cdef struct Share:
+    int32_t row  # in the block
+    float weights[N_SOFTNESSES]
+
+
+cdef inline dp_gaussian fit_of(const GrowingTree* tree, Py_ssize_t leaf) noexcept nogil:
+    cdef float* mean = tree.fits + leaf * (tree.d + packed_size(tree.d))
+    return dp_gaussian(mean, mean + tree.d)
+
+
+cdef class HeldOutVoter:
+    cdef const dp_source* source
+    cdef const GrowingTree* tree
+    cdef list owned
+    cdef float softnesses[N_SOFTNESSES]
+    cdef Py_ssize_t n_rows
+    # The block of rows that is going down the tree.
+    cdef const dp_row* rows
+    cdef dp_leaf block
+    cdef float* votes
+    cdef Share* shares
+    cdef dp_row* reached
+    cdef float* panels
+    cdef float* by_row
+
+    cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree, Py_ssize_t depth)
+    cdef void add_votes(self, const dp_row* rows, Py_ssize_t n, float* votes) noexcept nogil
+    cdef void _descend(self, int32_t node, const Share* shares, Py_ssize_t n, Share* room) noexcept nogil
+    cdef void _vote(self, Py_ssize_t leaf, const Share* shares, Py_ssize_t n) noexcept nogil
