@@ -48,8 +48,6 @@ def read_batches(
         file = file.with_options(category=(*file.options.category, *keep))
     step, n_unseen = max(1, size // _BYTES_A_VALUE // len(model.classes)), 0
     for whole in file.batches(size):
-        for note in whole.notes if encoding.named or whole.named else ():
-            warnings.warn(note, DataWarning, stacklevel=1)
         for start in range(0, max(len(whole), 1), step):
             table = whole.take(slice(start, start + step))
             batch = _batch(encoding, table, arguments, keep)

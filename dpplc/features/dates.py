@@ -15,7 +15,8 @@ _CENTURY_PIVOT = 69
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _CLOCK = re.compile(
-    r"(?:t|,? (?:at )?)(\d\d?(?::\d\d|(?= ?[ap])))(?::(?![7-9]|6[1-9])(\d\d(?:[.,]\d+)?))?"
+    r"(?:t|,? (?:at )?|(?<=\d{4}):|(?<=[a-z]\d\d):)"
+    r"(\d\d?(?::\d\d|(?= ?[ap])))(?::(?![7-9]|6[1-9])(\d\d(?:[.,]\d+)?))?"
     r"( ?[ap]\.?m\.?)? ?(?:z|utc|gmt)? ?(?:([-+]\d\d?):?(\d\d)?)?$"
 )
 _DIGITS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?")

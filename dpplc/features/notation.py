@@ -1,9 +1,9 @@
 """How text spells numbers and missing values, and the order of a date's parts."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -14,7 +14,7 @@ MISSING_WORDS = frozenset(
 # These could be a class or a group, so they mean missing only in a feature.
 VAGUE_WORDS = frozenset({"none", "nil", "missing", "-", "--", "–", "—", "."})
 USUAL_MISSING = MISSING_WORDS | VAGUE_WORDS
-
+TRUTHS = {"true": True, "false": False}
 
 DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
 
@@ -25,6 +25,8 @@ _AFFIXES = re.compile(
     r"(?P<body>[\d.,](?:[\d.,' ]*[\d.,])?)(?P<exponent>[eE][-+]?\d+)?"
     r" ?(?P<unit>[%$€£¥₹₩₽]?)(?P<trailing_sign>-?)(?(open)\))"
 )
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})|[1-8][0-9]{18}")
+_FLOAT = re.compile(r"[-+]?(0|[1-9][0-9]*)(\.[0-9]+|,0)?([eE][-+][0-9]+)?")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 
@@ -43,7 +45,8 @@ def setting(name: str) -> str:
 
 def _body_pattern(mark: str, other: str) -> re.Pattern[str]:
     # Groups of three; in India, groups of two before the last.
-    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other}' ])(?:(?:\d{{3}}(?P=gap))*|(?:\d\d,)+)\d{{3}}"
+    groups = r"(?:(?:\d{3}(?P=gap))*|(?<=,)(?:\d\d,)+)\d{3}"
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other}' ]){groups}"
     return re.compile(rf"(?P<whole>{grouped}|\d*)(?:[{mark}](?P<fraction>\d*))?")
 
 
@@ -78,6 +81,22 @@ def parse_number(text: str, mark: DecimalMark) -> float | None:
 def is_number(text: str) -> bool:
     """Whether the text is a number with either decimal mark."""
     return any(parse_number(text, mark) is not None for mark in DECIMAL_MARKS)
+
+
+def typed_values(texts: Sequence[str]) -> list[Any]:
+    """Labels or ids as booleans or numbers, if that loses nothing, and otherwise as they are."""
+    if all(text.lower() in TRUTHS for text in texts):
+        return [TRUTHS[text.lower()] for text in texts]
+    if all(_INTEGER.fullmatch(text) for text in texts):
+        return list(map(int, texts))
+    if not all(_FLOAT.fullmatch(text) for text in texts):
+        return list(texts)
+    values = [float(text.replace(",", ".")) for text in texts]
+    # 1.0 is another way to write 1, but 1.10 is a code.
+    is_whole = all(value.is_integer() and abs(value) < 2**53 for value in values)
+    pairs = zip(values, texts, strict=True)
+    is_exact = all(repr(value) in (text, f"{text}.0") for value, text in pairs)
+    return values if is_whole or is_exact else list(texts)
 
 
 def evident_mark(texts: Iterable[str]) -> DecimalMark | None:

@@ -7,7 +7,6 @@ import os
 import shutil
 import stat
 import sys
-import warnings
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
@@ -16,7 +15,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from dpplc.errors import DataWarning, Error, import_extra
+from dpplc.errors import Error, import_extra
 from dpplc.features.notation import setting
 from dpplc.features.table import listed
 from dpplc.options import check_path
@@ -101,7 +100,6 @@ class ByteSource:
         if encoding == "cp1252" and not self.notes:  # nearly any bytes pass for it
             guess = f"{Path(self.name).name} is not UTF-8, and was read as Windows-1252"
             self.notes = (f"{guess}; {setting('encoding')} overrules that.",)
-            warnings.warn(self.notes[0], DataWarning, stacklevel=1)
         yield from _transcoded(chain([chunk, following], chunks), self.name, encoding)
 
     def _copy(self, source: Any) -> Path:

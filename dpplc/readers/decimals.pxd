@@ -1,7 +1,7 @@
 """Reads a decimal number, correctly rounded and whatever the locale."""
 
 from libc.float cimport LDBL_MANT_DIG
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 
@@ -19,6 +19,9 @@ cdef enum:
     WHOLE = 1
     FRACTIONAL = 2
     NOT_A_NUMBER = 4
+    # Shifted by a number's decimal places, if it has at most 7: any number, and one that ends in 0.
+    PLACES = 1 << 8
+    PADDED_PLACES = 1 << 16
 
 cdef enum:
     MAX_WORD_DIGITS = 19  # Fit in 64 bits.
@@ -79,7 +82,7 @@ cdef inline bint read_exponent(const uint8_t *at, const uint8_t *stop, int64_t *
     return at == stop
 
 
-cdef inline uint8_t read_decimal(
+cdef inline uint32_t read_decimal(
     const uint8_t *at, const uint8_t *stop, uint8_t mark, double *out
 ) noexcept nogil:
     """Read a number such as -1.5e3 into ``out``, and return its form.
@@ -109,6 +112,9 @@ cdef inline uint8_t read_decimal(
             n_digits += 1
             exponent -= 1
             at += 1
+    cdef uint32_t form = FRACTIONAL
+    if at == stop and -8 < exponent < 0:
+        form |= (PLACES | (PADDED_PLACES * ((at - 1)[0] == b"0"))) << -exponent
     if not 0 < n_digits <= MAX_DIGITS or (at < stop and not read_exponent(at, stop, &exponent)):
         return NOT_A_NUMBER
     while n_digits > MAX_WORD_DIGITS and (start[0] == b"0" or start[0] == mark):
@@ -117,4 +123,4 @@ cdef inline uint8_t read_decimal(
     if n_digits > MAX_WORD_DIGITS or not scale_exactly(digits, exponent, &value):
         value = scale_slowly(start, at, exponent)
     out[0] = -value if negative else value
-    return FRACTIONAL
+    return form

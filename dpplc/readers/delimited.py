@@ -5,20 +5,16 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.features.notation import Notation, setting
-from dpplc.features.table import Column, Kind, Origin, Table, blank, counted, fold, quoted
-from dpplc.readers.dialect import (
-    declared_delimiter,
-    guess_decimal,
-    guess_delimiter,
-    is_point_doubtful,
-)
+from dpplc.features.notation import Notation
+from dpplc.features.table import Column, Kind, Origin, Table, blank, fold, quoted
+from dpplc.readers.dialect import declared_delimiter, find_dialect, guess_decimal, is_point_doubtful
 from dpplc.readers.layout import Hints, Layout, find_layout
+from dpplc.readers.other_lines import data_rows, without_last_lines
 from dpplc.readers.read_options import ReadOptions
 from dpplc.readers.text_blocks import FRACTIONAL, NOT_A_NUMBER, WHOLE, TextBlock, split_blocks
 from dpplc.threads import read_ahead
@@ -42,28 +38,35 @@ def read_delimited(
 
     If the whole table ``is_held``, there is room to split one chunk while another is converted.
     """
+    chunks = without_last_lines(chunks, options.skip_footer) if options.skip_footer else chunks
     head = _head(chunks)
     declared = declared_delimiter(head)
     n_skipped = max(options.skip_rows or 0, declared is not None)
     head = _head(chain([_skip_lines(head, chunks, n_skipped)], chunks))
     following = next(chunks, b"")
-    delimiter = options.delimiter or declared or guess_delimiter(head, is_whole=not following)
+    options = replace(options, delimiter=options.delimiter or declared)
+    dialect, notes = find_dialect(head, not following, options)
     origin = replace(origin, positions=range(1 + n_skipped, sys.maxsize))
     # The line ends complete the last row of a short file, so that the first block holds them all.
     pieces = chain([head, following], chunks) if following else iter([head + b"\n\n"])
-    blocks = filter(len, split_blocks(pieces, delimiter, origin))
+    blocks = filter(len, split_blocks(pieces, dialect, origin))
     if (first := next(blocks, None)) is None:
         raise Error(f"{origin.file} is empty: it has no rows.")
     layout = find_layout(first, options, hints)
+    layout = replace(layout, notes=(*notes, *layout.notes))
     notation = Notation(options.decimal or guess_decimal(layout.sample), options.date_order)
     origin = replace(origin, notation=notation, missing_words=options.missing_words(vague=True))
     kinds: dict[int, Kind] = dict.fromkeys(text_columns, "text")
     if layout.has_index:
         kinds[0] = "drop"
-    reader = _Reader(layout, origin, options, delimiter, kinds | options.kinds(layout.names))
-    blocks = filter(len, chain([first.from_line(layout.first_line)], blocks))
-    yield reader.table(next(blocks, first.from_line(sys.maxsize)))
-    yield from map(reader.table, read_ahead(blocks) if is_held else blocks)
+    reader = _Reader(
+        layout, origin, options, dialect.delimiter, kinds | options.kinds(layout.names)
+    )
+    rows = chain([first.take(first.lines >= layout.first_line)], blocks)
+    for block, after in pairwise(chain(read_ahead(rows) if is_held else rows, [None])):
+        assert block is not None
+        if len(block) or after is None:
+            yield reader.table(block, after)
 
 
 @dataclass
@@ -77,10 +80,10 @@ class _Reader:
     kinds: dict[int, Kind]
     spellings: dict[int, dict[str, str]] = field(default_factory=dict)
 
-    def table(self, block: TextBlock) -> Table:
-        self._refuse_ragged(block)
+    def table(self, block: TextBlock, following: TextBlock | None) -> Table:
+        block, notes = data_rows(block, following, self.layout, self.origin, self.options)
         names = self.layout.names
-        forms = np.zeros(len(names), np.uint8)
+        forms = np.zeros(len(names), np.uint32)
         forms[[index for index, kind in self.kinds.items() if kind != "number"]] = NOT_A_NUMBER
         numbers = block.numbers(forms, self._decimal_mark, self.origin.missing_words)
         markers = [float(w) for w in self.options.missing if _is_plain_number(w)]
@@ -90,7 +93,7 @@ class _Reader:
             self._column(block, index, forms[index], numbers[index]) for index in range(len(names))
         )
         origin = replace(self.origin, positions=block.lines.copy())
-        return Table(names, columns, self.layout.named, origin, self.layout.notes)
+        return Table(names, columns, bool(self.layout.header), origin, (*self.layout.notes, *notes))
 
     @cached_property
     def _decimal_mark(self) -> str:
@@ -106,7 +109,7 @@ class _Reader:
             return blank(name, "drop", len(block), "no name: row labels" if is_index else "")
         if form == WHOLE and not np.isnan(numbers).any():
             return Column(name, "number", numbers.astype(np.int64))
-        if form in (WHOLE, FRACTIONAL, WHOLE | FRACTIONAL):
+        if form & (WHOLE | FRACTIONAL) and not form & NOT_A_NUMBER:
             return Column(name, "number", numbers)
         return self._text_column(block, index)
 
@@ -129,24 +132,6 @@ class _Reader:
         merged = (pair for pair in zip(given, chosen, strict=True) if pair[0] != pair[1])
         note = next((f"{quoted(text)} read as {quoted(level)}" for text, level in merged), "")
         return Column(self.layout.names[index], "text", new_codes[codes], tuple(levels), note)
-
-    def _refuse_ragged(self, block: TextBlock) -> None:
-        width = len(self.layout.names)
-        ragged = (block.n_cells < self.layout.min_cells) | (block.n_filled > width)
-        if not ragged.any():
-            return
-        row = int(ragged.argmax())
-        if block.n_filled[row] > width:
-            count = int(block.n_filled[row])
-            fault = f"{quoted(block.cells(row)[-1])} is in column {count}, past the last"
-        else:
-            count = int(block.n_cells[row])
-            fault = f"column {quoted(self.layout.names[count])} is absent"
-        raise Error(
-            f"At {self.origin.file}, {self.origin.unit} {block.lines[row]}: the row has "
-            f"{counted(count, 'cell')} where the table has {width:,}, so {fault}. Correct it, or "
-            f"if {self.delimiter!r} is not what separates cells, give {setting('delimiter')}."
-        )
 
 
 def _head(chunks: Iterator[bytes]) -> bytes:

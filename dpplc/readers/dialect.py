@@ -1,18 +1,21 @@
-"""Working out a file's delimiter and decimal mark from its first rows."""
+"""Working out a file's dialect and decimal mark from its first rows."""
 
 import re
 from collections import Counter
 
 import numpy as np
 
-from dpplc.features.notation import DecimalMark, evident_mark, is_number
+from dpplc.features.notation import DecimalMark, evident_mark, is_number, setting
+from dpplc.readers.read_options import ReadOptions
 from dpplc.readers.splitter import Fault
-from dpplc.readers.text_blocks import TextBlock, split
+from dpplc.readers.text_blocks import Dialect, TextBlock, split
 
 # The rarer a character is in ordinary text, the earlier: the first wins a tie.
 _DELIMITERS = "\t;|,"
 _DECLARATION = re.compile(rb'"?sep=([\t !#-~])"?[,; \t]*(?=[\r\n]|$)', re.IGNORECASE)
 _GROUPED = re.compile(r"-?[1-9]\d?\d?\.\d\d\d")
+# A backslash and a quote, in a quoted cell that they do not end.
+_ESCAPED_QUOTE = re.compile(rb'(?:^|[,;| \t])"[^"\\\r\n]*\\"[^",;|\t\r\n]', re.MULTILINE)
 _SCORED_ROWS = 100
 _SCORED_CELLS = 500
 
@@ -23,10 +26,25 @@ def declared_delimiter(head: bytes) -> str | None:
     return declared[1].decode() if declared else None
 
 
-def guess_delimiter(head: bytes, is_whole: bool) -> str:
+def find_dialect(head: bytes, is_whole: bool, options: ReadOptions) -> tuple[Dialect, list[str]]:
+    """What the options state and the text shows, and a note of anything doubtful."""
+    quote, escape, comment = (
+        usual if given is None else given.replace("none", "")
+        for given, usual in ((options.quote, '"'), (options.escape, ""), (options.comment, ""))
+    )
+    notes = []
+    if options.escape is None and quote == '"' and b"\\" in head and _ESCAPED_QUOTE.search(head):
+        escape = "\\"
+        notes.append(f"A backslash was taken to escape a quote; {setting('escape')} settles that.")
+    dialect = Dialect(options.delimiter or "", quote, escape, comment)
+    delimiter = options.delimiter or _guess_delimiter(head, is_whole, dialect)
+    return dialect._replace(delimiter=delimiter), notes
+
+
+def _guess_delimiter(head: bytes, is_whole: bool, dialect: Dialect) -> str:
     """The delimiter that gives the rows one width, and makes the most cells numbers."""
     final = is_whole or not re.search(rb"[\r\n].", head, re.DOTALL)
-    splits = {d: split(head, d, final=final) for d in _DELIMITERS + " "}
+    splits = {d: split(head, dialect._replace(delimiter=d), final=final) for d in _DELIMITERS + " "}
     blocks = {delimiter: found.block for delimiter, found in splits.items()}
     for delimiter in _DELIMITERS:
         # Too many cells, or none but empty ones, are faults that only this delimiter shows.

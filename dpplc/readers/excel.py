@@ -3,21 +3,24 @@
 import csv
 import datetime
 import io
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, pairwise, zip_longest
 from typing import IO, Any
 
 from dpplc.errors import Error, import_extra
-from dpplc.features.table import as_text, fold, listed, quoted
+from dpplc.features.notation import setting
+from dpplc.features.table import as_text, counted, fold, listed, quoted
 from dpplc.readers.arrays import check_dense_size
 from dpplc.readers.byte_source import ByteSource
+from dpplc.readers.dialect import guess_decimal
 from dpplc.readers.layout import Hints
-from dpplc.readers.read_options import find_file_column
+from dpplc.readers.read_options import ReadOptions, find_file_column
 
 MAX_WORKBOOK_BYTES = 2 * 2**30
-
 
 _CHUNK_ROWS = 2_000
 _HEADER_ROWS = 20
@@ -26,35 +29,58 @@ _FILLED_CELL = re.compile(
 )
 # The workbook reader holds a sheet as a full grid, with about this many floats' room a cell.
 _CELL_WORDS = 4
+# So a few cells past this many empty rows or columns are cut off before it sees them.
+_FAR_ROWS, _FAR_COLUMNS, _FEW_CELLS = 10_000, 200, 20
 
 
 def read_sheet(
-    stream: ByteSource, wanted: str | None, hints: Hints
-) -> tuple[Iterator[bytes], tuple[str, ...]]:
-    """The sheet's rows as comma-separated UTF-8, and a note if there were others to choose."""
+    stream: ByteSource, options: ReadOptions, hints: Hints
+) -> tuple[Iterator[bytes], ReadOptions, tuple[str, ...]]:
+    """The sheet's rows as comma-separated UTF-8, the options that read them, and notes."""
     calamine = import_extra("python_calamine", "files", "Reading a workbook")
+    notes: list[str] = []
     with stream.open() as file, _reading(stream.name):
-        _check_size(file, stream.name)
-        file.seek(0)
-        book = calamine.CalamineWorkbook.from_filelike(file)
-        names = book.sheet_names
-        if wanted is not None:
-            chosen = _find_sheet(names, wanted, stream.name)
+        book = calamine.CalamineWorkbook.from_filelike(_bounded(file, stream.name, notes))
+        names, seen = book.sheet_names, calamine.SheetVisibleEnum.Visible
+        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == seen] or names
+        if options.sheet is not None:
+            chosen = _find_sheet(names, options.sheet, stream.name)
         elif len(names) > 1:
-            chosen = max(names, key=lambda name: _promise(book.get_sheet_by_name(name), hints))
+            chosen = max(
+                names, key=lambda n: _promise(book.get_sheet_by_name(n), n in shown, hints)
+            )
+            notes.append(
+                f"Read the {'hidden ' * (chosen not in shown)}sheet {quoted(chosen)}, of "
+                f"{listed(names)}; {setting('sheet')} settles that."
+            )
         else:
             chosen = names[0]
-        rows = book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
-    note = f"Read the sheet {quoted(chosen)}, of {listed(names)}; --sheet picks another."
-    return _as_text(iter(rows)), (note,) if wanted is None and len(names) > 1 else ()
+        sheet = book.get_sheet_by_name(chosen)
+        rows = sheet.to_python(skip_empty_area=False)
+        _fill_merged(rows, sheet.merged_cell_ranges or [], notes)
+    # Only cells that were stored as text have a decimal mark. The others are written to match.
+    top = zip_longest(*rows[: 10 * _HEADER_ROWS])
+    mark = options.decimal or guess_decimal([[c for c in cs if c and type(c) is str] for cs in top])
+    options = replace(options, delimiter=",", quote='"', escape="none", decimal=mark)
+    return _as_text(iter(rows), mark or "."), options, tuple(notes)
 
 
-def _promise(sheet: Any, hints: Hints) -> tuple[bool, bool, bool]:
+def _promise(sheet: Any, is_shown: bool, hints: Hints) -> tuple[bool, ...]:
     """How likely a sheet is to be the table, and not a cover or a page of notes."""
     top = {fold(str(cell)) for row in sheet.to_python(nrows=_HEADER_ROWS) for cell in row}
     has_names = not top.isdisjoint(map(fold, hints.names or ()))
-    is_grid = min(sheet.height, sheet.width) > 1
-    return is_grid, has_names, sheet.height > 0
+    return min(sheet.height, sheet.width) > 1, has_names, is_shown, sheet.height > 0
+
+
+def _fill_merged(rows: list[list[Any]], merged: list[Any], notes: list[str]) -> None:
+    """Give each row the value of a cell that is merged down over it."""
+    tall = [(top, left, end) for (top, left), (end, _) in merged if top < min(end, len(rows))]
+    for top, left, end in tall:
+        for row in rows[top + 1 : end + 1]:
+            if any(cell != "" for cell in row):
+                row[left : left + 1] = rows[top][left : left + 1]
+    if tall:
+        notes.append(f"Repeated {counted(len(tall), 'merged cell')} in each row that is covered.")
 
 
 def _find_sheet(names: list[str], wanted: str, file: str) -> str:
@@ -64,45 +90,67 @@ def _find_sheet(names: list[str], wanted: str, file: str) -> str:
         raise Error(f"{file} has no sheet {quoted(wanted)}. It has {listed(names)}.") from None
 
 
-def _as_text(rows: Iterator[list[Any]]) -> Iterator[bytes]:
+def _as_text(rows: Iterator[list[Any]], mark: str) -> Iterator[bytes]:
     while chunk := list(islice(rows, _CHUNK_ROWS)):
         text = io.StringIO()
-        csv.writer(text).writerows([_cell_text(cell) for cell in row] for row in chunk)
+        csv.writer(text).writerows([_cell_text(cell, mark) for cell in row] for row in chunk)
         yield text.getvalue().encode()
 
 
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, datetime.time):
-        cell = datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
-    return as_text(cell.total_seconds() if isinstance(cell, datetime.timedelta) else cell)
+def _cell_text(cell: Any, mark: str) -> str:
+    cell = cell.total_seconds() if isinstance(cell, datetime.timedelta) else cell
+    return as_text(cell).replace(".", mark) if isinstance(cell, float) else as_text(cell)
 
 
-def _check_size(file: IO[bytes], name: str) -> None:
-    """Refuse a workbook that would exhaust the memory, which the reader does not survive."""
+def _bounded(file: IO[bytes], name: str, notes: list[str]) -> IO[bytes]:
+    """The workbook without far, stray cells. Refuses one that would exhaust the memory."""
     import zipfile
 
-    if not zipfile.is_zipfile(file):
-        return
-    archive = zipfile.ZipFile(file)
-    if (size := sum(member.file_size for member in archive.infolist())) > MAX_WORKBOOK_BYTES:
-        raise Error(
-            f"{name} unpacks to {size / 2**30:,.1f} GiB, and the limit for a workbook is "
-            f"{MAX_WORKBOOK_BYTES // 2**30} GiB. Save the sheet as CSV."
-        )
-    for member in archive.namelist():
-        if member.startswith("xl/worksheets/") and member.endswith(".xml"):
-            n_rows, n_columns = _extent(archive.read(member))
-            what = f"A sheet of {name}, up to its furthest cell,"
-            check_dense_size(n_rows, n_columns, what, _CELL_WORDS)
+    if zipfile.is_zipfile(file):
+        archive, cut = zipfile.ZipFile(file), {}
+        if (size := sum(member.file_size for member in archive.infolist())) > MAX_WORKBOOK_BYTES:
+            raise Error(
+                f"{name} unpacks to {size / 2**30:,.1f} GiB, and the limit for a workbook is "
+                f"{MAX_WORKBOOK_BYTES // 2**30} GiB. Save the sheet as CSV."
+            )
+        for member in archive.namelist():
+            is_sheet = member.startswith("xl/worksheets/") and member.endswith(".xml")
+            if is_sheet and (sheet := _without_strays(archive.read(member), name, notes)):
+                cut[member] = sheet
+        if cut:
+            with zipfile.ZipFile(file := io.BytesIO(), "w") as copy:
+                for member in archive.namelist():
+                    copy.writestr(member, cut.get(member) or archive.read(member))
+    file.seek(0)
+    return file
 
 
-def _extent(sheet: bytes) -> tuple[int, int]:
-    n_rows, letters = 0, set()
+def _without_strays(sheet: bytes, name: str, notes: list[str]) -> bytes | None:
+    """A sheet's XML without its stray cells, if it has any."""
+    rows, letters = set(), set()
     for cell in _FILLED_CELL.finditer(sheet):
-        letters.add(cell[1].upper())
-        n_rows = max(n_rows, int(cell[2]))
-    last = max(letters, key=lambda column: (len(column), column), default=b"")
-    return n_rows, sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))
+        letters.add(cell[1])
+        rows.add(int(cell[2]))
+    columns = {ls: sum((c - 64) * 26**k for k, c in enumerate(ls.upper()[::-1])) for ls in letters}
+    size = max(rows, default=0), max(columns.values(), default=0)
+    near = _before_gap(rows, _FAR_ROWS), _before_gap(set(columns.values()), _FAR_COLUMNS)
+    cells = _FILLED_CELL.finditer(sheet if near != size else b"")
+    far = (cell for cell in cells if int(cell[2]) > near[0] or columns[cell[1]] > near[1])
+    strays = list(islice(far, _FEW_CELLS + 1))
+    if not 0 < len(strays) <= _FEW_CELLS or near == (1, 1):
+        check_dense_size(*size, f"A sheet of {name}, up to its furthest cell,", _CELL_WORDS)
+        return None
+    check_dense_size(*near, f"A sheet of {name}", _CELL_WORDS)
+    places = listed((cell[1] + cell[2]).decode() for cell in strays)
+    notes.append(f"Left out {places}, far from all other cells. Clear or move what is there.")
+    for cell in strays:
+        sheet = re.sub(re.escape(cell[0]) + rb"(?s:.*?)</(?:\w+:)?c>", b"", sheet, count=1)
+    return sheet
+
+
+def _before_gap(places: set[int], gap: int) -> int:
+    pairs = pairwise([*sorted(places), math.inf])
+    return next((int(place) for place, after in pairs if after - place > gap), 0)
 
 
 @contextmanager

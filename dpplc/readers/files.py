@@ -1,6 +1,7 @@
 """Tables in files: recognising the format, reading it whole or in batches, and `read_table`."""
 
 import copy
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -8,9 +9,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpplc.errors import Error
+from dpplc.errors import Error, warn
 from dpplc.features.cells import convert, interpret
-from dpplc.features.notation import USUAL_MISSING
+from dpplc.features.notation import USUAL_MISSING, Notation
 from dpplc.features.table import Origin, Table, blank, concatenate, counted, listed, quoted
 from dpplc.options import PathLike
 from dpplc.readers.byte_source import ByteSource
@@ -44,6 +45,7 @@ class TableFile:
         self.options = options or ReadOptions()
         self._stream = ByteSource(source)
         self._hints = Hints()
+        self._told: set[str] = set()  # shared with copies, which read the same file
 
     @property
     def name(self) -> str:
@@ -53,7 +55,7 @@ class TableFile:
     def size(self) -> int:
         """The bytes on disk."""
         path = self._stream.path
-        return sum(part.stat().st_size for part in (path.iterdir() if path.is_dir() else [path]))
+        return sum(part.stat().st_size for part in (path.rglob("*") if path.is_dir() else [path]))
 
     @cached_property
     def format(self) -> str:
@@ -68,6 +70,11 @@ class TableFile:
             if head.lstrip().lower().startswith(starts):
                 raise Error(f"{self.name} looks like {name}, which is not read. Save it as CSV.")
         suffixes = set(map(str.lower, self._stream.path.suffixes))
+        if ".arff" in suffixes or re.search(rb"(?im)^@(relation|attribute)\s", head):
+            raise Error(
+                f"{self.name} is ARFF, which is not read. Save it as CSV, or read its rows with "
+                """--format csv --no-header --quote "'" and --skip-rows up to its @data line."""
+            )
         if suffixes & SUFFIXES or (not self.options.delimiter and looks_like_svmlight(head)):
             return "svmlight"
         return "parquet" if head.startswith(b"PAR1") and ".parquet" in suffixes else "csv"
@@ -97,11 +104,11 @@ class TableFile:
 
     def head(self) -> Table:
         """The first rows."""
-        return next(self.batches())
+        return self._with_kinds(next(self._parts(BATCH_BYTES)))
 
     def batches(self, max_bytes: int = BATCH_BYTES) -> Iterator[Table]:
         """At least one table, each from about that much of the unpacked file."""
-        yield from map(self._with_kinds, self._parts(max_bytes))
+        yield from map(self._telling, map(self._with_kinds, self._parts(max_bytes)))
 
     def read(self) -> Table:
         """All the rows."""
@@ -110,7 +117,14 @@ class TableFile:
             # Read again, since numbers have lost their spelling.
             parts.clear()
             parts += self._parts(BATCH_BYTES, is_held=True, text_columns=mixed)
-        return self._with_kinds(concatenate(parts))
+        return self._telling(self._with_kinds(concatenate(parts)))
+
+    def _telling(self, table: Table) -> Table:
+        for note in table.notes:
+            if note not in self._told:
+                self._told.add(note)
+                warn(note)
+        return table
 
     def _parts(
         self, max_bytes: int, *, is_held: bool = False, text_columns: frozenset[int] = frozenset()
@@ -118,15 +132,17 @@ class TableFile:
         options, hints = self.options, self._hints
         text = partial(self._stream.text, max_bytes, options.encoding)
         if self.format == "parquet":
-            yield from read_parquet(self._stream, options, max_bytes)
+            notation = Notation(options.decimal or ".", options.date_order)
+            words = options.missing_words(vague=True)
+            origin = Origin(notation=notation, missing_words=words, is_typed=True)
+            yield from read_parquet(self._stream, origin, options, max_bytes)
         elif self.format == "svmlight":
             yield from read_svmlight(text, self.name, max_bytes, is_held)
         elif self.format == "csv":
             origin = Origin(self.name, "line")
             yield from read_delimited(text(), origin, options, hints, text_columns, is_held=is_held)
         else:
-            chunks, notes = read_sheet(self._stream, options.sheet, hints)
-            options = replace(options, delimiter=",", decimal=options.decimal or ".")
+            chunks, options, notes = read_sheet(self._stream, options, hints)
             for table in read_delimited(chunks, Origin(self.name), options, hints, text_columns):
                 yield replace(table, notes=notes + table.notes)
 
@@ -193,9 +209,13 @@ def read_table(
     *,
     format: str | None = None,
     delimiter: str | None = None,
+    quote: str | None = None,
+    escape: str | None = None,
+    comment: str | None = None,
     encoding: str | None = None,
     header: bool | None = None,
     skip_rows: int | None = None,
+    skip_footer: int | None = None,
     sheet: str | int | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
@@ -220,12 +240,14 @@ def read_table(
         The file's format. ``"csv"`` is text with any delimiter.
     delimiter : str, optional
         The character between cells.
+    quote, escape, comment : str, optional
+        The characters that enclose a cell, escape the next, and begin a line to skip; or "none".
     encoding : str, optional
         The text's encoding. UTF-8, UTF-16, UTF-32 and Windows-1252 are recognised without it.
     header : bool, optional
         Whether the first row names the columns. If not, they are ``col1``, ``col2``, and so on.
-    skip_rows : int, optional
-        The number of lines above the table.
+    skip_rows, skip_footer : int, optional
+        The numbers of lines above and below the table.
     sheet : str or int, optional
         A workbook's sheet, by name or by number from 1. By default, the first with a table.
     decimal : {".", ","}, optional

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
 from dpplc.features.dates import is_date
-from dpplc.features.notation import is_number
-from dpplc.features.table import counted, fold, quoted
+from dpplc.features.notation import is_number, setting
+from dpplc.features.table import counted, fold, listed, quoted
 from dpplc.readers.read_options import ReadOptions
 from dpplc.readers.text_blocks import TextBlock
 
@@ -35,11 +35,11 @@ class Hints:
 class Layout:
     """Where the table is. A row has at least ``min_cells`` cells, and none filled past the names.
 
-    ``sample`` has the values in the first rows, by column.
+    ``sample`` has the values in the first rows, by column, and ``header`` its cells as typed.
     """
 
     names: tuple[str, ...]
-    named: bool
+    header: list[str]
     has_index: bool
     first_line: int
     min_cells: int
@@ -56,28 +56,66 @@ def find_layout(block: TextBlock, options: ReadOptions, hints: Hints) -> Layout:
     named = judge.is_header(start) if options.header is None else options.header
     if not named:
         start = next((row for row in range(start) if not _is_title(block, row, start)), start)
-    header = rows[start] if named else []
-    width = _width(block, start, header, hints)
-    sample = judge.columns(start + named)
+    header, first = rows[start] if named else [], start + named
+    notes = list(_notes(rows[:start], header, options, hints))
+    while header and options.header is None and first <= start + 2 and judge.is_subheader(first):
+        notes.append(
+            f"Skipped line {block.lines[first]}, {listed(rows[first], 3)}, as a second header. "
+            f"{setting('header')} keeps it, and {setting('skip_rows')} can make it the header."
+        )
+        first += 1
+    sample = judge.columns(first)
+    if header and _has_row_names(
+        block.take(slice(first, None)), block.typed(start), header, sample
+    ):
+        has_index, names = len(set(sample[0])) == len(sample[0]), ["", *header]
+        notes.append("The header is one name short, so the first column was taken for row names.")
+    else:
+        has_index, names = (
+            named and header[0] in ("", "Unnamed: 0") and _are_row_labels(sample),
+            header,
+        )
+    width = _width(block, first if len(names) > len(header) else start, names, hints)
     return Layout(
-        names=_names(header, width),
-        named=named,
-        has_index=named and header[0] in ("", "Unnamed: 0") and _are_row_labels(sample),
-        first_line=int(block.lines[start]) + named,
-        min_cells=len(header) if named else width,
+        names=_names(names, width),
+        header=header,
+        has_index=has_index,
+        first_line=int(block.lines[first - 1]) + 1 if named else int(block.lines[start]),
+        min_cells=len(names) if named else width,
         sample=sample,
-        notes=tuple(_notes(rows[:start], header, is_guess=options.header is None)),
+        notes=tuple(notes),
     )
 
 
-def _notes(titles: list[list[str]], header: list[str], *, is_guess: bool) -> Iterator[str]:
-    if is_guess and not header:
-        yield "No header was found, so the first row is data; --header overrules that."
-    elif is_guess and _counts_from_zero(header):
-        yield "The first row counts from 0, and was taken for a header; --no-header overrules that."
+def _notes(
+    titles: list[list[str]], header: list[str], options: ReadOptions, hints: Hints
+) -> Iterator[str]:
+    flags = f"--no-header or {setting('header')} settles that."
+    if options.header is None and not header and hints.names != ():
+        yield f"No header was found, so the first row is data; {flags}"
+    elif options.header is None and _counts_from_zero(header) and hints.names is None:
+        yield f"The first row counts from 0, and was taken for a header; {flags}"
     if titles:
-        first = next(filter(None, titles[0]), "")
-        yield f"Skipped {counted(len(titles), 'line')} above the table: {quoted(first)}."
+        yield (
+            f"Skipped {counted(len(titles), 'line')} above the table: "
+            f"{quoted(next(filter(None, titles[0]), ''))}. {setting('skip_rows')} settles that."
+        )
+
+
+def _has_row_names(
+    rows: TextBlock, typed: bytes, header: list[str], sample: list[list[str]]
+) -> bool:
+    """Whether every row begins with a cell that the header does not name, as R writes them."""
+    is_wider = rows.n_cells[:_SAMPLE_ROWS] == len(header) + 1
+    if not (is_wider.all() and (rows.n_filled > len(header)).any() and sample and sample[0]):
+        return False
+    # Otherwise a surplus cell is more likely to come from a decimal comma.
+    counts_up = sample[0] == [str(row + 1) for row in range(len(sample[0]))]
+    return (
+        (counts_up and len(sample[0]) > 2)
+        or typed.startswith(b'"')
+        or not any(map(is_number, sample[0]))
+    )
 
 
 @dataclass(frozen=True)
@@ -100,6 +138,15 @@ class _HeaderTest:
         if words:
             return words >= repeats + sum(not value.isdecimal() for value in values)
         return not values and 2 * repeats < len(cells) and self.expected != ()
+
+    def is_subheader(self, row: int) -> bool:
+        """Whether a row has only units or remarks, above columns of values."""
+        if row + _MIN_SAMPLE_ROWS >= len(self.rows):
+            return False
+        words, values, _ = self.compare(row)
+        pairs = list(zip(self.rows[row], self.columns(row + 1), strict=False))
+        is_new = not values and not any(cell in below or _shape(cell) for cell, below in pairs)
+        return is_new and words > any(map(str.isdigit, "".join(self.rows[row])))
 
     def is_sparse_header(self, row: int) -> bool:
         return self.has_expected_names(row) and not self.has_expected_names(row + 1)
@@ -193,5 +240,5 @@ def _shape(cell: str) -> str | None:
 
 def _counts_from_zero(cells: list[str]) -> bool:
     """Whether the row is the header that pandas gives to columns without names."""
-    numbers = cells[1:] if cells[0] == "" else cells
+    numbers = cells[1:] if cells[:1] == [""] else cells
     return len(numbers) > 2 and numbers == [str(index) for index in range(len(numbers))]

@@ -6,80 +6,92 @@ from pathlib import Path
 from typing import Any
 
 from dpplc.errors import Error, import_extra
-from dpplc.features.notation import Notation
-from dpplc.features.table import Column, Origin, Table, blank, check_width
-from dpplc.readers.arrays import table_of
+from dpplc.features.notation import typed_values
+from dpplc.features.table import Column, Origin, Table, blank, check_width, listed
+from dpplc.readers.arrays import column_from_objects, table_of
 from dpplc.readers.byte_source import ByteSource
 from dpplc.readers.frames import column_from_arrow
 from dpplc.readers.read_options import ReadOptions
 
-# pandas stores a frame's row labels under this name.
-_INDEX_PREFIX = "__index_level_"
-# Otherwise Arrow holds whole row groups.
-_STREAMING = {"buffer_size": 2**16, "pre_buffer": False}
+# Arrow would otherwise hold whole row groups, and wrap Spark's far dates around.
+_READING = {"buffer_size": 2**16, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
 
 
-def read_parquet(stream: ByteSource, options: ReadOptions, max_bytes: int) -> Iterator[Table]:
+def read_parquet(
+    stream: ByteSource, origin: Origin, options: ReadOptions, max_bytes: int
+) -> Iterator[Table]:
     """The file, or the files of a folder, in tables of about that size; at least one."""
-    notation = Notation(options.decimal or ".", options.date_order)
-    for path, names, batch, start in _batches(stream, options, max_bytes):
-        origin = Origin(
-            path,
-            positions=range(start + 1, start + 1 + batch.num_rows),
-            notation=notation,
-            missing_words=options.missing_words(vague=True),
-            is_typed=True,
-        )
-        yield replace(table_of([_column(batch, name) for name in names]), origin=origin)
-
-
-def _column(batch: Any, name: str) -> Column:
-    if not (places := batch.schema.get_all_field_indices(name)):
-        return blank(name, "drop", batch.num_rows)
-    return column_from_arrow(name, batch.column(places[0]))
-
-
-def _batches(
-    stream: ByteSource, options: ReadOptions, max_bytes: int
-) -> Iterator[tuple[str, list[str], Any, int]]:
-    """Each batch with its file's name, the names of all columns, and its first row."""
     arrow = import_extra("pyarrow", "files", "Reading Parquet")
     parquet = import_extra("pyarrow.parquet", "files", "Reading Parquet")
-    names: list[str] = []
-    for path in _parts(stream):
-        shown = stream.name if path == stream.path else str(path)
-        try:
-            with path.open("rb") as raw, parquet.ParquetFile(raw, **_STREAMING) as file:
-                names = names or _names(file, shown)
-                if _names(file, shown) != names:
-                    raise Error(f"{shown} has other columns than the files before it.")
-                kinds = options.kinds(names)
-                kept = [name for index, name in enumerate(names) if kinds.get(index) != "drop"]
-                n_rows, start = max(1, max_bytes // (8 * len(names))), 0
-                for batch in file.iter_batches(n_rows, columns=kept, use_threads=False):
-                    yield shown, names, batch, start
-                    start += batch.num_rows
-                if start == 0:
-                    yield shown, names, arrow.RecordBatch.from_pylist([], file.schema_arrow), 0
-        except (arrow.ArrowException, OSError, UnicodeError) as cause:
-            raise Error(f"Cannot read {shown} as Parquet: {cause}".strip()) from cause
+    names, shown = list[str](), stream.name
+    try:
+        for path, keys in _parts(stream):
+            shown = stream.name if path == stream.path else str(path)
+            with path.open("rb") as raw, parquet.ParquetFile(raw, **_READING) as file:
+                own = [
+                    name
+                    for name in file.schema_arrow.names
+                    if not name.startswith("__index_level_")
+                ]
+                found = [*own, *(name for name in keys if name not in own)]
+                if sorted(found) != sorted(names := names or found):
+                    odd = listed(sorted(set(found) ^ set(names)))
+                    raise Error(f"{shown} differs from the files before it in the columns {odd}.")
+                check_width(len(names), shown)
+                dropped = {names[k] for k, kind in options.kinds(names).items() if kind == "drop"}
+                n_rows, start = max(1, max_bytes // (8 * len(names) or 1)), 1
+                kept = [name for name in own if name not in dropped]
+                batches = file.iter_batches(n_rows, columns=kept, use_threads=False)
+                empty = arrow.RecordBatch.from_pylist([], file.schema_arrow)
+                for batch in batches if file.metadata.num_rows else [empty]:
+                    table = table_of([_column(batch, name, keys) for name in names])
+                    rows = range(start, start := start + batch.num_rows)
+                    yield replace(table, origin=replace(origin, file=shown, positions=rows))
+    except (arrow.ArrowException, OSError, UnicodeError) as cause:
+        raise Error(f"Cannot read {shown} as Parquet: {cause}".strip()) from cause
 
 
-def _names(file: Any, shown: str) -> list[str]:
-    names = [name for name in file.schema_arrow.names if not name.startswith(_INDEX_PREFIX)]
-    if not names:
-        raise Error(f"{shown} is empty: it has no columns.")
-    check_width(len(names), shown)
-    return names
+def _column(batch: Any, name: str, keys: dict[str, Column]) -> Column:
+    if places := batch.schema.get_all_field_indices(name):
+        return column_from_arrow(name, batch.column(places[0]))
+    if name in keys:
+        return replace(keys[name], values=keys[name].values.repeat(batch.num_rows))
+    return blank(name, "drop", batch.num_rows)
 
 
-def _parts(stream: ByteSource) -> list[Path]:
+def _parts(stream: ByteSource) -> list[tuple[Path, dict[str, Column]]]:
+    """Each file, with the one value of each column that its folders name, as in year=2024."""
     if not stream.path.is_dir():
-        return [stream.path]
-    # Shorter names first, so that part.10 follows part.9.
-    parts = sorted(stream.path.glob("*.parquet"), key=lambda path: (len(path.name), path.name))
-    if not parts:
-        raise Error(
-            f"Cannot read {stream.name}: it is a folder, with no .parquet files. Name a file."
+        return [(stream.path, {})]
+    import pyarrow
+    from pyarrow import dataset
+
+    # With a schema no file is opened yet, and with keys of text 007 does not become 7.
+    found = dataset.dataset(stream.path, pyarrow.schema([]), "parquet").files
+    paths = sorted(map(Path, found), key=lambda path: (path.parent, len(path.name), path.name))
+    if not paths or (stream.path / "_delta_log").exists():
+        fault = "of a Delta table, which has outdated files" if paths else "with no Parquet files"
+        raise Error(f"Cannot read {stream.name}: it is a folder {fault}. Name a file.")
+    if hidden := {p.absolute() for p in stream.path.rglob("*.parquet")} - {
+        p.absolute() for p in paths
+    }:
+        stream.notes = (
+            f"Left out the hidden files {listed(sorted(p.name for p in hidden))} in {stream.name}.",
         )
-    return parts
+    folders = [path.absolute().parent.relative_to(stream.path.absolute()) for path in paths]
+    names = dict.fromkeys(part.split("=")[0] for f in folders for part in f.parts if "=" in part)
+    hive = dataset.HivePartitioning(pyarrow.schema([(name, pyarrow.string()) for name in names]))
+    keys = [dataset.get_partition_keys(hive.parse(f"/{f.as_posix()}/")) for f in folders]
+    if lacking := [str(path) for path, k in zip(paths, keys, strict=True) if len(k) < len(names)]:
+        raise Error(f"{lacking[0]} lies outside the partitions by {listed(names)}. Move it.")
+    columns = [_typed(name, [of_file[name] for of_file in keys]) for name in names]
+    return [
+        (path, {c.name: replace(c, values=c.values[k : k + 1]) for c in columns})
+        for k, path in enumerate(paths)
+    ]
+
+
+def _typed(name: str, texts: list[str | None]) -> Column:
+    present = [text for text in texts if text is not None]
+    values = dict(zip(present, typed_values(present), strict=True))
+    return column_from_objects(name, [values.get(text or "") for text in texts])

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF009  (option returns a dataclass field)
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
@@ -25,6 +26,7 @@ Columns: TypeAlias = str | int | Sequence[str | int]
 
 FORMATS = ("csv", "parquet", "excel", "svmlight")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_check_lines = partial(check_count, least=0)
 _KINDS: tuple[Kind, ...] = ("number", "category", "date", "drop")
 
 
@@ -33,6 +35,12 @@ def check_delimiter(name: str, value: Any) -> str:
     value = _DELIMITER_NAMES.get(value, value) if isinstance(value, str) else value
     if not (isinstance(value, str) and len(value) == 1 and value.isascii()) or value in '"\r\n\0':
         raise Error(f'{name} must be one ASCII character, "tab" or "space"; found {value!r}.')
+    return value
+
+
+def _check_character(name: str, value: Any) -> str:
+    if not (isinstance(value, str) and re.fullmatch(r"none|[!-/:-@[-`{-~]", value)):
+        raise Error(f'{name} must be one ASCII sign, or "none"; found {value!r}.')
     return value
 
 
@@ -67,13 +75,15 @@ class ReadOptions:
     delimiter: str | None = option(
         None, check_delimiter, "CHAR", "what stands between cells, or tab"
     )
+    quote: str | None = option(None, _check_character, "CHAR", "what encloses a cell, or none")
+    escape: str | None = option(None, _check_character, "CHAR", "what escapes a quote, or none")
+    comment: str | None = option(None, _check_character, "CHAR", "what begins a line to skip")
     encoding: str | None = option(
         None, _check_encoding, "NAME", "the text's encoding, such as cp1250"
     )
     header: bool | None = option(None, check_flag, "", "whether the first row names the columns")
-    skip_rows: int | None = option(
-        None, partial(check_count, least=0), "N", "lines above the table"
-    )
+    skip_rows: int | None = option(None, _check_lines, "N", "lines above the table")
+    skip_footer: int | None = option(None, _check_lines, "N", "lines below the table")
     sheet: str | None = option(None, _check_key, "NAME", "a workbook's sheet, by name or number")
     decimal: DecimalMark | None = _choice(DECIMAL_MARKS, "the decimal mark")
     date_order: DateOrder | None = _choice(DATE_ORDERS, "the order of a date such as 01/02/03")
@@ -90,6 +100,11 @@ class ReadOptions:
             value = getattr(self, each.name)
             value = each.default if value is None else each.metadata["check"](each.name, value)
             object.__setattr__(self, each.name, value)
+        signs = [self.delimiter, self.quote or '"', self.escape, self.comment]
+        if twice := [
+            sign for sign in signs if sign not in (None, "none") and signs.count(sign) > 1
+        ]:
+            raise Error(f"delimiter, quote, escape and comment must differ; two are {twice[0]!r}.")
 
     def missing_words(self, *, vague: bool) -> frozenset[str]:
         """The words for a missing value, in lower case, with or without those such as "none"."""

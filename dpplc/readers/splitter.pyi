@@ -11,6 +11,9 @@ class Fault(IntEnum):
 def split(
     text: bytes,
     delimiter: int,
+    quote: int,
+    escape: int,
+    comment: int,
     final: bool,
     count_inner_lines: bool,
     max_row_bytes: int,
@@ -18,10 +21,20 @@ def split(
     ends: np.ndarray,
     rows: np.ndarray,
 ) -> tuple[int, int, int, Fault]: ...
+def find_words(
+    text: bytes,
+    ends: np.ndarray,
+    rows: np.ndarray,
+    quote: int,
+    column: int,
+    words: bytes,
+    found: np.ndarray,
+) -> None: ...
 def read_numbers(
     text: bytes,
     ends: np.ndarray,
     rows: np.ndarray,
+    quote: int,
     decimal_mark: int,
     missing_words: bytes,
     forms: np.ndarray,

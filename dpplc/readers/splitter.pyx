@@ -3,10 +3,11 @@
 The text may be in any encoding that extends ASCII. Cell k runs from ``ends[k - 1] + 1`` to
 ``ends[k]``, and ``ends[0]`` is -1. Each row of ``rows`` is a row of the text: its first cell,
 its number of cells, that number without trailing empty cells, and its line, counted from 0.
+A quote, an escape or a comment character of -1 is none.
 """
 
 from libc.math cimport NAN
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from dpplc.readers.decimals cimport NOT_A_NUMBER, read_decimal
@@ -18,7 +19,6 @@ cpdef enum Fault:
     WIDE_ROW
 
 cdef enum:
-    QUOTE = 34
     FIRST = 0
     COUNT = 1
     FILLED = 2
@@ -36,6 +36,8 @@ cdef struct Cursor:
     int64_t at
     int64_t line
     uint8_t delimiter
+    int quote
+    int escape
 
 
 cdef inline bint is_break(uint8_t c) noexcept nogil:
@@ -59,8 +61,8 @@ cdef inline Span cell_at(const uint8_t *text, const int64_t *ends, int64_t k) no
     return trimmed(Span(text + ends[k - 1] + 1, text + ends[k]))
 
 
-cdef inline Span unquoted(Span cell) noexcept nogil:
-    if cell.stop - cell.start >= 2 and cell.start[0] == QUOTE and (cell.stop - 1)[0] == QUOTE:
+cdef inline Span unquoted(Span cell, int quote) noexcept nogil:
+    if cell.stop - cell.start >= 2 and cell.start[0] == quote and (cell.stop - 1)[0] == quote:
         return trimmed(Span(cell.start + 1, cell.stop - 1))
     return cell
 
@@ -77,9 +79,11 @@ cdef bint skip_quoted(Cursor *c, bint count_lines) noexcept nogil:
     cdef int64_t breaks = 0
     c.at += 1
     while c.at < c.size:
-        if c.text[c.at] == QUOTE:
+        if c.text[c.at] == c.escape and c.at + 1 < c.size and not is_break(c.text[c.at + 1]):
             c.at += 1
-            if c.at == c.size or c.text[c.at] != QUOTE:
+        elif c.text[c.at] == c.quote:
+            c.at += 1
+            if c.at == c.size or c.text[c.at] != c.quote:
                 c.line += breaks if count_lines else 0
                 return (
                     breaks == 0
@@ -105,23 +109,26 @@ cdef inline bint may_end_cell(const uint8_t *text, uint8_t delimiter) noexcept n
 cdef inline bint skip_cell(Cursor *c, bint count_lines) noexcept nogil:
     """Move to the byte that ends the cell. False if a quote is left open."""
     skip_spaces(c)
-    if c.at < c.size and c.text[c.at] == QUOTE and not skip_quoted(c, count_lines):
+    if c.at < c.size and c.text[c.at] == c.quote and not skip_quoted(c, count_lines):
         return False
     cdef int64_t at = c.at
-    while at + 8 <= c.size and not may_end_cell(c.text + at, c.delimiter):
+    while c.escape < 0 and at + 8 <= c.size and not may_end_cell(c.text + at, c.delimiter):
         at += 8
     while at < c.size and c.text[at] != c.delimiter and not is_break(c.text[at]):
+        if c.text[at] == c.escape and at + 1 < c.size:
+            at += 1
+            c.line += count_lines and is_break(c.text[at])
         at += 1
     c.at = at
     return True
 
 
 cdef inline int64_t count_filled(
-    const uint8_t *text, const int64_t *ends, int64_t first, int64_t count
+    const uint8_t *text, const int64_t *ends, int64_t first, int64_t count, int quote
 ) noexcept nogil:
     cdef Span cell
     while count > 0:
-        cell = unquoted(cell_at(text, ends, first + count - 1))
+        cell = unquoted(cell_at(text, ends, first + count - 1), quote)
         if cell.start < cell.stop:
             break
         count -= 1
@@ -131,6 +138,9 @@ cdef inline int64_t count_filled(
 def split(
     bytes text,
     uint8_t delimiter,
+    int quote,
+    int escape,
+    int comment,
     bint final,
     bint count_inner_lines,
     int64_t max_row_bytes,
@@ -142,9 +152,9 @@ def split(
 
     Unless the text is ``final``, a row that reaches its end is left for the next call. Returns
     the numbers of rows, bytes and lines taken, and the fault of the row that follows them.
-    ``rows`` needs room for every row, and ``ends`` for every cell and one more.
+    ``rows`` needs room for every row, and ``ends`` for every cell, comment and one more.
     """
-    cdef Cursor c = Cursor(text, len(text), 0, 0, delimiter)
+    cdef Cursor c = Cursor(text, len(text), 0, 0, delimiter, quote, escape)
     cdef int64_t n_rows = 0, n_cells = 1, taken = 0, lines = 0, first, filled
     cdef Fault fault = Fault.NONE
     cdef bint closed, too_wide
@@ -152,6 +162,13 @@ def split(
         ends[0] = -1
         while c.at < c.size:
             first = n_cells
+            if c.text[c.at] == comment:
+                while c.at < c.size and not is_break(c.text[c.at]):
+                    c.at += 1
+                # The comment is passed over as a cell of no row.
+                ends[n_cells] = c.at - 1
+                n_cells += 1
+                first = n_cells
             while True:
                 closed = skip_cell(&c, count_inner_lines)
                 ends[n_cells] = c.at
@@ -169,7 +186,7 @@ def split(
             # The last byte may be the first half of a CRLF.
             if fault != Fault.NONE or (c.at + 1 >= c.size and not final):
                 break
-            filled = count_filled(c.text, &ends[0], first, n_cells - first)
+            filled = count_filled(c.text, &ends[0], first, n_cells - first, quote)
             if filled:
                 rows[n_rows, FIRST], rows[n_rows, COUNT] = first, n_cells - first
                 rows[n_rows, FILLED], rows[n_rows, LINE] = filled, lines
@@ -200,24 +217,42 @@ cdef bint is_listed(Span cell, const uint8_t *words) noexcept nogil:
     return False
 
 
+def find_words(
+    bytes text,
+    const int64_t[::1] ends,
+    const int64_t[:, ::1] rows,
+    int quote,
+    int64_t column,
+    bytes words,
+    uint8_t[::1] found,
+):
+    """Mark the rows whose cell in a column is one of the words."""
+    cdef int64_t i
+    for i in range(rows.shape[0]):
+        found[i] = column < rows[i, FILLED] and is_listed(
+            unquoted(cell_at(text, &ends[0], rows[i, FIRST] + column), quote), words
+        )
+
+
 def read_numbers(
     bytes text,
     const int64_t[::1] ends,
     const int64_t[:, ::1] rows,
+    int quote,
     uint8_t decimal_mark,
     bytes missing_words,
-    uint8_t[::1] forms,
+    uint32_t[::1] forms,
     double[:, ::1] out,
 ):
     """Read each column into a row of ``out``, with NaN for missing.
 
-    ``forms`` gathers the bits of what each column's cells are: 1 whole, 2 fractional, 4 not a
-    number. A column is passed over once it has the last.
+    ``forms`` gathers the bits that `read_decimal` gives each column's cells. A column is passed
+    over once it has NOT_A_NUMBER.
     """
     cdef const uint8_t *data = text
     cdef const uint8_t *words = missing_words
     cdef int64_t i, j
-    cdef uint8_t form
+    cdef uint32_t form
     cdef Span cell
     with nogil:
         for i in range(rows.shape[0]):
@@ -227,7 +262,7 @@ def read_numbers(
                 out[j, i] = NAN
                 if j >= rows[i, FILLED]:
                     continue
-                cell = unquoted(cell_at(data, &ends[0], rows[i, FIRST] + j))
+                cell = unquoted(cell_at(data, &ends[0], rows[i, FIRST] + j), quote)
                 form = read_decimal(cell.start, cell.stop, decimal_mark, &out[j, i])
                 if form != NOT_A_NUMBER or not (cell.start == cell.stop or is_listed(cell, words)):
                     forms[j] |= form

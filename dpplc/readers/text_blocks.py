@@ -1,5 +1,6 @@
 """Delimited text cut into blocks of whole rows."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpplc.errors import Error
+from dpplc.features.notation import setting
 from dpplc.features.table import MAX_COLUMNS, Origin
 from dpplc.readers import splitter
 from dpplc.readers.byte_source import MAX_LINE_BYTES, gather, long_line
@@ -17,10 +19,23 @@ WHOLE, FRACTIONAL, NOT_A_NUMBER = 1, 2, 4
 
 _FAULTS = {
     Fault.OPEN_QUOTE: "a cell opens a quote that it does not close. Close it, and write a quote "
-    'inside a quoted cell twice ("").',
+    f"inside a quoted cell twice. If quotes are plain text, give none as {setting('quote')}; if "
+    f"a backslash escapes them, give it as {setting('escape')}.",
     Fault.WIDE_ROW: f"the row has more than the limit of {MAX_COLUMNS:,} columns. Select fewer.",
 }
 _PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
+
+
+class Dialect(NamedTuple):
+    """The characters that give text its structure. All but the first may be "", for none."""
+
+    delimiter: str
+    quote: str = '"'
+    escape: str = ""
+    comment: str = ""
+
+    def codes(self) -> list[int]:
+        return [ord(character) if character else -1 for character in self]
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class TextBlock:
     text: bytes
     ends: np.ndarray
     rows: np.ndarray
+    dialect: Dialect
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,8 +63,13 @@ class TextBlock:
     def lines(self) -> np.ndarray:
         return self.rows[:, 3]
 
-    def from_line(self, line: int) -> "TextBlock":
-        return replace(self, rows=self.rows[np.searchsorted(self.lines, line) :])
+    def take(self, rows: np.ndarray | slice) -> "TextBlock":
+        return replace(self, rows=self.rows[rows])
+
+    def typed(self, row: int) -> bytes:
+        """A row as it stands in the text."""
+        first, n_cells = self.rows[row, :2].tolist()
+        return self.text[self.ends[first - 1] + 1 : self.ends[first + n_cells - 1]]
 
     def cells(self, row: int, most: int = MAX_COLUMNS) -> list[str]:
         """A row's first cells, without the empty ones at its end."""
@@ -57,9 +78,9 @@ class TextBlock:
 
     def numbers(self, forms: np.ndarray, mark: str, missing: Iterable[str]) -> np.ndarray:
         """A (columns, rows) array. Adds to ``forms`` the bits of what each column holds."""
-        words = b"".join(w.encode() + b"\n" for w in missing if w.isprintable())
         out = np.empty((len(forms), len(self)))
-        splitter.read_numbers(self.text, self.ends, self.rows, ord(mark), words, forms, out)
+        quote, words = self.dialect.codes()[1], _joined(missing)
+        splitter.read_numbers(self.text, self.ends, self.rows, quote, ord(mark), words, forms, out)
         return out
 
     def codes(self, column: int) -> tuple[list[str], np.ndarray]:
@@ -69,9 +90,15 @@ class TextBlock:
         count = splitter.read_codes(self.text, self.ends, self.rows, column, slots, examples, codes)
         return self._texts(examples[:count]), codes
 
+    def matching(self, column: int, words: Iterable[str]) -> list[int]:
+        """The rows whose cell in a column is one of the words, but for ASCII letter case."""
+        found, quote = np.zeros(len(self), np.uint8), self.dialect.codes()[1]
+        splitter.find_words(self.text, self.ends, self.rows, quote, column, _joined(words), found)
+        return np.flatnonzero(found).tolist()
+
     def _texts(self, cells: np.ndarray) -> list[str]:
         bounds = zip(self.ends[cells - 1].tolist(), self.ends[cells].tolist(), strict=True)
-        return [_tidy(self.text[start + 1 : stop]) for start, stop in bounds]
+        return [_tidy(self.text[start + 1 : stop], self.dialect) for start, stop in bounds]
 
 
 class SplitText(NamedTuple):
@@ -83,14 +110,14 @@ class SplitText(NamedTuple):
     fault: Fault
 
 
-def split_blocks(chunks: Iterable[bytes], delimiter: str, origin: Origin) -> Iterator[TextBlock]:
+def split_blocks(chunks: Iterable[bytes], dialect: Dialect, origin: Origin) -> Iterator[TextBlock]:
     """A block of the rows that each chunk completes. Lines count from ``origin.positions[0]``."""
     chunks, rest, line, final = iter(chunks), b"", int(origin.positions[0]), False
     while not final:
         chunk = gather(chunks, min(len(rest), MAX_LINE_BYTES + 1 - len(rest)))
         final = chunk is None
         block, n_bytes, n_lines, fault = split(
-            chunk or b"", delimiter, final=final, rest=rest, by_line=origin.unit == "line"
+            chunk or b"", dialect, final=final, rest=rest, by_line=origin.unit == "line"
         )
         block.lines[:] += line
         rest, line = block.text[n_bytes:], line + n_lines
@@ -102,7 +129,7 @@ def split_blocks(chunks: Iterable[bytes], delimiter: str, origin: Origin) -> Ite
 
 
 def split(
-    chunk: bytes, delimiter: str, *, final: bool, rest: bytes = b"", by_line: bool = True
+    chunk: bytes, dialect: Dialect, *, final: bool, rest: bytes = b"", by_line: bool = True
 ) -> SplitText:
     """Split the chunk, after the ``rest`` that the last call left, which is at most one row.
 
@@ -110,18 +137,39 @@ def split(
     """
     data = np.frombuffer(chunk, np.uint8)
     most_rows = np.count_nonzero(data == ord("\n")) + np.count_nonzero(data == ord("\r")) + 2
-    most_cells = np.count_nonzero(data == ord(delimiter)) + most_rows + MAX_COLUMNS
+    most_cells = np.count_nonzero(data == ord(dialect.delimiter)) + 2 * most_rows + MAX_COLUMNS
     text = rest + chunk
     ends, rows = np.empty(most_cells + 1, np.int64), np.empty((most_rows, 4), np.int64)
+    delimiter, quote, escape, comment = dialect.codes()
     n_rows, n_bytes, n_lines, fault = splitter.split(
-        text, ord(delimiter), final, by_line, MAX_LINE_BYTES, MAX_COLUMNS, ends, rows
+        text,
+        delimiter,
+        quote,
+        escape,
+        comment,
+        final,
+        by_line,
+        MAX_LINE_BYTES,
+        MAX_COLUMNS,
+        ends,
+        rows,
     )
-    return SplitText(TextBlock(text, ends, rows[:n_rows]), n_bytes, n_lines, fault)
+    return SplitText(TextBlock(text, ends, rows[:n_rows], dialect), n_bytes, n_lines, fault)
 
 
-def _tidy(cell: bytes) -> str:
+def _joined(words: Iterable[str]) -> bytes:
+    return b"".join(word.encode().lower() + b"\n" for word in words if word.isprintable())
+
+
+def _tidy(cell: bytes, dialect: Dialect) -> str:
     text = cell.decode("utf-8", "ignore").strip(_PADDING)  # a sample may end inside a character
-    if len(text) >= 2 and text[0] == text[-1] == '"':
-        text = text[1:-1].replace('""', '"').strip(_PADDING)
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    delimiter, quote, escape, _ = dialect
+    if len(text) >= 2 and text[0] == text[-1] == quote:
+        text = text[1:-1] if escape and escape in text else text[1:-1].replace(2 * quote, quote)
+        text = text.strip(_PADDING).replace("\r\n", "\n").replace("\r", "\n")
+    if escape and escape in text:
+        # Before anything else it stays, as in MySQL's \N for a missing value.
+        text = re.sub(
+            f"{re.escape(escape)}([{re.escape(delimiter + quote + escape)}\n])", r"\1", text
+        )
     return text if text.isascii() else unicodedata.normalize("NFC", text)

@@ -29,7 +29,8 @@ def test_the_report_says_how_each_column_was_read(tmp_path):
         "joined  date      day first; 4 missing",
         "member  boolean",
         "label   target",
-        "Skipped 1 line above the table: 'Customers'.",
+        "Skipped 1 line above the table: 'Customers'. --skip-rows (skip_rows= in read_table) "
+        "settles that.",
     ]
     assert "warning: Left out 2 rows with no label." in done.err
 

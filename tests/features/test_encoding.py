@@ -123,7 +123,8 @@ def test_a_file_and_the_frame_that_pandas_makes_of_it_agree_both_ways(tmp_path):
 
 
 def test_an_empty_last_column_of_a_file_without_a_header_keeps_its_place(tmp_path):
-    encoding = learn_encoding(as_table(save(tmp_path, "a,1,2\nb,3,4\na,5,6\n")), target=0)
+    training = read_table(save(tmp_path, "a,1,2\nb,3,4\na,5,6\n"), header=False)
+    encoding = learn_encoding(as_table(training), target=0)
     assert apply(encoding, save(tmp_path, "7,\n", "later.csv")) == [[7, 4]]
 
 

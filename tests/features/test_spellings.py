@@ -42,6 +42,11 @@ def test_not_numbers(text):
     assert parse_number(text, ".") is None
 
 
+@pytest.mark.parametrize("text", ["12.50,125", "1 23,456,789", "1'23,456,789"])
+def test_groups_with_two_signs_are_no_number(text):
+    assert parse_number(text, ".") is parse_number(text, ",") is None
+
+
 def test_a_mark_is_evident_only_from_a_number_that_the_other_cannot_spell():
     assert evident_mark(["1,234", "12"]) is None
     assert evident_mark(["1,234", "0,234"]) == ","
@@ -64,6 +69,8 @@ def test_a_mark_is_evident_only_from_a_number_that_the_other_cannot_spell():
         ("03SEP2024", "dmy", datetime(2024, 9, 3)),
         ("3rd of Sept 2024, 5 p.m.", "mdy", datetime(2024, 9, 3, 17)),
         ("Thurs. Febr 29,2024", "dmy", datetime(2024, 2, 29)),
+        ("03SEP2024:10:30:05", "dmy", datetime(2024, 9, 3, 10, 30, 5)),
+        ("03SEP24:10:30", "dmy", datetime(2024, 9, 3, 10, 30)),
         ("2024-Jan-02", "dmy", datetime(2024, 1, 2)),
         ("January 1, 0001", "dmy", datetime(1, 1, 1)),
         ("01-Feb-03", "ymd", datetime(2003, 2, 1)),

@@ -9,6 +9,10 @@ import dpplc
 from tests.support.tables import FORMS, as_csv, customers, save
 
 OPTIONS = {"n_parses": 1, "n_draws": 8, "n_warmup": 4, "n_jobs": 1, "random_state": 0}
+GUESSES = {
+    "Windows-1252": "--encoding",
+    **dict.fromkeys(["title", "padded title", "comments", "Excel with a title"], "--skip-rows"),
+}
 
 pytestmark = pytest.mark.filterwarnings(
     "error::dpplc.errors.DataWarning", "ignore::dpplc.errors.ConvergenceWarning"
@@ -36,8 +40,7 @@ def test_a_form_predicts_and_fits_as_the_clean_file_does(form, clean, tmp_path):
     clean_path, model = clean
     expected = model.predict_proba(clean_path)
     path = save(tmp_path, FORMS[form](customers()))
-    is_guess = form == "Windows-1252"
-    with pytest.warns(dpplc.DataWarning, match="--encoding") if is_guess else nullcontext():
+    with pytest.warns(dpplc.DataWarning, match=GUESSES[form]) if form in GUESSES else nullcontext():
         np.testing.assert_array_equal(model.predict_proba(path), expected)
         refitted = dpplc.fit(path, "label", **OPTIONS)
     np.testing.assert_array_equal(refitted.predict_proba(clean_path), expected)

@@ -11,16 +11,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dpplc.features.table import Origin
-from dpplc.readers.text_blocks import FRACTIONAL, NOT_A_NUMBER, WHOLE, split, split_blocks
+from dpplc.readers.text_blocks import FRACTIONAL, NOT_A_NUMBER, WHOLE, Dialect, split, split_blocks
 
 QUICK = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
 
 def read_numbers(texts, mark="."):
     """Each text's value and form, read as the cells of one row."""
-    block = split(";".join(texts).encode(), ";", final=True).block
-    forms = np.zeros(len(texts), np.uint8)
-    return block.numbers(forms, mark, ["na"])[:, 0].tolist(), forms.tolist()
+    block = split(";".join(texts).encode(), Dialect(";"), final=True).block
+    forms = np.zeros(len(texts), np.uint32)
+    return block.numbers(forms, mark, ["na"])[:, 0].tolist(), (forms & 7).tolist()
 
 
 @pytest.mark.parametrize("style", ["%r", "%.6g", "%.15f", "%.18e", "%.30e"])
@@ -69,7 +69,7 @@ def test_anything_else_is_left_as_text(text):
 
 
 def test_a_long_line_is_not_scanned_again_for_each_small_chunk():
-    blocks = list(split_blocks([b"x" * 64] * 10_000, ",", Origin()))
+    blocks = list(split_blocks([b"x" * 64] * 10_000, Dialect(","), Origin()))
     assert sum(map(len, blocks)) == 1
     assert len(blocks) < 20
 
@@ -87,6 +87,6 @@ def test_cells_and_lines_do_not_depend_on_where_chunks_end(rows, ending, size):
         csv.writer(file, lineterminator="\n").writerow(row)
     text = file.getvalue().replace("\n", ending).encode()
     chunks = [text[start : start + size] for start in range(0, len(text), size)]
-    blocks = list(split_blocks(chunks, ",", Origin("f", "line", range(1, 2))))
+    blocks = list(split_blocks(chunks, Dialect(","), Origin("f", "line", range(1, 2))))
     assert [block.cells(row) for block in blocks for row in range(len(block))] == rows
     assert [line for block in blocks for line in block.lines] == lines

@@ -1,0 +1,131 @@
+"""Lines in and below a table that are not its rows: totals, footers, comments, repeated headers."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from dpplc.errors import Error
+from dpplc.features.notation import is_number, setting
+from dpplc.features.table import Origin, counted, quoted
+from dpplc.readers.layout import Layout
+from dpplc.readers.read_options import ReadOptions
+from dpplc.readers.text_blocks import TextBlock
+
+_TOTAL = re.compile(
+    r"(?i)(grand |sub[- ]?)?(tota(ls?|le|al)|sum(me)?|gesamt|合計|合计)(:| \(.*\))?"
+)
+_SUBTOTALS = ["subtotal", "sub-total", "sub total", "grand total"]
+_MAX_JOINED_LINES = 3
+_MAX_FOOTER_ROWS = 200
+
+
+def without_last_lines(chunks: Iterator[bytes], n_lines: int) -> Iterator[bytes]:
+    """The text without that many lines before its end, and without any empty ones after them."""
+    held = b""
+    for chunk in chunks:
+        held += chunk
+        lines = held.rstrip(b" \t\r\n,;\x1a").splitlines(keepends=True)
+        if size := sum(map(len, lines[:-n_lines])):
+            yield held[:size]
+            held = held[size:]
+
+
+def data_rows(
+    block: TextBlock, after: TextBlock | None, layout: Layout, origin: Origin, options: ReadOptions
+) -> tuple[TextBlock, list[str]]:
+    """The block without the lines that are not data, and a note of each kind. Refuses bad rows."""
+    skipped = {"a repeated header": _repeated_headers(block, layout)}
+    if options.skip_footer is None:
+        end = len(block) if after else _footer_start(block, len(layout.names))
+        skipped["a footer"] = list(range(end, len(block)))
+        skipped["totals"] = _totals(block.take(slice(end)), is_last=not after)
+    notes = [
+        f"Skipped {counted(len(rows), origin.unit)} as {what}, from {origin.unit} "
+        f"{block.lines[rows[0]]}: {quoted(next(filter(None, block.cells(rows[0])), ''))}."
+        + f" {setting('skip_footer')} settles that."
+        * ("header" not in what)
+        for what, rows in skipped.items()
+        if rows
+    ]
+    if notes:
+        block = block.take(np.delete(np.arange(len(block)), np.r_[*skipped.values()].astype(int)))
+    _refuse_ragged(block, layout, origin)
+    if options.quote is None:
+        notes += _swallowed(block, origin)
+    return block, notes
+
+
+def _repeated_headers(block: TextBlock, layout: Layout) -> list[int]:
+    """Joined files each bring their own."""
+    rows = block.matching(len(layout.header) - 1, layout.header[-1:]) if layout.header[1:] else []
+    return [row for row in rows if block.cells(row) == layout.header]
+
+
+def _footer_start(block: TextBlock, width: int) -> int:
+    """The first of the last rows, if they are one remark each and an empty line sets them off."""
+    start = len(block)
+    for row in range(len(block) - 1, max(len(block) - _MAX_FOOTER_ROWS, 0), -1):
+        is_remark = block.n_cells[row] < width or re.match(r"\D+[ :]", block.cells(row)[0])
+        if width < 2 or block.n_filled[row] > 1 or not is_remark:
+            break
+        n_breaks = len(block.typed(row - 1).splitlines())
+        start = row if block.lines[row] > block.lines[row - 1] + n_breaks else start
+    return start
+
+
+def _totals(block: TextBlock, *, is_last: bool) -> list[int]:
+    """Subtotals anywhere, and last rows that are named as totals, unless other rows are too."""
+    rows = set(block.matching(0, _SUBTOTALS))
+    for row in range(len(block) - 1, 1, -1) if is_last else ():
+        column, name = next(((k, c) for k, c in enumerate(block.cells(row)) if c), (0, ""))
+        is_total = _TOTAL.fullmatch(name) and any(map(is_number, block.cells(row)))
+        if not (is_total and (row in rows or block.matching(column, [name]) == [row])):
+            break
+        rows.add(row)
+    return sorted(rows)
+
+
+def _refuse_ragged(block: TextBlock, layout: Layout, origin: Origin) -> None:
+    width = len(layout.names)
+    ragged = (block.n_cells < layout.min_cells) | (block.n_filled > width)
+    if not ragged.any():
+        return
+    row, delimiter = int(ragged.argmax()), block.dialect.delimiter
+    if block.n_filled[row] > width:
+        count = int(block.n_filled[row])
+        fault = f"{quoted(block.cells(row)[-1])} is in column {count}, past the last"
+    else:
+        count = int(block.n_cells[row])
+        fault = f"column {quoted(layout.names[count])} is absent"
+    advice = f"if {delimiter!r} is not what separates cells, give {setting('delimiter')}"
+    if (typed := block.typed(row)).startswith((b"#", b"%", b"//", b"!")):
+        advice = f"if it is a comment, give {chr(typed[0])} as {setting('comment')}"
+    elif b"\\" in typed and not block.dialect.escape:
+        advice = f"if a backslash escapes what follows it, give it as {setting('escape')}"
+    elif row and ragged[row:].mean() > 0.5 and len(block) - row <= _MAX_FOOTER_ROWS:
+        n_lines = block.lines[-1] - block.lines[row] + 1
+        advice = f"if it begins a footer, give {n_lines} as {setting('skip_footer')}"
+    elif typed.count(b'"') and count < width:
+        advice += f"; if quotes are plain text, give none as {setting('quote')}"
+    raise Error(
+        f"At {origin.file}, {origin.unit} {block.lines[row]}: the row has "
+        f"{counted(count, 'cell')} where the table has {width:,}, so {fault}. Correct it, or "
+        f"{advice}."
+    )
+
+
+def _swallowed(block: TextBlock, origin: Origin) -> list[str]:
+    """A note of a quoted cell whose every line would be a whole row, if the quotes were text."""
+    delimiter = block.dialect.delimiter.encode()
+    for row in np.flatnonzero(np.diff(block.lines, append=-1) != 1).tolist():
+        lines, n_delimiters = block.typed(row).splitlines(), block.n_cells[row] - 1
+        if lines[1:] and n_delimiters and all(n_delimiters == x.count(delimiter) for x in lines):
+            note = (
+                f"At {origin.file}, line {block.lines[row]}: a quoted cell joins {len(lines):,} "
+                f'lines that look like rows. Give none or " as {setting("quote")}.'
+            )
+            if len(lines) > _MAX_JOINED_LINES:
+                raise Error(note)
+            return [note]
+    return []
