@@ -190,7 +190,7 @@ def input_columns(encoding: Encoding) -> tuple[Source, ...]:
     """Columns without names are known by position, so the unused ones keep their places."""
     if encoding.named:
         return encoding.used
-    others = (encoding.target, encoding.group_column)
+    others = (encoding.target, encoding.group_column, encoding.weight_column)
     return tuple(source for source in encoding.sources if source.name not in others)
 
 

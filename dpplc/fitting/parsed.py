@@ -135,7 +135,9 @@ def separable_parses(
     def gather(job: tuple[int, int]) -> tuple[Warp, SeparableParse]:
         positive, rng = sample.codes == job[1], np.random.default_rng(child_seed(seed, *job))
         warp = select_features(clipped, sample.X, positive, rng)
-        return warp, parse_separable(warp.transform(sample.X), positive, max_groups, rng)
+        return warp, parse_separable(
+            warp.transform(sample.X), positive, max_groups, rng, sample.weights
+        )
 
     width, jobs = (
         len(training.decided_codes),

@@ -185,7 +185,13 @@ class Model:
         return diagnostics_of(self._state)
 
     def adapt(
-        self, X: Any, y: Any, group_ids: Any = None, *, random_state: RandomState = 0
+        self,
+        X: Any,
+        y: Any,
+        group_ids: Any = None,
+        *,
+        sample_weight: Any = None,
+        random_state: RandomState = 0,
     ) -> "Model":
         """Return a new model that also knows the groups of these rows.
 
@@ -199,11 +205,13 @@ class Model:
             Labels among :attr:`classes`. A group may hold one class, or one row.
         group_ids : array-like of shape (n,), or one id for all rows, optional
             Ids that the model does not know yet; by default, its group column.
+        sample_weight : array-like of shape (n,), or the name of a column of X, optional
+            The rows that each row counts as.
         random_state : int, Generator or None
         """
         from dpplc.fitting.adapt import adapt
 
-        return Model(adapt(self._state, X, y, group_ids, random_state))
+        return Model(adapt(self._state, X, y, group_ids, random_state, sample_weight))
 
     def save(self, path: PathLike) -> None:
         """Write the model to a file that :func:`dpplc.load` reads. The write is atomic."""

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dpplc
-from dpplc.fitting.adapt import adapt
+from dpplc.export.description import input_columns
 from tests.support.large import QUICK, assert_same_fit, wedge
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpplc.errors.ConvergenceWarning")
@@ -95,6 +95,7 @@ def test_by_position_the_groups_outlast_the_weights():
     for layout in (rows[:, :-1], rows[:, 1:-1]):
         np.testing.assert_array_equal(model.predict_proba(layout), expected)
     np.testing.assert_array_equal(model.predict_proba(X, SITES), expected)
+    assert len(input_columns(model._state.encoding)) == 3
 
 
 def test_a_stream_may_have_batches_with_no_weights_to_speak_of(monkeypatch):
@@ -156,11 +157,11 @@ def test_adapting_with_weights_is_adapting_to_repeats():
     ids, each = np.where(counts > 0, "new", "never"), np.arange(12).repeat(counts)
     expected = model.adapt(rows.iloc[each], Y[each], "new")
     for table, weights in ((rows, counts), (rows.assign(w=counts), "w")):
-        found = dpplc.Model(adapt(model._state, table, Y[:12], ids, 0, weights))
+        found = model.adapt(table, Y[:12], ids, sample_weight=weights)
         assert found.group_ids == expected.group_ids
         assert found.posteriors[0].group_sizes[-1] == 18
         np.testing.assert_allclose(
             found.predict_proba(X, "new"), expected.predict_proba(X, "new"), atol=1e-5
         )
     with pytest.raises(dpplc.Error, match="zero in every row"):
-        adapt(model._state, rows, Y[:12], "new", 0, np.zeros(12))
+        model.adapt(rows, Y[:12], "new", sample_weight=np.zeros(12))
