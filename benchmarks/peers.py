@@ -1,12 +1,14 @@
 """Error, log loss and time of dpplc beside other classifiers, each on one thread.
 
-    python -m benchmarks.peers --data FOLDER
+    python -m benchmarks.peers --data FOLDER/real
+    python -m benchmarks.peers --data FOLDER/suite --models dpplc boosting
 
-The folder, or its subfolder suite/, holds NAME.train.csv.gz and NAME.test.csv.gz for each table,
-with numeric features and the target in the column `label`. docs/accuracy.md has the method.
+The folder holds NAME.train.csv.gz and NAME.test.csv.gz for each table, with the target in the
+column `label`. docs/accuracy.md has the method.
 """
 
 import argparse
+import pickle
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,153 +18,202 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMClassifier
-from lineartree import LinearTreeClassifier
-from sklearn.calibration import CalibratedClassifierCV
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier, early_stopping
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, train_test_split
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
-from sklearn.utils.validation import validate_data
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 import dpplc
+from benchmarks.tables import geometric_mean, log_loss, read, table_names
 
-FLOOR = 1e-6
-TUNING_ROWS = 3000
 N_SPLITS = 20
-BASELINE = "boosting"
+HELD_OUT = 0.15
+MOST_BOOSTED_LEVELS = 255  # scikit-learn's limit
 
-Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # X and X_test, then their labels
-
-
-class LinearTree(LinearTreeClassifier):
-    """linear-tree calls a method that scikit-learn has since removed."""
-
-    def _validate_data(self, *args: Any, **kwargs: Any) -> Any:
-        if "force_all_finite" in kwargs:
-            kwargs["ensure_all_finite"] = kwargs.pop("force_all_finite")
-        return validate_data(self, *args, **kwargs)
+Split = tuple[pd.DataFrame, pd.DataFrame, np.ndarray, np.ndarray]  # X and X_test, then their labels
+Predict = Callable[[pd.DataFrame], np.ndarray]
 
 
-def fit_svm(X: np.ndarray, y: np.ndarray) -> Any:
-    """Search a 3 by 3 grid on some rows, then fit all rows, with Platt scaling."""
-    rows = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
-    grid = {"C": [1, 10, 100], "gamma": [scale / X.shape[1] for scale in (0.2, 1, 5)]}
-    best = GridSearchCV(SVC(), grid, cv=3, refit=False).fit(X[rows], y[rows]).best_params_
-    return CalibratedClassifierCV(SVC(**best), cv=5, ensemble=False).fit(X, y)
+def categories(X: pd.DataFrame) -> list[str]:
+    return list(X.select_dtypes("category"))
 
 
-def fit_linear_tree(X: np.ndarray, y: np.ndarray) -> Any:
-    return LinearTree(LogisticRegression(), criterion="crossentropy", max_bins=10).fit(X, y)
+def fit_dpplc(X: pd.DataFrame, y: np.ndarray, **options: Any) -> Predict:
+    return partial(dpplc.fit(X, y, n_jobs=1, random_state=0, **options).predict_proba, n_jobs=1)
 
 
-fit_dpplc = partial(dpplc.fit, n_jobs=1, random_state=0)
-MODELS: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
+def fit_catboost(X: pd.DataFrame, y: np.ndarray) -> Predict:
+    def coded(rows: pd.DataFrame) -> pd.DataFrame:  # it refuses gaps in categories
+        return rows.assign(**{name: rows[name].cat.codes for name in categories(X)})
+
+    size = {"iterations": 250} if len(y) >= 60_000 else {}
+    model = CatBoostClassifier(thread_count=1, verbose=False, allow_writing_files=False, **size)
+    model.fit(coded(X), y, cat_features=categories(X))
+    return lambda rows: model.predict_proba(coded(rows), thread_count=1)
+
+
+def fit_lightgbm(X: pd.DataFrame, y: np.ndarray) -> Predict:
+    X, X_stop, y, y_stop = train_test_split(X, y, test_size=HELD_OUT, stratify=y, random_state=0)
+    model = LGBMClassifier(learning_rate=0.05, n_estimators=3000, n_jobs=1, verbose=-1)
+    model.fit(X, y, eval_set=[(X_stop, y_stop)], callbacks=[early_stopping(50, verbose=False)])
+    return model.predict_proba
+
+
+def fit_boosting(X: pd.DataFrame, y: np.ndarray) -> Predict:
+    large = [name for name in categories(X) if len(X[name].cat.categories) > MOST_BOOSTED_LEVELS]
+
+    def coded(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(**{name: rows[name].cat.codes for name in large})
+
+    model = HistGradientBoostingClassifier(random_state=0).fit(coded(X), y)
+    return lambda rows: model.predict_proba(coded(rows))
+
+
+def fit_logistic(X: pd.DataFrame, y: np.ndarray) -> Predict:
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include="category")),
+        remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
+    )
+    search = GridSearchCV(
+        LogisticRegression(max_iter=300),
+        {"C": [0.01, 0.1, 1, 10]},
+        scoring="neg_log_loss",
+        cv=ShuffleSplit(1, test_size=HELD_OUT, random_state=0),
+    )
+    return make_pipeline(columns, search).fit(X, y).predict_proba
+
+
+MODELS: dict[str, Callable[[pd.DataFrame, np.ndarray], Predict]] = {
     "dpplc": fit_dpplc,
+    "catboost": fit_catboost,
+    "lightgbm": fit_lightgbm,
+    "boosting": fit_boosting,
+    "logistic": fit_logistic,
     "dpplc-one-parse": partial(fit_dpplc, n_parses=1),
     "dpplc-separable": partial(fit_dpplc, parser="separable"),
-    "logistic": lambda X, y: LogisticRegression(max_iter=1000).fit(X, y),
-    BASELINE: lambda X, y: HistGradientBoostingClassifier(random_state=0).fit(X, y),
-    "lightgbm-linear": lambda X, y: LGBMClassifier(linear_tree=True, n_jobs=1, verbose=-1).fit(
-        X, y
-    ),
-    "linear-tree": fit_linear_tree,
-    "rbf-svm": fit_svm,
 }
 
 
 def measure(name: str, split: Split) -> dict[str, float]:
-    """Fit and score one model. The peers get standardised features, and dpplc the raw ones."""
+    """Fit and score one model."""
     X, X_test, y, y_test = split
-    is_ours = name.startswith("dpplc")
-    if not is_ours:
-        X, X_test = map(StandardScaler().fit(X).transform, (X, X_test))
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.simplefilter("default" if is_ours else "ignore")
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         started = time.process_time()
-        model = MODELS[name](X, y)
+        predict = MODELS[name](X, y)
         fitted = time.process_time()
-        probabilities = model.predict_proba(X_test, **({"n_jobs": 1} if is_ours else {}))
+        probabilities = predict(X_test)
         finished = time.process_time()
-    truth = np.searchsorted(np.unique(y), y_test)
     return {
-        "error %": 100 * np.mean(probabilities.argmax(axis=1) != truth),
-        "log loss": -np.log(np.maximum(probabilities[np.arange(len(truth)), truth], FLOOR)).mean(),
+        "error %": 100 * np.mean(probabilities.argmax(axis=1) != y_test),
+        "log loss": log_loss(probabilities, y_test),
         "fit s": fitted - started,
         "predict s": finished - fitted,
     }
 
 
 def splits(folder: Path, table: str, n_rows: int | None) -> Iterator[Split]:
-    """Yield the table's own split, or random ones with ``n_rows`` training rows."""
-    parts = [pd.read_csv(folder / f"{table}.{part}.csv.gz") for part in ("train", "test")]
-    y, y_test = (part.pop("label").to_numpy() for part in parts)
-    X, X_test = (np.ascontiguousarray(part, float) for part in parts)
+    """Yield the table's own split, or random ones with ``n_rows`` training rows.
+
+    Every model gets the same frames, with text as pandas' categories.
+    """
+    (X, y), (X_test, y_test) = (read(folder, table, part) for part in ("train", "test"))
+    rows = pd.concat([X, X_test], ignore_index=True)
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude=["number", "bool"]), "category"))
+    codes = np.unique(np.concatenate([y, y_test]), return_inverse=True)[1]
     if n_rows is None:
-        yield X, X_test, y, y_test
+        yield rows[: len(y)], rows[len(y) :], codes[: len(y)], codes[len(y) :]
         return
-    X, y = np.vstack([X, X_test]), np.concatenate([y, y_test])
     for seed in range(N_SPLITS):
-        yield train_test_split(X, y, train_size=n_rows, random_state=seed)
+        yield train_test_split(rows, codes, train_size=n_rows, random_state=seed)
 
 
 def run(folder: Path, tables: list[str], models: list[str], n_rows: int | None) -> pd.DataFrame:
     """Print each result as it comes, and return them all."""
     rows = []
-    print(f"{'':<32}{'error %':>10}{'log loss':>10}{'fit s':>10}{'predict s':>10}")
+    print(f"{'':<34}{'error %':>10}{'log loss':>10}{'fit s':>10}{'predict s':>10}")
+    for model in models:  # so that no table pays for the imports
+        first = next(splits(folder, tables[0], 200))
+        measure(model, first)
     for table in tables:
         own = list(splits(folder, table, n_rows))
-        is_binary = len(np.unique(own[0][2])) == 2
-        # linear-tree is compared on two classes only.
-        for model in (name for name in models if is_binary or name != "linear-tree"):
+        for model in models:
             means = pd.DataFrame([measure(model, split) for split in own]).mean()
             figures = "{:>10.2f}{:>10.4f}{:>10.2f}{:>10.3f}".format(*means)
-            print(f"{table:<16}{model:<16}{figures}", flush=True)
-            rows.append({"table": table, "model": model, "binary": is_binary, **means})
+            print(f"{table:<18}{model:<16}{figures}", flush=True)
+            rows.append({"table": table, "model": model, "binary": own[0][2].max() == 1, **means})
     return pd.DataFrame(rows)
 
 
 def summarise(results: pd.DataFrame) -> pd.DataFrame:
-    """Return ratios to boosting: geometric means of the scores, and sums of the binary times."""
-
-    def by_model(rows: pd.DataFrame, column: str) -> pd.DataFrame:
-        return rows.pivot(index="table", columns="model", values=column)
-
+    """Return dpplc's figures as ratios to each other model's."""
     summary = {}
-    binary = results[results["binary"]]
-    scores = [("", results, "error %"), ("", results, "log loss"), ("binary ", binary, "log loss")]
-    for prefix, rows, column in scores:
-        if len(rows):
-            values = by_model(rows, column)
-            ratios = values.div(values[BASELINE], axis=0)
-            summary[prefix + column.removesuffix(" %")] = np.exp(np.log(ratios).mean(skipna=False))
-    for column in ("fit s", "predict s") if len(binary) else ():
-        totals = by_model(binary, column).sum()
-        summary[f"binary {column.removesuffix(' s')} time"] = totals / totals[BASELINE]
-    return pd.DataFrame(summary).reindex(results["model"].unique())
+    for column in ("error %", "log loss", "fit s", "predict s"):
+        values = results.pivot(index=["binary", "table"], columns="model", values=column)
+        ours, others = values["dpplc"], values.drop(columns="dpplc")
+        ratios = others.rdiv(ours, axis=0)
+        summary[column, "geometric mean"] = geometric_mean(ratios)
+        summary[column, "worst"] = ratios.max()
+        if column == "fit s" and results["binary"].any():
+            summary[column, "sum over binary tables"] = ours[True].sum() / others.loc[True].sum()
+    return pd.DataFrame(summary).T
+
+
+def inspect(folder: Path, tables: list[str]) -> None:
+    """Print what dpplc chose, its size, and how its fit's time falls with a second thread."""
+    heads = ("terms", "J", "K", "lambda", "MB", "compact s", "2 threads")
+    print(f"{'':<18}", *(f"{head:>9}" for head in heads))
+    for table in tables:
+        (X, _, y, _), seconds = next(splits(folder, table, None)), {1: np.inf, 2: np.inf}
+        for n_jobs in (1, 2, 1, 2):
+            started = time.perf_counter()
+            model = dpplc.fit(X, y, n_jobs=n_jobs, random_state=0)
+            seconds[n_jobs] = min(seconds[n_jobs], time.perf_counter() - started)
+        started = time.process_time()
+        model.compact()
+        compact = time.process_time() - started
+        terms = model._state.ensemble.terms
+        counts = [
+            (len(p.group_sizes), p.n_pieces.mean(), p.concentration.mean())
+            for p in model.posteriors
+        ]
+        figures = *np.mean(counts, axis=0), len(pickle.dumps(model)) / 1e6, compact
+        n_terms = 0 if terms is None else len(terms.sources)
+        print(
+            f"{table:<18}{n_terms:>10}",
+            *(f"{value:>9.1f}" for value in figures),
+            f"{seconds[1] / seconds[2]:>8.2f}x",
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
     parser.add_argument("--tables", nargs="+", help="these tables only")
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--without", nargs="+", default=[], help="all tables but these")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS)[:5])
     parser.add_argument(
         "--rows", type=int, help=f"average {N_SPLITS} random splits with this many training rows"
     )
+    parser.add_argument("--inspect", action="store_true", help=inspect.__doc__)
     arguments = parser.parse_args()
-    folder = arguments.data / "suite" if (arguments.data / "suite").is_dir() else arguments.data
-    found = sorted(
-        path.name.removesuffix(".train.csv.gz") for path in folder.glob("*.train.csv.gz")
-    )
+    found = table_names(arguments.data)
     if missing := sorted(set(arguments.tables or found or ["NAME"]) - set(found)):
-        parser.error(f"{folder} has no {missing[0]}.train.csv.gz")
-    results = run(folder, arguments.tables or found, arguments.models, arguments.rows)
-    if BASELINE in arguments.models:
-        print(f"\nAs a ratio to {BASELINE}:")
-        print(summarise(results).to_string(float_format="{:.3f}".format, na_rep="-"))
+        parser.error(f"{arguments.data} has no {missing[0]}.train.csv.gz")
+    tables = [name for name in arguments.tables or found if name not in arguments.without]
+    if arguments.inspect:
+        inspect(arguments.data, tables)
+        return
+    results = run(arguments.data, tables, arguments.models, arguments.rows)
+    if "dpplc" in arguments.models and len(arguments.models) > 1:
+        print("\ndpplc, as a ratio to each:")
+        print(summarise(results).to_string(float_format="{:.3f}".format))
 
 
 if __name__ == "__main__":

@@ -11,22 +11,24 @@ from dpplc.sampling.plan import ChainPlan, Prior, Scale
 
 @dataclass(frozen=True)
 class ParsedDefaults:
-    """The chain under each parse of the default model."""
+    """The chain under each parse."""
 
-    max_groups: int = 128  # each has a covariance to store, and to apply at prediction
-    # Rows from which each (warm-up, draws) applies. More rows leave less variance to average over.
-    sweeps: tuple[tuple[int, tuple[int, int]], ...] = ((0, (4, 12)),)
-    enough_parses: int = 4  # fewer must make up the draws that this many would have between them
+    # Parses are averaged, so a dozen draws each leave about 1% of the posterior variance as noise.
+    n_warmup: int = 4
+    n_draws: int = 12
+    # So short a chain cannot undo the surplus merges of a greedy start. From here it predicts as a
+    # long one does.
     init: str = "apart"
-    slow_thin: int = 10  # the other samplers move less in a sweep, and their sweeps cost less
+    max_groups: int = 128  # each has a covariance to store, and to apply at prediction
+    enough_parses: int = 4  # fewer must make up the draws that this many would have between them
+    slow_thin: int = 30  # the other samplers move less in a sweep, and their sweeps cost less
 
-    def plan(self, prior: Prior, n_rows: int, options: FitOptions) -> ChainPlan:
-        n_warmup, n_draws = next(sweeps for least, sweeps in self.sweeps if n_rows >= least)
+    def plan(self, prior: Prior, options: FitOptions) -> ChainPlan:
         extra = math.ceil(self.enough_parses / options.n_parses)
         thin = 1 if options.sampler == "auto" else self.slow_thin
         plan = ChainPlan(
-            n_warmup=n_warmup * extra * thin,
-            n_draws=n_draws * extra,
+            n_warmup=self.n_warmup * extra * thin,
+            n_draws=self.n_draws * extra,
             thin=thin,
             prior=prior,
             init=self.init,
@@ -47,26 +49,26 @@ class TreeDefaults:
     # In logs, for one group. The held-out rows judged the scales that the leaves had, so chains
     # should stay near those; and each nearly separable group would pull them up.
     scale_spread: float = 0.15
-    # On shared terms, groups differ little, and a few pieces serve them all.
+    # The mean and shape of λ's prior. On shared terms a few pieces serve many groups.
     concentration: float = 5.0
     concentration_shape: float = 3.0
-    # With no terms, a tree's groups carry the whole boundary, and merging them costs up to a tenth
-    # in log loss. So λ is far above their number, and they share only on strong evidence.
+    # With no terms, a large tree's groups carry the whole boundary, and merging them costs about a
+    # tenth in log loss. So past this many groups, λ's mean is that many times their number.
     most_merged: int = 24
-    geometric_concentration: float = 300.0
+    unmerged_concentration: float = 300.0
 
     def sample_size(self, n_features: int) -> int:
         return min(self.sample_rows, self.sample_cells // n_features + 1000)
 
     def prior(self, slopes: float, intercept: float, n_groups: int, on_terms: bool) -> Prior:
         """Return the prior of a tree whose leaves had these scales."""
+        mean, shape = self.concentration, self.concentration_shape
+        if not on_terms and n_groups > self.most_merged:
+            mean, shape = self.unmerged_concentration * n_groups, 2 + n_groups / 2
         spread = self.scale_spread / n_groups**0.5
-        on_terms |= n_groups <= self.most_merged
         return Prior(
-            concentration=self.concentration
-            if on_terms
-            else self.geometric_concentration * n_groups,
-            concentration_shape=self.concentration_shape if on_terms else 2 + n_groups / 2,
+            concentration=mean,
+            concentration_shape=shape,
             slopes=Scale(slopes, spread),
             intercept=Scale(intercept, spread),
         )
@@ -77,6 +79,8 @@ class SeparableDefaults:
     """The parses of ``parser="separable"``."""
 
     sample_rows: int = 10_000  # the gate keeps these, and measures each routed row against each
+    # No held-out rows calibrate these parses, and their scales start far from where they settle.
+    chains: ParsedDefaults = ParsedDefaults(n_warmup=15, n_draws=32, init="auto", slow_thin=10)
     rows_per_group: int = 10  # the paper's groups are small, so that each can be separable
     # The paper's σ = λ = 1 as the centres of priors. Groups off the origin need wider intercepts.
     prior: Prior = Prior(concentration_shape=1.0, slopes=Scale(1.0, 1.0), intercept=Scale(2.0, 1.0))
@@ -156,7 +160,6 @@ class GroupedDefaults:
         ), n_chains if options.n_chains == "auto" else options.n_chains
 
 
-PARSED = ParsedDefaults()
 TREES = TreeDefaults()
 SEPARABLE = SeparableDefaults()
 READABLE = ReadableDefaults()

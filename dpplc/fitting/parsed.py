@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.fitting.defaults import PARSED, SEPARABLE, TREES
+from dpplc.fitting.defaults import SEPARABLE, TREES, ParsedDefaults
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.options import FitOptions
@@ -38,10 +38,16 @@ class Parse:
 Parses: TypeAlias = tuple[Sequence[Sequence[Parse]], Calibration | None, Terms | None]
 
 
+def _chains(options: FitOptions) -> ParsedDefaults:
+    return (TREES if options.parser == "tree" else SEPARABLE).chains
+
+
 def group_limit(training: Training, options: FitOptions, suited: float, n_trees: int = 0) -> int:
     """Return the most groups that a parse may have, given the number that suits its rows."""
     most = (
-        min(int(suited), PARSED.max_groups) if options.max_groups == "auto" else options.max_groups
+        min(int(suited), _chains(options).max_groups)
+        if options.max_groups == "auto"
+        else options.max_groups
     )
     return max(min(most, training.max_groups(n_trees)), 1)
 
@@ -69,7 +75,7 @@ def fit_parsed(
             parse.gate.route,
             parse.gate.n_groups,
             code,
-            TREES.chains.plan(parse.prior, training.n_rows, options),
+            _chains(options).plan(parse.prior, options),
             child_seed(seed, 1, number, code),
             f"parse {number + 1}, class {code + 1}",
             1 if options.n_chains == "auto" else options.n_chains,
@@ -109,13 +115,19 @@ def tree_parses(
         partial(training.map, packs_rows=False),
     ).run()
     on_terms = forest.terms is not None
-    parses = [[_as_parse(tree, on_terms) for tree in trees] for trees in forest.trees]
+    parses = [
+        [_as_parse(tree, on_terms, rows.discount) for tree in trees] for trees in forest.trees
+    ]
     return parses, forest.calibration, forest.terms
 
 
-def _as_parse(tree: TreeSnapshot, on_terms: bool) -> Parse:
-    """Fold each column's own scale into the warp, which leaves the paper's one σ for the slopes."""
-    slopes, intercept = tree.scales[:-1], float(tree.scales[-1])
+def _as_parse(tree: TreeSnapshot, on_terms: bool, discount: float) -> Parse:
+    """Fold each column's own scale into the warp, which leaves the paper's one σ for the slopes.
+
+    The chain counts each copy of a row in full, so a prior that is to hold as firmly is narrower.
+    """
+    scales = tree.scales * discount**0.5
+    slopes, intercept = scales[:-1], float(scales[-1])
     common = float(np.exp(np.log(slopes).mean())) if len(slopes) else intercept
     gains = (slopes / common).astype(np.float32)
     gate = replace(tree.gate, directions=tree.gate.directions / gains)

@@ -7,9 +7,9 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from dpplc._core.trees.terms import PAIR_STRIDE
 
 import dpplc
+from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.export import render
 from dpplc.features.encoding import learn_encoding
 from dpplc.features.scaling import learn_scaling

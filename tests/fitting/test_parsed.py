@@ -1,18 +1,24 @@
 """The default model: what it chooses, and that it obeys its options."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import gammaln, ndtr, softmax
 
+from dpplc._core.trees.growth import TreeGrower
 from dpplc.fitting.parsed import fit_parsed
 from dpplc.options import FitOptions
-from dpplc.partition.forest.folds import draw_folds
+from dpplc.partition.calibration import Calibration
+from dpplc.partition.forest import search
 from tests.support.training import training_of
 
 
-def fit(X, codes, n_threads=1, **options):
-    training = training_of(X, codes.astype(int), n_threads=n_threads)
-    return fit_parsed(training, FitOptions(**options), np.random.SeedSequence(0))
+def fit(X, codes, n_threads=1, n_coded=0, **options):
+    """The first ``n_coded`` columns are the codes of categories."""
+    training = training_of(X.astype(np.float32), codes.astype(int), n_threads=n_threads)
+    is_code = np.arange(X.shape[1]) < n_coded
+    return fit_parsed(training, is_code, FitOptions(**options), np.random.SeedSequence(0))
 
 
 def table(margin, n_rows, n_columns=2, seed=0):
@@ -30,13 +36,87 @@ def sizes(ensemble):
     return [member.gate.n_groups for parses in ensemble.members for member in parses]
 
 
+def miss(ensemble, X, truth):
+    return np.abs(ensemble.predict_proba(X)[:, 1] - truth).mean()
+
+
 @pytest.mark.parametrize(("n_rows", "seed"), [(150, 0), (1000, 1), (1000, 2), (7000, 3)])
 def test_linear_data_gives_a_linear_model(n_rows, seed):
-    X, y, _ = table(lambda a, b: a - 0.5 * b, n_rows, 5, seed)
+    X, y, truth = table(lambda a, b: a - 0.5 * b, n_rows, 5, seed)
     ensemble = fit(X, y)
     assert sizes(ensemble) == [1] * 8
-    line = ensemble.members[0][0].warp.transform(np.linspace(X.min(axis=0), X.max(axis=0), 9))
-    np.testing.assert_allclose(np.diff(line, 2, axis=0), 0, atol=1e-5)
+    assert miss(ensemble, X, truth) < 0.9 / n_rows**0.5
+
+
+def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
+    asked = []
+
+    class Watched(TreeGrower):
+        def grow(self, targets):
+            asked.extend(targets)
+            return super().grow(targets)
+
+    monkeypatch.setattr(search, "TreeGrower", Watched)
+    X, y, truth = table(lambda a, b: np.sin(2 * a) + b**2 / 2 - 0.7, 5000, 4)
+    ensemble = fit(X, y)
+    assert sizes(ensemble) == [1] * 8
+    assert miss(ensemble, X, truth) < 0.025
+    assert 1 < max(asked) < 10
+
+
+def test_pieces_on_terms_merge_their_groups():
+    X, y, truth = table(lambda a, b: np.sin(3 * a) + 0.8 * b * np.sign(a), 8000, 6)
+    ensemble = fit(X, y)
+    posteriors = [member.posterior for member in ensemble.members[0]]
+    assert ensemble.terms is not None
+    assert np.mean([p.n_pieces.mean() for p in posteriors]) < 0.9 * np.mean(sizes(ensemble))
+    assert np.mean([p.concentration.mean() for p in posteriors]) < 10
+    assert miss(ensemble, X, truth) < 0.04
+
+
+def test_terms_are_dropped_where_they_are_in_the_way():
+    """Overlapping clusters with random labels give every column a curve that means nothing."""
+    rng = np.random.default_rng(0)
+    cluster = rng.integers(100, size=8000)
+    X, y = rng.normal(size=(100, 6))[cluster] + 0.3 * rng.normal(size=(8000, 6)), cluster % 2
+    ensemble = fit(X[:6000], y[:6000])
+    assert ensemble.terms is None
+    assert miss(ensemble, X[6000:], y[6000:]) < 0.08
+
+
+def test_columns_that_matter_only_together_are_found_among_many():
+    X, y, truth = table(saddle, 4000, 60)
+    X = np.roll(X, 30, axis=1)
+    assert miss(fit(X[:3000], y[:3000]), X[3000:], truth[3000:]) < 0.06
+
+
+@pytest.mark.parametrize("has_pairs", [False, True])
+def test_pairs_of_categories_are_kept_only_where_they_pay(has_pairs):
+    rng = np.random.default_rng(0)
+    X = rng.integers(40, size=(20_000, 3))
+    margins = rng.normal(size=40)[X[:, 0]] + has_pairs * rng.normal(size=(40, 40))[X[:, 1], X[:, 2]]
+    ensemble = fit(X, rng.random(20_000) < ndtr(margins), n_coded=3)
+    assert ([1, 2] in np.sort(ensemble.terms.sources).tolist()) == has_pairs
+    assert miss(ensemble, X, ndtr(margins)) < (0.12 if has_pairs else 0.03)
+
+
+def test_a_negative_weight_on_the_terms_does_not_turn_far_rows_about():
+    X, y, _ = table(lambda a, b: a - 0.5 * b, 300)
+    ensemble = fit(X, y)
+    steep = replace(ensemble.terms, values=30 * ensemble.terms.values)
+    ensemble = replace(ensemble, terms=steep, calibration=Calibration(1.5, np.zeros(1), -1.0))
+    low, high = ensemble.predict_proba(np.array([[-2, 2], [2, -2]]))[:, 1]
+    assert low < 1e-3 < 1 - 1e-3 < high
+
+
+@pytest.mark.parametrize("margin", [saddle, lambda a, b: 0.5 * a])
+def test_copies_of_each_row_cost_little(margin):
+    def loss(X, y, copies):
+        ensemble = fit(np.tile(X[:300], (copies, 1)), np.tile(y[:300], copies))
+        return -np.log(ensemble.predict_proba(X[300:])[np.arange(3000), 1 * y[300:]]).mean()
+
+    tables = [table(margin, 3300, 5, seed)[:2] for seed in range(4)]
+    assert sum(loss(*rows, 4) for rows in tables) < 1.03 * sum(loss(*rows, 1) for rows in tables)
 
 
 @pytest.mark.parametrize(("n_parses", "most"), [(1, 0.06), (3, 0.05), (8, 0.04)])
@@ -65,15 +145,15 @@ def test_predictions_come_from_the_draws():
         np.testing.assert_allclose(factors[0].T @ factors[0], np.cov(draws[:, 0].T), atol=1e-4)
 
 
-def drawn(steepness, parser):
-    X, y, _ = table(lambda a, b: steepness * (a - b), 600)
+def drawn(steepness, parser, shape=np.subtract):
+    X, y, _ = table(lambda a, b: steepness * shape(a, b), 600 if parser != "tree" else 3000)
     return fit(X, y, n_parses=1, n_warmup=100, n_draws=400, parser=parser).members[0][0].posterior
 
 
-@pytest.mark.parametrize("parser", ["tree", "separable"])
-def test_sigma_follows_the_steepness_of_the_labels(parser):
-    """Draws from one prior would give both the same scale."""
-    gentle, steep = (np.median(drawn(slope, parser).base_scale[..., 0]) for slope in (0.4, 6))
+@pytest.mark.parametrize(("parser", "shape"), [("tree", np.multiply), ("separable", np.subtract)])
+def test_sigma_follows_the_steepness_of_the_labels(parser, shape):
+    """Draws from one prior would give both the same scale. A line leaves a tree's pieces idle."""
+    gentle, steep = (np.median(drawn(s, parser, shape).base_scale[..., 0]) for s in (0.4, 6))
     assert steep > 2.5 * gentle
 
 
@@ -108,22 +188,3 @@ def test_threads_do_not_change_the_model(parser):
     X, y, _ = table(saddle, 300)
     one, three = (fit(X, y, n, n_parses=3, parser=parser).predict_proba(X) for n in (1, 3))
     np.testing.assert_array_equal(one, three)
-
-
-@pytest.mark.parametrize(
-    ("counts", "n_folds", "n_held_out"),
-    [
-        ([50, 30, 1], 4, 80),
-        ([5000, 5000], 2, 3334),
-        ([30_000, 30_000], 1, 3000),
-        ([9900, 100], 4, 10_000),
-    ],
-)
-def test_folds_are_disjoint_and_share_out_each_class(counts, n_folds, n_held_out):
-    codes = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    folds = draw_folds(codes, np.random.default_rng(0))
-    assert len(folds) == n_folds
-    assert len(np.unique(np.concatenate(folds))) == sum(map(len, folds)) == n_held_out
-    for fold in folds:
-        expected = len(fold) * np.array(counts[:2]) / sum(counts[:2])
-        assert np.all(np.abs(np.bincount(codes[fold]) - expected) <= 1)

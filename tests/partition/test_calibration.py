@@ -2,25 +2,53 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from dpplc.partition.calibration import CalibrationPrior, fit_calibration
+from dpplc.partition.calibration import Calibration, CalibrationPrior, fit_calibration
+
+N_ROWS = 40_000
+
+
+def planted(sharpness, term_weight, offsets):
+    """Return pooled probabilities, sums of terms, the truth by class, and the least log loss."""
+    rng = np.random.default_rng(0)
+    odds, sums = rng.normal(-0.5, 1.5, (2, len(offsets), N_ROWS))
+    scores = sharpness * odds + term_weight * sums + np.array(offsets)[:, None]
+    shares = softmax(np.vstack([0 * scores, scores]) if len(offsets) == 1 else scores, axis=0)
+    codes = (rng.random(N_ROWS) > shares.cumsum(axis=0)[:-1]).sum(axis=0)
+    truth = (codes == np.arange(len(shares))[:, None])[-len(offsets) :]
+    return expit(odds), sums, truth, -np.log(shares[codes, np.arange(N_ROWS)]).mean()
 
 
 @pytest.mark.parametrize("offsets", [[0.7], [0.5, -0.5, 0.0]])
-@pytest.mark.parametrize("sharpness", [0.4, 2.5])
-def test_a_planted_calibration_is_found(sharpness, offsets):
-    rng = np.random.default_rng(0)
-    odds = rng.normal(-0.5, 1.5, (len(offsets), 40_000))
-    scores = sharpness * odds + np.array(offsets)[:, None]
-    truth = softmax(np.vstack([0 * scores, scores]) if len(offsets) == 1 else scores, axis=0)
-    codes = (rng.random(40_000) > truth.cumsum(axis=0)[:-1]).sum(axis=0)
-
-    found, losses = fit_calibration(expit(odds), codes, CalibrationPrior())
-    assert found.sharpness == pytest.approx(sharpness, rel=0.04)
+@pytest.mark.parametrize(("sharpness", "term_weight"), [(0.4, 0), (2.5, 0), (0.6, 0.8)])
+def test_a_planted_calibration_is_found(sharpness, term_weight, offsets):
+    pooled, sums, truth, least = planted(sharpness, term_weight, offsets)
+    sums = sums if term_weight else None
+    found, losses = fit_calibration(pooled, sums, truth, np.ones(N_ROWS), CalibrationPrior())
+    assert (found.sharpness, found.term_weight) == pytest.approx((sharpness, term_weight), rel=0.04)
     common = found.offsets.mean() if len(offsets) > 1 else 0  # which a softmax ignores
     np.testing.assert_allclose(found.offsets - common, offsets, atol=0.06)
-    assert losses.mean() == pytest.approx(-np.log(truth[codes, np.arange(40_000)]).mean(), abs=1e-3)
+    assert losses.mean() == pytest.approx(least, abs=1e-3)
+
+
+def test_a_weight_of_two_is_two_rows():
+    *arrays, _ = planted(0.6, 0.8, [0.5, -0.5, 0.0])
+    counts, prior = 1 + arrays[2][0, :300], CalibrationPrior()
+    weighted, _ = fit_calibration(*(a[:, :300] for a in arrays), counts.astype(float), prior)
+    repeated = [a[:, :300].repeat(counts, axis=1) for a in arrays]
+    expected, _ = fit_calibration(*repeated, np.ones(counts.sum()), prior)
+    assert weighted.sharpness == pytest.approx(expected.sharpness)
+    np.testing.assert_allclose(weighted.offsets, expected.offsets)
+
+
+def test_pieces_that_mislead_are_muted_and_never_reversed():
+    pooled, sums, truth, _ = planted(-0.5, 1.0, [0.0])
+    found, _ = fit_calibration(pooled, sums, truth, np.ones(N_ROWS), CalibrationPrior())
+    assert 0 < found.sharpness < 0.03
+    assert found.term_weight > 0.7
+    assert found.beyond(Calibration(1.0, found.offsets), 0.5).sharpness > 0
 
 
 def test_no_rows_change_nothing():
-    found, _ = fit_calibration(np.empty((1, 0)), np.empty(0, int), CalibrationPrior())
-    assert (found.sharpness, found.offsets.tolist()) == (1, [0])
+    none = np.empty((1, 0))
+    found, _ = fit_calibration(none, none, none > 0, none[0], CalibrationPrior())
+    assert (found.sharpness, found.term_weight, found.offsets.tolist()) == (1, 0, [0])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from dpplc._core.trees.terms import PAIR_STRIDE
 
 import dpplc
+from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.features.encoding import learn_encoding
 from dpplc.features.scaling import learn_scaling
 from dpplc.model.ensemble import Ensemble, Member

@@ -154,7 +154,10 @@ class JsonScorer:
         sums, offsets = np.zeros(len(self.model["offsets"])), self.model["offsets"]
         if terms := self.model.get("terms"):
             sums, taps = self._terms(terms, x)
-            x, offsets = np.concatenate([x, sums, taps]), offsets + self.weighted_sum(sums, terms["weight"])
+            x, offsets = (
+                np.concatenate([x, sums, taps]),
+                offsets + self.weighted_sum(sums, terms["weight"]),
+            )
         warped = [self._warp(warp, x) for warp in self.model["warps"]]
         averages = np.zeros(len(self.model["offsets"]))
         for voter in self.model["voters"]:

@@ -179,7 +179,8 @@ cdef class Backfitter(Workspace):
         self.step, self.histogram = self.floats(most_cells), self.doubles(2 * COPIES * most_cells)
         self.matrix, self.work = self.doubles(m * m), self.doubles(6 * m)
         self.basis, self.product = self.doubles(most_knots ** 2), self.doubles(most_knots ** 2)
-        self.chunk, self.gram = self.floats((joint + 1) * CHUNK_ROWS), self.floats(joint * (joint + 1))
+        self.chunk = self.floats((joint + 1) * CHUNK_ROWS)
+        self.gram = self.floats(joint * (joint + 1))
         self.first_cosine = self.longs(most_knots + 1)
         for t in range(self.n_terms):
             if self.terms[t].n_knots and not self.first_cosine[self.terms[t].n_knots]:
@@ -211,7 +212,7 @@ cdef class Backfitter(Workspace):
 
     cdef void _start(self) noexcept nogil:
         cdef Py_ssize_t i, t
-        cdef int c, k
+        cdef int c, k, m
         cdef Term* term
         cdef double* cosines
         for i in range(self.n_rows):
@@ -227,9 +228,10 @@ cdef class Backfitter(Workspace):
                 continue
             self._interpolate(term, term.knot_line, term.line)
             cosines = self.cosines + self.first_cosine[term.n_knots]
-            for k in range(0 if cosines[0] else term.n_knots):
-                for c in range(term.n_knots):
-                    cosines[k * term.n_knots + c] = sqrt(2) * cos(M_PI * k * (c + 0.5) / term.n_knots)
+            m = term.n_knots
+            for k in range(0 if cosines[0] else m):
+                for c in range(m):
+                    cosines[k * m + c] = sqrt(2) * cos(M_PI * k * (c + 0.5) / m)
 
     cdef void _interpolate(self, const Term* term, const double* knots, float* out) noexcept nogil:
         cdef int c, k
@@ -240,14 +242,15 @@ cdef class Backfitter(Workspace):
     cdef double _pass(self, bint is_last) noexcept nogil:
         """Return the root mean square of the change in the sums, weighted by curvature."""
         cdef double change, squares = 0, total = 1e-30
-        cdef Py_ssize_t i, t, first = 0
+        cdef Py_ssize_t i, t, count, first = 0
         cdef Term* term
         dp_working_rows_paths[active_path()](
             self.sums, self.signs, self.weights, self.n_padded, self.residuals, self.curvatures
         )
         memcpy(self.first_residuals, self.residuals, self.n_rows * sizeof(float))
         while first == 0 or first < self.n_lined:
-            self._step_lines(self.lined + first, <int>min(self.n_lined - first, <Py_ssize_t>MOST_JOINT))
+            count = min(self.n_lined - first, <Py_ssize_t>MOST_JOINT)
+            self._step_lines(self.lined + first, <int>count)
             first += MOST_JOINT
         for t in range(self.n_terms):
             term = self.terms + t
@@ -294,8 +297,8 @@ cdef class Backfitter(Workspace):
             cell = histogram + 2 * cells[i] + (i & (COPIES - 1)) * apart
             cell[0] += curvature * residual
             cell[1] += curvature
-        for i in range(apart):
-            histogram[i] += histogram[i + apart] + histogram[i + 2 * apart] + histogram[i + 3 * apart]
+        for i in range((COPIES - 1) * apart - 1, -1, -1):
+            histogram[i] += histogram[i + apart]
         self.step_cells = NULL
 
     cdef void _step_lines(self, Term** terms, int count) noexcept nogil:
@@ -320,11 +323,15 @@ cdef class Backfitter(Workspace):
                 roots[i] = <float>sqrt(self.curvatures[start + i])
                 roots[CHUNK_ROWS + i] = roots[i] * self.residuals[start + i]
             for a in range(count):
-                column, line, cells = self.chunk + a * CHUNK_ROWS, terms[a].line, terms[a].cells + start
+                column, line = self.chunk + a * CHUNK_ROWS, terms[a].line
+                cells = terms[a].cells + start
                 for i in range(n):
                     column[i] = roots[i] * line[cells[i]]
             ssyrk("U", "T", &m, &n, &one, self.chunk, &stride, &zero, self.gram, &m)
-            sgemv("T", &n, &m, &one, self.chunk, &stride, roots + CHUNK_ROWS, &step, &zero, self.gram + m * m, &step)
+            sgemv(
+                "T", &n, &m, &one, self.chunk, &stride, roots + CHUNK_ROWS, &step, &zero,
+                self.gram + m * m, &step,
+            )
             for b in range(m):
                 shift[b] += self.gram[m * m + b]
                 for a in range(b + 1):
@@ -409,11 +416,12 @@ cdef class Backfitter(Workspace):
     cdef double _project(
         self, const Term* term, int size, double* shift, double* centres
     ) noexcept nogil:
-        """Turn the histogram into the Newton system of a centered basis. Return the mean residual."""
+        """Write the Newton system of the centered basis, and return the mean residual."""
         cdef int a, c, k, m = term.n_knots
         cdef double* gradient = self.work + 3 * m
-        cdef double* weight = self.work + 4 * m  # each knot's row of the tridiagonal Hessian, summed
-        cdef double* between = self.work + 5 * m  # and its entry for the next knot
+        # The knots' Hessian is tridiagonal: each row's sum, and its entry for the next knot.
+        cdef double* weight = self.work + 4 * m
+        cdef double* between = self.work + 5 * m
         cdef const double* cosines = self.cosines + self.first_cosine[m]
         cdef const double* source
         cdef double* column
@@ -447,7 +455,10 @@ cdef class Backfitter(Workspace):
                 t = between[k] * (column[k + 1] - column[k])
                 product[k] += t
                 product[k + 1] -= t
-        dgemm("T", "N", &size, &size, &m, &one, self.basis, &m, self.product, &m, &zero, self.matrix, &size)
+        dgemm(
+            "T", "N", &size, &size, &m, &one, self.basis, &m, self.product, &m, &zero,
+            self.matrix, &size,
+        )
         return pull / hold
 
     cdef double _prior_variance(self, const Term* term, int a) noexcept nogil:
@@ -459,15 +470,16 @@ cdef class Backfitter(Workspace):
         )
 
     cdef void _weigh_cosines(self, Term* term, int size, const double* diagonal) noexcept nogil:
-        """Share each cosine's evidence between the two components, by their parts of its variance."""
+        """Share each cosine's evidence between the components, by their parts of its variance."""
         cdef int a, part
-        cdef double variance, share
+        cdef double variance, share, square
         for part in range(<int>ROUGH, <int>SMOOTH + 1):
             term.squares[part] = term.fixed[part] = 0
             for a in range(1, size):
                 variance = self._prior_variance(term, a)
                 share = term.variances[part] * cosine_share(<Component>part, a) / variance
-                term.squares[part] += share * term.variances[part] * term.coefficients[a] ** 2 / variance
+                square = term.coefficients[a] ** 2 / variance
+                term.squares[part] += share * term.variances[part] * square
                 term.fixed[part] += share * (1 - diagonal[a] / variance)
 
     cdef void _spread_knots(self, Term* term, int size) noexcept nogil:

@@ -39,7 +39,9 @@ cdef class CutSearch:
     cdef double* sums
 
     cdef start(self, settings, const dp_source* source, Stream* stream)
-    cdef void find(self, const dp_row* rows, Py_ssize_t n, const float* root, Cut* best) noexcept nogil
+    cdef void find(
+        self, const dp_row* rows, Py_ssize_t n, const float* root, Cut* best
+    ) noexcept nogil
     cdef void _sample(self, const dp_row* rows, Py_ssize_t n) noexcept nogil
     cdef void _pick_edge_rows(self) noexcept nogil
     cdef bint _try_edges(self, Cut* best) noexcept nogil

@@ -48,10 +48,12 @@ cdef class CutSearch:
         self.direction = <float*>lend(self.owned, self.d)
         self.sums = <double*>lend(self.owned, 8 * self.d)
 
-    cdef void find(self, const dp_row* rows, Py_ssize_t n, const float* root, Cut* best) noexcept nogil:
+    cdef void find(
+        self, const dp_row* rows, Py_ssize_t n, const float* root, Cut* best
+    ) noexcept nogil:
         """Write a leaf's best cut, unless it is too small or of one class."""
         cdef Py_ssize_t i, n_positive = 0
-        cdef int a, d = self.d, n_axes = <int>ceil(self.settings.axis_share * (d - 1))
+        cdef int _, a, d = self.d, n_axes = <int>ceil(self.settings.axis_share * (d - 1))
         cdef const float* column
         best.score = 0
         for i in range(n):
@@ -75,7 +77,7 @@ cdef class CutSearch:
                 best.axis = a
         if d < 3 or n < self.settings.oblique_rows * d:
             return
-        for a in range(self.settings.n_oblique):
+        for _ in range(self.settings.n_oblique):
             if self._find_bend(root):
                 project(&self.leaf, self.direction, self.positions)
                 if self._try_edges(best):

@@ -123,9 +123,9 @@ cdef class TreeGrower(Workspace):
 
         A width is the standard deviation of the leaf's rows across the cut.
         """
-        cdef Py_ssize_t most = self.most_leaves, n = self.tree.n_leaves - 1
+        cdef Py_ssize_t most = self.most_leaves, n = self.tree.n_leaves - 1, d = self.tree.d
         return (
-            np.asarray(<float[:most, :self.tree.d]>self.tree.directions)[:n, :self.tree.d - 1].copy(),
+            np.asarray(<float[:most, :d]>self.tree.directions)[:n, :d - 1].copy(),
             np.array(<float[:most]>self.tree.thresholds)[:n],
             np.array(<float[:most]>self.tree.widths)[:n],
             np.array(<int32_t[:most, :2]>self.tree.children)[:n],
@@ -152,7 +152,7 @@ cdef class TreeGrower(Workspace):
         cdef Py_ssize_t n_slots = self.n_learned + self.most_leaves * DP_PANEL
         cdef bint is_sound = True
         search.start(self.all_settings, &self.source, &self.stream)
-        voter.start(self.all_settings.softnesses, &self.source, &self.tree, MOST_DEPTH)
+        voter.start(self.all_settings.softnesses, &self.source, &self.tree)
         self.panels = <float*>lend(scratch, n_slots * (d + DP_FIELDS))
         self.by_row = <float*>lend(scratch, n_slots)
         self.spare = <dp_row*>lend(scratch, self.n_learned * sizeof(dp_row) // 4)
@@ -259,10 +259,11 @@ cdef class TreeGrower(Workspace):
             self.by_row[i] = column[leaf.rows[i].row * self.source.stride]
 
     cdef void _split(self, Py_ssize_t j) noexcept nogil:
-        """Cut a leaf halfway between the rows on either side of its edge. It keeps the left part."""
+        """Cut a leaf halfway from its edge to the next row. It keeps the left part."""
         cdef Leaf* leaf = self.leaves + j
         cdef Leaf* sibling = self.leaves + self.tree.n_leaves
-        cdef Py_ssize_t i, cut = self.tree.n_leaves - 1, n = leaf.n_rows, n_left = 0, d = self.tree.d
+        cdef Py_ssize_t i, n = leaf.n_rows, n_left = 0
+        cdef Py_ssize_t cut = self.tree.n_leaves - 1, d = self.tree.d
         cdef float past, edge = leaf.cut.edge, nearest = INFINITY
         cdef double total = 0, squares = 0
         self._place(leaf)

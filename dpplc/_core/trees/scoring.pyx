@@ -161,7 +161,9 @@ cdef class EnsembleScorer:
         self.link = Link(self.n_classes, 0, 0, NULL)
         if calibration is not None:
             offsets = calibration.offsets
-            self.link = Link(self.n_classes, calibration.sharpness, calibration.term_weight, &offsets[0])
+            self.link = Link(
+                self.n_classes, calibration.sharpness, calibration.term_weight, &offsets[0]
+            )
 
     cdef void add_member(self, Member* member, object source) except *:
         cdef const float[:, ::1] points
@@ -234,7 +236,9 @@ cdef class EnsembleScorer:
             if self.terms.n_classes:
                 extend_rows(&self.terms, block, self.n_features, count, <double*>scratch, extended)
                 block = extended
-            self.pool(block, groups + start if groups else NULL, count, rest, out + start * self.n_classes)
+            self.pool(
+                block, groups + start if groups else NULL, count, rest, out + start * self.n_classes
+            )
             for i in range(count):
                 if self.terms.n_classes:
                     sums = block + i * self.n_extended + self.n_features

@@ -55,7 +55,7 @@ cdef void evaluate(
     cdef int32_t first = terms.sources[2 * t], second = terms.sources[2 * t + 1]
     cdef const double* keys = terms.keys + terms.starts[t]
     cdef const float* values = terms.values + terms.starts[t] * n_classes
-    cdef double low, unseen
+    cdef double low, high, unseen
     for i in range(n):
         wanted[i] = rows[i * n_features + first]
     for i in range(n if second >= 0 else 0):
@@ -68,7 +68,8 @@ cdef void evaluate(
         for c in range(n_classes):
             for i in range(n):
                 low = values[found[i] * n_classes + c]
-                out[c * BLOCK + i] = low + wanted[i] * (values[(found[i] + 1) * n_classes + c] - low)
+                high = values[(found[i] + 1) * n_classes + c]
+                out[c * BLOCK + i] = low + wanted[i] * (high - low)
         return
     search(keys, n_keys, wanted, n, found)
     for i in range(n):
@@ -104,8 +105,9 @@ cdef void extend_rows(
                 for i in range(count):
                     sums[c * BLOCK + i] += part[c * BLOCK + i]
             while tap < terms.n_taps and terms.taps[2 * tap] == t:
+                c = terms.taps[2 * tap + 1]
                 for i in range(count):
-                    out[i * width + first_tap + tap] = <float>part[terms.taps[2 * tap + 1] * BLOCK + i]
+                    out[i * width + first_tap + tap] = <float>part[c * BLOCK + i]
                 tap += 1
         for i in range(count):
             memcpy(out + i * width, rows + i * n_features, n_features * sizeof(float))
@@ -147,10 +149,11 @@ def sum_variances(terms, const float[:, ::1] X):
 
 def find_cells(const double[::1] keys, const double[::1] wanted, int32_t[::1] out):
     """Write the place of the last of the sorted keys that is at most each wanted one, or else 0."""
-    cdef Py_ssize_t start = 0, n = out.shape[0]
+    cdef Py_ssize_t count, start = 0, n = out.shape[0]
     if wanted.shape[0] != n or keys.shape[0] == 0:
         raise ValueError("there must be keys, and room for each wanted one's place")
     with nogil:
         while start < n:
-            search(&keys[0], keys.shape[0], &wanted[start], min(n - start, <Py_ssize_t>BLOCK), &out[start])
+            count = min(n - start, <Py_ssize_t>BLOCK)
+            search(&keys[0], keys.shape[0], &wanted[start], count, &out[start])
             start += BLOCK

@@ -44,7 +44,9 @@ cdef class HeldOutVoter:
     cdef float* panels
     cdef float* by_row
 
-    cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree, Py_ssize_t depth)
+    cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree)
     cdef void add_votes(self, const dp_row* rows, Py_ssize_t n, float* votes) noexcept nogil
-    cdef void _descend(self, int32_t node, const Share* shares, Py_ssize_t n, Share* room) noexcept nogil
+    cdef void _descend(
+        self, int32_t node, const Share* shares, Py_ssize_t n, Share* room
+    ) noexcept nogil
     cdef void _vote(self, Py_ssize_t leaf, const Share* shares, Py_ssize_t n) noexcept nogil

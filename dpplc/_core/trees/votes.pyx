@@ -11,18 +11,20 @@ cdef float LEAST_PART = 0.015
 
 
 cdef class HeldOutVoter:
-    cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree, Py_ssize_t depth):
+    cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree):
         """The softnesses ascend. The caller keeps the source and the tree alive."""
         self.softnesses, self.source, self.tree, self.owned = softnesses, source, tree, []
         self.block.panels = <float*>lend(self.owned, BLOCK_ROWS * (tree.d + DP_FIELDS))
         self.panels = <float*>lend(self.owned, BLOCK_ROWS * (tree.d + DP_FIELDS))
         self.by_row = <float*>lend(self.owned, BLOCK_ROWS)
         self.reached = <dp_row*>lend(self.owned, BLOCK_ROWS * sizeof(dp_row) // 4)
-        self.shares = <Share*>lend(self.owned, BLOCK_ROWS * (1 + 2 * depth) * sizeof(Share) // 4)
+        cdef Py_ssize_t n_shares = BLOCK_ROWS * (1 + 2 * MOST_DEPTH)
+        self.shares = <Share*>lend(self.owned, n_shares * sizeof(Share) // 4)
 
     cdef void add_votes(self, const dp_row* rows, Py_ssize_t n, float* votes) noexcept nogil:
         """Add the rows' probabilities to ``votes``, of shape (softnesses, n)."""
         cdef Py_ssize_t i, k, count, start = 0
+        cdef int32_t root = 0 if self.tree.n_leaves > 1 else ~0
         self.n_rows = n
         while start < n:
             count = min(n - start, <Py_ssize_t>BLOCK_ROWS)
@@ -32,15 +34,18 @@ cdef class HeldOutVoter:
                 self.shares[i].row = <int32_t>i
                 for k in range(N_SOFTNESSES):
                     self.shares[i].weights[k] = 1
-            self._descend(0 if self.tree.n_leaves > 1 else ~0, self.shares, count, self.shares + count)
+            self._descend(root, self.shares, count, self.shares + count)
             start += count
 
-    cdef void _descend(self, int32_t node, const Share* shares, Py_ssize_t n, Share* room) noexcept nogil:
+    cdef void _descend(
+        self, int32_t node, const Share* shares, Py_ssize_t n, Share* room
+    ) noexcept nogil:
         cdef Py_ssize_t i, k, n_left = 0, n_right = 0
         cdef Share* left = room
         cdef Share* right = room + n
         cdef float sharpness[N_SOFTNESSES]
         cdef float past, s, part, most_left, most_right
+        cdef int32_t row
         cdef bint goes_left, goes_right
         if n == 0:
             return
@@ -53,7 +58,8 @@ cdef class HeldOutVoter:
         for k in range(N_SOFTNESSES):
             sharpness[k] = 1 / (self.tree.widths[node] * self.softnesses[k])
         for i in range(n):
-            past = self.by_row[shares[i].row] if axis < 0 else field(&self.block, shares[i].row, axis)[0]
+            row = shares[i].row
+            past = self.by_row[row] if axis < 0 else field(&self.block, row, axis)[0]
             past -= self.tree.thresholds[node]
             most_left = most_right = 0
             for k in range(N_SOFTNESSES):
@@ -69,7 +75,7 @@ cdef class HeldOutVoter:
                 part = right[n_right].weights[k]
                 right[n_right].weights[k] += (1 - goes_left) * left[n_left].weights[k]
                 left[n_left].weights[k] += (1 - goes_right) * part
-            left[n_left].row = right[n_right].row = shares[i].row
+            left[n_left].row = right[n_right].row = row
             n_left += goes_left
             n_right += goes_right
         self._descend(self.tree.children[2 * node], left, n_left, room + 2 * n)

@@ -83,21 +83,17 @@ def fit_terms(
     )
     if not pairs:
         return best
-    paired, score, chosen = (
-        BinnedRows(singles + pairs, len(rows.X)),
-        scorer.of_terms(best.held_out_sums(rows)),
-        None,
-    )
+    paired = BinnedRows(singles + pairs, len(rows.X))
+    score, chosen = scorer.of_terms(best.held_out_sums(rows)), None
     for total in settings.pair_variances:
-        trial = _folded(paired, fitter.refit(paired, folds[:-1], fits, total))
-        if not (found := scorer.of_terms(trial.held_out_sums(rows))).beats(
-            score, settings.pair_margin
-        ):
+        trial = fitter.refit(paired, folds[:-1], fits, total)
+        found = scorer.of_terms(_folded(paired, trial).held_out_sums(rows))
+        if not found.beats(score, settings.pair_margin):
             break
-        best, score, chosen = trial, found, total
-    if chosen is not None:
-        best.terms.extend(_folded(paired, fitter.refit(paired, [None], fits[-1:], chosen)).terms)
-    return best
+        score, chosen = found, (total, trial)
+    if chosen is None:
+        return best
+    return _folded(paired, chosen[1] + fitter.refit(paired, [None], fits[-1:], chosen[0]))
 
 
 @dataclass(frozen=True)
@@ -125,8 +121,8 @@ class _Fitter:
         total: float,
     ) -> list[list[AdditiveFit]]:
         """Keep the variances of these fits, and give the pairs that much between them."""
-        n_pairs = np.count_nonzero(paired.kinds == TermKind.PAIR)
-        added = np.tile([self.settings.counts[0], total / n_pairs, 0], (n_pairs, 1))
+        n_pairs = int(np.count_nonzero(paired.kinds == TermKind.PAIR))
+        added = np.tile([self.settings.counts.guess, total / n_pairs, 0.0], (n_pairs, 1))
         variances = [[np.vstack([fit.variances, added]) for fit in row] for row in fits]
         return self._run(paired, folds, variances, None)
 

@@ -122,7 +122,7 @@ def _spread(ordered: Floats, distinct: Floats, count: int) -> Floats:
     Counting values finds the thin tail of a feature that is mostly one value.
     """
     steps = (np.arange(count) + 0.5) / count
-    if 2 * len(distinct) > len(ordered) + len(distinct) * 0.9:
+    if len(distinct) > 0.9 * len(ordered):
         return ordered[(steps * len(ordered)).astype(np.intp)]
     ranks = ordered.searchsorted(distinct, "right") / len(ordered)
     ranks = (ranks + np.arange(1, len(distinct) + 1) / len(distinct)) / 2

@@ -15,7 +15,7 @@ from dpplc._core.trees.backfitting import TermKind
 from dpplc.chunks import choose_rows
 from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.folds import FoldedRows
-from dpplc.partition.forest.settings import ColumnSettings, Growth
+from dpplc.partition.forest.settings import ColumnSettings, GrowthSettings
 from dpplc.partition.warp import INDICATOR_GAIN, Curve, Warp, feature_curves
 from dpplc.sampling.probit import inverse_mills
 
@@ -36,11 +36,17 @@ class Columns:
     normalised: Indices  # by candidate: its quantile-normalised form, or itself
 
     def picks(
-        self, k: int, growth: Growth, rng: np.random.Generator, *, on_terms: bool, normalised: bool
+        self,
+        k: int,
+        growth: GrowthSettings,
+        rng: np.random.Generator,
+        *,
+        on_terms: bool,
+        normalised: bool,
     ) -> Indices:
         """Return one tree's columns, for the class at this place among those with members.
 
-        Chance has a say in the ranking, which makes the parses differ and gives more columns a turn.
+        Chance has a say in the ranking, so that the parses differ and more columns get a turn.
         """
         worths = self.worths[k] * np.exp(
             growth.column_noise * rng.normal(size=len(self.normalised))

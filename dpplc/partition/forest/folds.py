@@ -23,6 +23,7 @@ class FoldedRows:
     signs: NDArray[np.float32]  # (classes that have members, rows)
     weights: NDArray[np.float32]
     folds: tuple[Indices, ...]
+    discount: float  # by which the weights were scaled
 
     @property
     def held_out(self) -> Indices:
@@ -59,6 +60,7 @@ def fold_rows(
         signs.astype(np.float32),
         weights * np.float32(share),
         tuple(fold.astype(np.int32) for fold in folds),
+        share,
     )
 
 
@@ -87,11 +89,7 @@ def _units(
 
 
 def _deal(codes: Indices, rng: np.random.Generator, settings: FoldSettings) -> NDArray[np.intp]:
-    """Return each unit's fold, or -1 if it is never held out.
-
-    A small table needs all its rows to judge by. A large one has fewer folds, and then more parses
-    share each, whose average is more like the whole model's.
-    """
+    """Return each unit's fold, or -1 if it is never held out."""
     shuffled, counts = rng.permutation(len(codes)), np.bincount(codes)
     dealt = shuffled[counts[codes[shuffled]] > 1]  # a class's only row is needed to learn from
     dealt = dealt[np.argsort(codes[dealt].astype(np.int16), kind="stable")]

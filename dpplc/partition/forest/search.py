@@ -197,7 +197,7 @@ class _Parses:
         return bool(before) and min(after) >= (1 - settings.least_gain) * min(before)
 
     def can_pass(self, leader: "_Parses", n_stages: int) -> bool:
-        """Whether these trees would clearly beat the leader's in so many stages, at recent rates."""
+        """Whether these trees would clearly beat the leader's in so many stages, at this rate."""
         own, other = self._stages[-1].score, leader.best.score
         closing = (self._recent_gain() - leader._recent_gain()) * n_stages
         needed = self._search.settings.rival_margin * np.linalg.norm(own.losses - other.losses)
@@ -269,8 +269,11 @@ class _Parses:
 
 
 def _gate(grower: TreeGrower, n_leaves: int, softness: float) -> TreeGate:
-    """Return a tree as it was with so many leaves. Cuts are in the order in which they were made."""
-    directions, thresholds, widths, children = (part[: n_leaves - 1] for part in grower.cuts())
-    is_leaf = (children < 0) | (children >= n_leaves - 1)
+    """Return a tree as it was with so many leaves. Cuts come in the order of their making."""
+    directions, thresholds, widths, children = grower.cuts()
+    n_cuts = n_leaves - 1
+    children = children[:n_cuts]
+    is_leaf = (children < 0) | (children >= n_cuts)
     children[is_leaf] = ~np.arange(np.count_nonzero(is_leaf))
-    return TreeGate(directions, thresholds, widths * np.float32(softness), children)
+    widths = widths[:n_cuts] * np.float32(softness)
+    return TreeGate(directions[:n_cuts], thresholds[:n_cuts], widths, children)
