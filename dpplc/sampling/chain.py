@@ -20,6 +20,8 @@ from dpplc.sampling.posterior import DrawBuffer
 
 Snapshot: TypeAlias = dict[str, NDArray[Any]]
 
+# What older checkpoints lack. Zeros, with which a chain starts, stand in for it.
+_OPTIONAL = ("state.trusted",)
 _BUFFER = 1 << 18  # floats of pieces' weights that one call of the kernel may keep
 
 
@@ -97,6 +99,8 @@ class Chain:
             ):
                 raise ValueError("its length does not match")
             for name, array in ({} if self.finished else self._lasting()).items():
+                if name in _OPTIONAL and name not in snapshot:
+                    continue
                 if snapshot[name].shape != array.shape or not np.isfinite(snapshot[name]).all():
                     raise ValueError(f"{name} is damaged")
                 array[...] = snapshot[name]
@@ -118,6 +122,12 @@ class WarmupTuning:
     """How a chain starts. These values change its speed of mixing, and never its posterior."""
 
     newton_steps: int = 4  # which bring the sites near enough for expectation propagation
+    # Squared standard deviations. A mean that a step moved less needs no more steps of that kind.
+    newton_settled: float = 2.0
+    settled: float = 0.1
+    # Nearly separable groups creep by such steps, so a warm-up this long pays for every one.
+    thorough_sweeps: int = 30
+    trial_sweeps: int = 3  # a shorter warm-up cannot tell where the sites are to be trusted
     probe: float = 0.3  # the change in a log scale at which the evidence's curvature is taken
     longest_climb: float = 0.7  # a step about doubles a scale at most, as the sites are local
     near: float = 0.05  # a shorter step ends the climb
@@ -146,9 +156,11 @@ class Warmup:
                 state.gather()
             return
         sites = self.parts.sites
-        for _ in range(self.tuning.newton_steps):
-            self.check(sites.refit(alone=False, newton=True))
-        self._refit(4)
+        is_hasty = self.plan.n_warmup < self.tuning.thorough_sweeps
+        near, settled = (self.tuning.newton_settled, self.tuning.settled) if is_hasty else (0, 0)
+        for step in range(self.tuning.newton_steps):
+            self.check(sites.refit(alone=False, newton=True, settled=near if step else 0))
+        self._refit(0, settled, settled, settled)
         sites.copy_to_alone()
         self.parts.partners.choose()
         if self.plan.init == "together":
@@ -156,8 +168,10 @@ class Warmup:
         elif self.plan.init == "auto":
             merge_greedily(sites, self.group_sizes)
         if state.n_pieces < state.n_groups:
-            self._refit(2)
+            self._refit(settled, settled)
         sites.draw_pieces()
+        if self.parts.can_trust and self.plan.n_warmup >= self.tuning.trial_sweeps:
+            state.trust()
 
     def refit_sweeps(self) -> list[int]:
         """Return the sweeps before which ``refit`` is due: ever more rarely."""
@@ -166,16 +180,17 @@ class Warmup:
 
     def refit(self) -> None:
         """Bring the sites in line with the present partition and base measure."""
-        self._refit(2)
+        self._refit(0, 0)
         if self.plan.prior.learns_base:
             self.check(self.parts.sites.refit(alone=True))
             self.parts.sites.draw_pieces()
 
-    def _refit(self, n_steps: int) -> None:
+    def _refit(self, *tolerances: float) -> None:
+        """Take a step for each tolerance, within which a group counts as settled."""
         prior = self.plan.prior
         learned = {(1, 0): prior.slopes.spread, (0, 1): prior.intercept and prior.intercept.spread}
         climbing = [direction for direction, spread in learned.items() if spread]
-        for _ in range(n_steps):
+        for settled in tolerances:
             if prior.mean or prior.feature_spread:
                 self.parts.sites.draw_pieces()
                 self.parts.measure.draw()
@@ -184,7 +199,7 @@ class Warmup:
                 for direction in climbing
                 if abs(self._climb(*direction)) > self.tuning.near
             ]
-            self.check(self.parts.sites.refit(alone=False))
+            self.check(self.parts.sites.refit(alone=False, settled=settled))
 
     def _climb(self, slopes: int, intercept: int) -> float:
         """Take a Newton step on one log scale, up the sites' evidence, and return it.

@@ -19,6 +19,9 @@ from dpplc.seeds import child_seed, stream_key
 
 _SLICE_SECONDS = 0.1
 _GRACE_SECONDS = 0.3  # for a stopped chain to end its slice, and so have a state worth saving
+# A chain has a thread so that Ctrl-C can stop it in mid-sweep. With less work than this, in
+# multiplications a sweep, each slice is over too soon for that to matter.
+_BRIEF_SWEEP = 10**7
 _ROWS_A_THREAD = 8192  # fewer are not worth waking a thread for
 
 
@@ -53,7 +56,11 @@ def draw_posterior(
     with ThreadPoolExecutor(abreast, "dpplc-chain") as pool:
         futures: list[Future[None]] = []
         try:
-            futures.extend(pool.submit(run.chain, i, n_threads // abreast) for i in range(n_chains))
+            for number in range(n_chains):
+                if abreast == 1 and run.is_brief:
+                    run.chain(number, n_threads)
+                else:
+                    futures.append(pool.submit(run.chain, number, n_threads // abreast))
             _wait_for(futures)
         except BaseException as stop:
             run.stop(futures)
@@ -90,6 +97,13 @@ class _Run:
         self._live: dict[int, Rows] = {}
         self._stopping = False
         self.draws = DrawBuffer(n_chains, plan.n_draws, census.weighted_sizes, census.n_columns)
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether the start and any one sweep take a few milliseconds at most."""
+        sizes, d = self._census.sizes, self._census.n_columns
+        work = (int(sizes.sum()) + len(sizes) * (len(sizes) + d)) * d**2
+        return isinstance(self._provider, MemoryRows) and work < _BRIEF_SWEEP
 
     def chain(self, number: int, n_threads: int) -> None:
         """Run one chain to its end, or until ``stop``."""

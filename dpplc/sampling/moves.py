@@ -9,6 +9,7 @@ from dpplc._core.mcmc.moves.base_measure import BaseMeasure
 from dpplc._core.mcmc.moves.collapsed import Collapsed
 from dpplc._core.mcmc.moves.concentration import Concentration
 from dpplc._core.mcmc.moves.hamiltonian import Hamiltonian
+from dpplc._core.mcmc.moves.independence import Independence
 from dpplc._core.mcmc.moves.paper import Paper
 from dpplc._core.mcmc.moves.reassign import Reassign
 from dpplc._core.mcmc.moves.redraw import Redraw
@@ -19,6 +20,9 @@ from dpplc._core.mcmc.sites import Sites
 from dpplc._core.mcmc.state import Move, State
 from dpplc.errors import Error
 from dpplc.sampling.plan import ChainPlan
+
+# A Gaussian whose log ratio to the posterior changes by more than this is often rejected.
+TRUST_TOLERANCE = 0.8
 
 
 class MoveSet:
@@ -34,6 +38,7 @@ class MoveSet:
         if extras & Extra.WEIGHTS:
             check_takes_weights(plan.sampler)
             names = tuple(name for name in names if name not in _NEED_LATENTS)
+        self.can_trust = "independence" in names
         self.moves = [MOVES[name](self) for name in names]
         if prior.slopes.spread and plan.sampler == "auto":
             self.moves.append(Stretch(self.measure))
@@ -64,6 +69,7 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "paper": lambda parts: Paper(parts.state),
     "collapsed": lambda parts: Collapsed(parts.state),
     "redraw": lambda parts: Redraw(parts.state),
+    "independence": lambda parts: Independence(parts.sites, TRUST_TOLERANCE),
     "hamiltonian": lambda parts: Hamiltonian(parts.sites),
     "reassign": lambda parts: Reassign(parts.sites),
     "split_merge": lambda parts: SplitMerge(parts.partners, parts.leaning_sweeps),
@@ -76,7 +82,7 @@ _NEED_LATENTS = ("paper", "collapsed", "redraw")
 SAMPLERS = {
     "paper": ("paper",),
     "collapsed": ("collapsed",),
-    "auto": ("reassign", "split_merge", "redraw", "hamiltonian"),
+    "auto": ("reassign", "split_merge", "redraw", "independence", "hamiltonian"),
 }
 
 

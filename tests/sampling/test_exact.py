@@ -11,7 +11,14 @@ from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.reference import vectorised
 from tests.support.chains import memory_rows
-from tests.support.exact import PROBLEMS, WITH_OFFSETS, WITH_WEIGHTS, assert_exact, partitions
+from tests.support.exact import (
+    LARGER_GROUPS,
+    PROBLEMS,
+    WITH_OFFSETS,
+    WITH_WEIGHTS,
+    assert_exact,
+    partitions,
+)
 
 
 def sample(problem, **options):
@@ -68,6 +75,24 @@ def test_moves_on_their_own(moves, name):
     plan = ChainPlan(n_warmup=500, n_draws=40_000, thin=thin, prior=prior, moves=moves)
     rows = memory_rows(problem.X, problem.y, problem.groups)
     assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
+
+
+@pytest.mark.parametrize("moves", ["reassign independence", "split_merge independence", None])
+@pytest.mark.parametrize("problem", [LARGER_GROUPS, WITH_WEIGHTS["narrow_prior, both"]])
+def test_moves_that_trust_the_sites(monkeypatch, moves, problem):
+    monkeypatch.setattr("dpplc.sampling.moves.TRUST_TOLERANCE", np.inf)
+    prior = Prior(slopes=Scale(problem.sigma), concentration=problem.concentration)
+    moves = moves and tuple(moves.split())
+    plan = ChainPlan(n_warmup=500, n_draws=40_000, thin=3, prior=prior, moves=moves)
+    rows = memory_rows(
+        problem.X, problem.y, problem.groups, offsets=problem.offsets, weights=problem.weights
+    )
+    assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
+
+
+def test_trust_in_poor_sites_costs_no_accuracy(monkeypatch):
+    monkeypatch.setattr("dpplc.sampling.moves.TRUST_TOLERANCE", np.inf)
+    assert_exact(sample(PROBLEMS["separable"], n_draws=60_000, thin=3), PROBLEMS["separable"])
 
 
 @pytest.mark.parametrize("backend", ["numpy", "python"])

@@ -94,7 +94,7 @@ class Counts:
         self.shard.strips[:, -1, : counts.shape[1]] = counts
 
 
-def from_the_chain(plan, n_groups, with_offsets, shares):
+def from_the_chain(plan, n_groups, with_offsets, shares, n_trusted):
     rng = np.random.default_rng(1)
     data = (
         Counts(n_groups, with_offsets, rng, shares)
@@ -109,6 +109,7 @@ def from_the_chain(plan, n_groups, with_offsets, shares):
     state = chain._lasting()
     pieces, piece_of = state["state.weights"].reshape(-1, D), state["state.piece_of"]
     while not chain.finished:
+        state["state.trusted"][:n_trusted] = 1
         data.redraw(pieces[piece_of])
         chain.advance(1)
     post = draws.posterior()
@@ -116,12 +117,15 @@ def from_the_chain(plan, n_groups, with_offsets, shares):
     return statistics(*(array[0] for array in by_draw), post.group_weights()[0, :, 0])
 
 
-def assert_keeps_the_prior(prior, n_groups, with_offsets=False, shares=None, **options):
+def assert_keeps_the_prior(
+    prior, n_groups, with_offsets=False, shares=None, n_trusted=0, **options
+):
     found = from_the_chain(
         ChainPlan(n_warmup=300, n_draws=N_DRAWS, prior=prior, **options),
         n_groups,
         with_offsets,
         shares,
+        n_trusted,
     )
     expected = from_the_prior(prior, n_groups)
     errors = np.hypot(batch_errors(found, 30), batch_errors(expected)) + 1e-6
@@ -150,6 +154,13 @@ def test_offsets(sampler):
 )
 def test_weights(shares, with_offsets):
     assert_keeps_the_prior(LEARNED, n_groups=4, with_offsets=with_offsets, shares=shares)
+
+
+@pytest.mark.parametrize(
+    ("n_trusted", "moves"), [(3, None), (6, ("reassign", "independence"))], ids=["some", "all"]
+)
+def test_trusted_groups(n_trusted, moves):
+    assert_keeps_the_prior(LEARNED, n_groups=6, n_trusted=n_trusted, moves=moves)
 
 
 def test_split_merge_as_the_only_assignment_move():

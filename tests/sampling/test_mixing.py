@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 import dpplc
+from dpplc._core.kernels.rowpass import Kind
+from dpplc.sampling.driver import draw_posterior
+from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.rhat_ess import ess_bulk
-from tests.support.chains import planted
+from dpplc.sampling.shards import MemoryRows
+from tests.support.chains import memory_rows, planted
 
 
 @pytest.mark.parametrize("init", ["auto", "together", "apart"])
@@ -22,6 +26,19 @@ def test_the_greedy_start_needs_no_warm_up_on_clear_pieces():
     X, y, groups, piece_of = planted(300, 150, 5, 3)
     post = dpplc.sample_posterior(X, y, groups, n_warmup=0, n_draws=1, random_state=0)
     assert np.abs(post.coclustering() - (piece_of[:, None] == piece_of)).mean() <= 0.01
+
+
+@pytest.mark.parametrize("is_separable", [False, True])
+def test_only_pieces_that_are_far_from_gaussian_get_the_slow_moves(monkeypatch, is_separable):
+    X, y, groups, _ = planted(1, 4000, 10, 1)
+    kinds, sums = [], MemoryRows.sums
+    monkeypatch.setattr(MemoryRows, "sums", lambda *a: kinds.append(a[1].kind) or sums(*a))
+    n_rows = 100 if is_separable else 4000
+    rows = memory_rows(X[:n_rows], X[:n_rows, 0] > 0 if is_separable else y, groups[:n_rows], 2)
+    plan = ChainPlan(n_warmup=8, n_draws=400, prior=Prior(slopes=Scale(5.0)))
+    post = draw_posterior(rows, plan, np.random.SeedSequence(0))
+    assert (kinds.count(Kind.LATENT) >= 400) == is_separable
+    assert ess_bulk(post.group_weights()[:, :, 0, 1]) > (100 if is_separable else 300)
 
 
 def test_the_weights_of_a_separable_piece_mix():

@@ -45,6 +45,10 @@ PROBLEMS = {
 }
 
 
+# Enough rows a column for a trusted group's option of being alone to be listed by its fit.
+LARGER_GROUPS = _problem(4, [25, 40, 22, 30], sigma=0.6, concentration=1.5, norm=0.4)
+
+
 def _extended(name, *, offsets=False, weights=None):
     problem, rng = PROBLEMS[name], np.random.default_rng(3)
     n_rows = len(problem.X)

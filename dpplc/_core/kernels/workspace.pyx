@@ -2,15 +2,27 @@
 
 import numpy as np
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+
 cdef Py_ssize_t CACHE_LINE = 64
+
+
+cdef object _padded_zeros(Py_ssize_t size, Py_ssize_t* start, char** aligned):
+    """Bytes with room for ``size`` from a cache line on, and for a spare line after that."""
+    cdef Py_buffer buffer
+    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    PyObject_GetBuffer(raw, &buffer, PyBUF_SIMPLE)
+    start[0] = (CACHE_LINE - <size_t>buffer.buf % CACHE_LINE) % CACHE_LINE
+    aligned[0] = <char*>buffer.buf + start[0]
+    PyBuffer_Release(&buffer)
+    return raw
 
 
 def aligned_zeros(Py_ssize_t count, dtype):
     """A zeroed array that starts on a cache line and has a spare line after its end."""
-    size = count * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
-    cdef unsigned char[::1] view = raw
-    start = (CACHE_LINE - <size_t>&view[0] % CACHE_LINE) % CACHE_LINE
+    cdef Py_ssize_t start, size = count * np.dtype(dtype).itemsize
+    cdef char* aligned
+    raw = _padded_zeros(size, &start, &aligned)
     return raw[start : start + size].view(dtype)
 
 
@@ -22,12 +34,13 @@ cdef class Workspace:
         self._lasting = {}
 
     cdef void* _allocate(self, Py_ssize_t count, dtype, str name) except NULL:
-        array = aligned_zeros(max(count, 1), dtype)
-        cdef unsigned char[::1] view = array.view(np.uint8)
-        self._arrays.append(array)
+        cdef Py_ssize_t start, size = max(count, 1) * np.dtype(dtype).itemsize
+        cdef char* aligned
+        raw = _padded_zeros(size, &start, &aligned)
+        self._arrays.append(raw)
         if name is not None:
-            self._lasting[name] = array
-        return &view[0]
+            self._lasting[name] = raw[start : start + size].view(dtype)
+        return aligned
 
     cdef double* doubles(self, Py_ssize_t count, str name=None) except NULL:
         return <double*>self._allocate(count, np.float64, name)

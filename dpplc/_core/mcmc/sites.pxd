@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 from dpplc._core.kernels.rowpass cimport Kind
-from dpplc._core.mcmc.provider cimport Status
+from dpplc._core.mcmc.provider cimport Request, Status
 from dpplc._core.mcmc.state cimport State
 from dpplc._core.kernels.workspace cimport Workspace
 
@@ -22,6 +22,8 @@ cdef class Sites(Workspace):
     cdef double* _sums
     cdef float* _parameters
     cdef int32_t* _parameter_of
+    cdef int32_t* _members
+    cdef double* _fitted_at  # by group: the mean at which its site was last fitted
 
     cdef double* of(self, Py_ssize_t group) noexcept nogil
     cdef double evidence(self, const double* site) noexcept nogil
@@ -32,4 +34,5 @@ cdef class Sites(Workspace):
     cdef const double* mean(self) noexcept nogil
     cdef void describe(self, Kind kind, float* parameters) noexcept nogil
     cdef void absorb(self, double* site, double* sums, const float* mean, Kind kind) noexcept nogil
-    cdef Status _refit(self, Kind kind, bint alone) noexcept nogil
+    cdef Status _refit(self, Kind kind, bint alone, double settled) noexcept nogil
+    cdef Status _fit_batch(self, const Request* request, double* sites) noexcept nogil

@@ -14,10 +14,11 @@ from dpplc._core.kernels.gaussian cimport (
     draw_weights,
     log_base_density,
     log_density,
+    square_distance,
     whiten,
 )
 from dpplc._core.kernels.rowpass cimport LAPLACE, SITES, parameter_width
-from dpplc._core.mcmc.provider cimport OK, SINGULAR, Request
+from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, SINGULAR
 
 cdef double DAMPING = 0.8
 cdef Py_ssize_t BATCH_DOUBLES = 2**21
@@ -37,7 +38,8 @@ cdef class Sites(Workspace):
         self._batch = min(state.n_groups, 1 + BATCH_DOUBLES // self.width)
         self._sums = self.doubles(self._batch * (1 + self.width))
         self._parameters = self.floats(self._batch * self.width)
-        self._parameter_of = self.ints(self._batch)
+        self._parameter_of, self._members = self.ints(self._batch), self.ints(self._batch)
+        self._fitted_at = self.doubles(state.n_groups * state.d)
 
     cdef double* of(self, Py_ssize_t group) noexcept nogil:
         return self.by_group + group * self.width
@@ -97,45 +99,60 @@ cdef class Sites(Workspace):
         for a in range(self.width):
             site[a] += share * (fresh[a] - site[a])
 
-    cdef Status _refit(self, Kind kind, bint alone) noexcept nogil:
-        cdef Py_ssize_t i, piece, first = 0, last_piece = -1
+    cdef Status _refit(self, Kind kind, bint alone, double settled) noexcept nogil:
+        cdef Py_ssize_t i, j, piece, factored = -1, described = -1
         cdef Py_ssize_t width = parameter_width(kind, self.d)
         cdef Request request = Request(
-            kind, 0, 0, 0, self.state.each_start, NULL, self._parameter_of, self._parameters
+            kind, 0, 0, 0, self.state.each_start, self._members, self._parameter_of,
+            self._parameters,
         )
         cdef double* sites = self.alone if alone else self.by_group
         cdef double evidence
-        cdef Status status
-        while first < self.state.n_groups:
-            request.members = self.state.members + first
-            request.n_sets = min(self._batch, self.state.n_groups - first)
-            request.n_parameters = 0
-            for i in range(request.n_sets):
-                piece = request.members[i] if alone else self.state.piece_of[request.members[i]]
-                if piece != last_piece:
-                    evidence = self.lone_evidence(piece) if alone else self.piece_evidence(piece)
-                    if evidence == -INFINITY:
-                        return SINGULAR
-                if piece != last_piece or i == 0:
-                    self.describe(kind, self._parameters + request.n_parameters * width)
-                    request.n_parameters += 1
-                self._parameter_of[i], last_piece = <int32_t>request.n_parameters - 1, piece
-            status = self.state.rows.sums(&request, self._sums)
-            if status != OK:
-                return status
-            for i in range(request.n_sets):
-                self.absorb(
-                    sites + request.members[i] * self.width, self._sums + i * (1 + self.width),
-                    self._parameters + self._parameter_of[i] * width, kind,
-                )
-            first += request.n_sets
+        for i in range(self.state.n_groups):
+            j = self.state.members[i]
+            piece = j if alone else self.state.piece_of[j]
+            if piece != factored:
+                evidence = self.lone_evidence(piece) if alone else self.piece_evidence(piece)
+                if evidence == -INFINITY:
+                    return SINGULAR
+                factored = piece
+            if square_distance(self.factor, self.d, self.u, self._fitted_at + j * self.d) < settled:
+                continue
+            if piece != described:
+                self.describe(kind, self._parameters + request.n_parameters * width)
+                request.n_parameters, described = request.n_parameters + 1, piece
+            self._members[request.n_sets] = <int32_t>j
+            self._parameter_of[request.n_sets] = <int32_t>request.n_parameters - 1
+            request.n_sets += 1
+            if request.n_sets == self._batch:
+                if self._fit_batch(&request, sites) != OK:
+                    return ROWS_FAILED
+                request.n_sets, request.n_parameters, described = 0, 0, -1
+        return self._fit_batch(&request, sites) if request.n_sets else OK
+
+    cdef Status _fit_batch(self, const Request* request, double* sites) noexcept nogil:
+        cdef Py_ssize_t a, i, j, width = parameter_width(request.kind, self.d)
+        cdef const float* mean
+        if self.state.rows.sums(request, self._sums) != OK:
+            return ROWS_FAILED
+        for i in range(request.n_sets):
+            j, mean = self._members[i], self._parameters + self._parameter_of[i] * width
+            self.absorb(
+                sites + j * self.width, self._sums + i * (1 + self.width), mean, request.kind
+            )
+            for a in range(self.d):
+                self._fitted_at[j * self.d + a] = mean[a]
         return OK
 
-    def refit(self, *, bint alone, bint newton=False):
-        """Take one damped step of expectation propagation, or one Newton step. Return a status."""
+    def refit(self, *, bint alone, bint newton=False, double settled=0):
+        """Take one damped step of expectation propagation, or one Newton step. Return a status.
+
+        A group is passed over if its piece's mean has moved less than ``settled`` squared standard
+        deviations since the last step. That is not kept in a snapshot, so it is for the start.
+        """
         cdef Status status
         with nogil:
-            status = self._refit(LAPLACE if newton else SITES, alone)
+            status = self._refit(LAPLACE if newton else SITES, alone, settled)
         return status
 
     def copy_to_alone(self):

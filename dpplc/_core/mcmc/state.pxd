@@ -6,6 +6,11 @@ from dpplc._core.mcmc.provider cimport Rows, Status
 from dpplc._core.kernels.streams cimport Stream
 from dpplc._core.kernels.workspace cimport Workspace
 
+cdef enum Pieces:
+    ALL
+    TRUSTED  # those with a majority of trusted groups
+    UNTRUSTED
+
 
 cdef class State(Workspace):
     cdef Rows rows
@@ -26,6 +31,14 @@ cdef class State(Workspace):
     cdef int64_t* each_start
     cdef int32_t* each_group
 
+    # By group: whether the sites' Gaussian has been close to the posterior of its pieces. This is
+    # fixed after warm-up, so which moves a piece gets depends on the partition alone.
+    cdef int32_t* trusted
+    cdef double trusted_likelihood  # of the trusted pieces, as the independence move left them
+    cdef int32_t* chosen  # by piece: whether the last ``choose`` took it
+
+    cdef int64_t* _chosen_starts
+    cdef int32_t* _chosen_members
     cdef Py_ssize_t _n_vacant
     cdef int32_t* _vacant
     cdef int32_t* _numbers
@@ -40,6 +53,7 @@ cdef class State(Workspace):
         self, Py_ssize_t piece, const double* by_group, Py_ssize_t stride, Py_ssize_t width,
         double* out,
     ) noexcept nogil
+    cdef Py_ssize_t choose(self, Pieces which) noexcept nogil
     cdef Status sum_by_piece(self, Kind kind, const double* weights, double* out) noexcept nogil
     cdef Status sum_by_group(self, Kind kind, double* out) noexcept nogil
     cdef const float* _narrow(self, const double* weights) noexcept nogil

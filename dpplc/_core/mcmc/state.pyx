@@ -31,6 +31,8 @@ cdef class State(Workspace):
         self.counts, self.members = self.ints(n_groups), self.ints(n_groups)
         self.starts, self.each_start = self.longs(n_groups + 1), self.longs(n_groups + 1)
         self.each_group = self.ints(n_groups)
+        self.trusted, self.chosen = self.ints(n_groups, "trusted"), self.ints(n_groups)
+        self._chosen_starts, self._chosen_members = self.longs(n_groups + 1), self.ints(n_groups)
         self._vacant, self._numbers = self.ints(n_groups), self.ints(n_groups)
         self._spare_weights = self.doubles(n_groups * d)
         self._narrow_weights = self.floats(n_groups * d)
@@ -56,6 +58,12 @@ cdef class State(Workspace):
         """Put every group in the first piece."""
         memset(self.piece_of, 0, self.n_groups * sizeof(int32_t))
         self.tidy()
+
+    def trust(self):
+        """Trust every group, until warm-up finds otherwise."""
+        cdef Py_ssize_t j
+        for j in range(self.n_groups):
+            self.trusted[j] = True
 
     cdef void leave(self, Py_ssize_t group) noexcept nogil:
         """Take a group out of its piece. It must then ``join`` one."""
@@ -108,11 +116,24 @@ cdef class State(Workspace):
         for i in range(first + 1, self.starts[piece + 1]):
             add(out, out, by_group + self.members[i] * stride, width)
 
+    cdef Py_ssize_t choose(self, Pieces which) noexcept nogil:
+        """Choose the pieces that ``sum_by_piece`` reads, and return how many groups they have."""
+        cdef Py_ssize_t c, i, n_trusted, count = 0
+        for c in range(self.n_pieces):
+            n_trusted = 0
+            for i in range(self.counts[c]):
+                self._chosen_members[count + i] = self.members[self.starts[c] + i]
+                n_trusted += self.trusted[self._chosen_members[count + i]] != 0
+            self.chosen[c] = which == ALL or (2 * n_trusted > self.counts[c]) == (which == TRUSTED)
+            count += self.chosen[c] * self.counts[c]
+            self._chosen_starts[c + 1] = count
+        return count
+
     cdef Status sum_by_piece(self, Kind kind, const double* weights, double* out) noexcept nogil:
-        """Ask for each piece's sums, under any weights."""
+        """Ask for each chosen piece's sums, under any weights. The others' are zero."""
         cdef Request request = Request(
             kind, next_bits(self.stream), self.n_pieces, self.n_pieces,
-            self.starts, self.members, NULL, self._narrow(weights),
+            self._chosen_starts, self._chosen_members, NULL, self._narrow(weights),
         )
         return self.rows.sums(&request, out)
 

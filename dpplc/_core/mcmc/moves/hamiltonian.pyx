@@ -3,6 +3,9 @@
 Given z, the weights of a nearly separable piece barely move; this move does not have that
 problem. The mass matrix is the piece's precision under the sites, so that three leapfrog steps
 cross the posterior. Pieces advance together, one row pass a step, and are accepted one by one.
+
+Trusted pieces have had the independence move, whose Gaussian has light tails and may not suit a
+piece that formed after warm-up. So now and then they get this move too.
 """
 
 from libc.math cimport exp, log
@@ -13,13 +16,14 @@ from dpplc._core.kernels.gaussian cimport condition, log_base_density
 from dpplc._core.kernels.rowpass cimport GRADIENT
 from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
 from dpplc._core.mcmc.sites cimport Sites
-from dpplc._core.mcmc.state cimport Move
+from dpplc._core.mcmc.state cimport ALL, UNTRUSTED, Move
 from dpplc._core.kernels.streams cimport normal, uniform
 
 cdef int LEAPFROGS = 3
 cdef double LONGEST_STEP = 0.6  # three of them turn a Gaussian by a little over a right angle
 cdef double WANTED_ACCEPTANCE = 0.75
 cdef double TUNING_RATE = 0.15
+cdef double ALL_PIECES = 0.1  # the share of sweeps
 
 
 cdef class Hamiltonian(Move):
@@ -51,20 +55,30 @@ cdef class Hamiltonian(Move):
         cdef Py_ssize_t c, n_pieces = self.state.n_pieces
         cdef Status status
         cdef int leap
+        cdef Py_ssize_t n_chosen = self.state.choose(UNTRUSTED)
+        if n_chosen < self.state.n_groups and uniform(self.state.stream) < ALL_PIECES:
+            n_chosen = self.state.choose(ALL)
+        self.state.log_likelihood = (
+            self.state.trusted_likelihood if n_chosen < self.state.n_groups else 0
+        )
+        if n_chosen == 0:
+            return OK
         memcpy(self.positions, self.state.weights, n_pieces * self.d * sizeof(double))
         for leap in range(LEAPFROGS + 1):
             status = self.state.sum_by_piece(GRADIENT, self.positions, self.sums)
             if status != OK:
                 return status
             for c in range(n_pieces):
+                if not self.state.chosen[c]:
+                    continue
                 if leap == 0 and not self._launch(c):
                     return SINGULAR
                 self._kick(c, 1 if 0 < leap < LEAPFROGS else 0.5)
                 if leap < LEAPFROGS:
                     self._drift(c)
-        self.state.log_likelihood = 0
         for c in range(n_pieces):
-            self.state.log_likelihood += self._settle(c)
+            if self.state.chosen[c]:
+                self.state.log_likelihood += self._settle(c)
         return OK
 
     cdef double _energy(self, Py_ssize_t c) noexcept nogil:

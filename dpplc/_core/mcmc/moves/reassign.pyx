@@ -9,6 +9,7 @@ This is Neal's (2000) algorithm 8, rearranged so that rows are asked once for a 
   prior over proposal.
 - Each option is put on the group's shortlist with a chance ρ, which the sites make high for
   options that fit; the present one always is. Dividing each weight by its ρ keeps Gibbs exact.
+  A trusted group's list is shorter, and often leaves it no choice, so that no row is read.
 """
 
 from libc.math cimport INFINITY, log
@@ -24,8 +25,11 @@ from dpplc._core.mcmc.state cimport Move
 from dpplc._core.kernels.streams cimport uniform
 
 cdef double FEWEST_OFFERED = 16
-cdef double SHORTLIST = 4  # about this many options by fit, and one more by luck
 cdef double DOUBT = 0.5  # the power to which the sites' likelihoods are raised
+# About this many options are listed by fit, and this many more by luck.
+cdef double BY_FIT = 4, BY_LUCK = 1
+cdef double TRUSTED_BY_FIT = 2, TRUSTED_BY_LUCK = 0.2
+cdef double ROWS_A_COLUMN = 10  # reading this many rows costs about as much as a factorisation
 
 
 cdef class Reassign(Move):
@@ -135,27 +139,36 @@ cdef class Reassign(Move):
 
     cdef void _shortlist(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t i, first = self.n_options, width = self.sites.width
+        cdef bint trusted = self.state.trusted[j]
+        cdef bint screens = trusted and self.state.rows.sizes[j] > ROWS_A_COLUMN * self.d
+        cdef double by_fit = TRUSTED_BY_FIT if trusted else BY_FIT
+        cdef double by_luck = (TRUSTED_BY_LUCK if trusted else BY_LUCK) / (1 + self.n_offered)
         cdef double chance
+        if screens:  # being alone is then one more option to be listed by its fit
+            self.chances[self.n_offered] = (
+                log(self.state.concentration[0]) + DOUBT * self.sites.evidence(self.sites.of(j))
+            )
         for i in range(self.n_offered):
             self.chances[i] = self.log_anchors[i] + DOUBT * dot(
                 self.expanded + i * width, self.sites.of(j), width
             )
-        if not softmax(self.chances, self.n_offered):
+        if not softmax(self.chances, self.n_offered + screens):
             return
         for i in range(self.n_offered):
-            chance = min(SHORTLIST * self.chances[i] + 1.0 / (1 + self.n_offered), 1)
+            chance = min(by_fit * self.chances[i] + by_luck, 1)
             if self.offered[i] == self.state.piece_of[j] or uniform(self.state.stream) < chance:
                 self._add_option(j, i, -log(chance))
-        if not self._offer_alone(j) or self.n_options == first + 1:
+        chance = min(by_fit * self.chances[self.n_offered] + by_luck, 1) if screens else 1
+        if not self._offer_alone(j, chance) or self.n_options == first + 1:
             self.n_options = first
 
-    cdef bint _offer_alone(self, Py_ssize_t j) noexcept nogil:
+    cdef bint _offer_alone(self, Py_ssize_t j, double chance) noexcept nogil:
         """Perhaps add the option of a piece of its own. False if the group must stay as it is."""
         cdef Py_ssize_t d = self.d, piece = self.state.piece_of[j]
         cdef double* w = self.lone_weights + self.n_rows * d
         cdef bint alone = self.anchors[piece] == 0
         # This option costs a factorisation, and is seldom taken where groups far outnumber pieces.
-        cdef double chance = min((32.0 + 4 * self.n_offered) / self.state.n_groups, 1)
+        chance = min((32.0 + 4 * self.n_offered) / self.state.n_groups, chance)
         if not alone and uniform(self.state.stream) >= chance:
             return True
         if self.sites.lone_evidence(j) == -INFINITY:

@@ -15,8 +15,8 @@ from libc.string cimport memcpy
 from dpplc._core.kernels.cholesky cimport dot, packed_size, solve_lower
 from dpplc._core.kernels.gaussian cimport condition, draw_weights, whiten
 from dpplc._core.kernels.rowpass cimport GRAM, LATENT, OFFSETS
-from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
-from dpplc._core.mcmc.state cimport Move, State
+from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, SINGULAR, Status
+from dpplc._core.mcmc.state cimport UNTRUSTED, Move, State
 from dpplc._core.kernels.streams cimport exponential, gamma
 
 # zᵀz has float32 precision, and R must be known to well within its spread of R/√n. The test
@@ -26,6 +26,7 @@ cdef double MOST_CANCELLATION = 1e5
 
 cdef class Redraw(Move):
     cdef Py_ssize_t packed
+    cdef bint has_grams  # they are summed when first needed, which may be never
     cdef double* grams
     cdef double* sums
     cdef double* factor
@@ -40,15 +41,18 @@ cdef class Redraw(Move):
         self.factor = self.doubles(self.packed)
         self.u, self.v = self.doubles(state.d), self.doubles(state.d)
 
-    cdef Status prepare(self) noexcept nogil:
-        return self.state.sum_by_group(GRAM, self.grams)
-
     cdef Status step(self) noexcept nogil:
-        cdef Status status = self.state.sum_by_piece(LATENT, self.state.weights, self.sums)
         cdef Py_ssize_t c, d = self.state.d
-        if status != OK:
-            return status
+        if not self.state.choose(UNTRUSTED):
+            return OK
+        if not self.has_grams and self.state.sum_by_group(GRAM, self.grams) != OK:
+            return ROWS_FAILED
+        self.has_grams = True
+        if self.state.sum_by_piece(LATENT, self.state.weights, self.sums) != OK:
+            return ROWS_FAILED
         for c in range(self.state.n_pieces):
+            if not self.state.chosen[c]:
+                continue
             self.state.pool(c, self.grams, self.packed, self.packed, self.factor)
             if not condition(&self.state.base, self.factor, self.factor):
                 return SINGULAR

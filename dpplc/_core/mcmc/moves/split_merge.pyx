@@ -8,7 +8,7 @@ pieces A and B are merged, and both log ratios below are negated.
    which is also the Dirichlet process's Γ(|A|)Γ(|B|)/Γ(|A| + |B|).
 2. A screen that reads no rows: s = log[λU·Z_A·Z_B / (Q·Z_AB)], damped, with Z the sites'
    evidence. The move goes on with probability min(1, eˢ).
-3. A, B and AB each get a Gaussian q from their sites, which half the proposals refine by
+3. A, B and AB each get a Gaussian q from their sites, which some proposals refine by
    expectation propagation. It never depends on the chain's weights, so the reverse finds it too.
 4. With f = prior · likelihood / q, accept on log[λU·f_A·f_B / (Q·f_AB)] − s.
 """
@@ -34,6 +34,7 @@ cdef enum:
 cdef double BY_SIZE = 0.1
 cdef double TRUSTED_SCREEN = 3
 cdef double REFITTED = 0.5  # the share of proposals; the rest take the sites as they are
+cdef double TRUSTED_REFITTED = 0.1  # if most of the groups in hand are trusted
 cdef int MOST_REFITS = 5
 cdef double SETTLED = 0.1  # squared standard deviations that a refitted mean may still move
 # Warm-up spends this multiple of the other moves' work here, and so sets the rate of proposals.
@@ -230,8 +231,12 @@ cdef class SplitMerge(Move):
     cdef Status _refit(self) noexcept nogil:
         """Refine the three pooled sites on their own rows, until their means settle."""
         cdef Py_ssize_t a, s, refit, d = self.d, width = self.width
+        cdef Py_ssize_t n_trusted = 0
         cdef double moved
-        for refit in range(MOST_REFITS if uniform(self.state.stream) < REFITTED else 0):
+        for a in range(self.starts[AB]):
+            n_trusted += self.state.trusted[self.order[a]] != 0
+        cdef double share = TRUSTED_REFITTED if 2 * n_trusted > self.starts[AB] else REFITTED
+        for refit in range(MOST_REFITS if uniform(self.state.stream) < share else 0):
             moved = 0 if refit else INFINITY
             for s in range(3):
                 if self._evidence(self._site(s)) == -INFINITY:

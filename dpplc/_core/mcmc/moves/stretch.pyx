@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 from dpplc._core.mcmc.moves.base_measure cimport BaseMeasure
 from dpplc._core.kernels.rowpass cimport LIKELIHOOD
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Status
-from dpplc._core.mcmc.state cimport Move
+from dpplc._core.mcmc.state cimport ALL, Move
 from dpplc._core.kernels.streams cimport exponential, normal
 
 cdef double WANTED_ACCEPTANCE = 0.44
@@ -40,6 +40,7 @@ cdef class Stretch(Move):
         cdef bint accepted
         for i in range(count):
             self.stretched[i] = g * self.state.weights[i]
+        self.state.choose(ALL)
         if isnan(self.state.log_likelihood):
             if self._likelihood(self.state.weights, &self.state.log_likelihood) != OK:
                 return ROWS_FAILED
