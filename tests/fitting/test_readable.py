@@ -8,8 +8,8 @@ from tests.support.shapes import plant
 pytestmark = pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
 
 
-def compact_fit(X, y, **options):
-    return dpplc.fit(X, y, n_parses=1, random_state=0, **options).compact()
+def compact_fit(X, y, seed=0, **options):
+    return dpplc.fit(X, y, n_parses=1, random_state=seed, **options).compact()
 
 
 @pytest.mark.parametrize("units", [(1, 1), (1e-4, 1e5)], ids=["plain", "odd units"])
@@ -44,13 +44,14 @@ def test_invents_no_pieces(shape, slope):
     assert (piece.regions, piece.n_rows) == (("all rows",), len(X))
 
 
-def test_wild_values_in_duplicate_columns():
+@pytest.mark.parametrize("seed", range(4))
+def test_wild_values_in_duplicate_columns(seed):
     rng = np.random.default_rng(0)
     shape = plant("wedge", rng)
     X, y = shape.sample(1500, rng)
     X[:2] = [[1e12, -1e12], [-1e12, -1e12]]
     y[:2] = shape.probability(X[:2]) > 0.5
-    compact = compact_fit(np.hstack([X, X]), y)
+    compact = compact_fit(np.hstack([X, X]), y, seed)
     assert shape.excess_error(lambda rows: compact.predict(np.hstack([rows, rows])), rng) < 0.02
 
 

@@ -9,7 +9,7 @@ Offsets do not stretch with z. They put a term of order n in the exponent, which
 ignores, and they fix the scale that g is meant to free. So with offsets nothing is rescaled.
 """
 
-from libc.math cimport NAN, sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.string cimport memcpy
 
 from dpplc._core.kernels.cholesky cimport dot, packed_size, solve_lower
@@ -22,6 +22,7 @@ from dpplc._core.kernels.streams cimport exponential, gamma
 # zᵀz has float32 precision, and R must be known to well within its spread of R/√n. The test
 # does not change with g, so skipping the rescaling on it keeps the posterior.
 cdef double MOST_CANCELLATION = 1e5
+cdef double WILD = 1e6  # a group's mean square over the least group's
 
 
 cdef class Redraw(Move):
@@ -55,6 +56,10 @@ cdef class Redraw(Move):
                 continue
             self.state.pool(c, self.grams, self.packed, self.packed, self.factor)
             if not condition(&self.state.base, self.factor, self.factor):
+                # Wild rows are far from the plane, so the other moves' sites do not see them.
+                # Neither test looks at the weights, so passing over keeps the posterior.
+                if self._has_wild_rows(c):
+                    continue
                 return SINGULAR
             whiten(&self.state.base, self.factor, self.sums + c * (1 + d) + 1, self.u)
             if not self.state.rows.extras & OFFSETS:
@@ -62,6 +67,19 @@ cdef class Redraw(Move):
             draw_weights(self.state.stream, self.factor, d, self.u, self.state.weights + c * d)
         self.state.log_likelihood = NAN
         return OK
+
+    cdef bint _has_wild_rows(self, Py_ssize_t c) noexcept nogil:
+        cdef double squares, least = INFINITY, most = 0
+        cdef Py_ssize_t a, j, d = self.state.d
+        for j in range(self.state.n_groups):
+            if self.state.rows.sizes[j]:
+                squares = 0
+                for a in range(d):
+                    squares += self.grams[(j + 1) * self.packed - packed_size(d - a)]
+                squares /= self.state.rows.sizes[j]
+                least = min(least, squares)
+                most = max(most, squares) if self.state.piece_of[j] == c else most
+        return most > WILD * least
 
     cdef void _rescale(self, Py_ssize_t c, const double* sums) noexcept nogil:
         """Change u = v + v₀ to gv + v₀."""
