@@ -9,23 +9,25 @@ Offsets do not stretch with z. They put a term of order n in the exponent, which
 ignores, and they fix the scale that g is meant to free. So with offsets nothing is rescaled.
 """
 
-from libc.math cimport NAN, sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.string cimport memcpy
 
 from dpplc._core.kernels.cholesky cimport dot, packed_size, solve_lower
 from dpplc._core.kernels.gaussian cimport condition, draw_weights, whiten
 from dpplc._core.kernels.rowpass cimport GRAM, LATENT, OFFSETS
-from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
-from dpplc._core.mcmc.state cimport Move, State
+from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, SINGULAR, Status
+from dpplc._core.mcmc.state cimport UNTRUSTED, Move, State
 from dpplc._core.kernels.streams cimport exponential, gamma
 
 # zᵀz has float32 precision, and R must be known to well within its spread of R/√n. The test
 # does not change with g, so skipping the rescaling on it keeps the posterior.
 cdef double MOST_CANCELLATION = 1e5
+cdef double WILD = 1e6  # a group's mean square over the least group's
 
 
 cdef class Redraw(Move):
     cdef Py_ssize_t packed
+    cdef bint has_grams  # they are summed when first needed, which may be never
     cdef double* grams
     cdef double* sums
     cdef double* factor
@@ -40,17 +42,24 @@ cdef class Redraw(Move):
         self.factor = self.doubles(self.packed)
         self.u, self.v = self.doubles(state.d), self.doubles(state.d)
 
-    cdef Status prepare(self) noexcept nogil:
-        return self.state.sum_by_group(GRAM, self.grams)
-
     cdef Status step(self) noexcept nogil:
-        cdef Status status = self.state.sum_by_piece(LATENT, self.state.weights, self.sums)
         cdef Py_ssize_t c, d = self.state.d
-        if status != OK:
-            return status
+        if not self.state.choose(UNTRUSTED):
+            return OK
+        if not self.has_grams and self.state.sum_by_group(GRAM, self.grams) != OK:
+            return ROWS_FAILED
+        self.has_grams = True
+        if self.state.sum_by_piece(LATENT, self.state.weights, self.sums) != OK:
+            return ROWS_FAILED
         for c in range(self.state.n_pieces):
+            if not self.state.chosen[c]:
+                continue
             self.state.pool(c, self.grams, self.packed, self.packed, self.factor)
             if not condition(&self.state.base, self.factor, self.factor):
+                # Wild rows are far from the plane, so the other moves' sites do not see them.
+                # Neither test looks at the weights, so passing over keeps the posterior.
+                if self._has_wild_rows(c):
+                    continue
                 return SINGULAR
             whiten(&self.state.base, self.factor, self.sums + c * (1 + d) + 1, self.u)
             if not self.state.rows.extras & OFFSETS:
@@ -58,6 +67,19 @@ cdef class Redraw(Move):
             draw_weights(self.state.stream, self.factor, d, self.u, self.state.weights + c * d)
         self.state.log_likelihood = NAN
         return OK
+
+    cdef bint _has_wild_rows(self, Py_ssize_t c) noexcept nogil:
+        cdef double squares, least = INFINITY, most = 0
+        cdef Py_ssize_t a, j, d = self.state.d
+        for j in range(self.state.n_groups):
+            if self.state.rows.sizes[j]:
+                squares = 0
+                for a in range(d):
+                    squares += self.grams[(j + 1) * self.packed - packed_size(d - a)]
+                squares /= self.state.rows.sizes[j]
+                least = min(least, squares)
+                most = max(most, squares) if self.state.piece_of[j] == c else most
+        return most > WILD * least
 
     cdef void _rescale(self, Py_ssize_t c, const double* sums) noexcept nogil:
         """Change u = v + v₀ to gv + v₀."""
