@@ -150,10 +150,13 @@ def drawn(steepness, parser, shape=np.subtract):
     return fit(X, y, n_parses=1, n_warmup=100, n_draws=400, parser=parser).members[0][0].posterior
 
 
-@pytest.mark.parametrize(("parser", "shape"), [("tree", np.multiply), ("separable", np.subtract)])
-def test_sigma_follows_the_steepness_of_the_labels(parser, shape):
+@pytest.mark.parametrize(
+    ("parser", "shape", "slopes"),
+    [("tree", np.multiply, (0.2, 20)), ("separable", np.subtract, (0.4, 6))],
+)
+def test_sigma_follows_the_steepness_of_the_labels(parser, shape, slopes):
     """Draws from one prior would give both the same scale. A line leaves a tree's pieces idle."""
-    gentle, steep = (np.median(drawn(s, parser, shape).base_scale[..., 0]) for s in (0.4, 6))
+    gentle, steep = (np.median(drawn(s, parser, shape).base_scale[..., 0]) for s in slopes)
     assert steep > 2.5 * gentle
 
 

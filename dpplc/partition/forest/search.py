@@ -253,15 +253,15 @@ class _Parses:
     def _judge(self, votes: list[Floats], has_cuts: bool) -> tuple[float, HoldoutScore]:
         """Return the best softness and its score, from each tree's votes by (softness, row)."""
         n_folds, width = len(self._search.rows.folds), len(self._search.rows.signs)
-        by_parse = [np.array(votes[start : start + width]) for start in range(0, len(votes), width)]
-        stops = range(n_folds, len(by_parse) + 1, n_folds)
-        turns = np.array(
-            [np.concatenate(by_parse[stop - n_folds : stop], axis=2) for stop in stops]
-        )
+        n_turns = len(votes) // (n_folds * width)
+        turns = np.empty((n_turns, width, len(self._search.rows.held_out)), np.float32)
         start = self._stages[-1].score.calibration if self._stages else None
         scores = []
         for k, softness in enumerate(self._growth.softnesses[: None if has_cuts else 1]):
-            scores.append((softness, self._scorer.of_parses(turns[:, :, k], self._sums, start)))
+            for turn, scored in np.ndindex(n_turns, width):
+                by_fold = votes[turn * n_folds * width + scored :: width][:n_folds]
+                np.concatenate([each[k] for each in by_fold], out=turns[turn, scored])
+            scores.append((softness, self._scorer.of_parses(turns, self._sums, start)))
             # The loss has one valley over the softnesses, so a rise ends the search.
             if k and scores[k][1].loss > scores[k - 1][1].loss:
                 break
