@@ -56,7 +56,7 @@ class Calibration:
 class CalibrationPrior:
     """The precisions that hold a calibration to the pooled probabilities as they are."""
 
-    scale: float = 4.0  # of the scores as a whole
+    scale: float = 15.0  # of the scores as a whole
     terms: float = 2.0  # of the share of them that is handed from the parses to the terms alone
     offsets: float = 30.0
 

@@ -100,7 +100,7 @@ class GrowthSettings:
     # Few and random cuts make the parses differ, which is worth more than better single trees.
     axis_share: float = 0.45
     n_oblique: int = 2
-    n_edges: int = 8
+    n_edges: int = 16
     oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
     search_rows: int = 1200  # a larger leaf is sampled
     # On each side of a cut: the rows, and the share of the curvature.
