@@ -113,6 +113,7 @@ def tree_parses(
         seed,
         TREES.search,
         partial(training.map, packs_rows=False),
+        training.abreast(n_trees, packs_rows=False),
     ).run()
     on_terms = forest.terms is not None
     parses = [

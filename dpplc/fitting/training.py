@@ -163,7 +163,7 @@ class Training:
         Jobs that draw no posterior should say so by ``packs_rows``, and call `check` often.
         """
         items = list(items)
-        width = self._abreast(len(items), packs_rows)
+        width = self.abreast(len(items), packs_rows=packs_rows)
         results = self._side_by_side(job, items, width) if width > 1 else self._in_turn(job, items)
         if len(results) < len(items) and not (partial and results):
             raise KeyboardInterrupt
@@ -187,7 +187,7 @@ class Training:
         """Raise KeyboardInterrupt after Ctrl-C, which reaches no thread but the main one."""
         self._monitor.check()
 
-    def _abreast(self, n_jobs: int, packs_rows: bool) -> int:
+    def abreast(self, n_jobs: int, *, packs_rows: bool) -> int:
         """Return how many jobs may run at once."""
         width = 1 if self._budget is not None else min(n_jobs, self.n_threads)
         if not packs_rows:

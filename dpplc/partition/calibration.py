@@ -56,7 +56,9 @@ class Calibration:
 class CalibrationPrior:
     """The precisions that hold a calibration to the pooled probabilities as they are."""
 
-    scale: float = 15.0  # of the scores as a whole
+    scale: float = 4.0  # of the scores as a whole
+    # What is added to that for scales above 1. A few rows that all happen to be right ask for one.
+    sharpening: float = 11.0
     terms: float = 2.0  # of the share of them that is handed from the parses to the terms alone
     offsets: float = 30.0
 
@@ -95,13 +97,13 @@ def fit_calibration(
         centre if start is None else as_vector(start.sharpness, start.term_weight, start.offsets)
     )
     precision = np.diag([prior.scale, prior.terms][:k] + [prior.offsets] * len(pooled))
-    found, losses = _maximise(inputs, truth, weights, centre, precision, first)
+    found, losses = _maximise(inputs, truth, weights, centre, precision, prior.sharpening, first)
     across = np.concatenate([[1.0, -1.0][:k], np.zeros(len(pooled))])  # reads off the sharpness
     if found @ across < _LEAST_SHARPNESS:
         slide = across / precision.diagonal()
         centre += slide * (_LEAST_SHARPNESS - 1) / (slide @ across)
         precision += 1e9 * np.outer(across, across)
-        found, losses = _maximise(inputs, truth, weights, centre, precision, centre)
+        found, losses = _maximise(inputs, truth, weights, centre, precision, 0, centre)
     term_weight = _LOGITS_A_PROBIT * float(found[1]) if k == 2 else 0.0
     return Calibration(float(found @ across), found[k:] - found[:k] @ pivots, term_weight), losses
 
@@ -112,6 +114,7 @@ def _maximise(
     weights: Floats,
     centre: Floats,
     precision: Floats,
+    sharpening: float,
     start: Floats,
 ) -> tuple[Floats, Floats]:
     """Fit each input's gain, then each class's shift, by Newton's method. Return the losses too."""
@@ -133,6 +136,9 @@ def _maximise(
         information[k:, :k] += by_class.T
         information[k:, k:] += np.diag(totals)
         gradient = observed - np.append(by_class.sum(axis=1), totals)
+        if found[0] > 1:
+            information[0, 0] += sharpening
+            gradient[0] -= sharpening * (found[0] - 1)
         step = np.linalg.solve(information, gradient - precision @ (found - centre))
         if (longest := np.abs(step).max()) < _TOLERANCE or not remaining:
             break

@@ -65,7 +65,7 @@ def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
 
 
 def test_pieces_on_terms_merge_their_groups():
-    X, y, truth = table(lambda a, b: np.sin(3 * a) + 0.8 * b * np.sign(a), 8000, 6)
+    X, y, truth = table(lambda a, b: np.sin(5 * a) + 0.8 * b * np.sign(a), 8000, 6)
     ensemble = fit(X, y)
     posteriors = [member.posterior for member in ensemble.members[0]]
     assert ensemble.terms is not None
@@ -75,13 +75,13 @@ def test_pieces_on_terms_merge_their_groups():
 
 
 def test_terms_are_dropped_where_they_are_in_the_way():
-    """Overlapping clusters with random labels give every column a curve that means nothing."""
+    """Clusters with random labels give every column a curve that means nothing."""
     rng = np.random.default_rng(0)
     cluster = rng.integers(100, size=8000)
-    X, y = rng.normal(size=(100, 6))[cluster] + 0.3 * rng.normal(size=(8000, 6)), cluster % 2
+    X, y = rng.normal(size=(100, 6))[cluster] + 0.1 * rng.normal(size=(8000, 6)), cluster % 2
     ensemble = fit(X[:6000], y[:6000])
     assert ensemble.terms is None
-    assert miss(ensemble, X[6000:], y[6000:]) < 0.08
+    assert miss(ensemble, X[6000:], y[6000:]) < 0.01
 
 
 def test_columns_that_matter_only_together_are_found_among_many():
@@ -95,7 +95,9 @@ def test_pairs_of_categories_are_kept_only_where_they_pay(has_pairs):
     rng = np.random.default_rng(0)
     X = rng.integers(40, size=(20_000, 3))
     margins = rng.normal(size=40)[X[:, 0]] + has_pairs * rng.normal(size=(40, 40))[X[:, 1], X[:, 2]]
-    ensemble = fit(X, rng.random(20_000) < ndtr(margins), n_coded=3)
+    y = rng.random(20_000) < ndtr(margins)
+    ensemble, threaded = (fit(X, y, n_threads, n_coded=3) for n_threads in (1, 8))
+    np.testing.assert_array_equal(ensemble.terms.values, threaded.terms.values)
     assert ([1, 2] in np.sort(ensemble.terms.sources).tolist()) == has_pairs
     assert miss(ensemble, X, ndtr(margins)) < (0.12 if has_pairs else 0.03)
 

@@ -62,6 +62,7 @@ def fit_terms(
     scorer: HoldoutScorer,
     settings: TermSettings,
     each: Mapper,
+    n_abreast: int = 1,
 ) -> FoldedTerms:
     """Fit a term for each feature, and for pairs of categories if held-out rows find them useful.
 
@@ -85,15 +86,18 @@ def fit_terms(
         return best
     paired = BinnedRows(singles + pairs, len(rows.X))
     score, chosen = scorer.of_terms(best.held_out_sums(rows)), None
+    # Only the winner needs its fit with every row, but idle threads can have each one ready.
+    n_tried = len(folds) - (n_abreast < len(folds) * len(rows.signs))
     for total in settings.pair_variances:
-        trial = fitter.refit(paired, folds[:-1], fits, total)
+        trial = fitter.refit(paired, folds[:n_tried], fits, total)
         found = scorer.of_terms(_folded(paired, trial).held_out_sums(rows))
         if not found.beats(score, settings.pair_margin):
             break
         score, chosen = found, (total, trial)
     if chosen is None:
         return best
-    return _folded(paired, chosen[1] + fitter.refit(paired, [None], fits[-1:], chosen[0]))
+    total, trial = chosen
+    return _folded(paired, trial + fitter.refit(paired, folds[n_tried:], fits[n_tried:], total))
 
 
 @dataclass(frozen=True)

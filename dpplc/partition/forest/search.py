@@ -55,12 +55,15 @@ class TreeSearch:
     seed: np.random.SeedSequence
     settings: SearchSettings
     each: Mapper
+    n_abreast: int = 1  # the jobs that it runs at once, on which no result depends
 
     def run(self) -> Forest:
         """Fit the terms, and return them with the trees that add most to them."""
         settings = self.settings
         scorer = HoldoutScorer(self.rows, self.n_parses, settings)
-        fitted = fit_terms(self.rows, self.is_code, scorer, settings.terms, self.each)
+        fitted = fit_terms(
+            self.rows, self.is_code, scorer, settings.terms, self.each, self.n_abreast
+        )
         sums = fitted.held_out_sums(self.rows)
         alone = scorer.of_terms(sums)
         if not settings.recipes:
