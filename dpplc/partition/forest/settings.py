@@ -100,7 +100,7 @@ class GrowthSettings:
     # Few and random cuts make the parses differ, which is worth more than better single trees.
     axis_share: float = 0.45
     n_oblique: int = 2
-    n_edges: int = 16
+    n_edges: int = 8
     oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
     search_rows: int = 1200  # a larger leaf is sampled
     # On each side of a cut: the rows, and the share of the curvature.
@@ -126,6 +126,7 @@ class SearchSettings:
         intercept_scale=2.0,
         pooling=2.0,
         root_passes=7,
+        n_edges=16,
     )
     calibration: CalibrationPrior = CalibrationPrior()
     # The kinds of tree to grow: the first always, and the second as its rival.
