@@ -15,6 +15,8 @@ from dpplc.errors import ConvergenceWarning, DataWarning, Error
 
 if TYPE_CHECKING:
     from dpplc.estimator import DPPLClassifier as DPPLClassifier
+    from dpplc.features.encoding import IdentifierWarning
+    from dpplc.features.matching import UnseenWarning
     from dpplc.fitting.fit import fit
     from dpplc.model.compact import Piece
     from dpplc.model.model import Model
@@ -32,9 +34,11 @@ __all__ = [
     "DataWarning",
     "Diagnostics",
     "Error",
+    "IdentifierWarning",
     "Model",
     "Piece",
     "Posterior",
+    "UnseenWarning",
     "fit",
     "get_include",
     "load",
@@ -45,9 +49,11 @@ __all__ = [
 _HOMES = {
     "DPPLClassifier": "estimator",
     "Diagnostics": "sampling.diagnostics",
+    "IdentifierWarning": "features.encoding",
     "Model": "model.model",
     "Piece": "model.compact",
     "Posterior": "sampling.posterior",
+    "UnseenWarning": "features.matching",
     "fit": "fitting.fit",
     "load": "storage.models",
     "read_table": "readers.files",

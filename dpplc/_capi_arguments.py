@@ -100,8 +100,12 @@ def state_of(model: Any) -> ModelState:
 
 
 def columns_and_levels(state: ModelState) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
-    sources = input_columns(state.encoding)
-    levels = {source.name: source.levels for source in sources if source.kind == "category"}
+    """After a column's levels come the words that meant a gap in it in training."""
+    sources, levels = input_columns(state.encoding), {}
+    for source in (source for source in sources if source.kind == "category"):
+        meanings = state.encoding.spellings(source)
+        gaps = (text for text in source.spellings if meanings.get(text, text) is None)
+        levels[source.name] = (*source.levels, *gaps)
     return tuple(source.name for source in sources), levels
 
 
@@ -113,9 +117,9 @@ def feature_table(state: ModelState) -> Doubles:
         (
             places[feature.column],
             FEATURE_KINDS.index(feature.kind),
-            levels[feature.column].index(feature.level)
-            if feature.kind == "level"
-            else feature.fill,
+            levels[feature.column].index(feature.level) if feature.kind == "level" else -1,
+            feature.fill,
+            len(state.encoding.positions.get(feature.column, ())),
             len(levels.get(feature.column, ())),
         )
         for feature in state.encoding.features

@@ -4,7 +4,7 @@
 functions here run the same code on arrays, after checking them.
 """
 
-from libc.math cimport INFINITY, NAN, floor, isfinite, isnan, log
+from libc.math cimport NAN, INFINITY, NAN, floor, isfinite, isnan, log
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
@@ -45,8 +45,8 @@ cdef enum:
 
 
 cdef struct Feature:
-    # A row of _capi_arguments.feature_table. `value` is a level's position, or else the fill.
-    double column, kind, value, n_levels, center, scale
+    # A row of _capi_arguments.feature_table. `level` is a level's position.
+    double column, kind, level, fill, n_levels, n_texts, center, scale
 
 
 cdef struct Handle:
@@ -231,15 +231,16 @@ cdef bint scale_row(const Handle* handle, const double* row, float* scaled) noex
     for i in range(handle.n_features):
         feature = handle.features + i
         cell = row[<Py_ssize_t>feature.column]
+        if feature.n_levels <= cell < feature.n_texts and cell == floor(cell):
+            cell = NAN
         if feature.kind == NUMBER:
-            value = feature.value if isnan(cell) else cell
-        elif feature.kind == CODE:
-            if 0 <= cell < feature.n_levels and cell == floor(cell):
-                value = cell
-            else:
-                value = feature.value if isnan(cell) else -1
+            value = feature.fill if isnan(cell) else cell
+        elif feature.kind == MISSING:
+            value = isnan(cell) != 0
+        elif 0 <= cell < feature.n_levels and cell == floor(cell):
+            value = cell if feature.kind == CODE else cell == feature.level
         else:
-            value = cell == feature.value if feature.kind == LEVEL else isnan(cell) != 0
+            value = feature.fill if feature.kind == LEVEL or isnan(cell) else -1
         if not isfinite(value):
             return False
         value = (value - feature.center) / feature.scale

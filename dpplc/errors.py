@@ -1,10 +1,15 @@
 """The package's one exception, its warnings, and the import of optional packages."""
 
+import functools
 import importlib
 import sys
 import traceback
 import warnings
+from collections.abc import Callable, Iterable
 from types import ModuleType
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Error(ValueError):
@@ -31,6 +36,29 @@ def warn(warning: Warning | str) -> None:
         if caller.f_globals.get("__name__", "").startswith("dpplc."):
             level = depth
     warnings.warn(DataWarning(warning) if isinstance(warning, str) else warning, stacklevel=level)
+
+
+def tell(guesses: Iterable[str]) -> tuple[str, ...]:
+    """Warn of each guess, and return them."""
+    for guess in (told := tuple(guesses)):
+        warn(guess)
+    return told
+
+
+def needing_memory(advice: str) -> Callable[[Function], Function]:
+    """Make a function raise an Error with this advice in place of a MemoryError."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*arguments: Any, **options: Any) -> Any:
+            try:
+                return function(*arguments, **options)
+            except MemoryError as cause:
+                raise Error(advice) from cause
+
+        return cast(Function, call)
+
+    return decorate
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

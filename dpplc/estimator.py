@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpplc.errors import Error, import_extra
+from dpplc.errors import Error, import_extra, warn
 from dpplc.features.group_ids import look_up, plain
 from dpplc.features.labels import distinct_labels
 from dpplc.features.matching import are_positions
@@ -120,12 +120,12 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any, group_ids: Any = None) -> Any:
         """Return each row's most probable label, of shape (n,)."""
-        self._check_columns(X)
+        self._check_rows(X, group_ids)
         return self.model_.predict(X, group_ids, n_jobs=self.n_jobs)
 
     def predict_proba(self, X: Any, group_ids: Any = None) -> Any:
         """Return the probabilities of ``classes_``, of shape (n, n_classes)."""
-        self._check_columns(X)
+        self._check_rows(X, group_ids)
         return self.model_.predict_proba(X, group_ids, n_jobs=self.n_jobs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -149,9 +149,15 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         if encoding.named and not are_positions(names):
             self.feature_names_in_ = np.array(names, dtype=object)
 
-    def _check_columns(self, X: Any) -> None:
+    def _check_rows(self, X: Any, group_ids: Any) -> None:
         """Refuse an array of another width, in the words that scikit-learn's tools expect."""
         check_is_fitted(self, "model_")
+        if self.model_.group_ids and group_ids is None and self.group_column is None:
+            warn(
+                "The estimator was fitted with group_ids and predicts without them, so every row "
+                "counts as one of an unseen group. A search passes them only to fit: keep the ids "
+                "in X, and name their column as group_column."
+            )
         is_matrix = isinstance(X, np.ndarray) and X.ndim == 2
         may_differ = self.group_column is not None or self.model_._state.encoding.weight_column
         if is_matrix and not may_differ and X.shape[1] != self.n_features_in_:

@@ -1,19 +1,15 @@
 """A data file's rows, in batches, ready for a fitted model."""
 
 import argparse
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from dpplc.cli.flags import open_data
-from dpplc.errors import DataWarning
+from dpplc.features.cells import identities
 from dpplc.features.encoding import Encoding
-from dpplc.features.group_ids import group_codes
-from dpplc.features.table import Column, Table, counted, match_names
+from dpplc.features.table import Column, Table, as_category, match_names
 from dpplc.model.model import Model
-from dpplc.readers.files import BATCH_BYTES
+from dpplc.readers.files import BATCH_BYTES, TableFile
 from dpplc.readers.read_options import find_file_column, find_file_columns
 
 # With many classes a batch has fewer rows: one probability for this many of its bytes.
@@ -41,38 +37,34 @@ def add_columns(parser: argparse.ArgumentParser, *, target: bool) -> None:
 def read_batches(
     model: Model, arguments: argparse.Namespace, keep: Sequence[str] = (), size: int = BATCH_BYTES
 ) -> Iterator[DataBatch]:
-    """Every row of the data file, in at least one batch. Warns of rows in unseen groups."""
+    """Every row of the data file, in at least one batch."""
     encoding = model._state.encoding
-    file = open_data(arguments).like_training(encoding)
-    if keep:
-        file = file.with_options(category=(*file.options.category, *keep))
-    step, n_unseen = max(1, size // _BYTES_A_VALUE // len(model.classes)), 0
-    for whole in file.batches(size):
+    step = max(1, size // _BYTES_A_VALUE // len(model.classes))
+    for whole in _file(encoding, arguments, keep).batches(size):
         for start in range(0, max(len(whole), 1), step):
-            table = whole.take(slice(start, start + step))
-            batch = _batch(encoding, table, arguments, keep)
-            if batch.group_ids is not None and model.group_ids is not None:
-                codes = group_codes(model.group_ids, batch.group_ids, len(table))
-                n_unseen += int(np.count_nonzero(codes < 0))
-            yield batch
-    if n_unseen:
-        message = f"Unseen or missing groups in {counted(n_unseen, 'row')}. They count as new."
-        warnings.warn(message, DataWarning, stacklevel=1)
+            yield _batch(encoding, whole.take(slice(start, start + step)), arguments, keep)
 
 
 def read_whole(model: Model, arguments: argparse.Namespace) -> DataBatch:
     """Every row of the data file at once."""
     encoding = model._state.encoding
-    return _batch(encoding, open_data(arguments).like_training(encoding).read(), arguments, ())
+    return _batch(encoding, _file(encoding, arguments, ()).read(), arguments, ())
+
+
+def _file(encoding: Encoding, arguments: argparse.Namespace, keep: Sequence[str]) -> TableFile:
+    keys = [*keep, *filter(None, [arguments.group, getattr(arguments, "target", None)])]
+    return open_data(arguments).like_training(encoding).as_typed(lambda n, _: _positions(n, keys))
 
 
 def _batch(
     encoding: Encoding, table: Table, arguments: argparse.Namespace, keep: Sequence[str]
 ) -> DataBatch:
     def column(key: str | None) -> Column | None:
-        return None if key is None else table.column_at(find_file_column(table.names, key))
+        if key is None:
+            return None
+        return identities(table.column_at(find_file_column(table.names, key)), table.origin)
 
-    kept = tuple(table.column_at(index) for index in _positions(table.names, keep))
+    kept = tuple(as_category(table.column_at(index)) for index in _positions(table.names, keep))
     group_ids = column(arguments.group)
     labels = None
     if "target" in arguments:
@@ -82,7 +74,7 @@ def _batch(
         table = table.without([other.name for other in (group_ids, labels, *kept) if other])
     table = encoding.align(table)
     if "target" in arguments and labels is None and encoding.target in table.names:
-        labels = table.column(encoding.target)
+        labels = column(encoding.target)
     return DataBatch(table, group_ids or encoding.group_ids(table), labels, kept)
 
 

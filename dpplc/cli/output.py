@@ -89,9 +89,11 @@ def reporting_warnings() -> Iterator[None]:
     """Report each warning once, when the block has succeeded, so that an error stands alone."""
     texts: dict[str, None] = {}
     unseen: dict[str, Unseen] = {}
+    in_new_groups = []
 
     def note(message: Any, *_: Any, **__: Any) -> None:
         if isinstance(message, UnseenWarning):
+            in_new_groups.append(message.n_in_new_groups)
             for name, rows in message.by_column.items():
                 unseen[name] = unseen.get(name, Unseen()) + rows
         else:
@@ -104,5 +106,6 @@ def reporting_warnings() -> Iterator[None]:
         # The report on the columns says this already.
         warnings.simplefilter("ignore", IdentifierWarning)
         yield
-    for text in [*texts, *([UnseenWarning(unseen)] if unseen else [])]:
+    totals = UnseenWarning(unseen), UnseenWarning({}, sum(in_new_groups))
+    for text in [*texts, *(total for total in totals if any(total.args))]:
         say(f"warning: {text}")

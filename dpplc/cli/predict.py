@@ -12,10 +12,9 @@ from dpplc.cli import flags
 from dpplc.cli.data_file import DataBatch, add_columns, read_batches
 from dpplc.cli.output import check_output, csv_cell, csv_lines, open_output, spelled
 from dpplc.errors import DataWarning
-from dpplc.model.model import Model
+from dpplc.model.model import Model, read_rows
 from dpplc.options import check_size
 from dpplc.readers.files import BATCH_BYTES
-from dpplc.readers.inputs import as_aligned_table
 
 # A batch of the file takes up to about 30 times its size to turn into lines of output. That is
 # held to a tenth of a memory limit, which must cover Python and the model too.
@@ -98,8 +97,8 @@ def _lines_from_cluster(
     from dpplc.distributed.files import map_batches
 
     # Warnings on a worker reach nobody, so the rows are checked here.
-    encoding = writer.model._state.encoding
-    checked = (replace(batch, table=as_aligned_table(batch.table, encoding)) for batch in batches)
+    state = writer.model._state
+    checked = (replace(b, table=read_rows(state, b.table, b.group_ids)[0]) for b in batches)
     return map_batches(address, replace(writer, n_jobs=1).lines, checked)
 
 

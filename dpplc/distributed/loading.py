@@ -13,7 +13,6 @@ from dpplc.chunks import CHUNK_CELLS, choose_rows
 from dpplc.distributed.partitions import cut_to_match, n_rows_of, partitions
 from dpplc.distributed.store import ClusterStore, RemoteBlocks, explaining_losses
 from dpplc.errors import Error
-from dpplc.features.table import Origin
 from dpplc.readers.inputs import as_table, is_dask
 from dpplc.rowstore.batches import (
     Batch,
@@ -95,8 +94,7 @@ def _prepare(
 
     filled = np.flatnonzero(sizes).tolist()
     part_counts = client.gather(each(Batch.count_labels, filled))
-    counted = merge_counts(part_counts)
-    counted.check()
+    counted = merge_counts(part_counts).settled()
     n_labelled = {
         k: int(part.class_counts.sum()) for k, part in zip(filled, part_counts, strict=True)
     }
@@ -132,7 +130,7 @@ def _on_batch(
     *more: Any,
 ) -> Any:
     table = as_table(X)
-    table = replace(table, origin=Origin(positions=range(start, start + len(table))))
+    table = replace(table, origin=replace(table.origin, positions=range(start, start + len(table))))
     return function(Batch.of(table, y, ids, roles, weights), *more)
 
 

@@ -56,27 +56,32 @@ def _names(model: Description) -> Iterator[str]:
     ):
         yield f"const int DPPLC({count}) = {len(items)};"
         yield _table(f"const char *const DPPLC({name})", [*map(_string, items), "NULL"])
-    yield _dictionary("group_ids", model.groups)
+    yield _dictionary("group_ids", {text: code for code, text in enumerate(model.groups)})
 
 
-def _dictionary(name: str, texts: Sequence[str]) -> str:
-    """Texts with their positions, in the order of ``strcmp``. C has no empty array."""
-    codes = sorted(range(len(texts)), key=lambda code: texts[code].encode())
-    entries = [f"{{{_string(texts[code])},{code}}}" for code in codes]
+def _dictionary(name: str, codes: dict[str, int]) -> str:
+    """Texts with their codes, in the order of ``strcmp``. C has no empty array."""
+    entries = [f"{{{_string(text)},{codes[text]}}}" for text in sorted(codes, key=str.encode)]
     return _table(f"static const struct entry {name}", _lines(entries or ["{NULL,-1}"]))
 
 
 def _features(model: Description) -> Iterator[str]:
-    rows, levels = [], model.levels
-    for index, feature in enumerate(model.features):
+    rows, sizes = [], {}
+    for place in sorted({feature.place for feature in model.features if feature.reads_text}):
+        yield _dictionary(f"texts{place}", codes := model.codes(place))
+        sizes[place] = len(codes)
+    yield _table("static const double markers", [*map(literal, model.markers), "0"])
+    for feature in model.features:
         missing = "MISSING_TEXT" if feature.reads_text else "MISSING_NUMBER"
-        kind = missing if feature.kind == "missing" else feature.kind.upper()
+        kind, place = missing if feature.kind == "missing" else feature.kind.upper(), feature.place
+        if feature.reads_text:
+            levels = model.texts[place].levels
+            level = levels.index(feature.level) if feature.kind == "level" else -1
+            known = f"texts{place}, {sizes[place]}, {len(levels)}, {level}"
+        else:
+            known = f"NULL, {len(model.markers) * (model.numbers[place].kind == 'number')}, 0, -1"
         numbers = ", ".join(map(literal, (feature.fill, feature.center, feature.scale)))
-        known = "NULL, 0"
-        if index in levels:
-            yield _dictionary(f"levels{index}", levels[index])
-            known = f"levels{index}, {len(levels[index])}"
-        rows.append(f"{{{kind}, {feature.place}, {_string(feature.level)}, {known}, {numbers}}}")
+        rows.append(f"{{{kind}, {place}, {known}, {numbers}}}")
     yield _table("static const struct feature features", rows)
 
 

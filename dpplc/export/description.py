@@ -21,6 +21,7 @@ from dpplc.errors import Error
 from dpplc.export import formulas
 from dpplc.export.expressions import Formula
 from dpplc.features.encoding import Encoding, Source
+from dpplc.features.notation import markers
 from dpplc.features.table import as_text, quoted
 from dpplc.model.ensemble import Ensemble
 from dpplc.model.state import ModelState
@@ -81,6 +82,8 @@ class Description:
 
     numbers: tuple[Source, ...]
     texts: tuple[Source, ...]
+    spellings: tuple[dict[str, str | None], ...]  # for each text: the level, or gap, of others
+    missing_words: tuple[str, ...]
     group_column: str | None
     groups: tuple[str, ...]
     features: tuple[ScaledFeature, ...]
@@ -112,6 +115,17 @@ class Description:
         """The levels of each feature that is a code, by its position among the features."""
         coded = ((k, f) for k, f in enumerate(self.features) if f.kind == "code")
         return {k: self.texts[feature.place].levels for k, feature in coded}
+
+    @property
+    def markers(self) -> tuple[float, ...]:
+        """The numbers that mean a gap."""
+        return markers(frozenset(self.missing_words))
+
+    def codes(self, place: int) -> dict[str, int]:
+        """Each text that a column knows, with its level's position; a gap comes after them."""
+        codes = {text: code for code, text in enumerate((*self.texts[place].levels, None))}
+        others = {text: codes[level] for text, level in self.spellings[place].items()}
+        return {text: code for text, code in codes.items() if text is not None} | others
 
     @property
     def n_columns(self) -> int:
@@ -154,6 +168,8 @@ def describe(state: ModelState) -> Description:
     return Description(
         numbers=numbers,
         texts=texts,
+        spellings=tuple(_spellings(state.encoding, source) for source in texts),
+        missing_words=state.encoding.missing_words or (),
         group_column=state.encoding.group_column,
         groups=_group_texts(state.group_ids or ()),
         features=_features(state, numbers, texts),
@@ -192,6 +208,13 @@ def input_columns(encoding: Encoding) -> tuple[Source, ...]:
         return encoding.used
     others = (encoding.target, encoding.group_column, encoding.weight_column)
     return tuple(source for source in encoding.sources if source.name not in others)
+
+
+def _spellings(encoding: Encoding, source: Source) -> dict[str, str | None]:
+    """Where training had no gaps, a word for one does just what an unseen word does."""
+    own = (feature for feature in encoding.as_one_hot.features if feature.column == source.name)
+    had_gaps = any(feature.kind == "missing" for feature in own)
+    return {t: level for t, level in encoding.spellings(source).items() if level or had_gaps}
 
 
 def _features(

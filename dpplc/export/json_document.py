@@ -38,10 +38,12 @@ def render(model: Description) -> bytes:
 
 def _since_version_1(model: Description) -> dict[str, Any]:
     """Return the entries that a scorer of version 1 would not know, if the model needs any."""
-    if not (model.terms or model.levels):
+    has_fills = any(feature.fill for feature in model.features if feature.kind == "level")
+    if not (model.terms or model.levels or has_fills or model.markers or any(model.spellings)):
         return {}
     levels = [source.levels for source in model.texts]
-    return {"levels": levels, "terms": model.terms and _terms(model.terms)}
+    reading = {"spellings": model.spellings, "missing_numbers": model.markers}
+    return {"levels": levels, **reading, "terms": model.terms and _terms(model.terms)}
 
 
 def _terms(terms: SharedTerms) -> dict[str, Any]:

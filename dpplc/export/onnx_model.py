@@ -5,7 +5,6 @@ share are scored, as in the compiled scorer.
 """
 
 import json
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,8 @@ def render(model: Description) -> bytes:
         features, totals = _extended(graph, model.terms, features)
         offsets = offsets + formulas.weighted_sum(totals, model.terms.weight)
         sums = [graph.node("Gather", totals, np.int64(k), axis=1) for k in range(model.n_scores)]
-    codes = _codes(graph, Expression("group"), model.groups) if model.groups else None
+    groups = {text: code for code, text in enumerate(model.groups)}
+    codes = _codes(graph, Expression("group"), groups) if groups else None
     warped = [_warped(graph, warp, features) for warp in model.warps]
     averages: list[Term] = [0.0] * model.n_scores
     for voter in model.voters:
@@ -82,12 +82,15 @@ def _missing_text(model: Description) -> str:
 def _features(graph: Graph, model: Description) -> Expression:
     """Return the scaled features, worked out in a block for each kind and then put in order."""
     blocks, order = [], []
+    codes = _text_codes(graph, model) if model.texts else None
     for is_text, kind in sorted({(f.reads_text, f.kind) for f in model.features}):
         chosen = [
             i for i, f in enumerate(model.features) if (f.reads_text, f.kind) == (is_text, kind)
         ]
-        block = _code_block if kind == "code" else _text_block if is_text else _number_block
-        blocks.append(block(graph, model, [model.features[i] for i in chosen]))
+        features = [model.features[i] for i in chosen]
+        source = codes if is_text and codes else Expression("X")
+        cells = graph.node("Gather", source, [f.place for f in features], axis=1)
+        blocks.append((_text_block if is_text else _number_block)(graph, model, features, cells))
         order += chosen
     values = graph.node("Gather", graph.node("Concat", *blocks, axis=1), np.argsort(order), axis=1)
     centers, scales = np.array([(f.center, f.scale) for f in model.features]).T
@@ -95,41 +98,51 @@ def _features(graph: Graph, model: Description) -> Expression:
     return Expression(graph.name_of(scaled))
 
 
-def _number_block(graph: Graph, model: Description, features: list[ScaledFeature]) -> Expression:
-    cells = graph.node("Gather", Expression("X"), [f.place for f in features], axis=1)
+def _number_block(
+    graph: Graph, model: Description, features: list[ScaledFeature], cells: Expression
+) -> Expression:
     is_missing = graph.node("Not", graph.node("Equal", cells, cells))
+    is_number = np.array([model.numbers[f.place].kind == "number" for f in features])
+    for marker in model.markers:
+        is_marker = graph.node("Equal", cells, np.where(is_number, marker, np.nan))
+        is_missing = graph.node("Or", is_missing, is_marker)
     if features[0].kind == "missing":
         return graph.cast(is_missing, np.float64)
     return graph.node("Where", is_missing, np.array([f.fill for f in features]), cells)
 
 
-def _text_block(graph: Graph, model: Description, features: list[ScaledFeature]) -> Expression:
-    missing = _missing_text(model)
-    wanted = [missing if f.kind == "missing" else f.level for f in features]
-    known = {text: code for code, text in enumerate(dict.fromkeys(wanted))}
-    codes = _codes(graph, Expression("texts"), list(known))
-    cells = graph.node("Gather", codes, [f.place for f in features], axis=1)
-    return graph.cast(graph.node("Equal", cells, [known[text] for text in wanted]), np.float64)
+def _text_block(
+    graph: Graph, model: Description, features: list[ScaledFeature], codes: Expression
+) -> Expression:
+    levels = [model.texts[f.place].levels for f in features]
+    is_missing = graph.node("Equal", codes, list(map(len, levels)))
+    fills = np.array([f.fill for f in features])
+    if features[0].kind == "missing":
+        return graph.cast(is_missing, np.float64)
+    if features[0].kind == "code":
+        return graph.node("Where", is_missing, fills, graph.cast(codes, np.float64))
+    wanted = [known.index(f.level) for known, f in zip(levels, features, strict=True)]
+    is_other = graph.node("Or", is_missing, graph.node("Less", codes, [0]))
+    is_level = graph.cast(graph.node("Equal", codes, wanted), np.float64)
+    return graph.node("Where", is_other, fills, is_level)
 
 
-def _code_block(graph: Graph, model: Description, features: list[ScaledFeature]) -> Expression:
+def _text_codes(graph: Graph, model: Description) -> Expression:
+    """Return each text's position among its column's levels: -1 if unseen, and a gap after all."""
     missing, columns = _missing_text(model), []
-    for feature in features:
-        levels = model.texts[feature.place].levels
-        cells = graph.node("Gather", Expression("texts"), [feature.place], axis=1)
-        codes = _codes(graph, cells, (*levels, missing))
-        is_missing = graph.node("Equal", codes, [len(levels)])
-        columns.append(graph.node("Where", is_missing, feature.fill, graph.cast(codes, np.float64)))
+    for place, source in enumerate(model.texts):
+        cells = graph.node("Gather", Expression("texts"), [place], axis=1)
+        columns.append(_codes(graph, cells, model.codes(place) | {missing: len(source.levels)}))
     return graph.node("Concat", *columns, axis=1)
 
 
-def _codes(graph: Graph, texts: Expression, known: Sequence[str]) -> Expression:
+def _codes(graph: Graph, texts: Expression, codes: dict[str, int]) -> Expression:
     return graph.node(
         "LabelEncoder",
         texts,
         domain="ai.onnx.ml",
-        keys_strings=known,
-        values_int64s=range(len(known)),
+        keys_strings=list(codes),
+        values_int64s=list(codes.values()),
         default_int64=-1,
     )
 

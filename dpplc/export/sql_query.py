@@ -61,8 +61,28 @@ def _cells(model: Description) -> str:
         read["group_id"] = (model.group_column or "group_id", sql.text)
     _check_distinct(["dpplc_row", *(name for name, _ in read.values())])
     # Unqualified, a name that SQLite cannot find would silently be read as a string.
-    cells = [reader(f"i.{sql.identifier(name)}") for name, reader in read.values()]
+    typed = {key: f"i.{sql.identifier(name)}" for key, (name, _) in read.items()}
+    cells = [_respelled(model, key, cell, read[key][1](cell)) for key, cell in typed.items()]
     return sql.stage("cells", ["id", *read], sql.select(["i.dpplc_row", *cells], "FROM numbered i"))
+
+
+def _respelled(model: Description, key: str, cell: str, value: str) -> str:
+    """A cell's value, or NULL or the level that it means. SQLite allows text among numbers."""
+    cases: dict[str, str] = {}
+    if key[0] == "t":
+        meanings = model.spellings[int(key[1:])]
+        for level in dict.fromkeys(meanings.values()):
+            texts = sql.spellings(text for text in meanings if meanings[text] == level)
+            condition = f"{value} IN ({', '.join(map(sql.string, texts))})"
+            cases[condition] = "NULL" if level is None else sql.string(level)
+    elif key[0] == "n" and model.missing_words:
+        words = ",".join(map(sql.string, model.missing_words))
+        cases[f"lower(trim({sql.text(cell)})) IN ({words})"] = "NULL"
+        if model.markers and model.numbers[int(key[1:])].kind == "number":
+            numbers = (sql.expression(sql.exact(number)) for number in model.markers)
+            cases[f"({value}) IN ({', '.join(numbers)})"] = "NULL"
+    whens = "".join(f"WHEN {condition} THEN {result} " for condition, result in cases.items())
+    return f"CASE {whens}ELSE {value} END" if cases else value
 
 
 def _check_distinct(names: list[str]) -> None:
@@ -116,12 +136,12 @@ def _value(model: Description, index: int) -> str:
         return f"coalesce({cell}, {fill})"
     if feature.kind == "code":
         return f"CASE WHEN {cell} IS NULL THEN {fill} ELSE coalesce(c{index}, -1) END"
-    condition = f"{cell} IS NULL"
-    if feature.kind == "level":
-        known = sql.spellings((*model.texts[feature.place].levels, feature.level))
-        same = (sql.string(other) for other, level in known.items() if level == feature.level)
-        condition = f"{cell} IN ({', '.join(same)})"
-    return f"CASE WHEN {condition} THEN 1e0 ELSE 0e0 END"
+    if feature.kind == "missing":
+        return f"CASE WHEN {cell} IS NULL THEN 1e0 ELSE 0e0 END"
+    known = sql.spellings(model.texts[feature.place].levels)
+    same = (sql.string(text) for text, level in known.items() if level == feature.level)
+    rest = f"WHEN {cell} IN ({', '.join(map(sql.string, known))}) THEN 0e0 " if feature.fill else ""
+    return f"CASE WHEN {cell} IN ({', '.join(same)}) THEN 1e0 {rest}ELSE {fill} END"
 
 
 def _design(model: Description) -> Iterator[str]:

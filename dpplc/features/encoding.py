@@ -1,6 +1,7 @@
 """The fixed recipe that turns a table's columns into a model's features, and how it is learned."""
 
-import warnings
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
@@ -8,26 +9,30 @@ from typing import Literal
 
 import numpy as np
 
-from dpplc.errors import DataWarning, Error
-from dpplc.features.cells import FEW_LEVELS, convert, interpret, spelled_kind, without_words
-from dpplc.features.matching import (
-    TrainingColumns,
-    UnseenWarning,
-    find_unseen,
-    respell_numbers,
-    respell_text,
-    restore_word,
+from dpplc.errors import DataWarning, Error, tell, warn
+from dpplc.features.cells import (
+    FEW_LEVELS,
+    convert,
+    identities,
+    interpret,
+    spelled_kind,
+    with_decimal_mark,
 )
-from dpplc.features.notation import Notation
+from dpplc.features.matching import TrainingColumns, UnseenWarning, find_unseen
+from dpplc.features.notation import USUAL_MISSING, Notation, markers, setting
+from dpplc.features.spellings import KnownTexts
 from dpplc.features.table import (
+    NESTED,
     Column,
     Kind,
     Origin,
     Table,
+    blank,
     check_width,
     counted,
     find_column,
     fold,
+    from_columns,
     listed,
     quoted,
 )
@@ -53,6 +58,8 @@ _MIN_ROWS_A_CODE = 1.5
 _MEDIAN_ROWS = 20_000
 
 _IDENTIFIER = "an identifier or free text"
+# pandas gives its row labels these names in Arrow, and when it reads them back from CSV.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0")
 _WEIGHTS = "the rows that each counts as"  # a stored note, which marks the column of weights
 
 
@@ -63,6 +70,7 @@ class Source:
     A column of kind "drop" gives no feature: it was the target, the group, or left out.
     ``levels`` are the categories seen in training, with or without a feature of their own.
     ``notation`` settles what a later file leaves open, such as the order of 01/02/2024.
+    ``spellings`` are the other texts seen, each of which meant one of the levels or a gap.
     """
 
     name: str
@@ -70,6 +78,7 @@ class Source:
     levels: tuple[str, ...] = ()
     note: str = ""
     notation: Notation = field(default_factory=Notation)
+    spellings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,8 @@ class Feature:
     =======  ==========================================================================
     number   the cell, or ``fill`` if it is missing. A boolean is 0 or 1, and a date is
              days since 1970-01-01 UTC, with the time of day as a fraction
-    level    1 if the cell's text equals ``level``; else 0, also if unseen or missing
+    level    1 if the cell's text equals ``level``; ``fill`` if it is missing or not among
+             its source's ``levels``; else 0
     missing  1 if the cell is missing, else 0
     code     the text's position in its source's ``levels``, or -1 if it is not there;
              ``fill`` if the cell is missing, which is -1 too if training had no gaps
@@ -105,8 +115,9 @@ class Encoding:
 
     ``named`` is false if the names were made up, as an array's are. ``target`` and
     ``group_column`` name the columns that held the labels and the group ids, if any did.
-    ``notes`` say what was skipped or assumed in reading the file, and ``missing_words`` which
-    words meant a missing value in it; None if the table was not from a text file.
+    ``notes`` say what was skipped or assumed in reading the file, ``stated`` which reading options
+    were given, and ``missing_words`` which words meant a gap. Format 1 has them only for a
+    text file.
 
     Shared terms take each category as one code. Hyperplanes that people read need an indicator for
     each common level, so such an encoding also lists all the features in that form, ``one_hot``.
@@ -120,6 +131,7 @@ class Encoding:
     notes: tuple[str, ...] = ()
     missing_words: tuple[str, ...] | None = None
     one_hot: tuple[Feature, ...] = ()
+    stated: tuple[tuple[str, str | int | tuple[str, ...]], ...] = ()
 
     def __post_init__(self) -> None:
         kinds = {source.name: source.kind for source in self.sources}
@@ -191,20 +203,24 @@ class Encoding:
     def feature_names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
 
-    def warn_of_unseen(self, table: Table) -> None:
-        """Report the categories of an aligned table that training did not have."""
+    def warn_of_doubts(self, table: Table) -> None:
+        """Report the guesses made in aligning a table, and its unseen categories."""
         unseen = {}
         for column in () if isinstance(table.data, np.ndarray) else table.data:
+            if column.guesses:
+                tell(column.guesses)
             known = self.positions.get(column.name)
             if known is not None and not all(map(known.__contains__, column.levels)):
-                unseen[column.name] = find_unseen(column, tuple(known))
+                unseen[column.name] = find_unseen(column, known)
         if found := {n: unseen[n] for n in self.positions if n in unseen and unseen[n].n_rows}:
-            warnings.warn(UnseenWarning(found), stacklevel=5)
+            warn(UnseenWarning(found))
 
     def align(self, table: Table) -> Table:
         """The table with the training columns' names and kinds. Other columns stay as they are."""
         table = self._columns.rename(table)
-        if isinstance(table.data, np.ndarray) and self._all_numeric:
+        if self._words != USUAL_MISSING or self.stated:
+            table = replace(table, origin=self._like_training(table.origin))
+        if isinstance(table.data, np.ndarray) and self._all_numeric and not markers(self._words):
             return table
         used = {source.name: source for source in self.used}
         columns = []
@@ -242,7 +258,37 @@ class Encoding:
         """The group column of an aligned table, if the model has one and so does it."""
         if self.group_column is None or self.group_column not in table.names:
             return None
-        return table.column(self.group_column)
+        return identities(table.column(self.group_column), table.origin)
+
+    def identity_positions(self, names: tuple[str, ...], named: bool) -> list[int]:
+        """Where a table with these columns has the model's labels, groups and categories."""
+        wanted = {self.target, self.group_column, *self.positions}
+        try:
+            table = from_columns([blank(name, "text", 0) for name in names], named=named)
+            return [k for k, name in enumerate(self._columns.rename(table).names) if name in wanted]
+        except Error:  # they are found only once others are set aside, if at all
+            return list(range(len(names))) if self.positions or self.group_column else []
+
+    def read_as(
+        self, name: str, texts: Sequence[str], origin: Origin
+    ) -> tuple[list[str | None], list[str]]:
+        """The level or the gap (None) that each text means in a column, and any guess in that."""
+        known = self._known[name]
+        is_examined = origin.is_text_file or self.missing_words is not None
+        loose = is_examined and not origin.keeps_case
+        read, guesses = known.match(texts, loose, f"Column {quoted(name)}")
+        gaps = {"", *origin.missing_words} if is_examined else ()
+        return [
+            t if t in known.texts or t.strip().lower() not in gaps else None for t in read
+        ], guesses
+
+    def spellings(self, source: Source) -> dict[str, str | None]:
+        """The texts besides a column's levels that an export must know, with their meanings."""
+        words = sorted(self.missing_words or ())
+        forms = [form(word) for word in words for form in (str, str.upper, str.title)]
+        texts = [*source.spellings, *forms, *(["", "NaN", "NaT"] if words else [])]
+        read, _ = self.read_as(source.name, texts, self._like_training(Origin()))
+        return {text: level for text, level in zip(texts, read, strict=True) if text != level}
 
     def describe(self) -> list[str]:
         """A line for each column, on how it was read."""
@@ -261,6 +307,21 @@ class Encoding:
         return TrainingColumns(
             names, needed, self.named, self.target, self.group_column, self.weight_column
         )
+
+    @cached_property
+    def _known(self) -> dict[str, KnownTexts]:
+        return {name: KnownTexts(levels) for name, levels in self.positions.items()}
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return USUAL_MISSING if self.missing_words is None else frozenset(self.missing_words)
+
+    def _like_training(self, origin: Origin) -> Origin:
+        words = (origin.missing_words | self._words) - (USUAL_MISSING - self._words)
+        kept = [
+            pair for pair in self.stated if pair[0] == "keep_case" and pair not in origin.stated
+        ]
+        return replace(origin, missing_words=words, stated=(*origin.stated, *kept))
 
     @cached_property
     def _all_numeric(self) -> bool:
@@ -299,21 +360,13 @@ class Encoding:
     def _cast(self, column: Column, source: Source, origin: Origin) -> Column:
         """A column as the kind that it had in training, with categories spelled as they were."""
         if column.kind == "drop":
-            raise Error(f"Column {quoted(column.name)} was dropped, but the model needs it.")
+            fault = f"Column {quoted(column.name)} was dropped, but the model needs it."
+            raise Error(f"{column.note}." if column.note.endswith(NESTED) else fault)
         cast = convert(column, source.kind, origin, source.notation)
-        if not cast.is_coded:
+        if not cast.is_coded or all(map(self.positions[source.name].__contains__, cast.levels)):
             return cast
-        if column.kind == "number":
-            cast = respell_numbers(cast, source.levels)
-        elif origin.is_text_file or self.missing_words is not None or not column.is_coded:
-            cast = respell_text(cast, source.levels, origin.missing_words)
-        features = self._by_column[source.name].values()
-        knows_gaps = any(
-            f.kind == "missing" or (f.kind == "code" and f.fill >= 0) for f in features
-        )
-        if origin.is_text_file and self.missing_words is None and not knows_gaps:
-            cast = restore_word(cast, source.levels, origin.missing_words)
-        return cast
+        texts, guesses = self.read_as(source.name, cast.levels, origin)
+        return replace(cast.respelled(texts), guesses=(*cast.guesses, *guesses))
 
 
 def finite_numbers(column: Column, table: Table) -> np.ndarray:
@@ -352,6 +405,9 @@ def _write_levels(
     hot = np.array([places.get(level, -1) for level in (*column.levels, None)])[column.values]
     rows = np.flatnonzero(hot >= 0)
     matrix[rows, hot[rows]] = 1.0
+    if first.fill:
+        is_other = np.array([level not in positions for level in (*column.levels, None)])
+        matrix[is_other[column.values], index] = first.fill
 
 
 Encoded = tuple[Source, list[Feature]]
@@ -381,16 +437,22 @@ def learn_encoding(
     )
     if target is not None and target == group_column:
         raise Error(f"Column {quoted(target)} cannot be both the target and the group.")
+    table = with_decimal_mark(table)
     origin, sources, features, codes = table.origin, [], [], []
     for index, name in enumerate(table.names):
         column = table.column_at(index)
         if name == target:
             _check_target(column, origin)
         if column.kind == "drop" or name in (target, group_column, weight_column):
+            if column.note.endswith(NESTED):
+                warn(f"Left out a column. {column.note}.")
             note = _WEIGHTS if name == weight_column else column.note
             sources.append(Source(name, "drop", note=note))
             continue
-        source, made = _encode(_interpreted(column, origin), table, coded)
+        if _INDEX_NAME.fullmatch(name) and (name[0] == "_" or _are_distinct(column)):
+            sources.append(Source(name, "drop", note="row labels"))
+            continue
+        source, made = _encode(interpret(column, origin), table, coded)
         sources.append(source)
         features += made
         codes += [_code(source, made)] if source.kind == "category" else made
@@ -400,7 +462,7 @@ def learn_encoding(
     check_width(len(features), "With a column for each category, the table")
     if identifiers := [source.name for source in sources if source.note.endswith(_IDENTIFIER)]:
         message = f"Left out {listed(identifiers)}: no value is common, as in {_IDENTIFIER}."
-        warnings.warn(IdentifierWarning(message), stacklevel=3)
+        warn(IdentifierWarning(message))
     has_codes = coded and any(source.kind == "category" for source in sources)
     return Encoding(
         sources=tuple(sources),
@@ -410,21 +472,23 @@ def learn_encoding(
         target=target,
         group_column=group_column,
         notes=table.notes,
-        missing_words=tuple(sorted(origin.missing_words)) if origin.is_text_file else None,
+        missing_words=tuple(sorted(origin.missing_words)),
+        stated=origin.stated,
     )
 
 
 def _check_target(column: Column, origin: Origin) -> None:
-    if column.kind == "text" and origin.is_text_file and spelled_kind(column, origin) == "number":
+    if (
+        column.kind == "text"
+        and origin.is_text_file
+        and spelled_kind(column, origin)[0] == "number"
+    ):
         # Raises on a stray word, which would otherwise become a class.
-        convert(column, "number", origin)
+        convert(column, "number", origin, Notation("."))
 
 
-def _interpreted(column: Column, origin: Origin) -> Column:
-    column = interpret(column, origin)
-    if column.is_coded and origin.is_text_file:
-        return without_words(column, origin.missing_words)
-    return column
+def _are_distinct(column: Column) -> bool:
+    return column.values.dtype.kind == "i" and len(np.unique(column.values)) == len(column.values)
 
 
 def _code(source: Source, one_hot: list[Feature]) -> Feature:
@@ -434,6 +498,8 @@ def _code(source: Source, one_hot: list[Feature]) -> Feature:
 
 def _encode(column: Column, table: Table, coded: bool) -> Encoded:
     n_missing = int(np.count_nonzero(column.missing()))
+    if column.guesses:
+        tell(column.guesses)
     if n_missing == len(table):
         return Source(column.name, "drop", note="every value is missing"), []
     source, features = (
@@ -455,8 +521,13 @@ def _numbers(column: Column, n_missing: int, table: Table) -> Encoded:
     sample = values[:: len(values) // _MEDIAN_ROWS + 1]
     # The lower median is one of the values, so a 0/1 column stays one.
     fill = float(np.partition(sample, (len(sample) - 1) // 2)[(len(sample) - 1) // 2])
-    counts_rows = len(values) > FEW_LEVELS and column.kind == "number" and _counts_up(values)
-    note = "looks like a row number; drop it if it is one" if counts_rows else ""
+    note = ""
+    if len(values) > FEW_LEVELS and column.kind == "number" and _counts_rows(values, table.origin):
+        note = "looks like a row number"
+        warn(
+            f"Column {quoted(column.name)} {note}, which gives the labels away if the rows are "
+            f"sorted by them. If it is one, leave it out, as with {setting('drop')}."
+        )
     feature = Feature(column.name, "number", fill=fill)
     notation = column.notation
     if column.kind == "number" and table.origin.notation.decimal == ",":
@@ -464,8 +535,17 @@ def _numbers(column: Column, n_missing: int, table: Table) -> Encoded:
     return Source(column.name, column.kind, note=note, notation=notation), [feature]
 
 
-def _counts_up(values: np.ndarray) -> bool:
-    return bool(values[0] + len(values) - 1 == values[-1] and (np.diff(values) == 1).all())
+def _counts_rows(values: np.ndarray, origin: Origin) -> bool:
+    """Whether whole numbers rise or fall with every row, by about as much as the rows' places."""
+    n_rows = origin.positions[len(values) - 1] - origin.positions[0] + 1
+    if (
+        not len(values) - 1
+        <= abs(float(values[-1]) - float(values[0]))
+        <= 2 * max(n_rows, len(values))
+    ):
+        return False
+    steps = np.diff(values) * np.sign(values[-1] - values[0])
+    return bool(((steps >= 1) & (steps % 1 == 0)).all())
 
 
 def _categories(column: Column, n_missing: int, coded: bool) -> Encoded:
@@ -481,17 +561,20 @@ def _categories(column: Column, n_missing: int, coded: bool) -> Encoded:
     if not common:
         note = f"{len(ranked):,} different values, none common: {_IDENTIFIER}"
         return Source(column.name, "drop", note=note), []
-    note = counted(len(ranked), "level")
+    note, fill = counted(len(ranked), "level"), 0.0
     if len(common) < len(ranked):
         note += f", of which the {len(ranked) - len(common):,} rarest are pooled"
         note += " in the compact model" * coded
-    elif len(ranked) <= 2:
-        # The commonest needs no feature of its own, and unseen values then count as it.
-        common = ranked[1:]
+    elif len(ranked) + (n_missing > 0) <= 2:
+        # The commoner needs no feature of its own. Anything else counts as their average.
+        common, fill = ranked[1:], counts[ranked[-1]] / sum(counts.values())
     rare = ranked[_REMEMBERED_LEVELS:_MAX_CODES] if coded else []
     levels = tuple(sorted(ranked[:_REMEMBERED_LEVELS] + [r for r in rare if counts[r] > 1]))
-    features = [Feature(column.name, "level", level) for level in sorted(common, key=fold)]
-    return Source(column.name, "category", levels, note), features
+    features = [Feature(column.name, "level", level, fill) for level in sorted(common, key=fold)]
+    typed = column.text or column
+    pairs = zip(typed.levels, typed.level_counts().tolist(), strict=True)
+    spellings = sorted(text for text, count in pairs if count and text not in counts)
+    return Source(column.name, "category", levels, note, spellings=tuple(spellings)), features
 
 
 def _common_levels(ranked: list[str], counts: dict[str, int]) -> list[str]:

@@ -6,13 +6,14 @@ zone, or a tuple of them.
 
 import datetime
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from dpplc.errors import Error
-from dpplc.features.notation import setting
+from dpplc.errors import Error, tell
+from dpplc.features.notation import setting, typed_values
+from dpplc.features.spellings import KnownTexts, fold_strays
 from dpplc.features.table import (
     DATE,
     Column,
@@ -20,7 +21,6 @@ from dpplc.features.table import (
     as_text,
     check_length,
     counted,
-    fold,
     in_utc,
     is_missing,
     quoted,
@@ -44,47 +44,49 @@ def encode_groups(
             f"The group id is missing in {counted(len(absent), 'row')}, first at "
             f"{origin.locate(absent[0])}. Give every row a group{advice}."
         )
-    ids = tuple(sorted(set(found), key=_order))
+    ids = sort_ids(found)
     index = {value: code for code, value in enumerate(ids)}
     return ids, np.array([index[value] for value in found], np.int32)[codes]
 
 
-def group_codes(ids: tuple[Any, ...], group_ids: Ids, n_rows: int) -> np.ndarray:
-    """Each row's int32 index into known ids: -1 if it is unseen or missing."""
-    codes = look_up(ids, group_ids)
+def group_codes(ids: tuple[Any, ...], group_ids: Ids, n_rows: int, **how: Any) -> np.ndarray:
+    """Each row's int32 index into known ids, as `look_up` finds it."""
+    codes = look_up(ids, group_ids, **how)
     check_length("group_ids", len(codes), n_rows)
     return codes
 
 
-def look_up(known: tuple[Any, ...], cells: Ids) -> np.ndarray:
-    """Each cell's index into plain values, or -1.
+def look_up(
+    known: tuple[Any, ...], cells: Ids, *, loose: bool = True, told: str = ""
+) -> np.ndarray:
+    """Each cell's index into plain values, or -1 if it is unseen or missing.
 
     A file does not keep types, so a cell with no equal is matched by its text: "7" finds 7.
+    A ``loose`` match gets a warning if the cells have a name to be ``told`` by.
     """
     found, codes = _distinct(cells)
     index = {value: code for code, value in enumerate(known)}
-    places = [index.get(value, -1) for value in found]
-    if -1 in places:
-        spelled: dict[str, int] = {}
-        for code, value in enumerate(known):
-            text = fold(as_text(value))
-            spelled[text] = -1 if text in spelled else code
-        places = [
-            spelled.get(fold(as_text(value)), -1) if place < 0 else place
-            for value, place in zip(found, places, strict=True)
-        ]
-    return np.array([*places, -1], np.int32)[codes]
+    places = np.array([*(index.get(value, -1) for value in found), -1], np.int32)
+    if absent := np.flatnonzero(places[:-1] < 0).tolist():
+        spelled = {as_text(value): code for code, value in enumerate(known)}
+        texts, guesses = KnownTexts(spelled).match((as_text(found[k]) for k in absent), loose, told)
+        places[absent] = [spelled.get(text, -1) for text in texts]
+        tell(guesses if told else ())
+    return places[codes]
 
 
-def merge_ids(ids: Iterable[Any]) -> tuple[Any, ...]:
-    """The sorted ids of all the rows, from those of each part.
+def settle(texts: Sequence[str], counts: np.ndarray, origin: Origin, what: str) -> list[Any]:
+    """The label or id that each of a text file's spellings stands for, given its rows."""
+    values = typed_values(texts)
+    if origin.keeps_case or values != list(texts):
+        return values
+    values, guesses = fold_strays(texts, counts, what, is_wary=True)
+    tell(guesses)
+    return values
 
-    A file's ids can be numbers in one part and text in another; then all are text.
-    """
-    merged = set(ids)
-    if any(isinstance(value, str) for value in merged):
-        merged = {as_text(v) if isinstance(v, int | float) else v for v in merged}
-    return tuple(sorted(merged, key=_order))
+
+def sort_ids(ids: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(set(ids), key=_order))
 
 
 def plain(value: Any) -> Any:
@@ -116,6 +118,9 @@ def _distinct(cells: Ids) -> tuple[list[Any], np.ndarray]:
         index: dict[Any, int] = {None: -1}
         codes = [index.setdefault(plain(cell), len(index) - 1) for cell in cells]
         return list(index)[1:], np.array(codes, np.int32)
+    if cells.text and not cells.is_coded:
+        texts, places = _distinct(cells.text)
+        return typed_values(texts), places
     present = ~cells.missing()
     inverse = np.full(len(present), -1, np.int32)
     values, inverse[present] = np.unique(cells.values[present], return_inverse=True)

@@ -1,16 +1,16 @@
 """Labels as classes and class codes."""
 
-import warnings
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from dpplc.errors import DataWarning, Error
+from dpplc.errors import Error, warn
 from dpplc.features.group_ids import look_up, plain
+from dpplc.features.notation import setting, typed_values
 from dpplc.features.table import Column, are_whole, as_text, check_length, counted, listed, quoted
 
 MAX_CLASSES = 1_000
-
 
 # A target looks like a measurement if it has more classes than this, and they average under
 # _MIN_MEAN_CLASS_ROWS rows. If it has fractions, either is enough.
@@ -21,6 +21,10 @@ _BINNING_ADVICE = "dpplc predicts classes: cut the target into ranges, or choose
 
 def distinct_labels(column: Column) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's int32 index into them: -1 for a row with no label."""
+    if column.text and not column.is_coded:
+        texts, codes = distinct_labels(column.text)
+        classes, places = np.unique(typed_values(texts.tolist()), return_inverse=True)
+        return classes, np.append(places, -1).astype(np.int32)[codes]
     present = ~column.missing()
     codes = np.full(len(present), -1, np.int32)
     if not column.is_coded:
@@ -63,18 +67,23 @@ def check_classes(classes: np.ndarray, counts: np.ndarray) -> None:
             f"{counts.sum():,} rows ({listed(classes, 3)}). {_BINNING_ADVICE}"
         )
     _check_count(len(classes))
+    if counts.min() == 1 and counts.sum() >= _FEW_CLASSES * len(classes):
+        warn(
+            f"Only one row has the label {listed(classes[counts == 1])}. If it is a slip, correct "
+            f"it; if it is a last line of totals, give {setting('skip_footer')}."
+        )
 
 
 def warn_unlabelled(n_rows: int) -> None:
     """Report the rows that are left out for want of a label, if there are any."""
     if n_rows:
-        warnings.warn(f"Left out {counted(n_rows, 'row')} with no label.", DataWarning, 3)
+        warn(f"Left out {counted(n_rows, 'row')} with no label.")
 
 
-def label_codes(classes: np.ndarray, column: Column, n_rows: int) -> np.ndarray:
+def label_codes(classes: np.ndarray, column: Column, n_rows: int, told: str = "") -> np.ndarray:
     """Each row's index into known classes: -1 for a row with no label. Refuses other labels."""
     check_length("y", len(column.values), n_rows)
-    codes = look_up(tuple(map(plain, classes)), column)
+    codes = look_up(tuple(map(plain, classes)), column, told=told)
     unknown = np.flatnonzero((codes < 0) & ~column.missing())
     if len(unknown):
         raise Error(
@@ -88,7 +97,10 @@ def _looks_continuous(classes: np.ndarray, counts: np.ndarray) -> bool:
     if len(classes) == 2:
         return False
     thin = counts.sum() < _MIN_MEAN_CLASS_ROWS * len(classes)
-    if classes.dtype.kind == "f" and not are_whole(classes):
+    # Text with one number of decimal places throughout was printed from measurements.
+    forms = {re.sub(r"\d", "0", re.sub(r"^-?\d+", "", c)) for c in classes if isinstance(c, str)}
+    is_printed = len(forms) == 1 and re.fullmatch(r"[.,]0+", forms.pop())
+    if is_printed or (classes.dtype.kind == "f" and not are_whole(classes)):
         return bool(thin or len(classes) > _FEW_CLASSES)
     return bool(thin and len(classes) > _FEW_CLASSES)
 

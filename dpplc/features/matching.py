@@ -1,14 +1,13 @@
 """Matching a later table with that of training: its columns, and their categories."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dpplc.errors import DataWarning, Error
-from dpplc.features.cells import without_words
-from dpplc.features.notation import DECIMAL_MARKS, parse_number, setting
-from dpplc.features.table import Column, Table, counted, fold, listed, match_names, quoted
+from dpplc.errors import DataWarning, Error, warn
+from dpplc.features.notation import setting
+from dpplc.features.table import Column, Table, counted, listed, match_names, quoted
 
 _EXAMPLES = 3
 
@@ -74,6 +73,12 @@ class TrainingColumns:
         if not self.named:
             raise Error(f"{table.origin.file} is svmlight, but the model's columns have no names.")
         zeros, given = np.broadcast_to(0.0, len(table)), set(table.names)
+        own, theirs = ({n for n in names if is_index_name(n)} for names in (self.names, given))
+        if ("f0" in theirs) != ("f0" in own) and theirs - own:
+            warn(
+                f"{table.origin.file} seems to count its indices from {int('f0' in own)}, and the "
+                f"training file from {int('f0' in theirs)}. They were matched as they stand."
+            )
         absent = [name for name in self.needed if name not in given and is_index_name(name)]
         columns = (*table.data, *(Column(name, "number", zeros) for name in absent))
         return replace(table, names=(*table.names, *absent), data=columns)
@@ -102,13 +107,16 @@ class Unseen:
 
 
 class UnseenWarning(DataWarning):
-    """Some cells hold categories that the model has not seen."""
+    """Some rows hold categories, or are in groups, that the model has not seen."""
 
-    def __init__(self, by_column: dict[str, Unseen]) -> None:
-        super().__init__(by_column)
-        self.by_column = by_column
+    def __init__(self, by_column: dict[str, Unseen], n_in_new_groups: int = 0) -> None:
+        super().__init__(by_column, n_in_new_groups)
+        self.by_column, self.n_in_new_groups = by_column, n_in_new_groups
 
     def __str__(self) -> str:
+        if self.n_in_new_groups:
+            rows = counted(self.n_in_new_groups, "row")
+            return f"Unseen or missing groups in {rows}. They count as new."
         found = "; ".join(
             f"{counted(unseen.n_rows, 'row')} of column {quoted(name)} ({listed(unseen.examples)})"
             for name, unseen in self.by_column.items()
@@ -116,43 +124,7 @@ class UnseenWarning(DataWarning):
         return f"Unseen categories in {found}. They count as none of the known ones."
 
 
-def find_unseen(column: Column, known: Sequence[str]) -> Unseen:
-    counts, seen = column.level_counts(), set(known)
+def find_unseen(column: Column, seen: Collection[str]) -> Unseen:
+    counts = column.level_counts()
     codes = [code for code in np.flatnonzero(counts) if column.levels[code] not in seen]
     return Unseen(int(counts[codes].sum()), tuple(column.levels[k] for k in codes[:_EXAMPLES]))
-
-
-def respell_text(column: Column, known: Sequence[str], missing_words: frozenset[str]) -> Column:
-    """The known categories that these are but for letter case and spacing, or else missing."""
-    if set(known).issuperset(column.levels):
-        return column
-    spellings = {fold(level): level for level in known}
-    column = without_words(column, missing_words.difference(spellings))
-    return _respelled(column, known, [spellings.get(fold(text)) for text in column.levels])
-
-
-def respell_numbers(column: Column, known: Sequence[str]) -> Column:
-    """The known categories that these numbers spell: a reader turns "007" or "1.50" into one."""
-    if set(known).issuperset(column.levels):
-        return column
-    spellings = {
-        parse_number(level, mark): level for mark in DECIMAL_MARKS[::-1] for level in known
-    }
-    return _respelled(column, known, [spellings.get(float(text)) for text in column.levels])
-
-
-def restore_word(column: Column, known: Sequence[str], missing_words: frozenset[str]) -> Column:
-    """Gaps as the known category, if there is one, that a file's reader takes for missing."""
-    gaps = column.missing()
-    words = [level for level in known if fold(level) in missing_words] if gaps.any() else []
-    if not words:
-        return column
-    codes = np.where(gaps, np.int32(len(column.levels)), column.values)
-    return replace(column, values=codes, levels=(*column.levels, words[0]))
-
-
-def _respelled(column: Column, known: Sequence[str], matches: list[str | None]) -> Column:
-    exact = set(known)
-    pairs = zip(column.levels, matches, strict=True)
-    levels = (text if text in exact or match is None else match for text, match in pairs)
-    return replace(column, levels=tuple(levels))

@@ -1,8 +1,10 @@
 """How text spells numbers and missing values, and the order of a date's parts."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 DecimalMark = Literal[".", ","]
@@ -27,6 +29,7 @@ _AFFIXES = re.compile(
 )
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})|[1-8][0-9]{18}")
 _FLOAT = re.compile(r"[-+]?(0|[1-9][0-9]*)(\.[0-9]+|,0)?([eE][-+][0-9]+)?")
+_TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]|\d(?=:..:)):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 
@@ -56,7 +59,7 @@ _BODIES = {".": _body_pattern(".", ","), ",": _body_pattern(",", ".")}
 
 
 def parse_number(text: str, mark: DecimalMark) -> float | None:
-    """The number that the text spells with this decimal mark, if it spells one."""
+    """The number that the text spells with this decimal mark, if any; a time is in seconds."""
     if len(text) > _MAX_NUMBER_LENGTH:
         return None
     if _PLAIN[mark].fullmatch(text):
@@ -66,6 +69,8 @@ def parse_number(text: str, mark: DecimalMark) -> float | None:
     if text.startswith('="') and text.endswith('"'):
         text = text[2:-1]
     parts = _AFFIXES.fullmatch(text)
+    if parts is None and (clock := _TIME_OF_DAY.fullmatch(text)):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3] or 0)
     if parts is None:
         return float(text) if _INFINITY.fullmatch(text) else None
     body = _BODIES[mark].fullmatch(parts["body"])
@@ -81,6 +86,13 @@ def parse_number(text: str, mark: DecimalMark) -> float | None:
 def is_number(text: str) -> bool:
     """Whether the text is a number with either decimal mark."""
     return any(parse_number(text, mark) is not None for mark in DECIMAL_MARKS)
+
+
+@lru_cache(16)
+def markers(words: frozenset[str]) -> tuple[float, ...]:
+    """The numbers among the words for a missing value, such as -999."""
+    numbers = (parse_number(word, ".") for word in sorted(words - USUAL_MISSING))
+    return tuple(number for number in numbers if number is not None)
 
 
 def typed_values(texts: Sequence[str]) -> list[Any]:
@@ -107,3 +119,10 @@ def evident_mark(texts: Iterable[str]) -> DecimalMark | None:
         if "," in text or "." in text
     )
     return None if lead == 0 else "." if lead > 0 else ","
+
+
+def guess_decimal(columns: Iterable[Sequence[str]]) -> DecimalMark | None:
+    """The decimal mark that most columns of numbers show, if any does."""
+    marked = ((mark, cells) for cells in columns if (mark := evident_mark(cells)))
+    marks = Counter(mark for mark, cells in marked if 2 * sum(map(is_number, cells)) > len(cells))
+    return "," if marks[","] > marks["."] else "." if marks["."] else None

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.features.notation import USUAL_MISSING, Notation
+from dpplc.features.notation import USUAL_MISSING, VAGUE_WORDS, Notation
 
 Kind = Literal["number", "boolean", "date", "category", "text", "drop"]
 Rows = slice | np.ndarray
@@ -22,11 +22,9 @@ EXACT_INTEGERS = 2**53
 
 # East Asian keyboards have a full-width copy of printable ASCII.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-
-
 MAX_COLUMNS = 20_000
-
-
+# Ends the note of a column that is left out because its cells hold several values each.
+NESTED = "Flatten it or drop it"
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
@@ -44,6 +42,9 @@ class Column:
     text      as category, but not yet examined: it may spell numbers or dates
     drop      meaningless; the column only keeps its place
     ========  =====================================================================
+
+    ``text`` is the column as it was typed, if its values may have lost what tells two cells apart.
+    ``guesses`` were made in reading the values, and are yet to be told.
     """
 
     name: str
@@ -52,6 +53,20 @@ class Column:
     levels: tuple[str, ...] = ()
     note: str = ""
     notation: Notation = field(default_factory=Notation)
+    text: "Column | None" = None
+    guesses: tuple[str, ...] = ()
+
+    def take(self, rows: Rows) -> "Column":
+        return replace(self, values=self.values[rows], text=self.text and self.text.take(rows))
+
+    def respelled(self, texts: Sequence[str | None]) -> "Column":
+        """A coded column with these texts for its levels. They may repeat, and None is a gap."""
+        if self.levels == tuple(texts):
+            return self
+        index: dict[str, int] = {}
+        codes = [-1 if text is None else index.setdefault(text, len(index)) for text in texts]
+        values = np.array([*codes, -1], np.int32)[self.values]
+        return replace(self, values=values, levels=tuple(index))
 
     @property
     def is_coded(self) -> bool:
@@ -77,21 +92,34 @@ class Origin:
     """Where a table's rows came from, and how their text is to be read.
 
     ``is_typed`` says that the source gives each column a type, as a frame does and a CSV file
-    does not. ``is_sparse`` says that columns of zeros may have been left out.
+    does not. ``is_sparse`` says that columns of zeros may have been left out. ``vague_words``
+    are those of the ``missing_words`` that can also be values. ``stated`` are the reading options
+    that were given.
     """
 
     file: str = ""
     unit: str = "row"
     positions: range | np.ndarray = range(sys.maxsize)
-    notation: Notation = field(default_factory=lambda: Notation(decimal="."))
+    notation: Notation = field(default_factory=Notation)
     missing_words: frozenset[str] = USUAL_MISSING
     is_typed: bool = False
     is_sparse: bool = False
+    vague_words: frozenset[str] = VAGUE_WORDS
+    stated: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def keeps_case(self) -> bool:
+        return ("keep_case", True) in self.stated
 
     @property
     def is_text_file(self) -> bool:
-        """Whether spelling is to be taken loosely, since people may have typed it."""
+        """Whether all cells were text, or were read as if they were."""
         return bool(self.file) and not self.is_typed
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether an id may differ from a known one in letter case, since people typed it."""
+        return self.is_text_file and not self.keeps_case
 
     def locate(self, row: int) -> str:
         place = f"{self.unit} {self.positions[row]}"
@@ -125,7 +153,7 @@ class Table:
         origin = self.origin.take(rows, len(self))
         if isinstance(self.data, np.ndarray):
             return replace(self, data=self.data[rows], origin=origin)
-        columns = tuple(replace(column, values=column.values[rows]) for column in self.data)
+        columns = tuple(column.take(rows) for column in self.data)
         return replace(self, data=columns, origin=origin)
 
     def without(self, names: Collection[str | None]) -> "Table":
@@ -139,7 +167,11 @@ class Table:
         """The column with this name or, for an integer, at this position."""
         column = self.column_at(find_column(self.names, key))
         if column.kind == "drop":
-            raise Error(f"Column {quoted(column.name)} is needed, so it cannot be dropped.")
+            raise Error(
+                f"{column.note}."
+                if column.note.endswith(NESTED)
+                else f"Column {quoted(column.name)} is needed, so it cannot be dropped."
+            )
         return column
 
     def column_at(self, index: int) -> Column:
@@ -162,7 +194,9 @@ def blank(name: str, kind: Kind, n_rows: int, note: str = "") -> Column:
 
 
 def as_category(column: Column, decimal: str = ".") -> Column:
-    """Any column as categories."""
+    """Any column as categories, spelled as they were typed."""
+    if column.text is not None:
+        return replace(as_category(column.text, decimal), name=column.name)
     if column.is_coded:
         return replace(column, kind="category")
     present = ~column.missing()
@@ -203,6 +237,8 @@ def join_columns(parts: list[Column], decimal: str = ".") -> Column:
         if kind == "text":
             parts = [replace(as_category(part, decimal), kind=kind) for part in parts]
     first = replace(parts[0], note=next((part.note for part in parts if part.note), ""))
+    if any(part.text for part in parts):
+        first = replace(first, text=join_columns([as_category(part, decimal) for part in parts]))
     if not first.is_coded:
         return replace(first, values=np.concatenate([part.values for part in parts]))
     index: dict[str, int] = {}

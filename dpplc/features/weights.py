@@ -1,11 +1,9 @@
 """Sample weights: each row's, as the number of rows that it counts as."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.errors import DataWarning, Error
+from dpplc.errors import Error, warn
 from dpplc.features.cells import convert
 from dpplc.features.notation import is_number
 from dpplc.features.table import Column, Origin, check_length, quoted
@@ -38,11 +36,9 @@ def whole_rows(totals: NDArray[np.floating]) -> NDArray[np.int64]:
 def warn_of_shares(total: float, n_rows: int) -> None:
     """Report weights that look like shares of a whole, which leave nothing but the prior."""
     if total < 1.5 and n_rows > 1:
-        warnings.warn(
+        warn(
             f"The weights add up to {total:.3g}, so all {n_rows:,} rows together count as that "
-            "much of one. If the weights are shares, multiply them by the number of rows.",
-            DataWarning,
-            3,
+            "much of one. If the weights are shares, multiply them by the number of rows."
         )
 
 

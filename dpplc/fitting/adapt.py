@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from dpplc.errors import Error
+from dpplc.features.cells import identities
 from dpplc.features.group_ids import encode_groups, look_up
 from dpplc.features.labels import label_codes, warn_unlabelled
-from dpplc.features.table import Table, listed
+from dpplc.features.notation import typed_values
+from dpplc.features.table import Table, as_text, listed
 from dpplc.features.weights import ALL_ZERO
 from dpplc.model.compact import compact_given
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.model.state import ModelState
 from dpplc.options import RandomState, check_random_state
-from dpplc.readers.inputs import as_aligned_table, is_single_id
+from dpplc.readers.inputs import as_aligned_table, is_single_id, warn_of_order
 from dpplc.rowstore.batches import Batch, ColumnRoles
 from dpplc.sampling.probit import SignedRows
 from dpplc.sampling.seating import seat_groups
@@ -35,15 +37,16 @@ def adapt(
     if state.group_ids is None:
         raise Error("adapt needs a model that was fitted with group_ids or group_column.")
     rng = np.random.default_rng(root_seed(check_random_state("random_state", random_state)))
+    warn_of_order(X, y=y, group_ids=group_ids, sample_weight=sample_weight)
     table = as_aligned_table(X, state.encoding)
     if isinstance(y, str):
-        y = table.column(y)
+        y = identities(table.column(y), table.origin)
     if isinstance(sample_weight, str):
         sample_weight = table.column(sample_weight)
     ids = _ids_of(state, table, group_ids)
     batch = Batch.of(table, y, ids, ColumnRoles(None, None), sample_weight)
     table, weights = batch.table, batch.weights
-    codes = label_codes(state.classes, batch.y, len(table))
+    codes = label_codes(state.classes, batch.y, len(table), "y")
     new_ids, groups = _new_groups(state, batch)
     labelled = np.flatnonzero(codes >= 0)
     if not labelled.size:
@@ -84,7 +87,15 @@ def _ids_of(state: ModelState, table: Table, group_ids: Any) -> Any:
 def _new_groups(state: ModelState, batch: Batch) -> tuple[tuple[Any, ...], np.ndarray]:
     assert batch.group_ids is not None
     ids, groups = encode_groups(batch.group_ids, len(batch.table), batch.table.origin)
-    known = np.flatnonzero(look_up(state.group_ids or (), list(ids)) >= 0)
+    origin = batch.table.origin
+    if origin.is_text_file and not any(isinstance(known, str) for known in state.group_ids or ()):
+        # The file's ids take the type of the model's, where they can.
+        values = (
+            typed_values(list(map(as_text, ids))) if ids and isinstance(ids[0], str) else list(ids)
+        )
+        ids, places = encode_groups(values, len(values))
+        groups = places[groups]
+    known = np.flatnonzero(look_up(state.group_ids or (), list(ids), loose=origin.is_loose) >= 0)
     if known.size:
         raise Error(
             f"The model already knows these groups: {listed(ids[i] for i in known)}. It keeps no "

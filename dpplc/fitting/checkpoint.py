@@ -154,13 +154,9 @@ def _as_tuples(value: Any) -> Any:
 
 
 def _same_columns(before: Encoding, now: Encoding) -> bool:
-    """Which categories are left out is a choice of the release, and so may differ."""
+    """A column's kind is a choice of the release, and may differ. The digest covers its cells."""
     outlines = [
-        (
-            [(s.name, "category" if s.kind == "drop" else s.kind) for s in encoding.sources],
-            encoding.target,
-            encoding.group_column,
-        )
+        ([source.name for source in encoding.sources], encoding.target, encoding.group_column)
         for encoding in (before, now)
     ]
     return outlines[0] == outlines[1]

@@ -1,7 +1,6 @@
 """The public `fit`."""
 
 import hashlib
-import warnings
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.errors import ConvergenceWarning, Error
+from dpplc.errors import ConvergenceWarning, needing_memory, warn
 from dpplc.fitting.checkpoint import Checkpoint
 from dpplc.fitting.grouped import fit_grouped
 from dpplc.fitting.parsed import fit_parsed
@@ -116,13 +115,7 @@ def fit(
     """
     arguments = locals()
     options = FitOptions(**{option.name: arguments[option.name] for option in fields(FitOptions)})
-    try:
-        model = _fit_model(as_file(X) or X, y, group_ids, group_column, sample_weight, options)
-    except MemoryError as cause:
-        raise Error(
-            "The fit ran out of memory. Set memory_limit (--memory-limit) to keep the rows on "
-            "disk, or ask for fewer draws or groups."
-        ) from cause
+    model = _fit_model(as_file(X) or X, y, group_ids, group_column, sample_weight, options)
     try:
         if not model.interrupted:
             if not all(map(is_plainly_settled, model.posteriors)):
@@ -131,10 +124,14 @@ def fit(
     except KeyboardInterrupt:
         model = Model(replace(model._state, interrupted=True))
     message = "The fit was interrupted, and the model holds only what was drawn until then."
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    warn(ConvergenceWarning(message))
     return model
 
 
+@needing_memory(
+    "The fit ran out of memory. Set memory_limit (--memory-limit) to keep the rows on disk, or ask "
+    "for fewer draws or groups."
+)
 def _fit_model(
     X: Any, y: Any, group_ids: Any, group_column: Any, sample_weight: Any, options: FitOptions
 ) -> Model:

@@ -1,6 +1,5 @@
 """The fitted model, as users see it."""
 
-import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -9,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.chunks import stack_chunks
-from dpplc.errors import DataWarning, Error
-from dpplc.features.group_ids import group_codes, look_up
+from dpplc.errors import Error, warn
+from dpplc.features.group_ids import group_codes
+from dpplc.features.matching import UnseenWarning
 from dpplc.features.table import Table, quoted
 from dpplc.model.compact import Piece, class_pieces, compact_given, locate
 from dpplc.model.ensemble import Codes
@@ -18,7 +18,7 @@ from dpplc.model.intervals import Intervals, check_level
 from dpplc.model.state import ModelState
 from dpplc.model.summary import diagnostics_of, headline, summarise
 from dpplc.options import PathLike, RandomState, check_n_jobs
-from dpplc.readers.inputs import as_aligned_table, as_ids, is_dask, is_single_id
+from dpplc.readers.inputs import as_aligned_table, as_ids, is_dask, is_single_id, warn_of_order
 from dpplc.sampling.diagnostics import Diagnostics
 from dpplc.sampling.posterior import Posterior
 from dpplc.threads import count_threads
@@ -258,16 +258,19 @@ def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
         return table, None
     if group_ids is None:
         group_ids = state.encoding.group_ids(table)
-    if is_single_id(group_ids):
-        return table, np.repeat(look_up(state.group_ids, [group_ids]), len(table))
     if group_ids is not None:
-        return table, group_codes(state.group_ids, as_ids(group_ids), len(table))
+        warn_of_order(X, group_ids=group_ids)
+        ids, n_ids = ([group_ids], 1) if is_single_id(group_ids) else (group_ids, len(table))
+        how = {"loose": table.origin.is_loose, "told": "The group column"}
+        codes = group_codes(state.group_ids, as_ids(ids), n_ids, **how)
+        codes = codes if n_ids == len(table) else codes.repeat(len(table))
+        if n_unseen := int(np.count_nonzero(codes < 0)):
+            warn(UnseenWarning({}, n_unseen))
+        return table, codes
     if state.encoding.group_column is not None:
-        warnings.warn(
+        warn(
             f"The table lacks the group column, {quoted(state.encoding.group_column)}, so every "
-            "row counts as one of an unseen group. Add the column, or pass group_ids.",
-            DataWarning,
-            stacklevel=3,
+            "row counts as one of an unseen group. Add the column, or pass group_ids."
         )
     return table, None
 

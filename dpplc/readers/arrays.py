@@ -6,6 +6,7 @@ import numbers
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Set
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ from dpplc.errors import Error
 from dpplc.features.table import (
     _NUMBERS,
     DATE,
+    EXACT_INTEGERS,
+    NESTED,
     Column,
     Origin,
     Table,
     as_text,
+    blank,
     check_width,
     from_columns,
     in_utc,
@@ -59,7 +63,20 @@ def table_from_sparse(X: Any) -> Table:
 def table_from_mapping(X: Mapping[Any, Any]) -> Table:
     """A table of a mapping from names to columns."""
     check_width(len(X))
-    return table_of([column_from_array(str(name), as_array(cells)) for name, cells in X.items()])
+    return table_of([_listed_column(str(name), cells) for name, cells in X.items()])
+
+
+def _listed_column(name: str, cells: Any) -> Column:
+    if isinstance(cells, list) and any(
+        isinstance(cell, list | dict) for cell in cells[:_GLANCE_CELLS]
+    ):
+        return nested_column(name, len(cells), f"Column {quoted(name)} holds nested values.")
+    return column_from_array(name, as_array(cells))
+
+
+def nested_column(name: str, n_rows: int, fault: str) -> Column:
+    """Keeps the place of a column of lists or the like, which is no fault until it is needed."""
+    return blank(name, "drop", n_rows, f"{fault} {NESTED}")
 
 
 def table_of(columns: list[Column]) -> Table:
@@ -88,9 +105,16 @@ def as_array(cells: Any) -> np.ndarray:
         array = np.asarray(cells)
     except ValueError as cause:
         raise Error(f"The rows differ in length{_first_uneven_row(cells)}.") from cause
-    if array.dtype.kind in "US" and isinstance(cells, list | tuple):
+    if isinstance(cells, list | tuple) and (array.dtype.kind in "US" or _has_long_numbers(array)):
         return np.array(cells, dtype=object)
     return array
+
+
+def _has_long_numbers(array: np.ndarray) -> bool:
+    """Whether floats are so large that they may be whole numbers that have lost digits."""
+    if array.dtype != np.float64:
+        return False
+    return bool((np.abs(array) >= EXACT_INTEGERS).any(where=np.isfinite(array)))
 
 
 def column_from_array(name: str, cells: np.ndarray) -> Column:
@@ -131,10 +155,20 @@ def column_from_objects(name: str, cells: list[Any]) -> Column:
     if types and all_are(datetime.timedelta, np.timedelta64):
         return column_from_array(name, np.array(cells, "timedelta64[us]"))
     if all_are(*_NUMBERS):
-        return Column(name, "number", _numbers(name, cells, complete and all_are(numbers.Integral)))
+        values = _numbers(name, cells, complete and all_are(numbers.Integral))
+        is_lossy = _has_long_numbers(values) and not all_are(float, np.floating)
+        return Column(name, "number", values, text=_text_column(name, cells) if is_lossy else None)
     if all_are(*_DATES):
         return Column(name, "date", np.array([in_utc(cell) for cell in cells], DATE))
-    return _text_column(name, cells)
+    text = _text_column(name, cells)
+    if all_are(datetime.time):
+        clocks = (
+            c and (c.hour * 60 + c.minute) * 60 + c.second + c.microsecond / 1e6 for c in cells
+        )
+        return Column(name, "number", np.array(list(clocks), float), note="in seconds", text=text)
+    if {found.__name__ for found in types} == {"Period"}:
+        return replace(column_from_objects(name, [c and c.start_time for c in cells]), text=text)
+    return text
 
 
 def is_sparse(X: Any) -> bool:

@@ -21,8 +21,6 @@ from dpplc.features.table import listed
 from dpplc.options import check_path
 
 MAX_LINE_BYTES = 16 * 2**20
-
-
 HEAD_BYTES = 2**16
 
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
@@ -70,17 +68,21 @@ class ByteSource:
             yield file.read(HEAD_BYTES)
             yield from iter(lambda: file.read(size), b"")
 
-    def text(self, size: int, encoding: str | None) -> Iterator[bytes]:
-        """The chunks as UTF-8, with no byte-order mark."""
+    def text(self, size: int, encoding: str | None, usual: str | None = None) -> Iterator[bytes]:
+        """The chunks as UTF-8, with no byte-order mark. ``usual`` stands in for Windows-1252."""
         chunks = self.chunks(size)
-        chunks = _transcoded(chunks, self.name, encoding) if encoding else self._recognised(chunks)
+        chunks = (
+            _transcoded(chunks, self.name, encoding)
+            if encoding
+            else self._recognised(chunks, usual)
+        )
         head = next(chunks)
         if len(head) - len(head.translate(None, _CONTROL_BYTES)) > max(2, len(head) // 50):
             raise Error(f"{self.name} {_UNKNOWN}")
         yield head.removeprefix(codecs.BOM_UTF8)
         yield from filter(None, chunks)
 
-    def _recognised(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    def _recognised(self, chunks: Iterator[bytes], usual: str | None) -> Iterator[bytes]:
         """Pass ASCII on. The first chunk that is anything else settles the encoding of the rest."""
         chunk = next(chunks).removeprefix(codecs.BOM_UTF8)
         may_be_wide = b"\0" in chunk.rstrip(b"\0")
@@ -93,11 +95,11 @@ class ByteSource:
         try:
             codecs.utf_8_decode(chunk + following[:3], "strict", len(following) < 3)
         except UnicodeDecodeError:
-            encoding = "cp1252"
-        if may_be_wide or encoding != "utf_8":
+            encoding = usual if usual and "a".encode(usual) == b"a" else "cp1252"
+        if may_be_wide or encoding not in ("utf_8", usual):
             candidates = ["utf_8", *_WIDE_ENCODINGS] if may_be_wide else [encoding]
             encoding = _detected(chunk, self.name, candidates)
-        if encoding == "cp1252" and not self.notes:  # nearly any bytes pass for it
+        if encoding == "cp1252" != usual and not self.notes:  # nearly any bytes pass for it
             guess = f"{Path(self.name).name} is not UTF-8, and was read as Windows-1252"
             self.notes = (f"{guess}; {setting('encoding')} overrules that.",)
         yield from _transcoded(chain([chunk, following], chunks), self.name, encoding)

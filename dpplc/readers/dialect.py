@@ -1,11 +1,11 @@
-"""Working out a file's dialect and decimal mark from its first rows."""
+"""Working out a file's dialect from its first rows."""
 
 import re
 from collections import Counter
 
 import numpy as np
 
-from dpplc.features.notation import DecimalMark, evident_mark, is_number, setting
+from dpplc.features.notation import is_number, setting
 from dpplc.readers.read_options import ReadOptions
 from dpplc.readers.splitter import Fault
 from dpplc.readers.text_blocks import Dialect, TextBlock, split
@@ -61,13 +61,6 @@ def _guess_delimiter(head: bytes, is_whole: bool, dialect: Dialect) -> str:
         return " "
     # With a header wider than the rows, the fault to report is a short row.
     return max(_DELIMITERS, key=lambda d: blocks[d].n_cells[:1].sum())
-
-
-def guess_decimal(columns: list[list[str]]) -> DecimalMark | None:
-    """The decimal mark that most columns of numbers show, if any does."""
-    numeric = (cells for cells in columns if 2 * sum(map(is_number, cells)) > len(cells))
-    marks = Counter(map(evident_mark, numeric))
-    return "," if marks[","] > marks["."] else "." if marks["."] else None
 
 
 def is_point_doubtful(columns: list[list[str]], delimiter: str) -> bool:

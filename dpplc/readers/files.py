@@ -2,17 +2,29 @@
 
 import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from dpplc.errors import Error, warn
-from dpplc.features.cells import convert, interpret
-from dpplc.features.notation import USUAL_MISSING, Notation
-from dpplc.features.table import Origin, Table, blank, concatenate, counted, listed, quoted
+from dpplc.errors import Error, needing_memory, tell
+from dpplc.features.cells import convert, identities, interpret
+from dpplc.features.notation import USUAL_MISSING
+from dpplc.features.table import (
+    NESTED,
+    Kind,
+    Table,
+    blank,
+    concatenate,
+    counted,
+    find_column,
+    listed,
+    match_names,
+    quoted,
+)
 from dpplc.options import PathLike
 from dpplc.readers.byte_source import ByteSource
 from dpplc.readers.delimited import read_delimited
@@ -28,23 +40,30 @@ if TYPE_CHECKING:
 BATCH_BYTES = 2**21
 
 _SIGNATURES = {b"PAR1\x15": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+# What was stated of the training file holds for a later one, if that can be read so.
+_LAYOUT_OPTIONS = {"delimiter", "quote", "escape", "comment", "sheet"}
+_HEADER_OPTIONS = {"header", "skip_rows"}
 _OTHER_FORMATS = {
     "JSON": (b'{"', b'[{"', b"{\n", b"[\n", b"{\r", b"[\r"),
     "HTML or XML": (b"<!doctype", b"<html", b"<?xml", b"<table"),
 }
 
+# From the names of the columns, and whether a header gave them: some of their positions.
+Choice: TypeAlias = Callable[[tuple[str, ...], bool], Iterable[int]]
+
 
 class TableFile:
     """A file and how to read it. It can be read many times, even if it is a pipe.
 
-    Text that is not plainly a number is left as text, to be interpreted when it is known what the
-    column is for. So a column may be numbers in one batch and text in another.
+    Text that is not plainly a number is left as it was typed, to be interpreted when it is known
+    what the column is for. So a column may be numbers in one batch and text in another.
     """
 
     def __init__(self, source: Any, options: ReadOptions | None = None) -> None:
         self.options = options or ReadOptions()
         self._stream = ByteSource(source)
         self._hints = Hints()
+        self._as_typed: tuple[Choice, ...] = ()
         self._told: set[str] = set()  # shared with copies, which read the same file
 
     @property
@@ -79,10 +98,16 @@ class TableFile:
             return "svmlight"
         return "parquet" if head.startswith(b"PAR1") and ".parquet" in suffixes else "csv"
 
-    def expecting(self, names: tuple[str, ...], n_columns: int = 0) -> "TableFile":
-        """This file, with hints on its header and its width."""
+    def expecting(self, names: tuple[str, ...], **hints: Any) -> "TableFile":
+        """This file, with `Hints` on its header and the like."""
         file = copy.copy(self)
-        file._hints = Hints(names, n_columns)
+        file._hints = Hints(names, **hints)
+        return file
+
+    def as_typed(self, choice: Choice) -> "TableFile":
+        """This file, with some columns of labels, ids or categories left as text throughout."""
+        file = copy.copy(self)
+        file._as_typed += (choice,)
         return file
 
     def with_options(self, **changes: Any) -> "TableFile":
@@ -95,12 +120,28 @@ class TableFile:
         """This file, to be read with what was learned or stated about the training file."""
         words = USUAL_MISSING if encoding.missing_words is None else set(encoding.missing_words)
         names = tuple(source.name for source in encoding.sources)
-        return self.expecting(names if encoding.named else (), len(names)).with_options(
-            missing=(*self.options.missing, *words - USUAL_MISSING),
+        stated: dict[str, Any] = dict(encoding.stated)
+        hints = {name: stated.get(name) for name in ("decimal", "encoding")}
+        if any(source.notation.decimal == "," for source in encoding.used):
+            hints["decimal"] = ","
+        file = self.expecting(names if encoding.named else (), n_columns=len(names), **hints)
+        file = file.as_typed(encoding.identity_positions).with_options(
+            missing=(*self.options.missing, *stated.get("missing", words - USUAL_MISSING)),
             not_missing=(*self.options.not_missing, *USUAL_MISSING - words),
-            # Spellings are matched with those of training, not with each other.
-            keep_case=True,
+            keep_case=self.options.keep_case or "keep_case" in stated,
         )
+        # Only a header that is found shows that the lines above it were rightly skipped.
+        wanted = _LAYOUT_OPTIONS | (_HEADER_OPTIONS if encoding.named else set())
+        if layout := {
+            k: stated[k] for k in wanted & set(stated) if getattr(file.options, k) is None
+        }:
+            with suppress(Error):
+                head = (alike := file.with_options(**layout)).head()
+                needed = [source.name for source in encoding.used]
+                is_found = None not in match_names(head.names, needed)
+                if is_found if encoding.named else len(head.names) >= len(needed):
+                    return alike
+        return file
 
     def head(self) -> Table:
         """The first rows."""
@@ -116,43 +157,41 @@ class TableFile:
         if mixed := _mixed_columns(parts):
             # Read again, since numbers have lost their spelling.
             parts.clear()
-            parts += self._parts(BATCH_BYTES, is_held=True, text_columns=mixed)
+            parts += self.as_typed(lambda *_: mixed)._parts(BATCH_BYTES, is_held=True)
         return self._telling(self._with_kinds(concatenate(parts)))
 
     def _telling(self, table: Table) -> Table:
-        for note in table.notes:
-            if note not in self._told:
-                self._told.add(note)
-                warn(note)
+        self._told.update(tell(note for note in table.notes if note not in self._told))
         return table
 
-    def _parts(
-        self, max_bytes: int, *, is_held: bool = False, text_columns: frozenset[int] = frozenset()
-    ) -> Iterator[Table]:
-        options, hints = self.options, self._hints
-        text = partial(self._stream.text, max_bytes, options.encoding)
+    def _parts(self, max_bytes: int, *, is_held: bool = False) -> Iterator[Table]:
+        options, hints, kinds = self.options, self._hints, self._kinds
+        origin = options.origin(self.name, unit="line")
+        text = partial(self._stream.text, max_bytes, options.encoding, hints.encoding)
         if self.format == "parquet":
-            notation = Notation(options.decimal or ".", options.date_order)
-            words = options.missing_words(vague=True)
-            origin = Origin(notation=notation, missing_words=words, is_typed=True)
-            yield from read_parquet(self._stream, origin, options, max_bytes)
+            origin = replace(origin, unit="row", is_typed=True)
+            yield from read_parquet(self._stream, origin, kinds, max_bytes)
         elif self.format == "svmlight":
-            yield from read_svmlight(text, self.name, max_bytes, is_held)
+            yield from read_svmlight(text, origin, max_bytes, is_held)
         elif self.format == "csv":
-            origin = Origin(self.name, "line")
-            yield from read_delimited(text(), origin, options, hints, text_columns, is_held=is_held)
+            yield from read_delimited(text(), origin, options, hints, kinds, is_held=is_held)
         else:
             chunks, options, notes = read_sheet(self._stream, options, hints)
-            for table in read_delimited(chunks, Origin(self.name), options, hints, text_columns):
+            for table in read_delimited(chunks, replace(origin, unit="row"), options, hints, kinds):
                 yield replace(table, notes=notes + table.notes)
+
+    def _kinds(self, names: tuple[str, ...], named: bool) -> dict[int, Kind]:
+        chosen = (index for choice in self._as_typed for index in choice(names, named))
+        return self.options.kinds(names) | dict.fromkeys(chosen, "text")
 
     def _with_kinds(self, table: Table) -> Table:
         columns = list(table.data)
         for index, kind in self.options.kinds(table.names).items():
+            typed = columns[index].text or columns[index]
             if kind == "drop":
-                columns[index] = blank(table.names[index], kind, len(table))
+                columns[index] = replace(blank(typed.name, kind, len(table)), text=typed)
             else:
-                columns[index] = convert(columns[index], kind, table.origin)
+                columns[index] = convert(typed, kind, table.origin)
         return replace(table, data=tuple(columns), notes=table.notes + self._stream.notes)
 
 
@@ -195,7 +234,8 @@ class DataTable:
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            return self._table.column(key).to_numpy()
+            column = self._table.column_at(find_column(self.names, key))
+            return (column.text if column.text and column.kind == "drop" else column).to_numpy()
         rows = key if isinstance(key, slice) else np.asarray(key)
         if not isinstance(rows, slice) and (rows.ndim != 1 or rows.dtype.kind not in "biu"):
             raise Error(
@@ -204,6 +244,7 @@ class DataTable:
         return DataTable(self._table.take(rows))
 
 
+@needing_memory("Reading ran out of memory. Give fit the path and a memory_limit instead.")
 def read_table(
     path: PathLike | IO[Any],
     *,
@@ -278,6 +319,14 @@ def read_table(
     """
     options = ReadOptions(**{name: value for name, value in locals().items() if name != "path"})
     table = TableFile(path, options).read()
-    if table.origin.is_text_file:
-        table = replace(table, data=tuple(interpret(column, table.origin) for column in table.data))
-    return DataTable(table)
+    origin, columns = table.origin, []
+    for column in table.data:
+        if column.note.endswith(NESTED):
+            raise Error(f"{column.note}.")
+        if column.is_coded and origin.is_typed:
+            read = replace(identities(column, origin), text=column)
+        else:
+            read = interpret(column, origin)
+        columns.append(replace(read, guesses=()))
+        table = replace(table, notes=table.notes + tell(read.guesses))
+    return DataTable(replace(table, data=tuple(columns)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.features.table import (
+    EXACT_INTEGERS,
     Column,
     Origin,
     Table,
@@ -19,7 +20,13 @@ from dpplc.features.table import (
     join_columns,
     quoted,
 )
-from dpplc.readers.arrays import column_from_array, column_from_objects, table_of
+from dpplc.readers.arrays import (
+    CellTypeError,
+    column_from_array,
+    column_from_objects,
+    nested_column,
+    table_of,
+)
 
 _SLICE_ROWS = 2**16
 # A frame up to this size may be copied whole. In a larger one, the columns' overhead is nothing.
@@ -141,6 +148,10 @@ def column_from_arrow(name: str, cells: Any) -> Column:
 def _column(name: str, series: Any, *, categorical: bool = True) -> Column:
     try:
         return _converted(name, series, categorical)
+    except CellTypeError as fault:
+        if not categorical:  # a series, which was passed to be used
+            raise
+        return nested_column(name, len(series), str(fault).partition(" Each cell")[0])
     except (Error, MemoryError):
         raise
     # Each library has exceptions of its own for a value that Python cannot hold.
@@ -156,9 +167,15 @@ def _converted(name: str, series: Any, categorical: bool) -> Column:
 
     dtype = series.dtype
     if dtype.is_nested():
-        raise Error(f"Column {quoted(name)} holds nested values ({dtype}). Flatten it or drop it.")
+        raise CellTypeError(f"Column {quoted(name)} holds nested values ({dtype}).")
     if dtype == nw.Datetime and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if (
+        dtype.is_integer()
+        and series.null_count()
+        and max(series.max() or 0, -int(series.min() or 0)) >= EXACT_INTEGERS
+    ):
+        return column_from_objects(name, series.to_list())
     if dtype.is_integer() or dtype.is_float() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
         return column_from_array(name, series.to_numpy())
     is_text = dtype == nw.String or (dtype in (nw.Categorical, nw.Enum) and categorical)

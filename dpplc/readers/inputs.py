@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.errors import Error
+from dpplc.errors import Error, warn
 from dpplc.features.encoding import Encoding
 from dpplc.features.group_ids import Ids
 from dpplc.features.table import Column, Table, quoted
@@ -41,11 +41,24 @@ def as_table(X: Any) -> Table:
 
 
 def as_aligned_table(X: Any, encoding: Encoding) -> Table:
-    """X with the training columns' names and kinds. Warns of unseen categories."""
+    """X with the training columns' names and kinds. Warns of guesses and unseen values."""
     file = as_file(X)
     table = encoding.align(as_table(X) if file is None else file.like_training(encoding).read())
-    encoding.warn_of_unseen(table)
+    encoding.warn_of_doubts(table)
     return table
+
+
+def warn_of_order(X: Any, **beside: Any) -> None:
+    """Report a pandas series that has X's index in another order, since rows pair by position."""
+    for name, cells in beside.items():
+        if not (hasattr(X, "iloc") and hasattr(cells, "iloc")) or is_dask(X) or is_dask(cells):
+            continue
+        ours, theirs = X.index, cells.index
+        if not ours.equals(theirs) and len(ours) == len(theirs) and ours.isin(theirs).all():
+            warn(
+                f"{name} has the index of X in another order, and rows were paired by position. "
+                f"Pass {name}.loc[X.index] to pair by index, or else {name}.to_numpy()."
+            )
 
 
 def as_file(X: Any) -> TableFile | None:

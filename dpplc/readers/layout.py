@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
 from dpplc.features.dates import is_date
-from dpplc.features.notation import is_number, setting
+from dpplc.features.notation import DecimalMark, is_number, setting
 from dpplc.features.table import counted, fold, listed, quoted
 from dpplc.readers.read_options import ReadOptions
 from dpplc.readers.text_blocks import TextBlock
@@ -24,11 +24,14 @@ class Hints:
     """What is known of a file before it is read.
 
     ``names`` are some that its header would hold; if there are none, it should have no header.
-    Up to ``n_columns``, an empty column on the right is a column all the same.
+    Up to ``n_columns``, an empty column on the right is a column all the same. ``decimal`` and
+    ``encoding`` serve where the file leaves them open.
     """
 
     names: tuple[str, ...] | None = None
     n_columns: int = 0
+    decimal: DecimalMark | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def find_layout(block: TextBlock, options: ReadOptions, hints: Hints) -> Layout:
     """The layout of a file that begins with this block."""
     n_rows = max(_MIN_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // block.n_filled.max()))
     rows = [block.cells(row) for row in range(min(len(block), n_rows))]
-    judge = _HeaderTest(rows, options.missing_words(vague=True), hints.names)
+    judge = _HeaderTest(rows, options.origin("").missing_words, hints.names)
     start = 0 if options.skip_rows is not None else _first_full_row(judge, block)
     named = judge.is_header(start) if options.header is None else options.header
     if not named:
@@ -141,14 +144,16 @@ class _HeaderTest:
 
     def is_subheader(self, row: int) -> bool:
         """Whether a row has only units or remarks, above columns of values."""
-        if row + _MIN_SAMPLE_ROWS >= len(self.rows):
+        if row + _MIN_SAMPLE_ROWS >= len(self.rows) or any(map(_shape, self.rows[row])):
             return False
-        words, values, _ = self.compare(row)
-        pairs = list(zip(self.rows[row], self.columns(row + 1), strict=False))
-        is_new = not values and not any(cell in below or _shape(cell) for cell, below in pairs)
-        return is_new and words > any(map(str.isdigit, "".join(self.rows[row])))
+        words, _, _ = self.compare(row)
+        pairs = zip(self.rows[row], self.columns(row + 1), strict=False)
+        has_digits = any(map(str.isdigit, "".join(self.rows[row])))
+        return words > has_digits and not any(cell in below for cell, below in pairs)
 
     def is_sparse_header(self, row: int) -> bool:
+        if self.rows[row][:1] == [""] and self.rows[row + 1][0].isdecimal() and self.is_header(row):
+            return True  # above row labels
         return self.has_expected_names(row) and not self.has_expected_names(row + 1)
 
     def has_expected_names(self, row: int) -> bool:

@@ -32,14 +32,14 @@ def without_last_lines(chunks: Iterator[bytes], n_lines: int) -> Iterator[bytes]
 
 
 def data_rows(
-    block: TextBlock, after: TextBlock | None, layout: Layout, origin: Origin, options: ReadOptions
+    block: TextBlock, layout: Layout, origin: Origin, options: ReadOptions
 ) -> tuple[TextBlock, list[str]]:
     """The block without the lines that are not data, and a note of each kind. Refuses bad rows."""
     skipped = {"a repeated header": _repeated_headers(block, layout)}
     if options.skip_footer is None:
-        end = len(block) if after else _footer_start(block, len(layout.names))
+        end = _footer_start(block, len(layout.names)) if block.is_last else len(block)
         skipped["a footer"] = list(range(end, len(block)))
-        skipped["totals"] = _totals(block.take(slice(end)), is_last=not after)
+        skipped["totals"] = _totals(block.take(slice(end)))
     notes = [
         f"Skipped {counted(len(rows), origin.unit)} as {what}, from {origin.unit} "
         f"{block.lines[rows[0]]}: {quoted(next(filter(None, block.cells(rows[0])), ''))}."
@@ -74,10 +74,10 @@ def _footer_start(block: TextBlock, width: int) -> int:
     return start
 
 
-def _totals(block: TextBlock, *, is_last: bool) -> list[int]:
+def _totals(block: TextBlock) -> list[int]:
     """Subtotals anywhere, and last rows that are named as totals, unless other rows are too."""
     rows = set(block.matching(0, _SUBTOTALS))
-    for row in range(len(block) - 1, 1, -1) if is_last else ():
+    for row in range(len(block) - 1, 1, -1) if block.is_last else ():
         column, name = next(((k, c) for k, c in enumerate(block.cells(row)) if c), (0, ""))
         is_total = _TOTAL.fullmatch(name) and any(map(is_number, block.cells(row)))
         if not (is_total and (row in rows or block.matching(column, [name]) == [row])):

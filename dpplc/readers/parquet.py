@@ -5,20 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dpplc.errors import Error, import_extra
 from dpplc.features.notation import typed_values
 from dpplc.features.table import Column, Origin, Table, blank, check_width, listed
 from dpplc.readers.arrays import column_from_objects, table_of
 from dpplc.readers.byte_source import ByteSource
 from dpplc.readers.frames import column_from_arrow
-from dpplc.readers.read_options import ReadOptions
+from dpplc.readers.read_options import Kinds
 
 # Arrow would otherwise hold whole row groups, and wrap Spark's far dates around.
 _READING = {"buffer_size": 2**16, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
 
 
 def read_parquet(
-    stream: ByteSource, origin: Origin, options: ReadOptions, max_bytes: int
+    stream: ByteSource, origin: Origin, kinds: Kinds, max_bytes: int
 ) -> Iterator[Table]:
     """The file, or the files of a folder, in tables of about that size; at least one."""
     arrow = import_extra("pyarrow", "files", "Reading Parquet")
@@ -38,7 +40,9 @@ def read_parquet(
                     odd = listed(sorted(set(found) ^ set(names)))
                     raise Error(f"{shown} differs from the files before it in the columns {odd}.")
                 check_width(len(names), shown)
-                dropped = {names[k] for k, kind in options.kinds(names).items() if kind == "drop"}
+                dropped = {
+                    names[k] for k, kind in kinds(tuple(names), True).items() if kind == "drop"
+                }
                 n_rows, start = max(1, max_bytes // (8 * len(names) or 1)), 1
                 kept = [name for name in own if name not in dropped]
                 batches = file.iter_batches(n_rows, columns=kept, use_threads=False)
@@ -55,7 +59,7 @@ def _column(batch: Any, name: str, keys: dict[str, Column]) -> Column:
     if places := batch.schema.get_all_field_indices(name):
         return column_from_arrow(name, batch.column(places[0]))
     if name in keys:
-        return replace(keys[name], values=keys[name].values.repeat(batch.num_rows))
+        return keys[name].take(np.zeros(batch.num_rows, np.intp))
     return blank(name, "drop", batch.num_rows)
 
 
@@ -86,8 +90,7 @@ def _parts(stream: ByteSource) -> list[tuple[Path, dict[str, Column]]]:
         raise Error(f"{lacking[0]} lies outside the partitions by {listed(names)}. Move it.")
     columns = [_typed(name, [of_file[name] for of_file in keys]) for name in names]
     return [
-        (path, {c.name: replace(c, values=c.values[k : k + 1]) for c in columns})
-        for k, path in enumerate(paths)
+        (path, {c.name: c.take(slice(k, k + 1)) for c in columns}) for k, path in enumerate(paths)
     ]
 
 

@@ -3,7 +3,7 @@
 # ruff: noqa: RUF009  (option returns a dataclass field)
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, TypeAlias
@@ -14,15 +14,18 @@ from dpplc.errors import Error
 from dpplc.features.dates import DATE_ORDERS
 from dpplc.features.notation import (
     DECIMAL_MARKS,
-    MISSING_WORDS,
     USUAL_MISSING,
+    VAGUE_WORDS,
     DateOrder,
     DecimalMark,
+    Notation,
 )
-from dpplc.features.table import Kind, find_column, match_names, quoted
+from dpplc.features.table import Kind, Origin, find_column, match_names, quoted
 from dpplc.options import check_choice, check_count, check_flag, option
 
 Columns: TypeAlias = str | int | Sequence[str | int]
+# From the names of the columns, and whether a header gave them: the kinds to read them as.
+Kinds: TypeAlias = Callable[[tuple[str, ...], bool], dict[int, Kind]]
 
 FORMATS = ("csv", "parquet", "excel", "svmlight")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -106,12 +109,20 @@ class ReadOptions:
         ]:
             raise Error(f"delimiter, quote, escape and comment must differ; two are {twice[0]!r}.")
 
-    def missing_words(self, *, vague: bool) -> frozenset[str]:
-        """The words for a missing value, in lower case, with or without those such as "none"."""
+    def origin(self, file: str, **details: Any) -> Origin:
+        """How the text of a file is to be read."""
         added, removed = (
             {w.strip().lower() for w in ws} for ws in (self.missing, self.not_missing)
         )
-        return ((USUAL_MISSING if vague else MISSING_WORDS) | added) - removed
+        given = ((each.name, getattr(self, each.name), each.default) for each in fields(self))
+        return Origin(
+            file,
+            notation=Notation(self.decimal, self.date_order),
+            missing_words=(USUAL_MISSING | added) - removed,
+            vague_words=VAGUE_WORDS - added,
+            stated=tuple((name, value) for name, value, default in given if value != default),
+            **details,
+        )
 
     def kinds(self, names: Sequence[str]) -> dict[int, Kind]:
         """The kinds that were asked for, by the position of their columns."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -16,14 +16,13 @@ TARGET = "label"
 SUFFIXES = {".svm", ".svmlight", ".libsvm"}
 
 _ROW = re.compile(rb"[^\s,;|:]*(?:\s+qid:\S+)?(?:\s+\d+:[-+.\w]+)*")
-_MAX_LABEL_DIGITS = 18
 
 
 @dataclass(frozen=True)
 class _Row:
     line: int
-    label: int | float | str | None
-    qid: int | float | str | None
+    label: str | None
+    qid: str | None
     values: dict[int, float]
 
 
@@ -40,10 +39,10 @@ def looks_like_svmlight(head: bytes) -> bool:
 
 
 def read_svmlight(
-    chunks: Callable[[], Iterator[bytes]], name: str, max_bytes: int, is_held: bool
+    chunks: Callable[[], Iterator[bytes]], origin: Origin, max_bytes: int, is_held: bool
 ) -> Iterator[Table]:
     """The rows in dense tables of about that size. ``is_held`` says that all will be kept."""
-    first, last, n_rows, has_qid = 1, 0, 0, False
+    name, first, last, n_rows, has_qid = origin.file, 1, 0, 0, False
     for row in _rows(chunks(), name):
         first, last = min(first, *row.values, 1), max(last, *row.values, 0)
         n_rows, has_qid = n_rows + 1, has_qid or row.qid is not None
@@ -55,10 +54,12 @@ def read_svmlight(
     rows = _rows(chunks(), name)
     size = n_rows if is_held else max(1, max_bytes // (8 * len(indices) + 8))
     for start in range(0, n_rows, size):
-        yield _table(islice(rows, size), min(size, n_rows - start), indices, has_qid, name)
+        yield _table(islice(rows, size), min(size, n_rows - start), indices, has_qid, origin)
 
 
-def _table(rows: Iterator[_Row], n_rows: int, indices: range, has_qid: bool, name: str) -> Table:
+def _table(
+    rows: Iterator[_Row], n_rows: int, indices: range, has_qid: bool, origin: Origin
+) -> Table:
     matrix = np.zeros((n_rows, len(indices)))
     lines, labels, qids = [], [], []
     for dense, row in zip(matrix, rows, strict=False):
@@ -71,7 +72,7 @@ def _table(rows: Iterator[_Row], n_rows: int, indices: range, has_qid: bool, nam
     columns += [
         Column(f"f{k}", "number", cells) for k, cells in zip(indices, matrix.T, strict=True)
     ]
-    return from_columns(columns, origin=Origin(name, "line", np.array(lines), is_sparse=True))
+    return from_columns(columns, origin=replace(origin, positions=np.array(lines), is_sparse=True))
 
 
 def _rows(chunks: Iterator[bytes], name: str) -> Iterator[_Row]:
@@ -87,8 +88,8 @@ def _rows(chunks: Iterator[bytes], name: str) -> Iterator[_Row]:
 
 
 def _row(tokens: list[str], name: str, line: int) -> _Row:
-    label = None if ":" in tokens[0] else _scalar(tokens.pop(0))
-    qid = _scalar(tokens.pop(0)[4:]) if tokens and tokens[0].startswith("qid:") else None
+    label = None if ":" in tokens[0] else tokens.pop(0)
+    qid = tokens.pop(0)[4:] if tokens and tokens[0].startswith("qid:") else None
     values: dict[int, float] = {}
     for token in tokens:
         left, _, right = token.partition(":")
@@ -104,12 +105,3 @@ def _row(tokens: list[str], name: str, line: int) -> _Row:
             fault = "repeats an index" if index in values else past
         raise Error(f"At {name}, line {line}: {quoted(token)} {fault}.")
     return _Row(line, label, qid, values)
-
-
-def _scalar(text: str) -> int | float | str:
-    try:
-        if text.lstrip("+-").isdecimal():
-            return int(text) if len(text) <= _MAX_LABEL_DIGITS else text
-        return float(text)
-    except ValueError:
-        return text

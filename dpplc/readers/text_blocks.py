@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class TextBlock:
     ends: np.ndarray
     rows: np.ndarray
     dialect: Dialect
+    is_last: bool
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -110,14 +112,32 @@ class SplitText(NamedTuple):
     fault: Fault
 
 
-def split_blocks(chunks: Iterable[bytes], dialect: Dialect, origin: Origin) -> Iterator[TextBlock]:
-    """A block of the rows that each chunk completes. Lines count from ``origin.positions[0]``."""
+def may_merge(forms: np.ndarray) -> np.ndarray:
+    """Whether a column has a number that ends in 0 and one with fewer places, as 1.10 and 1.1."""
+    places, padded = forms >> 8 & 0xFF, forms >> 16
+    fewest = places & (~places + 1)  # the lowest bit
+    return padded >= np.maximum(2 * fewest, 1)
+
+
+def split_blocks(
+    chunks: Iterable[bytes], dialect: Dialect, origin: Origin, tail_bytes: int = 1
+) -> Iterator[TextBlock]:
+    """A block of the rows that each chunk completes. Lines count from ``origin.positions[0]``.
+
+    The last block has at least the last ``tail_bytes``, so that a footer is seen in one piece.
+    """
     chunks, rest, line, final = iter(chunks), b"", int(origin.positions[0]), False
+    ahead = next(chunks, b"")
     while not final:
-        chunk = gather(chunks, min(len(rest), MAX_LINE_BYTES + 1 - len(rest)))
-        final = chunk is None
+        size = min(len(rest), MAX_LINE_BYTES + 1 - len(rest))
+        chunk, ahead = (
+            gather(chain([ahead], chunks), size) or b"",
+            gather(chunks, tail_bytes) or b"",
+        )
+        final = len(ahead) < tail_bytes
+        chunk += ahead if final else b""
         block, n_bytes, n_lines, fault = split(
-            chunk or b"", dialect, final=final, rest=rest, by_line=origin.unit == "line"
+            chunk, dialect, final=final, rest=rest, by_line=origin.unit == "line"
         )
         block.lines[:] += line
         rest, line = block.text[n_bytes:], line + n_lines
@@ -154,7 +174,7 @@ def split(
         ends,
         rows,
     )
-    return SplitText(TextBlock(text, ends, rows[:n_rows], dialect), n_bytes, n_lines, fault)
+    return SplitText(TextBlock(text, ends, rows[:n_rows], dialect, final), n_bytes, n_lines, fault)
 
 
 def _joined(words: Iterable[str]) -> bytes:

@@ -2,6 +2,7 @@
 
 import mmap
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,9 +13,18 @@ from numpy.typing import NDArray
 from dpplc.chunks import cut_rows
 from dpplc.errors import Error
 from dpplc.features import labels
-from dpplc.features.group_ids import Ids, encode_groups, merge_ids
+from dpplc.features.cells import identities
+from dpplc.features.group_ids import Ids, encode_groups, plain, settle, sort_ids
 from dpplc.features.labels import MAX_CLASSES
-from dpplc.features.table import Column, Table, check_length, concatenate, find_column, quoted
+from dpplc.features.table import (
+    Column,
+    Origin,
+    Table,
+    check_length,
+    concatenate,
+    find_column,
+    quoted,
+)
 from dpplc.features.weights import ALL_ZERO, check_weights, warn_of_shares
 from dpplc.readers.files import TableFile
 from dpplc.readers.inputs import as_column, as_ids
@@ -61,12 +71,32 @@ class LabelCounts:
     classes: np.ndarray
     class_counts: np.ndarray
     n_unlabelled: int
-    ids: tuple[Any, ...] | None
+    group_rows: Counter[Any]
+    origin: Origin
+    are_text: tuple[bool, bool]  # whether the labels, and the ids, are cells of a text file
     n_weightless: int = 0
     total_weight: float = 0.0
     is_weighted: bool = False  # whether any row that counts has a weight other than 1
 
-    def check(self) -> None:
+    @property
+    def ids(self) -> tuple[Any, ...] | None:
+        return sort_ids(self.group_rows) or None
+
+    def settled(self) -> "LabelCounts":
+        """All rows' counts, checked. Only now can a file's spellings be given their meaning."""
+        counted, origin, rows = self, self.origin, self.group_rows
+        if self.are_text[0] and self.classes.dtype.kind == "U":
+            values = settle(self.classes.tolist(), self.class_counts, origin, "The target")
+            classes, places = np.unique(values, return_inverse=True)
+            totals = np.bincount(places, self.class_counts).astype(np.int64)
+            counted = replace(counted, classes=classes, class_counts=totals)
+        if self.are_text[1] and all(isinstance(text, str) for text in rows):
+            ids = settle(list(rows), np.array(list(rows.values())), origin, "The group column")
+            counted = replace(counted, group_rows=Counter(map(plain, ids)))
+        counted._check()
+        return counted
+
+    def _check(self) -> None:
         """Refuse labels that cannot be learned, and report the rows that have none."""
         n_rows = int(self.class_counts.sum())
         if n_rows == 0 and self.n_weightless:
@@ -80,7 +110,8 @@ class LabelCounts:
 
 def merge_counts(part_counts: Iterable[LabelCounts]) -> LabelCounts:
     """Return the counts of all the rows, from those of each part."""
-    classes, counts, n_unlabelled, ids = np.empty(0), np.empty(0, np.int64), 0, set[Any]()
+    classes, counts, n_unlabelled, ids = np.empty(0), np.empty(0, np.int64), 0, Counter[Any]()
+    origin, are_text = Origin(), (False, False)
     n_weightless, total_weight, is_weighted = 0, 0.0, False
     for counted in part_counts:
         parts = [(classes, counts), (counted.classes, counted.class_counts)]
@@ -93,7 +124,8 @@ def merge_counts(part_counts: Iterable[LabelCounts]) -> LabelCounts:
         if len(classes) > MAX_CLASSES:  # refused now, before a continuous target fills the memory
             labels.check_classes(classes, counts)
         n_unlabelled += counted.n_unlabelled
-        ids.update(counted.ids or ())
+        ids.update(counted.group_rows)
+        origin, are_text = counted.origin, counted.are_text
         n_weightless += counted.n_weightless
         total_weight += counted.total_weight
         is_weighted |= counted.is_weighted
@@ -101,7 +133,9 @@ def merge_counts(part_counts: Iterable[LabelCounts]) -> LabelCounts:
         classes,
         counts,
         n_unlabelled,
-        merge_ids(ids) or None,
+        ids,
+        origin,
+        are_text,
         n_weightless,
         total_weight,
         is_weighted,
@@ -136,17 +170,23 @@ class Batch:
     group_ids: Ids | None
     weights: NDArray[np.float32] | None = None
     n_weightless: int = 0
+    are_text: tuple[bool, bool] = (False, False)
 
     @classmethod
     def of(
         cls, table: Table, y: Any, group_ids: Any, roles: ColumnRoles, weights: Any = None
     ) -> "Batch":
         """Take labels, ids and weights from the table's own columns where ``roles`` names them."""
-        y = as_column(y, "y") if roles.target is None else table.column(roles.target)
+        origin, keys = table.origin, (roles.target, roles.group_column)
+        y = as_column(y, "y") if keys[0] is None else identities(table.column(keys[0]), origin)
         check_length("y", len(y.values), len(table))
-        if roles.group_column is not None:
-            group_ids = table.column(roles.group_column)
-        batch = cls(table, y, None if group_ids is None else as_ids(group_ids))
+        if keys[1] is not None:
+            group_ids = identities(table.column(keys[1]), origin)
+        are_text = (
+            origin.is_text_file and keys[0] is not None,
+            origin.is_text_file and keys[1] is not None,
+        )
+        batch = cls(table, y, None if group_ids is None else as_ids(group_ids), are_text=are_text)
         if roles.weight_column is not None:
             _check_one_role(table, roles.weight_column, (roles.target, roles.group_column))
             return batch._weighted(table.column(roles.weight_column))
@@ -160,12 +200,12 @@ class Batch:
             return replace(self, weights=weights)
         if isinstance(ids, Column):
             check_length("group_ids", len(ids.values), n_rows)
-            ids = replace(ids, values=ids.values[kept])
+            ids = ids.take(kept)
         elif ids is not None:
             check_length("group_ids", len(ids), n_rows)
             ids = [ids[row] for row in kept.tolist()]
-        y = replace(self.y, values=self.y.values[kept])
-        return Batch(self.table.take(kept), y, ids, weights[kept], n_rows - len(kept))
+        y, n_weightless = self.y.take(kept), n_rows - len(kept)
+        return Batch(self.table.take(kept), y, ids, weights[kept], n_weightless, self.are_text)
 
     def surveyed(self) -> SurveyedRows:
         """The rows that have a label, without it."""
@@ -179,18 +219,18 @@ class Batch:
     def count_labels(self) -> LabelCounts:
         classes, codes = labels.distinct_labels(self.y)
         counts = np.bincount(codes + 1, minlength=len(classes) + 1)
-        ids = None
+        ids = Counter[Any]()
         if self.group_ids is not None:
             found, places = encode_groups(self.group_ids, len(self.table), self.table.origin)
             used = np.bincount(places[self.labelled()], minlength=len(found))
-            ids = tuple(found[place] for place in np.flatnonzero(used).tolist())
+            ids.update({found[k]: int(used[k]) for k in np.flatnonzero(used).tolist()})
         total, is_weighted = counts[1:].sum(), False
         if self.weights is not None:
             weights = self.weights[self.labelled()]
             total, is_weighted = weights.sum(dtype=np.float64), bool((weights != 1).any())
-        return LabelCounts(
-            classes, counts[1:], int(counts[0]), ids, self.n_weightless, float(total), is_weighted
-        )
+        classes_and_groups = classes, counts[1:], int(counts[0]), ids
+        weighing = self.n_weightless, float(total), is_weighted
+        return LabelCounts(*classes_and_groups, self.table.origin, self.are_text, *weighing)
 
 
 def _check_one_role(table: Table, key: str | int, others: Iterable[str | int | None]) -> None:
@@ -295,6 +335,4 @@ def survey(stream: BatchStream, max_cells: int) -> tuple[LabelCounts, SurveyedRo
         reservoir.add(batch.surveyed())
         return batch.count_labels()
 
-    counted = merge_counts(map(read, stream))
-    counted.check()
-    return counted, reservoir.parts[0]
+    return merge_counts(map(read, stream)).settled(), reservoir.parts[0]

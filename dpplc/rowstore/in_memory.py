@@ -50,8 +50,7 @@ class MemoryStore:
 def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, MemoryStore]:
     """Prepare rows that are all at hand."""
     check_rows_fit(packed_bytes(len(batch.table), len(batch.table.names)), "these rows")
-    counted = batch.count_labels()
-    counted.check()
+    counted = batch.count_labels().settled()
     preparation = preparer.learn(counted, batch.surveyed())
     check_rows_fit(packed_bytes(preparation.n_rows, preparation.width), "these rows")
     is_grouped = preparation.group_ids is not None

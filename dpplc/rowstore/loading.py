@@ -6,10 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from dpplc.features.table import find_column
 from dpplc.memory import available_memory
 from dpplc.options import FitOptions
 from dpplc.readers.files import TableFile
-from dpplc.readers.inputs import as_table, computed, is_dask
+from dpplc.readers.inputs import as_table, computed, is_dask, warn_of_order
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, sliceable
 from dpplc.rowstore.blocks import RowStore
 from dpplc.rowstore.budget import AMPLE, LIBRARY_BYTES, Budget, check_rows_fit, parquet_bytes
@@ -57,6 +58,7 @@ def load_rows(
     weights = weights if roles.weight_column is None else None
     if is_dask(X) or isinstance(X, ForCluster):
         return _load_on_cluster(X, y, group_ids, weights, preparer, budget or AMPLE)
+    warn_of_order(X, y=y, group_ids=group_ids, sample_weight=weights)
     y, group_ids, weights = map(computed, (y, group_ids, weights))
     if budget is not None:
         stream = _stream(X, y, group_ids, weights, roles, budget)
@@ -92,6 +94,8 @@ def _stream(
 
 
 def _expecting(file: TableFile, roles: ColumnRoles) -> TableFile:
+    keys = [key for key in (roles.target, roles.group_column) if key is not None]
+    file = file.as_typed(lambda names, _: [find_column(names, key) for key in keys])
     return file.expecting((roles.target,)) if isinstance(roles.target, str) else file
 
 

@@ -1,6 +1,5 @@
 """The diagnostics of a whole fit, and the verdict on them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.errors import ConvergenceWarning
+from dpplc.errors import ConvergenceWarning, warn
 from dpplc.features.table import quoted
 from dpplc.sampling.posterior import Posterior, traces
 from dpplc.sampling.rhat_ess import ess_bulk, ess_tail, relative_gap, rhat
@@ -103,9 +102,9 @@ def is_plainly_settled(posterior: Posterior) -> bool:
 
 
 def warn_unless_converged(diagnostics: Diagnostics) -> None:
-    """Warn once, on behalf of the caller's caller."""
+    """Warn once, of the worst fault."""
     if fault := _fault(diagnostics.checks):
-        warnings.warn(fault, ConvergenceWarning, stacklevel=3)
+        warn(ConvergenceWarning(fault))
 
 
 def _fault(checks: tuple[TraceCheck, ...]) -> str:

@@ -1,6 +1,5 @@
 """``sample_posterior``: the sampler alone, on rows as they are given."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc import options
-from dpplc.errors import Error
+from dpplc.errors import Error, needing_memory, warn
 from dpplc.features.group_ids import encode_groups
 from dpplc.features.table import check_length
 from dpplc.features.weights import ALL_ZERO, check_weights
@@ -33,6 +32,7 @@ LARGEST_VALUE = 1e12
 LARGEST_OFFSET = 1e3
 
 
+@needing_memory("Sampling ran out of memory. Ask for fewer draws, chains, groups or columns.")
 def sample_posterior(
     X: Any,
     y: Any,
@@ -186,9 +186,7 @@ class _InterruptWarner:
         """Nothing is shown or saved."""
 
     def interrupted(self) -> None:
-        warnings.warn(
-            "Sampling was interrupted. The posterior holds the draws kept so far.", stacklevel=4
-        )
+        warn(UserWarning("Sampling was interrupted. The posterior holds the draws kept so far."))
 
 
 def check_rows(

@@ -8,7 +8,8 @@ Content: TypeAlias = dict[str, Any]
 # The fields that version 2 added, with the values that say the same as version 1 did.
 _ADDED_IN_2: dict[str, Content] = {
     "model": {"compact_scaling": None},
-    "encoding": {"one_hot": ()},
+    "encoding": {"one_hot": (), "stated": ()},
+    "source": {"spellings": ()},
     "ensemble": {"terms": None},
     "calibration": {"term_weight": 0.0},
 }

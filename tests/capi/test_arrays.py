@@ -94,7 +94,7 @@ def test_any_number_that_is_no_position_is_an_unseen_level(other):
     case = example("terms")
     scorer = capi.Scorer(case.model)
     assert scorer.columns == tuple(case.rows)
-    assert scorer.levels[AWKWARD[1]] == ("", *sorted(AWKWARD))
+    assert scorer.levels[AWKWARD[1]] == (*sorted(AWKWARD), "")
     rows = np.tile(cells_of(scorer, case.rows)[-1], (3, 1))
     rows[:, scorer.columns.index(AWKWARD[1])] = other, -1, np.nan
     found, unseen, missing = scorer.score(rows)[:, 1]

@@ -145,7 +145,7 @@ def test_levels_and_terms_count_towards_the_limit(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "version"),
-    [("terms", 2), ("intercepts", 2), ("codes", 2), ("separable", 1), ("compact-mixed", 1)],
+    [("terms", 2), ("intercepts", 2), ("codes", 2), ("separable", 1), ("compact-mixed", 2)],
 )
 def test_json_has_a_new_version_only_if_a_scorer_needs_more_than_before(name, version):
     document = json.loads(render(example(name).model, "json"))

@@ -62,7 +62,7 @@ def test_the_example_with_terms_reaches_every_case():
             kinds.add("pairs" if second >= 0 else "levels" if is_code[first] else "spikes")
     assert kinds == {"spikes", "levels", "pairs"}
     assert terms.n_curves and len(terms.taps) and state.ensemble.calibration.term_weight
-    assert [f.fill for f in state.encoding.features if f.kind == "code"] == [-1, 5, -1]
+    assert [f.fill for f in state.encoding.features if f.kind == "code"] == [-1, 4, -1]
     assert (X[:, is_code] == -1).any(axis=0).all() and X[:, is_code].max() == 2999
     widths = [member.warp.n_columns for member in state.ensemble.members[0]]
     assert widths == [X.shape[1] + terms.n_added, 0]
@@ -131,3 +131,17 @@ def test_given_groups_with_warped_columns(check):
     model = quick_fit(rows, 1 * (X.sum(axis=1) + rng.normal(size=400) > 0), group_ids=ids)
     assert any(member.warp for member in model._state.ensemble.members[0])
     check(Example(model, rows[:40], ["a", "d", "new", None] * 10))
+
+
+@pytest.mark.parametrize("is_compact", [False, True])
+def test_missing_words_markers_strays_and_neither_of_two_levels(is_compact, check, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"n": rng.choice([-999, 1, 2, 5], 200), "two": rng.choice(["a", "b"], 200)})
+    rows["phone"] = rng.choice(["yes", "YES", "none", "no"], 200, p=[0.45, 0.05, 0.3, 0.2])
+    y = (rows["n"] < 0) * 1 + (rows["two"] == "a") + (rows["phone"] == "none") > 1
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    with pytest.warns(dpplc.DataWarning, match="'YES'"):
+        model = quick_fit(dpplc.read_table(path, missing="-999"), y * 1)
+    later = rows[:60].copy()
+    later.loc[:5, ["two", "phone"]] = [["c", "N/A"], [None, "?"], ["NA", None]] * 2
+    check(Example(model.compact() if is_compact else model, later))

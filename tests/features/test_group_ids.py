@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from dpplc.errors import Error
-from dpplc.features.group_ids import encode_groups, group_codes, merge_ids
+from dpplc.features.group_ids import encode_groups, group_codes
 from dpplc.readers.inputs import as_ids
 
 DAY, NOON = datetime.date(2024, 1, 2), datetime.datetime(2024, 1, 2, 12)
@@ -66,7 +66,3 @@ def test_an_id_is_found_whatever_type_carries_it():
 def test_bad_ids(cells, message):
     with pytest.raises(Error, match=message):
         encode_groups(as_ids(cells), 2)
-
-
-def test_ids_that_are_numbers_in_one_batch_and_text_in_another_are_one_group():
-    assert merge_ids([7, 8, "7", "x"]) == ("7", "8", "x")

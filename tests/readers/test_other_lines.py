@@ -72,6 +72,13 @@ def test_comments_and_footers_do_not_depend_on_the_batches(size):
     assert sum(map(len, file.batches(size))) == 7200
 
 
+@pytest.mark.parametrize("n_copies", [590, 595, 596, 597, 700, 2000])
+def test_the_end_of_a_long_file_is_seen_wherever_its_last_chunk_begins(n_copies):
+    file = TableFile(io.StringIO(HEADER + ROWS * n_copies + "Total,1,2\n\nSource: the till\n"))
+    with pytest.warns(dpplc.DataWarning, match="as totals|as a footer"):
+        assert sum(map(len, file.batches(2**14))) == 12 * n_copies
+
+
 def test_escaped_quotes_are_recognised_and_a_path_is_not_one():
     with pytest.warns(dpplc.DataWarning, match="--escape"):
         table = read('a,b\n"say \\"hi\\", ok",1\n\\N,2\n')

@@ -172,9 +172,15 @@ class JsonScorer:
 
     def _feature(self, feature, numbers, texts):
         cell = (texts if feature["reads_text"] else numbers)[feature["place"]]
-        is_missing = cell is None if feature["reads_text"] else math.isnan(cell)
+        if feature["reads_text"] and self.codes:
+            cell = self.model["spellings"][feature["place"]].get(cell, cell)
+        if feature["reads_text"]:
+            is_missing = cell is None
+        else:
+            is_missing = math.isnan(cell) or cell in self.model.get("missing_numbers", ())
         if feature["kind"] == "level":
-            value = cell == feature["level"]
+            is_other = self.codes and cell not in self.codes[feature["place"]]
+            value = feature["fill"] if is_other else cell == feature["level"]
         elif feature["kind"] == "missing":
             value = is_missing
         elif is_missing:

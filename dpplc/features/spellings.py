@@ -1,0 +1,102 @@
+"""When two spellings are one label, group id or category: in training, and against a model's."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dpplc.features.notation import TRUTHS, parse_number, setting
+from dpplc.features.table import as_text, fold, listed, quoted
+
+# Spellings are strays if all together have at most this share of the rows of the commonest.
+_STRAY_SHARE = 0.25
+_MAX_GUESSES = 3
+PADDED = re.compile(r"^0\d+$", re.MULTILINE)
+_WHOLE = re.compile(r"([-+]?)0*([0-9]+)(?:[.,]0+)?")
+_FLAG = f"{setting('keep_case')} or a categorical type keeps such spellings apart."
+
+
+def fold_strays(
+    texts: Sequence[str], counts: np.ndarray, what: str, *, is_wary: bool = False
+) -> tuple[list[str], tuple[str, ...]]:
+    """Each text, or the common one that it is but for letter case or spacing; and the guesses.
+
+    If ``is_wary``, spellings that stay apart are worth a word too.
+    """
+    alike: dict[str, list[int]] = {}
+    for code, text in enumerate(texts):
+        alike.setdefault(fold(text), []).append(code)
+    read, guesses = list(texts), []
+    for codes in (codes for codes in alike.values() if len(codes) > 1):
+        common, *strays = sorted(codes, key=lambda code: -counts[code])
+        if counts[strays].sum() <= _STRAY_SHARE * counts[common]:
+            for code in strays:
+                guesses += _read_as(what, texts[code], texts[common])
+                read[code] = texts[common]
+        elif is_wary:
+            spellings = listed(texts[code] for code in codes)
+            guesses.append(f"{what}: {spellings} are all common, and stay apart. {_FLAG}")
+    return read, tuple(guesses[:_MAX_GUESSES])
+
+
+@dataclass(frozen=True)
+class KnownTexts:
+    """A model's labels, ids or categories, as text."""
+
+    texts: Collection[str]
+
+    def match(self, texts: Iterable[str], loose: bool, what: str) -> tuple[list[str], list[str]]:
+        """Each text, or the known one that it stands for; and the first guesses.
+
+        That is the same value from another type, as 1 is for 001 or True, or if ``loose`` the same
+        but for letter case and spacing. Neither holds where it would make two known texts one.
+        """
+        read, guesses = [], []
+        for text in texts:
+            match = text if text in self.texts else self._same_value(text)
+            if match is None and loose and (match := self._folded.get(fold(text))):
+                guesses += _read_as(what, text, match)
+            read.append(text if match is None else match)
+        return read, guesses[:_MAX_GUESSES]
+
+    def _same_value(self, text: str) -> str | None:
+        match = self._values.get(_value(text))
+        # 01 and 001 are two codes, since a type would have written one of them plainly.
+        return None if match and PADDED.match(text) and PADDED.match(match) else match
+
+    @cached_property
+    def _values(self) -> dict[str, str | None]:
+        values = _by_key(self.texts, _value)
+        return {} if None in values.values() else values
+
+    @cached_property
+    def _folded(self) -> dict[str, str | None]:
+        return _by_key(self.texts, fold)
+
+
+def _by_key(known: Iterable[str], key: Callable[[str], str]) -> dict[str, str | None]:
+    """The known text with each key, or None if there are several."""
+    found: dict[str, str | None] = {}
+    for text in known:
+        own = key(text)
+        found[own] = None if own in found else text
+    return found
+
+
+def _value(text: str) -> str:
+    """The plain spelling of a number or a truth, with every digit of a whole number."""
+    if text.lower() in TRUTHS:
+        return str(int(TRUTHS[text.lower()]))
+    if whole := _WHOLE.fullmatch(text.strip()):
+        return whole[2] if whole[1] != "-" or whole[2] == "0" else f"-{whole[2]}"
+    number = parse_number(text, ".")
+    number = parse_number(text, ",") if number is None else number
+    return text if number is None else as_text(number)
+
+
+def _read_as(what: str, text: str, level: str) -> list[str]:
+    """Spaces around a text are no guess: a file's reader takes them off too."""
+    guess = f"{what}: {quoted(text)} was read as {quoted(level)}. {_FLAG}"
+    return [] if text.strip() == level.strip() else [guess]
