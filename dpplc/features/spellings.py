@@ -62,7 +62,9 @@ class KnownTexts:
         return read, guesses[:_MAX_GUESSES]
 
     def _same_value(self, text: str) -> str | None:
-        match = self._values.get(_value(text))
+        if (value := _value(text))[:1].isalpha():
+            return None
+        match = self._values.get(value)
         # 01 and 001 are two codes, since a type would have written one of them plainly.
         return None if match and PADDED.match(text) and PADDED.match(match) else match
 
@@ -89,6 +91,8 @@ def _value(text: str) -> str:
     """The plain spelling of a number or a truth, with every digit of a whole number."""
     if text.lower() in TRUTHS:
         return str(int(TRUTHS[text.lower()]))
+    if text[:1].isalpha():
+        return text
     if whole := _WHOLE.fullmatch(text.strip()):
         return whole[2] if whole[1] != "-" or whole[2] == "0" else f"-{whole[2]}"
     number = parse_number(text, ".")

@@ -81,7 +81,7 @@ def _rows(chunks: Iterator[bytes], name: str) -> Iterator[_Row]:
         *lines, rest = (rest + chunk).splitlines(keepends=True) or [b""]
         for line in lines:
             number += 1
-            if tokens := line.partition(b"#")[0].decode().split():
+            if tokens := line.partition(b"#")[0].replace(b"\0", b" ").decode().split():
                 yield _row(tokens, name, number)
         if len(rest) > MAX_LINE_BYTES:
             raise long_line(name, number + 1)

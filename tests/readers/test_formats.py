@@ -125,6 +125,11 @@ def test_svmlight(tmp_path):
     }
 
 
+def test_nuls_that_pad_an_svmlight_label_are_no_part_of_it(tmp_path):
+    table = read_table(save(tmp_path, "a\0 1:2\nb 1:3\n", "t.svm"), encoding="ascii")
+    assert table["label"].tolist() == ["a", "b"]
+
+
 def test_svmlight_columns_that_a_later_file_never_mentions_are_zero(tmp_path):
     training = as_table(save(tmp_path, "1 0:1 3:2\n0 1:5\n"))
     encoding = learn_encoding(training, target="label")
