@@ -77,11 +77,11 @@ class _Reader:
     seen: np.ndarray | int = 0
 
     def table(self, block: TextBlock) -> Table:
-        block, notes = data_rows(block, self.layout, self.origin, self.options)
-        names = self.layout.names
-        forms = np.zeros(len(names), np.uint32)
-        forms[[index for index, kind in self.kinds.items() if kind != "number"]] = NOT_A_NUMBER
-        numbers = block.numbers(forms, self.mark, self.origin.missing_words)
+        names, n_lines, (forms, numbers) = self.layout.names, len(block), self._numbers(block)
+        has_text = bool((forms & NOT_A_NUMBER).any())
+        block, notes = data_rows(block, has_text, self.layout, self.origin, self.options)
+        if len(block) < n_lines:
+            forms, numbers = self._numbers(block)
         self.seen = self.seen | forms
         forms[may_merge(self.seen)] = NOT_A_NUMBER
         columns = [
@@ -93,6 +93,11 @@ class _Reader:
         origin = replace(self.origin, positions=block.lines.copy())
         named = bool(self.layout.header)
         return Table(names, tuple(columns), named, origin, (*self.layout.notes, *notes))
+
+    def _numbers(self, block: TextBlock) -> tuple[np.ndarray, np.ndarray]:
+        forms = np.zeros(len(self.layout.names), np.uint32)
+        forms[[index for index, kind in self.kinds.items() if kind != "number"]] = NOT_A_NUMBER
+        return forms, block.numbers(forms, self.mark, self.origin.missing_words)
 
     def _column(self, block: TextBlock, index: int, form: int, numbers: np.ndarray) -> Column:
         name = self.layout.names[index]

@@ -32,11 +32,11 @@ def without_last_lines(chunks: Iterator[bytes], n_lines: int) -> Iterator[bytes]
 
 
 def data_rows(
-    block: TextBlock, layout: Layout, origin: Origin, options: ReadOptions
+    block: TextBlock, has_text: bool, layout: Layout, origin: Origin, options: ReadOptions
 ) -> tuple[TextBlock, list[str]]:
     """The block without the lines that are not data, and a note of each kind. Refuses bad rows."""
-    skipped = {"a repeated header": _repeated_headers(block, layout)}
-    if options.skip_footer is None:
+    skipped = {"a repeated header": _repeated_headers(block, layout) if has_text else []}
+    if options.skip_footer is None and (has_text or block.is_last):
         end = _footer_start(block, len(layout.names)) if block.is_last else len(block)
         skipped["a footer"] = list(range(end, len(block)))
         skipped["totals"] = _totals(block.take(slice(end)))

@@ -156,7 +156,7 @@ def split(
     Unless ``by_line`` is set, a line break inside a cell does not count as one.
     """
     data = np.frombuffer(chunk, np.uint8)
-    most_rows = np.count_nonzero(data == ord("\n")) + np.count_nonzero(data == ord("\r")) + 2
+    most_rows = 2 + sum(np.count_nonzero(data == end) for end in b"\r\n" if end in chunk)
     most_cells = np.count_nonzero(data == ord(dialect.delimiter)) + 2 * most_rows + MAX_COLUMNS
     text = rest + chunk
     ends, rows = np.empty(most_cells + 1, np.int64), np.empty((most_rows, 4), np.int64)
