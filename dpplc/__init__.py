@@ -15,7 +15,7 @@ from dpplc.errors import ConvergenceWarning, DataWarning, Error
 
 if TYPE_CHECKING:
     from dpplc.estimator import DPPLClassifier as DPPLClassifier
-    from dpplc.features.encoding import IdentifierWarning
+    from dpplc.features.learning import IdentifierWarning
     from dpplc.features.matching import UnseenWarning
     from dpplc.fitting.fit import fit
     from dpplc.model.compact import Piece
@@ -49,7 +49,7 @@ __all__ = [
 _HOMES = {
     "DPPLClassifier": "estimator",
     "Diagnostics": "sampling.diagnostics",
-    "IdentifierWarning": "features.encoding",
+    "IdentifierWarning": "features.learning",
     "Model": "model.model",
     "Piece": "model.compact",
     "Posterior": "sampling.posterior",

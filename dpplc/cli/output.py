@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from dpplc.errors import ConvergenceWarning, DataWarning, Error
-from dpplc.features.encoding import IdentifierWarning
+from dpplc.features.learning import IdentifierWarning
 from dpplc.features.matching import Unseen, UnseenWarning
 from dpplc.features.table import as_text
 from dpplc.options import check_path

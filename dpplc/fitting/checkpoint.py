@@ -63,11 +63,11 @@ class Checkpoint:
             if self._unsaved:
                 self._save()
 
-    def match_data(self, digest: str) -> None:
-        """Refuse other rows than those that the file was made from."""
-        if self._data not in (None, digest):
+    def match_data(self, digests: list[str]) -> None:
+        """Refuse other rows than those that the file was made from. A new one keeps the first."""
+        if self._data not in (None, *digests):
             raise self.refusal("from other data, or from the same rows in other blocks")
-        self._data = digest
+        self._data = self._data or digests[0]
 
     def match_features(self, encoding: Encoding, scaling: Scaling) -> tuple[Encoding, Scaling]:
         """Return the file's own, to which its draws belong. Refuse other columns."""

@@ -151,7 +151,7 @@ def _fit_model(
             check_takes_weights(options.sampler)
         check_groups_fit(preparation.n_given_groups, preparation.n_features)
         if checkpoint is not None:
-            checkpoint.match_data(_digest(preparation, store))
+            checkpoint.match_data(_digests(preparation, store))
         training = Training(
             store,
             preparation.class_counts,
@@ -167,9 +167,9 @@ def _fit_model(
         return _draw(training, preparation, options, seed, monitor)
 
 
-def _digest(preparation: Preparation, store: RowStore) -> str:
-    digests = store.visit([Block.digest] * len(store.block_sizes))
-    return hashlib.sha256(b"".join([preparation.digest(), *digests])).hexdigest()
+def _digests(preparation: Preparation, store: RowStore) -> list[str]:
+    blocks = b"".join(store.visit([Block.digest] * len(store.block_sizes)))
+    return [hashlib.sha256(digest + blocks).hexdigest() for digest in preparation.digests()]
 
 
 def _draw(

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from operator import call
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 
 from dpplc.chunks import CHUNK_CELLS, choose_rows, cut_rows, stack_chunks
 from dpplc.errors import Error
-from dpplc.features.encoding import Encoding, learn_encoding
+from dpplc.features.encoding import Encoding
 from dpplc.features.group_ids import group_codes
 from dpplc.features.labels import label_codes
+from dpplc.features.learning import learn_encoding
 from dpplc.features.scaling import Scaling, learn_scaling
 from dpplc.features.table import Table
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts, SurveyedRows
@@ -79,9 +81,13 @@ class Preparation:
         """Return the sizes of equal blocks of all the rows, each of at most so many values."""
         return [run.stop - run.start for run in cut_rows(self.n_rows, max_cells // self.width)]
 
-    def digest(self) -> bytes:
-        """Return a hash of what the blocks leave out: the labels and the ids."""
-        return hashlib.sha256(ascii((self.classes.tolist(), self.group_ids)).encode()).digest()
+    def digests(self) -> list[bytes]:
+        """Return a hash of what the blocks leave out, the labels and the ids; then any older ones.
+
+        In a checkpoint of format 1, a file's booleans were hashed as the text that spelled them.
+        """
+        forms = product(_spelled(self.classes.tolist()), _spelled(self.group_ids))
+        return [hashlib.sha256(ascii(form).encode()).digest() for form in forms]
 
     def _features(self, table: Table) -> NDArray[np.float32]:
         """Encode and scale, a chunk at a time so that float64 features are never held in full."""
@@ -92,6 +98,14 @@ class Preparation:
             len(table),
             max(CHUNK_CELLS // self.n_features, 512),
         )
+
+
+def _spelled(values: list | tuple | None) -> list[list | tuple | None]:
+    """Return the values, and if they are booleans, each way in which a file writes them."""
+    if not values or not isinstance(values[0], bool):
+        return [values]
+    cases = str.title, str.lower, str.upper
+    return [values, *(type(values)(case(str(value)) for value in values) for case in cases)]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pytest
 import dpplc
 from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.export import render
-from dpplc.features.encoding import learn_encoding
+from dpplc.features.learning import learn_encoding
 from dpplc.features.scaling import learn_scaling
 from dpplc.model.state import ModelState
 from dpplc.readers.inputs import as_table

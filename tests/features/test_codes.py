@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dpplc
-from dpplc.features.encoding import learn_encoding
+from dpplc.features.learning import learn_encoding
 from dpplc.readers.inputs import as_table
 
 

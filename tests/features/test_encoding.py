@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from dpplc.errors import DataWarning, Error
-from dpplc.features.encoding import Encoding, Feature, Source, learn_encoding
+from dpplc.features.encoding import Encoding, Feature, Source
+from dpplc.features.learning import learn_encoding
 from dpplc.readers.files import read_table
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.tables import encoded, save

@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 from dpplc.errors import Error
-from dpplc.features.encoding import learn_encoding
+from dpplc.features.learning import learn_encoding
 from dpplc.readers.files import TableFile, read_table
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.tables import FORMS, NAMES, as_parquet, as_workbook, customers, save, zipped

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import dpplc
-from dpplc.features.encoding import learn_encoding
+from dpplc.features.learning import learn_encoding
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.columns import N_ROWS, X, apply, cycled, file_of, fit
 from tests.support.tables import encoded, save

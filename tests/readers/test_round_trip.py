@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dpplc.errors import Error
-from dpplc.features.encoding import learn_encoding
+from dpplc.features.learning import learn_encoding
 from dpplc.readers.files import read_table
 from dpplc.readers.inputs import as_table
 from tests.support.tables import FORMS, as_csv, as_parquet, customers

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import dpplc
 from tests.released.cases import (
     CASES,
     DRAWS,
@@ -71,6 +72,23 @@ def test_a_half_way_checkpoint_keeps_its_draws_and_parses_and_goes_on(path, tmp_
             last = found.log_likelihood[:, -3:].mean(), stored.log_likelihood[:, -3:].mean()
             assert last[0] == pytest.approx(last[1], rel=0.25, abs=10)
     assert np.abs(case.predict(model) - case.predict(whole)).mean() < 0.05
+
+
+@pytest.mark.parametrize("case", [str.title, str.lower, str.upper])
+def test_a_checkpoint_that_took_a_files_booleans_for_text_resumes(case, tmp_path):
+    """Format 1 read them so. A frame's categories give its checkpoint the same digest."""
+    pd = pytest.importorskip("pandas")
+    x = np.arange(40.0) * 7 % 11
+    words = [case("false"), case("true")]
+    rows = pd.DataFrame({"x": x})
+    for name, truths in {"y": x > 4, "g": np.arange(40) < 20}.items():
+        rows[name] = pd.Categorical.from_codes(1 * truths, words)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    options = {"group_column": "g", "n_draws": 8, "checkpoint": tmp_path / "fit"}
+    before, after = (dpplc.fit(X, "y", **options) for X in (rows, tmp_path / "rows.csv"))
+    assert before.classes.tolist() == words
+    assert after.classes.tolist() == [False, True]
+    assert digest(after.posteriors[0]) == digest(before.posteriors[0])
 
 
 def draws_of(posterior):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import dpplc
-from dpplc.features.encoding import learn_encoding
+from dpplc.features.learning import learn_encoding
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.tables import save
 

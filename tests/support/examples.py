@@ -9,7 +9,7 @@ import pandas as pd
 
 import dpplc
 from dpplc._core.trees.terms import PAIR_STRIDE
-from dpplc.features.encoding import learn_encoding
+from dpplc.features.learning import learn_encoding
 from dpplc.features.scaling import learn_scaling
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.state import ModelState

@@ -11,7 +11,7 @@ import zipfile
 
 import numpy as np
 
-from dpplc.features.encoding import learn_encoding
+from dpplc.features.learning import learn_encoding
 from dpplc.readers.inputs import as_table
 
 NAMES = ["amount", "rate", "city", "joined", "member", "label"]
