@@ -197,7 +197,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
     parser.add_argument("--tables", nargs="+", help="these tables only")
     parser.add_argument("--without", nargs="+", default=[], help="all tables but these")
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS)[:5])
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS)[:4])
     parser.add_argument(
         "--rows", type=int, help=f"average {N_SPLITS} random splits with this many training rows"
     )

@@ -120,6 +120,8 @@ def measure(case: Case, n_parses: int) -> Result:
         options = {"n_parses": n_parses, "n_jobs": case.workers, "memory_limit": case.memory_limit}
         held, start = reset_peak(), time.perf_counter()
         model = dpplc.fit(X, y, group_ids=ids, random_state=0, **options)
+        if ids is None:
+            model.compact()
         seconds, peak = time.perf_counter() - start, memory("VmHWM")
     X, y, ids = make_rows(case, TEST_ROWS, seed=2)
     log_loss = -np.log(model.predict_proba(X, ids)[np.arange(len(y)), y.astype(int)]).mean()

@@ -4,7 +4,7 @@
 functions here run the same code on arrays, after checking them.
 """
 
-from libc.math cimport NAN, INFINITY, NAN, floor, isfinite, isnan, log
+from libc.math cimport INFINITY, NAN, floor, isfinite, isnan, log
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
