@@ -111,13 +111,14 @@ def test_a_negative_weight_on_the_terms_does_not_turn_far_rows_about():
     assert low < 1e-3 < 1 - 1e-3 < high
 
 
-@pytest.mark.parametrize("margin", [saddle, lambda a, b: 0.5 * a])
-def test_copies_of_each_row_cost_little(margin):
+@pytest.mark.parametrize(("margin", "n_tables"), [(saddle, 32), (lambda a, b: 0.5 * a, 4)])
+def test_copies_of_each_row_cost_little(margin, n_tables):
     def loss(X, y, copies):
         ensemble = fit(np.tile(X[:300], (copies, 1)), np.tile(y[:300], copies))
         return -np.log(ensemble.predict_proba(X[300:])[np.arange(3000), 1 * y[300:]]).mean()
 
-    tables = [table(margin, 3300, 5, seed)[:2] for seed in range(4)]
+    # One saddle's ratio has a standard deviation of 4%, so it takes many to tell their mean.
+    tables = [table(margin, 3300, 5, seed)[:2] for seed in range(n_tables)]
     assert sum(loss(*rows, 4) for rows in tables) < 1.03 * sum(loss(*rows, 1) for rows in tables)
 
 
