@@ -14,7 +14,7 @@ from dpplc.features.matching import are_positions
 from dpplc.features.table import listed, quoted
 from dpplc.features.weights import LARGEST_WEIGHT, check_weights
 from dpplc.fitting.fit import fit
-from dpplc.options import Auto, FitOptions, PathLike, RandomState
+from dpplc.options import Auto, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.readers.inputs import as_column, as_table, computed
 
 import_extra("sklearn", "sklearn", "DPPLClassifier")
@@ -45,7 +45,11 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         Their names, if they had any.
     """
 
-    class_weight: Mapping[Any, float] | str | None = None  # for pickles from before it existed
+    # For pickles from before these existed.
+    class_weight: Mapping[Any, float] | str | None = None
+    shared: ColumnKeys = FitOptions.shared
+    random_intercept: bool = FitOptions.random_intercept
+    random_slopes: bool | ColumnKeys = FitOptions.random_slopes
 
     def __init__(
         self,
@@ -55,6 +59,9 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         parser: str = FitOptions.parser,
         n_parses: int = FitOptions.n_parses,
         max_groups: int | Auto = FitOptions.max_groups,
+        shared: ColumnKeys = FitOptions.shared,
+        random_intercept: bool = FitOptions.random_intercept,
+        random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
         sampler: str = FitOptions.sampler,
         sigma: float | Auto = FitOptions.sigma,
         concentration: float | Auto = FitOptions.concentration,
@@ -73,6 +80,9 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         self.parser = parser
         self.n_parses = n_parses
         self.max_groups = max_groups
+        self.shared = shared
+        self.random_intercept = random_intercept
+        self.random_slopes = random_slopes
         self.sampler = sampler
         self.sigma = sigma
         self.concentration = concentration

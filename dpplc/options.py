@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,8 @@ from dpplc.errors import Error
 Auto: TypeAlias = Literal["auto"]
 PathLike: TypeAlias = str | os.PathLike[str]
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+ColumnKey: TypeAlias = str | int
+ColumnKeys: TypeAlias = ColumnKey | Iterable[ColumnKey]
 Check: TypeAlias = Callable[[str, Any], Any]
 
 PARSERS = ("tree", "separable")
@@ -113,6 +115,22 @@ def check_size(name: str, value: Any) -> int:
     return int(size)
 
 
+def check_columns(name: str, value: Any) -> tuple[ColumnKey, ...]:
+    """Return names or positions of columns, given one or several."""
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    keys = tuple(value) if is_several else (value,)
+    if not all(isinstance(key, str) or _is_number(key, numbers.Integral) for key in keys):
+        raise _refusal(name, "a list of columns' names or positions", value)
+    keys = tuple(str(key) if isinstance(key, str) else int(key) for key in keys)
+    return tuple(sorted(keys, key=str)) if isinstance(value, set | frozenset) else keys
+
+
+def _flag_or_columns(name: str, value: Any) -> bool | tuple[ColumnKey, ...]:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    return check_columns(f"{name}, if not True or False,", value) or False
+
+
 def _auto_or(check: Check) -> Check:
     def checked(name: str, value: Any) -> Any:
         if isinstance(value, str) and value == "auto":
@@ -130,7 +148,8 @@ def option(default: Any, check: Check, shape: str, summary: str, *, draws: bool 
     """Declare an option as a dataclass field.
 
     ``shape`` is what the command line shows for its value: N is a whole number, X is any number,
-    and "" makes a switch. ``draws`` says whether it changes what is drawn, or only how.
+    COLUMN may be repeated, and "" makes a switch. ``draws`` says whether it changes what is
+    drawn, or only how.
     """
     metadata = {"check": check, "shape": shape, "help": summary, "draws": draws}
     return field(default=default, metadata=metadata)
@@ -149,6 +168,18 @@ class FitOptions:
     n_parses: int = option(8, check_count, "N", "number of randomised parses to average")
     max_groups: int | Auto = option(
         "auto", _auto_or(check_count), "N", "most groups that a parse may have"
+    )
+    shared: tuple[ColumnKey, ...] = option(
+        (), check_columns, "COLUMN", "with given groups: a column with one coefficient for all"
+    )
+    random_intercept: bool = option(
+        False, check_flag, "", "with given groups: each has its own intercept, about its piece's"
+    )
+    random_slopes: bool | tuple[ColumnKey, ...] = option(
+        False,
+        _flag_or_columns,
+        "COLUMN",
+        "with given groups: each has its own slope for this column or, if none is named, for all",
     )
     sampler: str = option(
         "auto",
@@ -210,6 +241,15 @@ class FitOptions:
         for each in fields(self):
             checked = each.metadata["check"](each.name, getattr(self, each.name))
             object.__setattr__(self, each.name, checked)
+
+    def check_suits(self, has_groups: bool) -> None:
+        """Refuse the options that need given groups, if there are none."""
+        for name in ("shared", "random_intercept", "random_slopes"):
+            if getattr(self, name) and not has_groups:
+                raise Error(
+                    f"{name} needs given groups. Pass group_ids or group_column (--group), or "
+                    "leave it out."
+                )
 
     def affecting_draws(self) -> dict[str, Any]:
         """Return the options that, with the data and the seed, decide what is drawn."""

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     file = flags.open_data(arguments)
     if keys := tuple(filter(None, (arguments.target, arguments.group, arguments.weight))):
         file = file.expecting(keys)
-    model = _fit(file, *_columns(file, arguments), arguments)
+    model = _fit(file, arguments)
     try:
         model._finished_state()
     except KeyboardInterrupt:  # in the compact model, which the rest can do without
@@ -55,12 +55,9 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Saved {arguments.output}: {headline(model._state)}")
 
 
-def _columns(file: TableFile, arguments: argparse.Namespace) -> tuple[str, str | None, str | None]:
-    """The names of the target, group and weight columns, checked before the whole file is read."""
+def _fit(file: TableFile, arguments: argparse.Namespace) -> Model:
+    """Fit the file, after a check of every column that is named against its first lines."""
     head = file.head()
-    target = arguments.target or (svmlight.TARGET if file.format == "svmlight" else None)
-    if target is None:
-        raise Error(f"Name the column of labels with --target. There are {listed(head.names)}.")
 
     def name(key: str) -> str:
         try:
@@ -68,23 +65,22 @@ def _columns(file: TableFile, arguments: argparse.Namespace) -> tuple[str, str |
         except Error as fault:
             raise Error(" ".join([str(fault), *head.notes])) from None
 
+    target = arguments.target or (svmlight.TARGET if file.format == "svmlight" else None)
+    if target is None:
+        raise Error(f"Name the column of labels with --target. There are {listed(head.names)}.")
     group, weight = (
         None if key is None else name(key) for key in (arguments.group, arguments.weight)
     )
-    return name(target), group, weight
-
-
-def _fit(
-    file: TableFile,
-    target: str,
-    group: str | None,
-    weight: str | None,
-    arguments: argparse.Namespace,
-) -> Model:
-    options = {name: getattr(arguments, name) for name in _OPTIONS}
-    options.update(progress=not arguments.quiet, sample_weight=weight)
+    slopes = arguments.random_slopes or []
+    options = {option: getattr(arguments, option) for option in _OPTIONS}
+    options.update(
+        progress=not arguments.quiet,
+        sample_weight=weight,
+        shared=[name(key) for key in arguments.shared or []],
+        random_slopes=True in slopes or [name(key) for key in slopes],
+    )
     if arguments.scheduler is None:
-        return fit(file, target, group_column=group, **options)
+        return fit(file, name(target), group_column=group, **options)
     from dpplc.distributed.files import fit_file
 
-    return fit_file(arguments.scheduler, file, target, group, **options)
+    return fit_file(arguments.scheduler, file, name(target), group, **options)

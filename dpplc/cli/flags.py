@@ -60,18 +60,22 @@ def open_data(arguments: argparse.Namespace) -> TableFile:
 def add_fit_options(parser: Any, *names: str) -> None:
     """Add a flag for each of these options of a fit."""
     for option in fields(FitOptions):
-        if option.name in names:
-            details = option.metadata
-            default = "" if option.default is None else " (default: %(default)s)"
-            parser.add_argument(
-                *_SHORT_NAMES.get(option.name, []),
-                _flag(option.name),
-                dest=option.name,
-                type=checked(details["check"], _TYPES.get(details["shape"], str)),
-                default=option.default,
-                metavar=details["shape"],
-                help=details["help"].replace("%", "%%") + default,
-            )
+        if option.name not in names:
+            continue
+        shape, summary = option.metadata["shape"], option.metadata["help"].replace("%", "%%")
+        settings: dict[str, Any] = {"metavar": shape}
+        if not shape:
+            settings = {"action": "store_true"}
+        elif shape.startswith("COLUMN"):
+            settings["action"] = "append"
+            if option.default is False:
+                settings.update(nargs="?", const=True)
+        else:
+            read = checked(option.metadata["check"], _TYPES.get(shape, str))
+            settings.update(type=read, default=option.default)
+            summary += "" if option.default is None else " (default: %(default)s)"
+        flags = *_SHORT_NAMES.get(option.name, []), _flag(option.name)
+        parser.add_argument(*flags, dest=option.name, help=summary, **settings)
 
 
 def add_level(parser: Any, flag: str, summary: str, default: float | None = None) -> None:

@@ -17,7 +17,7 @@ from dpplc.fitting.readable import with_compact
 from dpplc.fitting.training import Training
 from dpplc.model.model import Model
 from dpplc.model.state import ModelState
-from dpplc.options import Auto, FitOptions, PathLike, RandomState
+from dpplc.options import Auto, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.readers.inputs import as_file
 from dpplc.rowstore.batches import find_roles
 from dpplc.rowstore.blocks import Block, RowStore
@@ -40,6 +40,9 @@ def fit(
     parser: str = FitOptions.parser,
     n_parses: int = FitOptions.n_parses,
     max_groups: int | Auto = FitOptions.max_groups,
+    shared: ColumnKeys = FitOptions.shared,
+    random_intercept: bool = FitOptions.random_intercept,
+    random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
     sampler: str = FitOptions.sampler,
     sigma: float | Auto = FitOptions.sigma,
     concentration: float | Auto = FitOptions.concentration,
@@ -76,6 +79,12 @@ def fit(
         The number of randomised parses to average.
     max_groups : int or "auto"
         The most groups that a parse may have.
+    shared : list of str or int
+        With given groups, the columns that have one coefficient for all groups.
+    random_intercept : bool
+        With given groups, whether each has an intercept of its own, about its piece's.
+    random_slopes : bool, or list of str or int
+        The same for the slopes of these columns or, if true, of all that are not shared.
     sampler : {"auto", "paper", "collapsed"}
         The moves of a sweep. All have the same posterior, and "auto" mixes fastest.
     sigma : float or "auto"
@@ -136,6 +145,8 @@ def _fit_model(
     X: Any, y: Any, group_ids: Any, group_column: Any, sample_weight: Any, options: FitOptions
 ) -> Model:
     roles = find_roles(y, group_ids, group_column, sample_weight)
+    has_groups = group_ids is not None or group_column is not None
+    options.check_suits(has_groups)
     budget = budget_for(X, options)
     with ExitStack() as stack:
         checkpoint = None
@@ -143,7 +154,7 @@ def _fit_model(
             checkpoint = stack.enter_context(Checkpoint(options.checkpoint, options))
         monitor = Monitor(stack.enter_context(progress_bar(options.progress)), checkpoint)
         remember = None if checkpoint is None else checkpoint.match_features
-        has_terms = options.parser == "tree" and group_ids is None and group_column is None
+        has_terms = options.parser == "tree" and not has_groups
         preparer = Preparer(roles, (budget or AMPLE).survey_cells, remember, coded=has_terms)
         loaded = load_rows(X, y, group_ids, sample_weight, preparer, budget, options.scratch_dir)
         preparation, store = stack.enter_context(loaded)
@@ -187,7 +198,7 @@ def _draw(
         ensemble = fit_parsed(training, preparation.encoding.is_code, options, child_seed(seed, 0))
     else:
         monitor.expect(n_targets)
-        ensemble = fit_grouped(training, options, child_seed(seed, 0))
+        ensemble = fit_grouped(training, preparation.encoding, options, child_seed(seed, 0))
     state = ModelState(
         classes=preparation.classes,
         encoding=preparation.encoding,

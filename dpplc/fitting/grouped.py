@@ -1,19 +1,76 @@
 """Fits rows that come with their groups."""
+# ruff: noqa: RUF009  (a Prior is frozen, so it can be a default)
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
-from dpplc.fitting.defaults import GROUPED
+from dpplc.features.encoding import Encoding
+from dpplc.fitting.defaults import overruled
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.options import FitOptions
 from dpplc.partition.warp import Warp, base_columns
+from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import child_seed
 
 
-def fit_grouped(training: Training, options: FitOptions, seed: np.random.SeedSequence) -> Ensemble:
+@dataclass(frozen=True)
+class GroupedDefaults:
+    """The chains over given groups."""
+
+    # Real groups are often small, so the prior expects few pieces and modest slopes. A scale for
+    # each feature is automatic relevance determination. docs/groups.md has the data behind these.
+    prior: Prior = Prior(
+        concentration=1.5,
+        concentration_shape=3.0,
+        slopes=Scale(0.5, 1.0),
+        feature_spread=1.0,
+        intercept=Scale(1.5, 0.4),
+    )
+    # Small problems get the longest chains. Beyond this many values, the sweeps fall as one over
+    # the root of the size.
+    small_size: int = 100_000
+    most_sweeps: int = 800
+    fewest_sweeps: int = 80
+    row_overhead: int = 10  # what a row costs apart from its features, in features
+    fewest_warmup: int = 30  # leaves room for three refits of the sites
+    most_draws: int = 300  # the model stores every draw, so longer chains are thinned
+    slow_factor: int = 5  # the other samplers' sweeps are cheaper, and achieve less
+    surveyed_rows: int = 5000  # enough to place the quantiles by which skew is judged
+    unskewed: float = 0.95  # a feature is skewed if it correlates less with its normalised form
+    comparable: float = 1.05  # the most that the normalised fit may lose, over the first's loss
+
+    def plan(self, n_rows: int, n_features: int, options: FitOptions) -> tuple[ChainPlan, int]:
+        """Return a chain's plan and the number of chains. ``n_rows`` is summed over posteriors.
+
+        There is no second parse to disagree with a stuck chain, so there are always several.
+        """
+        share = min(1, self.small_size / (n_rows * (n_features + self.row_overhead))) ** 0.5
+        n_sweeps = max(int(self.most_sweeps * share), self.fewest_sweeps)
+        n_warmup = max(self.fewest_warmup, n_sweeps // 4)
+        thin = -(-(n_sweeps - n_warmup) // self.most_draws)
+        factor = 1 if options.sampler == "auto" else self.slow_factor
+        plan = ChainPlan(
+            n_warmup=factor * n_warmup,
+            n_draws=(n_sweeps - n_warmup) // thin,
+            thin=factor * thin,
+            prior=self.prior,
+        )
+        n_chains = 4 if n_sweeps > self.fewest_sweeps else 2
+        return overruled(
+            plan, options
+        ), n_chains if options.n_chains == "auto" else options.n_chains
+
+
+GROUPED = GroupedDefaults()
+
+
+def fit_grouped(
+    training: Training, encoding: Encoding, options: FitOptions, seed: np.random.SeedSequence
+) -> Ensemble:
     """Draw a posterior over the given groups for each class against the rest.
 
     That one is linear in the user's features, and is the one that is read. If some are skewed, a
