@@ -54,15 +54,23 @@ class Chain:
 
     def advance(self, most: int) -> None:
         """Run at least one sweep, and no more than ``most``."""
+        if self.n_sweeps < self._plan.n_warmup:
+            self._warm_up(most)
+            self._parts.take_counts()  # these would describe moves that are still being tuned
+        else:
+            self._draw(most)
+            self._draws.count_moves(self._number, self._parts.take_counts())
+
+    def _warm_up(self, most: int) -> None:
+        if self.n_sweeps in self._refits:
+            self._warmup.refit()
+        stop = min(sweep for sweep in (*self._refits, self._plan.n_warmup) if sweep > self.n_sweeps)
+        count = min(most, stop - self.n_sweeps)
+        self._warmup.check(self._sweeper.advance(count, warming=True))
+        self.n_sweeps += count
+
+    def _draw(self, most: int) -> None:
         plan, check = self._plan, self._warmup.check
-        if self.n_sweeps < plan.n_warmup:
-            if self.n_sweeps in self._refits:
-                self._warmup.refit()
-            stop = min(sweep for sweep in (*self._refits, plan.n_warmup) if sweep > self.n_sweeps)
-            count = min(most, stop - self.n_sweeps)
-            check(self._sweeper.advance(count, warming=True))
-            self.n_sweeps += count
-            return
         first = plan.thin - (self.n_sweeps - plan.n_warmup) % plan.thin
         if most < first:
             check(self._sweeper.advance(most, warming=False))

@@ -1,7 +1,11 @@
-"""The diagnostics of a whole fit, and the verdict on them."""
+"""The diagnostics of a whole fit, and two verdicts on them.
+
+Chains have *converged* if they meet the usual limits, and then their draws can be quoted. Far less
+is needed to predict, so a fit warns only if its *predictions are in doubt*.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +13,16 @@ import numpy as np
 
 from dpplc.errors import ConvergenceWarning, warn
 from dpplc.features.table import quoted
-from dpplc.sampling.posterior import Posterior, traces
+from dpplc.sampling.posterior import MoveCount, Posterior, add_counts, traces
 from dpplc.sampling.rhat_ess import ess_bulk, ess_tail, relative_gap, rhat
 
-# Chance alone lifts the R-hat of short chains, so the limit falls to this as they lengthen.
+# The limits that Vehtari and others (2021) recommend.
+_CONVERGED_RHAT = 1.01
+_CONVERGED_ESS = 400
+# Chance alone lifts the R-hat of short chains, so the warning's limit falls to this as they grow.
 _RHAT_LIMIT = 1.25
 _SHORT_CHAIN_ALLOWANCE = 10.0
 _MIN_JUDGED_DRAWS = 12
-_CLEAN_RHAT = 1.1
 # A parse's one chain serves predictions, which only a large drift in these quantities disturbs.
 _PREDICTIVE = ("log_likelihood", "weight_norm")
 _HARMLESS_GAP = 0.25
@@ -48,14 +54,30 @@ class Diagnostics:
         One for each class, parse and quantity, with the fields ``label``, ``parse``,
         ``quantity``, ``n_chains``, ``n_draws``, ``mean``, ``gap``, ``rhat``, ``ess_bulk``
         and ``ess_tail``. ``pandas.DataFrame(diagnostics.checks)`` makes a table of them.
+    move_counts : tuple of (str, int, int)
+        As in `Posterior`, summed over the classes and parses.
     """
 
     checks: tuple[TraceCheck, ...]
+    move_counts: tuple[MoveCount, ...] = ()
 
     @property
     def converged(self) -> bool:
-        """Whether the chains agree well enough to be used."""
-        return not _fault(self.checks)
+        """Whether every R-hat is at most 1.01, and every bulk and tail ESS at least 400."""
+        return all(
+            c.rhat <= _CONVERGED_RHAT and min(c.ess_bulk, c.ess_tail) >= _CONVERGED_ESS
+            for c in self.checks
+        )
+
+    @property
+    def predictions_in_doubt(self) -> bool:
+        """Whether the chains are so far from converged that `fit` warns."""
+        return bool(_fault(self.checks))
+
+    @property
+    def acceptance(self) -> dict[str, float]:
+        """The share of its proposals that each move accepted after warm-up."""
+        return {name: taken / made for name, made, taken in self.move_counts}
 
     def __repr__(self) -> str:
         lines = [f"{'':<16}{'R-hat':>7}{'worst':>7}{'bulk ESS':>10}{'tail ESS':>10}"]
@@ -67,11 +89,30 @@ class Diagnostics:
             lines.append(f"{quantity:<16}{median:>7.2f}{worst:>7.2f}{bulk:>10.0f}{tail:>10.0f}")
         if any(check.parse or check.label != self.checks[0].label for check in self.checks):
             lines.append("Medians over the parses and classes, each judged by itself.")
-        return "\n".join([*lines, _fault(self.checks) or _assurance(self.checks)])
+        if rates := [f"{name} {rate:.0%}" for name, rate in self.acceptance.items()]:
+            lines.append("Proposals accepted: " + ", ".join(rates))
+        return "\n".join([*lines, self._verdict()])
+
+    def _verdict(self) -> str:
+        if self.converged:
+            return (
+                f"Converged: every R-hat is at most {_CONVERGED_RHAT}, and every ESS at least "
+                f"{_CONVERGED_ESS}."
+            )
+        if fault := _fault(self.checks):
+            return fault
+        worst = np.nanmax([check.rhat for check in self.checks])
+        least = np.nanmin([[check.ess_bulk, check.ess_tail] for check in self.checks])
+        return (
+            f"Not converged: the worst R-hat is {worst:.3f} and the least ESS {least:.0f}, against "
+            f"limits of {_CONVERGED_RHAT} and {_CONVERGED_ESS}.\n"
+            "Good enough to predict. To quote the draws themselves, raise n_warmup and n_draws."
+        )
 
 
 def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
     """Check each posterior, given with its class and the number of its parse."""
+    posteriors = list(posteriors)
     return Diagnostics(
         tuple(
             TraceCheck(
@@ -88,12 +129,13 @@ def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
             )
             for label, parse, posterior in posteriors
             for quantity, trace in traces(posterior).items()
-        )
+        ),
+        add_counts(count for *_, posterior in posteriors for count in posterior.move_counts),
     )
 
 
 def is_plainly_settled(posterior: Posterior) -> bool:
-    """Whether none of its checks can fail. The full statistics would be a third of a small fit."""
+    """Whether no warning can be due. The full statistics would be a third of a small fit."""
     n_chains, n_draws = posterior.concentration.shape
     if n_chains > 1 or n_draws < _MIN_JUDGED_DRAWS:
         return False
@@ -102,7 +144,7 @@ def is_plainly_settled(posterior: Posterior) -> bool:
 
 
 def warn_unless_converged(diagnostics: Diagnostics) -> None:
-    """Warn once, of the worst fault."""
+    """Warn once, of the worst fault, if the predictions are in doubt."""
     if fault := _fault(diagnostics.checks):
         warn(ConvergenceWarning(fault))
 
@@ -111,30 +153,22 @@ def _fault(checks: tuple[TraceCheck, ...]) -> str:
     """Describe the worst failure and its cure; return "" if there is none."""
     if all(check.n_draws < _MIN_JUDGED_DRAWS for check in checks):
         return f"Chains of under {_MIN_JUDGED_DRAWS} draws are too short to judge. Raise n_draws."
-    failures = _widespread(checks, lambda check: _unsettled(check) and not _harmless(check))
+    failures = _widespread_failures(checks)
     if not failures:
         return ""
     worst = max(failures, key=lambda check: check.rhat)
     which = f" for class {quoted(worst.label)}" if len({c.label for c in checks}) > 1 else ""
     return (
-        f"The chains have not converged: the R-hat of {worst.quantity}{which} is "
-        f"{worst.rhat:.2f}, from {worst.n_draws:,} draws a chain. Pieces and intervals may "
-        'mislead. Raise n_warmup and n_draws, keep sampler="auto", and see model.diagnostics().'
+        "The chains have not converged, and predictions are in doubt: the R-hat of "
+        f"{worst.quantity}{which} is {worst.rhat:.2f}, from {worst.n_draws:,} draws a chain. "
+        'Raise n_warmup and n_draws, keep sampler="auto", and see model.diagnostics().'
     )
 
 
-def _assurance(checks: tuple[TraceCheck, ...]) -> str:
-    if _widespread(checks, lambda check: check.rhat > _CLEAN_RHAT):
-        return "Good enough to predict. To study the draws themselves, raise n_warmup and n_draws."
-    return "No sign of poor convergence."
-
-
-def _widespread(
-    checks: tuple[TraceCheck, ...], fails: Callable[[TraceCheck], bool]
-) -> list[TraceCheck]:
+def _widespread_failures(checks: tuple[TraceCheck, ...]) -> list[TraceCheck]:
     """Return the failures that at least half the parses share. A model averages away the others."""
     n_parses = Counter((check.label, check.quantity) for check in checks)
-    failed = list(filter(fails, checks))
+    failed = [check for check in checks if _unsettled(check) and not _harmless(check)]
     n_failed = Counter((check.label, check.quantity) for check in failed)
     return [c for c in failed if 2 * n_failed[c.label, c.quantity] >= n_parses[c.label, c.quantity]]
 

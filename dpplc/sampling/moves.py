@@ -20,6 +20,7 @@ from dpplc._core.mcmc.sites import Sites
 from dpplc._core.mcmc.state import Move, State
 from dpplc.errors import Error
 from dpplc.sampling.plan import ChainPlan
+from dpplc.sampling.posterior import MoveCount
 
 # A Gaussian whose log ratio to the posterior changes by more than this is often rejected.
 TRUST_TOLERANCE = 0.8
@@ -30,7 +31,7 @@ class MoveSet:
 
     def __init__(self, state: State, plan: ChainPlan, extras: int) -> None:
         prior = plan.prior
-        self.state = state
+        self.state, self.prior = state, prior
         # A short warm-up has no time to undo the wrong merges that leaning lets in.
         self.leaning_sweeps = plan.n_warmup // 2 if plan.n_warmup >= 100 else 0
         self.measure = BaseMeasure(state, prior)
@@ -39,13 +40,13 @@ class MoveSet:
             check_takes_weights(plan.sampler)
             names = tuple(name for name in names if name not in _NEED_LATENTS)
         self.can_trust = "independence" in names
-        self.moves = [MOVES[name](self) for name in names]
         if prior.slopes.spread and plan.sampler == "auto":
-            self.moves.append(Stretch(self.measure))
+            names += ("stretch",)
         if prior.learns_base:
-            self.moves.append(self.measure)
-        if shape := prior.concentration_shape:
-            self.moves.append(Concentration(state, shape, shape / prior.concentration))
+            names += ("base_measure",)
+        if prior.concentration_shape:
+            names += ("concentration",)
+        self.names, self.moves = names, [MOVES[name](self) for name in names]
 
     @cached_property
     def sites(self) -> Sites:
@@ -58,6 +59,11 @@ class MoveSet:
     @property
     def uses_sites(self) -> bool:
         return "sites" in vars(self)
+
+    def take_counts(self) -> list[MoveCount]:
+        """Return what each move has proposed and accepted since the last call."""
+        pairs = zip(self.names, self.moves, strict=True)
+        return [(name, *move.take_counts()) for name, move in pairs]
 
     def workspaces(self) -> list[Workspace]:
         """Return everything that may hold a lasting array."""
@@ -73,6 +79,9 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "hamiltonian": lambda parts: Hamiltonian(parts.sites),
     "reassign": lambda parts: Reassign(parts.sites),
     "split_merge": lambda parts: SplitMerge(parts.partners, parts.leaning_sweeps),
+    "stretch": lambda parts: Stretch(parts.measure),
+    "base_measure": lambda parts: parts.measure,
+    "concentration": lambda parts: Concentration(parts.state, parts.prior),
 }
 
 # A power of Φ is the chance of no event in a normal z, so rows with weights do without these.

@@ -1,14 +1,18 @@
 """The draws of one or more chains: the buffer that they fill, and the read-only result."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.errors import Error, import_extra
 from dpplc.invariants import check_array, require
+
+MoveCount: TypeAlias = tuple[str, int, int]  # a move's name, its proposals, and those accepted
+_COUNT_KEY = "count."  # in a snapshot, before a move's name
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,6 +40,9 @@ class Posterior:
     group_sizes : ndarray of shape (J,)
         The number of rows in each group. With weights it is their sum, rounded, and at least 1
         for a group that has rows.
+    move_counts : tuple of (str, int, int)
+        Each move that can reject, with the proposals that it made after warm-up and those that
+        were accepted, summed over the chains. It is empty in a posterior from release 0.1.0.
     """
 
     assignments: NDArray[np.int32]
@@ -45,6 +52,7 @@ class Posterior:
     base_scale: NDArray[np.float32]
     log_likelihood: NDArray[np.float64] | None
     group_sizes: NDArray[np.int64]
+    move_counts: tuple[MoveCount, ...] = ()
 
     def __post_init__(self) -> None:
         check_array("assignments", self.assignments, np.int32, (None, None, None))
@@ -64,8 +72,10 @@ class Posterior:
         require(self.concentration.min() > 0, "the concentration is above 0")
         require(d > 0 and self.base_scale.min() > 0, "the base measure's scales are above 0")
         require(self.group_sizes.min() >= 0, "group sizes are not negative")
+        are_shares = all(made > 0 and 0 <= taken <= made for _, made, taken in self.move_counts)
+        require(are_shares, "a move accepts some of its proposals, or none")
         for field in fields(self):
-            if (array := getattr(self, field.name)) is not None:
+            if isinstance(array := getattr(self, field.name), np.ndarray):
                 array.flags.writeable = False
 
     def __repr__(self) -> str:
@@ -117,6 +127,15 @@ class Posterior:
         return self.piece_weights[rows].astype(np.float64)
 
 
+def add_counts(counts: Iterable[MoveCount]) -> tuple[MoveCount, ...]:
+    """Return one count for each move that has made a proposal, in order of name."""
+    totals: dict[str, tuple[int, int]] = {}
+    for name, made, taken in counts:
+        made_before, taken_before = totals.get(name, (0, 0))
+        totals[name] = made_before + made, taken_before + taken
+    return tuple((name, *total) for name, total in sorted(totals.items()) if total[0])
+
+
 def traces(posterior: Posterior) -> dict[str, np.ndarray]:
     """Return each quantity by name, shaped (chain, draw)."""
     named = {
@@ -158,6 +177,7 @@ class DrawBuffer:
             ) from None
         self.group_sizes = group_sizes
         self._weights = [[np.empty((0, d), np.float32)] for _ in range(n_chains)]
+        self._move_counts: list[tuple[MoveCount, ...]] = [()] * n_chains
         self.counts = [0] * n_chains
 
     def room(self, chain: int, most: int) -> list[NDArray[Any]]:
@@ -170,11 +190,17 @@ class DrawBuffer:
         self._weights[chain].append(weights.astype(np.float32))
         self.counts[chain] += n_draws
 
+    def count_moves(self, chain: int, counts: Iterable[MoveCount]) -> None:
+        """Add to what a chain's moves have proposed and accepted."""
+        self._move_counts[chain] = add_counts([*self._move_counts[chain], *counts])
+
     def of_chain(self, chain: int, n_draws: int | None = None) -> dict[str, NDArray[Any]]:
         """Return a chain's first draws; by default, all that it has."""
         count = self.counts[chain] if n_draws is None else n_draws
         arrays = {name: array[chain, :count] for name, array in self.by_draw.items()}
         n_pieces = int(arrays["assignments"].max(axis=1).sum(dtype=np.int64)) + count
+        for name, *totals in self._move_counts[chain]:
+            arrays[_COUNT_KEY + name] = np.array(totals, np.int64)
         return {**arrays, "piece_weights": np.concatenate(self._weights[chain])[:n_pieces]}
 
     def restore(self, chain: int, arrays: dict[str, NDArray[Any]]) -> None:
@@ -183,6 +209,9 @@ class DrawBuffer:
         for name, room in zip(self.by_draw, self.room(chain, count), strict=True):
             room[...] = arrays[name]
         self.keep(chain, count, arrays["piece_weights"])
+        for key in filter(lambda key: key.startswith(_COUNT_KEY), arrays):
+            made, taken = map(int, arrays[key])
+            self.count_moves(chain, [(key.removeprefix(_COUNT_KEY), made, taken)])
 
     def posterior(self) -> Posterior:
         """Return the most draws that chains of one length can hold: all, unless cut short."""
@@ -201,4 +230,5 @@ class DrawBuffer:
             piece_weights=np.concatenate(weights),
             log_likelihood=None if np.isnan(log_likelihood).any() else log_likelihood,
             group_sizes=self.group_sizes.copy(),
+            move_counts=add_counts(count for chain in chains for count in self._move_counts[chain]),
         )

@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import numpy as np
@@ -6,6 +7,9 @@ import pytest
 
 import dpplc
 from dpplc.sampling.diagnostics import diagnose, is_plainly_settled, warn_unless_converged
+from dpplc.sampling.driver import draw_posterior
+from dpplc.sampling.plan import ChainPlan
+from tests.support.chains import memory_rows
 from tests.support.posteriors import posterior_of
 from tests.support.shapes import plant
 from tests.support.sites import TWO_KINDS
@@ -13,10 +17,11 @@ from tests.support.sites import TWO_KINDS
 X, y, GROUPS = TWO_KINDS.sample(80, np.random.default_rng(0))
 
 
-def chain(drift, seed=0):
+def chain(drift, seed=0, n_draws=100):
     """One group, whose weight grows by the share ``drift`` along the chain."""
-    noise = 0.001 * np.random.default_rng(seed).standard_normal(100)
-    return posterior_of([[0]] * 100, (1 + np.linspace(0, drift, 100) + noise)[:, None, None])
+    noise = 0.001 * np.random.default_rng(seed).standard_normal(n_draws)
+    weights = 1 + np.linspace(0, drift, n_draws) + noise
+    return posterior_of([[0]] * n_draws, weights[:, None, None])
 
 
 def of_parses(*drifts):
@@ -29,21 +34,47 @@ def test_a_drift_in_most_parses_fails():
 
 
 def test_one_poor_parse_does_not():
-    assert of_parses(4, 0, 0).converged
+    assert not of_parses(4, 0, 0).predictions_in_doubt
 
 
-def test_a_slight_drift_passes_but_is_told():
-    assert of_parses(0.05).converged
-    assert "Good enough to predict" in str(of_parses(0.05))
-    assert "No sign" in str(of_parses(0))
+@pytest.mark.parametrize(
+    ("chains", "verdict"),
+    [
+        ([(0, 1000)], "Converged: every"),
+        ([(0, 100)], "Not converged: .*\nGood enough to predict"),
+        ([(0.0015, 1000)], r"Not converged: the worst R-hat is 1\.[01].*\nGood enough"),
+        ([(0, 1000), (0, 1000), (4, 1000)], r"Not converged: the worst R-hat is 2\..*\nGood"),
+        ([(4, 1000)], "not converged, and predictions are in doubt"),
+        ([(0, 3)], "too short to judge"),
+    ],
+    ids=["long", "few draws", "slight drift", "one poor parse", "large drift", "three draws"],
+)
+def test_converged_means_the_usual_limits_and_doubt_is_told_apart(chains, verdict):
+    found = diagnose((1, i, chain(drift, i, n)) for i, (drift, n) in enumerate(chains))
+    assert re.search(verdict, str(found))
+    assert found.converged == verdict.startswith("Converged")
+    assert found.predictions_in_doubt == (not found.converged and "Good" not in verdict)
+
+
+def test_acceptance_is_the_share_of_sweeps_after_warm_up_in_which_a_lone_move_moved():
+    plan = ChainPlan(n_warmup=50, n_draws=400, moves=("hamiltonian",))
+    rows = memory_rows(X, y, 0 * GROUPS)
+    posterior = draw_posterior(rows, plan, np.random.SeedSequence(0), n_chains=2)
+    n_moved = np.count_nonzero(np.diff(posterior.group_weights()[:, :, 0, 0]))
+    ((name, made, taken),) = posterior.move_counts
+    assert (name, made) == ("hamiltonian", 800)
+    assert n_moved <= taken <= n_moved + 2 < made
+    found = diagnose([(1, 0, posterior), (1, 1, posterior)])
+    assert found.acceptance == {"hamiltonian": taken / made}
+    assert f"Proposals accepted: hamiltonian {taken / made:.0%}" in str(found)
 
 
 def test_the_quick_check_passes_only_what_the_full_one_would():
     drifts = [0, 0.05, 0.3, 0.6, 1, 4]
     passed = [drift for drift in drifts if is_plainly_settled(chain(drift))]
     assert 0.05 in passed
-    assert all(of_parses(drift).converged for drift in passed)
-    assert not of_parses(drifts[-1]).converged
+    assert not any(of_parses(drift).predictions_in_doubt for drift in passed)
+    assert of_parses(drifts[-1]).predictions_in_doubt
 
 
 def test_the_failing_class_is_named():

@@ -61,6 +61,8 @@ cdef class State(Workspace):
 
 cdef class Move(Workspace):
     cdef State state
+    cdef int64_t _n_proposed, _n_accepted
 
+    cdef bint count(self, bint accepted) noexcept nogil
     cdef Status prepare(self) noexcept nogil
     cdef Status step(self) noexcept nogil

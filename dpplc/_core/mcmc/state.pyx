@@ -158,6 +158,18 @@ cdef class Move(Workspace):
     def __init__(self, State state not None):
         self.state = state
 
+    cdef bint count(self, bint accepted) noexcept nogil:
+        """Count one proposal for the diagnostics, and return ``accepted``."""
+        self._n_proposed += 1
+        self._n_accepted += accepted != 0
+        return accepted
+
+    def take_counts(self):
+        """Return the proposals made and accepted since the last call."""
+        counts = self._n_proposed, self._n_accepted
+        self._n_proposed = self._n_accepted = 0
+        return counts
+
     cdef Status prepare(self) noexcept nogil:
         """Compute what depends on the rows alone. It draws nothing, as it runs on resuming too."""
         return OK

@@ -1,4 +1,6 @@
+from typing import Any
+
 from dpplc._core.mcmc.state import Move, State
 
 class Concentration(Move):
-    def __init__(self, state: State, shape: float, rate: float) -> None: ...
+    def __init__(self, state: State, prior: Any) -> None: ...

@@ -10,9 +10,10 @@ from dpplc._core.kernels.streams cimport gamma, uniform
 cdef class Concentration(Move):
     cdef double shape, rate
 
-    def __init__(self, State state, double shape, double rate):
+    def __init__(self, State state, prior):
         super().__init__(state)
-        self.shape, self.rate = shape, rate
+        self.shape = prior.concentration_shape
+        self.rate = self.shape / prior.concentration
 
     cdef Status step(self) noexcept nogil:
         cdef double n_groups = self.state.n_groups

@@ -130,7 +130,7 @@ cdef class Hamiltonian(Move):
                 log_step = self.log_steps + self.state.members[i]
                 log_step[0] += TUNING_RATE * (chance - WANTED_ACCEPTANCE)
                 log_step[0] = max(min(log_step[0], 0), log(1e-3))
-        if uniform(self.state.stream) >= chance:
+        if not self.count(uniform(self.state.stream) < chance):
             return self.first_likelihoods[c]
         memcpy(self.state.weights + c * d, self.positions + c * d, d * sizeof(double))
         return self.sums[c * (1 + d)]

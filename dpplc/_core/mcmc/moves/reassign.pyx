@@ -213,7 +213,9 @@ cdef class Reassign(Move):
         i = draw_index(self.state.stream, self.option_logs + first, end - first)
         if i < 0:
             return
-        row = self.option_rows[first + i]
+        row, piece = self.option_rows[first + i], self.state.piece_of[j]
+        # This is a Gibbs step, so what counts is whether the group changed its company.
+        self.count(self.offered[row] != piece if row < self.n_offered else self.anchors[piece] > 0)
         self.state.leave(j)
         if row < self.n_offered:
             piece = self.offered[row]

@@ -138,17 +138,16 @@ cdef class SplitMerge(Move):
             self._evidence(self._site(A)) + self._evidence(self._site(B))
             - self._evidence(self._site(AB))
         )
-        if not isfinite(screen):
-            return OK
-        if fabs(screen) > TRUSTED_SCREEN:  # the sites can be wrong by a lot
+        if isfinite(screen) and fabs(screen) > TRUSTED_SCREEN:  # the sites can be wrong by a lot
             screen = copysign(TRUSTED_SCREEN, screen)
-        if -sign * screen > exponential(self.state.stream):
+        if not isfinite(screen) or -sign * screen > exponential(self.state.stream):
+            self.count(False)
             return OK
         self._list_sets()
         if self._refit() != OK or self._weigh(&fit) != OK:
             return ROWS_FAILED
         ratio = sign * (log_prior + fit - screen)
-        if isfinite(ratio) and -ratio < exponential(self.state.stream):
+        if self.count(isfinite(ratio) and -ratio < exponential(self.state.stream)):
             self._apply()
             if ratio > DECISIVE:
                 self.budget.credit += REWARD * (credit - self.budget.credit)

@@ -46,7 +46,7 @@ cdef class Stretch(Move):
                 return ROWS_FAILED
         if self._likelihood(self.stretched, &likelihood) != OK:
             return ROWS_FAILED
-        accepted = (
+        accepted = self.count(
             self.state.log_likelihood - likelihood - self._log_prior_ratio(log_g)
             < exponential(self.state.stream)
         )
