@@ -1,9 +1,10 @@
 """The sampler's kernels and a model's scorer, for use inside other programs.
 
-``capi.pxd`` declares the C-level functions, and docs/embedding.md is their manual. The Python
-functions here run the same code on arrays, after checking them.
+``include/dpplc.h`` and ``capi.pxd`` declare the C-level functions, and docs/embedding.md is their
+manual. The Python functions here run the same code on arrays, after checking them.
 """
 
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, NAN, floor, isfinite, isnan, log
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
@@ -109,9 +110,23 @@ cdef dpplc_status dpplc_truncated_normals(
     return DPPLC_OK
 
 
+cdef bint has_off_diagonal(const double* L, Py_ssize_t d, bint upper) noexcept nogil:
+    cdef Py_ssize_t a, b
+    for a in range(d):
+        for b in range(a + 1, d):
+            if L[b * d + a if upper else a * d + b] != 0:
+                return True
+    return False
+
+
+cdef bint is_transposed(const double* L, Py_ssize_t d) noexcept nogil:
+    """Whether only the upper triangle is filled. dpotrf leaves a copy of the matrix there."""
+    return not has_off_diagonal(L, d, False) and has_off_diagonal(L, d, True)
+
+
 cdef dpplc_status change_factor(double* L, double* x, Py_ssize_t d, bint down) noexcept nogil:
     cdef Py_ssize_t a
-    if not (L and x and d >= 0):
+    if not (L and x and d >= 0) or is_transposed(L, d):
         return DPPLC_BAD_ARGUMENT
     if not all_finite(x, d):
         return DPPLC_NOT_FINITE
@@ -126,6 +141,9 @@ cdef dpplc_status change_factor(double* L, double* x, Py_ssize_t d, bint down) n
     for a in range(d):
         if not isfinite(L[a * (d + 1)]):
             return DPPLC_NOT_FINITE
+    # A factor that has become diagonal, under what dpotrf left, must pass the next call's check.
+    if is_transposed(L, d):
+        L[1] = DBL_MIN
     return DPPLC_OK
 
 

@@ -1,4 +1,4 @@
-"""Write a model as ONNX, C, SQL or JSON, to predict where there is no Python."""
+"""Write a model as ONNX, C (and its header), SQL or JSON, to predict where there is no Python."""
 
 import argparse
 from pathlib import Path

@@ -21,6 +21,7 @@ class Format:
 FORMATS = {
     "onnx": Format(".onnx", onnx_model.render),
     "c": Format(".c", c_source.render),
+    "h": Format(".h", c_source.render_header),
     "sql": Format(".sql", sql_query.render),
     "json": Format(".json", json_document.render),
 }

@@ -32,13 +32,22 @@ def render(model: Description) -> bytes:
     }
     offsets = _array("offsets", np.array(model.offsets))
     parts = (_names, _features, _terms, _warps, _voters)
-    scorer = resources.files("dpplc.export").joinpath("scorer.c.in").read_text("utf-8")
-    source = Template(scorer).substitute(
+    source = Template(_resource("scorer.c.in")).substitute(
+        header=_resource("scorer.h"),
         sizes=", ".join(f"N_{name} = {size}" for name, size in sizes.items()),
         tables="\n".join([*(table for part in parts for table in part(model)), offsets]),
         formulas="\n\n".join(map(_function, model.all_formulas)),
     )
     return source.encode("ascii")
+
+
+def render_header(_: Description) -> bytes:
+    """The declarations that the C file opens with. They depend on no model, so never go stale."""
+    return _resource("scorer.h").encode("ascii")
+
+
+def _resource(name: str) -> str:
+    return resources.files("dpplc.export").joinpath(name).read_text("utf-8")
 
 
 def _function(formula: Formula) -> str:

@@ -1,4 +1,4 @@
-"""Builds another project's extension against the installed wheel, and runs it."""
+"""Builds other projects' extensions against the installed wheel, and runs them."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from tests.support.examples import example
 from tests.support.runtimes import cells_of, compile_c
 
 PACKAGE = Path(dpplc.__file__).parent
+REBUILD = f"ImportError: .*version 99 of dpplc's C API.* has version {capi.API_VERSION}. Rebuild"
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,13 @@ class Project:
         assert not (check and done.returncode), done.stdout + done.stderr
         return done
 
-    def evaluate(self, expression, **environment):
-        script = f"import ctypes, json, numpy as np, dpplc, probit; print(json.dumps({expression}))"
+    def evaluate(self, expression, modules="probit, native", **environment):
+        imports = f"import ctypes, json, numpy as np, dpplc, {modules}"
+        script = f"{imports}; print(json.dumps({expression}))"
         return json.loads(self.python("-c", script, **environment).stdout)
 
-    def build(self, flags=""):
-        self.python("setup.py", "build_ext", "--inplace", "--force", CFLAGS=f"-O0 {flags}")
+    def build(self):
+        self.python("setup.py", "build_ext", "--inplace", "--force", CFLAGS="-O0", CXXFLAGS="-O0")
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +60,8 @@ def site(tmp_path_factory):
         fcntl.flock(lock, fcntl.LOCK_EX)
         options = ("--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", folder)
         Project(folder, folder).python("-m", "build", *options, PACKAGE.parent)
-    (wheel,) = folder.glob("dpplc-*-cp311-abi3-*.whl")
+    (wheel,) = folder.glob("dpplc-*.whl")
+    assert "-cp311-abi3-" in wheel.name or sysconfig.get_config_var("Py_GIL_DISABLED")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder)
     return folder
@@ -75,17 +79,18 @@ def project(site, tmp_path_factory):
 
 def test_the_wheel_has_what_other_projects_need_and_no_private_pxd(site):
     package = site / "dpplc"
-    for name in ("include/dpplc.h", "capi.pyi", "py.typed", "export/scorer.c.in"):
+    for name in ("include/dpplc.h", "capi.pyi", "py.typed", "export/scorer.h"):
         assert (package / name).is_file(), name
     assert list(package.rglob("*.pxd")) == [package / "capi.pxd"]
 
 
-def test_a_sampler_built_from_the_kernels_has_the_exact_posterior(project):
+@pytest.mark.parametrize("module", ["probit", "native"], ids=["Cython", "C++"])
+def test_a_sampler_built_from_the_kernels_has_the_exact_posterior(module, project):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 2)) @ [[1, 0.6], [0, 0.8]]
     y, sigma = X @ [1, -0.7] + rng.normal(size=150) > 0, 0.3
     np.savez(project.folder / "data", X=X, y=y)
-    sampled = f"probit.sample(**np.load('data.npz'), sigma={sigma}, n_draws=40_100).tolist()"
+    sampled = f"{module}.sample(*np.load('data.npz').values(), {sigma}, 40_100).tolist()"
     draws = np.array(project.evaluate(sampled))[100:]
 
     def statistics(w):
@@ -96,6 +101,14 @@ def test_a_sampler_built_from_the_kernels_has_the_exact_posterior(project):
     exact = np.average(statistics(grid), axis=0, weights=np.exp(log_density))
     batches = statistics(draws).reshape(100, -1, 5).mean(axis=1)
     assert np.all(np.abs(batches.mean(axis=0) - exact) < 4 * batches.std(axis=0) / 10)
+
+
+def test_c_plus_plus_scores_rows(project):
+    case = example("numeric")
+    case.model.save(project.folder / "numeric")
+    np.save(project.folder / "rows", cells_of(capi.Scorer(case.model), case.rows))
+    scored = "native.score(dpplc.capi.Scorer(dpplc.load('numeric')), np.load('rows.npy')).tolist()"
+    np.testing.assert_allclose(project.evaluate(scored), case.probabilities(), atol=1e-6)
 
 
 def test_wrong_calls_are_reported(project):
@@ -109,7 +122,7 @@ def test_scoring_a_row_allocates_nothing(name, project):
     counter, case = project.folder / "counter.so", example(name)
     compile_c(counter, "-shared", "-fPIC", project.folder / "count_allocations.c")
     case.model.save(project.folder / "model")
-    scorer = "__import__('dpplc.capi').capi.Scorer(dpplc.load('model'))"
+    scorer = "dpplc.capi.Scorer(dpplc.load('model'))"
     address = "ctypes.cast(ctypes.CDLL(None).allocations, ctypes.c_void_p).value"
     cells = cells_of(capi.Scorer(case.model), case.rows)[-1]
     row = f"np.array({list(map(str, cells))}, float)"
@@ -120,12 +133,12 @@ def test_scoring_a_row_allocates_nothing(name, project):
     assert (in_scoring, in_new_stream) == (0, 1)
 
 
-def test_another_api_version_fails_at_import(project, tmp_path):
-    other = Project(shutil.copytree(project.folder, tmp_path / "other"), project.site)
-    header = Path(dpplc.get_include(), "dpplc.h").read_text()
-    (other.folder / "other.h").write_text(re.sub(r"API_VERSION \d+", "API_VERSION 99", header))
-    other.build("-include other.h")
-    message = (
-        f"ImportError: .*version 99 of dpplc's C API.* has version {capi.API_VERSION}. Rebuild"
-    )
-    assert re.search(message, other.python("-c", "import probit", check=False).stderr)
+def test_a_module_built_against_the_release_runs_and_another_version_does_not(site, tmp_path):
+    project = Project(shutil.copytree(Path(__file__).with_name("released"), tmp_path / "old"), site)
+    project.build()
+    assert project.evaluate("caller.first_normal(7)", "caller") == capi.normal(1, seed=7)[0]
+
+    header = project.folder / "dpplc.h"
+    header.write_text(header.read_text().replace("API_VERSION 1", "API_VERSION 99"))
+    project.build()
+    assert re.search(REBUILD, project.python("-c", "import caller", check=False).stderr)

@@ -59,16 +59,24 @@ def test_onnx_of_an_array_takes_that_one_matrix_with_any_number_of_rows():
         assert np.array_equal(labels, model.predict(X)[:n])
 
 
-def test_two_c_models_link_into_one_program(tmp_path):
-    for prefix, name in (("one_", "numeric"), ("two_", "mixed")):
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_two_c_models_link_into_one_program_through_the_header(language, tmp_path):
+    for prefix, name in (("one_", "compact-numeric"), ("two_", "compact-mixed")):
         example(name).model.export(source := tmp_path / f"{prefix}.c")
         compile_c(source.with_suffix(".o"), "-c", f"-DDPPLC_PREFIX={prefix}", source)
+    example("compact-mixed").model.export(tmp_path / "model.h")
     (tmp_path / "main.c").write_text(
-        "extern const int one_n_classes, two_n_classes;\n"
-        "int main(void) { return 10 * one_n_classes + two_n_classes; }\n"
+        '#define DPPLC_PREFIX one_\n#include "model.h"\n#undef DPPLC_PREFIX\n'
+        '#define DPPLC_PREFIX two_\n#include "model.h"\n'
+        "int main(void) {\n"
+        "    double numbers[3] = {0}, p[2];\n"
+        "    int best = one_predict(numbers, 0, 0, p);\n"
+        "    return 100 * (p[best] > p[!best]) + 10 * one_n_classes + two_n_classes;\n"
+        "}\n"
     )
-    compile_c(tmp_path / "main", tmp_path / "main.c", *tmp_path.glob("*.o"))
-    assert subprocess.run(tmp_path / "main").returncode == 23
+    compile_c(tmp_path / "main.o", "-c", tmp_path / "main.c", language=language)
+    compile_c(tmp_path / "main", *tmp_path.glob("*.o"))
+    assert subprocess.run(tmp_path / "main").returncode == 123
 
 
 @pytest.mark.parametrize("connect", [sqlite, duckdb.connect])
@@ -203,7 +211,7 @@ def test_a_model_too_large_is_refused_and_its_compact_form_is_not(
         ("sql", ["a", "b\0c"], "ny", "NUL"),
         ("c", ["a", "b"], ["n", "y\0y"], "NUL"),
         ("c", ["a", "b"], ["n", "\udc80"], "not valid Unicode"),
-        ("pmml", ["a", "b"], "ny", "to must be one of 'onnx', 'c', 'sql', 'json'; found 'pmml'"),
+        ("pmml", ["a", "b"], "ny", "to must be one of 'onnx', 'c', 'h', 'sql', 'json'; found"),
         (None, ["a", "b"], "ny", "does not tell the format"),
     ],
 )

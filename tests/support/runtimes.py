@@ -19,7 +19,8 @@ import pandas as pd
 import pytest
 from scipy.special import ndtr, softmax
 
-C_FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1"]
+C_FLAGS = ["-pedantic", "-Wall", "-Wextra", "-Werror", "-O1"]
+LANGUAGES = {"c": ["-std=c99"], "c++": ["-x", "c++", "-std=c++11"]}
 
 
 def numbers_of(frame, names):
@@ -64,9 +65,10 @@ def run_onnx(path, frame, groups):
     return [str(label) for label in labels], probabilities
 
 
-def compile_c(output, *arguments):
+def compile_c(output, *arguments, language="c"):
     compiler = shutil.which(os.environ.get("CC", "cc")) or pytest.skip("needs a C compiler")
-    subprocess.run([compiler, *C_FLAGS, *arguments, "-o", output, "-lm"], check=True)
+    flags = [*LANGUAGES[language], *C_FLAGS]
+    subprocess.run([compiler, *flags, *arguments, "-o", output, "-lm"], check=True)
 
 
 def run_c(path, frame, groups):
