@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,10 @@ from typing import BinaryIO
 
 from dpplc.errors import Error
 from dpplc.options import PathLike, check_path
+
+# Windows cannot replace a file that another program, such as a virus scanner, holds open.
+_HELD = (5, 32, 33)  # its errors for access denied, a sharing violation and a lock violation
+_WAITS = tuple(0.005 * 2**k for k in range(11))  # seconds between tries: ten in all
 
 
 def check_writable(path: PathLike) -> None:
@@ -52,9 +57,26 @@ def _replacing(link: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _replace_when_free(draft, target)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # it has been renamed, or else the first failure is the one to tell
+            draft.unlink()
+
+
+def _replace_when_free(draft: Path, target: Path) -> None:
+    for wait in (*_WAITS, None):
+        try:
+            draft.replace(target)
+            return
+        except OSError as cause:
+            if getattr(cause, "winerror", None) not in _HELD:
+                raise
+            if wait is None:
+                raise Error(
+                    f"Cannot write {target}: another program holds it open, or access is denied. "
+                    "Close that program, or choose another name."
+                ) from cause
+            time.sleep(wait)
 
 
 @contextmanager

@@ -4,10 +4,12 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
 from dpplc.errors import Error
+from dpplc.storage import atomic
 from dpplc.storage.atomic import write_atomically
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
@@ -44,6 +46,51 @@ def test_a_full_disk_is_named_and_leaves_the_old_file(old):
     with pytest.raises(Error, match="model: No space left"):
         write(old, OSError(errno.ENOSPC, "No space left on device"))
     assert old.read_bytes() == b"old"
+
+
+def refuse_to_replace(monkeypatch, times, winerror):
+    """Fail as Windows does while a file is held. Returns the list that the waits are added to."""
+    replace, waits = Path.replace, []
+
+    def refusing(draft, target):
+        if len(waits) >= times:
+            return replace(draft, target)
+        refusal = PermissionError(errno.EACCES, "Access is denied")
+        refusal.winerror = winerror
+        raise refusal
+
+    monkeypatch.setattr(Path, "replace", refusing)
+    monkeypatch.setattr(atomic.time, "sleep", waits.append)
+    return waits
+
+
+@pytest.mark.parametrize("winerror", [5, 32])
+def test_a_file_that_is_held_for_a_moment_is_replaced(winerror, old, monkeypatch):
+    waits = refuse_to_replace(monkeypatch, 3, winerror)
+    write(old)
+    assert old.read_bytes() == b"new"
+    assert len(waits) == 3
+
+
+@pytest.mark.parametrize(
+    ("winerror", "seconds", "message"), [(32, 10, "holds it open"), (None, 0, "Access is denied")]
+)
+def test_a_lasting_refusal_is_named_and_leaves_the_old_file(
+    winerror, seconds, message, old, monkeypatch
+):
+    waits = refuse_to_replace(monkeypatch, 100, winerror)
+    with pytest.raises(Error, match=message):
+        write(old)
+    assert round(sum(waits)) == seconds
+    assert old.read_bytes() == b"old"
+    assert list(old.parent.iterdir()) == [old]
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows locks an open file")
+def test_waits_for_a_reader_to_close_the_file(old):
+    threading.Timer(0.2, old.open("rb").close).start()
+    write(old)
+    assert old.read_bytes() == b"new"
 
 
 @posix
