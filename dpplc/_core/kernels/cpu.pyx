@@ -7,10 +7,10 @@ from dpplc.errors import Error
 
 
 cdef extern from "detect.h":
-    int dp_widest_path()
+    int dp_usable_paths()
 
-PATHS = ("portable", "avx2", "avx512")[: dp_widest_path() + 1]
-cdef int _active = dp_widest_path()
+PATHS = ("scalar", "portable", "avx2", "avx512")[: dp_usable_paths()]
+cdef int _active = 0
 
 
 cdef int active_path() noexcept nogil:
@@ -30,7 +30,21 @@ def use_path(name):
     _active = PATHS.index(name)
 
 
-try:
-    use_path(os.environ.get("DPPLC_VECTOR_PATH") or current_path())
-except Error as error:
-    warnings.warn(f"DPPLC_VECTOR_PATH is ignored. {error}", RuntimeWarning)
+def choose_path():
+    """Use the path that the environment names, or else the widest."""
+    use_path(PATHS[len(PATHS) - 1])
+    if wanted := os.environ.get("DPPLC_VECTOR_PATH"):
+        try:
+            use_path(wanted)
+        except Error as error:
+            warnings.warn(f"DPPLC_VECTOR_PATH is ignored. {error}", RuntimeWarning)
+    elif len(PATHS) == 1:
+        warnings.warn(
+            "dpplc was built by MSVC alone, so it has no vector code and is several times slower. "
+            "Install a wheel, or put clang on the PATH and build it again. "
+            "Set DPPLC_VECTOR_PATH=scalar to hide this notice.",
+            RuntimeWarning,
+        )
+
+
+choose_path()

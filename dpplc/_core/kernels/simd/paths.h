@@ -16,10 +16,20 @@
 
 #ifdef DP_PATH
 #define DP_DECLARE(type, name, arguments) type DP_NAME(name) arguments
+#elif DP_N_PATHS == 1 /* MSVC alone */
+#define DP_DECLARE(type, name, arguments) \
+    type name##_scalar arguments;         \
+    static type(*const name##_paths[]) arguments = {name##_scalar}
+#elif DP_N_PATHS == 2 /* ARM, and any other processor but x86-64 */
+#define DP_DECLARE(type, name, arguments)                    \
+    type name##_scalar arguments, name##_portable arguments; \
+    static type(*const name##_paths[]) arguments = {name##_scalar, name##_portable}
 #else
-#define DP_DECLARE(type, name, arguments)                                      \
-    type name##_portable arguments, name##_avx2 arguments, name##_avx512 arguments; \
-    static type(*const name##_paths[]) arguments = {name##_portable, name##_avx2, name##_avx512}
+#define DP_DECLARE(type, name, arguments)                                           \
+    type name##_scalar arguments, name##_portable arguments, name##_avx2 arguments, \
+        name##_avx512 arguments;                                                    \
+    static type(*const name##_paths[]) arguments = {name##_scalar, name##_portable, \
+                                                    name##_avx2, name##_avx512}
 #endif
 
 /* Rows to a strip: the unit of row storage, and a whole number of vectors on every path. */

@@ -12,13 +12,19 @@
 
 #define FAR_MEAN (-4.0f)
 #define VECTORS (DP_BATCH / DP_LANES)
+#define PARTS (DP_STRIP / DP_LANES) /* vectors to a strip */
+
+/* A loop over whole strips of vectors. Unrolled by the strip, it has no test for when to fetch. */
+#define EACH_VECTOR(i, count)                            \
+    for (int strip = 0; strip < (count); strip += PARTS) \
+        DP_UNROLLED for (int part = 0, i = strip; part < PARTS; part++, i++)
 
 /* The top 31 bits of xoshiro128+ (Blackman and Vigna, 2021). */
 static void fill_bits(dp_lanes *lanes, vi *bits, int count) {
     for (int lane = 0; lane < DP_STRIP; lane += DP_LANES) {
         vu a = vu_load(lanes->words[0] + lane), b = vu_load(lanes->words[1] + lane);
         vu c = vu_load(lanes->words[2] + lane), d = vu_load(lanes->words[3] + lane);
-        for (int i = lane / DP_LANES; i < count; i += DP_STRIP / DP_LANES) {
+        for (int i = lane / DP_LANES; i < count; i += PARTS) {
             bits[i] = (vi)((a + d) >> 1);
             vu shifted = b << 9;
             c ^= a;
@@ -63,12 +69,12 @@ int DP_NAME(dp_draw_positive)(dp_lanes *lanes, const float *means, float *z, int
     int far = 0;
     count /= DP_LANES;
     fill_bits(lanes, bits, count);
-    for (int i = 0; i < count; i++) {
+    EACH_VECTOR(i, count) {
         vf m = vf_load(means + i * DP_LANES);
         dp_fetch(ahead, i, 0, 3);
         tail[i] = vf_bell(m) * vf_scaled_tail(m);
     }
-    for (int i = 0; i < count; i++) {
+    EACH_VECTOR(i, count) {
         vi below = vf_less(vf_load(means + i * DP_LANES), vf_splat(0));
         vf u = uniform(bits[i]), body = 1.0f - tail[i];
         vf p = u * vf_select(below, tail[i], body);
@@ -76,11 +82,11 @@ int DP_NAME(dp_draw_positive)(dp_lanes *lanes, const float *means, float *z, int
         gap[i] = q - p;
         v[i] = 4.0f * p * q;
     }
-    for (int i = 0; i < count; i++) {
+    EACH_VECTOR(i, count) {
         dp_fetch(ahead, i, 1, 3);
         v[i] = -vf_log(v[i]);
     }
-    for (int i = 0; i < count; i++) {
+    EACH_VECTOR(i, count) {
         vf m = vf_load(means + i * DP_LANES), ratio = vf_body_quantile(v[i]);
         dp_fetch(ahead, i, 2, 3);
         if (vf_any_less(vf_splat(5), v[i])) { /* one row in 300, and each far mean */

@@ -1,7 +1,8 @@
 /* Vectors of DP_LANES float32 lanes, and the few operations that C has no operator for.
  *
- * These are GCC's and Clang's vector types, since plain loops vectorise badly. Other compilers
- * get one lane. A mask is a vi whose lanes are all ones or all zeros.
+ * These are GCC's and Clang's vector types, since plain loops vectorise badly. One lane is plain
+ * C, for any compiler. Four lanes are NEON on ARM and SSE2 on x86-64, and generic elsewhere.
+ * A mask is a vi whose lanes are all ones or all zeros.
  */
 #ifndef DPPLC_VECTOR_H
 #define DPPLC_VECTOR_H
@@ -11,11 +12,18 @@
 
 #include "paths.h"
 
-#if !defined(__GNUC__) || defined(DP_SCALAR)
-#undef DP_LANES
-#define DP_LANES 1
-#elif defined(__SSE2__)
+#if DP_LANES > 1 && defined(__x86_64__)
 #include <immintrin.h>
+#if DP_LANES == 16
+#define DP_X86(operation) _mm512_##operation##_ps
+#elif DP_LANES == 8
+#define DP_X86(operation) _mm256_##operation##_ps
+#else
+#define DP_X86(operation) _mm_##operation##_ps
+#endif
+#elif DP_LANES > 1 && defined(__aarch64__)
+#include <arm_neon.h>
+#define DP_NEON
 #endif
 
 #if DP_LANES == 1
@@ -24,6 +32,7 @@
 #define DP_MASK(test) (-(vi)(test))
 #define DP_CONVERT(x, type) ((type)(x))
 #define DP_PREFETCH(address) ((void)(address))
+#define DP_UNROLLED
 typedef float vf, vf_half;
 typedef int32_t vi;
 typedef uint32_t vu;
@@ -34,6 +43,7 @@ typedef double vd;
 #define DP_MASK(test) (test)
 #define DP_CONVERT(x, type) __builtin_convertvector(x, type)
 #define DP_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 3)
+#define DP_UNROLLED _Pragma("GCC unroll 4")
 typedef float vf __attribute__((vector_size(4 * DP_LANES)));
 typedef float vf_half __attribute__((vector_size(2 * DP_LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * DP_LANES)));
@@ -50,7 +60,7 @@ DP_INLINE void vu_store(uint32_t *p, vu x) { memcpy(p, &x, sizeof x); }
 DP_INLINE void vd_store(double *p, vd x) { memcpy(p, &x, sizeof x); }
 
 /* The first `count` lanes only; a load gives zero in the rest. */
-#if DP_LANES == 16 && defined(__AVX512F__)
+#if DP_LANES == 16
 DP_INLINE vd vd_load_some(const double *p, int count) {
     return _mm512_maskz_loadu_pd((__mmask8)((1 << count) - 1), p);
 }
@@ -72,10 +82,14 @@ DP_INLINE void vd_store_some(double *p, vd x, int count) {
 #endif
 
 DP_INLINE vd vd_load_floats(const float *p) {
-#if DP_LANES == 16 && defined(__AVX512F__)
+#if DP_LANES == 16
     return _mm512_cvtps_pd(_mm256_loadu_ps(p));
-#elif DP_LANES == 8 && defined(__AVX2__)
+#elif DP_LANES == 8
     return _mm256_cvtps_pd(_mm_loadu_ps(p));
+#elif defined(DP_X86)
+    return _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)p)));
+#elif defined(DP_NEON)
+    return (vd)vcvt_f64_f32(vld1_f32(p));
 #else
     vf_half x;
     memcpy(&x, p, sizeof x);
@@ -88,44 +102,61 @@ DP_INLINE vi vf_bits(vf x) { vi i; memcpy(&i, &x, sizeof i); return i; }
 DP_INLINE vf vf_from_bits(vi i) { vf x; memcpy(&x, &i, sizeof x); return x; }
 DP_INLINE vf vf_from_int(vi i) { return DP_CONVERT(i, vf); }
 DP_INLINE vi vf_less(vf a, vf b) { return DP_MASK(a < b); }
-DP_INLINE vf vf_abs(vf x) { return vf_from_bits(vf_bits(x) & 0x7fffffff); }
 
+#ifdef DP_NEON
+DP_INLINE vf vf_abs(vf x) { return (vf)vabsq_f32((float32x4_t)x); }
+DP_INLINE vf vf_select(vi mask, vf yes, vf no) {
+    return (vf)vbslq_f32((uint32x4_t)mask, (float32x4_t)yes, (float32x4_t)no);
+}
+#else
+DP_INLINE vf vf_abs(vf x) { return vf_from_bits(vf_bits(x) & 0x7fffffff); }
 DP_INLINE vf vf_select(vi mask, vf yes, vf no) {
     return vf_from_bits((mask & vf_bits(yes)) | (~mask & vf_bits(no)));
 }
+#endif
 
-#if DP_LANES == 16 && defined(__AVX512F__)
-#define DP_X86(operation) _mm512_##operation##_ps
+#if DP_LANES == 16
 DP_INLINE int vf_any_less(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ) != 0; }
+#elif defined(DP_X86)
+DP_INLINE int vf_any_less(vf a, vf b) { return DP_X86(movemask)((vf)(a < b)) != 0; }
+#elif defined(DP_NEON)
+DP_INLINE int vf_any_less(vf a, vf b) { return vmaxvq_u32((uint32x4_t)(a < b)) != 0; }
+#elif DP_LANES == 4
+DP_INLINE int vf_any_less(vf a, vf b) { vi m = a < b; return (m[0] | m[1] | m[2] | m[3]) != 0; }
+#else
+DP_INLINE int vf_any_less(vf a, vf b) { return a < b; }
+#endif
+
+#if DP_LANES == 16
 DP_INLINE float vf_sum(vf x) { return _mm512_reduce_add_ps(x); }
 DP_INLINE double vd_sum(vd x) { return _mm512_reduce_add_pd(x); }
-#elif DP_LANES == 8 && defined(__AVX2__)
-#define DP_X86(operation) _mm256_##operation##_ps
-DP_INLINE int vf_any_less(vf a, vf b) { return _mm256_movemask_ps((vf)(a < b)) != 0; }
-DP_INLINE double vd_sum(vd x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+#elif DP_LANES == 8
 DP_INLINE float vf_sum(vf x) {
     __m128 half = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
     half += _mm_movehl_ps(half, half);
     return half[0] + half[1];
 }
+DP_INLINE double vd_sum(vd x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+#elif defined(DP_NEON)
+DP_INLINE float vf_sum(vf x) { return vaddvq_f32((float32x4_t)x); }
+DP_INLINE double vd_sum(vd x) { return vaddvq_f64((float64x2_t)x); }
 #elif DP_LANES == 4
-#ifdef __SSE2__
-#define DP_X86(operation) _mm_##operation##_ps
-#endif
-DP_INLINE int vf_any_less(vf a, vf b) { vi m = a < b; return (m[0] | m[1] | m[2] | m[3]) != 0; }
 DP_INLINE float vf_sum(vf x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 DP_INLINE double vd_sum(vd x) { return x[0] + x[1]; }
 #else
-DP_INLINE int vf_any_less(vf a, vf b) { return a < b; }
 DP_INLINE float vf_sum(vf x) { return x; }
 DP_INLINE double vd_sum(vd x) { return x; }
 #endif
 
-/* Like the x86 instructions, min and max give their second argument if either is a NaN. */
-#ifdef DP_X86
+/* min and max give b if a is a NaN. Processors differ if b is one. */
+#if defined(DP_X86)
 DP_INLINE vf vf_min(vf a, vf b) { return DP_X86(min)(a, b); }
 DP_INLINE vf vf_max(vf a, vf b) { return DP_X86(max)(a, b); }
 DP_INLINE vf vf_sqrt(vf x) { return DP_X86(sqrt)(x); }
+#elif defined(DP_NEON)
+DP_INLINE vf vf_min(vf a, vf b) { return (vf)vminnmq_f32((float32x4_t)a, (float32x4_t)b); }
+DP_INLINE vf vf_max(vf a, vf b) { return (vf)vmaxnmq_f32((float32x4_t)a, (float32x4_t)b); }
+DP_INLINE vf vf_sqrt(vf x) { return (vf)vsqrtq_f32((float32x4_t)x); }
 #else
 DP_INLINE vf vf_min(vf a, vf b) { return vf_select(vf_less(a, b), a, b); }
 DP_INLINE vf vf_max(vf a, vf b) { return vf_select(vf_less(b, a), a, b); }
@@ -137,10 +168,12 @@ DP_INLINE vf vf_sqrt(vf x) {
 }
 #endif
 
-/* Fetches the share `stage` of `stages` of what goes with vector number i. */
+/* Fetches the share `stage` of `stages` of the strip that goes with vector number i, if that is
+ * its strip's first. */
 DP_INLINE void dp_fetch(dp_ahead ahead, int i, int stage, int stages) {
-    const int parts = DP_STRIP / DP_LANES;
-    for (ptrdiff_t a = stage * parts + i % parts; a < ahead.columns; a += stages * parts)
+    const unsigned parts = DP_STRIP / DP_LANES;
+    if (i % parts) return;
+    for (ptrdiff_t a = stage; a < ahead.columns; a += stages)
         DP_PREFETCH(ahead.strips[i / parts] + a * DP_STRIP);
 }
 
