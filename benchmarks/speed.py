@@ -14,13 +14,12 @@ from scipy.special import softmax
 
 from dpplc._core.kernels import cholesky, cpu, gamma_weights, truncnorm
 from dpplc._core.kernels.worker_pool import WorkerPool
-from dpplc._core.mcmc.strips import StripRows
 from dpplc.sampling import reference
 from dpplc.sampling.chain import Chain
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import DrawBuffer
 from dpplc.sampling.reference import loops, vectorised
-from dpplc.sampling.shards import pack_rows, worker_pool
+from dpplc.sampling.shards import MemoryRows, pack_rows, worker_pool
 from dpplc.threads import single_blas_thread
 
 Measure = Callable[..., None]
@@ -51,7 +50,7 @@ def problem(n_rows: int, n_groups: int, d: int) -> Problem:
 
 def compiled_chain(data: Problem, n_groups: int, workers: WorkerPool) -> Chain:
     shard = pack_rows(*data, n_groups, intercept=False)
-    rows = StripRows(shard.strips, shard.outline.sizes, 0, workers)
+    rows = MemoryRows([shard], n_groups).compiled(workers)
     chain = Chain(rows, PLAN, 0, DrawBuffer(1, 1, shard.outline.sizes, rows.d), 0)
     chain.start()
     chain.advance(BURN_IN)

@@ -21,7 +21,7 @@ from dpplc.sampling.posterior import DrawBuffer
 Snapshot: TypeAlias = dict[str, NDArray[Any]]
 
 # What older checkpoints lack. Zeros, with which a chain starts, stand in for it.
-_OPTIONAL = ("state.trusted",)
+_OPTIONAL = ("state.trusted", "state.batch", "state.sites_fitted")  # how their names begin
 _BUFFER = 1 << 18  # floats of pieces' weights that one call of the kernel may keep
 
 
@@ -107,7 +107,7 @@ class Chain:
             ):
                 raise ValueError("its length does not match")
             for name, array in ({} if self.finished else self._lasting()).items():
-                if name in _OPTIONAL and name not in snapshot:
+                if name.startswith(_OPTIONAL) and name not in snapshot:
                     continue
                 if snapshot[name].shape != array.shape or not np.isfinite(snapshot[name]).all():
                     raise ValueError(f"{name} is damaged")
@@ -129,6 +129,7 @@ def _check(rows: Rows, status: int) -> None:
 class WarmupTuning:
     """How a chain starts. These values change its speed of mixing, and never its posterior."""
 
+    glances: int = 6  # the most Newton steps on a sample of a large group, before those on it all
     newton_steps: int = 4  # which bring the sites near enough for expectation propagation
     # Squared standard deviations. A mean that a step moved less needs no more steps of that kind.
     newton_settled: float = 2.0
@@ -166,6 +167,8 @@ class Warmup:
         sites = self.parts.sites
         is_hasty = self.plan.n_warmup < self.tuning.thorough_sweeps
         near, settled = (self.tuning.newton_settled, self.tuning.settled) if is_hasty else (0, 0)
+        for step in range(self.tuning.glances):
+            self.check(sites.glance(self.tuning.newton_settled if step else 0))
         for step in range(self.tuning.newton_steps):
             self.check(sites.refit(alone=False, newton=True, settled=near if step else 0))
         self._refit(0, settled, settled, settled)
@@ -179,7 +182,7 @@ class Warmup:
             self._refit(settled, settled)
         sites.draw_pieces()
         if self.parts.can_trust and self.plan.n_warmup >= self.tuning.trial_sweeps:
-            state.trust()
+            state.trust(in_batches="batched" in self.parts.names)
 
     def refit_sweeps(self) -> list[int]:
         """Return the sweeps before which ``refit`` is due: ever more rarely."""

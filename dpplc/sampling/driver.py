@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.mcmc.provider import PythonRows, Rows
-from dpplc._core.mcmc.strips import StripRows
 from dpplc.sampling.chain import Chain, Snapshot
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import DrawBuffer, Posterior
@@ -142,13 +141,10 @@ class _Run:
 
     def _compiled_rows(self, workers: WorkerPool) -> Rows:
         provider, census = self._provider, self._census
-        if isinstance(provider, MemoryRows) and len(provider.shards) == 1:
-            # The usual case, in which a whole slice of sweeps runs without the GIL.
-            return StripRows(provider.shards[0].strips, census.sizes, 0, workers, census.extras)
+        if isinstance(provider, MemoryRows):
+            return provider.compiled(workers)
 
         def answer(*fields: Any) -> NDArray[np.float64]:
-            if isinstance(provider, MemoryRows):
-                return provider.sums(Request(*fields), workers)
             return provider.sums(Request(*fields))
 
         return PythonRows(census.sizes, census.n_columns, answer, census.extras)

@@ -6,6 +6,7 @@ from functools import cached_property
 from dpplc._core.kernels.rowpass import Extra
 from dpplc._core.kernels.workspace import Workspace
 from dpplc._core.mcmc.moves.base_measure import BaseMeasure
+from dpplc._core.mcmc.moves.batched import Batched
 from dpplc._core.mcmc.moves.collapsed import Collapsed
 from dpplc._core.mcmc.moves.concentration import Concentration
 from dpplc._core.mcmc.moves.hamiltonian import Hamiltonian
@@ -24,6 +25,8 @@ from dpplc.sampling.posterior import MoveCount
 
 # A Gaussian whose log ratio to the posterior changes by more than this is often rejected.
 TRUST_TOLERANCE = 0.8
+# And so is one whose draws, weighted by that ratio, are worth less than this share of their number.
+LEAST_BATCH_SHARE = 0.5
 
 
 class MoveSet:
@@ -39,7 +42,7 @@ class MoveSet:
         if extras & Extra.WEIGHTS:
             check_takes_weights(plan.sampler)
             names = tuple(name for name in names if name not in _NEED_LATENTS)
-        self.can_trust = "independence" in names
+        self.can_trust = "independence" in names or "batched" in names
         if prior.slopes.spread and plan.sampler == "auto":
             names += ("stretch",)
         if prior.learns_base:
@@ -75,6 +78,7 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "paper": lambda parts: Paper(parts.state),
     "collapsed": lambda parts: Collapsed(parts.state),
     "redraw": lambda parts: Redraw(parts.state),
+    "batched": lambda parts: Batched(parts.sites, LEAST_BATCH_SHARE),
     "independence": lambda parts: Independence(parts.sites, TRUST_TOLERANCE),
     "hamiltonian": lambda parts: Hamiltonian(parts.sites),
     "reassign": lambda parts: Reassign(parts.sites),
@@ -91,7 +95,7 @@ _NEED_LATENTS = ("paper", "collapsed", "redraw")
 SAMPLERS = {
     "paper": ("paper",),
     "collapsed": ("collapsed",),
-    "auto": ("reassign", "split_merge", "redraw", "independence", "hamiltonian"),
+    "auto": ("reassign", "split_merge", "redraw", "batched", "independence", "hamiltonian"),
 }
 
 

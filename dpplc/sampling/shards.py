@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from dpplc._core.kernels.rowpass import Extra, width_of_sums
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.kernels.workspace import aligned_zeros
-from dpplc._core.mcmc.strips import ROWS_PER_STRIP, StripRows, pack
+from dpplc._core.mcmc.strips import ROWS_PER_STRIP, ShardRows, pack
 from dpplc.features.weights import whole_rows
 
 
@@ -103,11 +103,10 @@ class Shard:
     def sums(self, request: Request, number: int, workers: WorkerPool | None = None) -> Part:
         """Return this shard's part of the answer. ``number`` is its place among the shards."""
         sets, starts, members = self._own_sets(request)
-        outline = self.outline
-        sums = np.empty((len(sets), width_of_sums(request.kind, outline.n_columns)))
+        sums = np.empty((len(sets), width_of_sums(request.kind, self.outline.n_columns)))
         if len(sets):
-            workers = workers or WorkerPool(1)
-            rows = StripRows(self.strips, outline.sizes, number, workers, outline.extras)
+            n_groups = int(self.outline.groups[-1]) + 1
+            rows = ShardRows([self], n_groups, workers or WorkerPool(1), number)
             parameter_of = request.parameter_of[sets]
             rows.answer(
                 request.kind, request.key, starts, members, parameter_of, request.parameters, sums
@@ -117,15 +116,14 @@ class Shard:
     def _own_sets(
         self, request: Request
     ) -> tuple[NDArray[np.intp], NDArray[np.int64], NDArray[np.int32]]:
-        """Return the request's sets without the groups that are not here, in local numbers."""
+        """Return the request's sets without the groups that are not here."""
         groups = self.outline.groups
-        local = np.full(groups.max(initial=0) + 2, -1, np.int32)
-        local[groups] = np.arange(len(groups))
-        members = local.take(request.members, mode="clip")
-        (held,) = np.nonzero(members >= 0)
+        is_here = np.zeros(groups.max(initial=0) + 2, np.bool_)
+        is_here[groups] = True
+        (held,) = np.nonzero(is_here.take(request.members, mode="clip"))
         starts = held.searchsorted(request.starts).astype(np.int64)
         (sets,) = np.nonzero(starts[1:] > starts[:-1])
-        return sets, np.append(starts[sets], starts[-1]), members[held]
+        return sets, np.append(starts[sets], starts[-1]), request.members[held]
 
 
 def join(request: Request, n_columns: int, parts: Iterable[Part]) -> NDArray[np.float64]:
@@ -199,6 +197,10 @@ class MemoryRows:
     @cached_property
     def census(self) -> Census:
         return Census(self.n_groups, (shard.outline for shard in self.shards))
+
+    def compiled(self, workers: WorkerPool) -> ShardRows:
+        """Return these rows for one chain, which then needs no GIL to get the same sums."""
+        return ShardRows(self.shards, self.n_groups, workers)
 
     def sums(self, request: Request, workers: WorkerPool | None = None) -> NDArray[np.float64]:
         parts = (shard.sums(request, number, workers) for number, shard in enumerate(self.shards))

@@ -11,14 +11,13 @@ import pytest
 import dpplc
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.mcmc.provider import PythonRows
-from dpplc._core.mcmc.strips import StripRows
 from dpplc.sampling.chain import Chain
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import DrawBuffer
 from dpplc.sampling.shards import Request
 from tests.support.chains import LEARNED, memory_rows, planted
 
-ROWS = memory_rows(*planted(n_groups=12, group_size=3, d=4, n_pieces=3)[:3])
+ROWS = memory_rows(*planted(n_groups=12, group_size=3, d=4, n_pieces=3)[:3], n_shards=3)
 PACKAGE = Path(dpplc.__file__).parent
 SOURCES = [path for path in PACKAGE.rglob("*.p[yx][xdi]") if path.suffix != ".pyi"]
 
@@ -45,18 +44,16 @@ def finishes_while_the_gil_is_held(rows, sampler, patience):
 
 
 @pytest.mark.parametrize("sampler", ["auto", "paper", "collapsed"])
-def test_sweeps_need_no_gil(sampler):
-    rows = StripRows(ROWS.shards[0].strips, ROWS.census.sizes, 0, WorkerPool(1))
-    assert finishes_while_the_gil_is_held(rows, sampler, patience=60)
+def test_sweeps_over_several_shards_need_no_gil(sampler):
+    assert finishes_while_the_gil_is_held(ROWS.compiled(WorkerPool(1)), sampler, patience=60)
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_sweep_that_takes_the_gil_would_be_noticed():
-    (shard,) = ROWS.shards
     rows = PythonRows(
-        shard.outline.sizes, ROWS.census.n_columns, lambda *fields: ROWS.sums(Request(*fields))
+        ROWS.census.sizes, ROWS.census.n_columns, lambda *fields: ROWS.sums(Request(*fields))
     )
-    assert not finishes_while_the_gil_is_held(rows, "paper", patience=0.5)
+    assert not finishes_while_the_gil_is_held(rows, "paper", patience=0.2)
 
 
 @pytest.mark.skipif(

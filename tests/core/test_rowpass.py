@@ -1,5 +1,7 @@
 """Each kind of sum against plain algebra, for groups of every awkward size."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -8,6 +10,7 @@ from dpplc._core.kernels.rowpass import Kind
 from dpplc.sampling.shards import Request, worker_pool
 from tests.support.chains import memory_rows
 
+SHIFTS = 18
 SIZES = [1, 2, 15, 16, 17, 130, 4096, 9001]
 SETS = [[7], [0], [3, 1, 6], [2], [7, 4, 5], [], [0, 1]]
 
@@ -144,3 +147,55 @@ def test_a_crew_gives_the_same_bits(kind):
     with worker_pool(3) as workers:
         for _ in range(50):
             np.testing.assert_array_equal(rows.sums(asked, workers), rows.sums(asked))
+
+
+@pytest.mark.parametrize("extras", [False, True])
+@pytest.mark.parametrize("d", [1, 7])
+def test_a_batch_gives_the_change_under_short_and_long_shifts(d, extras, vector_path):
+    (X, y, groups), by_set, centres = problem(d)
+    rng = np.random.default_rng(0)
+    offsets, weights = extras * 3 * rng.normal(size=len(X)), rng.exponential(size=len(X)) ** extras
+    rows = memory_rows(X, y, groups, 2, offsets=offsets, weights=weights)
+    lengths = np.geomspace(1e-3, 3, SHIFTS)
+    shifts = (lengths[:, None] * rng.normal(size=(len(SETS), SHIFTS, d))).astype(np.float32)
+    parameters = np.c_[centres, shifts.reshape(len(SETS), -1), [SHIFTS] * len(SETS)]
+    found = rows.sums(request(Kind.BATCH, parameters))
+    for sums, a, members, w, v in zip(found, by_set, SETS, centres, shifts, strict=True):
+        mask = np.isin(groups, members)
+        margins = (offsets * np.where(y, 1, -1))[mask] + a @ w
+        terms = weights[mask] * special.log_ndtr(margins + np.r_[[np.zeros(d)], v] @ a.T)
+        changes = terms[1:] - terms[0]
+        assert sums[0] == pytest.approx(terms[0].sum(), rel=1e-5, abs=1e-6)
+        errors = np.abs(sums[1:] - changes.sum(axis=1))
+        assert (errors <= 1e-5 * (1 + np.abs(changes).sum(axis=1)) - 1e-7 * sums[0]).all()
+
+
+def test_the_series_of_a_batch_holds_at_every_margin(vector_path):
+    margins = np.r_[-1e6, -40, np.linspace(-9, 9, 145), 40, 1e6]
+    shifts = np.r_[np.linspace(-0.499, 0.499, SHIFTS - 2), -0.7, 0.9]
+    rows = memory_rows(np.ones((1, 1)), np.ones(1, bool), np.zeros(1, int))
+    parameters = np.c_[margins, np.tile([*shifts, SHIFTS], (len(margins), 1))]
+    found = rows.sums(request(Kind.BATCH, parameters, [[0]] * len(margins)))
+    exact = special.log_ndtr(margins[:, None] + shifts)
+    np.testing.assert_allclose(found[:, :1] + found[:, 1:], exact, rtol=3e-6, atol=1e-6)
+
+
+def test_a_glance_reads_one_strip_in_eight(vector_path):
+    X = np.random.default_rng(0).normal(size=(1000, 2)).astype(np.float32)
+    rows = memory_rows(X, np.ones(1000, bool), np.arange(1000) // 400)
+    (found,) = rows.sums(request(Kind.GLANCE, [[0.5, -1]], [[0, 1, 2]]))
+    expected = derivatives(X[np.arange(1000) // 16 % 8 == 0].astype(float), np.array([0.5, -1]))
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [Kind.LATENT, Kind.LAPLACE])
+def test_shards_give_the_same_bits_together_as_one_by_one(kind):
+    data, _, weights = problem(40)
+    rows, n_sets = memory_rows(*data, 3), 9000  # more than a wave holds
+    sets = SETS + [[number % 5] for number in range(n_sets if kind == Kind.LATENT else 300)]
+    asked = request(kind, np.resize(weights, (len(sets), 40)), sets)
+    expected = rows.sums(asked)
+    for n_threads in (1, 3):
+        with worker_pool(n_threads) as workers:
+            rows.compiled(workers).answer(*astuple(asked), found := np.empty_like(expected))
+        np.testing.assert_array_equal(found, expected)

@@ -12,8 +12,8 @@ import dpplc
 from dpplc.sampling import driver
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan
-from dpplc.sampling.shards import MemoryRows, pack_rows
 from tests.support.chains import LEARNED, assert_same_draws, memory_rows, planted
+from tests.support.training import ThroughPython
 
 SAMPLERS = ["auto", "paper", "collapsed"]
 SEED = np.random.SeedSequence(3)
@@ -79,9 +79,8 @@ def test_a_forked_child_samples_too():
 
 
 def test_a_python_provider_gives_the_compiled_providers_draws():
-    rows, plan = memory_rows(*LARGE), ChainPlan(n_warmup=12, n_draws=5, prior=LEARNED)
-    nothing = pack_rows(*(array[:0] for array in LARGE), rows.n_groups, intercept=False)
-    through_python = MemoryRows([*rows.shards, nothing], rows.n_groups)
+    rows, plan = memory_rows(*LARGE, n_shards=3), ChainPlan(n_warmup=12, n_draws=5, prior=LEARNED)
+    through_python = ThroughPython(rows)
     assert_same_draws(draw_posterior(rows, plan, SEED), draw_posterior(through_python, plan, SEED))
 
 
@@ -148,10 +147,10 @@ def test_ctrl_c_returns_the_draws_so_far(backend):
 
 
 def test_a_providers_failure_reaches_the_caller():
-    class Failing(MemoryRows):
-        def sums(self, request, workers=None):
+    class Failing(ThroughPython):
+        def sums(self, request):
             raise OSError("the disk is gone")
 
     rows = memory_rows(*SMALL, n_shards=2)
     with pytest.raises(OSError, match="the disk is gone"):
-        draw_posterior(Failing(rows.shards, rows.n_groups), ChainPlan(n_warmup=1, n_draws=1), SEED)
+        draw_posterior(Failing(rows), ChainPlan(n_warmup=1, n_draws=1), SEED)

@@ -10,11 +10,11 @@ import pytest
 from scipy.special import ndtr
 
 from dpplc._core.kernels.worker_pool import WorkerPool
-from dpplc._core.mcmc.strips import ROWS_PER_STRIP, StripRows
+from dpplc._core.mcmc.strips import ROWS_PER_STRIP
 from dpplc.sampling.chain import Chain
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.posterior import DrawBuffer
-from dpplc.sampling.shards import pack_rows
+from dpplc.sampling.shards import MemoryRows, pack_rows
 from tests.support.chains import LEARNED
 from tests.support.exact import batch_errors
 
@@ -103,7 +103,7 @@ def from_the_chain(plan, n_groups, with_offsets, shares, n_trusted):
     )
     outline = data.shard.outline
     draws = DrawBuffer(1, plan.n_draws, outline.sizes, D)
-    rows = StripRows(data.shard.strips, outline.sizes, 0, WorkerPool(1), outline.extras)
+    rows = MemoryRows([data.shard], n_groups).compiled(WorkerPool(1))
     chain = Chain(rows, plan, 0, draws, 0)
     chain.start()
     state = chain._lasting()

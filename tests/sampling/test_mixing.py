@@ -8,8 +8,8 @@ from dpplc._core.kernels.rowpass import Kind
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.rhat_ess import ess_bulk
-from dpplc.sampling.shards import MemoryRows
 from tests.support.chains import memory_rows, planted
+from tests.support.training import ThroughPython
 
 
 @pytest.mark.parametrize("init", ["auto", "together", "apart"])
@@ -29,15 +29,13 @@ def test_the_greedy_start_needs_no_warm_up_on_clear_pieces():
 
 
 @pytest.mark.parametrize("is_separable", [False, True])
-def test_only_pieces_that_are_far_from_gaussian_get_the_slow_moves(monkeypatch, is_separable):
+def test_only_pieces_that_are_far_from_gaussian_get_the_slow_moves(is_separable):
     X, y, groups, _ = planted(1, 4000, 10, 1)
-    kinds, sums = [], MemoryRows.sums
-    monkeypatch.setattr(MemoryRows, "sums", lambda *a: kinds.append(a[1].kind) or sums(*a))
     n_rows = 100 if is_separable else 4000
     rows = memory_rows(X[:n_rows], X[:n_rows, 0] > 0 if is_separable else y, groups[:n_rows], 2)
     plan = ChainPlan(n_warmup=8, n_draws=400, prior=Prior(slopes=Scale(5.0)))
-    post = draw_posterior(rows, plan, np.random.SeedSequence(0))
-    assert (kinds.count(Kind.LATENT) >= 400) == is_separable
+    post = draw_posterior(rows := ThroughPython(rows), plan, np.random.SeedSequence(0))
+    assert (rows.kinds.count(Kind.LATENT) >= 400) == is_separable
     assert is_separable or ess_bulk(post.group_weights()[:, :, 0, 1]) > 300
 
 

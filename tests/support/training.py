@@ -20,3 +20,14 @@ def training_of(X, codes, groups=None, n_threads=1):
     return Training(
         store, np.bincount(codes), X.shape[1], n_groups, n_threads=n_threads, monitor=Monitor()
     )
+
+
+class ThroughPython:
+    """Rows in memory that are asked as those on disk are, and that note each request's kind."""
+
+    def __init__(self, rows):
+        self.rows, self.census, self.cancel, self.kinds = rows, rows.census, rows.cancel, []
+
+    def sums(self, request):
+        self.kinds.append(request.kind)
+        return self.rows.sums(request)

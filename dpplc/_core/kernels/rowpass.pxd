@@ -5,6 +5,8 @@ from dpplc._core.kernels.cholesky cimport packed_size
 cdef enum:
     STRIP = 16  # DP_STRIP in simd/paths.h
     BLOCK_STRIPS = 256
+    GLANCE_STEP = 8
+    SHIFTS = 18  # DP_SHIFTS in simd/rowpass.h
 
 # Columns that may follow a strip's d columns, in this order.
 cpdef enum Extra:
@@ -20,6 +22,10 @@ cpdef enum Kind:
     LAPLACE = 3  # from w: the same, then minus its Hessian
     SITES = 4  # from a Gaussian's mean and inverse factor: the same, by expectation propagation
     GRAM = 5  # from nothing: Σ aaᵀ
+    # From w, SHIFTS vectors v, and how many of those are wanted: Σ log Φ(m), then its change from
+    # w to each w + v. Short vectors cost far less than a LIKELIHOOD each.
+    BATCH = 6
+    GLANCE = 7  # LAPLACE over one strip in GLANCE_STEP
 
 
 cdef struct Run:
@@ -37,6 +43,8 @@ cdef inline Py_ssize_t count_extras(int extras) noexcept nogil:
 cdef inline Py_ssize_t parameter_width(Kind kind, Py_ssize_t d) noexcept nogil:
     if kind == GRAM:
         return 0
+    if kind == BATCH:
+        return (1 + SHIFTS) * d + 1
     return d + packed_size(d) if kind == SITES else d
 
 
@@ -45,6 +53,8 @@ cdef inline Py_ssize_t sum_width(Kind kind, Py_ssize_t d) noexcept nogil:
         return 1
     if kind == GRAM:
         return packed_size(d)
+    if kind == BATCH:
+        return 1 + SHIFTS
     return 1 + d if kind == LATENT or kind == GRADIENT else 1 + d + packed_size(d)
 
 

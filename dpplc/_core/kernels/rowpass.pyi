@@ -11,6 +11,8 @@ class Kind(IntEnum):
     LAPLACE = 3
     SITES = 4
     GRAM = 5
+    BATCH = 6
+    GLANCE = 7
 
 def scratch_size(d: int) -> int: ...
 def width_of_sums(kind: int, d: int) -> int: ...

@@ -14,6 +14,7 @@ from dpplc._core.kernels.truncnorm cimport Lanes, dp_ahead, positive_normals, se
 cdef extern from "rowpass.h" nogil:
     enum:
         DP_MOST_STRIPS
+        DP_TILE_STRIPS
 
     ctypedef struct dp_tile:
         ptrdiff_t d
@@ -32,6 +33,9 @@ cdef extern from "rowpass.h" nogil:
     void (*dp_add_column_paths[3])(const dp_tile*, ptrdiff_t, float, float*) noexcept nogil
     void (*dp_times_column_paths[3])(const dp_tile*, ptrdiff_t, float*) noexcept nogil
     void (*dp_log_cdf_paths[3])(const dp_tile*, const float*, float*, float*) noexcept nogil
+    void (*dp_shifted_log_cdf_paths[3])(
+        const dp_tile*, ptrdiff_t, const float*, float*, dp_pending*
+    ) noexcept nogil
     void (*dp_sites_paths[3])(
         const dp_tile*, bint, ptrdiff_t, const float*, float*, float*
     ) noexcept nogil
@@ -43,7 +47,6 @@ cdef extern from "rowpass.h" nogil:
     void (*dp_weighted_gram_paths[3])(const dp_tile*, const float*, double*) noexcept nogil
 
 cdef enum:
-    TILE_STRIPS = 8  # one batch of truncated normals
     LISTED = BLOCK_STRIPS + DP_MOST_STRIPS
     TILE_ROWS = DP_MOST_STRIPS * STRIP
 
@@ -73,7 +76,7 @@ cdef struct Pass:
 
 def scratch_size(Py_ssize_t d):
     """The floats that one thread's ``sum_runs`` needs."""
-    return 4 * TILE_ROWS + (1 + d) * STRIP
+    return 4 * TILE_ROWS + (1 + max(d, SHIFTS)) * STRIP
 
 
 def width_of_sums(Kind kind, Py_ssize_t d):
@@ -107,6 +110,10 @@ cdef void _sum_tile(Pass* work) noexcept nogil:
         )
         _offset(work, -1, work.factors)
         terms = NULL
+    elif work.kind == BATCH:
+        dp_shifted_log_cdf_paths[path](tile, work.weights, work.margins, work.terms, &work.pending)
+        _weigh(work, work.terms)
+        columns = 0
     elif work.kind == GRADIENT:
         dp_log_cdf_paths[path](tile, work.margins, work.terms, work.factors)
         _weigh(work, work.terms)
@@ -127,21 +134,20 @@ cdef void _sum_tile(Pass* work) noexcept nogil:
 
 
 cdef int _list_strips(
-    Py_ssize_t width, const Run* runs, Py_ssize_t n_runs, Strips* strips
+    Py_ssize_t width, const Run* runs, Py_ssize_t n_runs, Py_ssize_t step, Strips* strips
 ) noexcept nogil:
-    cdef const float* x
-    cdef Py_ssize_t r, left
+    """List the first strip, and every ``step``-th after it."""
+    cdef Py_ssize_t r, row = 0
     cdef int s, count = 0
     cdef Run run
     for r in range(n_runs):
         run = runs[r]
-        x, left = run.x, run.n_rows
-        while left > 0:
-            strips.x[count], strips.w[count] = x, run.parameters
-            strips.out[count], strips.rows[count] = run.out, <int>min(left, STRIP)
+        while row < run.n_rows:
+            strips.x[count], strips.w[count] = run.x + row * width, run.parameters
+            strips.out[count], strips.rows[count] = run.out, <int>min(run.n_rows - row, STRIP)
             count += 1
-            x += width * STRIP
-            left -= STRIP
+            row += step * STRIP
+        row = (row - run.n_rows) // STRIP * STRIP
     for s in range(count, count + DP_MOST_STRIPS):
         strips.x[s], strips.w[s] = strips.x[count - 1], strips.w[count - 1]
     return count
@@ -159,17 +165,19 @@ cdef void sum_runs(
     cdef dp_tile* tile = &work.tile
     cdef Strips strips
     cdef Py_ssize_t width = d + count_extras(extras)
-    cdef int s = 0, count = _list_strips(width, runs, n_runs, &strips)
+    cdef Py_ssize_t step = GLANCE_STEP if kind == GLANCE else 1
+    cdef int s = 0, count = _list_strips(width, runs, n_runs, step, &strips)
     # A matrix is reduced once a tile, so its tiles are longer and hold one set only.
-    cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE
-    cdef int capacity = DP_MOST_STRIPS if matrix else TILE_STRIPS
+    cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE or kind == GLANCE
+    cdef int capacity = DP_MOST_STRIPS if matrix else DP_TILE_STRIPS
+    cdef Py_ssize_t n_pending = 0 if kind == LIKELIHOOD else SHIFTS if kind == BATCH else d
     work.kind, work.path = kind, active_path()
     work.offsets = d if extras & OFFSETS else -1
     work.weights = width - 1 if extras & WEIGHTS else -1
     work.margins, work.terms = scratch, scratch + TILE_ROWS
     work.factors, work.curvatures = scratch + 2 * TILE_ROWS, scratch + 3 * TILE_ROWS
     work.pending.lanes, work.pending.out = scratch + 4 * TILE_ROWS, NULL
-    memset(work.pending.lanes, 0, (1 + d) * STRIP * sizeof(float))
+    memset(work.pending.lanes, 0, (1 + n_pending) * STRIP * sizeof(float))
     if kind == LATENT:
         seed_stream(&work.stream, key, block)
         seed_lanes(&work.lanes, &work.stream)
@@ -178,9 +186,9 @@ cdef void sum_runs(
         tile.x, tile.w = &strips.x[s], &strips.w[s]
         tile.out, tile.rows = &strips.out[s], &strips.rows[s]
         tile.count = min(capacity, count - s)
-        while matrix and tile.out[tile.count - 1] != tile.out[0]:
+        while (matrix or kind == BATCH) and tile.out[tile.count - 1] != tile.out[0]:
             tile.count -= 1
         s += tile.count
         tile.ahead = dp_ahead(&strips.x[s], width if s < count else 0)
         _sum_tile(&work)
-    dp_flush_paths[work.path](&work.pending, 0 if kind == LIKELIHOOD else d)
+    dp_flush_paths[work.path](&work.pending, n_pending)

@@ -25,7 +25,9 @@ cdef class Rows(Workspace):
     cdef readonly Py_ssize_t d, n_groups
     cdef readonly int extras  # each ``rowpass.Extra`` that any row has
     cdef int64_t* sizes  # the rows to be read in each group, whatever their weights
+    cdef int64_t many_rows  # a group of so many is large
     cdef public bint cancelled
     cdef public object failure
 
+    cdef bint is_large(self, Py_ssize_t group) noexcept nogil
     cdef Status sums(self, const Request* request, double* out) noexcept nogil

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from dpplc._core.kernels.workspace import Workspace
 
+LARGE_ROWS_A_COLUMN: int
+
 class Status(IntEnum):
     OK = 0
     ROWS_FAILED = 1

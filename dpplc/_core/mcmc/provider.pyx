@@ -7,14 +7,22 @@ from libc.string cimport memcpy
 
 from dpplc._core.kernels.rowpass cimport parameter_width, sum_width
 
+# With so many, a posterior is usually close to its Gaussian, and reading the rows is most of the
+# cost of any move.
+LARGE_ROWS_A_COLUMN = 100
+
 
 cdef class Rows(Workspace):
     """A provider of sums, for one chain. Setting ``cancelled`` fails its requests from then on."""
 
     def __init__(self, const int64_t[::1] sizes, Py_ssize_t d, int extras):
         self.d, self.n_groups, self.extras = d, sizes.shape[0], extras
+        self.many_rows = LARGE_ROWS_A_COLUMN * d
         self.sizes = self.longs(self.n_groups)
         memcpy(self.sizes, &sizes[0], self.n_groups * sizeof(int64_t))
+
+    cdef bint is_large(self, Py_ssize_t group) noexcept nogil:
+        return self.sizes[group] >= self.many_rows
 
     cdef Status sums(self, const Request* request, double* out) noexcept nogil:
         """Write one row of sums for each set."""

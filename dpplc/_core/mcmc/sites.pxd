@@ -23,7 +23,10 @@ cdef class Sites(Workspace):
     cdef float* _parameters
     cdef int32_t* _parameter_of
     cdef int32_t* _members
-    cdef double* _fitted_at  # by group: the mean at which its site was last fitted
+    # For each group's site within its piece, then alone: the mean at which it was last fitted, and
+    # the kind of that request.
+    cdef double* _fitted_at
+    cdef int32_t* _fitted_by
 
     cdef double* of(self, Py_ssize_t group) noexcept nogil
     cdef double evidence(self, const double* site) noexcept nogil
@@ -35,4 +38,5 @@ cdef class Sites(Workspace):
     cdef void describe(self, Kind kind, float* parameters) noexcept nogil
     cdef void absorb(self, double* site, double* sums, const float* mean, Kind kind) noexcept nogil
     cdef Status _refit(self, Kind kind, bint alone, double settled) noexcept nogil
-    cdef Status _fit_batch(self, const Request* request, double* sites) noexcept nogil
+    cdef bint _is_settled(self, Py_ssize_t j, Kind kind, bint alone, double settled) noexcept nogil
+    cdef Status _fit_batch(self, const Request* request, bint alone) noexcept nogil

@@ -17,10 +17,11 @@ from dpplc._core.kernels.gaussian cimport (
     square_distance,
     whiten,
 )
-from dpplc._core.kernels.rowpass cimport LAPLACE, SITES, parameter_width
+from dpplc._core.kernels.rowpass cimport GLANCE, GLANCE_STEP, LAPLACE, SITES, parameter_width
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, SINGULAR
 
 cdef double DAMPING = 0.8
+cdef double LARGE_SETTLED = 0.1  # the least ``settled`` for a large group
 cdef Py_ssize_t BATCH_DOUBLES = 2**21
 # P is summed in float32. This much more on its diagonal keeps it positive semi-definite.
 cdef double JITTER = 5e-7
@@ -39,7 +40,8 @@ cdef class Sites(Workspace):
         self._sums = self.doubles(self._batch * (1 + self.width))
         self._parameters = self.floats(self._batch * self.width)
         self._parameter_of, self._members = self.ints(self._batch), self.ints(self._batch)
-        self._fitted_at = self.doubles(state.n_groups * state.d)
+        self._fitted_at = self.doubles(2 * state.n_groups * state.d, "sites_fitted_at")
+        self._fitted_by = self.ints(2 * state.n_groups, "sites_fitted_by")
 
     cdef double* of(self, Py_ssize_t group) noexcept nogil:
         return self.by_group + group * self.width
@@ -106,17 +108,19 @@ cdef class Sites(Workspace):
             kind, 0, 0, 0, self.state.each_start, self._members, self._parameter_of,
             self._parameters,
         )
-        cdef double* sites = self.alone if alone else self.by_group
+        cdef Py_ssize_t worth_a_glance = GLANCE_STEP * self.state.rows.many_rows // 2
         cdef double evidence
         for i in range(self.state.n_groups):
             j = self.state.members[i]
+            if kind == GLANCE and self.state.rows.sizes[j] < worth_a_glance:
+                continue
             piece = j if alone else self.state.piece_of[j]
             if piece != factored:
                 evidence = self.lone_evidence(piece) if alone else self.piece_evidence(piece)
                 if evidence == -INFINITY:
                     return SINGULAR
                 factored = piece
-            if square_distance(self.factor, self.d, self.u, self._fitted_at + j * self.d) < settled:
+            if self._is_settled(j, kind, alone, settled):
                 continue
             if piece != described:
                 self.describe(kind, self._parameters + request.n_parameters * width)
@@ -125,12 +129,21 @@ cdef class Sites(Workspace):
             self._parameter_of[request.n_sets] = <int32_t>request.n_parameters - 1
             request.n_sets += 1
             if request.n_sets == self._batch:
-                if self._fit_batch(&request, sites) != OK:
+                if self._fit_batch(&request, alone) != OK:
                     return ROWS_FAILED
                 request.n_sets, request.n_parameters, described = 0, 0, -1
-        return self._fit_batch(&request, sites) if request.n_sets else OK
+        return self._fit_batch(&request, alone) if request.n_sets else OK
 
-    cdef Status _fit_batch(self, const Request* request, double* sites) noexcept nogil:
+    cdef bint _is_settled(self, Py_ssize_t j, Kind kind, bint alone, double settled) noexcept nogil:
+        """Whether a group's site was fitted near enough to the last Gaussian's mean."""
+        cdef Py_ssize_t d = self.d, site = alone * self.state.n_groups + j
+        if self.state.rows.is_large(j) and self._fitted_by[site] == <int32_t>kind:
+            settled = max(settled, LARGE_SETTLED)
+        return square_distance(self.factor, d, self.u, self._fitted_at + site * d) < settled
+
+    cdef Status _fit_batch(self, const Request* request, bint alone) noexcept nogil:
+        cdef double* sites = self.alone if alone else self.by_group
+        cdef Py_ssize_t first = alone * self.state.n_groups
         cdef Py_ssize_t a, i, j, width = parameter_width(request.kind, self.d)
         cdef const float* mean
         if self.state.rows.sums(request, self._sums) != OK:
@@ -141,18 +154,26 @@ cdef class Sites(Workspace):
                 sites + j * self.width, self._sums + i * (1 + self.width), mean, request.kind
             )
             for a in range(self.d):
-                self._fitted_at[j * self.d + a] = mean[a]
+                self._fitted_at[(first + j) * self.d + a] = mean[a]
+            self._fitted_by[first + j] = request.kind
         return OK
 
     def refit(self, *, bint alone, bint newton=False, double settled=0):
         """Take one damped step of expectation propagation, or one Newton step. Return a status.
 
         A group is passed over if its piece's mean has moved less than ``settled`` squared standard
-        deviations since the last step. That is not kept in a snapshot, so it is for the start.
+        deviations since the last step.
         """
         cdef Status status
         with nogil:
             status = self._refit(LAPLACE if newton else SITES, alone, settled)
+        return status
+
+    def glance(self, double settled):
+        """As a Newton ``refit``, but of the largest groups alone, and on a sample of their rows."""
+        cdef Status status
+        with nogil:
+            status = self._refit(GLANCE, False, settled)
         return status
 
     def copy_to_alone(self):

@@ -8,8 +8,13 @@ from dpplc._core.kernels.workspace cimport Workspace
 
 cdef enum Pieces:
     ALL
-    TRUSTED  # those with a majority of trusted groups
+    LARGE  # those with most of their rows in groups that are trusted IN_BATCHES
+    SMALL  # the others, which are either
+    TRUSTED  # with a majority of trusted groups, or
     UNTRUSTED
+
+cdef enum:
+    IN_BATCHES = 2  # a large group's trust, while the batched move suits it
 
 
 cdef class State(Workspace):
@@ -35,6 +40,7 @@ cdef class State(Workspace):
     # fixed after warm-up, so which moves a piece gets depends on the partition alone.
     cdef int32_t* trusted
     cdef double trusted_likelihood  # of the trusted pieces, as the independence move left them
+    cdef double large_likelihood  # of the large pieces, as the batched move left them
     cdef int32_t* chosen  # by piece: whether the last ``choose`` took it
 
     cdef int64_t* _chosen_starts
@@ -53,6 +59,8 @@ cdef class State(Workspace):
         self, Py_ssize_t piece, const double* by_group, Py_ssize_t stride, Py_ssize_t width,
         double* out,
     ) noexcept nogil
+    cdef bint _is_in_batches(self, Py_ssize_t group) noexcept nogil
+    cdef double doubt(self, Py_ssize_t group) noexcept nogil
     cdef Py_ssize_t choose(self, Pieces which) noexcept nogil
     cdef Status sum_by_piece(self, Kind kind, const double* weights, double* out) noexcept nogil
     cdef Status sum_by_group(self, Kind kind, double* out) noexcept nogil

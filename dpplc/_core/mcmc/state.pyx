@@ -59,11 +59,11 @@ cdef class State(Workspace):
         memset(self.piece_of, 0, self.n_groups * sizeof(int32_t))
         self.tidy()
 
-    def trust(self):
+    def trust(self, *, bint in_batches):
         """Trust every group, until warm-up finds otherwise."""
         cdef Py_ssize_t j
         for j in range(self.n_groups):
-            self.trusted[j] = True
+            self.trusted[j] = IN_BATCHES if in_batches and self.rows.is_large(j) else True
 
     cdef void leave(self, Py_ssize_t group) noexcept nogil:
         """Take a group out of its piece. It must then ``join`` one."""
@@ -116,15 +116,32 @@ cdef class State(Workspace):
         for i in range(first + 1, self.starts[piece + 1]):
             add(out, out, by_group + self.members[i] * stride, width)
 
+    cdef bint _is_in_batches(self, Py_ssize_t group) noexcept nogil:
+        return self.trusted[group] == IN_BATCHES and self.rows.is_large(group)
+
+    cdef double doubt(self, Py_ssize_t group) noexcept nogil:
+        """How often, from 0 to 1, to read a group's rows for a change that its site rules out.
+
+        The more rows, the better the site and the dearer the read.
+        """
+        if not self._is_in_batches(group):
+            return 1
+        return <double>self.rows.many_rows / self.rows.sizes[group]
+
     cdef Py_ssize_t choose(self, Pieces which) noexcept nogil:
         """Choose the pieces that ``sum_by_piece`` reads, and return how many groups they have."""
-        cdef Py_ssize_t c, i, n_trusted, count = 0
+        cdef Py_ssize_t c, i, j, n_trusted, count = 0
+        cdef int64_t surplus  # of the rows in batches over the others
+        cdef Pieces kind
         for c in range(self.n_pieces):
-            n_trusted = 0
+            n_trusted = surplus = 0
             for i in range(self.counts[c]):
-                self._chosen_members[count + i] = self.members[self.starts[c] + i]
-                n_trusted += self.trusted[self._chosen_members[count + i]] != 0
-            self.chosen[c] = which == ALL or (2 * n_trusted > self.counts[c]) == (which == TRUSTED)
+                j = self._chosen_members[count + i] = self.members[self.starts[c] + i]
+                n_trusted += self.trusted[j] != 0
+                surplus += self.rows.sizes[j] if self._is_in_batches(j) else -self.rows.sizes[j]
+            kind = TRUSTED if 2 * n_trusted > self.counts[c] else UNTRUSTED
+            kind = LARGE if surplus > 0 else kind
+            self.chosen[c] = which == ALL or which == kind or (which == SMALL and kind != LARGE)
             count += self.chosen[c] * self.counts[c]
             self._chosen_starts[c + 1] = count
         return count

@@ -1,3 +1,6 @@
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,14 +20,9 @@ def pack(
     strips: NDArray[np.float32],
 ) -> None: ...
 
-class StripRows(Rows):
+class ShardRows(Rows):
     def __init__(
-        self,
-        strips: NDArray[np.float32],
-        sizes: NDArray[np.int64],
-        shard: int,
-        workers: WorkerPool,
-        extras: int = 0,
+        self, shards: Sequence[Any], n_groups: int, workers: WorkerPool, first_number: int = 0
     ) -> None: ...
     def answer(
         self,

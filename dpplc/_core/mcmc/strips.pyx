@@ -1,16 +1,20 @@
 """Rows in memory, as strips: packing them, and cutting a request into blocks for the row pass.
 
-Blocks depend on the request alone. Each has its own random stream, and a set that spans blocks
-is summed in block order, so the answer is the same for any number of threads.
+Blocks depend on the request alone. Each has its own random stream, and a set is summed in block
+order within a shard, then in shard order. So the answer is the same for any number of threads,
+and whether the shards are asked together or one by one.
 """
+
+import numpy as np
 
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memmove, memset
 
 from dpplc._core.kernels.cholesky cimport add
 from dpplc._core.kernels.worker_pool cimport WorkerPool
 from dpplc._core.kernels.rowpass cimport (
+    BATCH,
     BLOCK_STRIPS,
     GRAM,
     SITES,
@@ -27,7 +31,12 @@ from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Request, Rows, Status
 from dpplc._core.kernels.rowpass import scratch_size
 
 ROWS_PER_STRIP = STRIP
-cdef Py_ssize_t MOST_BLOCKS = 1024  # in hand at once; cancelling is checked between such waves
+
+cdef enum:
+    # Blocks are summed in waves, between which cancelling is checked.
+    WAVE_BLOCKS = 1024
+    WAVE_PARTS = 1 << 13
+    BLOCK_SUMS = 1 << 13  # a block ends before its parts take more doubles than this
 
 
 def pack(
@@ -44,144 +53,194 @@ def pack(
 
     ``cursor`` holds each group's first slot, and ``order`` a −1 for each slot.
     """
-    cdef Py_ssize_t i, a, slot, d = X.shape[1]
+    cdef Py_ssize_t i, a, s, count, shift, d = X.shape[1]
     cdef bint shifted = offsets is not None, weighted = weights is not None
     cdef Py_ssize_t first_extra = strips.shape[1] - shifted - weighted
-    cdef float sign
-    cdef float* lane
+    cdef float signs[STRIP]
+    cdef const char* starts[STRIP]
+    cdef const int64_t* rows
+    cdef float* column
     with nogil:
         for i in range(X.shape[0]):
             order[cursor[group[i]]] = i
             cursor[group[i]] += 1
-        for slot in range(order.shape[0]):
-            i = order[slot]
-            if i < 0:
-                continue
-            sign = 2 * (positive[i] != 0) - 1
-            lane = &strips[slot // STRIP, 0, slot % STRIP]
+        for s in range(strips.shape[0]):
+            rows, count = &order[s * STRIP], 0
+            while count < STRIP and rows[count] >= 0:
+                signs[count] = 2 * (positive[rows[count]] != 0) - 1
+                starts[count] = <const char*>&X[rows[count], 0]
+                count += 1
+            # A column at a time, so that the rows' cache misses overlap.
             for a in range(d):
-                lane[a * STRIP] = sign * <float>X[i, a]
-            if first_extra > d:
-                lane[d * STRIP] = sign
-            if shifted:
-                lane[first_extra * STRIP] = sign * offsets[i]
-            if weighted:
-                lane[(first_extra + shifted) * STRIP] = weights[i]
+                column, shift = &strips[s, a, 0], a * X.strides[1]
+                for i in range(count):
+                    column[i] = signs[i] * <float>(<const floating*>(starts[i] + shift))[0]
+            for i in range(count):
+                if first_extra > d:
+                    strips[s, d, i] = signs[i]
+                if shifted:
+                    strips[s, first_extra, i] = signs[i] * offsets[rows[i]]
+                if weighted:
+                    strips[s, first_extra + shifted, i] = weights[rows[i]]
+
+
+cdef struct ShardView:
+    const float* strips
+    const int64_t* sizes  # by group
+    const int64_t* first_strip
+    int extras
 
 
 cdef struct Place:
-    # A point in a request: a set, an index into ``members``, and a strip of that group.
-    int64_t set, member, strip
+    # The start of a block: a shard, the block's number in it, a set, an index into ``members``,
+    # and a strip of that group. ``part`` is where the block's sums start in its wave.
+    int64_t shard, block, set, member, strip, part
 
 
 cdef struct Wave:
     const Request* request
+    const ShardView* shards
     Py_ssize_t d, width, scratch_size
-    int extras
-    const float* strips
-    const int64_t* first_strip
-    const int64_t* sizes
-    uint64_t first_block
-    Place* places  # where each block starts
-    double* out
-    double* spills  # for each block, the sums of its first set, which an earlier block may share
+    Py_ssize_t most_parts  # of a block
+    uint64_t first_number
+    Place* places
+    # A part is the sums of one set in one block. Its owner is shard × sets + set.
+    double* parts
+    int64_t* owners
     float* scratch
 
 
-cdef Py_ssize_t _walk(const Wave* wave, Place* place, double* spill, Run* runs) noexcept nogil:
-    """Move ``place`` on by one block, list its runs, and return how many there are."""
+cdef Py_ssize_t _walk(const Wave* wave, Place* place, Run* runs) noexcept nogil:
+    """Move ``place`` on by one block, list its runs and owners, and return how many runs it has."""
     cdef const Request* request = wave.request
-    cdef int64_t room = BLOCK_STRIPS, first_set = place.set, left, group, row
-    cdef Py_ssize_t n_runs = 0, d = wave.d, strip_size = (d + count_extras(wave.extras)) * STRIP
+    cdef const ShardView* shard = wave.shards + place.shard
+    cdef int64_t room = BLOCK_STRIPS, last_part = place.part + wave.most_parts, open_set = -1
+    cdef int64_t left, group, row
+    cdef Py_ssize_t n_runs = 0, strip_size = (wave.d + count_extras(shard.extras)) * STRIP
     cdef Run* run
     while room and place.set < request.n_sets:
         if place.member == request.starts[place.set + 1]:
             place.set += 1
             continue
         group = request.members[place.member]
-        left = wave.sizes[group] - place.strip * STRIP
+        left = shard.sizes[group] - place.strip * STRIP
         if left > 0:
+            if place.set != open_set:
+                if place.part == last_part:
+                    break
+                wave.owners[place.part] = place.shard * request.n_sets + place.set
+                place.part, open_set = place.part + 1, place.set
             run = runs + n_runs
             n_runs += 1
             row = place.set if request.parameter_of == NULL else request.parameter_of[place.set]
-            run.x = wave.strips + (wave.first_strip[group] + place.strip) * strip_size
+            run.x = shard.strips + (shard.first_strip[group] + place.strip) * strip_size
             run.n_rows = min(left, room * STRIP)
-            run.parameters = request.parameters + row * parameter_width(request.kind, d)
-            run.out = spill if place.set == first_set else wave.out + place.set * wave.width
+            run.parameters = request.parameters + row * parameter_width(request.kind, wave.d)
+            run.out = wave.parts + (place.part - 1) * wave.width
         if left > room * STRIP:
             place.strip += room
             break
         room -= (left + STRIP - 1) // STRIP
         place.member += 1
         place.strip = 0
+    place.block += 1
+    if place.set == request.n_sets:
+        place[0] = Place(place.shard + 1, 0, 0, request.starts[0], 0, place.part)
     return n_runs
 
 
 cdef void _sum_block(void* context, Py_ssize_t block, Py_ssize_t worker) noexcept nogil:
     cdef const Wave* wave = <const Wave*>context
     cdef Run runs[BLOCK_STRIPS]
-    cdef Place place = wave.places[block]
-    cdef double* spill = wave.spills + block * wave.width
-    cdef Py_ssize_t n_runs = _walk(wave, &place, spill, runs)
-    memset(spill, 0, wave.width * sizeof(double))
+    cdef Place start = wave.places[block], end = start
+    cdef Py_ssize_t n_runs = _walk(wave, &end, runs)
+    memset(runs[0].out, 0, (end.part - start.part) * wave.width * sizeof(double))
     sum_runs(
-        wave.request.kind, wave.d, wave.extras, runs, n_runs, wave.request.key,
-        wave.first_block + block, wave.scratch + worker * wave.scratch_size,
+        wave.request.kind, wave.d, wave.shards[start.shard].extras, runs, n_runs, wave.request.key,
+        ((wave.first_number + start.shard) << 40) + start.block,
+        wave.scratch + worker * wave.scratch_size,
     )
 
 
-cdef class StripRows(Rows):
-    """Sums over packed strips. ``shard`` sets their random streams apart from other shards'."""
+cdef void _join(const Wave* wave, Py_ssize_t n_parts, bint is_last, double* out) noexcept nogil:
+    """Add parts to their sets. The last may go on in another wave, and becomes its first."""
+    cdef Py_ssize_t i, width = wave.width
+    cdef double* part = wave.parts
+    cdef double* total
+    for i in range(n_parts):
+        if i + 1 < n_parts and wave.owners[i + 1] == wave.owners[i]:
+            add(part + width, part, part + width, width)
+        elif i + 1 < n_parts or is_last:
+            total = out + wave.owners[i] % wave.request.n_sets * width
+            add(total, total, part, width)
+        else:
+            memmove(wave.parts, part, width * sizeof(double))
+            wave.owners[0] = wave.owners[i]
+        part += width
 
-    cdef const float[:, :, ::1] _strips
+
+cdef class ShardRows(Rows):
+    """Sums over one or more `Shard`s of one width. Their numbers set their random streams apart."""
+
+    cdef tuple _shards  # keeps alive what the views point to
     cdef WorkerPool _workers
     cdef Wave _wave
-    cdef uint64_t _shard
-    cdef Py_ssize_t _most_blocks
+    cdef Py_ssize_t _n_shards, _most_sums
 
     def __init__(
-        self, const float[:, :, ::1] strips, sizes, uint64_t shard, WorkerPool workers not None,
-        int extras=0,
+        self, shards, Py_ssize_t n_groups, WorkerPool workers not None, uint64_t first_number=0
     ):
-        super().__init__(sizes, strips.shape[1] - count_extras(extras), extras)
-        cdef int64_t* first_strip = self.longs(self.n_groups + 1)
-        cdef Py_ssize_t group, widest = sum_width(SITES, self.d)
-        for group in range(self.n_groups):
-            first_strip[group + 1] = first_strip[group] + (self.sizes[group] + STRIP - 1) // STRIP
-        if first_strip[self.n_groups] != strips.shape[0] or strips.shape[2] != STRIP:
-            raise ValueError("The strips do not match the group sizes.")
-        self._strips, self._workers, self._shard = strips, workers, shard
-        self._most_blocks = min(
-            MOST_BLOCKS, 1 + strips.shape[0] // BLOCK_STRIPS, max(4 * workers.size, 2**19 // widest)
-        )
+        self._shards, self._n_shards, self._workers = tuple(shards), len(shards), workers
+        sizes, extras = np.zeros(n_groups, np.int64), 0
+        for shard in shards:
+            sizes[shard.outline.groups] += shard.outline.sizes
+            extras |= shard.outline.extras
+        super().__init__(sizes, shards[0].outline.n_columns, extras)
+        cdef ShardView* views = <ShardView*>self.longs(len(shards) * sizeof(ShardView) // 8 + 1)
+        for number, shard in enumerate(shards):
+            views[<Py_ssize_t>number] = self._view(shard.strips, shard.outline)
+        cdef Py_ssize_t widest = max(sum_width(SITES, self.d), sum_width(BATCH, self.d))
+        self._most_sums = widest + 4 * workers.size * max(widest, BLOCK_SUMS)
+        self._wave.shards, self._wave.first_number = views, first_number
         self._wave.d, self._wave.scratch_size = self.d, scratch_size(self.d)
-        self._wave.strips, self._wave.first_strip = &strips[0, 0, 0], first_strip
-        self._wave.sizes, self._wave.extras = self.sizes, extras
-        self._wave.places = <Place*>self.longs(3 * self._most_blocks)
-        self._wave.spills = self.doubles(self._most_blocks * widest)
+        self._wave.places = <Place*>self.longs(WAVE_BLOCKS * sizeof(Place) // 8)
+        self._wave.parts, self._wave.owners = self.doubles(self._most_sums), self.longs(WAVE_PARTS)
         self._wave.scratch = self.floats(workers.size * self._wave.scratch_size)
+
+    cdef ShardView _view(self, const float[:, :, ::1] strips, outline) except *:
+        cdef const int32_t[::1] groups = outline.groups
+        cdef const int64_t[::1] own_sizes = outline.sizes
+        cdef int64_t* sizes = self.longs(2 * self.n_groups)
+        cdef int64_t* first_strip = sizes + self.n_groups
+        cdef Py_ssize_t i, n_strips = 0, width = self.d + count_extras(outline.extras)
+        for i in range(groups.shape[0]):
+            sizes[groups[i]], first_strip[groups[i]] = own_sizes[i], n_strips
+            n_strips += (own_sizes[i] + STRIP - 1) // STRIP
+        if strips.shape[0] != n_strips or strips.shape[1] != width or strips.shape[2] != STRIP:
+            raise ValueError("The strips do not match the group sizes.")
+        return ShardView(&strips[0, 0, 0], sizes, first_strip, outline.extras)
 
     cdef Status sums(self, const Request* request, double* out) noexcept nogil:
         cdef Wave* wave = &self._wave
         cdef Run runs[BLOCK_STRIPS]
-        cdef Place place = Place(0, request.starts[0], 0)
-        cdef Py_ssize_t block, n_blocks
-        cdef double* total
-        wave.request, wave.out, wave.width = request, out, sum_width(request.kind, self.d)
-        wave.first_block = self._shard << 40
+        cdef Place place = Place(0, 0, 0, request.starts[0], 0, 0)
+        cdef Py_ssize_t n_blocks, last_start
+        wave.request, wave.width = request, sum_width(request.kind, self.d)
+        wave.most_parts = max(min(BLOCK_SUMS // wave.width, BLOCK_STRIPS), 1)
+        last_start = min(self._most_sums // wave.width, WAVE_PARTS) - wave.most_parts
         memset(out, 0, request.n_sets * wave.width * sizeof(double))
-        while place.set < request.n_sets:
+        while place.shard < self._n_shards:
             if self.cancelled:
                 return ROWS_FAILED
             n_blocks = 0
-            while n_blocks < self._most_blocks and place.set < request.n_sets:
+            while (
+                n_blocks < WAVE_BLOCKS and place.part <= last_start and place.shard < self._n_shards
+            ):
                 wave.places[n_blocks] = place
-                n_blocks += _walk(wave, &place, NULL, runs) > 0
+                n_blocks += _walk(wave, &place, runs) > 0
             self._workers.run(_sum_block, wave, n_blocks)
-            for block in range(n_blocks):
-                total = out + wave.places[block].set * wave.width
-                add(total, total, wave.spills + block * wave.width, wave.width)
-            wave.first_block += n_blocks
+            _join(wave, place.part, place.shard == self._n_shards, out)
+            place.part = 1
         return OK
 
     def answer(

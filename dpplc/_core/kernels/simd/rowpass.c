@@ -117,6 +117,107 @@ void DP_NAME(dp_flush)(dp_pending *pending, ptrdiff_t columns) {
     pending->out = NULL;
 }
 
+/* A large piece's proposals change each margin m by a small h, so log Phi(m + h) - log Phi(m) is a
+ * short Taylor series, whose coefficients all the proposals share. The zeros of Phi are 2.8 or more
+ * from the real line, so for |h| < 1/2 it is within 3e-7, which is as close as vf_log_cdf comes.
+ * Larger changes take vf_log_cdf itself, as do margins at which the coefficients cancel. */
+#define ORDER 7
+#define LOWEST_EXPANDED (-5.0f)
+#define ABREAST 6 /* shifts, on two vectors of rows: the registers that AVX2 has */
+
+typedef struct {
+    vf terms[ORDER]; /* of h, h^2, ...; times the rows' weights */
+    vf weight;
+    vi far; /* all ones where the series is not to be used */
+} series;
+
+/* The slope r of log Phi has r' = -r (m + r), which gives each of its derivatives from the last. */
+DP_INLINE void expand(vf m, vf mills, vf weight, series *out) {
+    /* Above 8 every term is nil. The bounds keep them from overflowing or going subnormal. */
+    vf r[ORDER], first = vf_min(m, vf_splat(8)) + mills;
+    r[0] = vf_max(mills, vf_splat(1e-15f));
+    r[1] = -r[0] * first;
+    for (int k = 1; k + 1 < ORDER; k++) {
+        vf sum = r[k - 1] + r[k] * (first + r[0]);
+        for (int i = 1; i < k; i++) sum += r[i] * r[k - i];
+        r[k + 1] = sum * (-1.0f / (k + 1));
+    }
+    EACH(k, ORDER) out->terms[k] = r[k] * weight * (1.0f / (k + 1));
+    out->weight = weight;
+    out->far = vf_less(m, vf_splat(LOWEST_EXPANDED));
+}
+
+DP_INLINE vf change_over_shift(const series *rows, vf h) {
+    vf value = rows->terms[ORDER - 1];
+    for (int k = ORDER - 2; k >= 0; k--) value = value * h + rows->terms[k];
+    return value;
+}
+
+/* Bit 30 of this is set where |h| >= 1/2, and such bits can be gathered without a comparison. */
+DP_INLINE vi reach(vf h) { return (vi)((vu)vf_bits(h) + (2u << 23)); }
+DP_INLINE int is_beyond(vi bits) { return vf_any_less(vf_splat(1), vf_from_bits(bits & 1 << 30)); }
+
+static void add_far_changes(const series *rows, const float *margins, const float *terms,
+                            const vf *changes, float *lanes) {
+    EACH(b, ABREAST) {
+        vf h = changes[b], mills, change;
+        if (is_beyond(rows->far | reach(h)))
+            change = rows->weight * (vf_log_cdf(vf_load(margins) + h, &mills) - vf_load(terms));
+        else
+            change = h * change_over_shift(rows, h);
+        vf_store(lanes + b * DP_STRIP, column(lanes, b, 0) + change);
+    }
+}
+
+void DP_NAME(dp_shifted_log_cdf)(const dp_tile *tile, ptrdiff_t weights, const float *margins,
+                                 float *terms, dp_pending *pending) {
+    series all[DP_TILE_STRIPS * PARTS];
+    const ptrdiff_t d = tile->d;
+    const int count = tile->count * PARTS, n_shifts = (int)tile->w[0][(1 + DP_SHIFTS) * d];
+    const int n_rounds = (n_shifts + ABREAST - 1) / ABREAST;
+    if (tile->out[0] != pending->out) DP_NAME(dp_flush)(pending, DP_SHIFTS);
+    pending->out = tile->out[0];
+    EACH(i, count) vf_store(terms + i * DP_LANES, vf_log_cdf(vf_load(margins + i * DP_LANES), all[i].terms));
+    EACH(i, count) {
+        vf weight = weights < 0 ? vf_splat(1) : column(tile->x[i / PARTS], weights, i % PARTS);
+        expand(vf_load(margins + i * DP_LANES), all[i].terms[0], weight, all + i);
+    }
+    if (count % 2 == 1) memset(all + count, 0, sizeof(series));
+    for (int i = 0; i < count; i += 2) {
+        const float *x[2];
+        EACH(k, 2) x[k] = tile->x[(i + k) / PARTS] + (i + k) % PARTS * DP_LANES;
+        EACH(round, n_rounds) {
+            const float *shifts = tile->w[0] + (1 + round * ABREAST) * d;
+            float *lanes = pending->lanes + (1 + round * ABREAST) * DP_STRIP;
+            vf h[2][ABREAST];
+            vi bits = all[i].far | all[i + 1].far;
+            EACH(k, 2) dp_fetch(tile->ahead, i + k, round, n_rounds);
+            EACH(k, 2) EACH(b, ABREAST) h[k][b] = vf_splat(0);
+            for (ptrdiff_t a = 0; a < d; a++) {
+                vf first = column(x[0], a, 0), second = column(x[1], a, 0);
+                EACH(b, ABREAST) {
+                    h[0][b] += shifts[b * d + a] * first;
+                    h[1][b] += shifts[b * d + a] * second;
+                }
+            }
+            EACH(k, 2) EACH(b, ABREAST) bits |= reach(h[k][b]);
+            if (is_beyond(bits)) {
+                vf changes[2][ABREAST]; /* a copy, so that h can stay in registers */
+                EACH(k, 2) EACH(b, ABREAST) changes[k][b] = h[k][b];
+                for (int k = i; k < i + 2 && k < count; k++)
+                    add_far_changes(all + k, margins + k * DP_LANES, terms + k * DP_LANES,
+                                    changes[k - i], lanes);
+                continue;
+            }
+            EACH(b, ABREAST) {
+                vf sum = column(lanes, b, 0);
+                EACH(k, 2) sum += h[k][b] * change_over_shift(all + i + k, h[k][b]);
+                vf_store(lanes + b * DP_STRIP, sum);
+            }
+        }
+    }
+}
+
 /* Adds `strips` strips, from s on, to the pending lanes. `strips` is a constant. */
 DP_INLINE void add_strips(const dp_tile *tile, int s, const int strips, const float *terms,
                           const float *factors, ptrdiff_t columns, float *lanes) {

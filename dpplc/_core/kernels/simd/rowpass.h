@@ -8,6 +8,8 @@
 #include "paths.h"
 
 #define DP_MOST_STRIPS 32
+#define DP_TILE_STRIPS 8 /* one batch of truncated normals */
+#define DP_SHIFTS 18
 
 /* Stages work on four strips at a time, so x and w are valid up to a multiple of four. */
 typedef struct {
@@ -35,6 +37,12 @@ DP_DECLARE(void, dp_times_column, (const dp_tile *tile, ptrdiff_t a, float *valu
 
 /* terms = log Phi(margins), and slopes = their derivatives unless that is NULL. */
 DP_DECLARE(void, dp_log_cdf, (const dp_tile *tile, const float *margins, float *terms, float *slopes));
+
+/* For a tile of one set, DP_TILE_STRIPS long at most, whose w is followed by DP_SHIFTS shifts of it
+ * and the number of them that are wanted. terms = log Phi(margins), and out[1 + b] += the change in
+ * their weighted sum under shift b, pending. `weights` is as for dp_sites. */
+DP_DECLARE(void, dp_shifted_log_cdf, (const dp_tile *tile, ptrdiff_t weights, const float *margins,
+                                      float *terms, dp_pending *pending));
 
 /* The slope and curvature of each row's expectation-propagation site. After the mean, w holds
  * the rows of the lower triangle T, where the covariance is T'T. Unless `spread`, there is no T

@@ -16,14 +16,15 @@ from dpplc._core.kernels.gaussian cimport condition, log_base_density
 from dpplc._core.kernels.rowpass cimport GRADIENT
 from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
 from dpplc._core.mcmc.sites cimport Sites
-from dpplc._core.mcmc.state cimport ALL, UNTRUSTED, Move
+from dpplc._core.mcmc.state cimport ALL, SMALL, UNTRUSTED, Move, Pieces
 from dpplc._core.kernels.streams cimport normal, uniform
 
 cdef int LEAPFROGS = 3
 cdef double LONGEST_STEP = 0.6  # three of them turn a Gaussian by a little over a right angle
 cdef double WANTED_ACCEPTANCE = 0.75
 cdef double TUNING_RATE = 0.15
-cdef double ALL_PIECES = 0.1  # the share of sweeps
+# The shares of sweeps in which it moves all the small pieces, and the large ones too.
+cdef double SMALL_PIECES = 0.1, ALL_PIECES = 0.004
 
 
 cdef class Hamiltonian(Move):
@@ -55,11 +56,14 @@ cdef class Hamiltonian(Move):
         cdef Py_ssize_t c, n_pieces = self.state.n_pieces
         cdef Status status
         cdef int leap
-        cdef Py_ssize_t n_chosen = self.state.choose(UNTRUSTED)
-        if n_chosen < self.state.n_groups and uniform(self.state.stream) < ALL_PIECES:
-            n_chosen = self.state.choose(ALL)
-        self.state.log_likelihood = (
-            self.state.trusted_likelihood if n_chosen < self.state.n_groups else 0
+        cdef Pieces which = UNTRUSTED
+        cdef Py_ssize_t n_chosen = self.state.choose(which)
+        cdef double lot = uniform(self.state.stream) if n_chosen < self.state.n_groups else 1
+        if lot < SMALL_PIECES:
+            which = ALL if lot < ALL_PIECES else SMALL
+            n_chosen = self.state.choose(which)
+        self.state.log_likelihood = (self.state.trusted_likelihood if which == UNTRUSTED else 0) + (
+            self.state.large_likelihood if which != ALL else 0
         )
         if n_chosen == 0:
             return OK

@@ -81,7 +81,7 @@ cdef class Independence(Move):
         if self.state.warming and not fabs(log_ratio) < self.tolerance:
             for i in range(self.state.starts[c], self.state.starts[c + 1]):
                 self.state.trusted[self.state.members[i]] = False
-        elif -log_ratio < exponential(self.state.stream):
+        elif self.count(-log_ratio < exponential(self.state.stream)):
             memcpy(self.state.weights + c * d, self.proposals + c * d, d * sizeof(double))
             self.state.trusted_likelihood += self.proposed[c]
         else:

@@ -144,6 +144,7 @@ cdef class Reassign(Move):
         cdef double by_fit = TRUSTED_BY_FIT if trusted else BY_FIT
         cdef double by_luck = (TRUSTED_BY_LUCK if trusted else BY_LUCK) / (1 + self.n_offered)
         cdef double chance
+        by_luck *= self.state.doubt(j)
         if screens:  # being alone is then one more option to be listed by its fit
             self.chances[self.n_offered] = (
                 log(self.state.concentration[0]) + DOUBT * self.sites.evidence(self.sites.of(j))

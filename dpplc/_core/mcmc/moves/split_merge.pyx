@@ -138,8 +138,8 @@ cdef class SplitMerge(Move):
             self._evidence(self._site(A)) + self._evidence(self._site(B))
             - self._evidence(self._site(AB))
         )
-        if isfinite(screen) and fabs(screen) > TRUSTED_SCREEN:  # the sites can be wrong by a lot
-            screen = copysign(TRUSTED_SCREEN, screen)
+        if isfinite(screen):  # the sites can be wrong by a lot
+            screen = copysign(min(fabs(screen), TRUSTED_SCREEN - log(self._doubt())), screen)
         if not isfinite(screen) or -sign * screen > exponential(self.state.stream):
             self.count(False)
             return OK
@@ -152,6 +152,9 @@ cdef class SplitMerge(Move):
             if ratio > DECISIVE:
                 self.budget.credit += REWARD * (credit - self.budget.credit)
         return OK
+
+    cdef double _doubt(self) noexcept nogil:
+        return self.state.doubt(self.order[A]) * self.state.doubt(self.order[B])
 
     cdef double* _site(self, Py_ssize_t side) noexcept nogil:
         return self.pooled + side * self.width
@@ -235,6 +238,7 @@ cdef class SplitMerge(Move):
         for a in range(self.starts[AB]):
             n_trusted += self.state.trusted[self.order[a]] != 0
         cdef double share = TRUSTED_REFITTED if 2 * n_trusted > self.starts[AB] else REFITTED
+        share *= self._doubt()
         for refit in range(MOST_REFITS if uniform(self.state.stream) < share else 0):
             moved = 0 if refit else INFINITY
             for s in range(3):

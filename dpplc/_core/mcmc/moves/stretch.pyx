@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 from dpplc._core.mcmc.moves.base_measure cimport BaseMeasure
 from dpplc._core.kernels.rowpass cimport LIKELIHOOD
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Status
-from dpplc._core.mcmc.state cimport ALL, Move
+from dpplc._core.mcmc.state cimport ALL, LARGE, Move
 from dpplc._core.kernels.streams cimport exponential, normal
 
 cdef double WANTED_ACCEPTANCE = 0.44
@@ -33,6 +33,8 @@ cdef class Stretch(Move):
         self.sums = self.doubles(self.state.n_groups)
 
     cdef Status step(self) noexcept nogil:
+        if self.state.choose(LARGE):  # its likelihood would hold g at 1
+            return OK
         cdef double log_g = exp(self.log_step[0]) * normal(self.state.stream), g = exp(log_g)
         cdef double likelihood = 0
         cdef double* mean = self.state.base.mean
