@@ -89,12 +89,24 @@ def fit_logistic(X: pd.DataFrame, y: np.ndarray) -> Predict:
     return make_pipeline(columns, search).fit(X, y).predict_proba
 
 
+def fit_ebm(X: pd.DataFrame, y: np.ndarray) -> Predict:
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    return (
+        ExplainableBoostingClassifier(outer_bags=2, n_jobs=1, random_state=0)
+        .fit(X, y)
+        .predict_proba
+    )
+
+
 MODELS: dict[str, Callable[[pd.DataFrame, np.ndarray], Predict]] = {
     "dpplc": fit_dpplc,
     "catboost": fit_catboost,
     "lightgbm": fit_lightgbm,
     "boosting": fit_boosting,
     "logistic": fit_logistic,
+    "ebm": fit_ebm,
+    "dpplc-scorecard": partial(fit_dpplc, parser="scorecard"),
     "dpplc-one-parse": partial(fit_dpplc, n_parses=1),
     "dpplc-separable": partial(fit_dpplc, parser="separable"),
 }

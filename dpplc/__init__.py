@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from dpplc.features.matching import UnseenWarning
     from dpplc.fitting.fit import fit
     from dpplc.model.compact import Piece
+    from dpplc.model.curves import EffectCurve
+    from dpplc.model.explanation import Explanation
     from dpplc.model.model import Model
     from dpplc.readers.files import read_table
     from dpplc.sampling.diagnostics import Diagnostics
@@ -33,7 +35,9 @@ __all__ = [
     "ConvergenceWarning",
     "DataWarning",
     "Diagnostics",
+    "EffectCurve",
     "Error",
+    "Explanation",
     "IdentifierWarning",
     "Model",
     "Piece",
@@ -49,6 +53,8 @@ __all__ = [
 _HOMES = {
     "DPPLClassifier": "estimator",
     "Diagnostics": "sampling.diagnostics",
+    "EffectCurve": "model.curves",
+    "Explanation": "model.explanation",
     "IdentifierWarning": "features.learning",
     "Model": "model.model",
     "Piece": "model.compact",

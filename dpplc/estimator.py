@@ -14,7 +14,8 @@ from dpplc.features.matching import are_positions
 from dpplc.features.table import listed, quoted
 from dpplc.features.weights import LARGEST_WEIGHT, check_weights
 from dpplc.fitting.fit import fit
-from dpplc.options import Auto, ColumnKeys, FitOptions, PathLike, RandomState
+from dpplc.model.explanation import probit_score
+from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.readers.inputs import as_column, as_table, computed
 
 import_extra("sklearn", "sklearn", "DPPLClassifier")
@@ -43,10 +44,13 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         The number of columns of X in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if they had any.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the model's importances.
     """
 
     # For pickles from before these existed.
     class_weight: Mapping[Any, float] | str | None = None
+    monotone: Mapping[ColumnKey, int] | None = None
     shared: ColumnKeys = FitOptions.shared
     random_intercept: bool = FitOptions.random_intercept
     random_slopes: bool | ColumnKeys = FitOptions.random_slopes
@@ -59,6 +63,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         parser: str = FitOptions.parser,
         n_parses: int = FitOptions.n_parses,
         max_groups: int | Auto = FitOptions.max_groups,
+        monotone: Mapping[ColumnKey, int] | None = None,
         shared: ColumnKeys = FitOptions.shared,
         random_intercept: bool = FitOptions.random_intercept,
         random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
@@ -80,6 +85,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         self.parser = parser
         self.n_parses = n_parses
         self.max_groups = max_groups
+        self.monotone = monotone
         self.shared = shared
         self.random_intercept = random_intercept
         self.random_slopes = random_slopes
@@ -128,15 +134,34 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
             raise KeyboardInterrupt
         return self
 
-    def predict(self, X: Any, group_ids: Any = None) -> Any:
-        """Return each row's most probable label, of shape (n,)."""
+    def predict(self, X: Any, group_ids: Any = None, *, threshold: float | None = None) -> Any:
+        """Return each row's most probable label, or go by a threshold as `Model.predict` does."""
         self._check_rows(X, group_ids)
-        return self.model_.predict(X, group_ids, n_jobs=self.n_jobs)
+        return self.model_.predict(X, group_ids, threshold=threshold, n_jobs=self.n_jobs)
 
     def predict_proba(self, X: Any, group_ids: Any = None) -> Any:
         """Return the probabilities of ``classes_``, of shape (n, n_classes)."""
         self._check_rows(X, group_ids)
         return self.model_.predict_proba(X, group_ids, n_jobs=self.n_jobs)
+
+    def predict_log_proba(self, X: Any, group_ids: Any = None) -> Any:
+        """Return the logarithms of :meth:`predict_proba`."""
+        return np.log(self.predict_proba(X, group_ids))
+
+    def decision_function(self, X: Any, group_ids: Any = None) -> Any:
+        """Return Φ⁻¹ of the second of two classes' probability, or of each of more."""
+        scores = probit_score(self.predict_proba(X, group_ids))
+        return scores[:, 1] if len(self.classes_) == 2 else scores
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        check_is_fitted(self, "model_")
+        try:
+            found = self.model_.importances()
+        except Error as fault:  # scikit-learn asks by hasattr
+            raise AttributeError(str(fault)) from None
+        importances = np.array([found.get(name, 0.0) for name in self._columns()])
+        return importances / (importances.sum() or 1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose label is predicted, each counted by its weight."""
@@ -151,9 +176,12 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _record_columns(self) -> None:
+    def _columns(self) -> list[str]:
         encoding = self.model_._state.encoding
-        names = [source.name for source in encoding.sources if source.name != encoding.target]
+        return [source.name for source in encoding.sources if source.name != encoding.target]
+
+    def _record_columns(self) -> None:
+        encoding, names = self.model_._state.encoding, self._columns()
         self.n_features_in_ = len(names)
         self.__dict__.pop("feature_names_in_", None)
         if encoding.named and not are_positions(names):

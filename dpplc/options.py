@@ -23,7 +23,7 @@ ColumnKey: TypeAlias = str | int
 ColumnKeys: TypeAlias = ColumnKey | Iterable[ColumnKey]
 Check: TypeAlias = Callable[[str, Any], Any]
 
-PARSERS = ("tree", "separable")
+PARSERS = ("tree", "scorecard", "separable")
 SAMPLERS = ("auto", "paper", "collapsed")
 MAX_COUNT = 2**31 - 1
 # The sampler holds margins in float32, which a wider prior would overflow.
@@ -58,6 +58,13 @@ def check_positive(name: str, value: Any) -> float:
     """Return a finite number above zero."""
     if not (_is_number(value) and 0 < value <= np.finfo(float).max.item()):
         raise _refusal(name, "a finite number above 0", value)
+    return float(value)
+
+
+def check_probability(name: str, value: Any) -> float:
+    """Return a number from 0 to 1."""
+    if not (_is_number(value) and 0 <= value <= 1):
+        raise _refusal(name, "a probability, from 0 to 1", value)
     return float(value)
 
 
@@ -131,6 +138,21 @@ def _flag_or_columns(name: str, value: Any) -> bool | tuple[ColumnKey, ...]:
     return check_columns(f"{name}, if not True or False,", value) or False
 
 
+def _directions(name: str, value: Any) -> tuple[tuple[ColumnKey, int], ...]:
+    """Return (column, direction) pairs in a fixed order, less any whose direction is 0."""
+    wanted = 'a dict from columns to 1 or -1, such as {"income": -1}'
+    pairs = tuple(value.items()) if isinstance(value, Mapping) else () if value is None else value
+    if not isinstance(pairs, tuple | list):
+        raise _refusal(name, wanted, value)
+    for pair in pairs:
+        key, sign = pair if isinstance(pair, tuple) and len(pair) == 2 else (None, None)
+        is_key = isinstance(key, str) or _is_number(key, numbers.Integral)
+        if not (is_key and _is_number(sign) and sign in (-1, 0, 1)):
+            raise _refusal(name, wanted, value)
+    checked = ((*check_columns(name, key), int(sign)) for key, sign in pairs if sign)
+    return tuple(sorted(checked, key=str))  # type: ignore[arg-type]
+
+
 def _auto_or(check: Check) -> Check:
     def checked(name: str, value: Any) -> Any:
         if isinstance(value, str) and value == "auto":
@@ -163,11 +185,17 @@ class FitOptions:
         "tree",
         partial(check_choice, choices=PARSERS),
         "NAME",
-        "how rows are split into groups when none are given: tree or separable",
+        "how rows are split into groups when none are given: tree, scorecard or separable",
     )
     n_parses: int = option(8, check_count, "N", "number of randomised parses to average")
     max_groups: int | Auto = option(
         "auto", _auto_or(check_count), "N", "most groups that a parse may have"
+    )
+    monotone: tuple[tuple[ColumnKey, int], ...] = option(
+        None,
+        _directions,
+        "COLUMN=SIGN",
+        "the last class's probability may only rise (1) or only fall (-1) with this column",
     )
     shared: tuple[ColumnKey, ...] = option(
         (), check_columns, "COLUMN", "with given groups: a column with one coefficient for all"
@@ -243,7 +271,14 @@ class FitOptions:
             object.__setattr__(self, each.name, checked)
 
     def check_suits(self, has_groups: bool) -> None:
-        """Refuse the options that need given groups, if there are none."""
+        """Refuse the options that need given groups if there are none, and the reverse."""
+        if has_groups and self.parser == "scorecard":
+            raise Error("A scorecard finds its own segments. Leave out the groups, or the parser.")
+        if self.monotone and (has_groups or self.parser == "separable"):
+            raise Error(
+                "monotone holds through shared terms, which a fit with given groups or with "
+                'parser="separable" does not have.'
+            )
         for name in ("shared", "random_intercept", "random_slopes"):
             if getattr(self, name) and not has_groups:
                 raise Error(

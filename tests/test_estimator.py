@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 import dpplc
 from dpplc import estimator
 from dpplc.estimator import DPPLClassifier
+from tests.support.credit import applicants
 
 QUICK = {"n_parses": 1, "n_draws": 20, "n_warmup": 10, "random_state": 0}
 CHECKS = """
@@ -38,6 +39,17 @@ def sites():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=200), "site": rng.choice(["north", "south"], 200)})
     return X, np.where((X["x"] > 0) == (X["site"] == "north"), "yes", "no")
+
+
+def test_scores_log_probabilities_and_importances():
+    X, y = applicants(500)
+    estimator = dpplc.DPPLClassifier(n_parses=2, monotone={"income": 1}, random_state=0)
+    assert not hasattr(estimator, "feature_importances_")
+    estimator.fit(X := X.assign(constant="same"), y)
+    np.testing.assert_array_equal(estimator.decision_function(X), estimator.model_.explain(X).score)
+    np.testing.assert_allclose(np.exp(estimator.predict_log_proba(X)), estimator.predict_proba(X))
+    importances = [estimator.model_.importances().get(name, 0) for name in X]
+    np.testing.assert_allclose(estimator.feature_importances_ * sum(importances), importances)
 
 
 def test_every_check_of_scikit_learn_passes():

@@ -12,6 +12,7 @@ REFUSED = {
     "parser": ["forest", None, ["tree"]],
     "n_parses": [0, -1, 1.5, True, "auto", None, 2**40],
     "max_groups": [0, "many", 2.0, np.array([1, 2])],
+    "monotone": ["age", {"age": 2}, {"age": True}, {None: 1}, [1, -1], {"age": "up"}],
     "shared": [None, True, 1.5, [["a"]], {"a": 1}],
     "random_intercept": ["age", 1, None],
     "random_slopes": [None, [True], 0.5],

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from dpplc.cli import flags
 from dpplc.cli.output import check_output
 from dpplc.errors import Error
-from dpplc.features.table import listed
+from dpplc.features.table import listed, quoted
 from dpplc.fitting.fit import fit
 from dpplc.model.model import Model
 from dpplc.model.summary import headline
@@ -55,6 +55,13 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Saved {arguments.output}: {headline(model._state)}")
 
 
+def _direction(text: str) -> tuple[str, int]:
+    column, _, sign = text.rpartition("=")
+    if not column or sign not in ("1", "+1", "-1"):
+        raise Error(f"--monotone takes COLUMN=1 or COLUMN=-1; found {quoted(text)}.")
+    return column, int(sign)
+
+
 def _fit(file: TableFile, arguments: argparse.Namespace) -> Model:
     """Fit the file, after a check of every column that is named against its first lines."""
     head = file.head()
@@ -76,6 +83,7 @@ def _fit(file: TableFile, arguments: argparse.Namespace) -> Model:
     options.update(
         progress=not arguments.quiet,
         sample_weight=weight,
+        monotone=[(name(key), sign) for key, sign in map(_direction, arguments.monotone or [])],
         shared=[name(key) for key in arguments.shared or []],
         random_slopes=True in slopes or [name(key) for key in slopes],
     )

@@ -8,9 +8,11 @@ from dpplc.cli import flags
 from dpplc.cli.data_file import add_columns, read_whole
 from dpplc.cli.output import check_output, open_output
 from dpplc.errors import Error, import_extra
+from dpplc.options import check_count
 
-_WITH_ROWS = ("boundary", "uncertainty", "calibration")
-_WITHOUT_ROWS = ("coefficients", "coclustering", "n_pieces", "traces")
+_WITH_ROWS = ("boundary", "uncertainty", "calibration", "reasons")
+_WITHOUT_ROWS = ("coefficients", "coclustering", "n_pieces", "traces", "curves", "importances")
+_ONLY_FOR = {"features": ("boundary", "uncertainty"), "column": ("curves",), "row": ("reasons",)}
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _DOTS_AN_INCH = 120
 
@@ -30,7 +32,19 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--label", help="the class to set against the rest; by default, the last")
     parser.add_argument(
-        "--features", nargs=2, metavar="NAME", help="the axes of boundary and uncertainty"
+        "--features",
+        nargs=2,
+        metavar="NAME",
+        help="the axes of boundary and uncertainty",
+    )
+    parser.add_argument(
+        "--column", action="append", help="a column to draw in curves; by default, the top nine"
+    )
+    parser.add_argument(
+        "--row",
+        metavar="N",
+        type=flags.checked(check_count, int),
+        help="the row of DATA whose reasons are drawn, from 1 (default: 1)",
     )
     add_columns(parser, target=True)
 
@@ -41,8 +55,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error(f"Cannot draw a {suffix} file. End the name in one of {', '.join(_SUFFIXES)}.")
     if kind in _WITH_ROWS and arguments.data is None:
         raise Error(f"--kind {kind} draws rows. Name a DATA file after the model.")
-    if arguments.features and kind not in ("boundary", "uncertainty"):
-        raise Error("--features needs --kind boundary or --kind uncertainty.")
+    for flag, kinds in _ONLY_FOR.items():
+        if getattr(arguments, flag) and kind not in kinds:
+            raise Error(f"--{flag} needs --kind {' or --kind '.join(kinds)}.")
     check_output(arguments.output, arguments.model, arguments.data)
     # This backend needs no display.
     import_extra("matplotlib", "plot", "Plotting").use("agg")
@@ -55,10 +70,15 @@ def _draw(arguments: argparse.Namespace) -> Any:
     from dpplc import plots
 
     model = flags.load_model(arguments)
-    settings = {"label": arguments.label}
+    settings = {} if arguments.kind == "importances" else {"label": arguments.label}
     if arguments.data is not None and arguments.kind not in _WITHOUT_ROWS:
         rows = read_whole(model, arguments)
         settings |= {"X": rows.table, "y": rows.labels, "group_ids": rows.group_ids}
+        if arguments.kind == "reasons":
+            del settings["y"]
+            settings["row"] = check_count("--row", arguments.row or 1, 1, len(rows.table)) - 1
+    if arguments.column:
+        settings["columns"] = arguments.column
     if arguments.features:
         settings["features"] = arguments.features
     return getattr(plots, arguments.kind)(model, **settings).figure

@@ -8,11 +8,12 @@ from dpplc.cli import flags
 def declare(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, compact=False)
     flags.add_level(parser, "--level", "of the coefficients' intervals (default: %(default)s)", 0.9)
+    parser.add_argument("--label", help="describe only this class against the rest")
     parser.add_argument("--columns", action="store_true", help="say how each column was read, too")
 
 
 def run(arguments: argparse.Namespace) -> None:
     model = flags.load_model(arguments)
-    print(model.summary(level=arguments.level))
+    print(model.summary(arguments.label, level=arguments.level))
     if arguments.columns:
         print("\nColumns", *model._state.encoding.describe(), sep="\n")

@@ -23,6 +23,7 @@ from dpplc.features.table import (
     Origin,
     Table,
     blank,
+    find_column,
     from_columns,
     quoted,
 )
@@ -175,6 +176,33 @@ class Encoding:
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
+
+    def features_of(self, key: str | int) -> tuple[Source, list[int]]:
+        """The column with this name or position, and the features that are made of it."""
+        source = self.sources[find_column([source.name for source in self.sources], key)]
+        places = [k for k, feature in enumerate(self.features) if feature.column == source.name]
+        if not places:
+            why = f": {source.note}" if source.note else ""
+            raise Error(f"The model does not read column {quoted(source.name)}{why}.")
+        return source, places
+
+    def directions(self, monotone: Sequence[tuple[str | int, int]]) -> np.ndarray:
+        """The direction of each feature, or 0, given those of some columns."""
+        directions = np.zeros(len(self.features), np.int8)
+        for key, sign in monotone:
+            try:
+                source, (number, *_) = self.features_of(key)
+            except Error as fault:
+                raise Error(f"monotone cannot be used. {fault}") from None
+            if source.kind == "category":
+                raise Error(
+                    f"monotone names {quoted(source.name)}, which holds text or categories. Only "
+                    "numbers, dates and booleans have an order."
+                )
+            if directions[number] == -sign:
+                raise Error(f"monotone gives {quoted(source.name)} both directions.")
+            directions[number] = sign
+        return directions
 
     def warn_of_doubts(self, table: Table) -> None:
         """Report the guesses made in aligning a table, and its unseen categories."""

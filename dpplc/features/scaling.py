@@ -1,5 +1,6 @@
 """Puts every column on a common scale, so that one prior suits them all."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,9 @@ from dpplc.invariants import check_array, require
 # Scaled values stop here, so that no sum of squares overflows float32.
 SCALED_LIMIT = 1e6
 _TAIL = 0.002
+# Sentinels are at most this share of the rows, and lie this many ranges away from the rest.
+_SENTINEL_SHARE, _SENTINEL_GAP = 0.25, 5
+_FEWEST_SENTINELS = 3
 _MAX_ROWS = 200_000
 _BLOCK_VALUES = 1 << 16
 
@@ -68,9 +72,14 @@ def _centers_and_scales(
     """Return the mean and the standard deviation of each of ``columns``, with the tails clipped.
 
     A column of two values keeps a unit range instead: dividing a rare indicator by its small
-    standard deviation would give it a far wider prior than the other columns.
+    standard deviation would give it a far wider prior than the other columns. Sentinels are
+    overwritten with the median.
     """
     values = np.sort(columns)
+    for k in np.flatnonzero(_may_have_sentinels(values.T)):
+        low, high = values[k, ordinary(values[k])][[0, -1]]
+        columns[k, (columns[k] < low) | (columns[k] > high)] = values[k, values.shape[1] // 2]
+        values[k] = np.sort(columns[k])
     least, greatest = values[:, 0].copy(), values[:, -1].copy()
     if counts is None:
         low, high = bulk_range(values.T)
@@ -99,12 +108,44 @@ def bulk_range(
     ordered: NDArray[np.float64], counts: NDArray[np.floating] | None = None
 ) -> NDArray[np.float64]:
     """Return the least and the greatest of sorted values, once the extremes are set aside."""
-    n_rows = len(ordered) if counts is None else round(float(counts.sum()))
-    cut = min(int(np.ceil(_TAIL * n_rows)), (n_rows - 1) // 2)
+    cut = _tail_rows(len(ordered) if counts is None else round(float(counts.sum())))
     if counts is None:
         return ordered[[cut, -1 - cut]]
     low, high = (np.cumsum(side).searchsorted(cut, "right") for side in (counts, counts[::-1]))
     return ordered[[low, -1 - high]]
+
+
+def ordinary(ordered: NDArray[np.float64]) -> slice:
+    """Return the sorted values that are not sentinels.
+
+    Sentinels, such as 999999 for "not known", are a tight clump far from all other values, with
+    too many rows for `bulk_range` to set aside.
+    """
+    if not _may_have_sentinels(ordered):
+        return slice(None)
+    return slice(_count_sentinels(-ordered[::-1]), len(ordered) - _count_sentinels(ordered))
+
+
+def _may_have_sentinels(ordered: NDArray[np.float64]) -> NDArray[np.bool_]:
+    inner = int(_SENTINEL_SHARE * len(ordered))
+    (low, high), (first, last) = bulk_range(ordered) / 8, ordered[[inner, -1 - inner]] / 8
+    return np.maximum(high - last, first - low) / _SENTINEL_GAP > last - first
+
+
+def _count_sentinels(ordered: NDArray[np.float64]) -> int:
+    """Return how many of the greatest values are sentinels."""
+    inner = int(_SENTINEL_SHARE * len(ordered))
+    top = ordered[-1 - inner : len(ordered) - _tail_rows(len(ordered))] / 8  # which cannot overflow
+    if len(top) < 2:
+        return 0
+    last = int(np.diff(top).argmax())
+    rest, clump = top[last] - ordered[inner] / 8, top[-1] - top[last + 1]
+    is_apart = rest > 0 and (top[last + 1] - top[last]) / _SENTINEL_GAP > rest + clump
+    return inner - last if is_apart and inner - last >= _FEWEST_SENTINELS else 0
+
+
+def _tail_rows(n_rows: int) -> int:
+    return min(math.ceil(_TAIL * n_rows), (n_rows - 1) // 2)
 
 
 def has_two_values(ordered: NDArray[np.float64]) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from dpplc.options import FitOptions
 from dpplc.partition.forest.settings import SearchSettings
+from dpplc.partition.scorecard import ScorecardSettings
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 
 
@@ -92,6 +93,8 @@ class ReadableDefaults:
 
     max_leaves: int = 12  # more rules than this are not read
     sample_rows: int = 5000  # the search refits planes many times, so it sees only a sample
+    max_columns: int = 64  # a sweep costs their cube
+    least_reach: float = 10.0  # in standard deviations: so far, a slope holds whatever training saw
     # Every fit pays for this chain, so it is long only where rows are few.
     n_warmup: int = 15
     fewest_draws: int = 30
@@ -112,9 +115,25 @@ class ReadableDefaults:
         )
 
 
+@dataclass(frozen=True)
+class ScorecardDefaults:
+    """The search and the chains of ``parser="scorecard"``."""
+
+    search: ScorecardSettings = ScorecardSettings()
+    # Enough for an effective sample size of 400 and an R-hat of 1.01.
+    n_chains: int = 2
+    plan: ChainPlan = ChainPlan(
+        n_warmup=20,
+        n_draws=500,
+        prior=Prior(concentration_shape=4.0, slopes=Scale(0.6), intercept=Scale(1.0)),
+    )
+
+
+ASSESSED_ROWS = 5000  # on which importances and training losses are measured
 TREES = TreeDefaults()
 SEPARABLE = SeparableDefaults()
 READABLE = ReadableDefaults()
+SCORECARD = ScorecardDefaults()
 
 
 def overruled(plan: ChainPlan, options: FitOptions) -> ChainPlan:

@@ -1,6 +1,7 @@
 """The public `fit`."""
 
 import hashlib
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from functools import partial
@@ -10,14 +11,17 @@ import numpy as np
 
 from dpplc.errors import ConvergenceWarning, needing_memory, warn
 from dpplc.fitting.checkpoint import Checkpoint
+from dpplc.fitting.defaults import ASSESSED_ROWS
 from dpplc.fitting.grouped import fit_grouped
 from dpplc.fitting.parsed import fit_parsed
 from dpplc.fitting.progress import Monitor, progress_bar
-from dpplc.fitting.readable import with_compact
+from dpplc.fitting.readable import fit_compact, fit_scorecard
 from dpplc.fitting.training import Training
+from dpplc.model.compact import compact_state
+from dpplc.model.explanation import assess
 from dpplc.model.model import Model
 from dpplc.model.state import ModelState
-from dpplc.options import Auto, ColumnKeys, FitOptions, PathLike, RandomState
+from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.readers.inputs import as_file
 from dpplc.rowstore.batches import find_roles
 from dpplc.rowstore.blocks import Block, RowStore
@@ -40,6 +44,7 @@ def fit(
     parser: str = FitOptions.parser,
     n_parses: int = FitOptions.n_parses,
     max_groups: int | Auto = FitOptions.max_groups,
+    monotone: Mapping[ColumnKey, int] | None = None,
     shared: ColumnKeys = FitOptions.shared,
     random_intercept: bool = FitOptions.random_intercept,
     random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
@@ -73,12 +78,14 @@ def fit(
     sample_weight : array-like of shape (n,), str or int, optional
         The rows that each row counts as, or the column of X that holds that: a weight of 2 is two
         rows, and a row of weight 0 is left out. Prediction does not need the column.
-    parser : {"tree", "separable"}
-        How rows are split into groups when none are given.
+    parser : {"tree", "scorecard", "separable"}
+        How rows are split into groups when none are given. A scorecard is a model to read.
     n_parses : int
         The number of randomised parses to average.
     max_groups : int or "auto"
         The most groups that a parse may have.
+    monotone : dict, optional
+        1 or -1 for each column in which the last class's probability may only rise, or only fall.
     shared : list of str or int
         With given groups, the columns that have one coefficient for all groups.
     random_intercept : bool
@@ -154,7 +161,7 @@ def _fit_model(
             checkpoint = stack.enter_context(Checkpoint(options.checkpoint, options))
         monitor = Monitor(stack.enter_context(progress_bar(options.progress)), checkpoint)
         remember = None if checkpoint is None else checkpoint.match_features
-        has_terms = options.parser == "tree" and not has_groups
+        has_terms = options.parser != "separable" and not has_groups
         preparer = Preparer(roles, (budget or AMPLE).survey_cells, remember, coded=has_terms)
         loaded = load_rows(X, y, group_ids, sample_weight, preparer, budget, options.scratch_dir)
         preparation, store = stack.enter_context(loaded)
@@ -190,42 +197,61 @@ def _draw(
     seed: np.random.SeedSequence,
     monitor: Monitor,
 ) -> Model:
-    """Draw the model. Most callers never read the compact one, so that waits if its rows can."""
-    n_targets, is_parsed = len(training.decided_codes), not training.n_given_groups
+    """Draw the model. Most callers never read it, so what is only read waits if its rows can."""
+    encoding, n_targets = preparation.encoding, len(training.decided_codes)
+    monotone = encoding.directions(options.monotone)
     can_wait = training.holds_rows and monitor.checkpoint is None
-    if is_parsed:
-        monitor.expect(n_targets * (options.n_parses + (not can_wait)))
-        ensemble = fit_parsed(training, preparation.encoding.is_code, options, child_seed(seed, 0))
-    else:
+    if training.n_given_groups:
         monitor.expect(n_targets)
-        ensemble = fit_grouped(training, preparation.encoding, options, child_seed(seed, 0))
+        ensemble = fit_grouped(training, encoding, options, child_seed(seed, 0))
+    elif options.parser == "scorecard":
+        monitor.expect(n_targets)
+        ensemble = fit_scorecard(training, preparation, monotone, options, child_seed(seed, 0))
+    else:
+        monitor.expect(n_targets * (options.n_parses + (not can_wait)))
+        ensemble = fit_parsed(training, encoding.is_code, monotone, options, child_seed(seed, 0))
     state = ModelState(
         classes=preparation.classes,
-        encoding=preparation.encoding,
+        encoding=encoding,
         scaling=preparation.scaling,
         group_ids=preparation.group_ids,
         ensemble=ensemble,
+        is_compact=options.parser == "scorecard",
     )
     finish = None
-    if is_parsed and can_wait and not monitor.stopped:
+    if can_wait and not monitor.stopped:
         finish = partial(
             _finish_later, state, training.reporting_to(Monitor()), options, child_seed(seed, 1)
         )
-    elif is_parsed:
+    else:
         with monitor.absorbing_interrupt():
             monitor.check()
-            state = with_compact(state, training, options, child_seed(seed, 1))
+            state = _finished(state, training, options, child_seed(seed, 1))
     if monitor.bar is not None and not monitor.stopped:
         monitor.bar.fill()
     return Model(replace(state, interrupted=monitor.stopped), finish)
 
 
+def _finished(
+    state: ModelState, training: Training, options: FitOptions, seed: np.random.SeedSequence
+) -> ModelState:
+    """Add what needs the rows and is only read: any compact model, and how each model does."""
+    if state.group_ids is None and not state.is_compact:
+        state = replace(state, compact=fit_compact(training, state, options, seed))
+    rows = training.sample(ASSESSED_ROWS)
+    on_rows = partial(assess, X=rows.X, groups=rows.groups, codes=rows.codes, weights=rows.weights)
+    own, beside = on_rows(state), None
+    if not state.is_compact:
+        beside = replace(on_rows(compact_state(state)), full_log_loss=own.log_loss)
+    return replace(state, assessment=own, compact_assessment=beside)
+
+
 def _finish_later(
     state: ModelState, training: Training, options: FitOptions, seed: np.random.SeedSequence
 ) -> ModelState:
-    """Draw the compact model whole. After Ctrl-C, the next call starts afresh."""
+    """Finish the state whole. After Ctrl-C, the next call starts afresh."""
     monitor = Monitor()
     with single_blas_thread():
-        finished = with_compact(state, training.reporting_to(monitor), options, seed)
+        finished = _finished(state, training.reporting_to(monitor), options, seed)
     monitor.check()
     return finished

@@ -55,6 +55,7 @@ def group_limit(training: Training, options: FitOptions, suited: float, n_trees:
 def fit_parsed(
     training: Training,
     is_code: NDArray[np.bool_],
+    monotone: NDArray[np.int8],
     options: FitOptions,
     seed: np.random.SeedSequence,
 ) -> Ensemble:
@@ -62,7 +63,7 @@ def fit_parsed(
 
     def make_parses() -> Parses:
         if options.parser == "tree":
-            return tree_parses(training, is_code, options, child_seed(seed, 0))
+            return tree_parses(training, is_code, monotone, options, child_seed(seed, 0))
         return separable_parses(training, options, child_seed(seed, 0))
 
     parses, calibration, terms = training.remembered("parses", make_parses, {"parse": Parse})
@@ -94,6 +95,7 @@ def fit_parsed(
 def tree_parses(
     training: Training,
     is_code: NDArray[np.bool_],
+    monotone: NDArray[np.int8],
     options: FitOptions,
     seed: np.random.SeedSequence,
 ) -> Parses:
@@ -102,7 +104,7 @@ def tree_parses(
     n_trees = max(options.n_parses, most_folds) * len(training.decided_codes)
     sample = training.sample(TREES.sample_size(training.n_features), n_trees)
     rng = np.random.default_rng(seed)
-    rows = fold_rows(sample.X, sample.codes, sample.weights, rng, TREES.search.folds)
+    rows = fold_rows(sample.X, sample.codes, sample.weights, rng, TREES.search.folds, monotone)
     suited = TREES.groups_per_root_row * len(sample) ** 0.5
     forest = TreeSearch(
         rows,

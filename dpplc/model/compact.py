@@ -1,14 +1,13 @@
 """The compact model: one hyperplane for each consensus piece, and those in the user's units."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from dpplc.features.scaling import Scaling
 from dpplc.features.table import as_text
 from dpplc.model.consensus import Indices, consensus, piece_draws
 from dpplc.model.ensemble import Codes, Ensemble, Member
@@ -16,6 +15,8 @@ from dpplc.model.given import base_moments, join_shares
 from dpplc.model.rules import regions
 from dpplc.model.state import ModelState
 from dpplc.partition.gates import GivenGate, TreeGate
+from dpplc.partition.readable.columns import LinearColumns
+from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
 
@@ -30,6 +31,18 @@ def compact_given(ensemble: Ensemble) -> Ensemble:
     """Return the compact form of an ensemble with given groups, from its unwarped members."""
     members = tuple((_compact_given(first.posterior),) for first, *_ in ensemble.members)
     return Ensemble(ensemble.n_features, members)
+
+
+def compact_state(state: ModelState) -> ModelState:
+    """Return the state of a model's compact form, which given groups derive from their draws."""
+    if state.compact is not None:
+        return state.as_compact(state.compact)
+    ensemble, center = compact_given(state.ensemble), _columns(state, None).centered
+    members = tuple(
+        (replace(member, moments=Moments.exact(center(member.moments.means))),)
+        for (member,) in ensemble.members
+    )
+    return state.as_compact(replace(ensemble, members=members))
 
 
 def member_partition(member: Member) -> tuple[Indices, NDArray[np.float32]]:
@@ -50,7 +63,7 @@ def locate(member: Member) -> Callable[[NDArray[np.float32], Codes], Indices]:
     def located(X: NDArray[np.float32], groups: Codes) -> Indices:
         if isinstance(gate, GivenGate):
             return np.full(len(X), -1) if groups is None else pieces[groups]
-        return pieces[gate.route(X)]
+        return pieces[gate.route(member.columns(X))]
 
     return located
 
@@ -69,6 +82,7 @@ class Piece:
     """One hyperplane of a compact model, and where it applies.
 
     There, the probability of ``label`` against the other classes is ``Φ(coef @ x + intercept)``.
+    A scorecard adds its columns' points inside the brackets.
 
     Attributes
     ----------
@@ -77,11 +91,14 @@ class Piece:
     feature_names : tuple of str
         What each coefficient multiplies: a column, ``column=level`` or ``column is missing``.
     coef : ndarray of shape (d,)
-        Posterior mean slopes, per unit of each column. A date's unit is a day.
+        Slopes, per unit of each column. A date's unit is a day. A category's levels are set
+        against its average, or against the one level that has no feature.
     intercept : float
     coef_interval : ndarray of shape (2, d)
         The lower and the upper ends of the slopes' credible intervals.
     intercept_interval : tuple of two floats
+    limits : ndarray of shape (2, d)
+        A value beyond these counts as the nearer one, and a sentinel as its column's mean.
     n_rows : int
         The training rows that the piece covers.
     regions : tuple of str
@@ -99,6 +116,7 @@ class Piece:
     n_rows: int
     regions: tuple[str, ...]
     group_ids: tuple[Any, ...] = field(repr=False)
+    limits: NDArray[np.float64] | None = field(default=None, repr=False)  # None in an old pickle
 
 
 def class_pieces(state: ModelState, code: int, level: float) -> list[Piece]:
@@ -106,8 +124,15 @@ def class_pieces(state: ModelState, code: int, level: float) -> list[Piece]:
     (member,) = state.members_of(code)
     partition, planes = member_partition(member)
     sign = -1 if len(state.classes) == 2 and code == 0 else 1
-    means = sign * _unscaled(planes, state.scaling)
-    draws = _unscaled(piece_draws(member.posterior, partition), state.scaling)
+    columns, draws = _columns(state, member.warp), piece_draws(member.posterior, partition)
+    if np.allclose(columns.centered(planes), planes, atol=1e-4):  # as all are, but in format 1
+        draws = columns.centered(draws)
+    means, draws = columns.unscaled(planes), columns.unscaled(draws)
+    if (terms := state.ensemble.terms) is not None:  # each column's points average zero
+        k = code if len(state.classes) > 2 else 0
+        means[:, -1] += terms.intercepts[k] + terms.means[terms.sources[:, 1] < 0, k].sum()
+    limits = np.outer([-np.inf, np.inf], np.ones(len(columns.features)))
+    limits[:, columns.places] = columns.limits
     # Unlike a sum of squares, hypot holds slopes in any units.
     deviation = np.hypot.reduce(draws - draws.mean(axis=0)) / np.sqrt(max(len(draws) - 1, 1))
     reach = ndtri((1 + level) / 2) * deviation
@@ -116,23 +141,38 @@ def class_pieces(state: ModelState, code: int, level: float) -> list[Piece]:
     return [
         Piece(
             label=state.classes.tolist()[code],
-            feature_names=state.encoding.feature_names,
+            feature_names=state.encoding.as_one_hot.feature_names,
             coef=mean[:-1],
             intercept=float(mean[-1]),
             coef_interval=np.array([mean - half, mean + half])[:, :-1],
             intercept_interval=(float(mean[-1] - half[-1]), float(mean[-1] + half[-1])),
+            limits=limits,
             n_rows=int(n_rows[piece]),
             regions=tuple(rules[piece]),
             group_ids=tuple(ids[piece]),
         )
-        for piece, (mean, half) in enumerate(zip(means, reach, strict=True))
+        for piece, (mean, half) in enumerate(zip(sign * means, reach, strict=True))
     ]
 
 
-def _unscaled(weights: NDArray[np.floating], scaling: Scaling) -> NDArray[np.float64]:
-    slopes = weights[..., :-1] / scaling.scale
-    intercepts = weights[..., -1] - slopes @ scaling.center
-    return np.concatenate([slopes, intercepts[..., None]], axis=-1)
+def feature_spreads(state: ModelState, code: int) -> NDArray[np.float64]:
+    """Return the standard deviation of each one-hot feature that a class's pieces read, or 0."""
+    columns = _columns(state, state.members_of(code)[0].warp)
+    sources, codes = (part[columns.places] for part in state.encoding.one_hot_sources)
+    means, spreads = columns.scaling.center, state.scaling.scale[sources]
+    is_indicator = ~np.isnan(codes)
+    if state.assessment is None:  # only a column of two values keeps a scale of exactly 1
+        is_indicator |= (spreads == 1) & (means > 0) & (means < 1)
+    else:
+        spreads = spreads * state.assessment.spreads[sources]
+    shares = np.where(is_indicator, means, 0).clip(0, 1)
+    result = np.zeros(len(columns.features))
+    result[columns.places] = np.where(is_indicator, np.sqrt(shares * (1 - shares)), spreads)
+    return result
+
+
+def _columns(state: ModelState, warp: Warp | None) -> LinearColumns:
+    return LinearColumns.of(state.encoding, state.scaling, warp)
 
 
 def _places(
@@ -142,7 +182,7 @@ def _places(
     rules: list[list[str]] = [[] for _ in range(partition.max() + 1)]
     ids: list[list[Any]] = [[] for _ in rules]
     if isinstance(member.gate, TreeGate):
-        for group, rule in regions(member.gate, state.encoding, state.scaling):
+        for group, rule in regions(member.gate, state.encoding, _columns(state, member.warp)):
             rules[partition[group]].append(rule)
     column = state.encoding.group_column or "group"
     for piece, group_id in zip(partition.tolist(), state.group_ids or (), strict=False):

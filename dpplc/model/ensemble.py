@@ -75,7 +75,7 @@ class Ensemble:
             require(fits, "a calibration must have an offset for each tuple of members")
         n_sources = self.n_features
         if self.terms is not None:
-            fits = self.terms.n_classes == len(self.members) and self.calibration is not None
+            fits = self.terms.n_classes == len(self.members)
             require(fits and np.all(self.terms.sources < n_sources), "terms must match the model")
             n_sources += self.terms.n_added
         for member in (member for parses in self.members for member in parses):
@@ -97,6 +97,13 @@ class Ensemble:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Leave out the scorer, which holds pointers."""
         return Ensemble, (self.n_features, self.members, self.calibration, self.terms)
+
+    def extended(self, X: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+        """Return the rows that members read, and each one's sum of terms for each scored class."""
+        if self.terms is None:
+            return X, np.zeros((len(X), len(self.members)))
+        X = self.terms.extend(X)
+        return X, X[:, self.n_features : self.n_features + len(self.members)].astype(np.float64)
 
     def predict_proba(
         self,

@@ -60,13 +60,10 @@ class Intervals:
         return ends
 
     def _quantiles_of(self, X: NDArray[np.float32], groups: Codes) -> Floats:
-        terms, n_features = self._ensemble.terms, X.shape[1]
-        sums = spreads = np.zeros((len(X), len(self._classes)))
-        if terms is not None:
-            spreads, X = np.sqrt(terms.variance(X)), terms.extend(X)
-            sums = X[:, n_features : n_features + terms.n_classes].astype(np.float64)
+        terms, (rows, sums) = self._ensemble.terms, self._ensemble.extended(X)
+        spreads = np.zeros_like(sums) if terms is None else np.sqrt(terms.variance(X))
         by_class = [
-            draws.probabilities(X, groups, sums[:, k, None], spreads[:, k, None])
+            draws.probabilities(rows, groups, sums[:, k, None], spreads[:, k, None])
             for k, draws in enumerate(self._classes)
         ]
         pooled, drawn_sums = (np.stack(part, axis=-1) for part in zip(*by_class, strict=True))

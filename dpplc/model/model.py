@@ -1,7 +1,7 @@
 """The fitted model, as users see it."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from dpplc.errors import Error, warn
 from dpplc.features.group_ids import group_codes
 from dpplc.features.matching import UnseenWarning
 from dpplc.features.table import Table, quoted
-from dpplc.model.compact import Piece, class_pieces, compact_given, locate
+from dpplc.model.compact import Piece, class_pieces, compact_state, locate
+from dpplc.model.curves import EffectCurve, effect_curve
 from dpplc.model.ensemble import Codes
+from dpplc.model.explanation import Explainer, Explanation, Importances
 from dpplc.model.intervals import Intervals, check_level
 from dpplc.model.state import ModelState
-from dpplc.model.summary import diagnostics_of, headline, summarise
-from dpplc.options import PathLike, RandomState, check_n_jobs
+from dpplc.model.summary import as_html, diagnostics_of, headline, summarise
+from dpplc.options import PathLike, RandomState, check_n_jobs, check_probability
 from dpplc.readers.inputs import as_aligned_table, as_ids, is_dask, is_single_id, warn_of_order
 from dpplc.sampling.diagnostics import Diagnostics
 from dpplc.sampling.posterior import Posterior
@@ -31,10 +33,13 @@ class Model:
 
     def __init__(self, state: ModelState, finish: Callable[[], ModelState] | None = None) -> None:
         self._state = state
-        self._finish = finish  # holds the training rows, until it has drawn the compact model
+        self._finish = finish  # holds the training rows, until it has added what is only read
 
     def __repr__(self) -> str:
         return f"<dpplc.Model: {headline(self._state)}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self._finished_state(), self.summary())
 
     def __reduce__(self) -> tuple[Any, ...]:
         from dpplc.storage.models import reduce_model
@@ -70,17 +75,31 @@ class Model:
         """
         return [member.posterior for members in self._state.ensemble.members for member in members]
 
-    def predict(self, X: Any, group_ids: Any = None, *, n_jobs: int | None = None) -> Any:
+    def predict(
+        self,
+        X: Any,
+        group_ids: Any = None,
+        *,
+        threshold: float | None = None,
+        n_jobs: int | None = None,
+    ) -> Any:
         """Return each row's most probable label, of shape (n,).
 
-        The parameters are those of :meth:`predict_proba`.
+        With a ``threshold``, a row gets the second of two classes if its probability is at least
+        that. The other parameters are those of :meth:`predict_proba`.
         """
+        if threshold is not None:
+            threshold = check_probability("threshold", threshold)
+            if len(self._state.classes) > 2:
+                raise Error("A threshold decides between two classes, and this model has more.")
         if is_dask(X):
-            return self._lazily("predict", X, group_ids)
+            return self._lazily("predict", X, group_ids, threshold=threshold)
         state, n_jobs = self._state, check_n_jobs("n_jobs", n_jobs)
 
         def labels(rows: NDArray[np.float32], groups: NDArray[np.int32] | None) -> np.ndarray:
-            return state.classes[state.ensemble.predict_proba(rows, groups, n_jobs).argmax(1)]
+            return state.classes[
+                decide(state.ensemble.predict_proba(rows, groups, n_jobs), threshold)
+            ]
 
         return map_chunks(state, *read_rows(state, X, group_ids), labels)
 
@@ -91,6 +110,7 @@ class Model:
         ----------
         X : table of n rows
             Anything that :func:`dpplc.fit` takes. Columns are matched by name if they have names.
+            One row may also be a dict of values, or a pandas series.
         group_ids : array-like of shape (n,), or one id for all rows, optional
             For a model with given groups; by default, its group column. A row with an unknown
             id, or none, gets the mixture over the pieces that a new group could join.
@@ -139,6 +159,46 @@ class Model:
         ends = map_chunks(state, *read_rows(state, X, group_ids), intervals.ends)
         return ends[:, 0], ends[:, 1]
 
+    def explain(self, X: Any, group_ids: Any = None, *, label: Any = None) -> Explanation:
+        """Return each row's score, as a base plus a contribution from each column.
+
+        Parameters
+        ----------
+        X, group_ids
+            As for :meth:`predict_proba`.
+        label : optional
+            The class to explain. By default it is the second of two classes, or each row's most
+            probable of more.
+        """
+        return self._explained(*read_rows(self._state, X, group_ids), label)
+
+    def importances(self, X: Any = None, group_ids: Any = None) -> Importances:
+        """Return a dict of each column's mean absolute contribution, largest first.
+
+        The mean is over the rows of ``X``; by default, over at most 5,000 training rows.
+        """
+        if X is not None:
+            contributions = self.explain(X, group_ids).contributions
+            if not len(contributions):
+                raise Error("X has no rows, so there is nothing to measure importances on.")
+            return Importances.of(self._state, np.abs(contributions).mean(axis=0))
+        if (assessment := self._finished_state().assessment) is None:
+            raise Error(
+                "This model holds no importances: its fit was interrupted, or its file is of "
+                "format 1. Pass some rows, as in importances(X)."
+            )
+        return Importances.of(self._state, assessment.importances)
+
+    def curve(self, column: str | int, *, level: float = 0.9, label: Any = None) -> EffectCurve:
+        """Return a column's shared term, with its band, in the column's own units.
+
+        A model with no shared terms gives its score along the column, for the average row.
+        ``label`` picks the class; by default, the last.
+        """
+        state, level = self._finished_state(), check_level(level)
+        code = len(state.classes) - 1 if label is None else state.class_code(label)
+        return effect_curve(state, column, code, level)
+
     def predict_piece(
         self, X: Any, group_ids: Any = None, *, label: Any = None
     ) -> NDArray[np.intp]:
@@ -155,7 +215,7 @@ class Model:
     def compact(self) -> "Model":
         """Return the model for people to read: hard cuts, and one hyperplane for each piece.
 
-        Its predictions are exactly those of :meth:`pieces`.
+        Its predictions are exactly those of :meth:`pieces`. A scorecard is its own compact model.
         """
         return self if self._state.is_compact else self._compact
 
@@ -171,14 +231,16 @@ class Model:
             The posterior mass inside the coefficients' intervals.
         """
         state, level = self.compact()._state, check_level(level)
-        codes = state.decided_codes if label is None else [state.class_code(label)]
-        return [piece for code in codes for piece in class_pieces(state, code, level)]
+        return [piece for code in self._codes(label) for piece in class_pieces(state, code, level)]
 
-    def summary(self, *, level: float = 0.9) -> str:
-        """Describe the pieces, their number and the chains' convergence, as plain text."""
-        level = check_level(level)
-        compact = self.compact()._state if self._has_compact else None
-        return summarise(self._state, compact, level)
+    def summary(self, label: Any = None, *, level: float = 0.9) -> str:
+        """Describe the pieces, their number and the chains' convergence, as plain text.
+
+        The parameters are those of :meth:`pieces`.
+        """
+        state, level, codes = self._finished_state(), check_level(level), self._codes(label)
+        compact = self.compact()._finished_state() if self._has_compact else None
+        return summarise(state, compact, codes, level)
 
     def diagnostics(self) -> Diagnostics:
         """Return R-hat and effective sample sizes for each parse and class."""
@@ -211,7 +273,7 @@ class Model:
         """
         from dpplc.fitting.adapt import adapt
 
-        return Model(adapt(self._state, X, y, group_ids, random_state, sample_weight))
+        return Model(adapt(self._finished_state(), X, y, group_ids, random_state, sample_weight))
 
     def save(self, path: PathLike) -> None:
         """Write the model to a file that :func:`dpplc.load` reads. The write is atomic."""
@@ -226,7 +288,7 @@ class Model:
         export_model(self, path, to=to)
 
     def _finished_state(self) -> ModelState:
-        """Return the state with its compact model. Threads that race here draw the same one."""
+        """Return the state with all that is only read. Threads that race here find the same."""
         if (finish := self._finish) is not None:
             self._state, self._finish = finish(), None
         return self._state
@@ -241,12 +303,40 @@ class Model:
         state = self._finished_state()
         if not self._has_compact:
             raise Error("The fit was interrupted before its compact model was drawn. Fit again.")
-        return Model(state.as_compact(state.compact or compact_given(state.ensemble)))
+        return Model(compact_state(state))
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._state)
+
+    def _explained(self, table: Table, groups: Codes, label: Any) -> Explanation:
+        state = self._state
+        explain = partial(
+            self._explainer.explain, code=None if label is None else state.class_code(label)
+        )
+        found = map_chunks(state, table, groups, explain, 4 * state.n_features)
+        return Explanation(
+            labels=state.classes[found[:, 0].astype(np.intp)],
+            score=found[:, 1],
+            base=found[:, 2],
+            contributions=found[:, 3:],
+            columns=tuple(source.name for source in state.encoding.used),
+        )
+
+    def _codes(self, label: Any) -> Sequence[int]:
+        return self._state.decided_codes if label is None else [self._state.class_code(label)]
 
     def _lazily(self, method: str, X: Any, group_ids: Any, **options: Any) -> Any:
         from dpplc.distributed.prediction import predict_lazily
 
         return predict_lazily(self, method, X, group_ids, **options)
+
+
+def decide(probabilities: np.ndarray, threshold: float | None) -> NDArray[np.intp]:
+    """Return each row's class code: the most probable, or by a threshold on the second of two."""
+    if threshold is None:
+        return probabilities.argmax(axis=1)
+    return (probabilities[:, 1] >= threshold).astype(np.intp)
 
 
 def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:

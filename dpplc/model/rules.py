@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.features.encoding import Encoding
+from dpplc.features.encoding import Encoding, Feature
 from dpplc.features.scaling import Scaling
 from dpplc.partition.gates import TreeGate
+from dpplc.partition.readable.columns import LinearColumns
 
 EVERYWHERE = "all rows"
 _DIGITS = 3  # a threshold is given to a thousandth of its column's spread
 _SECONDS_A_DAY = 86_400
 
-# Features with their multipliers, of which the first is 1.
+# Columns with their multipliers, of which the first is 1.
 Terms = tuple[tuple[int, float], ...]
 
 
@@ -27,11 +28,31 @@ class _Range:
     high: float = math.inf
 
 
-def regions(gate: TreeGate, encoding: Encoding, scaling: Scaling) -> Iterator[tuple[int, str]]:
+def regions(
+    gate: TreeGate, encoding: Encoding, columns: LinearColumns
+) -> Iterator[tuple[int, str]]:
     """Yield each leaf's group and its rule."""
-    for group, ranges in _leaves(gate, scaling, 0 if len(gate.children) else ~0, {}):
-        conditions = [_condition(*item, encoding, scaling) for item in ranges.items()]
-        yield group, " and ".join(conditions) or EVERYWHERE
+    features = [columns.features[place] for place in columns.places]
+    kinds = {source.name: source.kind for source in encoding.used}
+    for group, ranges in _leaves(gate, columns.scaling, 0 if len(gate.children) else ~0, {}):
+        conditions: dict[Terms | str, str] = {}
+        levels: dict[str, dict[str, bool]] = {}  # by category: whether a row has each level
+        for terms, values in ranges.items():
+            feature = features[terms[0][0]]
+            if len(terms) == 1 and feature.kind == "level":
+                levels.setdefault(feature.column, {})[feature.level] = values.high >= 1
+                conditions[feature.column] = _membership(feature.column, levels[feature.column])
+            else:
+                kind = kinds[feature.column]
+                conditions[terms] = _condition(terms, values, features, kind, columns.scaling)
+        yield group, " and ".join(conditions.values()) or EVERYWHERE
+
+
+def _membership(column: str, levels: dict[str, bool]) -> str:
+    if present := [level for level, is_present in levels.items() if is_present]:
+        return f"{column} = {present[0]}"
+    absent = ", ".join(levels)
+    return f"{column} != {absent}" if len(levels) == 1 else f"{column} not in ({absent})"
 
 
 def _leaves(
@@ -63,13 +84,13 @@ def _unscaled(
     return terms, float(threshold / first + multipliers / first @ scaling.center[used]), first < 0
 
 
-def _condition(terms: Terms, values: _Range, encoding: Encoding, scaling: Scaling) -> str:
+def _condition(
+    terms: Terms, values: _Range, features: list[Feature], kind: str, scaling: Scaling
+) -> str:
     index = terms[0][0]
-    feature = encoding.features[index]
-    kind = next(source.kind for source in encoding.used if source.name == feature.column)
+    feature = features[index]
     if len(terms) == 1 and (feature.kind != "number" or kind == "boolean"):
         absent, present = {
-            "level": (f"!= {feature.level}", f"= {feature.level}"),
             "missing": ("is not missing", "is missing"),
             "number": ("is false", "is true"),
         }[feature.kind]
@@ -77,16 +98,16 @@ def _condition(terms: Terms, values: _Range, encoding: Encoding, scaling: Scalin
 
     spread = scaling.scale[index]
     spell = _date if len(terms) == 1 and kind == "date" else _number
-    total = _sum(terms, encoding, scaling)
+    total = _sum(terms, features, scaling)
     if values.high == math.inf:
         return f"{total} > {spell(values.low, spread)}"
     floor = "" if values.low == -math.inf else f"{spell(values.low, spread)} < "
     return f"{floor}{total} <= {spell(values.high, spread)}"
 
 
-def _sum(terms: Terms, encoding: Encoding, scaling: Scaling) -> str:
+def _sum(terms: Terms, features: list[Feature], scaling: Scaling) -> str:
     def name(index: int) -> str:
-        feature = encoding.features[index]
+        feature = features[index]
         return feature.name if feature.kind == "number" else f"[{feature.name}]"
 
     (first, _), *others = terms

@@ -14,9 +14,25 @@ from dpplc.features.group_ids import look_up, plain
 from dpplc.features.labels import decided_codes
 from dpplc.features.scaling import Scaling
 from dpplc.features.table import Table, listed, quoted
-from dpplc.invariants import require
+from dpplc.invariants import check_array, require
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.partition.gates import GivenGate, TreeGate
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """What an ensemble does on a sample of the training rows, which a model file does not keep."""
+
+    importances: NDArray[np.float64]  # by column that prediction needs
+    ranges: NDArray[np.float64]  # (2, features): the ends of the bulk of each scaled feature
+    spreads: NDArray[np.float64]  # and its standard deviation
+    log_loss: float
+    full_log_loss: float | None = None  # beside a compact model's, that of the full one
+
+    def __post_init__(self) -> None:
+        check_array("importances", self.importances, np.float64, (None,))
+        (n_features,) = check_array("feature spreads", self.spreads, np.float64, (None,))
+        check_array("feature ranges", self.ranges, np.float64, (2, n_features))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,8 +41,8 @@ class ModelState:
 
     ``group_ids`` are the given groups in sorted order, or None if the rows were parsed.
     ``compact`` is the compact model of parsed rows, which cannot be fitted later because a model
-    file keeps no rows. With given groups it follows from the posterior, and is not stored. It reads
-    the encoding's one-hot features, under ``compact_scaling`` if those are not the ensemble's own.
+    file keeps no rows. With given groups it follows from the posterior, and is not stored. A
+    scorecard is a compact model that has shared terms.
     """
 
     classes: np.ndarray
@@ -35,7 +51,8 @@ class ModelState:
     group_ids: tuple[Any, ...] | None
     ensemble: Ensemble
     compact: Ensemble | None = None
-    compact_scaling: Scaling | None = None
+    assessment: Assessment | None = None
+    compact_assessment: Assessment | None = None
     is_compact: bool = False
     interrupted: bool = False
 
@@ -45,6 +62,9 @@ class ModelState:
         ids = self.group_ids or ()
         require(all(map(_is_id, ids)) and _distinct(ids), "group ids must be distinct plain values")
         require(len(self.scaling.scale) == self.n_features, "each feature must have one scale")
+        for found in filter(None, (self.assessment, self.compact_assessment)):
+            shape = len(found.importances), found.ranges.shape[1]
+            require(shape == (len(self.encoding.used), self.n_features), "each column is assessed")
         self._check_ensemble()
         if self.compact is not None:
             self.as_compact(self.compact)
@@ -57,15 +77,18 @@ class ModelState:
     def decided_codes(self) -> range:
         return decided_codes(len(self.classes))
 
+    @property
+    def is_scorecard(self) -> bool:
+        return self.is_compact and self.ensemble.terms is not None
+
     def as_compact(self, ensemble: Ensemble) -> "ModelState":
         """Return the state of the compact model that has this ensemble."""
         return replace(
             self,
-            encoding=self.encoding.as_one_hot,
-            scaling=self.compact_scaling or self.scaling,
             ensemble=ensemble,
             compact=None,
-            compact_scaling=None,
+            assessment=self.compact_assessment,
+            compact_assessment=None,
             is_compact=True,
         )
 
@@ -86,13 +109,13 @@ class ModelState:
 
     def _check_ensemble(self) -> None:
         ensemble, is_compact = self.ensemble, self.is_compact
-        is_read = is_compact or self.group_ids is not None
+        is_grouped = self.group_ids is not None
         has_shared = ensemble.terms is not None or self.encoding.is_code.any()
-        require(not (is_read and has_shared), "pieces must be hyperplanes on one-hot features")
+        require(not (is_grouped and has_shared), "given groups must have one-hot features")
         require(ensemble.n_classes == len(self.classes), "each class must have members")
         require(ensemble.n_features == self.n_features, "the weights must match the features")
         for members in ensemble.members:
-            require(not is_read or members[0].warp is None, "pieces must not be warped")
+            require(not is_grouped or members[0].warp is None, "pieces must not be warped")
             require(not is_compact or len(members) == 1, "a compact class must have one member")
             for member in members:
                 self._check_groups(member, is_compact)
@@ -112,6 +135,11 @@ class ModelState:
                 is_tree = isinstance(gate, TreeGate) and gate.directions.any(axis=1).all()
                 require(is_tree, "a compact gate must be a tree of cuts on features")
                 require(len(member.moments.means) == n_drawn, "each group must have a piece")
+                if member.warp is None:
+                    require(not self.encoding.is_code.any(), "a piece must not multiply a code")
+                else:
+                    is_plain = np.all(member.warp.sources < self.n_features)
+                    require(is_plain and member.warp.slopes.shape[1], "pieces must read features")
 
 
 def _distinct(values: Sequence[Any]) -> bool:

@@ -1,14 +1,19 @@
-"""A model as plain text."""
+"""A model as plain text, and as HTML for notebooks."""
 
+import html
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from dpplc.features.table import as_text, counted, listed, quoted
-from dpplc.model.compact import Piece, class_pieces
+from dpplc.model.compact import Piece, class_pieces, feature_spreads
+from dpplc.model.curves import EffectCurve, effect_curve
 from dpplc.model.ensemble import Member
+from dpplc.model.explanation import Importances
 from dpplc.model.state import ModelState
+from dpplc.model.tabular import Text, printable, spelled
 from dpplc.partition.gates import NearestGate
 from dpplc.partition.terms import Terms
 from dpplc.sampling.diagnostics import Diagnostics, diagnose
@@ -17,18 +22,11 @@ from dpplc.sampling.posterior import Posterior
 _MAX_PIECES = 12
 _MAX_FEATURES = 15
 _MAX_COUNTS = 8
-
-
-class Text(str):
-    """Text that a prompt or a notebook shows as it would be printed."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-def printable(value: Any) -> str:
-    """Spell a user's value on one line, with nothing that a terminal would act on."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in as_text(value))
+_MAX_POINTS = 8  # of one column in a scorecard
+_MAX_SPECIAL = 3
+_WIDTH = 100
+# The compact model is much worse if its log loss is above the full model's by both of these.
+_WORSE_FACTOR, _WORSE_GAP = 1.3, 0.03
 
 
 def headline(state: ModelState) -> str:
@@ -43,7 +41,8 @@ def headline(state: ModelState) -> str:
         parts.append(counted(len(state.group_ids), "given group"))
     elif not state.is_compact:
         parts.append(counted(len(members), "parse"))
-    flags = {"compact": state.is_compact, "interrupted": state.interrupted}
+    kind = "scorecard" if state.is_scorecard else "compact"
+    flags = {kind: state.is_compact, "interrupted": state.interrupted}
     return ", ".join(parts + [name for name, is_set in flags.items() if is_set])
 
 
@@ -63,29 +62,57 @@ def diagnostics_of(state: ModelState) -> Diagnostics:
     )
 
 
-def summarise(state: ModelState, compact: ModelState | None, level: float) -> str:
-    """Return the summary of a model, given its compact form if it has one."""
+def summarise(
+    state: ModelState, compact: ModelState | None, codes: Sequence[int], level: float
+) -> str:
+    """Return the summary of some of a model's classes, given its compact form if it has one."""
     lines = [f"dpplc model: {headline(state)}", f"Classes: {listed(state.classes)}"]
     if state.ensemble.terms is not None:
-        lines.append(_shared_terms(state.ensemble.terms, state.encoding.is_code))
-    for code in state.decided_codes:
+        lines.append(_shared_terms(state.ensemble.terms, state))
+    if state.assessment is not None and not state.is_compact:
+        ranked = Importances.of(state, state.assessment.importances)
+        lines.append(f"Columns that matter most: {listed(list(ranked)[:5])}")
+    if compact is not None:
+        lines += _shortfall(compact)
+    for code in codes:
         lines += ["", f"Class {quoted(state.classes[code])} against the rest"]
+        if state.is_scorecard:
+            lines += _points(state, code, level)
         if compact is not None:
-            lines.append(f"Number of pieces: {_counts(compact.members_of(code)[0].posterior)}")
+            lines += _count(compact, code)
         if state.group_ids is None and not state.is_compact:
             lines += _parses(state.members_of(code))
         elif len(state.members_of(code)) > 1:
             lines.append("The full model averages this with a fit to quantile-normalised features.")
         if compact is not None:
-            lines += _pieces(class_pieces(compact, code, level), compact, level)
+            lines += _pieces(compact, code, level)
     lines += ["", "Convergence", str(diagnostics_of(state))]
     if compact is not None and state.compact is not None:
         lines += ["", "Convergence of the compact model", str(diagnostics_of(compact))]
     return Text("\n".join(lines))
 
 
-def _shared_terms(terms: Terms, is_code: np.ndarray) -> str:
-    first, second = terms.sources[terms.n_curves :].T
+def as_html(state: ModelState, summary: str) -> str:
+    """Return the importances as bars, over the summary. All text is escaped."""
+    rows = []
+    if state.assessment is not None:
+        ranked = Importances.of(state, state.assessment.importances)
+        largest = max(ranked.values()) or 1
+        for name, value in list(ranked.items())[:_MAX_FEATURES]:
+            bar = f"background:#0072B2;height:0.8em;width:{12 * value / largest:.2f}em"
+            cells = html.escape(printable(name)), f"{value:.3f}", f'<div style="{bar}"></div>'
+            rows.append("<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>")
+    table = f"<table><tr><th>column</th><th>importance</th><th></th></tr>{''.join(rows)}</table>"
+    # These classes keep a notebook from reading a name such as "$x$" as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><b>dpplc model: {headline(state)}</b>'
+        f"{table if rows else ''}"
+        f"<details><summary>Summary</summary><pre>{html.escape(summary)}</pre></details></div>"
+    )
+
+
+def _shared_terms(terms: Terms, state: ModelState) -> str:
+    (first, second), is_code = terms.sources[terms.n_curves :].T, state.encoding.is_code
     counts: dict[str, Any] = {
         "curve": terms.n_curves,
         "category table": np.count_nonzero(is_code[first] & (second < 0)),
@@ -93,30 +120,100 @@ def _shared_terms(terms: Terms, is_code: np.ndarray) -> str:
         "pair table": np.count_nonzero(second >= 0),
     }
     found = ", ".join(counted(int(count), noun) for noun, count in counts.items() if count)
-    return f"Shared terms of the full model: {found or 'an intercept only'}"
+    whose = "" if state.is_scorecard else " of the full model"
+    return f"Shared terms{whose}: {found or 'an intercept only'}"
 
 
-def _counts(posterior: Posterior) -> str:
+def _shortfall(compact: ModelState) -> Iterator[str]:
+    found = compact.assessment
+    if found is None or (full := found.full_log_loss) is None:
+        return
+    if found.log_loss > max(_WORSE_FACTOR * full, full + _WORSE_GAP):
+        yield (
+            "The compact model is much worse than the full one: on training rows its log loss is "
+            f"{found.log_loss:.3f}, against {full:.3f}."
+        )
+        yield "Read its pieces as a sketch. explain() and curve() describe the full model."
+
+
+def _points(state: ModelState, code: int, level: float) -> Iterator[str]:
+    """Yield a scorecard's terms, those that matter most first."""
+    terms, names = state.ensemble.terms, [source.name for source in state.encoding.used]
+    assert terms is not None
+    if state.assessment is not None:
+        names = list(Importances.of(state, state.assessment.importances))
+    with_terms = {state.encoding.features[source].column for source in terms.sources[:, 0]}
+    names = [name for name in names if name in with_terms]
+    yield "The score is the sum of each column's points and of the row's piece; Φ(score) is the"
+    yield "probability. Between two values of a number, its points follow a straight line."
+    yield ""
+    width = min(max((len(printable(name)) for name in names[:_MAX_FEATURES]), default=0), 24)
+    for name in names[:_MAX_FEATURES]:
+        # An unbreakable space holds each value to its points.
+        points = (
+            p.replace(" ", "\0") for p in _column_points(effect_curve(state, name, code, level))
+        )
+        first, later = f"  {printable(name):<{width}}  ", " " * (width + 4)
+        lines = textwrap.wrap(
+            ",  ".join(points),
+            _WIDTH,
+            initial_indent=first,
+            subsequent_indent=later,
+            break_on_hyphens=False,
+        )
+        yield from (line.replace("\0", " ") for line in lines)
+    if len(names) > _MAX_FEATURES:
+        yield f"  and {counted(len(names) - _MAX_FEATURES, 'column')} that matter less; see curve()"
+    if n_pairs := np.count_nonzero(terms.sources[:, 1] >= 0):
+        yield f"  and points for {counted(int(n_pairs), 'pair')} of categories; see the SQL export"
+    yield ""
+
+
+def _column_points(curve: EffectCurve) -> Iterator[str]:
+    n_values = len(curve.x)
+    if curve.x.dtype == object:  # the levels that are most surely not average, best first
+        sureness = np.abs(curve.effect) / (curve.upper - curve.lower + 1e-9)
+        shown = np.argsort(-sureness, kind="stable")[:_MAX_POINTS]
+        shown = shown[np.argsort(-curve.effect[shown], kind="stable")]
+    else:
+        shown = np.unique(np.linspace(0, n_values - 1, _MAX_POINTS).round().astype(int))
+    for value, effect in zip(curve.x[shown].tolist(), curve.effect[shown], strict=True):
+        yield f"{spelled(value)}: {effect:+.2f}"
+    special = sorted(curve.special.items(), key=lambda item: (item[0] is not None, -abs(item[1])))
+    for value, effect in special[:_MAX_SPECIAL]:
+        yield f"{'missing' if value is None else f'exactly {spelled(value)}'}: {effect:+.2f}"
+    if n_more := n_values - len(shown) + len(special[_MAX_SPECIAL:]):
+        yield f"and {n_more:,} more"
+
+
+def _count(compact: ModelState, code: int) -> Iterator[str]:
+    posterior = compact.members_of(code)[0].posterior
     shares = {k: share for k, share in count_shares(posterior).items() if share >= 0.005}
     if 0 < len(shares) <= _MAX_COUNTS:
-        return ", ".join(f"P({count}) = {share:.2f}" for count, share in shares.items())
-    low, middle, high = np.quantile(posterior.n_pieces, [0.05, 0.5, 0.95], method="nearest")
-    return f"median {middle}, and {low} to {high} in 90% of draws"
+        counts = ", ".join(f"P({count}) = {share:.2f}" for count, share in shares.items())
+    else:
+        low, middle, high = np.quantile(posterior.n_pieces, [0.05, 0.5, 0.95], method="nearest")
+        counts = f"median {middle}, and {low} to {high} in 90% of draws"
+    yield f"Number of pieces: {counts}"
+    if compact.group_ids is None:
+        regions = counted(len(posterior.group_sizes), "region")
+        yield f"That is conditional on one parse, into {regions}, which was chosen from the labels."
 
 
 def _parses(members: Sequence[Member]) -> Iterator[str]:
     groups = np.mean([member.gate.n_groups for member in members])
     pieces = np.mean([member.posterior.n_pieces.mean() for member in members])
     yield (
-        f"That is for the compact model, shown below. The full model's parses average "
-        f"{groups:.1f} groups and {pieces:.1f} pieces."
+        f"The compact model is shown below. The full model's parses average {groups:.1f} groups "
+        f"and {pieces:.1f} pieces."
     )
     leftovers = [m.gate.n_leftovers for m in members if isinstance(m.gate, NearestGate)]
     if leftovers:
         yield f"Leftovers, rows that fit no separable group: {np.mean(leftovers):,.0f} a parse."
 
 
-def _pieces(pieces: list[Piece], state: ModelState, level: float) -> Iterator[str]:
+def _pieces(state: ModelState, code: int, level: float) -> Iterator[str]:
+    pieces, spreads = class_pieces(state, code, level), feature_spreads(state, code)
     total = sum(piece.n_rows for piece in pieces)
     for number, piece in enumerate(pieces[:_MAX_PIECES]):
         yield ""
@@ -127,7 +224,7 @@ def _pieces(pieces: list[Piece], state: ModelState, level: float) -> Iterator[st
         else:
             for position, rule in enumerate(piece.regions):
                 yield f"  {'or' if position else 'for':<3} {printable(rule)}"
-        yield from _coefficients(piece, state.scaling.scale, level)
+        yield from _coefficients(piece, spreads, level)
     if len(pieces) > _MAX_PIECES:
         yield f"\nand {counted(len(pieces) - _MAX_PIECES, 'smaller piece')}; see pieces()"
 
@@ -136,16 +233,20 @@ def _id(group_id: Any) -> Any:
     return group_id if isinstance(group_id, int | float | tuple) else as_text(group_id)
 
 
-def _coefficients(piece: Piece, scale: np.ndarray, level: float) -> Iterator[str]:
-    shown = np.sort(np.argsort(-np.abs(piece.coef * scale), kind="stable")[:_MAX_FEATURES])
+def _coefficients(piece: Piece, spreads: np.ndarray, level: float) -> Iterator[str]:
+    """Yield the slopes that move the rows most: those largest for a standard deviation."""
+    used = np.flatnonzero(spreads)
+    ranked = used[np.argsort(-np.abs(piece.coef * spreads)[used], kind="stable")]
     rows = [
         (printable(piece.feature_names[i]), piece.coef[i], *piece.coef_interval[:, i])
-        for i in shown
+        for i in ranked[:_MAX_FEATURES]
     ]
     rows.append(("(intercept)", piece.intercept, *piece.intercept_interval))
+    sizes = [f" {size:>8.2f}" for size in (piece.coef * spreads)[ranked[:_MAX_FEATURES]]]
     width = max(len(row[0]) for row in rows)
-    yield f"    {'':<{width}} {'coef':>11} {f'{100 * level:g}% interval':>23}"
-    for name, *values in rows:
-        yield f"    {name:<{width}} " + " ".join(f"{value:>11.4g}" for value in values)
-    if len(scale) > len(shown):
-        yield f"    and {counted(len(scale) - len(shown), 'feature')} of less weight; see pieces()"
+    heading = f"{'coef':>11} {f'{100 * level:g}% interval':>23}{'   per sd' * bool(sizes)}"
+    yield f"    {'':<{width}} {heading}"
+    for (name, *values), size in zip(rows, [*sizes, ""], strict=True):
+        yield f"    {name:<{width}} " + " ".join(f"{value:>11.4g}" for value in values) + size
+    if n_hidden := len(ranked[_MAX_FEATURES:]):
+        yield f"    and {counted(n_hidden, 'feature')} of less weight; see pieces()"

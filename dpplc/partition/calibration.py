@@ -10,7 +10,7 @@ from dpplc.invariants import check_array, require
 
 _LARGEST_TERM = 1e6
 # Log odds are about this many times a probit's margin, over the range where rows are in doubt.
-_LOGITS_A_PROBIT = 1.9
+LOGITS_A_PROBIT = 1.9
 # Pieces that held-out rows find useless keep this much of a say, so that none is reversed.
 _LEAST_SHARPNESS = 0.02
 _MAX_STEPS = 15
@@ -81,14 +81,14 @@ def fit_calibration(
     odds = np.log((pooled + ODDS_FLOOR) / (np.maximum(rest, 0) + ODDS_FLOOR))
     inputs = odds[None]
     if sums is not None:
-        inputs = np.array([odds, _LOGITS_A_PROBIT * sums.clip(-SUM_LIMIT, SUM_LIMIT) - odds])
+        inputs = np.array([odds, LOGITS_A_PROBIT * sums.clip(-SUM_LIMIT, SUM_LIMIT) - odds])
     doubts = weights * pooled * rest
     pivots = (inputs * doubts).sum(axis=2) / (doubts.sum(axis=1) + ODDS_FLOOR)
     inputs -= pivots[:, :, None]
     k = len(inputs)
 
     def as_vector(sharpness: float, term_weight: float, offsets: Floats | float) -> Floats:
-        share = term_weight / _LOGITS_A_PROBIT
+        share = term_weight / LOGITS_A_PROBIT
         gains = np.array([sharpness + share, share][:k])
         return np.concatenate([gains, offsets + gains @ pivots])
 
@@ -104,7 +104,7 @@ def fit_calibration(
         centre += slide * (_LEAST_SHARPNESS - 1) / (slide @ across)
         precision += 1e9 * np.outer(across, across)
         found, losses = _maximise(inputs, truth, weights, centre, precision, 0, centre)
-    term_weight = _LOGITS_A_PROBIT * float(found[1]) if k == 2 else 0.0
+    term_weight = LOGITS_A_PROBIT * float(found[1]) if k == 2 else 0.0
     return Calibration(float(found @ across), found[k:] - found[:k] @ pivots, term_weight), losses
 
 

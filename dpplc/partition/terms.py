@@ -1,6 +1,6 @@
 """Shared terms: the additive part of a model, which all groups have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ class Terms:
     values: NDArray[np.float32]  # (keys, classes)
     intercepts: NDArray[np.float32]  # (classes,)
     taps: NDArray[np.int32]  # (taps, 2), in order of their terms
+    means: NDArray[np.float32]  # (terms, classes), over the training rows; only for explanations
     # The posterior variance of each value, and of the 0 that a key not seen gets. Only intervals
     # use them.
     variances: NDArray[np.float32]  # (keys, classes)
@@ -42,6 +43,7 @@ class Terms:
         check_array("term values", self.values, np.float32, (n_keys, n_classes))
         check_array("term variances", self.variances, np.float32, (n_keys, n_classes))
         check_array("unseen variances", self.unseen_variances, np.float32, (n_terms, n_classes))
+        check_array("term means", self.means, np.float32, (n_terms, n_classes))
         check_array("term taps", self.taps, np.int32, (None, 2))
         require(0 <= self.n_curves <= n_terms and n_classes > 0, "curves must be among the terms")
         is_cut = self.starts[0] == 0 and self.starts[-1] == n_keys and self.starts.min() >= 0
@@ -65,6 +67,23 @@ class Terms:
     def n_added(self) -> int:
         """The columns that an extended row has after the features."""
         return self.n_classes + len(self.taps)
+
+    def only(self, is_kept: NDArray[np.bool_]) -> "Terms":
+        """Return some of the terms, with the same intercepts and no taps."""
+        sizes = np.diff(self.starts)
+        keys = np.repeat(is_kept, sizes)
+        return replace(
+            self,
+            n_curves=int(np.count_nonzero(is_kept[: self.n_curves])),
+            sources=self.sources[is_kept],
+            starts=np.cumsum([0, *sizes[is_kept]], dtype=np.int64),
+            keys=self.keys[keys],
+            values=self.values[keys],
+            taps=self.taps[:0],
+            means=self.means[is_kept],
+            variances=self.variances[keys],
+            unseen_variances=self.unseen_variances[is_kept],
+        )
 
     def extend(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the extended rows for scaled ones."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc._core.trees.gating import apply_warp
-from dpplc.features.scaling import SCALED_LIMIT, bulk_range, has_two_values
+from dpplc.features.scaling import SCALED_LIMIT, bulk_range, has_two_values, ordinary
 from dpplc.invariants import check_array, require
 
 QUANTILES = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
@@ -18,6 +18,7 @@ _MARGIN = 1.0
 # An indicator has a range of 1 and so a smaller spread than the other columns.
 INDICATOR_GAIN = 1.5
 _MIN_GAP = 1e-6
+_TURN = np.array([0.5, 0.75])  # where a curve turns back, on the way to the sentinels
 
 Curve = tuple[NDArray[np.float64], NDArray[np.float64]]  # knots, and the heights there
 
@@ -110,12 +111,14 @@ def feature_curves(feature: NDArray[np.float32]) -> tuple[Curve, Curve] | None:
     A clipped column is the feature with its outliers clipped. A normalised one lies halfway between
     that and the feature's normal scores, which spreads out a skewed feature's crowded end.
     """
-    values = np.sort(feature).astype(np.float64)
+    ordered = np.sort(feature).astype(np.float64)
+    values = ordered[ordinary(ordered)]
     ends, n = values[[0, -1]], len(values)
     if ends[1] - ends[0] <= _MIN_GAP:
         return None
     if has_two_values(values):
-        return (ends, INDICATOR_GAIN * ends), (ends, INDICATOR_GAIN * ends)
+        line = past_sentinels((ends, INDICATOR_GAIN * ends), ordered, values)
+        return line, line
     if np.ptp(bulk := bulk_range(values)) > _MIN_GAP:
         ends = bulk
     knots = np.unique(np.append(ends, np.clip(values[(QUANTILES * n).astype(int)], *ends)))
@@ -123,4 +126,29 @@ def feature_curves(feature: NDArray[np.float32]) -> tuple[Curve, Curve] | None:
     ranks = (np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")) / (2 * n)
     heights = knots + ndtri(ranks)
     reach = ends + np.array([-_MARGIN, _MARGIN])
-    return (reach, reach), (knots, heights / np.interp(values, knots, heights).std())
+    normalised = knots, heights / np.interp(values, knots, heights).std()
+    return past_sentinels((reach, reach), ordered, values), past_sentinels(
+        normalised, ordered, values
+    )
+
+
+def past_sentinels(
+    curve: Curve, ordered: NDArray[np.float64], values: NDArray[np.float64]
+) -> Curve:
+    """Return a curve that is back at its mean height, over the ordinary values, for the others."""
+    knots, heights = curve
+    if len(values) == len(ordered):
+        return curve
+    mean = np.interp(values, knots, heights).mean()
+    if (n_below := int(ordered.searchsorted(values[0]))) and ordered[n_below - 1] < knots[0]:
+        turn = knots[0] + (ordered[n_below - 1] - knots[0]) * _TURN[::-1]
+        knots, heights = np.append(turn, knots), np.append([mean, heights[0]], heights)
+    if (above := n_below + len(values)) < len(ordered) and ordered[above] > knots[-1]:
+        turn = knots[-1] + (ordered[above] - knots[-1]) * _TURN
+        knots, heights = np.append(knots, turn), np.append(heights, [heights[-1], mean])
+    return knots, heights
+
+
+def indicator_curve(code: float, gain: float) -> Curve:
+    """Return the curve that is ``gain`` at one code of a category, and 0 at the others."""
+    return code + np.array([-1.0, 0.0, 1.0]), np.array([0.0, gain, 0.0])

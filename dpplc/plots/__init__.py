@@ -1,6 +1,6 @@
 """Pictures of a model, drawn with matplotlib (the ``plot`` extra).
 
-Each function but :func:`overview` draws on ``ax``, or on a new figure, and returns the axes.
+Each function but `overview` and `curves` draws on ``ax``, or on a new figure, and returns the axes.
 ``label`` picks the class that is set against the rest; by default, the last. Names and labels
 are shown as they are spelled, never read as mathematics or TeX.
 """
@@ -13,6 +13,7 @@ from dpplc.model.model import Model
 from dpplc.plots import style
 from dpplc.plots.data import read_data
 from dpplc.plots.draws import coclustering, n_pieces, traces
+from dpplc.plots.explanations import curve, curves, importances, reasons
 from dpplc.plots.fit import calibration, coefficients
 from dpplc.plots.maps import boundary, uncertainty
 
@@ -21,8 +22,12 @@ __all__ = [
     "calibration",
     "coclustering",
     "coefficients",
+    "curve",
+    "curves",
+    "importances",
     "n_pieces",
     "overview",
+    "reasons",
     "traces",
     "uncertainty",
 ]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dpplc.errors import Error
+from dpplc.model.compact import feature_spreads
 from dpplc.model.model import Model, map_chunks
 from dpplc.plots import style
 from dpplc.plots.data import read_data
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _MAX_FEATURES = 12
 _N_BINS = 10
+_LEAST_DOUBT = 0.01
 _Z = 1.645  # of the 90% interval around a bin's share
 
 
@@ -24,14 +26,15 @@ def coefficients(
     """Draw the pieces' slopes with their intervals, for the six largest pieces.
 
     So that columns in different units can share an axis, a slope is shown per standard deviation
-    of its column, or per switch of an indicator. The twelve features that weigh most are shown.
+    of its feature, even if that is 0 or 1. The twelve features that weigh most are shown.
     """
     state = style.state_of(model)
-    code, scale = style.code_of(state, label), model.compact()._state.scaling.scale
+    code = style.code_of(state, label)
+    scale = feature_spreads(model.compact()._finished_state(), code)
     every_piece = model.pieces(state.classes[code], level=level)
     pieces = every_piece[: len(style.PIECE_COLOURS)]
     weight = sum(piece.n_rows * np.abs(piece.coef * scale) for piece in pieces)
-    shown = np.argsort(-weight, kind="stable")[:_MAX_FEATURES]
+    shown = np.argsort(-weight, kind="stable")[: min(_MAX_FEATURES, np.count_nonzero(scale))]
     ax, entries = style.axes(ax), []
     for number, (piece, colour) in enumerate(zip(pieces, style.PIECE_COLOURS, strict=False)):
         heights = np.arange(len(shown)) + 0.7 * ((number + 0.5) / len(pieces) - 0.5)
@@ -44,7 +47,7 @@ def coefficients(
         ax.axhspan(height - 0.5, height + 0.5, color="0.95", zorder=-1)
     names = [style.short(model.feature_names[index]) for index in shown]
     ax.set_yticks(range(len(shown)), names, **style.PLAIN)
-    ax.set_ylim(len(shown) - 0.5, -0.5)
+    ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
     some = f"{len(pieces)} of {len(every_piece)}" if len(pieces) < len(every_piece) else None
     style.legend(
         ax, entries, title=some, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0
@@ -64,7 +67,8 @@ def calibration(
 ) -> "Axes":
     """Draw how often a class occurs against its predicted probability. Use held-out rows.
 
-    The parameters are those of :func:`boundary`. The bars are 90% Wilson intervals.
+    The parameters are those of :func:`boundary`. The bars are 90% Wilson intervals. Bins and
+    axes follow the predictions, so a rare class fills the picture too.
     """
     state = style.state_of(model)
     code, data = style.code_of(state, label), read_data(state, X, y, group_ids)
@@ -77,15 +81,20 @@ def calibration(
         data.groups,
         lambda rows, groups: state.ensemble.predict_proba(rows, groups, available_cores())[:, code],
     )[labelled]
+    # Bins hold equal sums of the rows' standard deviations, so they are finest where rows are many.
+    ordered = np.sort(predicted)
+    doubts = np.cumsum(np.sqrt(ordered * (1 - ordered)) + _LEAST_DOUBT)
+    edges = ordered[doubts.searchsorted(doubts[-1] * np.arange(1, _N_BINS) / _N_BINS)]
     _, bins, counts = np.unique(
-        np.minimum(predicted * _N_BINS // 1, _N_BINS - 1), return_inverse=True, return_counts=True
+        edges.searchsorted(predicted), return_inverse=True, return_counts=True
     )
     means = np.bincount(bins, predicted) / counts
     shares = np.bincount(bins, data.codes[labelled] == code) / counts
     centres = (shares * counts + _Z**2 / 2) / (counts + _Z**2)
     reach = _Z * np.sqrt(counts * shares * (1 - shares) + _Z**2 / 4) / (counts + _Z**2)
     ax = style.axes(ax)
-    ax.plot([0, 1], [0, 1], **style.GUIDE)
+    ends = min(means.min(), (centres - reach).min()), max(means.max(), (centres + reach).max())
+    ax.plot(ends, ends, **style.GUIDE)
     ax.vlines(means, centres - reach, centres + reach, colors=style.CLASS_COLOURS[0], linewidth=1)
     ax.plot(means, shares, "o", color=style.CLASS_COLOURS[0], markersize=4)
     title = f"Calibration on {counts.sum():,} rows"

@@ -142,15 +142,17 @@ def _curve(ax: "Axes", view: Slice, code: int, probability: np.ndarray, title: s
 def _draw_pieces(ax: "Axes", view: Slice, model: Model, code: int) -> list[tuple[Any, str]]:
     """Draw each piece's line where the piece applies, and return their legend entries."""
     compact = model.compact()._state
-    (member,), grid = compact.members_of(code), view.compact_grid(compact)
+    (member,) = compact.members_of(code)
+    columns, sums = member.columns(view.grid), compact.ensemble.extended(view.grid)[1]
+    offsets = sums[:, code if len(compact.classes) > 2 else 0]
     planes = member_partition(member)[1][:_MAX_LEGEND]
-    located = view.image(locate(member)(grid, view.grid_groups))
+    located = view.image(locate(member)(view.grid, view.grid_groups))
     entries = []
     for number, plane in enumerate(planes):
         covered = (located == number) | (located < 0)
         if covered.any() and not covered.all():
             ax.contour(*view.axes, covered, [0.5], colors="0.55", linewidths=0.5)
-        margins = view.image(grid @ plane[:-1] + plane[-1])
+        margins = view.image(columns @ plane[:-1] + plane[-1] + offsets)
         if (margins[covered] > 0).any() and (margins[covered] < 0).any():
             turn, place = divmod(number, len(style.PIECE_COLOURS))
             colour, dashes = style.PIECE_COLOURS[place], "--" if turn else "-"

@@ -57,12 +57,6 @@ class Slice:
                 grid[part.ravel() >= 0.5, source] = code
         return grid
 
-    def compact_grid(self, compact: ModelState) -> NDArray[np.float32]:
-        """Return the grid as the compact model reads it."""
-        sources, codes = self.state.encoding.one_hot_sources
-        shifts = compact.scaling.center - self.state.scaling.center[sources]
-        return _one_hot(self.grid, sources, codes) - shifts.astype(np.float32)
-
     @property
     def grid_groups(self) -> Codes:
         return None if self.group < 0 else np.full(len(self.grid), self.group, np.int32)

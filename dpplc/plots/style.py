@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dpplc.errors import Error, import_extra
 from dpplc.model.model import Model
 from dpplc.model.state import ModelState
-from dpplc.model.summary import printable
+from dpplc.model.tabular import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -42,10 +42,22 @@ def as_table(X: Any) -> Table:
 
 def as_aligned_table(X: Any, encoding: Encoding) -> Table:
     """X with the training columns' names and kinds. Warns of guesses and unseen values."""
-    file = as_file(X)
+    file, X = as_file(X), _listed_if_one_row(X, encoding)
     table = encoding.align(as_table(X) if file is None else file.like_training(encoding).read())
     encoding.warn_of_doubts(table)
     return table
+
+
+def _listed_if_one_row(X: Any, encoding: Encoding) -> Any:
+    """A list of one mapping, if X is a mapping of single values or a series of a row's cells."""
+    if hasattr(X, "iloc") and X.ndim == 1:
+        names = {source.name for source in encoding.used}
+        if not names.isdisjoint(map(str, X.index)) or len(X) >= len(names) > 1:
+            X = X.to_dict()
+    if not isinstance(X, Mapping) or arrays.is_sparse(X):
+        return X
+    is_row = all(isinstance(cell, str | bytes) or not np.iterable(cell) for cell in X.values())
+    return [X] if X and is_row else X
 
 
 def warn_of_order(X: Any, **beside: Any) -> None:

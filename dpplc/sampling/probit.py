@@ -25,10 +25,11 @@ _EP_TOLERANCE = 0.01  # the whitened move of the mean at which expectation propa
 
 @dataclass(frozen=True, eq=False)
 class SignedRows:
-    """Rows times their labels' signs, and each one's sample weight."""
+    """Rows times their labels' signs, and each one's sample weight and any signed offset."""
 
     rows: Floats
     counts: Floats
+    offsets: Floats | None = None
 
     @classmethod
     def of(cls, X: Floats, positive: NDArray[np.bool_], weights: Floats | None) -> "SignedRows":
@@ -37,11 +38,16 @@ class SignedRows:
         return cls(rows, np.ones(len(X)) if weights is None else weights.astype(np.float64))
 
     def __getitem__(self, which: slice | np.ndarray) -> "SignedRows":
-        return SignedRows(self.rows[which], self.counts[which])
+        offsets = None if self.offsets is None else self.offsets[which]
+        return SignedRows(self.rows[which], self.counts[which], offsets)
+
+    def margins(self, weights: Floats) -> Floats:
+        """Return each row's signed margin under one hyperplane."""
+        return self.rows @ weights + (0 if self.offsets is None else self.offsets)
 
     def losses(self, weights: Floats) -> Floats:
         """Return minus each row's weighted log likelihood under one hyperplane."""
-        return -self.counts * log_ndtr(self.rows @ weights)
+        return -self.counts * log_ndtr(self.margins(weights))
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ def fit_plane(signed: SignedRows, start: Plane | None = None) -> Plane:
     typical = _TOTAL_VARIANCE / width
     weights: Floats = np.zeros(width) if start is None else start.weights
     ridge = np.ones(width) if start is None else start.ridge
-    margins: Floats = rows @ weights
+    margins = signed.margins(weights)
     log_cdf = log_ndtr(margins)
     for _ in range(_NEWTON_STEPS):
         slopes = inverse_mills(margins, log_cdf)
@@ -105,11 +111,11 @@ def _climb(
     before = log_likelihood - 0.5 * ridge * weights @ weights
     for halvings in range(_NEWTON_STEPS):
         moved = weights + step / 2**halvings
-        margins = signed.rows @ moved
+        margins = signed.margins(moved)
         log_cdf = log_ndtr(margins)
         if (signed.counts * log_cdf).sum() - 0.5 * ridge * moved @ moved >= before:
             return moved, margins, log_cdf
-    margins = signed.rows @ weights
+    margins = signed.margins(weights)
     return weights, margins, log_ndtr(margins)
 
 
@@ -118,7 +124,8 @@ def expectation_propagation(
 ) -> tuple[Floats, Floats]:
     """Return the precision and shift that stand for the rows, by expectation propagation.
 
-    A site stands for one copy of a row. Less than a copy sees that share of the variance.
+    A site stands for one copy of a row. Less than a copy sees that share of the variance. The
+    rows must have no offsets.
     """
     rows, counts = signed.rows, signed.counts
     tau, nu = np.zeros((2, len(rows)))

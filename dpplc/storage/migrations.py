@@ -7,7 +7,7 @@ Content: TypeAlias = dict[str, Any]
 
 # The fields that version 2 added, with the values that say the same as version 1 did.
 _ADDED_IN_2: dict[str, Content] = {
-    "model": {"compact_scaling": None},
+    "model": {"assessment": None, "compact_assessment": None},
     "encoding": {"one_hot": (), "stated": ()},
     "source": {"spellings": ()},
     "ensemble": {"terms": None},
@@ -26,8 +26,12 @@ def _with_fields(value: Any, added: dict[str, Content]) -> Any:
 
 def _to_version_2(kind: str, content: Content) -> Content:
     content = _with_fields(content, _ADDED_IN_2)
-    if kind == "checkpoint" and "parses" in content["values"]:
-        content["values"]["parses"] += (None,)  # the terms that they share
+    values = content["values"] if kind == "checkpoint" else {}
+    for name, value in values.items():
+        if name == "parses":
+            values[name] = *value, None  # the terms that they share
+        elif name.startswith("compact tree"):
+            values[name] = None, value  # the warp that gives its columns
     return content
 
 

@@ -14,7 +14,7 @@ from dpplc.features.notation import Notation
 from dpplc.features.scaling import Scaling
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.model import Model
-from dpplc.model.state import ModelState
+from dpplc.model.state import Assessment, ModelState
 from dpplc.options import PathLike, check_path
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.gates import GivenGate, NearestGate, TreeGate
@@ -27,6 +27,7 @@ from dpplc.storage.records import from_records, to_records
 
 RECORDS: dict[str, type] = {
     "model": ModelState,
+    "assessment": Assessment,
     "encoding": Encoding,
     "source": Source,
     "notation": Notation,

@@ -25,6 +25,21 @@ def test_the_output_is_the_models_to_the_last_digit(data, model):
     np.testing.assert_array_equal(np.array([row[1:-1] for row in rows], float), expected)
 
 
+@pytest.mark.parametrize("label", [None, "yes"])
+def test_reasons_are_the_columns_that_speak_most_for_the_class(data, model, label):
+    flags = ["--threshold", "0.3", "--reasons", "2", *(["--label", label] if label else [])]
+    header, *rows = run("predict", model, data, *flags).rows
+    assert header[3:] == ["reason_1", "contribution_1", "reason_2", "contribution_2"]
+    loaded = dpplc.load(model)
+    assert [row[0] for row in rows] == loaded.predict(data, threshold=0.3).tolist()
+    by_class = {each: loaded.explain(data, label=each) for each in loaded.classes}
+    for number, row in enumerate(rows):
+        found = by_class[label or row[0]]
+        ranked = sorted(zip(-found.contributions[number], found.columns, strict=True))[:2]
+        expected = [(name, f"{-size:.4g}") if size < 0 else ("", "") for size, name in ranked]
+        assert row[3:] == [cell for pair in expected for cell in pair]
+
+
 def test_the_compact_model_and_a_gzipped_output(data, model, tmp_path):
     run("predict", model, data, "--compact", "-o", path := tmp_path / "out.csv.gz")
     written = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(1, 2))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dpplc.errors import Error
-from dpplc.features.scaling import SCALED_LIMIT, Scaling, learn_scaling
+from dpplc.features.scaling import SCALED_LIMIT, Scaling, learn_scaling, ordinary
 
 
 def scaled(column):
@@ -55,3 +55,19 @@ def test_the_widest_range_stays_finite_and_in_order():
 def test_a_scale_must_be_positive():
     with pytest.raises(Error, match="positive"):
         Scaling(np.zeros(1), np.zeros(1))
+
+
+@pytest.mark.parametrize("sentinels", [[999_999], [-999], [-9999, 9998, 9999]])
+def test_sentinels_do_not_squeeze_the_other_values(sentinels):
+    values = np.random.default_rng(0).normal(50, 10, (3000, 1))
+    values[:60, 0] = np.resize(sentinels, 60)
+    scaling = learn_scaling(values)
+    assert (scaling.center[0], scaling.scale[0]) == pytest.approx((50, 10), abs=0.5)
+
+
+@pytest.mark.parametrize("share", [1, 0.1, 0.01])
+def test_a_long_tail_is_not_taken_for_sentinels(share):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        values = np.sort(rng.lognormal(0, 2, 3000) * (rng.random(3000) < share))
+        assert len(values[ordinary(values)]) == len(values)

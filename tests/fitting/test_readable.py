@@ -1,6 +1,8 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
-from scipy.special import ndtr
+from scipy.special import log_ndtr, ndtr
 
 import dpplc
 from tests.support.shapes import plant
@@ -59,3 +61,67 @@ def test_max_groups_holds_for_the_compact_parse_too():
     rng = np.random.default_rng(0)
     X, y = plant("triangle", rng).sample(1500, rng)
     assert sum(len(piece.regions) for piece in compact_fit(X, y, max_groups=2).pieces()) == 2
+
+
+def log_loss(model, X, y):
+    return -np.log(model.predict_proba(X)[np.arange(len(y)), 1 * y]).mean()
+
+
+def linear_rows(rng, n_rows, slopes):
+    X = rng.normal(size=(n_rows, len(slopes)))
+    return X, rng.random(n_rows) < ndtr(X @ slopes)
+
+
+def test_sentinels_count_as_the_mean_and_leave_the_slopes_alone():
+    rng, slopes = np.random.default_rng(0), np.array([1.0, -1, 0.5, 0])
+    X, y = linear_rows(rng, 3000, slopes)
+    clean = compact_fit(X, y)
+    X[rng.random(X.shape) < 0.02] = 999_999
+    model = dpplc.fit(X, y, n_parses=1, random_state=0)
+    (piece,) = model.pieces()
+    np.testing.assert_allclose(piece.coef, clean.pieces()[0].coef, atol=0.1)
+    assert log_loss(model.compact(), X, y) < 1.05 * log_loss(model, X, y)
+    assert model.curve(0).x.max() < 5
+    assert list(model.curve(0).special.values()) == [pytest.approx(0, abs=0.5)]
+
+
+def test_a_rare_wild_column_cannot_make_a_row_certain():
+    rng = np.random.default_rng(0)
+    X, y = linear_rows(rng, 2000, np.array([1.0, 0]))
+    X[:, 1] = np.where(rng.random(2000) < 0.01, rng.lognormal(8, 2, 2000), 0)
+    compact = compact_fit(X, y)
+    assert compact.predict_proba([[0, 1e12]]).min() > 1e-3
+    assert compact.pieces()[0].limits[1, 1] <= X[:, 1].max() * 1.001
+
+
+def test_a_plane_on_nearly_separable_rows_is_no_surer_than_its_posterior():
+    X, y = linear_rows(np.random.default_rng(0), 5100, np.full(15, 1.5))
+    compact = compact_fit(X[:100], y[:100])
+    (member,), scaled = compact._state.members_of(1), compact._state.scaling.transform(X[100:])
+    mean = member.posterior.group_weights().mean(axis=(0, 1))[0]
+    margins = (2 * y[100:] - 1) * (member.columns(scaled) @ mean[:-1] + mean[-1])
+    assert log_loss(compact, X[100:], y[100:]) < -0.97 * log_ndtr(margins).mean()
+
+
+def test_the_pieces_of_a_triangle_meet_at_its_corners():
+    rng = np.random.default_rng(0)
+    compact = compact_fit(*plant("triangle", rng).sample(3000, rng))
+    pieces, turns = compact.pieces(), np.linspace(0, 2 * np.pi, 60)
+    for first, second in combinations(range(3), 2):
+        both = pieces[first], pieces[second]
+        corner = np.linalg.solve([p.coef for p in both], [-p.intercept for p in both])
+        around = corner + 0.02 * np.column_stack([np.cos(turns), np.sin(turns)])
+        assert set(compact.predict_piece(around)) == {first, second}
+
+
+def test_levels_are_centered_effects_and_are_cut_by_name():
+    rng = np.random.default_rng(0)
+    x, kind = rng.normal(size=3000), rng.choice(list("abcd"), 3000)
+    y = rng.random(3000) < ndtr(np.where(kind == "a", -x, x) + 0.6 * (kind == "b"))
+    rest, own = compact_fit({"x": x, "kind": kind}, y).pieces()
+    assert (rest.regions, own.regions) == (("kind != a",), ("kind = a",))
+    (piece,) = compact_fit(
+        {"x": x, "kind": kind}, rng.random(3000) < ndtr(0.5 * (kind == "b"))
+    ).pieces()
+    assert piece.coef[1:] == pytest.approx([-0.125, 0.375, -0.125, -0.125], abs=0.1)
+    assert np.all(np.diff(piece.coef_interval[:, 1:], axis=0) < 0.2)

@@ -1,4 +1,5 @@
 import pickle
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -44,6 +45,14 @@ class TestPrediction:
     def test_predict_is_the_most_probable_class(self, three_classes):
         best = three_classes.predict_proba(FRAME).argmax(axis=1)
         assert np.array_equal(three_classes.predict(FRAME), three_classes.classes[best])
+
+    def test_a_threshold_decides_for_the_second_class(self, model, three_classes):
+        expected = np.where(model.predict_proba(FRAME)[:, 1] >= 0.1, "yes", "no")
+        assert np.array_equal(model.predict(FRAME, threshold=0.1), expected)
+        with pytest.raises(dpplc.Error, match="threshold must be a probability"):
+            model.predict(FRAME, threshold=10)
+        with pytest.raises(dpplc.Error, match="two classes"):
+            three_classes.predict(FRAME, threshold=0.5)
 
     def test_chunks_and_threads_change_nothing(self, grouped, monkeypatch):
         def everything(n_jobs):
@@ -170,18 +179,42 @@ class TestSummary:
         assert f"{first.coef[1]:.4g}" in text
         assert repr(text) == text
 
+    def test_picks_a_class(self, three_classes):
+        assert re.findall(r"Class (\d) against", three_classes.summary(label=1)) == ["1"]
+
+    def test_ranks_slopes_by_what_they_do_for_a_standard_deviation(self):
+        rng = np.random.default_rng(0)
+        X = np.column_stack([rng.random((1500, 20)) < 0.01, rng.normal(0, 100, 1500)])
+        labels = 3 * X[:, 0] + 0.006 * X[:, -1] + rng.normal(size=1500) > 0
+        text = dpplc.fit(X, labels, n_parses=1, random_state=0).summary()
+        assert re.findall(r"^    (x\d+) ", text, re.MULTILINE)[:2] == ["x20", "x0"]
+
+    def test_says_when_the_compact_model_is_much_worse(self, model):
+        rings = np.sin(5 * np.hypot(*POINTS.T)) > 0
+        worse = dpplc.fit(POINTS, rings, n_parses=1, random_state=0)
+        losses = [
+            -np.log(m.predict_proba(POINTS)[rings[:, None] == m.classes]).mean()
+            for m in (worse.compact(), worse)
+        ]
+        for text in (worse.summary(), worse.compact().summary()):
+            assert "log loss is {:.3f}, against {:.3f}".format(*losses) in text
+        assert "much worse" not in model.summary()
+
     def test_lists_groups(self, grouped):
         assert "4 groups: 2, 5, 8, 11" in grouped.summary()
 
-    def test_names_cannot_drive_a_terminal(self):
-        names = ["\x1b[2Jeast", "two\nlines"]
+    def test_names_cannot_drive_a_terminal_or_a_notebook(self):
+        names = ["\x1b[2Jeast<script>", "two\nlines"]
         labels = np.where(INSIDE, "\x1b[31m", "no")
-        text = dpplc.fit(FRAME.set_axis(names, axis=1), labels, n_parses=1).summary()
+        model = dpplc.fit(FRAME.set_axis(names, axis=1), labels, n_parses=1)
+        text, page = model.summary(), model._repr_html_()
+        assert "<script>" not in page
+        assert "east&lt;script&gt;</td>" in page
         assert "\x1b" not in text
         assert r"two\nlines" in text
 
     def test_a_fit_cut_short_before_its_compact_model(self, model):
-        cut_short = dpplc.Model(replace(model._state, compact=None, interrupted=True))
+        cut_short = dpplc.Model(replace(model._finished_state(), compact=None, interrupted=True))
         assert "interrupted" in cut_short.summary()
         with pytest.raises(dpplc.Error, match="interrupted"):
             cut_short.pieces()

@@ -4,6 +4,7 @@ import pytest
 from dpplc.features.encoding import Encoding, Feature, Source
 from dpplc.features.scaling import Scaling
 from dpplc.model.rules import regions
+from dpplc.partition.readable.columns import LinearColumns
 from dpplc.partition.readable.tree import Branch, Cut, as_gate
 
 COLUMNS = {
@@ -26,7 +27,9 @@ def cut(threshold, **terms):
 
 
 def rules(tree):
-    return dict(regions(as_gate(tree, len(COLUMNS)), ENCODING, SCALING))
+    return dict(
+        regions(as_gate(tree, len(COLUMNS)), ENCODING, LinearColumns.of(ENCODING, SCALING, None))
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,6 +53,15 @@ def test_one_cut(cut, left, right):
 def test_cuts_on_one_column_become_a_range():
     inner = Branch(cut(0, pay=1), Branch(cut(-1, age=-1), 1, 2), 3)
     assert rules(Branch(cut(-1, age=1), 0, inner))[2] == "30 < age <= 50 and pay <= 1000"
+
+
+def test_cuts_on_one_category_name_its_levels():
+    features = tuple(Feature("job", "level", level) for level in "abc")
+    encoding = Encoding((Source("job", "category", tuple("abc")),), features)
+    columns = LinearColumns.of(encoding, Scaling(np.full(3, 0.3), np.ones(3)), None)
+    a, b, _ = (Cut(direction, 0.2) for direction in np.eye(3))
+    found = regions(as_gate(Branch(a, Branch(b, 0, 1), 2), 3), encoding, columns)
+    assert dict(found) == {0: "job not in (a, b)", 1: "job = b", 2: "job = a"}
 
 
 def test_no_cuts():

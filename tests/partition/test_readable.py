@@ -42,7 +42,7 @@ def test_constant_rows_cannot_be_cut():
 
 
 def test_short_forms_keep_the_largest_terms():
-    forms = short_forms(np.array([1.0, -4, 0.5, 2]))
+    forms = short_forms(np.array([1.0, -4, 0.5, 2]), np.ones(4, bool))
     assert np.array_equal(forms, [[0, 1, 0, 0], [0, 1, 0, -0.5], [-0.25, 1, 0, -0.5]])
 
 
@@ -54,7 +54,7 @@ def test_the_gate_routes_as_the_tree_does_and_equal_neighbours_join():
 
 
 def test_exclusive_or_is_one_cut_on_one_column():
-    tree = readable_tree(X, X[:, 0] * X[:, 1] > 0, 12)
+    tree = readable_tree(X, X[:, 0] * X[:, 1] > 0, 12).tree
     (cut,) = cuts(tree)
     assert np.flatnonzero(cut.direction).tolist() in ([0], [1])
     assert cut.threshold == pytest.approx(0, abs=0.02)
@@ -75,4 +75,4 @@ def test_heavy_rows_that_a_leaf_separates_do_not_send_its_plane_off():
     rng = np.random.default_rng(73)
     X, y = wedge(rng.choice([6, 40, 400]), rng.choice([2, 3, 8]), 73)
     for _ in range(8):
-        assert len(leaves(readable_tree(X, y == 1, 12, rng.integers(1, 5000, len(X))))) > 1
+        assert len(leaves(readable_tree(X, y == 1, 12, rng.integers(1, 5000, len(X))).tree)) > 1

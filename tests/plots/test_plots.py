@@ -6,8 +6,7 @@ from matplotlib.text import Text
 
 import dpplc
 from dpplc import plots
-from dpplc.plots.data import read_data
-from dpplc.plots.slices import slice_of
+from tests.support.credit import applicants, credit_model
 from tests.support.shapes import plant
 from tests.support.sites import TWO_KINDS
 from tests.support.terms import table, terms_example
@@ -37,13 +36,44 @@ def grouped():
     return dpplc.fit(rows, labels, group_ids=groups, random_state=0)
 
 
-@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"overview"}))
+@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"overview", "curves"}))
 def test_each_draws_on_the_axes_it_is_given(model, ax, name):
     rows = (X, y) if name in ("boundary", "uncertainty", "calibration") else ()
+    rows = {"curve": ("x0",), "reasons": (X,)}.get(name, rows)
     figures = plt.get_fignums()
     assert getattr(plots, name)(model, *rows, ax=ax) is ax
     assert ax.has_data()
     assert plt.get_fignums() == figures
+
+
+def test_a_curve_is_drawn_with_its_band_and_a_category_level_by_level():
+    card = credit_model("scorecard")
+    number, category = plots.curves(card, ["age", "job"], label="late").axes
+    np.testing.assert_array_equal(
+        number.lines[1].get_ydata(), card.curve("age", label="late").effect
+    )
+    assert (
+        number.collections[0].get_paths()[0].vertices[:, 1].max()
+        == card.curve("age", label="late").upper.max()
+    )
+    assert category.get_yticklabels()[0].get_text() == "cook"
+
+
+def test_the_reasons_drawn_are_one_rows_contributions(ax):
+    card, rows = credit_model("scorecard"), applicants()[0]
+    bars = plots.reasons(card, rows, 7, ax=ax).patches
+    expected = sorted(card.explain(rows).contributions[7], key=abs, reverse=True)
+    np.testing.assert_allclose([bar.get_width() for bar in bars], expected)
+    assert f"job = {rows['job'][7]}" in [tick.get_text() for tick in ax.get_yticklabels()]
+
+
+def test_calibration_fills_the_picture_at_a_low_event_rate(ax):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 1))
+    rare = 0.3 * x[:, 0] + rng.normal(size=4000) > 1.72
+    plots.calibration(dpplc.fit(x, rare, n_parses=1, random_state=0), x, rare, ax=ax)
+    assert len(ax.lines[1].get_xdata()) == 10
+    assert max(ax.get_xlim()[1], ax.get_ylim()[1]) < 0.25
 
 
 def test_the_pieces_drawn_lie_on_the_true_boundary(model, ax):
@@ -147,16 +177,3 @@ def test_an_indicator_switches_its_category_and_the_others_keep_their_commonest(
     other = rows["shop"][rows["shop"] != "west"].mode()[0]
     expected = model.predict_proba([held | {"shop": other}, held | {"shop": "west"}])[:, 1]
     assert curve[[0, -1]] == pytest.approx(expected, abs=1e-4)
-
-
-def test_pieces_are_drawn_from_the_rows_that_the_compact_model_would_read():
-    model, (rows, labels) = terms_example().model, table()
-    state, compact = model._state, model.compact()._state
-    view = slice_of(state, read_data(state, rows, labels, None), ["x", "day=west"], n_steps=2)
-    found = view.compact_grid(compact) * compact.scaling.scale + compact.scaling.center
-    columns = dict(zip(model.feature_names, found.T, strict=True))
-    assert columns["day=west"] == pytest.approx([0, 0, 1, 1], abs=1e-6)
-    assert columns["x"] == pytest.approx(np.tile(view.axes[0], 2), abs=1e-6)
-    for prefix in ("day", "shop"):
-        total = sum(values for name, values in columns.items() if name.startswith(prefix))
-        assert total == pytest.approx(1, abs=1e-6)

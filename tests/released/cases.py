@@ -109,6 +109,7 @@ CASES = {
     "multiclass": Case(three_classes, posterior=4),
     "categories": Case(categories, {"max_groups": 3}),
     "terms": Case(with_terms_as_cells),
+    "scorecard": Case(with_terms_as_cells, {"parser": "scorecard", "n_chains": 1}, posterior=0),
     "groups": Case(grouped, {"n_chains": 2}, **_GIVEN),
     "groups-skewed": Case(skewed, {"n_chains": 2}, chain=1),
     "groups-paper": Case(grouped, {"n_chains": 2, "sampler": "paper", "n_draws": 100}, **_GIVEN),
@@ -126,7 +127,9 @@ CASES = {
 
 def posteriors(model):
     """Those of a model, and then those of its compact model if that has its own."""
-    return model.posteriors + ([] if model.group_ids else model.compact().posteriors)
+    return model.posteriors + (
+        [] if model.group_ids or model.compact() is model else model.compact().posteriors
+    )
 
 
 def digest(posterior):

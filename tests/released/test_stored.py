@@ -106,6 +106,7 @@ def test_a_pickled_estimator_predicts_and_can_be_fitted_again(path):
     assert estimator.predict(X).tolist() == expected["labels"]
     assert estimator.classes_.tolist() == estimator.model_.classes.tolist() == ["a", "b", "c"]
     assert estimator.n_features_in_ == 3
-    assert estimator.get_params().items() >= expected["parameters"].items()
+    parameters = json.loads(json.dumps(estimator.get_params()))
+    assert parameters.items() >= expected["parameters"].items()
     assert "n_parses=2" in repr(estimator)
     assert clone(estimator).fit(**rows).score(**rows) > 0.8

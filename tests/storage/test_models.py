@@ -183,10 +183,10 @@ def test_fuzzed_files_with_terms_are_refused_or_work():
         (("ensemble", "terms", "values"), lambda values: values[1:]),
         (("ensemble", "terms", "variances"), with_first(-1)),
         (("ensemble", "terms", "taps"), lambda taps: np.int32([[10**6, 0]])),
-        (("ensemble", "calibration"), lambda calibration: None),
-        (("encoding", "one_hot"), lambda features: ()),
+        (("compact", "members", 0, 0, "warp"), lambda warp: None),
         (("encoding", "one_hot", 0, "kind"), lambda kind: "missing"),
-        (("compact_scaling",), lambda scaling: None),
+        (("ensemble", "terms", "means"), lambda means: means[1:]),
+        (("assessment", "importances"), lambda importances: importances[1:]),
     ],
 )
 def test_bad_terms_behind_a_good_checksum_are_refused(where, change, tmp_path):

@@ -74,9 +74,9 @@ def _mixed_rows(rng, n):
     return frame, np.array(AWKWARD)[np.digitize(signal, [0.2, 1.1])]
 
 
-def _mixed():
+def _mixed(**options):
     rng = np.random.default_rng(2)
-    model = quick_fit(*_mixed_rows(rng, 400), max_groups=4)
+    model = quick_fit(*_mixed_rows(rng, 400), max_groups=4, **options)
     rows, _ = _mixed_rows(rng, 60)
     rows.loc[0, AWKWARD[1]], rows.loc[1, "size"], rows.loc[2, "size"] = "unseen", "huge", None
     return Example(model, rows)
@@ -142,6 +142,7 @@ def _random_terms(rng, X, names, n_scores, kinds):
             [(t, k) for t in range(0, len(keys), 2) for k in range(t % n_scores, n_scores, 3)],
             np.int32,
         ).reshape(-1, 2),
+        means=np.zeros((len(keys), n_scores), np.float32),
         variances=np.ones_like(values),
         unseen_variances=np.ones((len(keys), n_scores), np.float32),
     )
@@ -205,6 +206,7 @@ _MAKERS = {
     "numeric": _numeric,
     "mixed": _mixed,
     "separable": lambda: _numeric(parser="separable"),
+    "scorecard": lambda: _mixed(parser="scorecard"),
     "named-groups": lambda: _grouped(AWKWARD, "elsewhere", n_classes=3),
     "numbered-groups": lambda: _grouped([-3, 0, 7, 10**12], 8, n_classes=2),
     "terms": lambda: built(n_towns=3000),

@@ -26,6 +26,7 @@ class Backfitter:
         weights: NDArray[np.float32],
         variances: NDArray[np.float64],
         intercept: float,
+        directions: NDArray[np.int8] | None = None,
     ) -> None: ...
     def run(
         self, most_passes: int, tolerance: float, hyperprior: NDArray[np.float64] | None

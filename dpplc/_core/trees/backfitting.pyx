@@ -6,13 +6,14 @@ learns the prior variances from the same steps. docs/terms.md has the priors.
 """
 
 from libc.math cimport M_PI, cos, log, log1p, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int8_t, int32_t, int64_t
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport dgemm, dtrmv, sgemv, ssyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 from dpplc._core.kernels.cpu cimport active_path
 from dpplc._core.kernels.workspace cimport Workspace
+from dpplc._core.trees.isotonic cimport make_isotonic
 
 import numpy as np
 
@@ -49,12 +50,15 @@ cdef enum:
 cdef double MOST_VARIANCE = 100
 # Outweighs the rounding of float32 sums, which could leave collinear lines indefinite.
 cdef double JITTER = 1e-5
+cdef double LEAST_BINDING = 0.02  # the change in a curve by which its constraint counts as binding
 
 
 cdef struct Term:
     TermKind kind
     int n_cells, n_knots
     bint has_line
+    int direction  # in which a monotone curve goes, or 0
+    bint is_bound  # whether that constraint binds, so that the line has no step of its own
     const int32_t* cells  # by row
     const double* places  # by cell: a knot's number, plus the way to the next
     const double* knot_line  # by knot
@@ -100,6 +104,7 @@ cdef class Backfitter(Workspace):
     """Fits ``binned`` rows that have these signs and weights. Rows of no weight are only scored.
 
     ``variances``, by term and component, are where learning starts, and are updated in place.
+    ``directions``, by term, make curves monotone: each step on one is projected back.
     """
 
     cdef Term* terms
@@ -128,10 +133,13 @@ cdef class Backfitter(Workspace):
     cdef float* chunk
     cdef float* gram
 
-    def __init__(self, binned, signs, weights, double[:, ::1] variances, double intercept):
+    def __init__(
+        self, binned, signs, weights, double[:, ::1] variances, double intercept,
+        const int8_t[::1] directions=None,
+    ):
         cdef const int32_t[:, ::1] cells = binned.cells
         cdef const int64_t[::1] cell_starts = binned.cell_starts, starts = binned.starts
-        cdef const double[::1] places = binned.places, knot_lines = binned.keys
+        cdef const double[::1] places = binned.places, knot_lines = binned.lines
         cdef Py_ssize_t t, most_cells = 1, most_knots = 1, n_values = starts[cells.shape[0]]
         self.values, self.spreads = np.zeros((2, n_values))
         cdef double[::1] values = self.values, spreads = self.spreads
@@ -152,6 +160,7 @@ cdef class Backfitter(Workspace):
             term.line, term.counts = lines + cell_starts[t], counts + cell_starts[t]
             term.coefficients = coefficients + starts[t]
             term.values, term.spreads = &values[starts[t]], &spreads[starts[t]]
+            term.direction = 0 if directions is None else directions[t]
             term.has_line = term.kind == CURVE or (
                 term.kind != SPIKES and term.n_cells >= FEWEST_COUNTED
             )
@@ -177,7 +186,7 @@ cdef class Backfitter(Workspace):
         cdef Py_ssize_t t, total = 0, joint = min(self.n_lined, <Py_ssize_t>MOST_JOINT) + 1
         cdef Py_ssize_t m = max(most_knots, joint)
         self.step, self.histogram = self.floats(most_cells), self.doubles(2 * COPIES * most_cells)
-        self.matrix, self.work = self.doubles(m * m), self.doubles(6 * m)
+        self.matrix, self.work = self.doubles(m * m), self.doubles(8 * m)
         self.basis, self.product = self.doubles(most_knots ** 2), self.doubles(most_knots ** 2)
         self.chunk = self.floats((joint + 1) * CHUNK_ROWS)
         self.gram = self.floats(joint * (joint + 1))
@@ -254,7 +263,7 @@ cdef class Backfitter(Workspace):
             first += MOST_JOINT
         for t in range(self.n_terms):
             term = self.terms + t
-            if term.n_knots == 2 and not is_last:  # such a curve is only its line
+            if term.n_knots == 2 and not (is_last or term.direction):  # it is only its line
                 continue
             self._fill_histogram(term)
             if term.kind == CURVE:
@@ -341,6 +350,8 @@ cdef class Backfitter(Workspace):
             variance = terms[a].variances[<int>LINE] if a < count else MOST_VARIANCE
             self.matrix[a * m + a] += JITTER * self.matrix[a * m + a] + 1 / variance
             shift[a] -= terms[a].slope / variance if a < count else 0
+            if a < count and terms[a].is_bound:
+                self.matrix[a * m + a] = 1e30
         if not solve(self.matrix, m, shift, diagonal):
             return
         self.intercept += shift[count]
@@ -407,11 +418,33 @@ cdef class Backfitter(Workspace):
             for k in range(m):
                 knot_steps[k] += shift[a] * self.basis[a * m + k]
         term.slope = term.coefficients[0]
+        self._weigh_cosines(term, size, diagonal)
+        if term.direction:
+            self._constrain(term, knot_steps)
         self._interpolate(term, knot_steps, self.step)
         self.step_cells = term.cells
-        self._weigh_cosines(term, size, diagonal)
         if is_last:
             self._spread_knots(term, size)
+
+    cdef void _constrain(self, Term* term, double* knot_steps) noexcept nogil:
+        """Move a curve to the nearest monotone one, through its cosines and the intercept."""
+        cdef int a, k, m = term.n_knots
+        cdef const double* cosines = self.cosines + self.first_cosine[m]
+        cdef const double* weights = self.work + 4 * m  # as ``_project`` left them
+        cdef double* nearest = self.work + 5 * m
+        cdef double change, squares = 0, total = 1e-30
+        self._write_curve(term)
+        memcpy(nearest, term.values, m * sizeof(double))
+        make_isotonic(nearest, weights, m, term.direction, self.work + 6 * m)
+        for k in range(m):
+            change = nearest[k] - term.values[k]
+            knot_steps[k] += change
+            self.intercept += change / m
+            for a in range(1, m):
+                term.coefficients[a] += change * cosines[a * m + k] / m
+            squares += weights[k] * change * change
+            total += weights[k]
+        term.is_bound = squares > total * LEAST_BINDING ** 2
 
     cdef double _project(
         self, const Term* term, int size, double* shift, double* centres
@@ -517,17 +550,24 @@ cdef class Backfitter(Workspace):
                     variance /= max(term.fixed[part], 0) + pooling
                     term.variances[part] = min(variance, MOST_VARIANCE)
 
+    cdef void _write_curve(self, Term* term) noexcept nogil:
+        cdef int a, k, m = term.n_knots
+        cdef const double* cosines = self.cosines + self.first_cosine[m]
+        for k in range(m):
+            term.values[k] = term.slope * term.knot_line[k]
+            for a in range(1, m):
+                term.values[k] += term.coefficients[a] * cosines[a * m + k]
+
     cdef void _write_values(self) noexcept nogil:
         cdef Py_ssize_t t
-        cdef int a, k
-        cdef const double* cosines
+        cdef int k
         cdef Term* term
         for t in range(self.n_terms):
             term = self.terms + t
             for k in range(0 if term.kind == CURVE else term.n_cells - (term.kind == SPIKES)):
                 term.values[k] = term.coefficients[k] + term.slope * log1p(term.counts[k])
-            cosines = self.cosines + self.first_cosine[term.n_knots]
-            for k in range(term.n_knots):
-                term.values[k] = term.slope * term.knot_line[k]
-                for a in range(1, term.n_knots):
-                    term.values[k] += term.coefficients[a] * cosines[a * term.n_knots + k]
+            self._write_curve(term)
+            # Rounding must not tilt a flat stretch the wrong way.
+            for k in range(1, term.n_knots):
+                if term.direction * (term.values[k] - term.values[k - 1]) < 0:
+                    term.values[k] = term.values[k - 1]

@@ -36,6 +36,12 @@ cdef struct Link:
     const double* offsets
 
 
+# Writes a member's columns for n rows, each followed by a 1 and by zeros up to the stride.
+cdef void fill_columns(
+    const Member* member, const float* rows, int n_features, int n, float* columns
+) noexcept nogil
+
+
 cdef class EnsembleScorer:
     cdef readonly int n_features, n_classes
     cdef int n_members, stride, depth

@@ -34,6 +34,7 @@ ODDS_FLOOR = 1e-6
 SHARE_FLOOR = 1e-12
 SUM_LIMIT = 7.0
 cdef double odds_floor = ODDS_FLOOR, share_floor = SHARE_FLOOR, sum_limit = SUM_LIMIT
+cdef double LEAST_REST = 1e-17  # too little to change a sum of 1, but no class is impossible
 
 
 cdef void fill_columns(
@@ -109,7 +110,7 @@ cdef void apply_link(const Link* link, double* row, const float* sums) noexcept 
         for k in range(link.n_classes):
             row[k] = exp((row[k] if k >= first else 0) - highest)
     elif first:
-        row[0] = 1 - row[1]
+        row[0] = max(1 - row[1], LEAST_REST)
         return
     else:
         for k in range(link.n_classes):

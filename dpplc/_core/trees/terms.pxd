@@ -1,6 +1,9 @@
 from libc.stdint cimport int32_t, int64_t
 
 
+cdef enum:
+    BLOCK = 128
+
 cdef struct TermTables:
     # The arrays of a dpplc.partition.terms.Terms.
     Py_ssize_t n_terms, n_curves, n_classes, n_taps
@@ -14,6 +17,12 @@ cdef struct TermTables:
 
 
 cdef TermTables view_terms(object terms) except *
+
+# Writes one term's values for at most a block of rows, as (classes, BLOCK).
+cdef void evaluate(
+    const TermTables* terms, Py_ssize_t t, const float* rows, Py_ssize_t n_features, Py_ssize_t n,
+    double* out,
+) noexcept nogil
 
 # The doubles of scratch that `extend_rows` needs.
 cdef Py_ssize_t extension_scratch(const TermTables* terms) noexcept nogil

@@ -4,9 +4,6 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-cdef enum:
-    BLOCK = 128
-
 # A pair's key is its first code plus this many times its second. No code reaches it.
 PAIR_STRIDE = 2.0 ** 21
 cdef double pair_stride = PAIR_STRIDE
@@ -47,7 +44,6 @@ cdef void evaluate(
     const TermTables* terms, Py_ssize_t t, const float* rows, Py_ssize_t n_features, Py_ssize_t n,
     double* out,
 ) noexcept nogil:
-    """Write one term's values for at most a block of rows, as (classes, BLOCK)."""
     cdef double wanted[BLOCK]
     cdef int32_t found[BLOCK]
     cdef Py_ssize_t i, c, n_classes = terms.n_classes

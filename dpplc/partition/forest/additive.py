@@ -70,7 +70,12 @@ def fit_terms(
     nothing. So they share one variance, which rises while the held-out rows clearly gain.
     """
     by_feature = each(partial(bin_feature, rows.X, is_code, settings), range(len(is_code)))
-    singles = sorted((term for terms in by_feature for term in terms), key=lambda term: term.kind)
+    singles = [
+        term
+        for terms, direction in zip(by_feature, rows.monotone, strict=True)
+        for term in (terms[:1] if direction else terms)  # spikes cannot be monotone
+    ]
+    singles.sort(key=lambda term: term.kind)
     folds: list[int | None] = [*range(len(rows.folds)), None]
     fitter = _Fitter(rows, settings, each)
     binned = BinnedRows(singles, len(rows.X))
@@ -141,13 +146,20 @@ class _Fitter:
             signs, weights = self.rows.signs[job[1]], self.rows.weights_without(folds[job[0]])
             rate = (weights[signs > 0].sum(dtype=float) + 0.5) / (weights.sum(dtype=float) + 1)
             learned = np.array(variances[job[0]][job[1]], order="C")
-            fitter = Backfitter(binned, signs, weights, learned, ndtri(rate))
+            # For the last class to rise with a feature, its rivals must not.
+            directions = self.rows.monotone[binned.sources[:, 0]]
+            directions = directions if job[1] == width - 1 else -directions
+            fitter = Backfitter(binned, signs, weights, learned, ndtri(rate), directions)
             fitter.run(self.settings.most_passes, self.settings.tolerance, hyperprior)
             return AdditiveFit(fitter.intercept, fitter.values, fitter.spreads, learned)
 
         width = len(self.rows.signs)
         fits = self.each(run, product(range(len(folds)), range(width)))
         return [fits[start : start + width] for start in range(0, len(fits), width)]
+
+
+def _means(binned: BinnedRows, values: Floats) -> Floats:
+    return np.add.reduceat(values * binned.shares, binned.starts[:-1])
 
 
 def _folded(binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]]) -> FoldedTerms:
@@ -164,6 +176,7 @@ def _folded(binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]]) -> Folded
             values=by_class([fit.values for fit in row]),
             intercepts=by_class([fit.intercept for fit in row]),
             taps=NO_TAPS,
+            means=by_class([_means(binned, fit.values) for fit in row]),
             variances=by_class([fit.spreads for fit in row]),
             unseen_variances=by_class(
                 [has_levels * fit.variances[:, Component.ROUGH] for fit in row]

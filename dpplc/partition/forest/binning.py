@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dpplc._core.trees.backfitting import TermKind
 from dpplc._core.trees.terms import PAIR_STRIDE, find_cells
-from dpplc.features.scaling import bulk_range
+from dpplc.features.scaling import bulk_range, ordinary
 from dpplc.partition.forest.settings import TermSettings
 
 # How far past the bulk of a feature, in scaled units, its curve goes on.
@@ -29,6 +29,7 @@ class BinnedTerm:
     kind: TermKind
     sources: tuple[int, int]
     keys: Floats
+    line: Floats  # by key: what a curve's slope multiplies
     shares: Floats  # of the rows, by key
     cells: NDArray[np.int32]
     places: Floats  # by cell
@@ -46,7 +47,8 @@ class BinnedRows:
         self.cells = np.array([term.cells for term in terms], np.int32).reshape(-1, n_rows)
         self.starts = np.cumsum([0, *(len(term.keys) for term in terms)], dtype=np.int64)
         self.cell_starts = np.cumsum([0, *(len(term.places) for term in terms)], dtype=np.int64)
-        self.keys, self.shares, self.places = map(joined, ("keys", "shares", "places"))
+        self.keys, self.lines = joined("keys"), joined("line")
+        self.shares, self.places = joined("shares"), joined("places")
 
 
 def bin_feature(
@@ -90,7 +92,7 @@ def _curve(
     bounds: NDArray[np.intp],
     settings: TermSettings,
 ) -> BinnedTerm:
-    knots = _knots(ordered, distinct, settings)
+    knots, line = _knots(ordered, distinct, settings)
     if len(distinct) > settings.n_bins:
         bounds = np.append(
             ordered.searchsorted(
@@ -103,17 +105,26 @@ def _curve(
     places = np.interp(means, knots, np.arange(len(knots)))
     shares = np.bincount(np.rint(places).astype(np.intp), counts, len(knots)) / len(ordered)
     cells = _cells(ordered[bounds[:-1]], values)
-    return BinnedTerm(TermKind.CURVE, (source, -1), knots, shares, cells, places)
+    return BinnedTerm(TermKind.CURVE, (source, -1), knots, line, shares, cells, places)
 
 
-def _knots(ordered: Floats, distinct: Floats, settings: TermSettings) -> Floats:
-    """Return knots from one end of a feature to the other, with its outliers clipped."""
-    low, high = bulk_range(ordered)
-    low, high = max(low - _MARGIN, ordered[0]), min(high + _MARGIN, ordered[-1])
-    count = min(max(len(ordered) // settings.rows_per_knot, 8), settings.most_knots)
-    inner = distinct if len(distinct) <= count else _spread(ordered, distinct, count - 2)
+def _knots(ordered: Floats, distinct: Floats, settings: TermSettings) -> tuple[Floats, Floats]:
+    """Return knots from one end of a feature to the other, with its outliers clipped, and its line.
+
+    Sentinels get a knot of their own, where the line is back at the median.
+    """
+    values = ordered[ordinary(ordered)]
+    first, last = distinct.searchsorted(values[[0, -1]])
+    below, within, above = np.split(distinct, [first, last + 1])
+    low, high = bulk_range(values)
+    low, high = max(low - _MARGIN, values[0]), min(high + _MARGIN, values[-1])
+    count = min(max(len(values) // settings.rows_per_knot, 8), settings.most_knots)
+    inner = within if len(within) <= count else _spread(values, within, count - 2)
     knots = np.union1d(inner.clip(low, high), [low, high])
-    return knots if len(knots) > 1 else ordered[[0, -1]]
+    knots = np.concatenate([below[-1:], knots if len(knots) > 1 else values[[0, -1]], above[:1]])
+    return knots, np.where(
+        (knots < values[0]) | (knots > values[-1]), values[len(values) // 2], knots
+    )
 
 
 def _spread(ordered: Floats, distinct: Floats, count: int) -> Floats:
@@ -150,7 +161,7 @@ def _lookup(
     cells: NDArray[np.int32],
 ) -> BinnedTerm:
     places = np.zeros(len(keys) + (kind == TermKind.SPIKES))
-    return BinnedTerm(kind, sources, keys, counts / len(cells), cells, places)
+    return BinnedTerm(kind, sources, keys, keys, counts / len(cells), cells, places)
 
 
 def _cells(keys: Floats, values: Floats) -> NDArray[np.int32]:

@@ -16,7 +16,7 @@ from dpplc.chunks import choose_rows
 from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.folds import FoldedRows
 from dpplc.partition.forest.settings import ColumnSettings, GrowthSettings
-from dpplc.partition.warp import INDICATOR_GAIN, Curve, Warp, feature_curves
+from dpplc.partition.warp import INDICATOR_GAIN, Curve, Warp, feature_curves, indicator_curve
 from dpplc.sampling.probit import inverse_mills
 
 Floats = NDArray[np.floating]
@@ -66,7 +66,7 @@ class _Candidate:
 
 
 def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettings) -> Columns:
-    """Rank the candidates, on some of the rows."""
+    """Rank the candidates, on some of the rows. None of them moves with a monotone feature."""
     (some,) = choose_rows([len(rows.X)], settings.screened_rows)
     n_features, n_scored = rows.X.shape[1], len(rows.signs)
     strengths = fitted.strengths()
@@ -98,10 +98,14 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
         own = np.flatnonzero([c.owner in (k, _EVERY_CLASS) for c in candidates])
         worth = np.square([candidates[i].effects[k] for i in own])
         sums = extended[:, n_features + k]
-        worth += settings.interaction * _interactions(
+        worth += settings.interaction * interaction_strengths(
             table[:, normalised[own]], signs, sums, rows.weights[some]
         )
         worths[k, own] = np.sqrt(worth) + 1e-6
+    is_held = rows.monotone != 0
+    tapped = is_held[fitted.terms[-1].sources[taps[:, 0], 0]]
+    is_held = np.concatenate([is_held, np.full(n_scored, is_held.any()), tapped])
+    worths[:, is_held[warp.sources[: len(candidates)]]] = 0
     centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
     return Columns(
         taps, centered, worths, warp.sources[: len(candidates)] >= n_features, normalised
@@ -125,14 +129,13 @@ def _numbers(
 
 def _indicators(fitted: FoldedTerms, settings: ColumnSettings) -> list[_Candidate]:
     """Return the common levels of each category, less one of them if that is all there are."""
-    terms, means = fitted.terms[-1], fitted.mean_of(fitted.terms[-1].values)
-    found = []
+    terms, found = fitted.terms[-1], []
     for t in np.flatnonzero(fitted.kinds == TermKind.LEVELS).tolist():
         start, stop = terms.starts[t : t + 2]
         commonest = start + np.argsort(-fitted.shares[start:stop], kind="stable")[:-1]
         for key in commonest[fitted.shares[commonest] > settings.level_share].tolist():
-            curve = terms.keys[key] + np.array([-1, 0, 1]), np.array([0, INDICATOR_GAIN, 0])
-            effects = np.abs(terms.values[key] - means[t]) * fitted.shares[key] ** 0.5
+            curve = indicator_curve(terms.keys[key], INDICATOR_GAIN)
+            effects = np.abs(terms.values[key] - terms.means[t]) * fitted.shares[key] ** 0.5
             found.append(
                 _Candidate(int(terms.sources[t, 0]), curve, settings.level_discount * effects)
             )
@@ -162,7 +165,7 @@ def _standardised(values: NDArray[np.float32]) -> Curve:
     return ends, ends / spread
 
 
-def _interactions(
+def interaction_strengths(
     columns: NDArray[np.float32], signs: Floats, sums: Floats, weights: Floats
 ) -> Floats:
     """Return the variance of the margin that each column's products with the others would explain.

@@ -24,6 +24,7 @@ class FoldedRows:
     weights: NDArray[np.float32]
     folds: tuple[Indices, ...]
     discount: float  # by which the weights were scaled
+    monotone: NDArray[np.int8]  # by feature: 1 or -1 if the last class may only rise or fall in it
 
     @property
     def held_out(self) -> Indices:
@@ -44,6 +45,7 @@ def fold_rows(
     weights: NDArray[np.float32] | None,
     rng: np.random.Generator,
     settings: FoldSettings,
+    monotone: NDArray[np.int8] | None = None,
 ) -> FoldedRows:
     """Deal the rows into folds, each with its share of each class, and keep copies together."""
     weights = np.ones(len(X), np.float32) if weights is None else weights
@@ -61,6 +63,7 @@ def fold_rows(
         weights * np.float32(share),
         tuple(fold.astype(np.int32) for fold in folds),
         share,
+        np.zeros(X.shape[1], np.int8) if monotone is None else monotone,
     )
 
 

@@ -42,6 +42,8 @@ class HoldoutScorer:
         self._truth = rows.signs[:, rows.held_out] > 0
         self._weights = rows.weights[rows.held_out]
         self._n_averaged, self._settings = n_averaged, settings
+        # A weight of their own could be negative, and turn a monotone term about.
+        self._weighs_terms = not rows.monotone.any()
 
     @property
     def base_loss(self) -> float:
@@ -59,6 +61,7 @@ class HoldoutScorer:
     ) -> HoldoutScore:
         """Return what is expected of the model, from votes by (turn of the folds, class, row)."""
         k, prior = len(votes), self._settings.calibration
+        sums = sums if self._weighs_terms else None
         joint, losses = fit_calibration(
             votes.mean(axis=0), sums, self._truth, self._weights, prior, start
         )

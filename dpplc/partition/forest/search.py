@@ -71,7 +71,7 @@ class TreeSearch:
         columns = choose_columns(self.rows, fitted, settings.columns)
         starts = [
             partial(_Parses, self, fitted, columns, scorer, sums if name == "on_terms" else None)
-            for name in settings.recipes
+            for name in (("on_terms",) if self.rows.monotone.any() else settings.recipes)
         ]
         winner = self._race(
             max(settings.geometric_gain * alone.loss, settings.geometric_noise * scorer.base_loss),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
-from dpplc.partition.readable.tree import Branch, Cut, Node, leaves, route, substitute
+from dpplc.partition.readable.tree import Branch, Cut, Node, substitute
 from dpplc.sampling.probit import Floats, Plane, SignedRows, fit_plane, inverse_mills
 
 
@@ -17,9 +17,7 @@ class ReadableSearch:
     """The tuned values of the search."""
 
     max_terms: int = 3  # a rule on more columns than this is not readable
-    max_columns: int = 64  # of more, the search sees those that vary most with the label
-    reach: float = 30.0  # wilder scaled values would leave the precisions singular to rounding
-    most_weight: float = 1e6  # and so would a larger sum of sample weights, which is scaled down
+    most_weight: float = 1e6  # a larger sum of weights would leave the precisions singular
     # A piece must also save this share of a single plane's loss, and at least a few nats.
     min_gain_share: float = 0.005
     min_gain: float = 3.0
@@ -33,10 +31,24 @@ class ReadableSearch:
     n_adjustments: int = 2
     max_rounds: int = 4
     merge_screen: float = 2.0  # a merge is fitted if its rough loss is under this many savings
+    hinge_rounds: int = 6
+    hinge_screen: float = 2.0  # planes are hinged if that starts at under this many times the loss
+    hinge_z: float = 2.5  # standard deviations by which two slopes differ, if a hinge reads them
     min_intersection_share: float = 0.95  # of two planes' difference, that a short cut must keep
 
 
 SEARCH = ReadableSearch()
+
+
+@dataclass(frozen=True, eq=False)
+class CutRows:
+    """The rows as cuts see them, and which of their columns one cut may add together."""
+
+    X: Floats
+    may_mix: NDArray[np.bool_]
+
+    def __getitem__(self, which: slice | np.ndarray) -> "CutRows":
+        return CutRows(self.X[which], self.may_mix)
 
 
 @dataclass(frozen=True)
@@ -49,17 +61,16 @@ class _LeafSplit:
 
 
 def grow(
-    X: Floats, signed: SignedRows, tree: Node, start: Plane, max_leaves: int, min_gain: float
+    table: CutRows, signed: SignedRows, root: Plane, max_leaves: int, min_gain: float
 ) -> tuple[Node, list[Plane]]:
     """Grow a tree whose leaves count from 0; return it, and the plane that each leaf names."""
-    reached = route(tree, X)
-    members = [np.flatnonzero(reached == leaf) for leaf in leaves(tree)]
-    planes = [fit_plane(signed[rows], start) for rows in members]
+    tree: Node = 0
+    members, planes = [np.arange(len(table.X))], [root]
     splits: dict[int, _LeafSplit | None] = {}
     while len(planes) < max_leaves:
         for leaf, rows in enumerate(members):
             if leaf not in splits:
-                splits[leaf] = _best_split(X[rows], signed[rows], planes[leaf], min_gain)
+                splits[leaf] = _best_split(table[rows], signed[rows], planes[leaf], min_gain)
         worthwhile = [(split.gain, leaf, split) for leaf, split in splits.items() if split]
         if not worthwhile:
             break
@@ -77,9 +88,11 @@ def _graft(tree: Node, leaf: int, branch: Branch) -> Node:
     return substitute(tree, lambda found: branch if found == leaf else found)
 
 
-def _best_split(X: Floats, signed: SignedRows, plane: Plane, min_gain: float) -> _LeafSplit | None:
+def _best_split(
+    table: CutRows, signed: SignedRows, plane: Plane, min_gain: float
+) -> _LeafSplit | None:
     """Try the proposed cuts, then move the best to where its two planes want it."""
-    n_rows = signed.counts.sum()
+    X, n_rows = table.X, signed.counts.sum()
     if plane.loss <= min_gain or n_rows < 2 * SEARCH.min_leaf_rows:
         return None
 
@@ -95,14 +108,17 @@ def _best_split(X: Floats, signed: SignedRows, plane: Plane, min_gain: float) ->
         gain = plane.cost - left.cost - right.cost - description_length(cut, len(X))
         return _LeafSplit(cut, goes_right, left, right, gain)
 
-    tried = [attempt(cut, plane, plane) for cut in propose(X, signed, plane, SEARCH.n_proposals)]
+    tried = [
+        attempt(cut, plane, plane) for cut in propose(table, signed, plane, SEARCH.n_proposals)
+    ]
     best = max(filter(None, tried), key=lambda split: split.gain, default=None)
     if best is None:
         return None
     for _ in range(SEARCH.n_adjustments):
         left, right = best.left.weights, best.right.weights
         saving = signed.losses(left) - signed.losses(right)
-        placed = place(X, [best.cut.direction, *short_forms((right - left)[:-1])], saving)
+        forms = short_forms((right - left)[:-1], table.may_mix)
+        placed = place(X, [best.cut.direction, *forms], saving)
         moved = placed and attempt(placed[0], best.left, best.right)
         if not moved or moved.gain < best.gain + 1:
             break
@@ -115,21 +131,22 @@ def description_length(cut: Cut, n_rows: int) -> float:
     return np.count_nonzero(cut.direction) * math.log(len(cut.direction) * n_rows)
 
 
-def short_forms(direction: Floats) -> list[Floats]:
-    """Return the direction cut down to its largest term, its two largest, and so on."""
-    largest = np.argsort(-np.abs(direction))[: min(SEARCH.max_terms, np.count_nonzero(direction))]
+def short_forms(direction: Floats, may_mix: NDArray[np.bool_]) -> list[Floats]:
+    """Return the direction cut down to its largest term, then to two that may mix, and so on."""
+    order = np.argsort(-np.abs(direction))[: np.count_nonzero(direction)]
+    mixed = order[may_mix[order]][: SEARCH.max_terms]
     forms = []
-    for n_terms in range(1, len(largest) + 1):
-        form = np.zeros_like(direction)
-        form[largest[:n_terms]] = direction[largest[:n_terms]] / direction[largest[0]]
-        forms.append(form)
+    for kept in (order[:1], *(mixed[:count] for count in range(2, len(mixed) + 1))):
+        if len(kept):
+            forms.append(np.zeros_like(direction))
+            forms[-1][kept] = direction[kept] / direction[kept[0]]
     return forms
 
 
-def propose(X: Floats, signed: SignedRows, plane: Plane, count: int) -> list[Cut]:
+def propose(table: CutRows, signed: SignedRows, plane: Plane, count: int) -> list[Cut]:
     """Return the cuts across which a plane's gradient changes most, by a score test."""
-    X, signed = X[: SEARCH.scored_rows], signed[: SEARCH.scored_rows]
-    margins, roots = signed.rows @ plane.weights, np.sqrt(signed.counts)
+    X, signed = table.X[: SEARCH.scored_rows], signed[: SEARCH.scored_rows]
+    margins, roots = signed.margins(plane.weights), np.sqrt(signed.counts)
     slopes = roots * inverse_mills(margins, log_ndtr(margins))
     # Whitening by the gradients' own spread keeps a few badly fitted rows from deciding.
     gradients = signed.rows * slopes[:, None]
@@ -139,7 +156,7 @@ def propose(X: Floats, signed: SignedRows, plane: Plane, count: int) -> list[Cut
     gradients, slopes = roots[:, None] * gradients, roots * slopes
     gradients -= np.outer(slopes / (slopes.sum() + 1e-300), gradients.sum(axis=0))
 
-    directions = _directions(X, slopes * signed.rows[:, -1], plane)
+    directions = _directions(X, slopes * signed.rows[:, -1], plane, table.may_mix)
     positions = directions @ X.T
     thresholds = np.sort(positions)[:, np.multiply(SEARCH.quantiles, len(X)).astype(int)]
     left = (positions[:, None] <= thresholds[:, :, None]).astype(np.float32)
@@ -150,15 +167,17 @@ def propose(X: Floats, signed: SignedRows, plane: Plane, count: int) -> list[Cut
     return [Cut(directions[i], float(thresholds[i, scores[i].argmax()])) for i in best]
 
 
-def _directions(X: Floats, residuals: Floats, plane: Plane) -> Floats:
+def _directions(X: Floats, residuals: Floats, plane: Plane, may_mix: NDArray[np.bool_]) -> Floats:
     """Return the axes, and the direction along which the residuals curve most."""
-    weights = np.abs(residuals) + 1e-300
-    centred = X - weights @ X / weights.sum()
-    curvatures, vectors = np.linalg.eigh((centred.T * residuals) @ centred)
-    curved = vectors[:, np.abs(curvatures).argmax()]
     relevance = np.abs(plane.weights[:-1]) * X.std(axis=0)
     axes = np.eye(X.shape[1])[np.argsort(-relevance)[: SEARCH.max_axes]]
-    return np.vstack([axes, *short_forms(curved)[1:][-1:]])
+    if np.count_nonzero(may_mix) < 2:
+        return axes
+    weights = np.abs(residuals) + 1e-300
+    centred = (X - weights @ X / weights.sum()) * may_mix
+    curvatures, vectors = np.linalg.eigh((centred.T * residuals) @ centred)
+    curved = vectors[:, np.abs(curvatures).argmax()]
+    return np.vstack([axes, *short_forms(curved, may_mix)[1:][-1:]])
 
 
 def place(X: Floats, directions: Iterable[Floats], saving: Floats) -> tuple[Cut, float] | None:

@@ -12,7 +12,13 @@ from itertools import combinations, product
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.partition.readable.growth import SEARCH, description_length, place, short_forms
+from dpplc.partition.readable.growth import (
+    SEARCH,
+    CutRows,
+    description_length,
+    place,
+    short_forms,
+)
 from dpplc.partition.readable.tree import Branch, Node, cuts, join, leaves, route, substitute
 from dpplc.sampling.probit import Floats, Plane, SignedRows, fit_plane
 
@@ -29,8 +35,11 @@ class PrunedTree:
 class Pruner:
     """A tree's planes, and each row's loss under each of them."""
 
-    def __init__(self, X: Floats, signed: SignedRows, planes: list[Plane], min_gain: float) -> None:
-        self._X, self._signed, self._min_gain = X, signed, min_gain
+    def __init__(
+        self, rows: CutRows, signed: SignedRows, planes: list[Plane], min_gain: float
+    ) -> None:
+        self._X, self._may_mix = rows.X, rows.may_mix
+        self._signed, self._min_gain = signed, min_gain
         self._planes = list(planes)
         self._losses = np.array([signed.losses(plane.weights) for plane in planes])
         self._uses: Counter[int] = Counter()
@@ -118,11 +127,8 @@ class Pruner:
     ) -> list[Floats]:
         """Return the directions across which the busiest planes of the two sides meet."""
         busiest = [np.argsort(-np.bincount(side, self._signed.counts[rows]))[:2] for side in sides]
-        return [
-            form
-            for a, b in product(*busiest)
-            for form in short_forms((self._planes[a].weights - self._planes[b].weights)[:-1])
-        ]
+        apart = (self._planes[a].weights - self._planes[b].weights for a, b in product(*busiest))
+        return [form for weights in apart for form in short_forms(weights[:-1], self._may_mix)]
 
     def _upkeep(self, node: Node, n_rows: int) -> float:
         """Return the cost of a subtree's cuts, and of the planes that only it uses."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import TypeAlias
 
 import numpy as np
@@ -62,14 +63,18 @@ def join(cut: Cut, left: Node, right: Node) -> Node:
     return left if isinstance(left, int) and left == right else Branch(cut, left, right)
 
 
-def widened(node: Node, columns: NDArray[np.intp], n_columns: int) -> Node:
-    """Return a tree on some of the columns as one on them all."""
+def narrowed(node: Node, columns: NDArray[np.intp]) -> Node:
+    """Return a tree on only some of its columns, which must be all that its cuts read."""
     if not isinstance(node, Branch):
         return node
-    direction = np.zeros(n_columns)
-    direction[columns] = node.cut.direction
-    left, right = (widened(side, columns, n_columns) for side in (node.left, node.right))
-    return Branch(Cut(direction, node.cut.threshold), left, right)
+    cut = Cut(node.cut.direction[columns], node.cut.threshold)
+    return Branch(cut, narrowed(node.left, columns), narrowed(node.right, columns))
+
+
+def numbered(node: Node) -> Node:
+    """Return the tree with a number of its own for each leaf."""
+    numbers = count()
+    return substitute(node, lambda _: next(numbers))
 
 
 def as_gate(root: Node, n_columns: int) -> TreeGate:
@@ -86,7 +91,9 @@ def as_gate(root: Node, n_columns: int) -> TreeGate:
 
     number(root)
     return TreeGate(
-        np.array([cut.direction for cut in cuts(root)], np.float32).reshape(-1, n_columns),
+        np.array([cut.direction for cut in cuts(root)], np.float32).reshape(
+            len(children), n_columns
+        ),
         np.array([cut.threshold for cut in cuts(root)], np.float32),
         np.zeros(len(children), np.float32),
         np.array(children, np.int32).reshape(-1, 2),

@@ -1,0 +1,166 @@
+"""One column's effect on a model's score, in the user's units, with its band."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from dpplc.features.encoding import Source
+from dpplc.model.explanation import probit_score
+from dpplc.model.intervals import Intervals
+from dpplc.model.state import ModelState
+from dpplc.model.tabular import Tabular
+from dpplc.partition.terms import Terms
+
+Floats = NDArray[np.float64]
+
+_PROFILE_POINTS = 41
+_PROFILE_REACH = 2.0  # in standard deviations, for a model that has not kept its features' ranges
+_SENTINEL_GAP = 5  # a last knot that lies this many of the others' ranges away is a sentinel's
+_SECONDS_A_DAY = 86_400
+_MOST_DIGITS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class EffectCurve(Tabular):
+    """What a column adds to a class's score, in probit units, as against the average row.
+
+    Attributes
+    ----------
+    column : str
+    label : object
+        The class.
+    x : ndarray
+        A category's levels, or ascending values between which the effect is straight.
+    effect, lower, upper : ndarray
+        The effect at each, and the ends of its credible interval.
+    special : dict
+        The effects of exact values that are off the curve, and under None that of a gap.
+    """
+
+    column: str
+    label: Any
+    x: np.ndarray
+    effect: Floats
+    lower: Floats
+    upper: Floats
+    special: dict[Any, float] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"x": self.x, "effect": self.effect, "lower": self.lower, "upper": self.upper}
+
+
+def effect_curve(state: ModelState, column: str | int, code: int, level: float) -> EffectCurve:
+    """Return a column's shared terms or, if the model has none, its score along the column."""
+    source, features = state.encoding.features_of(column)
+    terms, k = state.ensemble.terms, code if len(state.classes) > 2 else 0
+    if terms is not None:
+        terms = terms.only(np.isin(terms.sources[:, 0], features) & (terms.sources[:, 1] < 0))
+    if source.kind == "category":
+        x, rows = _levels(state, source, features)
+        special: list[Any] = [None] * (len(rows) - len(x))
+    else:
+        x, special, rows = _numbers(state, source, features, terms)
+    if terms is None:
+        bands = _profile(state, rows, code, level)
+    else:
+        bands = _from_terms(terms, rows, len(x), k, level)
+        bands = bands if code or len(state.classes) > 2 else -bands[[0, 2, 1]]
+    effect, lower, upper = bands[:, : len(x)]
+    return EffectCurve(
+        column=source.name,
+        label=state.classes.tolist()[code],
+        x=x,
+        effect=effect,
+        lower=lower,
+        upper=upper,
+        special=dict(zip(special, bands[0, len(x) :].tolist(), strict=True)),
+    )
+
+
+def _average_rows(state: ModelState, count: int) -> NDArray[np.float32]:
+    """Return scaled rows with each number at its mean, and each category at no known level."""
+    return np.tile(-state.encoding.is_code.astype(np.float32), (count, 1))
+
+
+def _levels(
+    state: ModelState, source: Source, features: list[int]
+) -> tuple[np.ndarray, NDArray[np.float32]]:
+    """Return a category's levels, and a row for each; then one for a gap, if training had any."""
+    own = [state.encoding.features[place] for place in features]
+    is_code = own[0].kind == "code"
+    has_gaps = own[0].fill >= 0 if is_code else own[-1].kind == "missing"
+    names = np.array([*source.levels, None][: len(source.levels) + has_gaps], object)
+    rows = _average_rows(state, len(names))
+    for place, feature in zip(features, own, strict=True):
+        wanted = feature.level if feature.kind == "level" else None
+        values = np.arange(len(names)) if is_code else np.equal(names, np.array(wanted, object))
+        rows[:, place] = (values - state.scaling.center[place]) / state.scaling.scale[place]
+    return names[: len(source.levels)], rows
+
+
+def _numbers(
+    state: ModelState, source: Source, features: list[int], terms: Terms | None
+) -> tuple[np.ndarray, list[Any], NDArray[np.float32]]:
+    """Return a number's values along its curve and off it, and a row for each."""
+    place, *flag = features
+    center, scale = state.scaling.center[place], state.scaling.scale[place]
+    ends = np.array([-_PROFILE_REACH, _PROFILE_REACH])
+    if source.kind == "boolean":
+        ends = (np.arange(2) - center) / scale
+    elif state.assessment is not None:
+        ends = state.assessment.ranges[:, place]
+    n_points = _PROFILE_POINTS if terms is None and source.kind != "boolean" else 2
+    along, off = np.unique(np.linspace(ends[0], ends[1], n_points)), np.empty(0)
+    for t in () if terms is None else np.flatnonzero(terms.sources[:, 0] == place).tolist():
+        assert terms is not None
+        keys = terms.keys[slice(*terms.starts[t : t + 2])]
+        if t < terms.n_curves:
+            reach = _SENTINEL_GAP * (ends[1] - ends[0] or np.inf)
+            is_far = (keys < ends[0] - reach) | (keys > ends[1] + reach)
+            along, keys = keys[~is_far], keys[is_far]
+        off = np.union1d(off, keys)
+    fill = [(state.encoding.features[place].fill - center) / scale] * len(flag)
+    rows = _average_rows(state, len(along) + len(off) + len(flag))
+    rows[:, place] = np.concatenate([along, off, fill])
+    for gap in flag:
+        rows[:, gap] = (np.arange(len(rows)) == len(rows) - 1) - state.scaling.center[gap]
+    x, exact = (_unscaled(values, center, scale, source) for values in (along, off))
+    return x, [*exact.tolist(), *[None] * len(flag)], rows
+
+
+def _unscaled(values: Floats, center: float, scale: float, source: Source) -> np.ndarray:
+    """Return values in the user's units, each with the fewest digits that scale to its float32."""
+    raw = center + scale * values
+    if source.kind == "boolean":
+        return raw > 0.5
+    if source.kind == "date":
+        return np.rint(raw * _SECONDS_A_DAY).astype("datetime64[s]")
+    shortest, first = raw.copy(), -int(np.log10(scale))
+    for places in range(first + _MOST_DIGITS, first - _MOST_DIGITS, -1):
+        rounded = np.round(raw, np.clip(places, -300, 300))
+        is_same = ((rounded - center) / scale).astype(np.float32) == values.astype(np.float32)
+        shortest[is_same] = rounded[is_same]
+    return shortest + 0.0
+
+
+def _from_terms(
+    terms: Terms, rows: NDArray[np.float32], n_along: int, k: int, level: float
+) -> Floats:
+    """Return the effects and their ends. The rows along a curve do without its spikes."""
+    is_curve = np.arange(len(terms.sources)) < terms.n_curves
+    smooth = terms.only(is_curve) if is_curve.any() else terms
+    parts = (smooth, rows[:n_along]), (terms, rows[n_along:])
+    sums = np.concatenate([own.extend(X)[:, X.shape[1] + k] for own, X in parts], dtype=float)
+    effects = sums - terms.intercepts[k] - terms.means[:, k].sum(dtype=float)
+    variances = np.concatenate([own.variance(X)[:, k] for own, X in parts])
+    return effects + np.outer([0, -1, 1], ndtri((1 + level) / 2) * np.sqrt(variances))
+
+
+def _profile(state: ModelState, rows: NDArray[np.float32], code: int, level: float) -> Floats:
+    """Return the scores of these rows and their ends, less the score of the average row."""
+    scores = probit_score(state.ensemble.predict_proba(np.vstack([rows, _average_rows(state, 1)])))
+    ends = probit_score(Intervals(state, level, 1).ends(rows, None)[:, :, code])
+    return np.vstack([scores[:-1, code], ends.T]) - scores[-1, code]

@@ -1,0 +1,161 @@
+"""Why a model gives a row its probability, and which columns matter most."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
+
+from dpplc._core.trees.attribution import Attributor
+from dpplc.chunks import CHUNK_CELLS, stack_chunks
+from dpplc.features.scaling import bulk_range, ordinary
+from dpplc.model.ensemble import Codes, Member
+from dpplc.model.state import Assessment, ModelState
+from dpplc.model.tabular import Tabular
+from dpplc.partition.calibration import LOGITS_A_PROBIT
+from dpplc.partition.gates import GivenGate
+
+Floats = NDArray[np.float64]
+
+_SURE = 1e-15  # a probability nearer than this to 0 or 1 is lost to rounding
+_LOSS_FLOOR = 1e-6
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Explanation(Tabular):
+    """Each row's score, as a base plus a contribution from each column.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (n,)
+        The class that each row's score is for.
+    score : ndarray of shape (n,)
+        Φ⁻¹ of that class's probability.
+    base : ndarray of shape (n,)
+        The score of the average training row; with given groups, in the row's own group.
+    contributions : ndarray of shape (n, columns)
+        What each column adds to the base. Positive values speak for the class.
+    columns : tuple of str
+    """
+
+    labels: np.ndarray
+    score: Floats
+    base: Floats
+    contributions: Floats
+    columns: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {"(label)": self.labels, "(score)": self.score, "(base)": self.base}
+        return own | dict(zip(self.columns, self.contributions.T, strict=True))
+
+
+class Importances(Tabular, dict[str, float]):
+    """A dict from each column to its mean absolute contribution, largest first."""
+
+    @classmethod
+    def of(cls, state: ModelState, means: Floats) -> "Importances":
+        used, order = state.encoding.used, np.argsort(-means, kind="stable")
+        return cls((used[k].name, float(means[k])) for k in order)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"column": list(self), "importance": list(self.values())}
+
+
+class Explainer:
+    """Explains scaled rows under one model."""
+
+    def __init__(self, state: ModelState) -> None:
+        self._ensemble = ensemble = state.ensemble
+        terms, calibration, n_scored = ensemble.terms, ensemble.calibration, len(ensemble.members)
+        means, offsets = np.empty((0, n_scored), np.float32), np.zeros(n_scored)
+        if terms is not None:
+            means, offsets = terms.means, terms.intercepts + terms.means.sum(0, dtype=np.float64)
+        gains = 1.0, 0.0
+        if calibration is not None:
+            gains = calibration.sharpness, calibration.term_weight / LOGITS_A_PROBIT
+        places = {source.name: k for k, source in enumerate(state.encoding.used)}
+        columns = np.array([places[f.column] for f in state.encoding.features], np.int32)
+        self._attributor = Attributor(ensemble.scorer, columns, means, offsets, gains)
+        pooled = np.transpose(
+            [
+                np.mean([_at_average_row(member, offset) for member in members], axis=0)
+                for members, offset in zip(ensemble.members, offsets, strict=True)
+            ]
+        )
+        sums = None if terms is None else np.broadcast_to(offsets, pooled.shape)
+        self._averages = ensemble.combine(pooled, sums)  # by given group, and last for any other
+
+    def explain(self, X: NDArray[np.float32], groups: Codes, code: int | None) -> Floats:
+        """Return each row's class, score, base and contributions, side by side.
+
+        With no code, the class is the second of two, or the most probable of more.
+        """
+        probabilities, each = self._ensemble.predict_proba(X, groups), np.arange(len(X))
+        groups = np.full(len(X), -1, np.int32) if groups is None else groups.astype(np.int32)
+        if code is None and self._ensemble.n_classes > 2:
+            codes = probabilities.argmax(axis=1)
+        else:
+            codes = np.full(len(X), 1 if code is None else code)
+        if self._ensemble.n_classes == 2:
+            says = 2.0 * codes[:, None] - 1
+        else:  # a class gains what its rivals lose, each as far as it is the one to beat
+            says = -_rivals(probabilities, codes) / 2 - _rivals(self._averages[groups], codes) / 2
+            says[each, codes] = 1
+        scores, bases = (
+            probit_score(probabilities[each, codes]),
+            probit_score(self._averages)[groups, codes],
+        )
+        parts = self._attributor.attribute(X, groups, says, scores - bases)
+        return np.column_stack([codes, scores, np.where(parts.any(axis=1), bases, scores), parts])
+
+
+def assess(
+    state: ModelState,
+    X: NDArray[np.float32],
+    groups: Codes,
+    codes: NDArray[np.int32],
+    weights: NDArray[np.float32] | None,
+) -> Assessment:
+    """Measure a model on scaled training rows."""
+    explainer = Explainer(state)
+
+    def measure(rows: slice) -> Floats:
+        own = None if groups is None else groups[rows]
+        given = state.ensemble.predict_proba(X[rows], own)[np.arange(len(X[rows])), codes[rows]]
+        parts = np.abs(explainer.explain(X[rows], own, None)[:, 3:])
+        losses = np.column_stack([-np.log(np.maximum(given, _LOSS_FLOOR)), parts])
+        return (losses if weights is None else losses * weights[rows, None]).astype(np.float32)
+
+    measured = stack_chunks(measure, len(X), CHUNK_CELLS // (4 * X.shape[1]))
+    means = measured.sum(axis=0, dtype=float) / (len(X) if weights is None else weights.sum())
+    ranges, spreads = np.empty((2, X.shape[1])), np.empty(X.shape[1])
+    for k, feature in enumerate(X.T):
+        values = np.sort(feature).astype(np.float64)
+        values = values[ordinary(values)]
+        low, high = bulk_range(values)
+        ranges[:, k] = (low, high) if low < high else values[[0, -1]]
+        spreads[k] = values.clip(*ranges[:, k]).std()
+    return Assessment(means[1:].copy(), ranges, spreads, float(means[0]))
+
+
+def _at_average_row(member: Member, offset: float) -> Floats:
+    """Return a member's probability where all its columns are zero, for each given group."""
+    means, factors, gate = member.moments.means, member.moments.factors, member.gate
+    spreads = np.sqrt(1 + np.square(factors[:, :, -1], dtype=np.float64).sum(axis=1))
+    by_group = ndtr((means[:, -1] + offset) / spreads)
+    if isinstance(gate, GivenGate):
+        return np.append(by_group[: gate.n_known], by_group[gate.n_known :] @ gate.unseen)
+    shares = gate.shares(np.zeros((1, gate.n_columns), np.float32))
+    return np.sum([share * by_group[group] for group, _, share in shares], axis=0)
+
+
+def _rivals(probabilities: Floats, codes: NDArray[np.intp]) -> Floats:
+    others = probabilities + _SURE
+    others[np.arange(len(codes)), codes] = 0
+    return others / others.sum(axis=1, keepdims=True)
+
+
+def probit_score(probabilities: Floats) -> Floats:
+    """Return Φ⁻¹ of probabilities, which stops short of infinity."""
+    return ndtri(probabilities.clip(_SURE, 1 - _SURE))
