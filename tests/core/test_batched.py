@@ -79,8 +79,8 @@ class TestExact:
 
 
 @pytest.mark.usefixtures("tiny_groups_are_large")
-@pytest.mark.parametrize("names", [("reassign", "batched"), None])
-def test_geweke_with_a_base_measure_that_changes_within_a_batch(monkeypatch, names):
+@pytest.mark.parametrize(("names", "n_following"), [(("reassign", "batched"), 0), (None, 1)])
+def test_geweke_with_a_base_measure_that_changes_within_a_batch(monkeypatch, names, n_following):
     monkeypatch.setattr(provider, "LARGE_ROWS_A_COLUMN", 0.5)
     n_groups, thin = 4, 4
     plan = ChainPlan(n_warmup=200, n_draws=15_000, thin=thin, prior=LEARNED, moves=names)
@@ -89,6 +89,7 @@ def test_geweke_with_a_base_measure_that_changes_within_a_batch(monkeypatch, nam
     chain = Chain(MemoryRows([data.shard], n_groups).compiled(WorkerPool(1)), plan, 0, draws, 0)
     chain.start()
     state = chain._lasting()
+    state["state.batch_follows"][:n_following] = 1
     while not chain.finished:
         data.redraw(state["state.weights"].reshape(-1, D)[state["state.piece_of"]])
         state["state.batches"][:] = 0  # they were weighed on the old labels
@@ -111,6 +112,16 @@ def test_large_pieces_give_many_effective_draws_from_each_read():
     assert np.abs(post.coclustering() - (piece_of[:, None] == piece_of)).max() < 0.01
     assert ess_bulk(post.group_weights()[:, :, 0, 0]) > 350
     assert len(rows.kinds) < 120
+
+
+def test_a_piece_follows_a_base_measure_that_matters_with_one_read_a_sweep():
+    X, y, groups, _ = planted(n_groups=1, group_size=20_000, d=2, n_pieces=1)
+    idle = np.random.default_rng(1).normal(size=(len(X), 12))
+    rows = ThroughPython(memory_rows(np.c_[X, idle], y, groups))
+    prior = Prior(slopes=Scale(1.0, 1.0), feature_spread=1.0)
+    post = draw_posterior(rows, ChainPlan(n_warmup=40, n_draws=200, prior=prior), SEED)
+    assert rows.kinds[-200:].count(Kind.BATCH) > 190
+    assert ess_bulk(post.group_weights()[:, :, 0, 0]) > 120
 
 
 def test_warm_up_gives_up_a_large_piece_that_its_gaussian_does_not_suit():

@@ -16,7 +16,6 @@ def pack(
     weights: NDArray[np.float32] | None,
     group: NDArray[np.int32],
     cursor: NDArray[np.int64],
-    order: NDArray[np.int64],
     strips: NDArray[np.float32],
 ) -> None: ...
 

@@ -33,6 +33,7 @@ from dpplc._core.kernels.rowpass import scratch_size
 ROWS_PER_STRIP = STRIP
 
 cdef enum:
+    OPEN_STRIP_BYTES = 1 << 19
     # Blocks are summed in waves, between which cancelling is checked.
     WAVE_BLOCKS = 1024
     WAVE_PARTS = 1 << 13
@@ -46,42 +47,42 @@ def pack(
     const float[:] weights,
     const int32_t[::1] group,
     int64_t[::1] cursor,
-    int64_t[::1] order,
     float[:, :, ::1] strips,
 ):
     """Fill zeroed strips with ±X, any intercept's ±1, any ±offsets, and any weights.
 
-    ``cursor`` holds each group's first slot, and ``order`` a −1 for each slot.
+    ``cursor`` holds each group's first slot.
     """
-    cdef Py_ssize_t i, a, s, count, shift, d = X.shape[1]
+    cdef Py_ssize_t k, i, a, slot, d = X.shape[1]
     cdef bint shifted = offsets is not None, weighted = weights is not None
     cdef Py_ssize_t first_extra = strips.shape[1] - shifted - weighted
-    cdef float signs[STRIP]
-    cdef const char* starts[STRIP]
-    cdef const int64_t* rows
-    cdef float* column
+    # Rows are read in order while each group's open strip stays in the cache, or else by group.
+    cdef bint by_group = cursor.shape[0] * strips.strides[0] > OPEN_STRIP_BYTES
+    cdef int64_t[::1] order = np.full(strips.shape[0] * STRIP if by_group else 0, -1, np.int64)
+    cdef float sign
+    cdef float* lane
     with nogil:
-        for i in range(X.shape[0]):
+        for i in range(X.shape[0] if by_group else 0):
             order[cursor[group[i]]] = i
             cursor[group[i]] += 1
-        for s in range(strips.shape[0]):
-            rows, count = &order[s * STRIP], 0
-            while count < STRIP and rows[count] >= 0:
-                signs[count] = 2 * (positive[rows[count]] != 0) - 1
-                starts[count] = <const char*>&X[rows[count], 0]
-                count += 1
-            # A column at a time, so that the rows' cache misses overlap.
+        for k in range(order.shape[0] if by_group else X.shape[0]):
+            if by_group:
+                i, slot = order[k], k
+                if i < 0:
+                    continue
+            else:
+                i, slot = k, cursor[group[k]]
+                cursor[group[k]] += 1
+            sign = 2 * (positive[i] != 0) - 1
+            lane = &strips[<size_t>slot // STRIP, 0, <size_t>slot % STRIP]
             for a in range(d):
-                column, shift = &strips[s, a, 0], a * X.strides[1]
-                for i in range(count):
-                    column[i] = signs[i] * <float>(<const floating*>(starts[i] + shift))[0]
-            for i in range(count):
-                if first_extra > d:
-                    strips[s, d, i] = signs[i]
-                if shifted:
-                    strips[s, first_extra, i] = signs[i] * offsets[rows[i]]
-                if weighted:
-                    strips[s, first_extra + shifted, i] = weights[rows[i]]
+                lane[a * STRIP] = sign * <float>X[i, a]
+            if first_extra > d:
+                lane[d * STRIP] = sign
+            if shifted:
+                lane[first_extra * STRIP] = sign * offsets[i]
+            if weighted:
+                lane[(first_extra + shifted) * STRIP] = weights[i]
 
 
 cdef struct ShardView:

@@ -3,7 +3,7 @@
 #include "normal.h"
 
 #define PARTS (DP_STRIP / DP_LANES) /* vectors to a column of a strip */
-#define EACH(index, count) for (int index = 0; index < (count); index++)
+#define EACH(index, count) for (ptrdiff_t index = 0; index < (count); index++)
 
 static const float ROW_NUMBERS[DP_STRIP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
@@ -255,8 +255,8 @@ void DP_NAME(dp_accumulate)(const dp_tile *tile, const float *terms, const float
     }
 }
 
-/* Both Gram kernels work on blocks of 2 x 4 entries. Past the edge they repeat the last column,
- * and drop the result. */
+/* Both Gram kernels work on blocks of entries. Past the edge they repeat the last column, and
+ * drop the result. */
 DP_INLINE ptrdiff_t within(ptrdiff_t a, ptrdiff_t d) { return (a < d ? a : d - 1) * DP_STRIP; }
 
 DP_INLINE void add_entry(double *packed, ptrdiff_t d, ptrdiff_t a, ptrdiff_t b, double value) {
@@ -278,19 +278,26 @@ void DP_NAME(dp_gram)(const dp_tile *tile, double *packed) {
     }
 }
 
+/* Three columns are weighted once, and then meet the later ones four at a time. */
 void DP_NAME(dp_weighted_gram)(const dp_tile *tile, const float *weights, double *packed) {
     ptrdiff_t d = tile->d;
-    for (ptrdiff_t a = 0; a < d; a += 2) {
+    vf left[DP_MOST_STRIPS * PARTS][3];
+    for (ptrdiff_t a = 0; a < d; a += 3) {
+        EACH(s, tile->count) {
+            dp_fetch(tile->ahead, s * PARTS, (int)(a / 3), (int)((d + 2) / 3));
+            EACH(part, PARTS) EACH(i, 3) left[s * PARTS + part][i] =
+                column(weights, s, part) * vf_load(tile->x[s] + part * DP_LANES + within(a + i, d));
+        }
         for (ptrdiff_t b = a; b < d; b += 4) {
-            vf sums[2][4] = {0};
-            EACH(s, tile->count) EACH(part, PARTS) {
-                const float *x = tile->x[s] + part * DP_LANES;
-                EACH(i, 2) {
-                    vf left = column(weights, s, part) * vf_load(x + within(a + i, d));
-                    EACH(k, 4) sums[i][k] += left * vf_load(x + within(b + k, d));
-                }
+            vf sums[3][4];
+            ptrdiff_t right[4];
+            EACH(k, 4) right[k] = within(b + k, d);
+            EACH(i, 3) EACH(k, 4) sums[i][k] = vf_splat(0);
+            EACH(s, tile->count) DP_UNROLLED EACH(part, PARTS) EACH(k, 4) {
+                vf values = vf_load(tile->x[s] + right[k] + part * DP_LANES);
+                EACH(i, 3) sums[i][k] += left[s * PARTS + part][i] * values;
             }
-            EACH(i, 2) EACH(k, 4) add_entry(packed, d, a + i, b + k, vf_sum(sums[i][k]));
+            EACH(i, 3) EACH(k, 4) add_entry(packed, d, a + i, b + k, vf_sum(sums[i][k]));
         }
     }
 }

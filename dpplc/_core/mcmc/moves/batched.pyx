@@ -6,8 +6,9 @@ ahead of time, and used one a sweep. Nothing looks at a proposal before its turn
 the one that drawing each afresh would give. A batch is dropped when another move changes its piece.
 
 q is the sites' Gaussian, with a little of a Student's t so that its tails are heavier than the
-posterior's. It may not follow a learned base measure, which depends on earlier weights; it takes
-the one with which warm-up ended. Warm-up hands a piece that q does not suit to the other moves.
+posterior's. A batch may not follow a learned base measure, which depends on earlier weights, so it
+takes the one with which warm-up ended. Where the base measure matters too much for that, a piece
+*follows* it with batches of one. Warm-up hands a piece that no q suits to the other moves.
 """
 
 from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, lgamma, log, log1p, sqrt
@@ -37,13 +38,13 @@ cdef enum:
 
 
 cdef struct Cycle:
-    # All batches run out in the same sweep, so that one request renews them.
-    int64_t turn  # the entry to be proposed next; it counts down to 1
+    int64_t left  # sweeps until the batches all run out, so that one request renews them
     int64_t n_batches  # made so far, which numbers them
 
 
 cdef struct Batch:
     double number, n_groups
+    double left  # entries 1 to this one are still to be proposed, the last first
     double likelihoods[SHIFTS]
     double densities[SHIFTS]  # log q, less a constant
 
@@ -59,6 +60,7 @@ cdef class Batched(Move):
     # Each large group has a place for a batch, and a piece uses that of its first.
     cdef int32_t* place_of
     cdef int64_t* batch_of  # by group: the number of the last batch that it was in
+    cdef int32_t* follows
     cdef Batch* batches
     cdef double* entries  # the weights, by place and entry
     # The request for new batches.
@@ -91,6 +93,7 @@ cdef class Batched(Move):
         self.cycle = <Cycle*>self.longs(2, "batch_cycle")
         self.batch_of = self.longs(n_groups, "batch_of")
         self.batches = <Batch*>self.doubles(self.n_places * sizeof(Batch) // 8, "batches")
+        self.follows = self.ints(self.n_places, "batch_follows")
         self.entries = self.doubles(self.n_places * SHIFTS * d, "batch_entries")
         self.asked_places, self.starts = self.ints(self.n_places), self.longs(self.n_places + 1)
         self.members = self.ints(n_groups)
@@ -107,16 +110,16 @@ cdef class Batched(Move):
         if self.state.warming:
             memcpy(self.base.mean, self.state.base.mean, self.d * sizeof(double))
             memcpy(self.base.precision, self.state.base.precision, self.d * sizeof(double))
-        if not PRESENT < self.cycle.turn < SHIFTS:
-            self.cycle.turn = SHIFTS - 1
-            memset(self.batches, 0, self.n_places * sizeof(Batch))
+        if not 0 < self.cycle.left < SHIFTS:
+            self.cycle.left = SHIFTS - 1
+        cdef int64_t n_older = self.cycle.n_batches
         cdef Status status = self._renew()
         if status != OK:
             return status
         for c in range(self.state.n_pieces):
-            if self.state.chosen[c]:
+            if self.state.chosen[c] and (not self.state.warming or self._judge(c, n_older)):
                 self._settle(c, self._place(c))
-        self.cycle.turn -= 1
+        self.cycle.left -= 1
         self.state.log_likelihood = NAN
         return OK
 
@@ -130,8 +133,10 @@ cdef class Batched(Move):
         return self.entries + (place * SHIFTS + entry) * self.d
 
     cdef bint _has_batch(self, Py_ssize_t c, Py_ssize_t place) noexcept nogil:
-        """Whether the piece's groups and weights are as this move left them."""
+        """Whether proposals are left, and the groups and weights are as this move left them."""
         cdef Py_ssize_t i, d = self.d
+        if self.follows[place] or not 1 <= self.batches[place].left < SHIFTS:
+            return False
         for i in range(self.state.starts[c], self.state.starts[c + 1]):
             if self.batch_of[self.state.members[i]] != self.batches[place].number:
                 return False
@@ -167,7 +172,7 @@ cdef class Batched(Move):
             return ROWS_FAILED
         for i in range(n_sets):
             batch = self.batches + self.asked_places[i]
-            for b in range(self.cycle.turn + 1):
+            for b in range(<Py_ssize_t>batch.left + 1):
                 likelihood = self.sums[i * (1 + SHIFTS)] + self.sums[i * (1 + SHIFTS) + 1 + b]
                 batch.likelihoods[b] = likelihood if isfinite(likelihood) else IMPOSSIBLE
         return OK
@@ -175,26 +180,29 @@ cdef class Batched(Move):
     cdef bint _draw_batch(self, Py_ssize_t c, Py_ssize_t place, float* parameters) noexcept nogil:
         """Write a batch's entries, and ask for them as shifts of the Gaussian's mean."""
         cdef Py_ssize_t a, b, d = self.d
+        cdef bint is_single = self.follows[place] and not self.state.warming
+        cdef Py_ssize_t size = 1 if is_single else self.cycle.left
+        cdef const Base* base = &self.state.base if self.follows[place] else &self.base
         cdef double* mean = self.pooled
         cdef double* w
         self.state.pool(c, self.sites.by_group, self.sites.width, self.sites.width, self.pooled)
-        if not condition(&self.base, self.pooled + d, self.factor):
+        if not condition(base, self.pooled + d, self.factor):
             return False
-        whiten(&self.base, self.factor, self.pooled, self.u)
+        whiten(base, self.factor, self.pooled, self.u)
         memcpy(mean, self.u, d * sizeof(double))
         solve_upper(self.factor, d, mean)
         for a in range(d):
             parameters[a] = <float>mean[a]
         memcpy(self._entry(place, PRESENT), self.state.weights + c * d, d * sizeof(double))
         memset(parameters + d, 0, SHIFTS * d * sizeof(float))
-        for b in range(self.cycle.turn + 1):
+        for b in range(size + 1):
             w = self._entry(place, b)
             if b != PRESENT:
                 self._propose(w)
             self.batches[place].densities[b] = self._log_density(w)
             for a in range(d):
                 parameters[(1 + b) * d + a] = <float>(w[a] - parameters[a])
-        parameters[(1 + SHIFTS) * d] = self.cycle.turn + 1
+        self.batches[place].left, parameters[(1 + SHIFTS) * d] = size, size + 1
         return True
 
     cdef void _propose(self, double* w) noexcept nogil:
@@ -220,25 +228,35 @@ cdef class Batched(Move):
         )
 
     cdef void _settle(self, Py_ssize_t c, Py_ssize_t place) noexcept nogil:
-        cdef Py_ssize_t i, turn = self.cycle.turn, size = self.d * sizeof(double)
         cdef Batch* batch = self.batches + place
+        cdef Py_ssize_t turn = <Py_ssize_t>batch.left, size = self.d * sizeof(double)
         cdef double drop = self._log_ratio(place, PRESENT) - self._log_ratio(place, turn)
-        if self.state.warming and self._effective_share(place) < self.least_share:
-            for i in range(self.state.starts[c], self.state.starts[c + 1]):
-                if self.state.trusted[self.state.members[i]] == IN_BATCHES:
-                    self.state.trusted[self.state.members[i]] = True
-        elif self.count(drop < exponential(self.state.stream)):
+        batch.left -= 1
+        if self.count(drop < exponential(self.state.stream)):
             memcpy(self._entry(place, PRESENT), self._entry(place, turn), size)
             memcpy(self.state.weights + c * self.d, self._entry(place, turn), size)
             batch.likelihoods[PRESENT] = batch.likelihoods[turn]
             batch.densities[PRESENT] = batch.densities[turn]
         self.state.large_likelihood += batch.likelihoods[PRESENT]
 
+    cdef bint _judge(self, Py_ssize_t c, int64_t n_older) noexcept nogil:
+        """Look ahead in a batch, as only warm-up may, and return whether to keep its piece."""
+        cdef Py_ssize_t i, place = self._place(c)
+        if not self._effective_share(place) < self.least_share:
+            return True
+        if self.batches[place].number <= n_older:  # it did well under an earlier base measure
+            self.follows[place] = True
+            return True
+        for i in range(self.state.starts[c], self.state.starts[c + 1]):
+            if self.state.trusted[self.state.members[i]] == IN_BATCHES:
+                self.state.trusted[self.state.members[i]] = True
+        return False
+
     cdef double _effective_share(self, Py_ssize_t place) noexcept nogil:
         """The effective sample size of what is left of a batch, as a share of its size."""
         cdef double ratios[SHIFTS]
         cdef double highest = -INFINITY, total = 0, squares = 0
-        cdef Py_ssize_t b, count = self.cycle.turn + 1
+        cdef Py_ssize_t b, count = <Py_ssize_t>self.batches[place].left + 1
         if count < SHIFTS // 2:  # too few to judge by
             return 1
         for b in range(count):
