@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpplc.errors import Error
+from dpplc.errors import Error, warn
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import Scaling
 from dpplc.options import FitOptions
@@ -26,9 +26,10 @@ from dpplc.storage.records import from_records, to_records
 
 _KIND = "checkpoint"
 _RECORDS = {**RECORDS, "plan": ChainPlan, "prior": Prior, "scale": Scale}
-_MIN_INTERVAL_SECONDS = 1.0
-# Saves are spaced so that they take at most this share of the time.
+# Saves are spaced so that they take at most the first share of the time, and so that a long fit
+# rewrites the file only as often as the second share of its time goes by.
 _SAVING_SHARE = 0.05
+_UNSAVED_SHARE = 0.01
 
 
 class Checkpoint:
@@ -47,10 +48,11 @@ class Checkpoint:
         self._values: dict[str, Any] = {}
         self._chains: dict[str, dict[str, Snapshot]] = {}
         self._lock = threading.Lock()
-        self._interval = _MIN_INTERVAL_SECONDS
+        self._opened_at = time.monotonic()
+        self._interval = 0.0
         self._saved_at = -np.inf
         self._snapshot_at: dict[tuple[str, int], float] = {}
-        self._unsaved = False
+        self._unsaved = self._has_failed = False
         # An empty file is what tempfile and mktemp hand out.
         if self._path.exists() and self._path.stat().st_size:
             self._load(seed_given=options.random_state is not None)
@@ -67,7 +69,9 @@ class Checkpoint:
         """Refuse other rows than those that the file was made from. A new one keeps the first."""
         if self._data not in (None, *digests):
             raise self.refusal("from other data, or from the same rows in other blocks")
-        self._data = self._data or digests[0]
+        if self._data is None:
+            self._data = digests[0]
+            self._save()
 
     def match_features(self, encoding: Encoding, scaling: Scaling) -> tuple[Encoding, Scaling]:
         """Return the file's own, to which its draws belong. Refuse other columns."""
@@ -83,12 +87,22 @@ class Checkpoint:
             return from_records(self._values.get(name), {**_RECORDS, **(records or {})})
 
     def keep(self, name: str, value: Any, records: Mapping[str, type] | None = None) -> None:
-        """Keep a value under a name, in place of any chains of that name."""
-        names = {kind: record for record, kind in {**_RECORDS, **(records or {})}.items()}
+        """Keep a value under a name, in place of any chains of that name and any steps to it."""
         with self._lock:
             if name not in self._values:
-                self._values[name] = to_records(_as_tuples(value), names)
+                for step in [other for other in self._values if other.startswith(f"{name}/")]:
+                    del self._values[step]
+                self._values[name] = _stored(value, records)
                 self._chains.pop(name, None)
+                self._note_change()
+
+    def offer(
+        self, name: str, describe: Callable[[], Any], records: Mapping[str, type] | None = None
+    ) -> None:
+        """Save the state of unfinished work in place of its last, unless a save was just made."""
+        with self._lock:
+            if self._is_due():
+                self._values[name] = _stored(describe(), records)
                 self._note_change()
 
     def snapshot(self, name: str, chain: int) -> Snapshot | None:
@@ -105,9 +119,12 @@ class Checkpoint:
                 self._note_change()
                 self._snapshot_at[name, chain] = time.monotonic()
 
+    def _is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= self._interval
+
     def _note_change(self) -> None:
         self._unsaved = True
-        if time.monotonic() - self._saved_at >= self._interval:
+        if self._is_due():
             self._save()
 
     def _save(self) -> None:
@@ -121,9 +138,17 @@ class Checkpoint:
             "values": self._values,
             "chains": self._chains,
         }
-        write_container(self._path, _KIND, content)
-        self._unsaved, self._saved_at = False, time.monotonic()
-        self._interval = max(_MIN_INTERVAL_SECONDS, (self._saved_at - start) / _SAVING_SHARE)
+        try:
+            write_container(self._path, _KIND, content)
+            self._unsaved = False
+        except Error as failure:
+            if not self._has_failed:
+                self._has_failed = True
+                warn(UserWarning(f"{failure} The fit goes on, but the checkpoint may fall behind."))
+        self._saved_at = now = time.monotonic()
+        self._interval = max(
+            (now - start) / _SAVING_SHARE, (now - self._opened_at) * _UNSAVED_SHARE
+        )
 
     def _load(self, seed_given: bool) -> None:
         content = read_container(self._path, _KIND)
@@ -147,6 +172,11 @@ class Checkpoint:
             f"The checkpoint {self._path} was made {how}. Repeat the original call to resume, "
             "or delete the file or name another to start afresh."
         )
+
+
+def _stored(value: Any, records: Mapping[str, type] | None) -> Any:
+    names = {kind: record for record, kind in {**_RECORDS, **(records or {})}.items()}
+    return to_records(_as_tuples(value), names)
 
 
 def _as_tuples(value: Any) -> Any:

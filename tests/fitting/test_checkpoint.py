@@ -1,8 +1,11 @@
+import errno
+import os
 import shutil
 import signal
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +14,9 @@ import pytest
 import dpplc
 from dpplc.errors import ConvergenceWarning, Error
 from dpplc.features.scaling import learn_scaling
-from dpplc.fitting import defaults, parsed, readable, training
+from dpplc.fitting import checkpoint, defaults, parsed, readable, training
 from dpplc.fitting.progress import PosteriorWatcher
+from dpplc.options import FitOptions
 from dpplc.rowstore import preparation
 from dpplc.storage.container import read_container
 from tests.support.checkpoints import FIXTURE, fit_fixture
@@ -36,7 +40,7 @@ def write_and_die(path, kind, content):
         os.kill(os.getpid(), signal.SIGKILL)
 
 checkpoint.write_container = write_and_die
-checkpoint._MIN_INTERVAL_SECONDS, checkpoint._SAVING_SHARE = 0, 1e9
+checkpoint._UNSAVED_SHARE, checkpoint._SAVING_SHARE = 0, 1e9
 X, y = wedge(1500)
 dpplc.fit(X, y, checkpoint=sys.argv[1], **{options})
 """
@@ -145,3 +149,34 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
     np.testing.assert_array_equal(first.log_likelihood, finished)
     assert 0 < len(begun) < second.log_likelihood.size == finished.size
     np.testing.assert_array_equal(second.log_likelihood[0, : len(begun)], begun)
+
+
+def test_a_full_disk_warns_once_and_the_fit_goes_on_to_save_when_it_can(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_SAVING_SHARE", 1e9)
+    fsync, failures = os.fsync, iter(range(3))
+
+    def full_at_first(file):
+        if next(failures, None) is not None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(file)
+
+    monkeypatch.setattr(os, "fsync", full_at_first)
+    options = QUICK | {"checkpoint": tmp_path / "run"}
+    with pytest.warns(UserWarning, match="run: No space left.*The fit goes on") as heard:
+        first = dpplc.fit(*wedge(200), **options)
+    assert sum("No space" in str(warning.message) for warning in heard) == 1
+    monkeypatch.setattr(training, "draw_posterior", None)
+    assert_same_fit(dpplc.fit(*wedge(200), **options), first)
+
+
+def test_the_steps_to_a_value_are_saved_until_it_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_SAVING_SHARE", 1e9)
+    monkeypatch.setattr(checkpoint, "_UNSAVED_SHARE", 0)
+    opened = partial(checkpoint.Checkpoint, tmp_path / "run", FitOptions())
+    running = opened()
+    running.match_data(["digest"])
+    for stage in (1, 2):
+        running.offer("parses/trees", partial(int, stage))
+        assert opened().recall("parses/trees") == stage
+    running.keep("parses", 3)
+    assert (opened().recall("parses/trees"), opened().recall("parses")) == (None, 3)
