@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from distributed import Client, Future
 
-from dpplc.distributed.store import PATIENCE_SECONDS, explaining_losses
+from dpplc.distributed.waiting import in_use, results, worker_threads
 from dpplc.errors import Error
 from dpplc.fitting.fit import fit
 from dpplc.model.model import Model
@@ -32,17 +32,17 @@ def map_batches(
     address: str, function: Callable[[Item], Result], batches: Iterable[Item]
 ) -> Iterator[Result]:
     """As ``map``, but on the workers, with only a few batches for each on their way at once."""
-    with _connect(address) as client, explaining_losses():
+    with _connect(address) as client, in_use(client):
         # As a task's result, the function and its model travel to each worker only once.
         shared = client.submit(_identity, function, pure=False)
-        most = 2 * sum(client.nthreads().values())
+        most = 2 * sum(worker_threads(client).values())
         running: deque[Future] = deque()
         for batch in batches:
             running.append(client.submit(call, shared, batch, pure=False))
             if len(running) >= most:
-                yield running.popleft().result()
+                yield from results(client, [running.popleft()])
         while running:
-            yield running.popleft().result()
+            yield from results(client, [running.popleft()])
 
 
 def _identity(item: Item) -> Item:
@@ -51,17 +51,9 @@ def _identity(item: Item) -> Item:
 
 def _connect(address: str) -> Client:
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
+        return Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError, RuntimeError) as cause:
         raise Error(
             f"Cannot reach a Dask scheduler at {address!r}: {cause}. "
             "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
         ) from cause
-    try:
-        client.wait_for_workers(1, timeout=PATIENCE_SECONDS)
-    except TimeoutError as cause:
-        client.close()
-        raise Error(
-            f"The scheduler at {address} has no workers. Start some: `dask worker`."
-        ) from cause
-    return client

@@ -11,7 +11,8 @@ from distributed import Client, Future, get_client
 
 from dpplc.chunks import CHUNK_CELLS, choose_rows
 from dpplc.distributed.partitions import cut_to_match, n_rows_of, partitions
-from dpplc.distributed.store import ClusterStore, RemoteBlocks, explaining_losses
+from dpplc.distributed.store import ClusterStore, RemoteBlocks
+from dpplc.distributed.waiting import in_use, results, worker_threads
 from dpplc.errors import Error
 from dpplc.readers.inputs import as_table, is_dask
 from dpplc.rowstore.batches import (
@@ -37,7 +38,7 @@ Loaded = Iterator[tuple[Preparation, ClusterStore]]
 def load_collection(X: Any, y: Any, group_ids: Any, weights: Any, preparer: Preparer) -> Loaded:
     """Turn each partition of a Dask collection into a block, on the worker that has it."""
     client = _current_client()
-    with explaining_losses():
+    with in_use(client):
         preparation, futures = _prepare(client, X, y, group_ids, weights, preparer)
         with closing(RemoteBlocks(client, futures, resend=None)) as blocks:
             yield preparation, ClusterStore(blocks)
@@ -47,19 +48,19 @@ def load_collection(X: Any, y: Any, group_ids: Any, weights: Any, preparer: Prep
 def load_stream(stream: BatchStream, preparer: Preparer, budget: Budget) -> Loaded:
     """Read a file here and deal its blocks out, so that the workers need not see the file."""
     client = _current_client()
-    preparation = preparer.learn(*survey(stream, preparer.max_cells))
-    share = preparation.n_rows * preparation.width // _BLOCKS_TO_SHARE
-    block_cells = min(budget.block_cells, max(share, CHUNK_CELLS))
-    sizes = preparation.block_sizes(block_cells)
+    with in_use(client):
+        preparation = preparer.learn(*survey(stream, preparer.max_cells))
+        share = preparation.n_rows * preparation.width // _BLOCKS_TO_SHARE
+        sizes = preparation.block_sizes(min(budget.block_cells, max(share, CHUNK_CELLS)))
 
-    def send(numbers: Collection[int]) -> dict[int, Future]:
-        return {
-            number: client.scatter(block, hash=False)
-            for number, block in enumerate(prepare_blocks(stream, preparation, sizes))
-            if number in numbers
-        }
+        def send(numbers: Collection[int]) -> dict[int, Future]:
+            worker_threads(client)
+            return {
+                number: client.scatter(block, hash=False)
+                for number, block in enumerate(prepare_blocks(stream, preparation, sizes))
+                if number in numbers
+            }
 
-    with explaining_losses():
         futures = list(send(range(len(sizes))).values())
         with closing(RemoteBlocks(client, futures, resend=send)) as blocks:
             yield preparation, ClusterStore(blocks)
@@ -80,7 +81,7 @@ def _prepare(
 ) -> tuple[Preparation, list[Future]]:
     """Return the preparation and the blocks. The raw partitions are let go on return."""
     parts = client.compute(partitions(X, "X"))
-    sizes = client.gather(client.map(n_rows_of, parts, pure=False))
+    sizes = results(client, client.map(n_rows_of, parts, pure=False))
     labels, ids = _beside(client, y, "y", sizes), _beside(client, group_ids, "group_ids", sizes)
     weights = _beside(client, weights, "sample_weight", sizes)
     starts = np.cumsum([0, *sizes]).tolist()
@@ -141,5 +142,5 @@ def _sample(batch: Batch, rows: np.ndarray) -> SurveyedRows:
 
 
 def _block(preparation: Preparation, batch: Batch) -> Block:
-    (make,) = preparation.block_makers(batch)
-    return make()
+    read, n_rows = preparation.reader(batch)
+    return read(slice(0, n_rows))

@@ -1,35 +1,36 @@
-"""Training rows on the workers of a cluster. Only requests and sums travel."""
+"""Training rows on the workers of a cluster. Only requests and sums travel.
+
+Blocks are ordinary Dask data. A chain's shards are held by actors, since it makes its requests one
+after another, and a call of an actor takes a fraction of the time of a task.
+"""
 
 import pickle
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from distributed import Client, Future, KilledWorker, wait
-from distributed.client import ClosedClientError
-from distributed.comm.core import CommClosedError
+from distributed import Actor, Client, Future
 from numpy.typing import NDArray
 
 from dpplc.distributed import worker
-from dpplc.distributed.link import Link
+from dpplc.distributed.relay import Relay
+from dpplc.distributed.waiting import LOSSES, POLL_SECONDS, attempts, results, worker_threads
 from dpplc.distributed.worker import aligned, seal
-from dpplc.errors import Error
-from dpplc.rowstore.blocks import Block, Grouping, Result
-from dpplc.sampling.shards import Census, Part, Request, join
+from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks
+from dpplc.sampling.shards import Census, Request, join
 
 # Sends the blocks with these numbers to the cluster again.
 Resend: TypeAlias = Callable[[Collection[int]], Mapping[int, Future]]
 
-
-# How long a fit waits for a cluster that has no workers, or whose workers do not answer.
-PATIENCE_SECONDS = 120.0
-_POLL_SECONDS = 0.2
+# A worker needs all of an actor's blocks in memory at once, so more rows than this get several.
+_ACTOR_ROWS = 1 << 22
+_MOST_CHAINS_ABREAST = 8
 
 
 class RemoteBlocks:
@@ -39,52 +40,72 @@ class RemoteBlocks:
         self.client = client
         self._futures = list(futures)
         self._resend = resend
-        self._fingerprints = self._gather(
+        self._fingerprints = self.gather(
             lambda: client.map(worker.fingerprint, self._futures, pure=False)
         )
         self.sizes = [fingerprint[0] for fingerprint in self._fingerprints]
 
-    def holders(self) -> list[Collection[str]]:
-        """Return the workers that hold each block."""
-        # Client.who_has refuses futures that are lost, and those are the ones of interest.
-        keys = [future.key for future in self._futures]
-        found = self.client.sync(self.client.scheduler.who_has, keys=keys)
-        return [found.get(key, ()) for key in keys]
-
-    def submit(self, task: Callable[[Block], object], number: int, address: str) -> Future:
-        """Start a task on one block, on one worker."""
-        checked = partial(worker.run_checked, seal(task), expected=self._fingerprints[number])
-        return self.client.submit(checked, self._futures[number], workers=[address], pure=False)
-
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> list[Result]:
         """Run each block's task on it, and fetch the results."""
         sealed = list(map(cache(seal), tasks))  # often one task for every block
-        results = self._gather(
+        found = self.gather(
             lambda: self.client.map(
                 worker.run_checked, sealed, self._futures, self._fingerprints, pure=False
             )
         )
-        return list(map(aligned, results))
+        return list(map(aligned, found))
 
-    def restore(self) -> None:
-        """Send again any blocks that Dask has given up on. Raise if nothing can be done."""
-        if self._resend is None:
-            raise CancelledError
-        if lost := {number for number, holders in enumerate(self.holders()) if not holders}:
-            for number, future in self._resend(lost).items():
-                self._futures[number] = future
+    def start_servers(self, pack: bytes) -> list[Future]:
+        """Share the blocks out among actors that pack them."""
+        threads, numbers_at = worker_threads(self.client), defaultdict(list)
+        for number, address in enumerate(place_blocks(self.sizes, self._holders(), threads)):
+            numbers_at[address].append(number)
+        servers = []
+        for address, numbers in numbers_at.items():
+            count = 1 + sum(self.sizes[number] for number in numbers) // _ACTOR_ROWS
+            for first in range(min(count, len(numbers))):
+                expected = {number: self._fingerprints[number] for number in numbers[first::count]}
+                servers.append(
+                    self.client.submit(
+                        worker.ShardServer,
+                        pack,
+                        expected,
+                        threads[address],
+                        *(self._futures[number] for number in expected),
+                        actor=True,
+                        workers=[address],
+                        allow_other_workers=True,
+                        pure=False,
+                    )
+                )
+        return servers
+
+    def gather(
+        self, start: Callable[[], list[Future]], cancelled: threading.Event | None = None
+    ) -> list[Any]:
+        """Start tasks and return their results; again, if lost blocks had to be sent again."""
+        while True:
+            try:
+                return results(self.client, start(), cancelled)
+            except CancelledError:
+                if self._resend is None:
+                    raise
+            if lost := {number for number, holders in enumerate(self._holders()) if not holders}:
+                for number, future in self._resend(lost).items():
+                    self._futures[number] = future
 
     def close(self) -> None:
         """Free the blocks on the workers, even if a traceback still refers to this object."""
         for future in self._futures:
             future.release()
 
-    def _gather(self, start: Callable[[], list[Future]]) -> list:
-        while True:
-            try:
-                return self.client.gather(start())
-            except CancelledError:
-                self.restore()
+    def _holders(self) -> list[Collection[str]]:
+        # Client.who_has refuses futures that are lost, and those are the ones of interest.
+        holders = defaultdict(list)
+        for address, keys in self.client.has_what().items():
+            for key in keys:
+                holders[key].append(address)
+        return [holders[future.key] for future in self._futures]
 
 
 def place_blocks(
@@ -111,141 +132,110 @@ def place_blocks(
 
 
 class ClusterRows:
-    """Shards, each pinned to a worker, and packed again elsewhere if that worker goes.
+    """Shards on the workers, which are all packed again if a worker goes.
 
     A shard's part of an answer does not depend on where the shard is, and parts are joined in
     shard order. So neither the number of workers nor the loss of one changes the draws.
     """
 
-    def __init__(
-        self, blocks: RemoteBlocks, link: Link, grouping: Grouping, positive_class: int
-    ) -> None:
-        self._blocks = blocks
-        self._link = link
-        self._pack = partial(worker.pack_and_serve, grouping, positive_class)
-        self._shards: dict[int, tuple[str, Future]] = {}
-        self._lock = threading.Lock()
+    def __init__(self, blocks: RemoteBlocks, pack: bytes, n_groups: int) -> None:
+        self._blocks, self._pack = blocks, pack
+        self._servers: list[Future] = []
+        self._actors: list[Actor] = []
+        self._workers: set[str] = set()
         self._cancelled = threading.Event()
-        self._keys = self._settle()
-        self.census = Census(grouping.n_groups, self._ask(None))
+        self._relay = Relay(self._answer)
+        self.census = Census(n_groups, self._ask(None))
 
     def sums(self, request: Request) -> NDArray[np.float64]:
-        parts: list[Part] = self._ask(request)
-        return join(request, self.census.n_columns, parts)
+        return self._relay.ask(request)
 
     def cancel(self) -> None:
         self._cancelled.set()
 
     def release(self) -> None:
-        """Free the shards on the workers."""
-        for _, future in self._shards.values():
-            future.release()
+        """Free the shards on the workers, even if a traceback still refers to an actor."""
+        servers, self._servers, self._actors = self._servers, [], []
+        with suppress(*LOSSES):
+            self._blocks.client.cancel(servers)
 
-    def _ask(self, request: Request | None) -> list:
-        """Return each shard's answer, in order. With no request, that is its outline."""
-        for _ in self._attempts("its workers have not answered"):
-            questions = {
-                address: pickle.dumps((request, keys), protocol=5)
-                for address, keys in self._keys.items()
-            }
-            replies = map(pickle.loads, self._link.ask(questions, self._cancelled))
-            answers = dict(answer for reply in replies for answer in reply)
-            if len(answers) == len(self._shards):
+    def _answer(self, requests: list[Request]) -> list[NDArray[np.float64]]:
+        by_request = zip(requests, zip(*self._ask(requests), strict=True), strict=True)
+        return [join(request, self.census.n_columns, parts) for request, parts in by_request]
+
+    def _ask(self, requests: list[Request] | None) -> list[Any]:
+        """Make one round trip, and return each shard's reply, in order."""
+        question = pickle.dumps(requests, protocol=5)
+        for _ in attempts("its workers have not answered", self._cancelled):
+            if not self._actors:
+                self._actors = self._blocks.gather(self._start, self._cancelled)
+                self._workers = set(self._blocks.client.nthreads())
+            if replies := self._call(question):
                 break
-            self._keys = self._settle()
+            self.release()
+        answers = dict(answer for reply in replies for answer in pickle.loads(reply))
         return [answers[number] for number in range(len(answers))]
 
-    def _settle(self) -> dict[str, worker.ShardKeys]:
-        """Wait until every shard is on a live worker. Return each worker's shards and keys."""
-        with self._lock:
-            while not self._all_packed():
-                pass
-            keys = defaultdict(list)
-            for number, (address, future) in self._shards.items():
-                keys[address].append((number, future.key))
-            return keys
+    def _start(self) -> list[Future]:
+        self._servers = self._blocks.start_servers(self._pack)
+        return self._servers
 
-    def _start_missing(self) -> list[Future]:
-        for _ in self._attempts("it has had no workers"):
-            if threads := self._blocks.client.nthreads():
-                break
-        usable = {
-            number: [address]
-            for number, (address, future) in self._shards.items()
-            if address in threads and not future.cancelled()
-        }
-        if len(usable) < len(self._blocks.sizes):
-            holders = [usable.get(k, found) for k, found in enumerate(self._blocks.holders())]
-            for number, address in enumerate(place_blocks(self._blocks.sizes, holders, threads)):
-                if number not in usable:
-                    self._shards[number] = address, self._blocks.submit(self._pack, number, address)
-        return [future for _, future in self._shards.values()]
-
-    def _all_packed(self) -> bool:
-        try:
-            futures = self._start_missing()
-            wait(futures, timeout=_POLL_SECONDS)
-        except TimeoutError:
-            return False
-        except CancelledError:
-            self._blocks.restore()
-            return False
-        for future in futures:
-            if future.status == "error":
-                future.result()
-        return all(future.status == "finished" for future in futures)
-
-    def _attempts(self, trouble: str) -> Iterator[None]:
-        """Yield at once and then at short intervals, until patience runs out."""
-        deadline = None
-        while not self._cancelled.is_set():
-            yield
-            deadline = deadline or time.monotonic() + PATIENCE_SECONDS
-            if time.monotonic() > deadline:
-                raise Error(
-                    f"The cluster cannot go on: {trouble} for {PATIENCE_SECONDS:g} seconds. "
-                    "Check that its workers run and can be reached."
-                )
-            self._cancelled.wait(_POLL_SECONDS)
-        raise KeyboardInterrupt
+    def _call(self, question: bytes) -> list[bytes]:
+        """Return every actor's reply, or none if one is lost."""
+        # Dask raises the first for an actor that it knows to be lost, and the second on finding so.
+        with suppress(RuntimeError, OSError):
+            calls = [actor.answer(question) for actor in self._actors]
+            while not self._cancelled.is_set():
+                with suppress(TimeoutError):
+                    return [call.result(POLL_SECONDS) for call in calls]
+                # A host that has vanished closes no connection; only the scheduler can tell.
+                if not self._workers <= self._blocks.client.nthreads().keys():
+                    break
+        return []
 
 
-@contextmanager
-def explaining_losses() -> Iterator[None]:
-    """Turn Dask's reports of work that it has given up on into errors with advice."""
-    try:
-        yield
-    except KilledWorker as cause:
-        raise Error(
-            "Workers kept dying on one partition, most likely for want of memory. "
-            "Use smaller partitions, or give the workers more memory."
-        ) from cause
-    except (CancelledError, ClosedClientError, CommClosedError) as cause:
-        raise Error(
-            "The cluster lost rows that it cannot compute again: it was closed, or scattered data "
-            "went with a worker. With checkpoint (--checkpoint), a new fit resumes the old one."
-        ) from cause
-
-
+@dataclass(frozen=True)
 class ClusterStore:
-    """Blocks on the workers, and the shards of the running chain beside them."""
+    """Blocks on the workers, and the shards of the running chains beside them."""
 
-    can_share = False
+    blocks: RemoteBlocks
+    transform: Transform | None = None
 
-    def __init__(self, blocks: RemoteBlocks) -> None:
-        self.block_sizes = blocks.sizes
-        self._blocks = blocks
-        self._link = Link(blocks.client)
+    @property
+    def block_sizes(self) -> Sequence[int]:
+        return self.blocks.sizes
+
+    def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
+        return 1
+
+    def chain_threads(self, n_chains: int, n_threads: int) -> int:
+        """Chains mostly wait, and share round trips if they run together."""
+        return max(n_threads, min(n_chains, _MOST_CHAINS_ABREAST))
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> list[Result]:
-        return self._blocks.visit(tasks)
+        return self.blocks.visit(tasks)
+
+    def take(self, places: Sequence[np.ndarray]) -> list[Block]:
+        return self.visit([partial(Block.take, rows=rows) for rows in places])
+
+    def extended(self, transform: Transform, n_threads: int) -> "ClusterStore":
+        return replace(self, transform=transform)
 
     @contextmanager
     def packed(
         self, grouping: Grouping, positive_class: int, n_threads: int
     ) -> Iterator[ClusterRows]:
-        rows = ClusterRows(self._blocks, self._link, grouping, positive_class)
+        pack = seal(partial(_pack, self.transform, grouping, positive_class))
+        rows = ClusterRows(self.blocks, pack, grouping.n_groups)
         try:
             yield rows
         finally:
             rows.release()
+
+
+def _pack(
+    transform: Transform | None, grouping: Grouping, positive_class: int, block: Block
+) -> Any:
+    if transform is not None:
+        block = replace(block, X=in_chunks(transform, block.X))
+    return grouping.pack(positive_class, block)

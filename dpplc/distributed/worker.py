@@ -1,30 +1,51 @@
 """What runs on a worker: checking and packing its blocks, and answering requests for sums."""
 
-import asyncio
 import pickle
-from collections.abc import Iterator
 from dataclasses import replace
-from types import MethodType
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import cloudpickle
 import numpy as np
 from dask.sizeof import sizeof
-from dask.typing import Key
-from distributed import Worker, get_worker
 
 from dpplc.errors import Error
-from dpplc.rowstore.blocks import Block, Grouping
-from dpplc.sampling.shards import Outline, Part, Request, Shard
+from dpplc.rowstore.blocks import Block, map_blocks
+from dpplc.sampling.shards import Shard
 
-OPERATION = "dpplc_sums"
 
-# The number and the Dask key of each shard that a worker is asked about.
-ShardKeys: TypeAlias = list[tuple[int, Key]]
+class ShardServer:
+    """An actor that packs some blocks, and answers requests from their shards.
+
+    ``expected`` has each block's fingerprint, by its number.
+    """
+
+    def __init__(
+        self, pack: bytes, expected: dict[int, tuple[int, ...]], n_threads: int, *blocks: Block
+    ) -> None:
+        def packed(number_and_block: tuple[int, Block]) -> tuple[int, Shard]:
+            number, block = number_and_block
+            return number, run_checked(pack, block, expected[number])
+
+        self._n_threads = min(n_threads, len(blocks))
+        numbered = zip(expected, blocks, strict=True)
+        self.shards = list(map_blocks(packed, numbered, self._n_threads))
+
+    def answer(self, question: bytes) -> bytes:
+        """Return each shard's number and its parts of some requests; with None, its outline."""
+        requests = pickle.loads(question)
+
+        def reply(numbered: tuple[int, Shard]) -> tuple[int, Any]:
+            number, shard = numbered
+            if requests is None:
+                return number, shard.outline
+            return number, [shard.sums(request, number) for request in requests]
+
+        return pickle.dumps(list(map_blocks(reply, self.shards, self._n_threads)), protocol=5)
+
 
 # Dask decides what to spill and what to move by these sizes.
 sizeof.register(Block, lambda block: sum(a.nbytes for a in block.arrays.values()))
-sizeof.register(Shard, lambda shard: shard.strips.nbytes)
+sizeof.register(ShardServer, lambda server: sum(s.strips.nbytes for _, s in server.shards))
 
 
 Value = TypeVar("Value")
@@ -45,51 +66,14 @@ def run_checked(task: bytes, block: Block, expected: tuple[int, ...]) -> Any:
     return pickle.loads(task)(aligned(block))
 
 
-def pack_and_serve(grouping: Grouping, positive_class: int, block: Block) -> Shard:
-    """Pack a block, and make sure that this worker answers requests for sums."""
-    worker = get_worker()
-    worker.handlers[OPERATION] = MethodType(_answer, worker)
-    return grouping.pack(positive_class, block)
-
-
-async def _answer(worker: Worker, question: bytes) -> bytes:
-    """Return the parts of the shards asked for by number, less any that are no longer here."""
-    request, keys = pickle.loads(question)
-    loop, n_threads = asyncio.get_running_loop(), min(worker.state.nthreads, len(keys))
-    # Off the event loop, which must stay free to tell the scheduler that the worker lives.
-    jobs = [
-        loop.run_in_executor(worker.executor, _parts, worker, request, keys[first::n_threads])
-        for first in range(n_threads)
-    ]
-    return pickle.dumps([part for job in jobs for part in await job], protocol=5)
-
-
-def _parts(
-    worker: Worker, request: Request | None, keys: ShardKeys
-) -> list[tuple[int, Part | Outline]]:
-    shards: Iterator[tuple[int, Any]] = (
-        (number, aligned(worker.data.get(key))) for number, key in keys
-    )
-    return [
-        (number, shard.outline if request is None else shard.sums(request, number))
-        for number, shard in shards
-        if shard is not None
-    ]
-
-
 def seal(task: Any) -> bytes:
     """Pickle a task with its arrays inside, so that loading it allocates them afresh."""
     return cloudpickle.dumps(task)
 
 
 def aligned(value: Value) -> Value:
-    """Return a block or a shard with its arrays aligned, and anything else as it is."""
-    if not isinstance(value, Block | Shard | Outline):
+    """Return a block with its arrays aligned, and anything else as it is."""
+    if not isinstance(value, Block):
         return value
-    arrays = {name: a for name, a in vars(value).items() if isinstance(a, np.ndarray)}
-    copies: dict[str, Any] = {
-        name: array.copy() for name, array in arrays.items() if not array.flags.aligned
-    }
-    if isinstance(value, Shard) and (outline := aligned(value.outline)) is not value.outline:
-        copies["outline"] = outline
-    return cast(Value, replace(cast(Any, value), **copies)) if copies else value
+    copies = {name: a.copy() for name, a in value.arrays.items() if not a.flags.aligned}
+    return cast(Value, replace(value, **copies)) if copies else value

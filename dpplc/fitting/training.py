@@ -4,9 +4,8 @@ import copy
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +23,6 @@ from dpplc.sampling.posterior import Posterior
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Jobs run side by side, each with its own packed rows, only while those add up to this little.
-_SIDE_BY_SIDE_CELLS = 1 << 23
 # Each job on a sample works on several copies of it.
 _MAX_JOBS_ON_SAMPLES = 8
 
@@ -52,7 +49,6 @@ class Training:
         self.n_given_groups = n_given_groups
         self._width = width or n_features  # by which memory is reckoned
         self._store = store
-        self._transform: Transform | None = None
         self._n_threads = n_threads
         self._monitor = monitor
         self._budget = budget
@@ -75,13 +71,9 @@ class Training:
         return isinstance(self._store, MemoryStore) and len(self._store.block_sizes) == 1
 
     def extended(self, transform: Transform) -> "Training":
-        """Return a training whose posteriors see the rows after a transform that they share."""
+        """Return a training whose posteriors also see the columns that a transform appends."""
         other = copy.copy(self)
-        if self.holds_rows:
-            (block,) = self._store.visit([lambda block: replace(block, X=transform(block.X))])
-            other._store = MemoryStore.holding(block)
-        else:
-            other._transform = transform
+        other._store = self._store.extended(transform, self.n_threads)
         return other
 
     def reporting_to(self, monitor: Monitor) -> "Training":
@@ -132,16 +124,14 @@ class Training:
         must be unique within the fit, since a checkpoint files the chains under it. After Ctrl-C
         this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
-        if self._transform is not None and warp is not None:
-            warp = partial(_one_then_other, self._transform, warp)
         grouping = Grouping(route, n_groups, warp, has_offset)
         self.check()
         plan, n_chains = self.remembered(f"plan of {name}", lambda: (plan, n_chains))
         watcher = PosteriorWatcher(self._monitor, name, plan.n_sweeps, n_chains)
         posterior = watcher.finished_earlier()
         if posterior is None:
-            # Under a limit, one chain at a time; the store then shares out the threads.
-            n_threads = self.n_threads if self._budget is None else 1
+            # A limit has room for one chain at a time.
+            n_threads = 1 if self._budget else self._store.chain_threads(n_chains, self.n_threads)
             with self._store.packed(grouping, positive_class, self.n_threads) as rows:
                 posterior = draw_posterior(
                     rows, plan, seed, n_chains=n_chains, n_threads=n_threads, watcher=watcher
@@ -179,6 +169,21 @@ class Training:
         """
         return self._monitor.remembered(name, compute, records)
 
+    def resumed(self, name: str, records: Mapping[str, type] | None = None) -> Any:
+        """Return what `offer` last saved under a name, or None."""
+        checkpoint = self._monitor.checkpoint
+        return None if checkpoint is None else checkpoint.recall(name, records)
+
+    def offer(
+        self, name: str, describe: Callable[[], Any], records: Mapping[str, type] | None = None
+    ) -> None:
+        """Tell any checkpoint how far a step has got. It calls ``describe`` only if a save is due.
+
+        A name such as "parses/trees" is forgotten once "parses" is remembered.
+        """
+        if (checkpoint := self._monitor.checkpoint) is not None:
+            checkpoint.offer(name, describe, records)
+
     def expect(self, n_posteriors: int) -> None:
         """Tell the progress bar of more posteriors than one for each parse and class."""
         self._monitor.expect(n_posteriors)
@@ -189,11 +194,11 @@ class Training:
 
     def abreast(self, n_jobs: int, *, packs_rows: bool) -> int:
         """Return how many jobs may run at once."""
-        width = 1 if self._budget is not None else min(n_jobs, self.n_threads)
-        if not packs_rows:
-            return min(width, _MAX_JOBS_ON_SAMPLES)
-        few_rows = width * self.n_rows * self.n_features <= _SIDE_BY_SIDE_CELLS
-        return width if few_rows and self._store.can_share else 1
+        if self._budget is not None:
+            return 1
+        if packs_rows:
+            return self._store.abreast(n_jobs, self.n_threads, self.n_features)
+        return min(n_jobs, self.n_threads, _MAX_JOBS_ON_SAMPLES)
 
     def _in_turn(self, job: Callable[[Item], Result], items: list[Item]) -> list[Result]:
         results = []
@@ -206,7 +211,7 @@ class Training:
     def _side_by_side(
         self, job: Callable[[Item], Result], items: list[Item], width: int
     ) -> list[Result]:
-        n_threads = self.n_threads // width
+        n_threads = max(self.n_threads // width, 1)
 
         def run(item: Item) -> list[Result]:
             self._job.n_threads = n_threads
@@ -223,12 +228,6 @@ class Training:
             while wait(futures, timeout=0.1).not_done:
                 pass
         return [result for future in futures for result in future.result()]
-
-
-def _one_then_other(
-    first: Transform, second: Transform, X: NDArray[np.float32]
-) -> NDArray[np.float32]:
-    return second(first(X))
 
 
 def _count(grouping: Grouping, n_classes: int, block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,9 @@ The functions here run wherever the block is kept, so a cluster receives them pi
 """
 
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 from dpplc.chunks import CHUNK_CELLS, choose_rows, stack_chunks
 from dpplc.sampling.shards import RowProvider, Shard, pack_rows
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Route: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.int32]]
@@ -77,9 +80,9 @@ class Grouping:
 
     def apply(self, block: Block) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
         """Return a block's columns, with any offset, and each row's group."""
-        X = block.X if self.warp is None else _in_chunks(self.warp, block.X)
+        X = block.X if self.warp is None else in_chunks(self.warp, block.X)
         if self.route is not None:
-            return X, _in_chunks(self.route, X[:, :-1] if self.has_offset else X)
+            return X, in_chunks(self.route, X[:, :-1] if self.has_offset else X)
         assert block.groups is not None
         return X, block.groups
 
@@ -98,9 +101,27 @@ class Grouping:
         )
 
 
-def _in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+def in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+    """Apply a function of rows to a few at a time, which keeps its temporaries in the cache."""
     # Shared terms widen even the narrowest rows.
     return stack_chunks(lambda rows: function(X[rows]), len(X), CHUNK_CELLS // max(16, X.shape[1]))
+
+
+def map_blocks(
+    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> Iterator[Result]:
+    """As ``map``, on threads, with no more items in hand than one for each and one waiting."""
+    if n_threads <= 1:
+        yield from map(function, items)
+        return
+    running: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(n_threads, "dpplc-blocks") as pool:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 class RowStore(Protocol):
@@ -110,12 +131,20 @@ class RowStore(Protocol):
     def block_sizes(self) -> Sequence[int]:
         """The number of rows in each block."""
 
-    @property
-    def can_share(self) -> bool:
-        """Whether several threads may pack the rows at once."""
+    def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
+        """Return how many of some jobs, which each pack the rows, may run at once."""
+
+    def chain_threads(self, n_chains: int, n_threads: int) -> int:
+        """Return the threads for the chains on one packing, given those that have cores."""
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterable[Result]:
         """Run each block's task on it, and return the results in order."""
+
+    def take(self, places: Sequence[np.ndarray]) -> Iterable[Block]:
+        """Return the rows at some places of each block."""
+
+    def extended(self, transform: Transform, n_threads: int) -> "RowStore":
+        """Return a store that packs the rows after a transform, which adds columns to them."""
 
     def packed(
         self, grouping: Grouping, positive_class: int, n_threads: int
@@ -138,7 +167,7 @@ def recut(pieces: Iterable[Block], sizes: Sequence[int]) -> Iterator[Block]:
 def draw_subset(store: RowStore, n_kept: int, n_classes: int) -> Block:
     """Return at most ``n_kept`` rows, with at least one of every class."""
     places = choose_rows(list(store.block_sizes), n_kept)
-    subset = join_blocks(list(store.visit([partial(Block.take, rows=rows) for rows in places])))
+    subset = join_blocks(list(store.take(places)))
     absent = np.setdiff1d(np.arange(n_classes), subset.codes)
     if len(absent) == 0:
         return subset

@@ -1,50 +1,101 @@
 """Training rows in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
+import numpy as np
+
+from dpplc.chunks import cut_rows
 from dpplc.rowstore.batches import Batch
-from dpplc.rowstore.blocks import Block, Grouping, Result
+from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks, map_blocks
 from dpplc.rowstore.budget import MAX_BLOCK_CELLS, check_rows_fit, packed_bytes
-from dpplc.rowstore.preparation import Preparation, Preparer
+from dpplc.rowstore.preparation import Preparation, Preparer, Reader
 from dpplc.sampling.shards import MemoryRows
 
-# Each thread that packs holds a block of its own, so more of them would add to the peak memory.
-_MAX_PACKING_THREADS = 3
+# So few rows stay in the cache from their encoding to their packing. A shard has more only so that
+# each group has enough of them to pay for its padding and its sums.
+_SHARD_ROWS = 1 << 16
+_SHARD_GROUP_ROWS = 512
+# Each thread that packs holds a shard's rows, so only a few may if those are a whole block.
+_THREADS_ON_BLOCKS = 3
 # Given groups can be very many, and joining shards costs time for each, so their blocks are larger.
 _GIVEN_GROUPS_FACTOR = 6
 # Rows of codes are narrower than their one-hot width, which only the compact model spreads out.
 _CODES_FACTOR = 4
+# The most values that are kept so as not to look them up again for each parse.
+_ADDED_CELLS = 1 << 24
+# Jobs run side by side, each with its own packed rows, only while those add up to this little.
+_SIDE_BY_SIDE_CELLS = 1 << 23
 
 
 @dataclass(frozen=True)
 class MemoryStore:
-    """Blocks that are made when they are needed, so that the packed rows are the only copy."""
+    """Rows that are encoded when they are read, so that the packed rows are the only copy."""
 
-    makers: Sequence[Callable[[], Block]]
+    read: Reader
     block_sizes: Sequence[int]
-    can_share: ClassVar[bool] = True
 
     @classmethod
     def holding(cls, block: Block) -> "MemoryStore":
         """Return the store of one block that already exists."""
-        return cls([lambda: block], [len(block)])
+        return cls(block.take, [len(block)])
+
+    def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
+        width = min(n_jobs, n_threads)
+        return width if width * sum(self.block_sizes) * n_features <= _SIDE_BY_SIDE_CELLS else 1
+
+    def chain_threads(self, n_chains: int, n_threads: int) -> int:
+        return n_threads
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
-        return (task(make()) for task, make in zip(tasks, self.makers, strict=True))
+        blocks = map(self.read, self._runs(max(self.block_sizes)))
+        return (task(block) for task, block in zip(tasks, blocks, strict=True))
+
+    def take(self, places: Sequence[np.ndarray]) -> list[Block]:
+        starts = accumulate(self.block_sizes, initial=0)
+        return [self.read(rows + start) for rows, start in zip(places, starts, strict=False)]
+
+    def extended(self, transform: Transform, n_threads: int) -> "MemoryStore":
+        """Keep the columns that are added to the first rows, and work out the others' when read."""
+        probe = self.read(slice(0, 1)).X
+        n_features, n_added = probe.shape[1], transform(probe).shape[1] - probe.shape[1]
+        n_kept = min(sum(self.block_sizes), _ADDED_CELLS // max(n_added, 1))
+        added = np.empty((n_kept, n_added), np.float32)
+
+        def keep(rows: slice) -> None:
+            added[rows] = in_chunks(lambda X: transform(X)[:, n_features:], self.read(rows).X)
+
+        def read(rows: slice | np.ndarray) -> Block:
+            block = self.read(rows)
+            if isinstance(rows, slice) and rows.stop <= n_kept:
+                return replace(block, X=np.hstack([block.X, added[rows]]))
+            return replace(block, X=in_chunks(transform, block.X))
+
+        runs = cut_rows(n_kept, min(_SHARD_ROWS // 8, *self.block_sizes[:1]))
+        list(map_blocks(keep, runs, min(n_threads, len(runs))))
+        return replace(self, read=read)
 
     @contextmanager
     def packed(
         self, grouping: Grouping, positive_class: int, n_threads: int
     ) -> Iterator[MemoryRows]:
-        n_threads = min(n_threads, len(self.makers), _MAX_PACKING_THREADS)
-        with ThreadPoolExecutor(n_threads, "dpplc-pack") as pool:
-            each = pool.map if n_threads > 1 else map
-            shards = list(each(lambda make: grouping.pack(positive_class, make()), self.makers))
-        yield MemoryRows(shards, grouping.n_groups)
+        most = max(_SHARD_ROWS, _SHARD_GROUP_ROWS * grouping.n_groups)
+        runs = self._runs(most)
+        n_threads = min(n_threads, len(runs), _THREADS_ON_BLOCKS * -(-self.block_sizes[0] // most))
+        shards = map_blocks(
+            lambda rows: grouping.pack(positive_class, self.read(rows)), runs, n_threads
+        )
+        yield MemoryRows(list(shards), grouping.n_groups)
+
+    def _runs(self, most: int) -> list[slice]:
+        """Cut each block into runs of at most so many rows."""
+        return [
+            slice(start + run.start, start + run.stop)
+            for start, stop in pairwise(accumulate(self.block_sizes, initial=0))
+            for run in cut_rows(stop - start, most)
+        ]
 
 
 def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, MemoryStore]:
@@ -59,7 +110,7 @@ def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, Memor
         MAX_BLOCK_CELLS * (_GIVEN_GROUPS_FACTOR if is_grouped else narrowing)
     )
     # A shard pads each of its groups, so a group should lie in as few shards as it can.
-    makers = preparation.block_makers(batch, max(sizes), by_group=is_grouped)
-    if len(makers) == 1:  # small enough to keep
-        return preparation, MemoryStore.holding(makers[0]())
-    return preparation, MemoryStore(makers, sizes)
+    read, n_rows = preparation.reader(batch, by_group=is_grouped and len(sizes) > 1)
+    if len(sizes) == 1:  # small enough to keep
+        return preparation, MemoryStore.holding(read(slice(0, n_rows)))
+    return preparation, MemoryStore(read, sizes)

@@ -1,18 +1,26 @@
 """Training rows on disk, for a fit under a memory limit."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc.rowstore.batches import BatchStream, survey
-from dpplc.rowstore.blocks import Block, Grouping, Result, join_blocks
+from dpplc.rowstore.blocks import (
+    Block,
+    Grouping,
+    Result,
+    Transform,
+    in_chunks,
+    join_blocks,
+    map_blocks,
+)
 from dpplc.rowstore.budget import Budget, packed_bytes
 from dpplc.rowstore.preparation import Preparation, Preparer, prepare_blocks
 from dpplc.rowstore.scratch import ScratchList, check_room
@@ -20,6 +28,8 @@ from dpplc.sampling.shards import Census, Part, Request, Shard, join, worker_poo
 
 # With fewer rows than this to a group in a block, padding would take most of its shard.
 _MIN_GROUP_ROWS = 32
+# The limit allows for so many to work on a block each.
+_THREADS_ON_BLOCKS = 3
 
 
 class DiskRows:
@@ -64,17 +74,36 @@ class DiskStore:
     block_sizes: Sequence[int]
     resident_bytes: int
     scratch_dir: Path | None
-    can_share: ClassVar[bool] = False
+    files: ExitStack = field(default_factory=ExitStack)  # closes those that it makes later
+
+    def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
+        return 1
+
+    def chain_threads(self, n_chains: int, n_threads: int) -> int:
+        """A provider serves one chain at a time, and has threads of its own."""
+        return 1
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
         return (task(block) for task, block in zip(tasks, self.blocks, strict=True))
 
+    def take(self, places: Sequence[np.ndarray]) -> Iterator[Block]:
+        return map(Block.take, self.blocks, places)
+
+    def extended(self, transform: Transform, n_threads: int) -> "DiskStore":
+        def extend(block: Block) -> Block:
+            return replace(block, X=in_chunks(transform, block.X))
+
+        wider = self.files.enter_context(ScratchList[Block](self.scratch_dir))
+        wider.extend(map_blocks(extend, self.blocks, min(n_threads, _THREADS_ON_BLOCKS)))
+        return replace(self, blocks=wider)
+
     @contextmanager
     def packed(self, grouping: Grouping, positive_class: int, n_threads: int) -> Iterator[DiskRows]:
+        pack = partial(grouping.pack, positive_class)
         with ScratchList[Shard](self.scratch_dir) as spilled, worker_pool(n_threads) as workers:
             rows = DiskRows(spilled, self.resident_bytes, grouping.n_groups, workers)
-            for block in self.blocks:
-                rows.add(grouping.pack(positive_class, block))
+            for shard in map_blocks(pack, self.blocks, min(n_threads, _THREADS_ON_BLOCKS)):
+                rows.add(shard)
             yield rows
 
 
@@ -92,9 +121,10 @@ def load_on_disk(
     blocks = prepare_blocks(stream, preparation, sizes)
     if len(sizes) > 1 and n_groups * _MIN_GROUP_ROWS > sizes[-1]:
         blocks = sort_by_group(blocks, n_groups, scratch_dir)
-    with ScratchList[Block](scratch_dir) as kept:
+    with ExitStack() as files:
+        kept = files.enter_context(ScratchList[Block](scratch_dir))
         kept.extend(blocks)
-        yield preparation, DiskStore(kept, sizes, budget.resident_bytes, scratch_dir)
+        yield preparation, DiskStore(kept, sizes, budget.resident_bytes, scratch_dir, files)
 
 
 def sort_by_group(

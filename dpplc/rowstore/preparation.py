@@ -3,9 +3,8 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
-from operator import call
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +19,9 @@ from dpplc.features.scaling import Scaling, learn_scaling
 from dpplc.features.table import Table
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts, SurveyedRows
 from dpplc.rowstore.blocks import Block, recut
+
+# Encodes a run of rows, or those at some places.
+Reader: TypeAlias = Callable[[slice | np.ndarray], Block]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +52,10 @@ class Preparation:
     def n_given_groups(self) -> int:
         return len(self.group_ids or ())
 
-    def block_makers(
-        self, batch: Batch, most_rows: int | None = None, *, by_group: bool = False
-    ) -> list[Callable[[], Block]]:
-        """Cut a batch's labelled rows into equal runs, and return what encodes each when called.
+    def reader(self, batch: Batch, *, by_group: bool = False) -> tuple[Reader, int]:
+        """Return what encodes any of a batch's labelled rows when called, and how many they are.
 
-        Labels and ids are coded once, now. With ``by_group``, several runs are sorted by group.
+        Labels and ids are coded once, now. With ``by_group``, the rows are sorted by group.
         """
         n_rows, labelled = len(batch.table), batch.labelled()
         table = batch.table.take(labelled)
@@ -67,15 +67,14 @@ class Preparation:
         if self.is_weighted and batch.weights is not None:
             by_row["weights"] = batch.weights[labelled]
 
-        def make(rows: slice | np.ndarray) -> Block:
+        order = np.argsort(by_row["groups"], kind="stable") if by_group else None
+
+        def read(rows: slice | np.ndarray) -> Block:
+            rows = rows if order is None else order[rows]
             others = {name: array[rows] for name, array in by_row.items()}
             return Block(self._features(table.take(rows)), **others)
 
-        runs = cut_rows(len(table), most_rows or len(table))
-        if by_group and len(runs) > 1:
-            order = np.argsort(by_row["groups"], kind="stable")
-            return [partial(make, order[run]) for run in runs]
-        return [partial(make, run) for run in runs]
+        return read, len(table)
 
     def block_sizes(self, max_cells: int) -> list[int]:
         """Return the sizes of equal blocks of all the rows, each of at most so many values."""
@@ -155,7 +154,8 @@ def _prepare(stream: BatchStream, preparation: Preparation, most_rows: int) -> I
     changed = Error("The input changed while it was being read. Fit on a copy that stays the same.")
     unread = preparation.class_counts.copy()
     for batch in stream:
-        for block in map(call, preparation.block_makers(batch, most_rows)):
+        read, n_rows = preparation.reader(batch)
+        for block in map(read, cut_rows(n_rows, most_rows)):
             unread -= np.bincount(block.codes, minlength=len(unread))
             if np.any(unread < 0) or (block.groups is not None and np.any(block.groups < 0)):
                 raise changed

@@ -3,16 +3,15 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
-from distributed import Client
 
 from dpplc.distributed import worker
-from dpplc.distributed.store import ClusterStore, RemoteBlocks, explaining_losses
+from dpplc.distributed.store import ClusterStore, RemoteBlocks
+from dpplc.distributed.waiting import in_use, results
 from dpplc.distributed.worker import seal
 from dpplc.errors import Error
-from dpplc.rowstore.blocks import Block, Grouping
+from dpplc.rowstore.blocks import Block
 from tests.support.clusters import kill_a_worker, wait_until
 from tests.support.large import (
-    N_GROUPS,
     acting_at,
     assert_same_draws,
     draw_from,
@@ -28,7 +27,7 @@ BLOCKS = grouped_blocks([900, 2, 0, 3000, 1500])
 @contextmanager
 def store_on(client, futures=None):
     futures = futures or [client.submit(b.take, slice(None), pure=False) for b in BLOCKS]
-    with explaining_losses(), closing(RemoteBlocks(client, futures, None)) as blocks:
+    with in_use(client), closing(RemoteBlocks(client, futures, None)) as blocks:
         yield ClusterStore(blocks)
 
 
@@ -52,12 +51,6 @@ def test_the_draws_do_not_depend_on_the_number_of_workers(client, monkeypatch):
         assert_same_draws(draw_from(store), draw_in_memory(BLOCKS))
 
 
-def test_a_client_that_may_not_reach_the_workers_goes_through_the_scheduler(cluster):
-    with Client(cluster, direct_to_workers=False) as client, store_on(client) as store:
-        assert_same_draws(draw_from(store, n_draws=2), draw_in_memory(BLOCKS, n_draws=2))
-        assert set(store._link._direct.values()) == {False}
-
-
 def test_a_worker_killed_in_mid_chain_changes_no_draw(client):
     with store_on(client) as store, acting_at(lambda _: kill_a_worker(client), sweep=6):
         drawn = draw_from(store, n_chains=2, n_threads=2)
@@ -75,14 +68,14 @@ def test_scattered_rows_that_are_lost_give_an_error_not_a_wait(client):
 
 
 def test_a_wait_for_workers_ends_on_ctrl_c_or_in_an_error(client, monkeypatch):
-    with store_on(client) as store, store.packed(Grouping(None, N_GROUPS), 1, 1) as provider:
-        monkeypatch.setattr(client, "nthreads", dict)
-        with monkeypatch.context() as patch, pytest.raises(Error, match="has had no workers"):
-            patch.setattr("dpplc.distributed.store.PATIENCE_SECONDS", 0.01)
-            provider._settle()
-        threading.Timer(0.05, provider.cancel).start()
-        with pytest.raises(KeyboardInterrupt):
-            provider._settle()
+    stuck, cancelled = client.submit(int, resources={"unknown": 1}), threading.Event()
+    threading.Timer(0.05, cancelled.set).start()
+    with pytest.raises(KeyboardInterrupt):
+        results(client, [stuck], cancelled)
+    monkeypatch.setattr(client, "nthreads", dict)
+    monkeypatch.setattr("dpplc.distributed.waiting.PATIENCE_SECONDS", 0.01)
+    with pytest.raises(Error, match="has had no workers"):
+        results(client, [stuck])
 
 
 def test_a_block_may_come_back_in_another_order_but_not_with_other_rows():

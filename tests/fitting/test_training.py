@@ -1,8 +1,11 @@
 import threading
+from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from dpplc.rowstore import in_memory
 from dpplc.rowstore.blocks import Block
 from dpplc.rowstore.on_disk import DiskStore
 from dpplc.rowstore.scratch import ScratchList
@@ -18,7 +21,7 @@ from tests.support.large import (
     with_offset,
     with_weights,
 )
-from tests.support.training import training_of
+from tests.support.training import store_of, training_of
 
 PLAN = ChainPlan(n_warmup=2, n_draws=3)
 SEED = np.random.SeedSequence(0)
@@ -113,3 +116,20 @@ def test_an_interrupt_keeps_finished_jobs_only_if_asked(n_threads):
         interrupted_at(1)
     with pytest.raises(KeyboardInterrupt):
         interrupted_at(0, partial=True)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_added_columns_are_the_same_kept_worked_out_or_on_disk(monkeypatch, n_threads):
+    monkeypatch.setattr(in_memory, "_SHARD_ROWS", 200)
+    monkeypatch.setattr(in_memory, "_SHARD_GROUP_ROWS", 1)
+    monkeypatch.setattr(in_memory, "_ADDED_CELLS", 250)
+    blocks = grouped_blocks([200, 200, 150])
+    expected = draw_in_memory([replace(block, X=with_offset(block.X)) for block in blocks])
+    with ScratchList[Block](None) as kept, ExitStack() as files:
+        kept.extend(blocks)
+        for store in store_of(blocks), DiskStore(kept, [200, 200, 150], 0, None, files):
+            extended = store.extended(with_offset, n_threads)
+            assert_same_draws(draw_from(extended, n_threads=n_threads), expected)
+    # One long block is cut into the same shards as its thirds.
+    whole = grouped_blocks([600])
+    assert_same_draws(draw_in_memory(whole), draw_in_memory(grouped_blocks([200] * 3)))

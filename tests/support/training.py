@@ -4,12 +4,12 @@ import numpy as np
 
 from dpplc.fitting.progress import Monitor
 from dpplc.fitting.training import Training
-from dpplc.rowstore.blocks import Block
+from dpplc.rowstore.blocks import Block, join_blocks
 from dpplc.rowstore.in_memory import MemoryStore
 
 
 def store_of(blocks):
-    return MemoryStore([lambda block=block: block for block in blocks], list(map(len, blocks)))
+    return MemoryStore(join_blocks(blocks).take, list(map(len, blocks)))
 
 
 def training_of(X, codes, groups=None, n_threads=1):
