@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dpplc.errors import Error
-from dpplc.export import c_source, json_document, onnx_model, sql_query
+from dpplc.export import c_source, json_document, onnx_model, sql
 from dpplc.export.description import Description, describe
 from dpplc.features.table import listed, quoted
 from dpplc.model.model import Model
@@ -22,7 +22,7 @@ FORMATS = {
     "onnx": Format(".onnx", onnx_model.render),
     "c": Format(".c", c_source.render),
     "h": Format(".h", c_source.render_header),
-    "sql": Format(".sql", sql_query.render),
+    "sql": Format(".sql", sql.render),
     "json": Format(".json", json_document.render),
 }
 

@@ -97,14 +97,14 @@ def _features(model: Description) -> Iterator[str]:
 def _terms(model: Description) -> Iterator[str]:
     fields: dict[str, Any] = {"n_terms": 0}
     if (terms := model.terms) is not None:
-        tables, pointers = _arrays("terms", arrays_of(terms))
+        tables, pointers = _arrays("terms", model.term_arrays)
         yield from tables
         sizes = {
             "n_terms": len(terms.sources),
             "n_curves": terms.n_curves,
             "n_taps": len(terms.taps),
         }
-        fields = {**sizes, "weight": literal(terms.weight), **pointers}
+        fields = {**sizes, "weight": literal(model.term_weight), **pointers}
     yield f"static const struct terms terms = {_initializer(fields)};"
 
 

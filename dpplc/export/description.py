@@ -23,9 +23,11 @@ from dpplc.export.expressions import Formula
 from dpplc.features.encoding import Encoding, Source
 from dpplc.features.notation import markers
 from dpplc.features.table import as_text, quoted
-from dpplc.model.ensemble import Ensemble
+from dpplc.model.compact import member_partition
+from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.state import ModelState
 from dpplc.partition.gates import Gate, GivenGate, NearestGate, TreeGate
+from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
 
 
@@ -43,20 +45,6 @@ class ScaledFeature:
 
 
 @dataclass(frozen=True, eq=False)
-class SharedTerms:
-    """`Terms` without their variances, and with the ``weight`` of their sum in a class's score."""
-
-    n_curves: int
-    weight: float
-    sources: NDArray[np.int32]  # (terms, 2)
-    starts: NDArray[np.int64]  # (terms + 1,)
-    keys: NDArray[np.float64]
-    values: NDArray[np.float32]  # (keys, scores)
-    intercepts: NDArray[np.float32]  # (scores,)
-    taps: NDArray[np.int32]  # (taps, 2)
-
-
-@dataclass(frozen=True, eq=False)
 class GivenMixture:
     """A `GivenGate` whose shares sum to 1 in float64, as the odds of a sure class need."""
 
@@ -66,7 +54,11 @@ class GivenMixture:
 
 @dataclass(frozen=True, eq=False)
 class Voter:
-    """A `Member`: ``weight`` is its part in the average for score number ``score``."""
+    """A `Member`: ``weight`` is its part in the average for score number ``score``.
+
+    If the member is exact planes under hard cuts, ``pieces`` has each group's place among the
+    model's ``pieces()``. Otherwise it is empty.
+    """
 
     score: int
     weight: float
@@ -74,6 +66,7 @@ class Voter:
     gate: TreeGate | NearestGate | GivenMixture
     means: NDArray[np.float32]  # (groups, m + 1)
     factors: NDArray[np.float32]  # (groups, rank, m + 1)
+    pieces: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +80,8 @@ class Description:
     group_column: str | None
     groups: tuple[str, ...]
     features: tuple[ScaledFeature, ...]
-    terms: SharedTerms | None
+    terms: Terms | None
+    term_weight: float  # of the terms' sum, in a class's score
     warps: tuple[Warp, ...]
     voters: tuple[Voter, ...]
     score: Formula
@@ -103,6 +97,12 @@ class Description:
         shared = (formulas.pair_key, formulas.interpolated, formulas.weighted_sum)
         pieces = (formulas.ramp, formulas.right_share, formulas.vote)
         return formulas.scaled, *shared, *pieces, self.score
+
+    @property
+    def term_arrays(self) -> dict[str, np.ndarray]:
+        """The arrays of the terms that a prediction reads."""
+        names = ("sources", "starts", "keys", "values", "intercepts", "taps")
+        return {name: getattr(self.terms, name) for name in names} if self.terms else {}
 
     @property
     def n_extended(self) -> int:
@@ -150,8 +150,9 @@ class Description:
 
     def check_size(self, limit: int, format_name: str) -> None:
         """Refuse a model of more than ``limit`` numbers."""
-        parts = (self.terms, *self.warps, *self.voters, *(voter.gate for voter in self.voters))
-        size = sum(array.size for part in parts if part for array in arrays_of(part).values())
+        parts = (*self.warps, *self.voters, *(voter.gate for voter in self.voters))
+        tables = (self.term_arrays, *map(arrays_of, parts))
+        size = sum(array.size for table in tables for array in table.values())
         size += sum(map(len, self.levels.values()))
         if size > limit:
             raise too_large(format_name, f"{size:,} numbers", limit)
@@ -173,7 +174,8 @@ def describe(state: ModelState) -> Description:
         group_column=state.encoding.group_column,
         groups=_group_texts(state.group_ids or ()),
         features=_features(state, numbers, texts),
-        terms=_terms(state.ensemble),
+        terms=state.ensemble.terms,
+        term_weight=0.0 if calibration is None else calibration.term_weight,
         warps=warps,
         voters=voters,
         score=formulas.link(state.ensemble),
@@ -229,14 +231,6 @@ def _features(
     )
 
 
-def _terms(ensemble: Ensemble) -> SharedTerms | None:
-    if (terms := ensemble.terms) is None:
-        return None
-    assert ensemble.calibration is not None
-    tables = (terms.sources, terms.starts, terms.keys, terms.values, terms.intercepts, terms.taps)
-    return SharedTerms(terms.n_curves, ensemble.calibration.term_weight, *tables)
-
-
 def _warps_and_voters(ensemble: Ensemble) -> tuple[tuple[Warp, ...], tuple[Voter, ...]]:
     """Members with equal warps share one, so that it is worked out once."""
     warps: dict[tuple[bytes, ...], tuple[int, Warp]] = {}
@@ -247,9 +241,17 @@ def _warps_and_voters(ensemble: Ensemble) -> tuple[tuple[Warp, ...], tuple[Voter
             if member.warp is not None:
                 content = tuple(array.tobytes() for array in arrays_of(member.warp).values())
                 warp, _ = warps.setdefault(content, (len(warps), member.warp))
-            means, factors = member.moments.means, member.moments.factors
-            voters.append(Voter(score, 1 / len(members), warp, _gate(member.gate), means, factors))
+            parts = _gate(member.gate), member.moments.means, member.moments.factors
+            voters.append(Voter(score, 1 / len(members), warp, *parts, _pieces(member)))
     return tuple(warp for _, warp in warps.values()), tuple(voters)
+
+
+def _pieces(member: Member) -> tuple[int, ...]:
+    is_hard = isinstance(member.gate, TreeGate) and not member.gate.widths.any()
+    is_whole = len(member.moments.means) == len(member.posterior.group_sizes)
+    if not (is_hard and is_whole) or member.moments.factors.any():
+        return ()
+    return tuple(member_partition(member)[0].tolist())
 
 
 def _gate(gate: Gate) -> TreeGate | NearestGate | GivenMixture:

@@ -14,8 +14,6 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
-
-
 _TAIL_UNIT = 4.0
 _TAIL_DEGREE = 14
 
@@ -117,12 +115,18 @@ def float32(x: Expression) -> Expression:
     return spread - (spread - x)
 
 
-def normal_cdf(x: Expression) -> Expression:
+def tail_variable(x: Expression) -> Expression:
+    """The u of `normal_cdf`."""
+    return 1 / (1 + call("abs", x) / _TAIL_UNIT)
+
+
+def normal_cdf(x: Expression, u: Expression | None = None) -> Expression:
     """Φ, to a relative 1e-9 in the lower tail too, where small scores are divided by their sum.
 
-    The tail beyond |x| is exp(-x²/2) times u times a polynomial in u = 1/(1 + |x|/4).
+    The tail beyond |x| is exp(-x²/2) times u times a polynomial in u = 1/(1 + |x|/4). SQL
+    cannot name a part of an expression, so it works u out beforehand.
     """
-    u = 1 / (1 + call("abs", x) / _TAIL_UNIT)
+    u = u or tail_variable(x)
     highest, *others = _tail_coefficients()
     series = u * highest
     for coefficient in others:

@@ -43,9 +43,14 @@ def right_share(past: Expression, width: Expression) -> Expression:
     return call("if_positive", width, soft, hard)
 
 
+def standardised(margin: Expression, variance: Expression) -> Expression:
+    """A group's margin, shrunk for the doubt in its weights."""
+    return margin / call("sqrt", 1 + variance)
+
+
 def vote(margin: Expression, variance: Expression) -> Expression:
     """What a group adds to its class's average; see `Moments`."""
-    return call("normal_cdf", margin / call("sqrt", 1 + variance))
+    return call("normal_cdf", standardised(margin, variance))
 
 
 def weighted_sum(total: Expression, weight: Term) -> Expression:

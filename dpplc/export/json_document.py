@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from dpplc.export.description import Description, GivenMixture, SharedTerms, Voter, arrays_of
+from dpplc.export.description import Description, GivenMixture, Voter, arrays_of
 from dpplc.export.expressions import parameters_and_body, shortest, spell
 from dpplc.partition.gates import NearestGate, TreeGate
 
@@ -43,12 +43,15 @@ def _since_version_1(model: Description) -> dict[str, Any]:
         return {}
     levels = [source.levels for source in model.texts]
     reading = {"spellings": model.spellings, "missing_numbers": model.markers}
-    return {"levels": levels, **reading, "terms": model.terms and _terms(model.terms)}
+    return {"levels": levels, **reading, "terms": _terms(model)}
 
 
-def _terms(terms: SharedTerms) -> dict[str, Any]:
-    values = shortest(terms.values).tolist()
-    return {"n_curves": terms.n_curves, "weight": terms.weight, **_lists(terms), "values": values}
+def _terms(model: Description) -> dict[str, Any] | None:
+    if model.terms is None:
+        return None
+    arrays = model.term_arrays | {"values": shortest(model.terms.values)}
+    lists = {name: array.tolist() for name, array in arrays.items()}
+    return {"n_curves": model.terms.n_curves, "weight": model.term_weight, **lists}
 
 
 def _formulas(model: Description) -> dict[str, Any]:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dpplc.export import formulas
-from dpplc.export.description import Description, GivenMixture, ScaledFeature, SharedTerms, Voter
+from dpplc.export.description import Description, GivenMixture, ScaledFeature, Voter
 from dpplc.export.expressions import Expression, Term, call
 from dpplc.export.onnx_graph import Graph, Port
 from dpplc.partition.gates import NearestGate, TreeGate
+from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
 
 # A protocol buffer holds less than 2 GiB.
@@ -32,7 +33,7 @@ def render(model: Description) -> bytes:
     sums: list[Term] = [0.0] * model.n_scores
     if model.terms is not None:
         features, totals = _extended(graph, model.terms, features)
-        offsets = offsets + formulas.weighted_sum(totals, model.terms.weight)
+        offsets = offsets + formulas.weighted_sum(totals, model.term_weight)
         sums = [graph.node("Gather", totals, np.int64(k), axis=1) for k in range(model.n_scores)]
     groups = {text: code for code, text in enumerate(model.groups)}
     codes = _codes(graph, Expression("group"), groups) if groups else None
@@ -147,9 +148,7 @@ def _codes(graph: Graph, texts: Expression, codes: dict[str, int]) -> Expression
     )
 
 
-def _extended(
-    graph: Graph, terms: SharedTerms, features: Expression
-) -> tuple[Expression, Expression]:
+def _extended(graph: Graph, terms: Terms, features: Expression) -> tuple[Expression, Expression]:
     """Return the extended rows, and the part of them that is the sums."""
     n_terms, n_scores = len(terms.sources), len(terms.intercepts)
     shape = graph.node("Concat", graph.node("Shape", features, end=1), [1, n_scores], axis=0)
@@ -170,7 +169,7 @@ def _extended(
 
 
 def _curves(
-    graph: Graph, terms: SharedTerms, chosen: np.ndarray, features: Expression, table: Expression
+    graph: Graph, terms: Terms, chosen: np.ndarray, features: Expression, table: Expression
 ) -> Expression:
     x = graph.node("Gather", features, terms.sources[chosen, 0].astype(np.int64), axis=1)
     starts = terms.starts[chosen]
@@ -185,7 +184,7 @@ def _curves(
 
 
 def _lookups(
-    graph: Graph, terms: SharedTerms, chosen: np.ndarray, features: Expression, table: Expression
+    graph: Graph, terms: Terms, chosen: np.ndarray, features: Expression, table: Expression
 ) -> Expression:
     first, second = terms.sources[chosen].T.astype(np.int64)
     seconds = graph.node("Where", second >= 0, graph.node("Gather", features, second, axis=1), 0.0)

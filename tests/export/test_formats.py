@@ -2,11 +2,8 @@
 
 import json
 import re
-import sqlite3
 import subprocess
-from contextlib import closing
 
-import duckdb
 import numpy as np
 import onnx
 import pandas as pd
@@ -14,14 +11,10 @@ import pytest
 from scipy.special import ndtr
 
 import dpplc
-from dpplc.export import c_source, expressions, onnx_model, render, sql_query, sql_syntax
+from dpplc.export import c_source, expressions, onnx_model, render, sql
 from dpplc.export.expressions import Expression, spell
-from tests.support.examples import AWKWARD, NAMES, built, example, quick_fit
+from tests.support.examples import AWKWARD, NAMES, example, quick_fit
 from tests.support.runtimes import compile_c
-
-
-def sqlite():
-    return closing(sqlite3.connect(":memory:"))
 
 
 def evaluate(term, x):
@@ -79,78 +72,6 @@ def test_two_c_models_link_into_one_program_through_the_header(language, tmp_pat
     assert subprocess.run(tmp_path / "main").returncode == 123
 
 
-@pytest.mark.parametrize("connect", [sqlite, duckdb.connect])
-def test_sql_dates_match_numpy(connect):
-    moments = np.random.default_rng(0).integers(-(10**10), 10**10, 200).astype("M8[s]")
-    cases = {str(moment): moment for moment in moments} | {
-        "1900-03-01": "1900-03-01",
-        "2000-02-29 07:08": "2000-02-29T07:08",
-        "2024-01-01T00:00:00.25Z": "2024-01-01T00:00:00.25",
-        "2024-01-01 00:00:00+02": "2023-12-31T22",
-        "2024-01-01 00:00:00.5-03:30": "2024-01-01T03:30:00.5",
-        "": "NaT",
-    }
-    rows = ", ".join(f"('{text}')" for text in cases)
-    query = f"WITH t(x) AS (VALUES {rows}) SELECT {sql_syntax.days('x')} FROM t"
-    expected = (np.array([*cases.values()], "M8[us]") - np.datetime64(0, "us")).astype("m8[us]")
-    with connect() as database:
-        found = np.array(database.execute(query).fetchall(), float).ravel()
-    np.testing.assert_allclose(found, expected / np.timedelta64(1, "D"), rtol=0, atol=1e-9)
-
-
-@pytest.mark.parametrize(("connect", "gap"), [(sqlite, "''"), (duckdb.connect, "'nan'::DOUBLE")])
-def test_sql_reads_a_view_with_a_group_column_and_names_its_results(connect, gap):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"x": rng.normal(size=90), "kind": pd.Categorical([1, 2, 3] * 30)})
-    X["site"] = pd.to_datetime(["2020-01-01", "2021-01-01"] * 45)
-    y = np.where((X["x"] + X["kind"].astype(int) > 2) ^ (X.index % 2 == 1), *AWKWARD[:2])
-    model = quick_fit(X, y, group_column="site")
-    with connect() as database:
-        # Also the name of a stage of the query.
-        database.execute("CREATE TABLE features (key TEXT, x DOUBLE, kind DOUBLE, site TIMESTAMP)")
-        database.execute(f"INSERT INTO features VALUES ('k', {gap}, 3, '2021-01-01 00:00:00')")
-        database.execute("CREATE VIEW dpplc_input AS SELECT * FROM features")
-        result = database.execute(render(model, "sql").decode())
-        names, (row,) = [column[0] for column in result.description], result.fetchall()
-    probabilities = [f"p_{label}" for label in model.classes]
-    assert names == ["dpplc_row", "key", "x", "kind", "site", "prediction", *probabilities]
-    expected = model.predict_proba(X[5:6].assign(x=np.nan))
-    np.testing.assert_allclose([row[-2:]], expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("connect", [sqlite, duckdb.connect])
-def test_sql_reads_exact_numbers_to_the_last_bit(connect):
-    rng = np.random.default_rng(0)
-    numbers = (rng.normal(size=300) * 10.0 ** rng.integers(-300, 300, 300)).tolist()
-    numbers += [0.0, -3.0, 0.1, 2.0**53, 5e-324]
-    table = sql_syntax.values("t", ["x"], ([sql_syntax.exact(x)] for x in numbers))
-    with connect() as database:
-        assert [
-            x for (x,) in database.execute(f"WITH {table} SELECT x FROM t").fetchall()
-        ] == numbers
-
-
-def test_sqlite_does_no_more_for_each_row_when_there_are_more_levels():
-    def instructions(case, copies):
-        hundreds = []
-        with sqlite() as database:
-            pd.concat([case.rows] * copies).to_sql("dpplc_input", database, index=False)
-            database.set_progress_handler(lambda: hundreds.append(None), 100)
-            database.execute(render(case.model, "sql").decode()).fetchall()
-        return len(hundreds)
-
-    few, many = (instructions(c, 2) - instructions(c, 1) for c in (built(), example("terms")))
-    assert many < 1.5 * few
-
-
-def test_levels_and_terms_count_towards_the_limit(monkeypatch):
-    monkeypatch.setattr(sql_query, "MAX_NUMBERS", 2500)
-    render(built().model, "sql")
-    for case in (built(None, n_towns=3000), built(n_towns=1000)):
-        with pytest.raises(dpplc.Error, match="too large for SQL"):
-            render(case.model, "sql")
-
-
 @pytest.mark.parametrize(
     ("name", "version"),
     [("terms", 2), ("intercepts", 2), ("codes", 2), ("separable", 1), ("compact-mixed", 2)],
@@ -180,16 +101,7 @@ def test_c_spells_each_float32_exactly_and_leaves_out_padding():
         assert np.array_equal(table(name), array[array != 0])
 
 
-def test_sqlite_does_not_read_an_absent_column_as_text():
-    with sqlite() as database:
-        database.execute("CREATE TABLE dpplc_input (a, b)")
-        with pytest.raises(sqlite3.OperationalError, match=r"no such column: i\.time"):
-            database.execute(render(example("numeric").model, "sql").decode())
-
-
-@pytest.mark.parametrize(
-    ("to", "module"), [("sql", sql_query), ("c", c_source), ("onnx", onnx_model)]
-)
+@pytest.mark.parametrize(("to", "module"), [("sql", sql), ("c", c_source), ("onnx", onnx_model)])
 def test_a_model_too_large_is_refused_and_its_compact_form_is_not(
     to, module, monkeypatch, tmp_path
 ):

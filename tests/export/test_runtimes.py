@@ -1,8 +1,10 @@
 """Each export, run in its real runtime, predicts what the model does."""
 
+import functools
 import json
 import shutil
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,9 +17,10 @@ from dpplc.features.learning import learn_encoding
 from dpplc.features.scaling import learn_scaling
 from dpplc.model.state import ModelState
 from dpplc.readers.inputs import as_table
+from dpplc.sampling.moments import Moments
 from tests.released.cases import CASES, FIXTURES
-from tests.support.ensembles import random_ensemble
-from tests.support.examples import NAMES, Example, example, quick_fit
+from tests.support.ensembles import random_ensemble, random_tree, random_warp
+from tests.support.examples import NAMES, Example, built, example, quick_fit
 from tests.support.runtimes import RUNTIMES
 from tests.support.terms import terms_example
 
@@ -93,13 +96,50 @@ def test_random_trees_with_hard_cuts_and_warps_of_different_widths(n_classes, ca
     check(Example(dpplc.Model(state), rows))
 
 
-@pytest.mark.parametrize("parser", ["tree", "separable"])
-def test_rows_on_a_grid_break_ties_as_the_model_does(parser, check):
+@functools.cache
+def on_a_grid(parser):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, 6, size=(300, 2)) / 10, columns=["a", "b"])
     model = quick_fit(X, 1 * ((X["a"] > 0.25) ^ (X["b"] > 0.15)), parser=parser)
     grid = pd.DataFrame(np.mgrid[:11, :11].reshape(2, -1).T / 20, columns=["a", "b"])
-    check(Example(model if parser == "separable" else model.compact(), grid))
+    return Example(model if parser == "separable" else model.compact(), grid)
+
+
+@pytest.mark.parametrize("parser", ["tree", "separable"])
+def test_rows_on_a_grid_break_ties_as_the_model_does(parser, check):
+    check(on_a_grid(parser))
+
+
+@functools.cache
+def many_classes(kind):
+    """With eight parses, as by default, there are more warps than SQLite allows arms in a UNION."""
+    rng = np.random.default_rng(0)
+    if kind == "compact":
+        X = pd.DataFrame(rng.normal(size=(320, 1)), columns=["a"])
+        return Example(quick_fit(X, np.arange(320) % 64, n_parses=1).compact(), X[:3])
+    case = built(["curves"] if kind == "terms" else None, n_classes=64, with_columns=[False])
+    state = case.model._state
+    n_sources = state.n_features + (state.ensemble.terms.n_added if kind == "terms" else 0)
+    members = tuple(
+        tuple(
+            replace(
+                first,
+                gate=random_tree(rng, 1, 1),
+                moments=Moments.gaussian(rng.normal(size=(1, 2)), np.eye(2)[None]),
+                warp=random_warp(rng, n_sources, 1),
+            )
+            for _ in range(8 if kind == "parses" else 1)
+        )
+        for (first,) in state.ensemble.members
+    )
+    ensemble = replace(state.ensemble, members=members)
+    return Example(dpplc.Model(replace(state, ensemble=ensemble)), case.rows[:3])
+
+
+@pytest.mark.parametrize("kind", ["parses", "terms", "compact"])
+@pytest.mark.parametrize("check", ["sqlite", "duckdb", "postgresql"], indirect=True)
+def test_64_classes(kind, check):
+    check(many_classes(kind))
 
 
 def test_a_model_of_noise_and_a_constant(check):

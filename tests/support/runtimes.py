@@ -19,6 +19,8 @@ import pandas as pd
 import pytest
 from scipy.special import ndtr, softmax
 
+from tests.support import postgresql
+
 C_FLAGS = ["-pedantic", "-Wall", "-Wextra", "-Werror", "-O1"]
 LANGUAGES = {"c": ["-std=c99"], "c++": ["-x", "c++", "-std=c++11"]}
 
@@ -102,13 +104,19 @@ def run_sqlite(path, frame, groups):
 
 
 def run_duckdb(path, frame, groups):
-    import duckdb
-
+    duckdb = pytest.importorskip("duckdb")
     table = _with_groups(frame, groups)
     with duckdb.connect(config={"threads": 1}) as database:
         database.register("dpplc_input", table)
         query = path.read_bytes().decode()
         return _results(database.sql(query).df().to_numpy(object), table)
+
+
+def run_postgresql(path, frame, groups):
+    table = _with_groups(frame, groups)
+    with postgresql.connect() as database:
+        postgresql.load(database, "dpplc_input", table)
+        return _results(database.run(path.read_bytes().decode()), table)
 
 
 def _with_groups(frame, groups):
@@ -242,5 +250,6 @@ RUNTIMES = {
     "c": ("c", run_c),
     "sqlite": ("sql", run_sqlite),
     "duckdb": ("sql", run_duckdb),
+    "postgresql": ("sql", run_postgresql),
     "json": ("json", run_json),
 }

@@ -1,7 +1,6 @@
 """The stages of the SQL query that share each row among groups.
 
-They read ``design(id, warp, x0, ...)`` and ``voters``, and end in
-``shares(id, voter, warp, grp, share)``.
+They read ``design(id, voter, x0, ...)``, and end in ``shares(id, voter, grp, share)``.
 """
 
 from collections.abc import Iterator
@@ -10,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from dpplc.export import formulas
-from dpplc.export import sql_syntax as sql
 from dpplc.export.description import Description, GivenMixture
 from dpplc.export.expressions import Expression
+from dpplc.export.sql import syntax as sql
+from dpplc.export.sql.cells import spellings
+from dpplc.export.sql.syntax import numbered
 from dpplc.partition.gates import NearestGate, TreeGate
 
 # The stages that a kind of gate needs, and its queries for the shares.
@@ -27,11 +28,7 @@ def stages(model: Description) -> list[str]:
             needed, shares = render(model, gates)
             before += needed
             queries += shares
-    return [*before, sql.stage("shares", ("id", "voter", "warp", "grp", "share"), *queries)]
-
-
-def numbered(prefix: str, count: int) -> list[str]:
-    return [f"{prefix}{k}" for k in range(count)]
+    return [*before, sql.stage("shares", ("id", "voter", "grp", "share"), *queries)]
 
 
 def padded(vector: np.ndarray, width: int) -> list[float]:
@@ -53,21 +50,24 @@ def _trees(model: Description, gates: dict[int, Any]) -> Part:
     rows = [[voter, *row] for voter, gate in gates.items() for row in _nodes(gate, width)]
     right = sql.expression(formulas.right_share(Expression("w.past"), Expression("w.width")))
     side = f"CASE WHEN n.is_right = 1 THEN {right} ELSE 1 - {right} END"
-    start = "SELECT c.id, v.voter, v.warp, -1, -1, 1e0, 1e0, 0e0 FROM cells c CROSS JOIN voters v"
+    start = sql.select(
+        ["c.id, v.voter, -1, -1", *map(sql.double, "110")],
+        "FROM cells c CROSS JOIN voters v",
+    )
     past = f"{dot('n', width)} - n.threshold"
     step = sql.select(
-        ["w.id, w.voter, w.warp, n.node, n.grp", f"w.share * {side}", past, "n.width"],
+        ["w.id, w.voter, n.node, n.grp", f"w.share * {side}", past, "n.width"],
         "FROM walk w CROSS JOIN nodes n CROSS JOIN design d\n"
-        "  WHERE n.voter = w.voter AND n.parent = w.node AND d.id = w.id AND d.warp = w.warp\n"
+        "  WHERE n.voter = w.voter AND n.parent = w.node AND d.id = w.id AND d.voter = w.voter\n"
         f"    AND {side} > 0",
     )
-    walked = ("id", "voter", "warp", "node", "grp", "share", "past", "width")
+    walked = ("id", "voter", "node", "grp", "share", "past", "width")
     return (
         [
             sql.values("nodes", columns + numbered("w", width), rows),
             sql.stage("walk", walked, start, step),
         ],
-        ["SELECT id, voter, warp, grp, share FROM walk WHERE grp >= 0"],
+        ["SELECT id, voter, grp, share FROM walk WHERE grp >= 0"],
     )
 
 
@@ -91,21 +91,20 @@ def _nearest(model: Description, gates: dict[int, Any]) -> Part:
         for place, point in enumerate(gate.points)
     ]
     distance = sql.total([f"(d.x{k} - p.w{k}) * (d.x{k} - p.w{k})" for k in range(width)])
-    rank = f"row_number() OVER (PARTITION BY d.id, v.voter ORDER BY {distance}, p.place) AS place"
+    rank = f"row_number() OVER (PARTITION BY d.id, d.voter ORDER BY {distance}, p.place) AS place"
     ranked = sql.select(
-        ["d.id, v.voter, v.warp, p.grp", rank],
-        "FROM design d CROSS JOIN voters v CROSS JOIN points p\n"
-        "  WHERE v.warp = d.warp AND p.voter = v.voter",
+        ["d.id, d.voter, p.grp", rank],
+        "FROM design d CROSS JOIN points p WHERE p.voter = d.voter",
     )
     return (
         [sql.values("points", ["voter", "place", "grp", *numbered("w", width)], rows)],
-        [f"SELECT id, voter, warp, grp, 1e0 FROM ({ranked}) ranked WHERE place = 1"],
+        [f"SELECT id, voter, grp, 1e0 FROM ({ranked}) ranked WHERE place = 1"],
     )
 
 
 def _given(model: Description, gates: dict[int, Any]) -> Part:
     codes = {text: code for code, text in enumerate(model.groups)}
-    ids = [(other, codes[text]) for other, text in sql.spellings(model.groups).items()]
+    ids = [(other, codes[text]) for other, text in spellings(model.groups).items()]
     unseen = [
         (voter, gate.n_known + component, share)
         for voter, gate in gates.items()
@@ -120,10 +119,9 @@ def _given(model: Description, gates: dict[int, Any]) -> Part:
             sql.stage("given", ("id", "grp"), lookup),
         ],
         [
-            "SELECT g.id, v.voter, v.warp, g.grp, 1e0 FROM given g CROSS JOIN voters v\n"
+            "SELECT g.id, v.voter, g.grp, 1e0 FROM given g CROSS JOIN voters v\n"
             "  WHERE g.grp IS NOT NULL",
-            "SELECT g.id, v.voter, v.warp, u.grp, u.share\n"
-            "  FROM given g CROSS JOIN unseen u CROSS JOIN voters v\n"
-            "  WHERE g.grp IS NULL AND v.voter = u.voter",
+            "SELECT g.id, u.voter, u.grp, u.share FROM given g CROSS JOIN unseen u\n"
+            "  WHERE g.grp IS NULL",
         ],
     )

@@ -1,18 +1,18 @@
 """The stages of the SQL query that evaluate shared terms.
 
-They read ``features(id, f0, ...)``, and end in ``extended(id, f0, ...)`` and
-``sums(id, score, total)``. Between them, ``parts(id, term, v0, ...)`` has a term's value for each
-score, and no row where a key is not found.
+They read ``features(id, f0, ...)``, and end in ``extended(id, f0, ...)``. Between them,
+``parts(id, term, v0, ...)`` has a term's value for each score, and no row where a key is not found.
 """
 
 from collections.abc import Iterator
 
 from dpplc.export import formulas
-from dpplc.export import sql_syntax as sql
-from dpplc.export.description import Description, SharedTerms
-from dpplc.export.expressions import Expression, Term, call, literal, shortest
-from dpplc.export.sql_gates import numbered
+from dpplc.export.description import Description
+from dpplc.export.expressions import Expression, Term, literal, shortest
+from dpplc.export.sql import syntax as sql
+from dpplc.export.sql.syntax import numbered
 from dpplc.features.scaling import SCALED_LIMIT
+from dpplc.partition.terms import Terms
 
 _INTERCEPTS = -1  # as a term
 _BEYOND = 2 * SCALED_LIMIT
@@ -38,7 +38,7 @@ def stages(model: Description) -> Iterator[str]:
     yield from _extended(model, terms)
 
 
-def _keys(terms: SharedTerms) -> Iterator[str]:
+def _keys(terms: Terms) -> Iterator[str]:
     """Each row's key for each term."""
     keys = [
         sql.expression(formulas.pair_key(Expression(f"f{first}"), Expression(f"f{second}")))
@@ -51,7 +51,7 @@ def _keys(terms: SharedTerms) -> Iterator[str]:
     yield sql.stage("wanted", ("id", "term", "x"), query)
 
 
-def _curves(terms: SharedTerms) -> tuple[str, str]:
+def _curves(terms: Terms) -> tuple[str, str]:
     """A segment serves x from ``since`` to ``until``; those at a curve's ends serve all beyond."""
     rows = []
     for term in range(terms.n_curves):
@@ -78,7 +78,7 @@ def _curves(terms: SharedTerms) -> tuple[str, str]:
     )
 
 
-def _lookups(terms: SharedTerms) -> tuple[str, str]:
+def _lookups(terms: Terms) -> tuple[str, str]:
     keys, values = terms.keys.tolist(), shortest(terms.values).tolist()
     rows: Iterator[list[Term]] = (
         [term, sql.exact(keys[i]), *values[i]]
@@ -89,26 +89,18 @@ def _lookups(terms: SharedTerms) -> tuple[str, str]:
     return (
         sql.values("entries", ["term", "x", *names], rows),
         sql.select(
-            ["w.id, w.term", *map(_rounded, names)],
+            ["w.id, w.term", *map(sql.rounded, names)],
             "FROM wanted w CROSS JOIN entries e WHERE e.term = w.term AND e.x = w.x",
         ),
     )
 
 
-def _extended(model: Description, terms: SharedTerms) -> Iterator[str]:
+def _extended(model: Description, terms: Terms) -> Iterator[str]:
     names = numbered("f", model.n_extended)
     features, added = names[: len(model.features)], names[len(model.features) :]
     sums = [f"sum(v{k})" for k in range(model.n_scores)]
     sums += [f"sum(CASE WHEN term = {t} THEN v{k} ELSE 0e0 END)" for t, k in terms.taps.tolist()]
     yield sql.stage("added", ["id", *added], sql.select(["id", *sums], "FROM parts GROUP BY id"))
-    columns = ["id", *features, *map(_rounded, added)]
+    columns = ["id", *features, *map(sql.rounded, added)]
     query = sql.select(columns, "FROM features JOIN added USING (id)")
     yield sql.stage("extended", ["id", *names], query)
-    yield sql.values("scored", ["score"], ([k] for k in range(model.n_scores)))
-    total = sql.choice("score", added[: model.n_scores])
-    query = sql.select(["id, score", total], "FROM extended CROSS JOIN scored")
-    yield sql.stage("sums", ("id", "score", "total"), query)
-
-
-def _rounded(name: str) -> str:
-    return sql.expression(call("float32", Expression(name)))

@@ -1,0 +1,45 @@
+"""One SELECT statement for SQLite, DuckDB and PostgreSQL.
+
+A model that a person can read is spelled out, by `scorecard`. Any other is `joined` to the rows as
+tables of constants. Either way the stages end in ``results(id, best, p0, ...)``. Users' text
+appears only as literals and quoted names.
+"""
+
+from dpplc.export.description import Description, too_large
+from dpplc.export.sql import cells, joined, scorecard
+from dpplc.export.sql import syntax as sql
+
+MAX_NUMBERS = 1_000_000
+# SQLite allows 2,000 columns in a result, and the stages add a few of their own.
+MAX_COLUMNS = 1_900
+
+_HEADER = """\
+-- A classifier exported by dpplc, for SQLite, DuckDB and PostgreSQL.
+-- Reads the table or view dpplc_input. Returns its rows, in order and numbered, each with the
+-- prediction and a probability for each class.
+-- On PostgreSQL, first run SET jit = off, or compiling the query may take a minute.
+"""
+
+
+def render(model: Description) -> bytes:
+    model.check_size(MAX_NUMBERS, "SQL")
+    width = max(
+        len(model.numbers + model.texts) + len(model.classes), model.n_extended, model.n_columns
+    )
+    if width > MAX_COLUMNS:
+        raise too_large("SQL", f"{width:,} columns", MAX_COLUMNS)
+    cells.check_names(model)
+    spelled_out = scorecard.stages(model)
+    stages = ",\n".join([cells.NUMBERED, *(spelled_out or joined.stages(model))])
+    opening = "WITH" if spelled_out else "WITH RECURSIVE"
+    return f"{_HEADER}{opening}\n{stages}\n{_result(model)};\n".encode()
+
+
+def _result(model: Description) -> str:
+    labels = [text if model.has_numeric_labels else sql.string(text) for text in model.labels]
+    choices = " ".join(f"WHEN {k} THEN {label}" for k, label in enumerate(labels))
+    names = [f"r.p{k} AS {sql.identifier(f'p_{label}')}" for k, label in enumerate(model.labels)]
+    return sql.select(
+        ["i.*", f"CASE r.best {choices} END AS prediction", *names],
+        "FROM numbered i CROSS JOIN results r\n  WHERE r.id = i.dpplc_row ORDER BY r.id",
+    )

@@ -1,0 +1,61 @@
+"""SQL that can be checked by eye, for a scorecard or a compact model.
+
+It is a named CASE for each column's effect, then the segments, then the sum.
+"""
+
+from dpplc.export import formulas
+from dpplc.export.description import Description, Voter
+from dpplc.export.expressions import Expression, Term, call, normal_cdf, tail_variable
+from dpplc.export.sql import syntax as sql
+from dpplc.export.sql.scorecard.cases import case
+from dpplc.export.sql.scorecard.effects import Effects
+from dpplc.export.sql.scorecard.segments import Segments
+from dpplc.export.sql.scorecard.sheet import Sheet, UnreadableError
+
+# Nobody reads more, and a CASE costs each row a test for each of its branches.
+MAX_VALUES = 5_000
+MAX_CLASSES = 16
+
+
+def stages(model: Description) -> list[str]:
+    """Return the query's stages, or none if the model cannot be spelled out."""
+    is_exact = len(model.voters) == model.n_scores and all(voter.pieces for voter in model.voters)
+    n_values = 0 if model.terms is None else model.terms.values.size
+    if not is_exact or n_values > MAX_VALUES or len(model.classes) > MAX_CLASSES:
+        return []
+    try:
+        sheet = Sheet(model)
+        effects = None if model.terms is None else Effects(sheet, model.terms)
+        odds = [_odds(sheet, effects, voter) for voter in model.voters]
+    except UnreadableError:
+        return []
+    return [*sheet.stages(), _results(["1", *odds] if len(odds) == 1 else odds)]
+
+
+def _odds(sheet: Sheet, effects: Effects | None, voter: Voter) -> str:
+    model, k = sheet.model, voter.score
+
+    def define(stage: str, title: str, value: Expression) -> Expression:
+        return Expression(sheet.define(stage, title, sql.expression(value), k))
+
+    shared = [] if effects is None else [effects.totals[k]]
+    total = " + ".join([*shared, Segments(sheet, effects, voter).planes()])
+    score = define("scores", "score", Expression(sql.double(total)))
+    u = define("tails", "tail variable", tail_variable(score))
+    probability = define("normal", "probability", normal_cdf(score, u))
+    offset: Term = model.offsets[k]
+    if shared and model.term_weight:
+        offset = offset + formulas.weighted_sum(Expression(shared[0]), model.term_weight)
+    log_odds = define("log_odds", "log odds", model.score(probability, offset))
+    return define("odds", "odds", call("exp", log_odds)).name
+
+
+def _results(odds: list[str]) -> str:
+    beats_the_rest = [
+        (" AND ".join(f"{own} >= {later}" for later in odds[k + 1 :]), str(k))
+        for k, own in enumerate(odds[:-1])
+    ]
+    shares = [f"{own} / ({' + '.join(odds)})" for own in odds]
+    best = case(beats_the_rest, str(len(odds) - 1))
+    query = sql.select(["dpplc_row", best, *shares], "FROM odds")
+    return sql.stage("results", ["id", "best", *sql.numbered("p", len(odds))], query)

@@ -1,0 +1,76 @@
+"""CASE expressions laid out for reading, with numbers of no more digits than a score needs."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.export.description import ScaledFeature
+from dpplc.export.expressions import literal
+from dpplc.export.sql.cells import unscaled
+
+Doubles: TypeAlias = NDArray[np.float64]
+Branch: TypeAlias = tuple[str, str]  # a condition and its result
+
+_TOLERANCE = 1e-7  # of a number that is added to a score
+
+
+def new_line(depth: int) -> str:
+    """Depth 0 is that of a stage's columns. Text is never indented later: it may hold a newline."""
+    return "\n    " + "  " * depth
+
+
+def case(branches: Iterable[Branch], otherwise: str, depth: int = 0) -> str:
+    whens = [f"WHEN {condition} THEN {result}" for condition, result in branches]
+    if not whens:
+        return otherwise
+    parts = ["CASE", *whens, f"ELSE {otherwise}"]
+    if len(whens) == 1 and len(one_line := " ".join([*parts, "END"])) < 60:
+        return one_line
+    return new_line(depth + 1).join(parts) + new_line(depth) + "END"
+
+
+def line(x: str, knots: Sequence[float], heights: Doubles) -> tuple[list[Branch], str]:
+    """The branches and the last result of a curve that is flat beyond its knots."""
+    levels = [short(height) for height in heights.tolist()]
+    branches = [(f"{x} < {spelled(knots[0])}", spelled(levels[0]))]
+    for i in range(len(knots) - 1):
+        if (run := knots[i + 1] - knots[i]) > 0:
+            slope = short((levels[i + 1] - levels[i]) / run, _TOLERANCE / run)
+            rise = f" {signed(slope)} * ({x} {signed(-knots[i])})" if slope else ""
+            branches.append((f"{x} < {spelled(knots[i + 1])}", spelled(levels[i]) + rise))
+    return branches, spelled(levels[-1])
+
+
+def in_units(feature: ScaledFeature, keys: Doubles) -> list[float]:
+    """Scaled values in the user's units, as short as their rounding to float32 allows."""
+    pairs = zip(keys.tolist(), resolution(keys).tolist(), strict=True)
+    return [short(unscaled(feature, key), feature.scale * step / 2) for key, step in pairs]
+
+
+def resolution(keys: Doubles) -> Doubles:
+    return np.spacing(np.abs(keys).astype(np.float32)).astype(np.float64)
+
+
+def short(number: float, tolerance: float = _TOLERANCE) -> float:
+    """The number of fewest digits that is this near."""
+    if abs(number) <= tolerance:
+        return 0.0
+    guesses = (float(f"{number:.{digits}e}") for digits in range(17))
+    return next(guess for guess in guesses if abs(guess - number) <= tolerance)
+
+
+def results(values: Doubles) -> list[str]:
+    distinct = {value: spelled(short(value)) for value in set(values.tolist())}
+    return [distinct[value] for value in values.tolist()]
+
+
+def spelled(number: float) -> str:
+    """Past 15 digits, DuckDB may round a decimal twice; with an exponent it reads a double."""
+    text = repr(float(number))
+    return literal(number) if len(text) > 16 else text
+
+
+def signed(number: float) -> str:
+    return f"{'-' if number < 0 else '+'} {spelled(abs(number))}"
