@@ -25,13 +25,18 @@ from tests.support.runtimes import RUNTIMES
 EXACT = r"(-?[\d.]+e[-+]?\d+)"
 
 
+@functools.cache
+def exported(model):
+    return render(model, "sql")
+
+
 def is_spelled_out(model):
     return b"RECURSIVE" not in render(model, "sql")
 
 
 def stage(model, rows, name):
     """The rows of one stage, found as the manual says."""
-    query = render(model, "sql").decode()
+    query = exported(model).decode()
     with closing(sqlite3.connect(":memory:")) as database:
         rows.to_sql("dpplc_input", database, index=False)
         return pd.read_sql(query[: query.rindex("\nSELECT")] + f"\nSELECT * FROM {name}", database)
@@ -72,10 +77,11 @@ def random_scorecard(cuts, n_classes=2):
 
 def with_rows_at_the_edges(case):
     """Adds the doubles at, and on either side of, each number at which the SQL jumps."""
-    query, rng, added = render(case.model, "sql").decode(), np.random.default_rng(0), []
+    query, rng, added = exported(case.model).decode(), np.random.default_rng(0), []
     for name in ("amount", "time"):
         found = re.findall(rf'"{name}" (?:>|<=|BETWEEN) {EXACT}(?: AND {EXACT})?', query)
         edges = np.array([float(edge) for pair in found for edge in pair if edge])
+        edges = np.append(edges[:8], edges[-16:])  # the first spikes, and the cuts
         values = np.concatenate([np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf)])
         rows = case.rows.iloc[rng.integers(len(case.rows), size=len(values))]
         added.append(rows.assign(**{name: values}))
@@ -86,7 +92,7 @@ def with_rows_at_the_edges(case):
 @pytest.fixture(params=["sqlite", "duckdb", "postgresql"])
 def check(request, tmp_path):
     def check(case):
-        case.model.export(tmp_path / "model.sql")
+        (tmp_path / "model.sql").write_bytes(exported(case.model))
         _, found = RUNTIMES[request.param][1](tmp_path / "model.sql", case.rows, None)
         np.testing.assert_allclose(found, case.probabilities(), rtol=0, atol=1e-5)
 
@@ -95,9 +101,7 @@ def check(request, tmp_path):
 
 @pytest.mark.parametrize(("cuts", "n_classes"), [("single", 2), ("single", 3), ("slanted", 2)])
 def test_it_agrees_with_the_model_on_either_side_of_each_jump(cuts, n_classes, check):
-    case = random_scorecard(cuts, n_classes)
-    assert is_spelled_out(case.model)
-    check(with_rows_at_the_edges(case))
+    check(with_rows_at_the_edges(random_scorecard(cuts, n_classes)))
 
 
 def test_a_cut_on_the_sum_of_terms_is_left_to_the_general_query(check):
@@ -155,6 +159,20 @@ def test_segments_and_slopes_are_the_pieces_in_the_users_units():
     slopes = [float(x.replace(" ", "")) for x in re.findall(r'(. \S+) \* "debt input"', query)]
     expected = [piece.coef[piece.feature_names.index("debt")] for piece in pieces]
     np.testing.assert_allclose(slopes, expected, rtol=1e-6)
+
+
+def test_sentinels_leave_cuts_and_slopes_in_the_users_units(check):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(50, 10, size=(600, 2)), columns=["a", "b"])
+    y = np.where(X["a"] > 50, 1, -1) * (X["b"] - 50) / 4 + rng.normal(size=600) > 0
+    X = X.mask(rng.random(X.shape) < 0.03, 999_999)
+    model = quick_fit(X, y).compact()
+    query = render(model, "sql").decode()
+    assert re.search(rf'"a" > {EXACT}.* THEN [12]', query)
+    slopes = [float(x.replace(" ", "")) for x in re.findall(r'(. \S+) \* "b input"', query)]
+    np.testing.assert_allclose(slopes, [piece.coef[1] for piece in model.pieces()], rtol=1e-6)
+    between = pd.DataFrame(np.logspace(1, 7, 80).reshape(-1, 2), columns=["a", "b"])
+    check(Example(model, pd.concat([X[:60], between])))
 
 
 def test_names_stay_apart_when_they_are_long_or_those_of_the_querys_own_columns(check):

@@ -13,7 +13,7 @@ from dpplc.export.sql.cells import unscaled
 Doubles: TypeAlias = NDArray[np.float64]
 Branch: TypeAlias = tuple[str, str]  # a condition and its result
 
-_TOLERANCE = 1e-7  # of a number that is added to a score
+_TOLERANCE = 2e-7  # of a number that is added to a score
 
 
 def new_line(depth: int) -> str:
@@ -31,14 +31,20 @@ def case(branches: Iterable[Branch], otherwise: str, depth: int = 0) -> str:
     return new_line(depth + 1).join(parts) + new_line(depth) + "END"
 
 
-def line(x: str, knots: Sequence[float], heights: Doubles) -> tuple[list[Branch], str]:
-    """The branches and the last result of a curve that is flat beyond its knots."""
-    levels = [short(height) for height in heights.tolist()]
+def line(
+    x: str, knots: Sequence[float], heights: Doubles, unit: float = 1.0
+) -> tuple[list[Branch], str]:
+    """The branches and the last result of a curve that is flat beyond its knots.
+
+    A height of ``unit`` adds about 1 to a score.
+    """
+    levels = [short(height, _TOLERANCE * unit) for height in heights.tolist()]
     branches = [(f"{x} < {spelled(knots[0])}", spelled(levels[0]))]
     for i in range(len(knots) - 1):
         if (run := knots[i + 1] - knots[i]) > 0:
-            slope = short((levels[i + 1] - levels[i]) / run, _TOLERANCE / run)
-            rise = f" {signed(slope)} * ({x} {signed(-knots[i])})" if slope else ""
+            slope = short((levels[i + 1] - levels[i]) / run, _TOLERANCE * unit / run)
+            past = f"({x} {_signed(-knots[i])})" if knots[i] else x
+            rise = f" {_signed(slope)} * {past}" if slope else ""
             branches.append((f"{x} < {spelled(knots[i + 1])}", spelled(levels[i]) + rise))
     return branches, spelled(levels[-1])
 
@@ -72,5 +78,5 @@ def spelled(number: float) -> str:
     return literal(number) if len(text) > 16 else text
 
 
-def signed(number: float) -> str:
+def _signed(number: float) -> str:
     return f"{'-' if number < 0 else '+'} {spelled(abs(number))}"

@@ -15,7 +15,6 @@ from dpplc.export.sql.scorecard.cases import (
     in_units,
     line,
     new_line,
-    results,
     short,
     spelled,
 )
@@ -56,9 +55,8 @@ class Segments:
         gains = np.abs(self.warp.slopes).max(axis=1) if self.warp else np.ones(self.n_features)
         if np.any(np.abs(voter.means) @ np.append(gains, 1) > _MAX_WEIGHT):
             raise UnreadableError
-        inputs = {
-            k: self._input(k) for k in np.flatnonzero(voter.means[:, :-1].any(axis=0)).tolist()
-        }
+        used = np.flatnonzero(voter.means[:, :-1].any(axis=0)).tolist()
+        inputs = {k: self._input(k) for k in used}
         means = dict(sorted(zip(voter.pieces, voter.means.tolist(), strict=True)))
         if len(means) == 1:
             return _plane(means[0], inputs, depth=1)
@@ -72,22 +70,25 @@ class Segments:
 
     def _input(self, k: int) -> PlaneInput:
         source, (knots, heights) = self.sources[k], self._curve(k)
+        if len(knots) == 1:
+            raise UnreadableError
         if source >= self.n_features:
             return self._added_input(source - self.n_features, knots, heights)
         column, feature = self.sheet.column_of[source], self.model.features[source]
-        values = np.interp(column.rows(column.every_case)[:, source], knots, heights)
-        title = self.sheet.title(source)
-        if feature.kind in ("level", "missing"):
-            off, on = np.interp((np.arange(2) - feature.center) / feature.scale, knots, heights)
-            slope = float(on - off) or 1.0
-            indicator = column.with_values((values - off) / slope)
-            return PlaneInput(self.sheet.define("inputs", title, indicator), slope, 0, float(off))
-        if feature.kind == "code":
-            return PlaneInput(self._define(title, column.with_values(values)))
-        gap = f"{column.name} IS NULL"
+        if feature.kind != "number":
+            values = np.interp(column.rows(column.every_case)[:, source], knots, heights)
+            return self._indicator(column, values)
+        gap, title = f"{column.name} IS NULL", column.source.name
         if len(knots) != 2:
-            ramps, last = self.sheet.curve(source, knots, heights)
-            return PlaneInput(self._define(title, case([(gap, results(values)[-1]), *ramps], last)))
+            # It is the number itself along its steepest ramp, and bends elsewhere, as at sentinels.
+            main = np.argmax(np.diff(heights) / np.diff(knots)) + np.arange(2)
+            slope, height = _straight(knots[main], heights[main])
+            unit = feature.scale / (slope or 1)
+            values = feature.center + (heights - height) * unit
+            fill = float(np.interp((feature.fill - feature.center) / feature.scale, knots, values))
+            ramps, last = self.sheet.curve(source, knots, values, abs(unit))
+            bent = case([(gap, spelled(short(fill, _ROUNDING * abs(unit)))), *ramps], last)
+            return PlaneInput(self._define(title, bent), 1 / unit, feature.center, height)
         low, high = in_units(feature, knots)
         fill = short(min(max(feature.fill, low), high), _ROUNDING * feature.scale)
         clipped = case([(gap, spelled(fill)), *_limits(column.name, low, high)], column.name)
@@ -95,6 +96,16 @@ class Segments:
         return PlaneInput(
             self._define(title, clipped), slope / feature.scale, feature.center, height
         )
+
+    def _indicator(self, column: InputColumn, values: Doubles) -> PlaneInput:
+        """A column that has these values for `every_case`, spelled from 0 to 1."""
+        height, slope = float(values.min()), float(np.ptp(values)) or 1.0
+        shares = (values - height) / slope
+        suffixes = [*(f"={level}" for level in column.source.levels), " is other", " is missing"]
+        (peaks,) = np.nonzero(shares == 1)
+        title = column.source.name + (suffixes[peaks[0]] if len(peaks) == 1 else " input")
+        name = self.sheet.define("inputs", title, column.with_values(shares))
+        return PlaneInput(name, slope, 0, height)
 
     def _added_input(self, added: int, knots: Doubles, heights: Doubles) -> PlaneInput:
         """A column that reads a sum of effects, or one term."""
@@ -139,11 +150,12 @@ class Segments:
         used = np.flatnonzero(direction).tolist()
         read = {self._column_behind(self.sources[k]) for k in used}
         if len(read) == 1 and (column := read.pop()) is not None:
-            rises = np.diff(self._curve(used[0])[1])
-            if column.is_text or (len(used) == 1 and (all(rises >= 0) or all(rises <= 0))):
+            source, (knots, heights) = self.sources[used[0]], self._curve(used[0])
+            is_monotone = np.all(np.diff(heights) >= 0) or np.all(np.diff(heights) <= 0)
+            if column.is_text or (len(used) == 1 and (source < self.n_features or is_monotone)):
                 return column.where(
                     lambda cells: self._seen(column, cells) @ direction.astype(float) > threshold,
-                    self._turns(self.sources[used[0]]),
+                    knots if source < self.n_features else self._turns(source),
                 )
         products = [f"{literal(direction[k])} * {self._exactly(k)}" for k in used]
         return f"{sql.total(products)} > {literal(threshold)}"
@@ -161,8 +173,9 @@ class Segments:
         return self.sheet.column_of.get(source)
 
     def _turns(self, source: int) -> Doubles:
-        """Scaled numbers between which an entry of the extended row only rises or only falls."""
-        keys = self.effects.keys(self._tapped(source)) if self.effects else np.empty(0)
+        """Scaled numbers between which a tapped term only rises or only falls."""
+        assert self.effects is not None
+        keys = self.effects.keys(self._tapped(source))
         return np.append(keys, (keys[1:] + keys[:-1]) / 2)
 
     def _seen(self, column: InputColumn, cells: Doubles) -> NDArray[np.float32]:

@@ -87,14 +87,16 @@ class Sheet:
         scaled = self.define("scaled", f"{self.title(k)} unrounded", value)
         return self.define("rounded", f"{self.title(k)} scaled", sql.rounded(scaled))
 
-    def curve(self, k: int, keys: Doubles, heights: Doubles) -> tuple[list[Branch], str]:
+    def curve(
+        self, k: int, keys: Doubles, heights: Doubles, unit: float = 1.0
+    ) -> tuple[list[Branch], str]:
         """A `line` in number ``k``: in the user's units, unless the model's rounding would show."""
         feature = self.model.features[k]
         steps = resolution(keys) + np.spacing(abs(feature.center)) / feature.scale
         drifts = np.abs(np.diff(heights) / np.diff(keys)) * np.maximum(steps[1:], steps[:-1])
-        if np.any(drifts > _MAX_DRIFT):
-            return line(self.rounded(k), keys.tolist(), heights)
-        return line(self.column_of[k].name, in_units(feature, keys), heights)
+        if np.any(drifts > _MAX_DRIFT * unit):
+            return line(self.rounded(k), keys.tolist(), heights, unit)
+        return line(self.column_of[k].name, in_units(feature, keys), heights, unit)
 
     def stages(self) -> Iterator[str]:
         kept, source = "i.dpplc_row", "numbered i"
