@@ -73,6 +73,7 @@ def learn_encoding(
         raise Error(f"Column {quoted(target)} cannot be both the target and the group.")
     table = with_decimal_mark(table)
     origin, sources, features, codes = table.origin, [], [], []
+    is_finite = _is_finite_matrix(table)
     for index, name in enumerate(table.names):
         column = table.column_at(index)
         if name == target:
@@ -86,7 +87,8 @@ def learn_encoding(
         if _INDEX_NAME.fullmatch(name) and (name[0] == "_" or _are_distinct(column)):
             sources.append(Source(name, "drop", note="row labels"))
             continue
-        source, made = _encode(interpret(column, origin), table, coded)
+        read = interpret(column, origin)
+        source, made = _encode(read, table, coded, is_finite and read.values is column.values)
         sources.append(source)
         features += made
         codes += [_code(source, made)] if source.kind == "category" else made
@@ -111,6 +113,14 @@ def learn_encoding(
     )
 
 
+def _is_finite_matrix(table: Table) -> bool:
+    """One pass over a matrix spares two over each column, which read all of its memory each."""
+    if not (isinstance(table.data, np.ndarray) and table.data.dtype.kind == "f"):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(table.data.sum(dtype=np.float64)))
+
+
 def _check_target(column: Column, origin: Origin) -> None:
     if (
         column.kind == "text"
@@ -130,8 +140,8 @@ def _code(source: Source, one_hot: list[Feature]) -> Feature:
     return Feature(source.name, "code", fill=float(len(source.levels) if has_gaps else -1))
 
 
-def _encode(column: Column, table: Table, coded: bool) -> Encoded:
-    n_missing = int(np.count_nonzero(column.missing()))
+def _encode(column: Column, table: Table, coded: bool, is_finite: bool) -> Encoded:
+    n_missing = 0 if is_finite else int(np.count_nonzero(column.missing()))
     if column.guesses:
         tell(column.guesses)
     if n_missing == len(table):
@@ -139,7 +149,7 @@ def _encode(column: Column, table: Table, coded: bool) -> Encoded:
     source, features = (
         _categories(column, n_missing, coded)
         if column.is_coded
-        else _numbers(column, n_missing, table)
+        else _numbers(column, n_missing, table, is_finite)
     )
     notes = [source.note, column.note]
     if n_missing and source.kind != "drop":
@@ -149,8 +159,8 @@ def _encode(column: Column, table: Table, coded: bool) -> Encoded:
     return source if note == source.note else replace(source, note=note), features
 
 
-def _numbers(column: Column, n_missing: int, table: Table) -> Encoded:
-    values = finite_numbers(column, table)
+def _numbers(column: Column, n_missing: int, table: Table, is_finite: bool) -> Encoded:
+    values = column.values if is_finite else finite_numbers(column, table)
     values = values[~np.isnan(values)] if n_missing else values
     sample = values[:: len(values) // _MEDIAN_ROWS + 1]
     # The lower median is one of the values, so a 0/1 column stays one.

@@ -16,6 +16,7 @@ from dpplc.partition.forest.holdout import HoldoutScorer
 from dpplc.partition.forest.settings import FoldSettings, SearchSettings, TermSettings
 from dpplc.partition.readable import readable_tree
 from dpplc.partition.readable.columns import linear_warp
+from dpplc.partition.readable.pruning import PrunedTree
 from dpplc.partition.readable.tree import Node, cuts, leaves, narrowed, numbered
 from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
@@ -31,19 +32,19 @@ class ScorecardSettings:
     # Held-out rows settle only the pairs and one gain, so fewer are needed than trees need.
     folds: FoldSettings = FoldSettings(n_folds=((3000, 1), (0, 2)))
     # A table of pairs is hard to read, so it must pay clearly.
-    terms: TermSettings = TermSettings(pair_margin=3.0)
+    terms: TermSettings = TermSettings(least_pair_gain=0.015)
     gain_precision: float = 30.0  # of the prior that holds the terms' gain to 1
     least_effect: float = 0.02  # a term with a smaller standard deviation over the rows is left out
     # A knot, a spike or a pair's value stays if it matters by this many of its standard deviations.
     doubt: float = 0.5
     decimals: int = 3
     max_leaves: int = 8
-    sample_rows: int = 5000
+    sample_rows: int = 12_000
     most_screened: int = 64
-    n_columns: int = 10  # that the search sees
+    n_columns: int = 14  # that the search sees
     interaction: float = 8.0  # the weight of a column's interactions, beside its own effect
-    most_slopes: int = 6  # that the pieces keep, besides those of the columns that are cut
-    least_z: float = 3.0  # of a slope that is kept
+    most_slopes: int = 8  # that the pieces keep, besides those of the columns that are cut
+    least_z: float = 2.5  # of a slope that is kept
 
 
 def search_scorecard(
@@ -57,66 +58,69 @@ def search_scorecard(
     """Return the terms, and for each class its pieces' columns and a tree on those."""
     scorer = HoldoutScorer(rows, 1, SearchSettings())
     fitted = fit_terms(rows, encoding.is_code, scorer, settings.terms, each)
-    gains = [
-        _gain(sums, signs, rows.weights[rows.held_out], settings)
-        for sums, signs in zip(
-            fitted.held_out_sums(rows), rows.signs[:, rows.held_out], strict=True
-        )
-    ]
-    terms = _shortened(fitted, np.array(gains), settings)
+    held_out = rows.signs[:, rows.held_out], rows.weights[rows.held_out]
+    gains = _gains(fitted.held_out_sums(rows), *held_out, settings)
+    terms = _shortened(fitted, gains, settings)
     some = rng.permutation(len(rows.X))[: settings.sample_rows]
-    X, weights = rows.X[some], rows.weights[some]
-    sums = terms.extend(X)[:, X.shape[1] :].astype(np.float64)
-    effects = (
-        _feature_effects(fitted, encoding, X) * (rows.monotone == 0)[encoding.one_hot_sources[0]]
-    )
-    features = np.sort(
-        np.argsort(-effects)[: min(settings.most_screened, np.count_nonzero(effects))]
-    )
-    candidates = linear_warp(encoding, X, features, rows.monotone, 0)
-    strengths = np.zeros(len(encoding.features))
-    np.maximum.at(strengths, encoding.one_hot_sources[0], effects)
+    X, signs, weights = rows.X[some], rows.signs[:, some], rows.weights[some]
+    candidates, effects = _candidates(fitted, encoding, X, rows.monotone, settings)
+    columns, sums = candidates.transform(X), terms.extend(X)[:, X.shape[1] :].T
 
     def parse(k: int) -> tuple[Warp, Node]:
-        signs = rows.signs[k, some]
-        worths = strengths[candidates.sources] ** 2 + settings.interaction * interaction_strengths(
-            candidates.transform(X), signs, sums[:, k], weights
-        )
-        warp = candidates.take(np.sort(np.argsort(-worths, kind="stable")[: settings.n_columns]))
+        products = interaction_strengths(columns, signs[k], sums[k], weights)
+        ranked = np.argsort(-(effects**2) - settings.interaction * products, kind="stable")
+        best = np.sort(ranked[: settings.n_columns])
         found = readable_tree(
-            warp.transform(X), signs > 0, max_leaves, weights, offsets=sums[:, k], may_mix=False
+            columns[:, best], signs[k] > 0, max_leaves, weights, offsets=sums[k], may_mix=False
         )
-        is_kept = np.zeros(warp.n_columns, bool)
-        if len(pieces := set(leaves(found.tree))) > 1:
-            planes = [found.planes[piece] for piece in pieces]
-            z = np.max([np.abs(p.weights) / p.covariance.diagonal() ** 0.5 for p in planes], 0)[:-1]
-            best = np.argsort(-z)[: settings.most_slopes]
-            is_kept[best] = z[best] > settings.least_z
-            is_kept |= np.any([cut.direction for cut in cuts(found.tree)], axis=0)
-        kept = np.flatnonzero(is_kept)
-        return warp.take(kept), numbered(narrowed(found.tree, kept))
+        return _trimmed(found, candidates.take(best), settings)
 
-    return terms, each(parse, range(len(rows.signs)))
+    return terms, each(parse, range(len(signs)))
 
 
-def _gain(sums: Floats, signs: Floats, weights: Floats, settings: ScorecardSettings) -> float:
-    """Return the multiple of the terms that held-out rows like best (temperature scaling)."""
+def _trimmed(parse: PrunedTree, warp: Warp, settings: ScorecardSettings) -> tuple[Warp, Node]:
+    """Keep the columns that are cut, and those on which some piece clearly has a slope."""
+    is_kept = np.zeros(warp.n_columns, bool)
+    if any(cuts(parse.tree)):
+        planes = [parse.planes[piece] for piece in set(leaves(parse.tree))]
+        z = np.max([np.abs(p.weights) / p.covariance.diagonal() ** 0.5 for p in planes], 0)[:-1]
+        best = np.argsort(-z)[: settings.most_slopes]
+        is_kept[best] = z[best] > settings.least_z
+        is_kept |= np.any([cut.direction for cut in cuts(parse.tree)], axis=0)
+    kept = np.flatnonzero(is_kept)
+    return warp.take(kept), numbered(narrowed(parse.tree, kept))
+
+
+def _gains(sums: Floats, signs: Floats, weights: Floats, settings: ScorecardSettings) -> Floats:
+    """Return the multiple of each class's terms that held-out rows like (temperature scaling)."""
     gains = np.linspace(0.4, 1.2, 17)
-    doubts = weights * np.exp(-np.minimum(sums**2, 100) / 2) + 1e-30
-    pivot = doubts @ sums / doubts.sum()  # so that the classes' counts hold
-    losses = -log_ndtr(signs * (pivot + gains[:, None] * (sums - pivot))) @ weights
-    return float(gains[np.argmin(losses + settings.gain_precision * (gains - 1) ** 2 / 2)])
+    doubts = weights * np.exp(-np.minimum(sums**2, 100) / 2)
+    pivots = np.sum(doubts * sums, 1, keepdims=True) / (doubts.sum(1, keepdims=True) + 1e-30)
+    losses = [-log_ndtr(signs * (pivots + gain * (sums - pivots))) @ weights for gain in gains]
+    return gains[
+        np.argmin(losses + settings.gain_precision * (gains[:, None] - 1) ** 2 / 2, axis=0)
+    ]
 
 
-def _feature_effects(fitted: FoldedTerms, encoding: Encoding, X: NDArray[np.float32]) -> Floats:
-    """Return how far each one-hot feature's own term moves the rows, for any class."""
+def _candidates(
+    fitted: FoldedTerms,
+    encoding: Encoding,
+    X: NDArray[np.float32],
+    monotone: NDArray[np.int8],
+    settings: ScorecardSettings,
+) -> tuple[Warp, Floats]:
+    """Return the columns that pieces may read, and how far each one's own term moves the rows."""
     terms, (sources, codes) = fitted.terms[-1], encoding.one_hot_sources
-    effects, strengths = np.zeros(len(sources)), fitted.strengths().max(axis=1)
-    for t in np.flatnonzero(fitted.kinds <= TermKind.LEVELS).tolist():
-        own = np.flatnonzero(sources == terms.sources[t, 0])
-        shares = 1 if t < terms.n_curves else np.mean(X[:, sources[own]] == codes[own], axis=0)
-        effects[own] = (strengths[t] + 1e-6) * shares
-    return effects
+    effects, is_single = np.zeros(X.shape[1]), fitted.kinds <= TermKind.LEVELS
+    effects[terms.sources[is_single, 0]] = fitted.strengths()[is_single].max(axis=1) + 1e-6
+    worths = np.where(monotone == 0, effects, 0)[sources]
+    for level in np.flatnonzero(~np.isnan(codes)):
+        worths[level] *= np.mean(X[:, sources[level]] == codes[level])
+    best = np.argsort(-worths, kind="stable")[
+        : min(settings.most_screened, np.count_nonzero(worths))
+    ]
+    warp = linear_warp(encoding, X, np.sort(best), monotone, 0)
+    return warp, effects[warp.sources] * warp.transform(X).std(axis=0).clip(0, 1)
 
 
 def _shortened(fitted: FoldedTerms, gains: Floats, settings: ScorecardSettings) -> Terms:

@@ -96,7 +96,8 @@ def fit_terms(
     for total in settings.pair_variances:
         trial = fitter.refit(paired, folds[:n_tried], fits, total)
         found = scorer.of_terms(_folded(paired, trial).held_out_sums(rows))
-        if not found.beats(score, settings.pair_margin):
+        is_enough = chosen is not None or found.loss < (1 - settings.least_pair_gain) * score.loss
+        if not (is_enough and found.beats(score, settings.pair_margin)):
             break
         score, chosen = found, (total, trial)
     if chosen is None:

@@ -59,6 +59,7 @@ class TermSettings:
     # must beat the last.
     pair_variances: tuple[float, ...] = (0.1, 0.6, 3.6)
     pair_margin: float = 1.0
+    least_pair_gain: float = 0.0  # as a share of the loss
 
 
 @dataclass(frozen=True, kw_only=True)
