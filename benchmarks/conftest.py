@@ -36,7 +36,8 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
     write("|---" * 7 + "|")
     for work, times in _seconds.items():
         if {"numpy", "python"} <= times.keys():
-            shown = (times["python"], times["numpy"], min(times.values()))
+            fastest = min(times[way] for way in COLUMNS[2:] if way in times)
+            shown = (times["python"], times["numpy"], fastest)
             cells = [f"{1e9 * t:,.1f}" for t in shown] + [
                 _ratios(times, way) for way in COLUMNS[2:]
             ]
@@ -44,3 +45,5 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
     for work, times in _seconds.items():
         if {"1", "2"} <= times.keys():
             write(f"\n{work}: two threads are {times['1'] / times['2']:.2f}× as fast as one.")
+        if "read" in times:
+            write(f"\n{work}: only reading the rows takes {1e9 * times['read']:.1f} ns.")

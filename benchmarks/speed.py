@@ -74,6 +74,12 @@ def test_sweep(measure: Measure, n_rows: int, n_groups: int, d: int, way: str) -
         measure(work, way, lambda: chain.advance(10), 10 * n_rows)
 
 
+def test_reading(measure: Measure) -> None:
+    """What the memory allows the widest sweep: the greatest of the packed values."""
+    strips = pack_rows(*problem(100_000, 1, 50), 1, intercept=False).strips.view(np.int32)
+    measure("Sweep, a row: 100,000 rows, J = 1, d = 50", "read", strips.max, 100_000)
+
+
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_threads(measure: Measure, n_threads: int) -> None:
     with worker_pool(n_threads) as workers:

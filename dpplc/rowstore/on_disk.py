@@ -1,8 +1,9 @@
 """Training rows on disk, for a fit under a memory limit."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -66,15 +67,25 @@ class DiskRows:
             yield shard.sums(request, number, self._workers)
 
 
-@dataclass(frozen=True)
 class DiskStore:
-    """Blocks in one scratch file, and the shards of the running chain in another."""
+    """Blocks in one scratch file, and the shards of the running chain in another.
 
-    blocks: ScratchList[Block]
-    block_sizes: Sequence[int]
-    resident_bytes: int
-    scratch_dir: Path | None
-    files: ExitStack = field(default_factory=ExitStack)  # closes those that it makes later
+    ``files`` closes them. Each chain's shards overwrite the last one's, which costs the system far
+    less than a new file does.
+    """
+
+    def __init__(
+        self,
+        blocks: Iterable[Block],
+        resident_bytes: int,
+        scratch_dir: Path | None,
+        files: ExitStack,
+    ) -> None:
+        self._resident_bytes, self._scratch_dir, self._files = resident_bytes, scratch_dir, files
+        self._blocks = files.enter_context(ScratchList[Block](scratch_dir))
+        self._spilled = files.enter_context(ScratchList[Shard](scratch_dir))
+        self._blocks.extend(blocks)
+        self.block_sizes = list(map(len, self._blocks))
 
     def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
         return 1
@@ -84,25 +95,27 @@ class DiskStore:
         return 1
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
-        return (task(block) for task, block in zip(tasks, self.blocks, strict=True))
+        return (task(block) for task, block in zip(tasks, self._blocks, strict=True))
 
     def take(self, places: Sequence[np.ndarray]) -> Iterator[Block]:
-        return map(Block.take, self.blocks, places)
+        return map(Block.take, self._blocks, places)
 
     def extended(self, transform: Transform, n_threads: int) -> "DiskStore":
         def extend(block: Block) -> Block:
             return replace(block, X=in_chunks(transform, block.X))
 
-        wider = self.files.enter_context(ScratchList[Block](self.scratch_dir))
-        wider.extend(map_blocks(extend, self.blocks, min(n_threads, _THREADS_ON_BLOCKS)))
-        return replace(self, blocks=wider)
+        wider = copy.copy(self)
+        wider._blocks = self._files.enter_context(ScratchList[Block](self._scratch_dir))
+        wider._blocks.extend(map_blocks(extend, self._blocks, min(n_threads, _THREADS_ON_BLOCKS)))
+        return wider
 
     @contextmanager
     def packed(self, grouping: Grouping, positive_class: int, n_threads: int) -> Iterator[DiskRows]:
         pack = partial(grouping.pack, positive_class)
-        with ScratchList[Shard](self.scratch_dir) as spilled, worker_pool(n_threads) as workers:
-            rows = DiskRows(spilled, self.resident_bytes, grouping.n_groups, workers)
-            for shard in map_blocks(pack, self.blocks, min(n_threads, _THREADS_ON_BLOCKS)):
+        self._spilled.clear()
+        with worker_pool(n_threads) as workers:
+            rows = DiskRows(self._spilled, self._resident_bytes, grouping.n_groups, workers)
+            for shard in map_blocks(pack, self._blocks, min(n_threads, _THREADS_ON_BLOCKS)):
                 rows.add(shard)
             yield rows
 
@@ -116,15 +129,14 @@ def load_on_disk(
     preparation = preparer.learn(*survey(stream, preparer.max_cells))
     n_rows, n_groups = preparation.n_rows, preparation.n_given_groups
     budget.check(preparation.width, n_groups)
-    check_room(scratch_dir, 2 * packed_bytes(n_rows, preparation.width))
+    # As they are, packed, and with any terms.
+    check_room(scratch_dir, (2 + preparer.coded) * packed_bytes(n_rows, preparation.width))
     sizes = preparation.block_sizes(budget.block_cells)
     blocks = prepare_blocks(stream, preparation, sizes)
     if len(sizes) > 1 and n_groups * _MIN_GROUP_ROWS > sizes[-1]:
         blocks = sort_by_group(blocks, n_groups, scratch_dir)
     with ExitStack() as files:
-        kept = files.enter_context(ScratchList[Block](scratch_dir))
-        kept.extend(blocks)
-        yield preparation, DiskStore(kept, sizes, budget.resident_bytes, scratch_dir, files)
+        yield preparation, DiskStore(blocks, budget.resident_bytes, scratch_dir, files)
 
 
 def sort_by_group(

@@ -51,7 +51,7 @@ def check_room(scratch_dir: Path | None, n_bytes: float) -> None:
 
 
 class ScratchList(Generic[Item]):
-    """An append-only list of objects that hold arrays, with the arrays on disk.
+    """A list of objects that hold arrays, with the arrays on disk.
 
     The file has no name, so the system frees it however the process ends. An item that is read
     is a read-only view of the file, and takes memory only while it is referred to.
@@ -73,6 +73,11 @@ class ScratchList(Generic[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         return map(self._read, self._entries)
+
+    def clear(self) -> None:
+        """Start writing from the file's beginning again. No item that was read may be in use."""
+        self._entries.clear()
+        self._file.seek(0)
 
     def extend(self, items: Iterable[Item]) -> None:
         for item in items:

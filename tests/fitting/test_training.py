@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from dpplc.rowstore import in_memory
-from dpplc.rowstore.blocks import Block
 from dpplc.rowstore.on_disk import DiskStore
-from dpplc.rowstore.scratch import ScratchList
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan
 from tests.support.chains import memory_rows
@@ -66,9 +64,10 @@ def test_an_offset_is_hidden_from_the_route_and_the_hyperplanes():
 def test_offsets_and_weights_on_disk_give_the_draws_of_memory():
     blocks = with_weights(grouped_blocks([300, 2, 500]))
     columns = {"warp": with_offset, "has_offset": True}
-    with ScratchList[Block](None) as kept:
-        kept.extend(blocks)
-        found = draw_from(DiskStore(kept, list(map(len, blocks)), 0, None), **columns)
+    with ExitStack() as files:
+        store = DiskStore(blocks, 0, None, files)
+        draw_from(store)  # whose shards the next overwrite
+        found = draw_from(store, **columns)
     assert_same_draws(found, draw_in_memory(blocks, **columns))
     assert found.group_sizes.sum() == pytest.approx(sum(b.weights.sum() for b in blocks), abs=3)
 
@@ -125,9 +124,8 @@ def test_added_columns_are_the_same_kept_worked_out_or_on_disk(monkeypatch, n_th
     monkeypatch.setattr(in_memory, "_ADDED_CELLS", 250)
     blocks = grouped_blocks([200, 200, 150])
     expected = draw_in_memory([replace(block, X=with_offset(block.X)) for block in blocks])
-    with ScratchList[Block](None) as kept, ExitStack() as files:
-        kept.extend(blocks)
-        for store in store_of(blocks), DiskStore(kept, [200, 200, 150], 0, None, files):
+    with ExitStack() as files:
+        for store in store_of(blocks), DiskStore(blocks, 0, None, files):
             extended = store.extended(with_offset, n_threads)
             assert_same_draws(draw_from(extended, n_threads=n_threads), expected)
     # One long block is cut into the same shards as its thirds.

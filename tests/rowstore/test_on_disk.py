@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,6 @@ from dpplc.errors import ConvergenceWarning, DataWarning, Error
 from dpplc.rowstore import budget, preparation
 from dpplc.rowstore.budget import Budget
 from dpplc.rowstore.on_disk import DiskStore
-from dpplc.rowstore.scratch import ScratchList
 from tests.support.large import (
     QUICK,
     acting_at,
@@ -48,11 +48,9 @@ def messy_frame(n_rows):
 
 @pytest.mark.parametrize(("resident_bytes", "n_threads"), [(0, 1), (30_000, 2), (10**9, 1)])
 def test_the_disk_gives_the_draws_of_memory_on_the_same_blocks(tmp_path, resident_bytes, n_threads):
-    sizes = [900, 2, 0, 9000]
-    blocks = grouped_blocks(sizes)
-    with ScratchList(tmp_path) as kept:
-        kept.extend(blocks)
-        store = DiskStore(kept, sizes, resident_bytes, tmp_path)
+    blocks = grouped_blocks([900, 2, 0, 9000])
+    with ExitStack() as files:
+        store = DiskStore(blocks, resident_bytes, tmp_path, files)
         drawn = draw_from(store, n_chains=2, n_threads=n_threads, budget=budget.AMPLE)
     assert_same_draws(drawn, draw_in_memory(blocks, n_chains=2))
 
