@@ -48,6 +48,8 @@ cdef extern from "rowpass.h" nogil:
 
 cdef enum:
     LISTED = BLOCK_STRIPS + DP_MOST_STRIPS
+    # More lines of the next tile than this a strip would stall a brief stage, and evict this one.
+    MOST_FETCHED = 18
     TILE_ROWS = DP_MOST_STRIPS * STRIP
 
 
@@ -167,9 +169,11 @@ cdef void sum_runs(
     cdef Py_ssize_t width = d + count_extras(extras)
     cdef Py_ssize_t step = GLANCE_STEP if kind == GLANCE else 1
     cdef int s = 0, count = _list_strips(width, runs, n_runs, step, &strips)
-    # A matrix is reduced once a tile, so its tiles are longer and hold one set only.
+    # A matrix is reduced once a tile, so its tiles are longer. Only brief kinds mix sets in one.
     cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE or kind == GLANCE
-    cdef int capacity = DP_MOST_STRIPS if matrix else DP_TILE_STRIPS
+    cdef bint is_brief = not matrix and kind != BATCH
+    cdef const float* head[DP_TILE_STRIPS]
+    cdef int k, capacity = DP_MOST_STRIPS if matrix else DP_TILE_STRIPS
     cdef Py_ssize_t n_pending = 0 if kind == LIKELIHOOD else SHIFTS if kind == BATCH else d
     work.kind, work.path = kind, active_path()
     work.offsets = d if extras & OFFSETS else -1
@@ -186,9 +190,13 @@ cdef void sum_runs(
         tile.x, tile.w = &strips.x[s], &strips.w[s]
         tile.out, tile.rows = &strips.out[s], &strips.rows[s]
         tile.count = min(capacity, count - s)
-        while (matrix or kind == BATCH) and tile.out[tile.count - 1] != tile.out[0]:
+        while not is_brief and tile.out[tile.count - 1] != tile.out[0]:
             tile.count -= 1
         s += tile.count
         tile.ahead = dp_ahead(&strips.x[s], width if s < count else 0)
+        if is_brief and tile.ahead.columns > MOST_FETCHED:
+            for k in range(DP_TILE_STRIPS):
+                head[k] = strips.x[s] + k * MOST_FETCHED * STRIP
+            tile.ahead = dp_ahead(&head[0], MOST_FETCHED)
         _sum_tile(&work)
     dp_flush_paths[work.path](&work.pending, n_pending)
