@@ -101,18 +101,22 @@ class ReadableDefaults:
     most_draws: int = 200
     row_sweeps: int = 400_000
     # A small λ merges leaves that one plane suits, and a scale for each feature quiets idle ones.
+    # The slopes' scale is that of them all together. Wider spreads let a few slopes run away on
+    # rows that happen to be separable.
     prior: Prior = Prior(
         concentration_shape=1.0,
-        slopes=Scale(1.0, 1.0),
-        feature_spread=1.0,
+        slopes=Scale(2.0, 0.5),
+        feature_spread=0.5,
         intercept=Scale(2.0, 1.0),
     )
 
-    def plan(self, n_rows: int, options: FitOptions) -> ChainPlan:
+    def plan(self, n_rows: int, n_columns: int, options: FitOptions) -> ChainPlan:
         n_draws = min(max(self.row_sweeps // n_rows, self.fewest_draws), self.most_draws)
-        return overruled(
-            ChainPlan(n_warmup=self.n_warmup, n_draws=n_draws, prior=self.prior), options
+        each = replace(
+            self.prior.slopes, median=self.prior.slopes.median / max(n_columns, 1) ** 0.5
         )
+        prior = replace(self.prior, slopes=each)
+        return overruled(ChainPlan(n_warmup=self.n_warmup, n_draws=n_draws, prior=prior), options)
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,7 @@ class ScorecardDefaults:
     plan: ChainPlan = ChainPlan(
         n_warmup=20,
         n_draws=500,
-        prior=Prior(concentration_shape=4.0, slopes=Scale(0.6), intercept=Scale(1.0)),
+        prior=Prior(concentration_shape=4.0, slopes=Scale(1.2), intercept=Scale(2.0)),
     )
 
 

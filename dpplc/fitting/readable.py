@@ -40,7 +40,7 @@ def fit_compact(
     """Parse a sample of the rows for each class, and draw that parse's posterior from them all."""
     sample = training.sample(READABLE.sample_rows)
     sample = sample.take(np.random.default_rng(seed).permutation(len(sample)))
-    encoding, plan = state.encoding, READABLE.plan(training.n_rows, options)
+    encoding = state.encoding
     monotone = encoding.directions(options.monotone)
 
     def parse(code: int) -> tuple[Warp | None, Node]:
@@ -70,7 +70,7 @@ def fit_compact(
             gate.route,
             len(leaves(tree)),
             code,
-            plan,
+            READABLE.plan(training.n_rows, X.shape[1], options),
             child_seed(seed, code),
             f"compact, class {code + 1}",
             warp=None if warp is None else warp.transform,
