@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from dpplc.options import FitOptions
 from dpplc.partition.forest.settings import SearchSettings
-from dpplc.partition.scorecard import ScorecardSettings
+from dpplc.partition.scorecard.settings import ScorecardSettings
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 
 

@@ -19,7 +19,7 @@ from dpplc.partition.forest.folds import fold_rows
 from dpplc.partition.readable import readable_tree
 from dpplc.partition.readable.columns import LinearColumns, linear_warp, screen_features
 from dpplc.partition.readable.tree import Branch, Cut, Node, as_gate, leaves, numbered, substitute
-from dpplc.partition.scorecard import search_scorecard
+from dpplc.partition.scorecard.search import search_scorecard
 from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
 from dpplc.rowstore.preparation import Preparation

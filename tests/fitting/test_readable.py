@@ -2,7 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.special import log_ndtr, ndtr
+from scipy.special import ndtr
 
 import dpplc
 from tests.support.shapes import plant
@@ -95,12 +95,18 @@ def test_a_rare_wild_column_cannot_make_a_row_certain():
 
 
 def test_a_plane_on_nearly_separable_rows_is_no_surer_than_its_posterior():
-    X, y = linear_rows(np.random.default_rng(0), 5100, np.full(15, 1.5))
-    compact = compact_fit(X[:100], y[:100])
-    (member,), scaled = compact._state.members_of(1), compact._state.scaling.transform(X[100:])
-    mean = member.posterior.group_weights().mean(axis=(0, 1))[0]
-    margins = (2 * y[100:] - 1) * (member.columns(scaled) @ mean[:-1] + mean[-1])
-    assert log_loss(compact, X[100:], y[100:]) < -0.97 * log_ndtr(margins).mean()
+    X, y = linear_rows(np.random.default_rng(0), 100, np.full(15, 1.5))
+    compact = compact_fit(X, y)
+    (member,), scaled = compact._state.members_of(1), compact._state.scaling.transform(X)
+    draws = member.posterior.group_weights()[0, :, 0]
+    margins = member.columns(scaled) @ draws[:, :-1].T + draws[:, -1]
+
+    def doubt(p):
+        return np.mean(p * (1 - p))
+
+    wanted = doubt(ndtr(margins).mean(axis=1))
+    assert doubt(compact.predict_proba(X)[:, 1]) == pytest.approx(wanted, rel=0.1)
+    assert doubt(ndtr(margins.mean(axis=1))) < 0.85 * wanted
 
 
 def test_the_pieces_of_a_triangle_meet_at_its_corners():

@@ -27,6 +27,7 @@ class Backfitter:
         variances: NDArray[np.float64],
         intercept: float,
         directions: NDArray[np.int8] | None = None,
+        offsets: NDArray[np.float32] | None = None,
     ) -> None: ...
     def run(
         self, most_passes: int, tolerance: float, hyperprior: NDArray[np.float64] | None

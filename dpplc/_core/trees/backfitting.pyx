@@ -105,6 +105,7 @@ cdef class Backfitter(Workspace):
 
     ``variances``, by term and component, are where learning starts, and are updated in place.
     ``directions``, by term, make curves monotone: each step on one is projected back.
+    ``offsets`` are added to the rows' margins.
     """
 
     cdef Term* terms
@@ -135,7 +136,7 @@ cdef class Backfitter(Workspace):
 
     def __init__(
         self, binned, signs, weights, double[:, ::1] variances, double intercept,
-        const int8_t[::1] directions=None,
+        const int8_t[::1] directions=None, const float[::1] offsets=None,
     ):
         cdef const int32_t[:, ::1] cells = binned.cells
         cdef const int64_t[::1] cell_starts = binned.cell_starts, starts = binned.starts
@@ -169,6 +170,10 @@ cdef class Backfitter(Workspace):
                 self.n_lined += 1
             most_cells, most_knots = max(most_cells, term.n_cells), max(most_knots, term.n_knots)
         self._allocate_rows(signs, weights)
+        if offsets is not None:
+            if offsets.shape[0] != self.n_rows:
+                raise ValueError("each row must have an offset")
+            memcpy(self.sums, &offsets[0], self.n_rows * sizeof(float))
         self._allocate_steps(most_cells, most_knots)
 
     cdef _allocate_rows(self, const float[::1] signs, const float[::1] weights):
@@ -225,7 +230,7 @@ cdef class Backfitter(Workspace):
         cdef Term* term
         cdef double* cosines
         for i in range(self.n_rows):
-            self.sums[i] = <float>self.intercept
+            self.sums[i] += <float>self.intercept
         for t in range(self.n_lined):
             term = self.lined[t]
             if term.kind != CURVE:

@@ -150,7 +150,9 @@ class _Fitter:
             # For the last class to rise with a feature, its rivals must not.
             directions = self.rows.monotone[binned.sources[:, 0]]
             directions = directions if job[1] == width - 1 else -directions
-            fitter = Backfitter(binned, signs, weights, learned, ndtri(rate), directions)
+            offsets = None if self.rows.offsets is None else self.rows.offsets[job[1]]
+            start = ndtri(rate) if offsets is None else 0
+            fitter = Backfitter(binned, signs, weights, learned, start, directions, offsets)
             fitter.run(self.settings.most_passes, self.settings.tolerance, hyperprior)
             return AdditiveFit(fitter.intercept, fitter.values, fitter.spreads, learned)
 

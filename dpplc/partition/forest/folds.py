@@ -25,6 +25,7 @@ class FoldedRows:
     folds: tuple[Indices, ...]
     discount: float  # by which the weights were scaled
     monotone: NDArray[np.int8]  # by feature: 1 or -1 if the last class may only rise or fall in it
+    offsets: NDArray[np.float32] | None = None  # like the signs: margins that terms add to
 
     @property
     def held_out(self) -> Indices:

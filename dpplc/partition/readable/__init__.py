@@ -25,7 +25,7 @@ def readable_tree(
     may_cut: NDArray[np.bool_] | bool = True,
     may_mix: NDArray[np.bool_] | bool = True,
 ) -> PrunedTree:
-    """Parse columns of modest size, in random order. Leaves that one plane suits share a number.
+    """Parse columns of modest size. Leaves that one plane suits share a number.
 
     By column, ``may_cut`` says which a cut may read, and ``may_mix`` which it may add together.
     """

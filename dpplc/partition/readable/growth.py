@@ -24,7 +24,6 @@ class ReadableSearch:
     min_leaf_rows: int = 20  # fewer are separated by chance
     # The score test only ranks proposals, so it is coarse: a proposed cut is then moved.
     max_axes: int = 32
-    scored_rows: int = 1500
     quantiles: tuple[float, ...] = (0.12, 0.3, 0.5, 0.7, 0.88)
     # Each proposal and each adjustment costs two fits, and each round of pruning one a piece.
     n_proposals: int = 2
@@ -145,7 +144,7 @@ def short_forms(direction: Floats, may_mix: NDArray[np.bool_]) -> list[Floats]:
 
 def propose(table: CutRows, signed: SignedRows, plane: Plane, count: int) -> list[Cut]:
     """Return the cuts across which a plane's gradient changes most, by a score test."""
-    X, signed = table.X[: SEARCH.scored_rows], signed[: SEARCH.scored_rows]
+    X = table.X
     margins, roots = signed.margins(plane.weights), np.sqrt(signed.counts)
     slopes = roots * inverse_mills(margins, log_ndtr(margins))
     # Whitening by the gradients' own spread keeps a few badly fitted rows from deciding.

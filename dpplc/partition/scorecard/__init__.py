@@ -1,0 +1,1 @@
+"""A scorecard: shared terms cut down to be read, and one readable parse on them."""
