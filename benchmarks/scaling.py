@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -31,13 +31,16 @@ TEST_ROWS = 100_000
 
 @dataclass(frozen=True)
 class Case:
-    """One fit. ``place`` is "memory", "disk" or "Dask"; ``workers`` are threads or processes."""
+    """One fit. ``workers`` are threads or processes.
+
+    ``place`` is "memory", "disk" or "Dask"; or "LightGBM", for its 100 default trees in memory.
+    """
 
     rows: int
     columns: int = 20
     groups: int = 0
     place: str = "memory"
-    workers: int = 2
+    workers: int = 1
     memory_limit: int | None = None
 
 
@@ -55,8 +58,9 @@ def cases(full: bool) -> dict[str, list[Case]]:
         "rows": [Case(unit // 10), Case(unit), Case(10 * unit)],
         "columns": [Case(unit // 2, columns) for columns in (10, 20, 40, 80)],
         "groups": [Case(ROWS_A_GROUP * n, 10, n) for n in (unit // 1000, unit // 100, unit // 10)],
-        "workers": [Case(4 * unit, place=p, workers=n) for p in ("memory", "Dask") for n in (1, 2)],
-        "disk": [Case(4 * unit), Case(4 * unit, place="disk", memory_limit=160_000_000)],
+        "workers": [Case(unit, place=p, workers=n) for p in ("memory", "Dask") for n in (1, 2)],
+        "disk": [Case(unit), Case(unit, place="disk", memory_limit=160_000_000)],
+        "peer": [Case(unit), Case(unit, place="LightGBM")],
     }
 
 
@@ -88,7 +92,7 @@ def cluster_of(n_workers: int) -> Iterator[Any]:
 
     quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     cluster = LocalCluster(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", **quiet)
-    with cluster, Client(cluster) as client:
+    with cluster, Client(cluster, direct_to_workers=True) as client:
         yield client
 
 
@@ -118,21 +122,33 @@ def measure(case: Case, n_parses: int) -> Result:
             np.save(path, X)
             X = np.load(path, mmap_mode="r")
         options = {"n_parses": n_parses, "n_jobs": case.workers, "memory_limit": case.memory_limit}
-        held, start = reset_peak(), time.perf_counter()
-        model = dpplc.fit(X, y, group_ids=ids, random_state=0, **options)
-        if ids is None:
+        fit = partial(dpplc.fit, group_ids=ids, random_state=0, **options)
+        if case.place == "LightGBM":
+            from lightgbm import LGBMClassifier
+
+            fit = LGBMClassifier(n_jobs=case.workers, verbose=-1).fit
+        elif case.place != "disk":
+            dpplc.fit(*make_rows(Case(0), 200, seed=0)[:2]).compact()  # so that no import is timed
+        # One thread's CPU time is its time on an idle machine.
+        clock = (
+            time.process_time if case.workers == 1 and case.place != "Dask" else time.perf_counter
+        )
+        held, start = reset_peak(), clock()
+        model = fit(X, y)
+        if ids is None and case.place != "LightGBM":
             model.compact()
-        seconds, peak = time.perf_counter() - start, memory("VmHWM")
+        seconds, peak = clock() - start, memory("VmHWM")
     X, y, ids = make_rows(case, TEST_ROWS, seed=2)
-    log_loss = -np.log(model.predict_proba(X, ids)[np.arange(len(y)), y.astype(int)]).mean()
+    chances = model.predict_proba(X) if ids is None else model.predict_proba(X, ids)
+    log_loss = -np.log(chances[np.arange(len(y)), y.astype(int)]).mean()
     return Result(seconds, peak - held * (case.place != "disk"), log_loss)
 
 
 def traffic(case: Case, n_parses: int) -> tuple[int, float, float]:
     """Return a Dask fit's round trips, their median seconds, and the bytes from each partition."""
-    from dpplc.distributed.link import Link
+    from dpplc.distributed.store import ClusterRows
 
-    ask, seconds, sizes = Link.ask, [], []
+    ask, seconds, sizes = ClusterRows._call, [], []
 
     def timed(*arguments: Any) -> list[bytes]:
         start = time.perf_counter()
@@ -141,17 +157,17 @@ def traffic(case: Case, n_parses: int) -> tuple[int, float, float]:
         sizes.append(sum(map(len, answers)))
         return answers
 
-    with mock.patch.object(Link, "ask", timed):
+    with mock.patch.object(ClusterRows, "_call", timed):
         measure(case, n_parses)
     return len(seconds), float(np.median(seconds)), sum(sizes) / PARTITIONS
 
 
 def print_estimate(n_parses: int, unit: int) -> None:
     """Estimate a billion rows on 100 workers of one thread, from the costs measured here."""
-    row = apart(measure, Case(unit, workers=1), n_parses).seconds / unit
-    n_trips, _, n_bytes = apart(traffic, Case(unit, place="Dask"), n_parses)
+    row = apart(measure, Case(unit), n_parses).seconds / unit
+    n_trips, _, n_bytes = apart(traffic, Case(unit, place="Dask", workers=2), n_parses)
     # With so few rows, a request is all overhead. The client is taken to serve workers in turn.
-    trip = apart(traffic, Case(800, place="Dask", workers=1), n_parses)[1]
+    trip = apart(traffic, Case(800, place="Dask"), 1)[1]
     parts = {
         f"10,000,000 rows a worker at {row * 1e6:.1f} µs": 1e7 * row,
         f"{n_trips:,} round trips to 100 workers at {trip * 1e3:.2f} ms": n_trips * 100 * trip,

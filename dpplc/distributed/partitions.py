@@ -22,7 +22,8 @@ def partitions(collection: Any, name: str) -> list[Delayed]:
     if not isinstance(collection, dask.array.Array):
         return list(collection.to_delayed())
     whole_rows = collection.rechunk({1: -1}) if collection.numblocks[1:] > (1,) else collection
-    return list(whole_rows.to_delayed().ravel())
+    # Dask 2025.1 optimises a persisted array into its keys.
+    return list(whole_rows.to_delayed(optimize_graph=False).ravel())
 
 
 def known_sizes(collection: Any) -> list[int] | None:

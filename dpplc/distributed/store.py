@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from dpplc.distributed import worker
 from dpplc.distributed.relay import Relay
-from dpplc.distributed.waiting import LOSSES, POLL_SECONDS, attempts, results, worker_threads
+from dpplc.distributed.waiting import POLL_SECONDS, attempts, results, worker_threads
 from dpplc.distributed.worker import aligned, seal
 from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks
 from dpplc.sampling.shards import Census, Request, join
@@ -156,7 +156,7 @@ class ClusterRows:
     def release(self) -> None:
         """Free the shards on the workers, even if a traceback still refers to an actor."""
         servers, self._servers, self._actors = self._servers, [], []
-        with suppress(*LOSSES):
+        if self._blocks.client.status == "running":
             self._blocks.client.cancel(servers)
 
     def _answer(self, requests: list[Request]) -> list[NDArray[np.float64]]:

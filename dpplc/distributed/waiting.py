@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, secede, wait
-from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
 
 from dpplc.errors import Error
@@ -17,7 +16,6 @@ from dpplc.errors import Error
 # How long to wait for a cluster that has no workers.
 PATIENCE_SECONDS = 120.0
 POLL_SECONDS = 0.2
-LOSSES = (CancelledError, ClosedClientError, CommClosedError)
 
 _LEASE_SECONDS = 60.0
 _ROLL_CALL_SECONDS = 1.0
@@ -85,7 +83,10 @@ def in_use(client: Client) -> Iterator[None]:
             "Workers kept dying on one partition, most likely for want of memory. "
             "Use smaller partitions, or give the workers more memory."
         ) from cause
-    except LOSSES as cause:
+    except Exception as cause:
+        # What a closed client raises depends on the release of Dask.
+        if client.status == "running" and not isinstance(cause, CancelledError | CommClosedError):
+            raise
         raise Error(
             "The cluster lost rows that it cannot compute again: it was closed, or scattered data "
             "went with a worker. With checkpoint (--checkpoint), a new fit resumes the old one."
@@ -99,7 +100,7 @@ def _renew_leases(client: Client, done: threading.Event) -> None:
     use = uuid.uuid4().hex
     leases: dict[tuple[str | None, int], Future] = {}
     # A closed cluster is reported by the work that needs it.
-    with suppress(*LOSSES, OSError, RuntimeError):
+    with suppress(Exception):
         while not done.is_set():
             term = int(2 * time.monotonic() / _LEASE_SECONDS)  # so that leases overlap
             # With no workers, a lease that cannot run asks for one.

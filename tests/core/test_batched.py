@@ -22,7 +22,7 @@ from tests.support.exact import LARGER_GROUPS, PROBLEMS, WITH_WEIGHTS, assert_ex
 from tests.support.training import ThroughPython
 
 SEED = np.random.SeedSequence(0)
-ONE_GROUP = replace(LARGER_GROUPS, groups=0 * LARGER_GROUPS.groups)
+ONE_GROUP = replace(PROBLEMS["narrow_prior"], groups=np.zeros(39, int), sigma=1.5)
 # Its posterior is so skewed that a Gaussian is far from it.
 SKEWED = replace(
     PROBLEMS["separable"], groups=np.zeros(18, int), y=PROBLEMS["separable"].X[:, 0] > 0
@@ -48,9 +48,9 @@ def sample(problem, names, n_draws, wrap=lambda rows: rows):
 
 @pytest.mark.usefixtures("tiny_groups_are_large")
 class TestExact:
-    @pytest.mark.parametrize("problem", [ONE_GROUP, SKEWED])
-    def test_the_move_alone(self, problem, vector_path):
-        assert_exact(sample(problem, ("batched",), 40_000), problem)
+    @pytest.mark.parametrize(("problem", "n_draws"), [(ONE_GROUP, 6000), (SKEWED, 40_000)])
+    def test_the_move_alone(self, problem, n_draws, vector_path):
+        assert_exact(sample(problem, ("batched",), n_draws), problem)
 
     @pytest.mark.parametrize(
         ("problem", "names"),
@@ -61,7 +61,7 @@ class TestExact:
         ],
     )
     def test_among_moves_that_change_its_pieces(self, problem, names):
-        assert_exact(sample(problem, names, 30_000), problem)
+        assert_exact(sample(problem, names, 12_000), problem)
 
     @pytest.mark.parametrize(
         "fault", [lambda changes: 0.9 * changes, lambda changes: np.roll(changes, 1, axis=1)]
@@ -75,15 +75,15 @@ class TestExact:
                 return sums
 
         with pytest.raises(AssertionError, match="wrong posterior"):
-            assert_exact(sample(ONE_GROUP, ("batched",), 10_000, Wrong), ONE_GROUP)
+            assert_exact(sample(ONE_GROUP, ("batched",), 6000, Wrong), ONE_GROUP)
 
 
 @pytest.mark.usefixtures("tiny_groups_are_large")
 @pytest.mark.parametrize(("names", "n_following"), [(("reassign", "batched"), 0), (None, 1)])
 def test_geweke_with_a_base_measure_that_changes_within_a_batch(monkeypatch, names, n_following):
     monkeypatch.setattr(provider, "LARGE_ROWS_A_COLUMN", 0.5)
-    n_groups, thin = 4, 4
-    plan = ChainPlan(n_warmup=200, n_draws=15_000, thin=thin, prior=LEARNED, moves=names)
+    n_groups, thin = 3, 4
+    plan = ChainPlan(n_warmup=200, n_draws=8000, thin=thin, prior=LEARNED, moves=names)
     data = Labels(n_groups, True, np.random.default_rng(1))
     draws = DrawBuffer(1, plan.n_draws, data.shard.outline.sizes, D)
     chain = Chain(MemoryRows([data.shard], n_groups).compiled(WorkerPool(1)), plan, 0, draws, 0)

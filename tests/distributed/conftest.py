@@ -22,6 +22,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with distributed.Client(cluster) as client:
+    """Its calls go straight to the workers. The command line's go through the scheduler."""
+    with distributed.Client(cluster, direct_to_workers=True) as client:
         client.wait_for_workers(2, timeout=120)
         yield client

@@ -2,6 +2,7 @@
 
 import csv
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -15,12 +16,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import dpplc
-from tests.support.columns import fit
 from tests.support.runtimes import RUNTIMES
 
 pytestmark = pytest.mark.filterwarnings(
     "error::dpplc.DataWarning", "ignore::dpplc.ConvergenceWarning"
 )
+
+fit = partial(dpplc.fit, n_parses=1, n_warmup=3, n_draws=4, n_chains=1, n_jobs=1, random_state=0)
 
 N_ROWS = 96
 GAPS = st.lists(st.sampled_from([None, "NA", "n/A", "?", "none", "None", "-", "NULL"]), max_size=3)

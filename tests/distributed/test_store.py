@@ -67,6 +67,15 @@ def test_scattered_rows_that_are_lost_give_an_error_not_a_wait(client):
         draw_from(store)
 
 
+def test_a_client_that_is_closed_in_mid_chain_gives_an_error(client):
+    with (
+        pytest.raises(Error, match="it was closed"),
+        store_on(client) as store,
+        acting_at(lambda _: client.close(), sweep=2),
+    ):
+        draw_from(store)
+
+
 def test_a_wait_for_workers_ends_on_ctrl_c_or_in_an_error(client, monkeypatch):
     stuck, cancelled = client.submit(int, resources={"unknown": 1}), threading.Event()
     threading.Timer(0.05, cancelled.set).start()

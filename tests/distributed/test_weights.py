@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import dpplc
+from tests.support.clusters import BRIEF
 from tests.support.commands import fitted
 from tests.support.large import QUICK, assert_same_fit, wedge
 
@@ -36,6 +37,6 @@ def test_a_bad_weight_is_named_by_its_row_among_all(client):
 
 def test_a_file_with_a_column_of_weights(cluster, tmp_path):
     FRAME.to_csv(path := tmp_path / "rows.csv", index=False)
-    flags = ["--target", "y", "--weight", "w"]
+    flags = ["--target", "y", "--weight", "w", *BRIEF]
     remote = dpplc.load(fitted(path, *flags, "--scheduler", cluster.scheduler_address))
     assert_same_fit(remote, dpplc.load(fitted(path, *flags)))

@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+BRIEF = ["--n-warmup", "3", "--n-draws", "6"]  # each sweep is several round trips
+
 
 def kill_a_worker(client):
     """End a worker that holds data, with no chance to hand it over."""
