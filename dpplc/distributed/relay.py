@@ -38,7 +38,7 @@ class Relay(Generic[Question, Answer]):
         with self._arrival:
             self._arrival.wait_for(lambda: len(self._waiting) >= self._n_expected, self._patience)
             taken, self._waiting = self._waiting, []
-        started = time.monotonic()
+        started = time.perf_counter()
         try:
             answers = self._answer_all([question for question, _ in taken])
         except BaseException as failure:
@@ -47,7 +47,7 @@ class Relay(Generic[Question, Answer]):
             return
         self._n_expected, self._patience = (
             len(taken) + len(self._waiting),
-            time.monotonic() - started,
+            time.perf_counter() - started,
         )
         for (_, future), answer in zip(taken, answers, strict=True):
             future.set_result(answer)

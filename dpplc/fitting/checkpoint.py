@@ -48,7 +48,7 @@ class Checkpoint:
         self._values: dict[str, Any] = {}
         self._chains: dict[str, dict[str, Snapshot]] = {}
         self._lock = threading.Lock()
-        self._opened_at = time.monotonic()
+        self._opened_at = time.perf_counter()
         self._interval = 0.0
         self._saved_at = -np.inf
         self._snapshot_at: dict[tuple[str, int], float] = {}
@@ -113,14 +113,14 @@ class Checkpoint:
     ) -> None:
         """Take a chain's snapshot, if it is the chain's last or the one held is old."""
         with self._lock:
-            now = time.monotonic()
+            now = time.perf_counter()
             if last or now - self._snapshot_at.get((name, chain), -np.inf) >= self._interval:
                 self._chains.setdefault(name, {})[str(chain)] = snapshot()
                 self._note_change()
-                self._snapshot_at[name, chain] = time.monotonic()
+                self._snapshot_at[name, chain] = time.perf_counter()
 
     def _is_due(self) -> bool:
-        return time.monotonic() - self._saved_at >= self._interval
+        return time.perf_counter() - self._saved_at >= self._interval
 
     def _note_change(self) -> None:
         self._unsaved = True
@@ -130,7 +130,7 @@ class Checkpoint:
     def _save(self) -> None:
         if self._data is None:  # the rows are still being read
             return
-        start = time.monotonic()
+        start = time.perf_counter()
         content = {
             "options": self._options,
             "seed": str(self.seed.entropy),
@@ -145,7 +145,7 @@ class Checkpoint:
             if not self._has_failed:
                 self._has_failed = True
                 warn(UserWarning(f"{failure} The fit goes on, but the checkpoint may fall behind."))
-        self._saved_at = now = time.monotonic()
+        self._saved_at = now = time.perf_counter()
         self._interval = max(
             (now - start) / _SAVING_SHARE, (now - self._opened_at) * _UNSAVED_SHARE
         )
