@@ -172,12 +172,12 @@ def test_a_batch_gives_the_change_under_short_and_long_shifts(d, extras, vector_
 
 def test_the_series_of_a_batch_holds_at_every_margin(vector_path):
     margins = np.r_[-1e6, -40, np.linspace(-9, 9, 145), 40, 1e6]
-    shifts = np.r_[np.linspace(-0.499, 0.499, SHIFTS - 2), -0.7, 0.9]
+    shifts = np.r_[np.linspace(-0.624, 0.624, SHIFTS - 2), -0.7, 0.9]
     rows = memory_rows(np.ones((1, 1)), np.ones(1, bool), np.zeros(1, int))
     parameters = np.c_[margins, np.tile([*shifts, SHIFTS], (len(margins), 1))]
     found = rows.sums(request(Kind.BATCH, parameters, [[0]] * len(margins)))
     exact = special.log_ndtr(margins[:, None] + shifts)
-    np.testing.assert_allclose(found[:, :1] + found[:, 1:], exact, rtol=3e-6, atol=1e-6)
+    np.testing.assert_allclose(found[:, :1] + found[:, 1:], exact, rtol=3e-6, atol=1.5e-6)
 
 
 def test_a_glance_reads_one_strip_in_eight(vector_path):

@@ -119,9 +119,10 @@ void DP_NAME(dp_flush)(dp_pending *pending, ptrdiff_t columns) {
 
 /* A large piece's proposals change each margin m by a small h, so log Phi(m + h) - log Phi(m) is a
  * short Taylor series, whose coefficients all the proposals share. The zeros of Phi are 2.8 or more
- * from the real line, so for |h| < 1/2 it is within 3e-7, which is as close as vf_log_cdf comes.
+ * from the real line, so for |h| < REACH it is within 1.5e-6, about as close as vf_log_cdf comes.
  * Larger changes take vf_log_cdf itself, as do margins at which the coefficients cancel. */
 #define ORDER 7
+#define REACH 0.625f
 #define LOWEST_EXPANDED (-5.0f)
 #define ABREAST 6 /* shifts, on two vectors of rows: the registers that AVX2 has */
 
@@ -153,8 +154,11 @@ DP_INLINE vf change_over_shift(const series *rows, vf h) {
     return value;
 }
 
-/* Bit 30 of this is set where |h| >= 1/2, and such bits can be gathered without a comparison. */
-DP_INLINE vi reach(vf h) { return (vi)((vu)vf_bits(h) + (2u << 23)); }
+/* Bit 30 of this is set where |h| >= REACH, and such bits can be gathered without a comparison. */
+DP_INLINE vi reach(vf h) {
+    return (vi)((vu)vf_bits(h) + (vu)(vf_bits(vf_splat(2)) - vf_bits(vf_splat(REACH))));
+}
+
 DP_INLINE int is_beyond(vi bits) { return vf_any_less(vf_splat(1), vf_from_bits(bits & 1 << 30)); }
 
 static void add_far_changes(const series *rows, const float *margins, const float *terms,
