@@ -13,7 +13,7 @@ from dpplc.features.labels import label_codes, warn_unlabelled
 from dpplc.features.notation import typed_values
 from dpplc.features.table import Table, as_text, listed
 from dpplc.features.weights import ALL_ZERO
-from dpplc.model.compact import compact_given
+from dpplc.model.compact import compact_state
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.model.state import ModelState
@@ -72,8 +72,8 @@ def adapt(
         for code in state.decided_codes
     )
     ensemble = Ensemble(state.n_features, members)
-    ensemble = compact_given(ensemble) if state.is_compact else ensemble
-    return replace(state, group_ids=all_ids, ensemble=ensemble)
+    full = replace(state, group_ids=all_ids, ensemble=ensemble, is_compact=False)
+    return compact_state(full) if state.is_compact else full
 
 
 def _ids_of(state: ModelState, table: Table, group_ids: Any) -> Any:

@@ -2,67 +2,148 @@
 # ruff: noqa: RUF009  (a Prior is frozen, so it can be a default)
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from dpplc.errors import Error
 from dpplc.features.encoding import Encoding
+from dpplc.features.scaling import has_two_values
 from dpplc.fitting.defaults import overruled
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
-from dpplc.options import FitOptions
+from dpplc.options import ColumnKey, FitOptions
 from dpplc.partition.warp import Warp, base_columns
+from dpplc.rowstore.blocks import Block
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import child_seed
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureRoles:
+    """Which features are indicators, which are shared, and which have deviations.
+
+    The last has one more entry, for the intercept.
+    """
+
+    indicators: NDArray[np.bool_]
+    shared: NDArray[np.bool_]
+    random: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, encoding: Encoding, X: NDArray[np.float32], options: FitOptions) -> "FeatureRoles":
+        """Read them from the options, and from some scaled rows."""
+        shared, slopes = _features_of(encoding, "shared", options.shared), options.random_slopes
+        if isinstance(slopes, tuple):
+            random = _features_of(encoding, "random_slopes", slopes)
+        else:
+            random = ~shared & slopes
+        indicators = np.array([has_two_values(column) for column in np.sort(X, axis=0).T])
+        return cls(indicators, shared, np.append(random, options.random_intercept))
+
+    def under(self, warp: Warp | None) -> "FeatureRoles":
+        """Return the roles of a warp's columns."""
+        if warp is None:
+            return self
+        kept = warp.sources
+        return FeatureRoles(self.indicators[kept], self.shared[kept], self.random[[*kept, -1]])
+
+
+def _features_of(encoding: Encoding, option: str, keys: tuple[ColumnKey, ...]) -> NDArray[np.bool_]:
+    """Mark every feature of the columns that an option names."""
+    marked = np.zeros(len(encoding.features), bool)
+    for key in keys:
+        try:
+            marked[encoding.features_of(key)[1]] = True
+        except Error as fault:
+            raise Error(f"{option} cannot be used. {fault}") from None
+    return marked
 
 
 @dataclass(frozen=True)
 class GroupedDefaults:
     """The chains over given groups."""
 
-    # Real groups are often small, so the prior expects few pieces and modest slopes. A scale for
-    # each feature is automatic relevance determination. docs/groups.md has the data behind these.
+    # Real groups are often small, so the prior expects few pieces that differ modestly. A scale for
+    # each feature is automatic relevance determination. The mean's prior is broad, and its heavy
+    # tails let idle columns be shrunk but not an effect that all groups have. docs/groups.md has
+    # the data behind these.
     prior: Prior = Prior(
         concentration=1.5,
         concentration_shape=3.0,
-        slopes=Scale(0.5, 1.0),
-        feature_spread=1.0,
-        intercept=Scale(1.5, 0.4),
+        slopes=Scale(0.4, 0.7),
+        feature_spread=0.7,
+        intercept=Scale(0.7, 0.7),
+        mean=Scale(0.7, 0.4),
+        mean_spread=0.7,
+        deviation_slopes=Scale(0.2, 0.7),
+        deviation_spread=0.7,
+        deviation_intercept=Scale(0.4, 1.0),
+    )
+    # Where groups have deviations, many close pieces would tell of the same spread over again. So
+    # the pieces' scale is then fixed and wide, and a piece is a kind of group that stands apart.
+    scale_beside_deviations: Scale = Scale(1.0)
+    # The partition is what mixes slowly, so it gets most of a sweep.
+    moves: tuple[str, ...] = (
+        *("hop", "hop", "hop", "split_merge"),
+        *("batched", "independence", "hamiltonian", "stretch", "shift"),
     )
     # Small problems get the longest chains. Beyond this many values, the sweeps fall as one over
     # the root of the size.
     small_size: int = 100_000
-    most_sweeps: int = 800
+    most_sweeps: int = 560
     fewest_sweeps: int = 80
     row_overhead: int = 10  # what a row costs apart from its features, in features
     fewest_warmup: int = 30  # leaves room for three refits of the sites
     most_draws: int = 300  # the model stores every draw, so longer chains are thinned
+    most_deviations: int = 1 << 22  # and are thinned further, to store no more values than this,
+    fewest_draws: int = 25  # unless that leaves too few
     slow_factor: int = 5  # the other samplers' sweeps are cheaper, and achieve less
     surveyed_rows: int = 5000  # enough to place the quantiles by which skew is judged
     unskewed: float = 0.95  # a feature is skewed if it correlates less with its normalised form
+    bulk: float = 5.0  # scaled values beyond this are clipped for the features' covariance
+    # With less variance than this in some direction, as among a category's levels, the mean roams
+    # there as far as its prior allows. That takes the shift move, which batches would leave out.
+    collinear: float = 1e-3
     comparable: float = 1.05  # the most that the normalised fit may lose, over the first's loss
 
-    def plan(self, n_rows: int, n_features: int, options: FitOptions) -> tuple[ChainPlan, int]:
+    def plan(
+        self, n_rows: int, n_groups: int, roles: FeatureRoles, options: FitOptions
+    ) -> tuple[ChainPlan, int]:
         """Return a chain's plan and the number of chains. ``n_rows`` is summed over posteriors.
 
         There is no second parse to disagree with a stuck chain, so there are always several.
         """
-        share = min(1, self.small_size / (n_rows * (n_features + self.row_overhead))) ** 0.5
+        size = n_rows * (len(roles.shared) + self.row_overhead)
+        share = min(1, self.small_size / size) ** 0.5
         n_sweeps = max(int(self.most_sweeps * share), self.fewest_sweeps)
-        n_warmup = max(self.fewest_warmup, n_sweeps // 4)
-        thin = -(-(n_sweeps - n_warmup) // self.most_draws)
+        n_chains = 4 if n_sweeps > self.fewest_sweeps else 2
+        n_warmup = max(self.fewest_warmup, n_sweeps // 6)
+        room = self.most_deviations // max(n_chains * n_groups * int(roles.random.sum()), 1)
+        thin = -(-(n_sweeps - n_warmup) // min(self.most_draws, max(room, self.fewest_draws)))
         factor = 1 if options.sampler == "auto" else self.slow_factor
         plan = ChainPlan(
             n_warmup=factor * n_warmup,
             n_draws=(n_sweeps - n_warmup) // thin,
             thin=factor * thin,
-            prior=self.prior,
+            prior=self._prior(roles),
+            moves=self.moves if options.sampler == "auto" else None,
         )
-        n_chains = 4 if n_sweeps > self.fewest_sweeps else 2
-        return overruled(
-            plan, options
-        ), n_chains if options.n_chains == "auto" else options.n_chains
+        plan = overruled(plan, options)
+        if plan.prior.mean is None:  # sigma was given, and is that of the mean too
+            plan = replace(plan, prior=replace(plan.prior, mean=plan.prior.slopes, mean_spread=0.0))
+        return plan, n_chains if options.n_chains == "auto" else options.n_chains
+
+    def _prior(self, roles: FeatureRoles) -> Prior:
+        indicators, shared, random = (tuple(np.flatnonzero(m).tolist()) for m in astuple(roles))
+        prior = replace(self.prior, indicators=indicators, shared=shared, random=random)
+        if roles.random[-1]:
+            prior = replace(prior, intercept=self.scale_beside_deviations)
+        if (roles.random[:-1] | roles.shared).all():
+            prior = replace(prior, slopes=self.scale_beside_deviations, feature_spread=0.0)
+        return prior
 
 
 GROUPED = GroupedDefaults()
@@ -78,9 +159,14 @@ def fit_grouped(
     worse. Checkpoints know that one by the keys "evening" and "evened".
     """
     n_rows = training.n_rows * len(training.decided_codes)
-    plan, n_chains = GROUPED.plan(n_rows, training.n_features, options)
+    sample = training.sample(GROUPED.surveyed_rows)
+    roles, covariance = FeatureRoles.of(encoding, sample.X, options), _covariance(sample)
 
     def fit_classes(warp: Warp | None) -> list[Member]:
+        plan, n_chains = GROUPED.plan(n_rows, training.n_given_groups, roles.under(warp), options)
+        if plan.moves and np.linalg.eigvalsh(covariance)[0] < GROUPED.collinear:
+            plan = replace(plan, moves=tuple(name for name in plan.moves if name != "batched"))
+
         def fit_class(code: int) -> Member:
             posterior = training.posterior(
                 None,
@@ -92,13 +178,15 @@ def fit_grouped(
                 n_chains,
                 warp=None if warp is None else warp.transform,
             )
+            if warp is None:
+                posterior = replace(posterior, row_covariance=covariance.astype(np.float32))
             return given_member(posterior, warp)
 
         return training.map(fit_class, training.decided_codes)
 
     warp = None
     if options.sampler == "auto":  # no other computes the likelihood that compares the two fits
-        (warp,) = training.remembered("evening", lambda: (_normalising_warp(training),))
+        (warp,) = training.remembered("evening", lambda: (_normalising_warp(sample.X),))
     if warp is not None:
         training.expect(len(training.decided_codes))
     fits = [fit_classes(None)]
@@ -110,9 +198,13 @@ def fit_grouped(
     return Ensemble(training.n_features, tuple(zip(*fits, strict=True)))
 
 
-def _normalising_warp(training: Training) -> Warp | None:
+def _covariance(sample: Block) -> NDArray[np.float64]:
+    bulk = np.clip(sample.X, -GROUPED.bulk, GROUPED.bulk)
+    return np.atleast_2d(np.cov(bulk, rowvar=False, bias=True, aweights=sample.weights))
+
+
+def _normalising_warp(X: NDArray[np.float32]) -> Warp | None:
     """Return the warp that quantile-normalises the features, unless it would change them little."""
-    X = training.sample(GROUPED.surveyed_rows).X
     _, warp = base_columns(X)
     before, after = X[:, warp.sources].astype(np.float64), warp.transform(X)
     before, after = before - before.mean(axis=0), after - after.mean(axis=0)

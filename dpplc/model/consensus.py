@@ -59,19 +59,35 @@ def consensus(posterior: Posterior) -> Indices:
 
 
 def piece_draws(posterior: Posterior, partition: Indices) -> NDArray[np.float64]:
-    """Return draws of each consensus piece's weights, of shape (draws, pieces, d).
+    """Return draws of each consensus piece's weights, of shape (draws, pieces, d)."""
+    stand_ins = _stand_ins(posterior, ThinnedDraws.of(posterior), partition)
+    return posterior.piece_weights[stand_ins].astype(np.float64)
 
-    In each draw the piece's groups vote for the drawn piece that stands for it. A group's vote
-    weighs its precision, since a group that any piece would suit says little.
+
+def membership(posterior: Posterior, partition: Indices) -> NDArray[np.float64]:
+    """Return each group's probability of being in its consensus piece.
+
+    In a draw it is so if its drawn piece stands for that one, and is mostly of that one's groups.
     """
-    draws, weights = ThinnedDraws.of(posterior), posterior.piece_weights.astype(np.float64)
+    draws = ThinnedDraws.of(posterior)
+    stands_for = _stand_ins(posterior, draws, partition)[:, partition] == draws.pieces
+    return (stands_for & (draws.matches(partition)[draws.pieces] == partition)).mean(axis=0)
+
+
+def _stand_ins(posterior: Posterior, draws: ThinnedDraws, partition: Indices) -> Indices:
+    """Return the drawn piece that stands for each consensus piece, of shape (draws, pieces).
+
+    The piece's groups vote. A group's vote weighs its precision, since a group that any piece
+    would suit says little.
+    """
+    weights = posterior.piece_weights.astype(np.float64)
     mean = sum(weights[pieces] for pieces in draws.pieces) / len(draws.kept)
     variance = np.square(weights).sum(axis=1)[draws.pieces].mean(axis=0) - np.square(mean).sum(1)
     n_draws, n_pieces = len(draws.kept), partition.max() + 1
     first = draws.pieces.min(axis=1, keepdims=True)
     boxes = np.arange(n_draws)[:, None] * n_pieces + partition
     winners = vote(boxes, draws.pieces - first, 1 / np.maximum(variance, 1e-12))
-    return weights[first + winners.reshape(n_draws, n_pieces)]
+    return first + winners.reshape(n_draws, n_pieces)
 
 
 def vote(boxes: Indices, choices: Indices, weights: NDArray[np.float64] | float = 1.0) -> Indices:

@@ -1,7 +1,8 @@
 """What predicts for given groups: each one's own weights, and a mixture for a group not yet seen.
 
 A new group joins a piece of m groups with probability m / (J + λ), or else draws its weights
-from the base measure: the Chinese restaurant process, averaged over the draws.
+from the base measure: the Chinese restaurant process, averaged over the draws. With random
+effects it then deviates from that piece.
 """
 
 import numpy as np
@@ -53,7 +54,9 @@ def unseen_weights(posterior: Posterior, count: int) -> Floats:
     joined = posterior._first_piece[chain, draw] + posterior.assignments[chain, draw, peers]
     fresh = rng.normal(posterior.base_mean[chain, draw], posterior.base_scale[chain, draw])
     joins = rng.random(count) < join_shares(posterior)[draws]
-    return np.where(joins[:, None], posterior.piece_weights[joined], fresh)
+    pieces = np.where(joins[:, None], posterior.piece_weights[joined], fresh)
+    scales = posterior.deviation_scale
+    return pieces if scales is None else rng.normal(pieces, scales[chain, draw])
 
 
 def base_moments(posterior: Posterior) -> tuple[Floats, Floats]:
@@ -78,4 +81,6 @@ def _unseen_mixture(posterior: Posterior) -> tuple[Floats, Floats, Floats]:
     mean, variances = base_moments(posterior)
     parts.append((1 - joins[draws.kept].mean(), mean, np.diag(variances)))
     shares, means, covariances = map(np.array, zip(*parts, strict=True))
+    if posterior.deviation_scale is not None:
+        covariances += np.diag(np.square(posterior.deviation_scale, dtype=float).mean(axis=(0, 1)))
     return shares, means, covariances

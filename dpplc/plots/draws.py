@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dpplc.model.compact import member_partition
 from dpplc.model.consensus import consensus, evenly
 from dpplc.model.model import Model
 from dpplc.model.summary import count_shares
@@ -25,21 +26,26 @@ def coclustering(
     """Draw the probability that two groups share a piece, with groups ordered by consensus piece.
 
     The groups are the given ones, or else the leaves of the compact model's parse. Of more than
-    300, an even sample is shown.
+    300, an even sample is shown. Of more than 40, an even sample is named.
     """
     (posterior,), which = _posteriors(model, label, compact=True)
     ids = model.group_ids if isinstance(model, Model) else None
-    order = np.argsort(consensus(posterior), kind="stable")
+    if isinstance(model, Model) and ids:
+        (member,) = model.compact()._state.members_of(style.code_of(model._state, label))
+        order = np.argsort(member_partition(member)[0], kind="stable")
+    else:
+        order = np.argsort(consensus(posterior), kind="stable")
     shown = order[evenly(len(order), min(len(order), _MAX_GROUPS))]
     draws = posterior.assignments[:, :, shown].reshape(-1, len(shown))
     shared = sum(draw[:, None] == draw for draw in draws) / len(draws)
     ax = style.axes(ax)
     image = ax.imshow(shared, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-    names = [style.short(ids[j] if ids else j) for j in shown if len(shown) <= _MAX_TICKS]
+    ticks = range(0, len(shown), -(-len(shown) // _MAX_TICKS))
+    names = [style.short(ids[j] if ids else j) for j in shown[ticks]]
     font = {"fontsize": "xx-small" if len(names) > 15 else "small", **style.PLAIN}
-    ax.set_xticks(range(len(names)), names, rotation=90, **font)
-    ax.set_yticks(range(len(names)), names, **font)
+    ax.set_xticks(ticks, names, rotation=90, **font)
+    ax.set_yticks(ticks, names, **font)
     noun = "leaf of the compact parse" if isinstance(model, Model) and not ids else "group"
     some = f" ({len(shown)} of {len(order):,})" if len(shown) < len(order) else ""
     return style.titled(ax, f"Probability of sharing a piece{which}", noun + some, "")

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from dpplc._core.mcmc.merging import merge_greedily
 from dpplc._core.mcmc.provider import Rows, Status
-from dpplc._core.mcmc.state import State
 from dpplc._core.mcmc.sweeps import Sweeper
 from dpplc.errors import Error
 from dpplc.sampling.moves import MoveSet
@@ -32,7 +31,7 @@ class Chain:
         self, rows: Rows, plan: ChainPlan, key: int, draws: DrawBuffer, number: int
     ) -> None:
         self._rows, self._plan, self._draws, self._number = rows, plan, draws, number
-        self._parts = MoveSet(State(rows, key, plan.prior.concentration), plan, rows.extras)
+        self._parts = MoveSet(rows, plan, key)
         self._sweeper = Sweeper(self._parts.state, self._parts.moves)
         self._warmup = Warmup(self._parts, plan, draws.group_sizes, partial(_check, rows))
         self._refits = self._warmup.refit_sweeps()
@@ -171,6 +170,7 @@ class Warmup:
             self.check(sites.glance(self.tuning.newton_settled if step else 0))
         for step in range(self.tuning.newton_steps):
             self.check(sites.refit(alone=False, newton=True, settled=near if step else 0))
+            self._centre()
         self._refit(0, settled, settled, settled)
         sites.copy_to_alone()
         self.parts.partners.choose()
@@ -182,7 +182,7 @@ class Warmup:
             self._refit(settled, settled)
         sites.draw_pieces()
         if self.parts.can_trust and self.plan.n_warmup >= self.tuning.trial_sweeps:
-            state.trust(in_batches="batched" in self.parts.names)
+            state.trust(in_batches="batched" in self.parts.named)
 
     def refit_sweeps(self) -> list[int]:
         """Return the sweeps before which ``refit`` is due: ever more rarely."""
@@ -202,6 +202,7 @@ class Warmup:
         learned = {(1, 0): prior.slopes.spread, (0, 1): prior.intercept and prior.intercept.spread}
         climbing = [direction for direction, spread in learned.items() if spread]
         for settled in tolerances:
+            self._centre()
             if prior.mean or prior.feature_spread:
                 self.parts.sites.draw_pieces()
                 self.parts.measure.draw()
@@ -211,6 +212,11 @@ class Warmup:
                 if abs(self._climb(*direction)) > self.tuning.near
             ]
             self.check(self.parts.sites.refit(alone=False, settled=settled))
+
+    def _centre(self) -> None:
+        """Bring a learned mean to where the sites put it."""
+        if "shift" in self.parts.named:
+            self.parts.shift.climb()
 
     def _climb(self, slopes: int, intercept: int) -> float:
         """Take a Newton step on one log scale, up the sites' evidence, and return it.

@@ -23,7 +23,7 @@ _CONVERGED_ESS = 400
 _RHAT_LIMIT = 1.25
 _SHORT_CHAIN_ALLOWANCE = 10.0
 _MIN_JUDGED_DRAWS = 12
-# A parse's one chain serves predictions, which only a large drift in these quantities disturbs.
+# Predictions follow these quantities. In a parse's one chain, only a large drift disturbs them.
 _PREDICTIVE = ("log_likelihood", "weight_norm")
 _HARMLESS_GAP = 0.25
 
@@ -101,11 +101,11 @@ class Diagnostics:
             )
         if fault := _fault(self.checks):
             return fault
-        worst = np.nanmax([check.rhat for check in self.checks])
+        worst = np.ceil(1000 * np.nanmax([check.rhat for check in self.checks])) / 1000
         least = np.nanmin([[check.ess_bulk, check.ess_tail] for check in self.checks])
         return (
-            f"Not converged: the worst R-hat is {worst:.3f} and the least ESS {least:.0f}, against "
-            f"limits of {_CONVERGED_RHAT} and {_CONVERGED_ESS}.\n"
+            f"Not converged: the worst R-hat is {worst:.3f} and the least ESS {int(least)}, "
+            f"against limits of {_CONVERGED_RHAT} and {_CONVERGED_ESS}.\n"
             "Good enough to predict. To quote the draws themselves, raise n_warmup and n_draws."
         )
 
@@ -168,7 +168,8 @@ def _fault(checks: tuple[TraceCheck, ...]) -> str:
 def _widespread_failures(checks: tuple[TraceCheck, ...]) -> list[TraceCheck]:
     """Return the failures that at least half the parses share. A model averages away the others."""
     n_parses = Counter((check.label, check.quantity) for check in checks)
-    failed = [check for check in checks if _unsettled(check) and not _harmless(check)]
+    has_likelihood = any(check.quantity == "log_likelihood" for check in checks)
+    failed = [c for c in checks if _unsettled(c) and not _harmless(c, has_likelihood)]
     n_failed = Counter((check.label, check.quantity) for check in failed)
     return [c for c in failed if 2 * n_failed[c.label, c.quantity] >= n_parses[c.label, c.quantity]]
 
@@ -177,5 +178,8 @@ def _unsettled(check: TraceCheck) -> bool:
     return check.rhat > _RHAT_LIMIT + _SHORT_CHAIN_ALLOWANCE / (check.n_chains * check.n_draws)
 
 
-def _harmless(check: TraceCheck) -> bool:
-    return check.n_chains == 1 and (check.quantity not in _PREDICTIVE or check.gap < _HARMLESS_GAP)
+def _harmless(check: TraceCheck, has_likelihood: bool) -> bool:
+    """Chains that differ in K predict alike if they fit alike. Not every sampler can tell that."""
+    if check.quantity in _PREDICTIVE:
+        return check.n_chains == 1 and check.gap < _HARMLESS_GAP
+    return check.n_chains == 1 or has_likelihood

@@ -95,7 +95,9 @@ class _Run:
         self._census = census = rows.census
         self._live: dict[int, Rows] = {}
         self._stopping = False
-        self.draws = DrawBuffer(n_chains, plan.n_draws, census.weighted_sizes, census.n_columns)
+        self.draws = DrawBuffer(
+            n_chains, plan.n_draws, census.weighted_sizes, census.n_columns, plan.prior
+        )
 
     @property
     def is_brief(self) -> bool:

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.chunks import cut_rows
 from dpplc.invariants import check_array, require
-from dpplc.sampling.posterior import Posterior
-
-_CHUNK_VALUES = 1 << 20
+from dpplc.sampling.posterior import Posterior, by_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +66,7 @@ def centered_draws(
     posterior: Posterior,
 ) -> Iterator[tuple[slice, NDArray[np.float64], NDArray[np.float64]]]:
     """Yield runs of groups, their mean weights (groups, d), and deviations (groups, draws, d)."""
-    n_draws, d = posterior.n_pieces.size, posterior.piece_weights.shape[1]
-    for groups in cut_rows(len(posterior.group_sizes), _CHUNK_VALUES // (d * max(d, n_draws))):
-        weights = posterior._weights_of(groups).reshape(n_draws, -1, d)
+    for groups, by_chain in by_runs(posterior):
+        weights = by_chain.reshape(-1, *by_chain.shape[2:])
         means = weights.mean(axis=0)
         yield groups, means, (weights - means).swapaxes(0, 1)

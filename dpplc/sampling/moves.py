@@ -5,18 +5,24 @@ from functools import cached_property
 
 from dpplc._core.kernels.rowpass import Extra
 from dpplc._core.kernels.workspace import Workspace
+from dpplc._core.mcmc.marginal import MarginalRows, MarginalSites
 from dpplc._core.mcmc.moves.base_measure import BaseMeasure
 from dpplc._core.mcmc.moves.batched import Batched
 from dpplc._core.mcmc.moves.collapsed import Collapsed
 from dpplc._core.mcmc.moves.concentration import Concentration
+from dpplc._core.mcmc.moves.deviate import Deviate
 from dpplc._core.mcmc.moves.hamiltonian import Hamiltonian
+from dpplc._core.mcmc.moves.hop import Hop
 from dpplc._core.mcmc.moves.independence import Independence
 from dpplc._core.mcmc.moves.paper import Paper
 from dpplc._core.mcmc.moves.reassign import Reassign
 from dpplc._core.mcmc.moves.redraw import Redraw
+from dpplc._core.mcmc.moves.rescale import RescaleDeviations, RescalePieces
+from dpplc._core.mcmc.moves.shift import Shift
 from dpplc._core.mcmc.moves.split_merge import SplitMerge
 from dpplc._core.mcmc.moves.stretch import Stretch
 from dpplc._core.mcmc.partners import Partners
+from dpplc._core.mcmc.provider import Rows
 from dpplc._core.mcmc.sites import Sites
 from dpplc._core.mcmc.state import Move, State
 from dpplc.errors import Error
@@ -30,30 +36,29 @@ LEAST_BATCH_SHARE = 0.5
 
 
 class MoveSet:
-    """One chain's moves in sweep order, and the parts that they share."""
+    """One chain's state, its moves in sweep order, and the parts that they share."""
 
-    def __init__(self, state: State, plan: ChainPlan, extras: int) -> None:
-        prior = plan.prior
-        self.state, self.prior = state, prior
+    def __init__(self, rows: Rows, plan: ChainPlan, key: int) -> None:
+        self.prior = prior = plan.prior
+        self._rows = MarginalRows(rows, prior) if prior.random else rows
+        self.state = State(self._rows, key, prior.concentration)
         # A short warm-up has no time to undo the wrong merges that leaning lets in.
         self.leaning_sweeps = plan.n_warmup // 2 if plan.n_warmup >= 100 else 0
-        self.measure = BaseMeasure(state, prior)
-        names = plan.moves or SAMPLERS[plan.sampler]
-        if extras & Extra.WEIGHTS:
-            check_takes_weights(plan.sampler)
-            names = tuple(name for name in names if name not in _NEED_LATENTS)
+        self.measure = BaseMeasure(self.state, prior)
+        if prior.random:
+            self.sites = MarginalSites(self.state)
+        names = _sweep(plan, rows.extras)
+        self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}
+        self.moves = [self.named[name] for name in names]
         self.can_trust = "independence" in names or "batched" in names
-        if prior.slopes.spread and plan.sampler == "auto":
-            names += ("stretch",)
-        if prior.learns_base:
-            names += ("base_measure",)
-        if prior.concentration_shape:
-            names += ("concentration",)
-        self.names, self.moves = names, [MOVES[name](self) for name in names]
 
     @cached_property
     def sites(self) -> Sites:
         return Sites(self.state)
+
+    @cached_property
+    def shift(self) -> Shift:
+        return Shift(self.sites, self.measure)
 
     @cached_property
     def partners(self) -> Partners:
@@ -65,13 +70,12 @@ class MoveSet:
 
     def take_counts(self) -> list[MoveCount]:
         """Return what each move has proposed and accepted since the last call."""
-        pairs = zip(self.names, self.moves, strict=True)
-        return [(name, *move.take_counts()) for name, move in pairs]
+        return [(name, *move.take_counts()) for name, move in self.named.items()]
 
     def workspaces(self) -> list[Workspace]:
         """Return everything that may hold a lasting array."""
         shared = [self.sites, self.partners] if self.uses_sites else []
-        return [self.state, self.measure, *self.moves, *shared]
+        return [self._rows, self.state, self.measure, *self.named.values(), *shared]
 
 
 MOVES: dict[str, Callable[[MoveSet], Move]] = {
@@ -82,14 +86,16 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "independence": lambda parts: Independence(parts.sites, TRUST_TOLERANCE),
     "hamiltonian": lambda parts: Hamiltonian(parts.sites),
     "reassign": lambda parts: Reassign(parts.sites),
+    "hop": lambda parts: Hop(parts.sites),
     "split_merge": lambda parts: SplitMerge(parts.partners, parts.leaning_sweeps),
     "stretch": lambda parts: Stretch(parts.measure),
+    "shift": lambda parts: parts.shift,
+    "rescale": lambda parts: RescalePieces(parts.sites, parts.measure),
+    "deviate": lambda parts: Deviate(parts.state),
+    "rescale_deviations": lambda parts: RescaleDeviations(parts.state),
     "base_measure": lambda parts: parts.measure,
     "concentration": lambda parts: Concentration(parts.state, parts.prior),
 }
-
-# A power of Φ is the chance of no event in a normal z, so rows with weights do without these.
-_NEED_LATENTS = ("paper", "collapsed", "redraw")
 
 # The Hamiltonian move comes last because it leaves the log likelihood known.
 SAMPLERS = {
@@ -97,6 +103,34 @@ SAMPLERS = {
     "collapsed": ("collapsed",),
     "auto": ("reassign", "split_merge", "redraw", "batched", "independence", "hamiltonian"),
 }
+
+
+def _sweep(plan: ChainPlan, extras: int) -> list[str]:
+    """Return the plan's moves that suit its prior and its rows, then any more that those need."""
+    prior, names = plan.prior, plan.moves or SAMPLERS[plan.sampler]
+    is_weighted, has_deviations = bool(extras & Extra.WEIGHTS), bool(prior.random)
+    if is_weighted:
+        check_takes_weights(plan.sampler)
+    # These two draw the deviations themselves, given z.
+    is_augmented = "paper" in names or "collapsed" in names
+    needed = {
+        "stretch": prior.slopes.spread and plan.sampler == "auto" and not has_deviations,
+        "shift": prior.shared,
+        "deviate": has_deviations and not is_augmented,
+        "rescale_deviations": has_deviations,  # the last to touch the log likelihood
+        "base_measure": prior.learns_base,
+        "concentration": prior.concentration_shape,
+    }
+    suits = needed | {
+        # A power of Φ is the chance of no event in a normal z, so rows with weights have no z.
+        "redraw": not is_weighted and not has_deviations,
+        # A batch outlasts the sweep, and so could not follow a shared mean or the deviations.
+        "batched": not prior.shared and not has_deviations,
+        "shift": prior.mean,
+        "rescale": prior.feature_spread,
+    }
+    listed = [name for name in names if suits.get(name, True)]
+    return listed + [name for name, is_needed in needed.items() if is_needed and name not in names]
 
 
 def check_takes_weights(sampler: str) -> None:

@@ -32,8 +32,19 @@ class Prior:
     feature_spread: float = 0.0
     # The scale of the last column, if that is an intercept; otherwise it is one more slope.
     intercept: Scale | None = None
-    # If given, μ is learned: N(0, mean²) for slopes, and N(0, intercept.median²) for an intercept.
+    # If given, μ is learned. It is normal about 0, with scales whose prior has the form of s's.
     mean: Scale | None = None
+    mean_spread: float = 0.0
+    mean_intercept: float = 2.5
+    indicators: tuple[int, ...] = ()  # slopes in which μ has twice that scale
+    # Slopes whose s is zero, so that all pieces have μ there. They need a learned mean.
+    shared: tuple[int, ...] = ()
+    # Columns, ascending, in which a group deviates from its piece by N(0, τ²). The rest is τ's
+    # prior, in the form of s's.
+    random: tuple[int, ...] = ()
+    deviation_slopes: Scale = Scale()
+    deviation_spread: float = 0.0
+    deviation_intercept: Scale = Scale()
 
     @property
     def learns_base(self) -> bool:
@@ -52,7 +63,7 @@ class ChainPlan:
     sampler: str = "auto"
     prior: Prior = Prior()
     init: str = "auto"
-    # Names from sampling.moves that replace the sampler's own, to test or time moves alone.
+    # Names from sampling.moves that replace the sampler's own. A name may come more than once.
     moves: tuple[str, ...] | None = None
 
     @property

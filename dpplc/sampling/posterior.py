@@ -1,6 +1,6 @@
 """The draws of one or more chains: the buffer that they fill, and the read-only result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -8,10 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.chunks import cut_rows
 from dpplc.errors import Error, import_extra
 from dpplc.invariants import check_array, require
+from dpplc.sampling.plan import Prior
 
 MoveCount: TypeAlias = tuple[str, int, int]  # a move's name, its proposals, and those accepted
+_CHUNK_VALUES = 1 << 20
 _COUNT_KEY = "count."  # in a snapshot, before a move's name
 
 
@@ -33,7 +36,7 @@ class Posterior:
     concentration : ndarray of shape (chain, draw)
         λ, which is constant unless it was learned.
     base_mean, base_scale : ndarray of shape (chain, draw, d)
-        The mean and standard deviations of the base measure.
+        The mean and standard deviations of the base measure. A shared column's scale is 0.
     log_likelihood : ndarray of shape (chain, draw), or None
         Σ log Φ(±(offset + wᵀx)) over all rows, each times its weight. Only
         the ``"auto"`` sampler computes it.
@@ -43,6 +46,12 @@ class Posterior:
     move_counts : tuple of (str, int, int)
         Each move that can reject, with the proposals that it made after warm-up and those that
         were accepted, summed over the chains. It is empty in a posterior from release 0.1.0.
+    deviations : ndarray of shape (chain, draw, J, r), or None
+        With random effects, how far each group is from its piece, in the r columns that have them.
+    deviation_scale : ndarray of shape (chain, draw, d), or None
+        τ, their standard deviation, which is 0 in the other columns.
+    row_covariance : ndarray of shape (d - 1, d - 1), or None
+        For a model's given groups, the covariance of its scaled features, with outliers clipped.
     """
 
     assignments: NDArray[np.int32]
@@ -53,6 +62,9 @@ class Posterior:
     log_likelihood: NDArray[np.float64] | None
     group_sizes: NDArray[np.int64]
     move_counts: tuple[MoveCount, ...] = ()
+    deviations: NDArray[np.float32] | None = None
+    deviation_scale: NDArray[np.float32] | None = None
+    row_covariance: NDArray[np.float32] | None = None
 
     def __post_init__(self) -> None:
         check_array("assignments", self.assignments, np.int32, (None, None, None))
@@ -70,7 +82,15 @@ class Posterior:
         if self.log_likelihood is not None:
             check_array("log_likelihood", self.log_likelihood, np.float64, (n_chains, n_draws))
         require(self.concentration.min() > 0, "the concentration is above 0")
-        require(d > 0 and self.base_scale.min() > 0, "the base measure's scales are above 0")
+        require(d > 0 and self.base_scale.min() >= 0, "the base measure's scales are not negative")
+        if self.row_covariance is not None:
+            check_array("row_covariance", self.row_covariance, np.float32, (d - 1, d - 1))
+        require((self.deviations is None) == (self.deviation_scale is None), "deviations have τ")
+        if (scales := self.deviation_scale) is not None:
+            check_array("deviation_scale", scales, np.float32, (n_chains, n_draws, d))
+            shape = (n_chains, n_draws, n_groups, len(self._random))
+            check_array("deviations", self.deviations, np.float32, shape)
+            require(scales.min() >= 0, "the deviations' scales are not negative")
         require(self.group_sizes.min() >= 0, "group sizes are not negative")
         are_shares = all(made > 0 and 0 <= taken <= made for _, made, taken in self.move_counts)
         require(are_shares, "a move accepts some of its proposals, or none")
@@ -96,6 +116,12 @@ class Posterior:
         """The row of ``piece_weights`` at which each (chain, draw) starts."""
         return np.cumsum(self.n_pieces).reshape(self.n_pieces.shape) - self.n_pieces
 
+    @cached_property
+    def _random(self) -> NDArray[np.intp]:
+        """The columns that have deviations."""
+        scales = self.deviation_scale
+        return np.flatnonzero(() if scales is None else scales.any(axis=(0, 1)))
+
     def coclustering(self) -> NDArray[np.float64]:
         """Return the probability that two groups share a piece, shape (J, J)."""
         n_groups = self.assignments.shape[2]
@@ -106,25 +132,21 @@ class Posterior:
         return shared / by_group.shape[1]
 
     def group_weights(self) -> NDArray[np.float64]:
-        """Return each group's weights in each draw, shape (chain, draw, J, d)."""
+        """Return each group's weights, with any deviations, shape (chain, draw, J, d)."""
         return self._weights_of(slice(None))
 
     def to_arviz(self) -> Any:
         """Return the draws that do not depend on piece numbers, for ArviZ (the ``arviz`` extra)."""
-        arviz = import_extra("arviz", "arviz", "to_arviz")
-        variables = traces(self) | {"weights": self.group_weights()}
-        if "log_likelihood" in variables:  # ArviZ keeps that name for values by row
-            variables["total_log_likelihood"] = variables.pop("log_likelihood")
-        dims = {"weights": ["group", "column"]}
-        # Each major version accepts the other's call without complaint, and misreads it.
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=variables, dims=dims)
-        return arviz.from_dict({"posterior": variables}, dims=dims)
+        variables = arviz_traces(self) | {"weights": self.group_weights()}
+        return inference_data({"posterior": variables}, {"weights": ["group", "column"]})
 
     def _weights_of(self, groups: slice | NDArray[np.integer]) -> NDArray[np.float64]:
         """Return ``group_weights()`` for some of the groups."""
         rows = self._first_piece[:, :, None] + self.assignments[:, :, groups]
-        return self.piece_weights[rows].astype(np.float64)
+        weights = self.piece_weights[rows].astype(np.float64)
+        if self.deviations is not None:
+            weights[..., self._random] += self.deviations[:, :, groups]
+        return weights
 
 
 def add_counts(counts: Iterable[MoveCount]) -> tuple[MoveCount, ...]:
@@ -134,6 +156,13 @@ def add_counts(counts: Iterable[MoveCount]) -> tuple[MoveCount, ...]:
         made_before, taken_before = totals.get(name, (0, 0))
         totals[name] = made_before + made, taken_before + taken
     return tuple((name, *total) for name, total in sorted(totals.items()) if total[0])
+
+
+def by_runs(posterior: Posterior) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+    """Yield runs of groups with their part of ``group_weights()``, which may be too large whole."""
+    n_draws, d = posterior.n_pieces.size, posterior.piece_weights.shape[1]
+    for groups in cut_rows(len(posterior.group_sizes), _CHUNK_VALUES // (d * max(d, n_draws))):
+        yield groups, posterior._weights_of(groups)
 
 
 def traces(posterior: Posterior) -> dict[str, np.ndarray]:
@@ -147,8 +176,30 @@ def traces(posterior: Posterior) -> dict[str, np.ndarray]:
     return {name: trace for name, trace in named.items() if trace is not None}
 
 
+def arviz_traces(posterior: Posterior) -> dict[str, np.ndarray]:
+    """Return ``traces`` for ArviZ, which keeps the name "log_likelihood" for values by row."""
+    renamed = {"log_likelihood": "total_log_likelihood"}
+    return {renamed.get(name, name): trace for name, trace in traces(posterior).items()}
+
+
+def inference_data(
+    groups: dict[str, dict[str, np.ndarray]],
+    dims: dict[str, list[str]],
+    coords: dict[str, Any] | None = None,
+) -> Any:
+    """Return ArviZ's container of these groups of variables."""
+    arviz = import_extra("arviz", "arviz", "to_arviz")
+    # Each major version accepts the other's call without complaint, and misreads it.
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(**groups, dims=dims, coords=coords)
+    return arviz.from_dict(groups, dims=dims, coords=coords)
+
+
 def _weight_norm(posterior: Posterior) -> np.ndarray:
     """Return the mean length of the groups' weights, which is slow to mix on separable rows."""
+    if posterior.deviations is not None:
+        parts = (np.linalg.norm(weights, axis=3).sum(axis=2) for _, weights in by_runs(posterior))
+        return np.sum(list(parts), axis=0) / len(posterior.group_sizes)
     norms = np.linalg.norm(posterior.piece_weights.astype(np.float64), axis=1)
     draws = posterior.assignments.reshape(posterior.n_pieces.size, -1)
     firsts = posterior._first_piece.ravel()
@@ -159,8 +210,16 @@ def _weight_norm(posterior: Posterior) -> np.ndarray:
 class DrawBuffer:
     """Arrays by (chain, draw), which each chain fills in order, and its pieces' weights."""
 
-    def __init__(self, n_chains: int, n_draws: int, group_sizes: NDArray[np.int64], d: int) -> None:
-        shape = (n_chains, n_draws)
+    def __init__(
+        self,
+        n_chains: int,
+        n_draws: int,
+        group_sizes: NDArray[np.int64],
+        d: int,
+        prior: Prior | None = None,
+    ) -> None:
+        shape, prior = (n_chains, n_draws), prior or Prior()
+        self._shared = list(prior.shared)
         try:
             # In the order of Sweeper.record's arguments.
             self.by_draw: dict[str, NDArray[Any]] = {
@@ -170,6 +229,10 @@ class DrawBuffer:
                 "base_mean": np.zeros((*shape, d), np.float32),
                 "base_scale": np.zeros((*shape, d), np.float32),
             }
+            if prior.random:
+                by_group = (*shape, len(group_sizes), len(prior.random))
+                self.by_draw["deviations"] = np.zeros(by_group, np.float32)
+                self.by_draw["deviation_scale"] = np.zeros((*shape, d), np.float32)
         except (MemoryError, ValueError):
             raise Error(
                 f"{n_chains:,} chains of {n_draws:,} draws of {len(group_sizes):,} groups do not "
@@ -224,10 +287,15 @@ class DrawBuffer:
             for name, array in self.by_draw.items()
         }
         log_likelihood = arrays.pop("log_likelihood")
-        weights = [self.of_chain(chain, n_draws)["piece_weights"] for chain in chains]
+        weights = np.concatenate([self.of_chain(c, n_draws)["piece_weights"] for c in chains])
+        if self._shared:  # the chain has a scale there that is too narrow to matter
+            n_pieces = arrays["assignments"].max(axis=2).ravel() + 1
+            means = arrays["base_mean"].reshape(len(n_pieces), -1)[:, self._shared]
+            weights[:, self._shared] = means.repeat(n_pieces, axis=0)
+            arrays["base_scale"][..., self._shared] = 0
         return Posterior(
             **arrays,
-            piece_weights=np.concatenate(weights),
+            piece_weights=weights,
             log_likelihood=None if np.isnan(log_likelihood).any() else log_likelihood,
             group_sizes=self.group_sizes.copy(),
             move_counts=add_counts(count for chain in chains for count in self._move_counts[chain]),

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from dpplc.model.consensus import consensus, piece_draws, vote
+from dpplc.model.consensus import consensus, membership, piece_draws, vote
 from tests.support.posteriors import posterior_of
 
 
@@ -42,6 +42,12 @@ def test_a_wandering_group_does_not_drag_its_piece():
     draws = [[1, 0, 1]] * 40 + [[0, 0, 1]] * 60
     posterior = posterior_of(draws, planes_for(draws), sizes=[1000, 5, 5])
     assert np.array_equal(piece_draws(posterior, consensus(posterior))[:, :, 0], [[0, 1]] * 100)
+
+
+def test_a_group_is_not_a_member_when_it_strays_or_when_its_piece_is_swallowed():
+    draws = [[0, 0, 0, 1]] * 50 + [[0, 0, 2, 1]] * 30 + [[0, 0, 0, 0]] * 20
+    found = membership(posterior_of(draws, planes_for(draws)), np.array([0, 0, 0, 1]))
+    assert found.tolist() == [1, 1, 0.7, 0.8]
 
 
 @pytest.mark.parametrize("n_choices", [3, 500], ids=["dense", "sparse"])

@@ -1,5 +1,6 @@
 import re
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,22 @@ def test_the_quick_check_passes_only_what_the_full_one_would():
     assert 0.05 in passed
     assert not any(of_parses(drift).predictions_in_doubt for drift in passed)
     assert of_parses(drifts[-1]).predictions_in_doubt
+
+
+@pytest.mark.parametrize("has_likelihood", [False, True])
+def test_chains_that_differ_only_in_k_are_in_doubt_unless_they_are_known_to_fit_alike(
+    has_likelihood,
+):
+    rng = np.random.default_rng(0)
+    one = posterior_of([[0, 0]] * 100 + [[0, 1]] * 100, np.ones((200, 2, 1)))
+    by_chain = {
+        name: getattr(one, name).reshape(2, 100, *getattr(one, name).shape[2:])
+        for name in ("assignments", "concentration", "base_mean", "base_scale")
+    }
+    fits = rng.normal(size=(2, 100)) if has_likelihood else None
+    found = diagnose([(1, 0, replace(one, **by_chain, log_likelihood=fits))])
+    assert not found.converged
+    assert found.predictions_in_doubt != has_likelihood
 
 
 def test_the_failing_class_is_named():

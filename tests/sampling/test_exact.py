@@ -1,19 +1,22 @@
 """Every sampler, move and backend against posteriors worked out by enumeration."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import numpy as np
 import pytest
 
 import dpplc
+from dpplc.fitting.grouped import GROUPED
 from dpplc.sampling.driver import draw_posterior
-from dpplc.sampling.plan import ChainPlan, Prior, Scale
+from dpplc.sampling.plan import ChainPlan, Scale
 from dpplc.sampling.reference import vectorised
 from tests.support.chains import memory_rows
 from tests.support.exact import (
     LARGER_GROUPS,
     PROBLEMS,
+    STUDIES,
     WITH_OFFSETS,
     WITH_WEIGHTS,
     assert_exact,
@@ -70,9 +73,8 @@ def test_slow_samplers(sampler, name, thin):
 )
 def test_moves_on_their_own(moves, name):
     problem, moves = PROBLEMS[name], tuple(moves.split())
-    prior = Prior(slopes=Scale(problem.sigma), concentration=problem.concentration)
     thin = 10 if "split_merge" in moves else 2
-    plan = ChainPlan(n_warmup=500, n_draws=40_000, thin=thin, prior=prior, moves=moves)
+    plan = ChainPlan(n_warmup=500, n_draws=40_000, thin=thin, prior=problem.prior, moves=moves)
     rows = memory_rows(problem.X, problem.y, problem.groups)
     assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
 
@@ -81,9 +83,8 @@ def test_moves_on_their_own(moves, name):
 @pytest.mark.parametrize("problem", [LARGER_GROUPS, WITH_WEIGHTS["narrow_prior, both"]])
 def test_moves_that_trust_the_sites(monkeypatch, moves, problem):
     monkeypatch.setattr("dpplc.sampling.moves.TRUST_TOLERANCE", np.inf)
-    prior = Prior(slopes=Scale(problem.sigma), concentration=problem.concentration)
     moves = moves and tuple(moves.split())
-    plan = ChainPlan(n_warmup=500, n_draws=40_000, thin=3, prior=prior, moves=moves)
+    plan = ChainPlan(n_warmup=500, n_draws=40_000, thin=3, prior=problem.prior, moves=moves)
     rows = memory_rows(
         problem.X, problem.y, problem.groups, offsets=problem.offsets, weights=problem.weights
     )
@@ -132,9 +133,8 @@ def test_every_sampler_takes_offsets(options):
 @pytest.mark.parametrize("name", WITH_OFFSETS)
 def test_redrawing_with_offsets_and_no_hamiltonian_move_to_hide_it(name):
     problem = WITH_OFFSETS[name]
-    prior = Prior(slopes=Scale(problem.sigma), concentration=problem.concentration)
     plan = ChainPlan(
-        n_warmup=500, n_draws=40_000, thin=4, prior=prior, moves=("reassign", "redraw")
+        n_warmup=500, n_draws=40_000, thin=4, prior=problem.prior, moves=("reassign", "redraw")
     )
     rows = memory_rows(problem.X, problem.y, problem.groups, offsets=problem.offsets)
     assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
@@ -142,9 +142,8 @@ def test_redrawing_with_offsets_and_no_hamiltonian_move_to_hide_it(name):
 
 def test_no_latent_move_runs_on_weights_where_nothing_would_hide_it():
     problem = WITH_WEIGHTS["tiny_groups, whole"]
-    prior = Prior(slopes=Scale(problem.sigma), concentration=problem.concentration)
     moves = ("reassign", "hamiltonian", "redraw")
-    plan = ChainPlan(n_warmup=500, n_draws=40_000, prior=prior, moves=moves)
+    plan = ChainPlan(n_warmup=500, n_draws=40_000, prior=problem.prior, moves=moves)
     rows = memory_rows(problem.X, problem.y, problem.groups, weights=problem.weights)
     assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
 
@@ -162,6 +161,56 @@ def test_wrong_offsets_and_weights_are_caught(fault):
     problem = WITH_WEIGHTS["narrow_prior, both"]
     with pytest.raises(AssertionError, match="wrong posterior"):
         assert_exact(sample(replace(problem, **fault(problem)), n_draws=20_000), problem)
+
+
+@cache
+def sample_study(name, sampler="auto", moves=GROUPED.moves, thin=1):
+    problem = STUDIES[name]
+    plan = ChainPlan(
+        n_warmup=300, n_draws=12_000, thin=thin, prior=problem.prior, sampler=sampler, moves=moves
+    )
+    rows = memory_rows(
+        problem.X, problem.y, problem.groups, offsets=problem.offsets, weights=problem.weights
+    )
+    return draw_posterior(rows, plan, np.random.SeedSequence(0))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_moves_for_given_groups(name):
+    assert_exact(sample_study(name), STUDIES[name])
+
+
+@pytest.mark.parametrize(
+    ("sampler", "moves", "name"),
+    [
+        ("paper", None, "all three"),
+        ("collapsed", None, "all three"),
+        ("collapsed", None, "shared"),
+        ("auto", ("hop", "shift"), "learned mean"),
+        ("auto", ("hop", "hamiltonian"), "random intercept"),
+        ("auto", ("split_merge", "independence"), "all three"),
+        ("auto", ("reassign", "redraw"), "shared"),
+    ],
+    ids=str,
+)
+def test_each_move_takes_a_learned_mean_shared_columns_and_random_effects(sampler, moves, name):
+    assert_exact(sample_study(name, sampler, moves, thin=3), STUDIES[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("learned mean", {"mean": Scale(0.2)}),
+        ("shared", {"shared": ()}),
+        ("random intercept", {"deviation_intercept": Scale(0.6**2)}),
+        ("all three", {"random": (1,)}),
+    ],
+    ids=["mean near zero", "not shared", "variance for scale", "no random slope"],
+)
+def test_a_wrong_model_of_groups_is_caught(name, fault):
+    wrong = replace(STUDIES[name], study=replace(STUDIES[name].prior, **fault))
+    with pytest.raises(AssertionError, match="wrong posterior"):
+        assert_exact(sample_study(name), wrong)
 
 
 def ridge_of_sigma_squared(grams, sigma):

@@ -10,7 +10,7 @@ import pytest
 from scipy.special import ndtr
 
 from dpplc._core.kernels.worker_pool import WorkerPool
-from dpplc._core.mcmc.strips import ROWS_PER_STRIP
+from dpplc.fitting.grouped import GROUPED
 from dpplc.sampling.chain import Chain
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.posterior import DrawBuffer
@@ -25,33 +25,57 @@ PRIORS = {
     "everything": LEARNED,
     "fixed_mean_scale": dataclasses.replace(LEARNED, intercept=Scale(0.7), mean=Scale(0.5)),
 }
+# The first slope is shared and random, the second is only random, and so is the intercept.
+STUDY = dataclasses.replace(
+    LEARNED,
+    mean_spread=0.4,
+    indicators=(1,),
+    shared=(0,),
+    random=(0, 1, 2),
+    deviation_slopes=Scale(0.7, 0.3),
+    deviation_spread=0.4,
+    deviation_intercept=Scale(0.9, 0.5),
+)
 
 
-def statistics(n_pieces, concentration, mean, scale, pair, weights):
+def statistics(n_pieces, concentration, mean, scale, pair, weights, deviation=None, tau=None):
+    """Of draws of the hyperparameters, two groups' pieces, and the first's θ and any u and τ."""
+    scale = np.where(scale < 1e-3, 1, scale)  # a shared column
     columns = [n_pieces, n_pieces**2, np.log(concentration), pair[:, 0] == pair[:, 1]]
     columns += [np.log(scale), np.log(scale) ** 2, np.log(scale[:, 0] / scale[:, 1]) ** 2]
     columns += [mean, np.abs(mean), weights, np.abs(weights), ((weights - mean) / scale) ** 2]
+    if tau is not None:
+        columns += [np.log(tau), np.log(tau) ** 2, np.log(tau[:, 0] / tau[:, 1]) ** 2]
+        columns += [deviation, (deviation / tau) ** 2, np.tanh(deviation * weights)]
     return np.column_stack(columns).astype(float)
 
 
-def from_the_prior(prior, n_groups, n=200_000):
+def from_the_prior(prior, n_groups, n=100_000):
     rng = np.random.default_rng(0)
 
-    def log_normal(scale):
-        return scale.median * np.exp(scale.spread * rng.normal(size=(n, 1)))
+    def scales(slopes, spread, intercept):
+        logs = np.log(slopes.median) + slopes.spread * rng.normal(size=(n, 1))
+        logs = logs + spread * rng.normal(size=(n, D))
+        if prior.intercept:
+            logs[:, -1] = rng.normal(np.log(intercept.median), intercept.spread, n)
+        return np.exp(logs)
 
     concentration = np.full(n, prior.concentration)
     if shape := prior.concentration_shape:
         concentration *= rng.gamma(shape, 1 / shape, n)
     opens = rng.random((n, n_groups)) * (concentration[:, None] + np.arange(n_groups))
     opens = opens < concentration[:, None]
-    scale = log_normal(prior.slopes) * np.exp(prior.feature_spread * rng.normal(size=(n, D)))
-    mean_scale = np.ones(D) * log_normal(prior.mean or Scale(0))
-    if prior.intercept:
-        scale[:, -1:], mean_scale[:, -1] = log_normal(prior.intercept), prior.intercept.median
-    mean = mean_scale * rng.normal(size=(n, D))
-    weights = mean + scale * rng.normal(size=(n, D))
-    return statistics(opens.sum(1), concentration, mean, scale, opens[:, :2].cumsum(1), weights)
+    scale = scales(prior.slopes, prior.feature_spread, prior.intercept)
+    scale[:, list(prior.shared)] = 0
+    mean, random = np.zeros((n, D)), ()
+    if prior.mean:
+        mean = rng.normal(0, scales(prior.mean, prior.mean_spread, Scale(prior.mean_intercept)))
+        mean[:, list(prior.indicators)] *= 2
+    if prior.random:
+        tau = scales(prior.deviation_slopes, prior.deviation_spread, prior.deviation_intercept)
+        random = rng.normal(0, tau), tau
+    pair, weights = opens[:, :2].cumsum(1), rng.normal(mean, scale)
+    return statistics(opens.sum(1), concentration, mean, scale, pair, weights, *random)
 
 
 class Labels:
@@ -64,12 +88,13 @@ class Labels:
         self.shard = pack_rows(
             X, np.ones(len(X), bool), groups, n_groups, intercept=False, offsets=offsets
         )
-        self.unsigned, self.rng = self.shard.strips.copy(), rng
+        self.signed = self.shard.strips[:, :, :GROUP_SIZE]
+        self.unsigned, self.rng = self.signed.copy(), rng
+        self.X, self.offsets = self.unsigned[:, :D], self.unsigned[:, D:].sum(1, keepdims=True)
 
     def redraw(self, weights):
-        z = weights[:, None] @ self.unsigned[:, :D] + self.unsigned[:, D:].sum(1, keepdims=True)
-        z += self.rng.normal(size=(len(weights), 1, ROWS_PER_STRIP))
-        np.multiply(self.unsigned, np.sign(z), out=self.shard.strips)
+        z = weights[:, None] @ self.X + self.offsets + self.rng.standard_normal(self.offsets.shape)
+        np.multiply(self.unsigned, np.sign(z), out=self.signed)
 
 
 class Counts:
@@ -102,35 +127,46 @@ def from_the_chain(plan, n_groups, with_offsets, shares, n_trusted):
         else Labels(n_groups, with_offsets, rng)
     )
     outline = data.shard.outline
-    draws = DrawBuffer(1, plan.n_draws, outline.sizes, D)
+    draws = DrawBuffer(1, plan.n_draws, outline.sizes, D, plan.prior)
     rows = MemoryRows([data.shard], n_groups).compiled(WorkerPool(1))
     chain = Chain(rows, plan, 0, draws, 0)
     chain.start()
     state = chain._lasting()
     pieces, piece_of = state["state.weights"].reshape(-1, D), state["state.piece_of"]
-    while not chain.finished:
+    while chain.n_sweeps < plan.n_warmup:
         state["state.trusted"][:n_trusted] = 1
         data.redraw(pieces[piece_of])
         chain.advance(1)
-    post = draws.posterior()
-    by_draw = (post.n_pieces, post.concentration, post.base_mean, post.base_scale, post.assignments)
-    return statistics(*(array[0] for array in by_draw), post.group_weights()[0, :, 0])
+    state["state.trusted"][:n_trusted] = 1
+    # The kernel is called directly, since the driver's work on a draw is more than a sweep's.
+    drawn = {name: array[0] for name, array in draws.by_draw.items()}
+    firsts, kept = np.empty((plan.n_draws, D)), np.empty((n_groups, D), np.float32)
+    deviations = drawn.get("deviations")
+    for draw, room in enumerate(zip(*(array[:, None] for array in drawn.values()), strict=True)):
+        assert chain._sweeper.record(1, 1, kept, *room)[0] == 0
+        weights = pieces.take(piece_of, axis=0)
+        firsts[draw] = weights[0]
+        data.redraw(weights if deviations is None else weights + deviations[draw])
+    hyper = (drawn[name] for name in ("concentration", "base_mean", "base_scale", "assignments"))
+    random = () if deviations is None else (deviations[:, 0], drawn["deviation_scale"])
+    return statistics(drawn["assignments"].max(axis=1) + 1, *hyper, firsts, *random)
+
+
+def assert_follows(found, prior, n_groups):
+    expected = from_the_prior(prior, n_groups)
+    errors = np.hypot(batch_errors(found, 30), batch_errors(expected)) + 1e-6
+    excess = (np.abs(found.mean(0) - expected.mean(0)) / errors).max()
+    assert excess < 4.5, f"wrong prior: {excess:.1f} Monte Carlo errors off"
+    assert (errors < 0.08 * expected.std(0) + 1e-5).all()
 
 
 def assert_keeps_the_prior(
-    prior, n_groups, with_offsets=False, shares=None, n_trusted=0, **options
+    prior, n_groups, with_offsets=False, shares=None, n_trusted=0, n_draws=N_DRAWS, **options
 ):
-    found = from_the_chain(
-        ChainPlan(n_warmup=300, n_draws=N_DRAWS, prior=prior, **options),
-        n_groups,
-        with_offsets,
-        shares,
-        n_trusted,
-    )
-    expected = from_the_prior(prior, n_groups)
-    errors = np.hypot(batch_errors(found, 30), batch_errors(expected)) + 1e-6
-    assert (np.abs(found.mean(0) - expected.mean(0)) / errors).max() < 4.5
-    assert (errors < 0.08 * expected.std(0) + 1e-5).all()
+    plan = ChainPlan(n_warmup=300, n_draws=n_draws, prior=prior, **options)
+    found = from_the_chain(plan, n_groups, with_offsets, shares, n_trusted)
+    assert_follows(found, prior, n_groups)
+    return found
 
 
 @pytest.mark.parametrize("prior", PRIORS)
@@ -171,3 +207,30 @@ def test_split_merge_as_the_only_assignment_move():
 def test_reassigning_with_so_many_groups_that_options_are_sampled(concentration):
     prior = Prior(slopes=Scale(0.7), concentration=concentration)
     assert_keeps_the_prior(prior, n_groups=60, moves=("reassign", "redraw"))
+
+
+def test_hopping_among_more_pieces_than_one_strip_holds():
+    prior = Prior(slopes=Scale(0.7), concentration=25.0)
+    assert_keeps_the_prior(prior, n_groups=50, n_draws=8000, moves=("hop", "redraw"))
+
+
+@pytest.mark.parametrize("shared", [(), (0,)])
+def test_the_moves_for_given_groups(shared):
+    prior = dataclasses.replace(STUDY, shared=shared, random=())
+    assert_keeps_the_prior(prior, n_groups=5, n_draws=15_000, moves=GROUPED.moves)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"moves": GROUPED.moves},
+        {"moves": GROUPED.moves, "shares": [0.15, 0.85], "with_offsets": True},
+        {"sampler": "paper"},
+        {"sampler": "collapsed", "with_offsets": True},
+    ],
+    ids=["auto", "weights", "paper", "collapsed"],
+)
+def test_random_effects_and_that_a_wrong_prior_of_them_is_caught(options):
+    found = assert_keeps_the_prior(STUDY, n_groups=4, n_draws=15_000, **options)
+    with pytest.raises(AssertionError, match="wrong prior"):
+        assert_follows(found, dataclasses.replace(STUDY, deviation_slopes=Scale(0.77, 0.3)), 4)

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import ndtr
+from scipy.stats import norm
 
 from dpplc.sampling.probit import SignedRows
 from dpplc.sampling.seating import seat_groups
@@ -34,6 +37,40 @@ def test_matches_the_exact_conditional(old, counts):
     founded = new.group_weights()[0, seats == 2, 4]
     error = 4 * founded.std(axis=0).max() / np.sqrt(len(founded))
     assert founded.mean(axis=0) == pytest.approx(SCALE * mass @ grid / mass.sum(), abs=error)
+
+
+def test_matches_the_exact_conditional_with_a_shared_slope_and_a_random_intercept(old):
+    mean, tau, planes = np.array([1.0, -0.3]), 0.8, np.array([[1.0, 0.5], [1.0, -1.5]])
+
+    def by_draw(values):
+        return np.tile(np.float32(values), (1, N_DRAWS, 1))
+
+    study = replace(
+        old,
+        piece_weights=np.tile(np.float32(planes), (N_DRAWS, 1)),
+        base_mean=by_draw(mean),
+        base_scale=by_draw([0, SCALE]),
+        deviations=np.zeros((1, N_DRAWS, 4, 1), np.float32),
+        deviation_scale=by_draw([0, tau]),
+    )
+    axis = np.linspace(-12, 12, 601)
+    theta, w = axis[:, None], axis
+    likelihood = ndtr(ROWS[:, :1] + ROWS[:, 1:] * w).prod(axis=0)
+    joining = [[3], [1]] * norm.pdf(w, planes[:, 1:], tau) * likelihood
+    founding = norm.pdf(theta, mean[1], SCALE) * norm.pdf(w, theta, tau) * likelihood
+    masses = np.vstack([joining, CONCENTRATION * founding.sum(axis=0) * (axis[1] - axis[0])])
+
+    new = seat_groups(study, [SignedRows(ROWS, np.ones(4))], np.arange(5), np.random.default_rng(0))
+    seats, own = new.assignments[0, :, 4], new.group_weights()[0, :, 4]
+    exact = masses.sum(axis=1) / masses.sum()
+    assert np.bincount(seats) / N_DRAWS == pytest.approx(exact, abs=4 * 0.5 / np.sqrt(N_DRAWS))
+    assert np.all(own[:, 0] == 1)
+    found = [own[seats == seat, 1] for seat in range(3)] + [
+        new.deviations[0, seats == 2, 4, 0] ** 2
+    ]
+    means = [*masses @ w / masses.sum(axis=1), (founding * (w - theta) ** 2).sum() / founding.sum()]
+    for values, expected in zip(found, means, strict=True):
+        assert values.mean() == pytest.approx(expected, abs=4 * values.std() / np.sqrt(len(values)))
 
 
 def test_old_groups_keep_their_draws_in_the_new_order(old):

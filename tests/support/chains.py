@@ -13,6 +13,7 @@ LEARNED = Prior(
     feature_spread=0.3,
     intercept=Scale(0.7, 0.3),
     mean=Scale(0.5, 0.4),
+    mean_intercept=0.7,
 )
 
 

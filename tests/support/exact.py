@@ -1,12 +1,13 @@
 """Exact posteriors of tiny problems in two columns: every partition, and weights on a grid."""
 
-import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from scipy.special import log_ndtr, softmax
+
+from dpplc.sampling.plan import Prior, Scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,11 @@ class Problem:
     concentration: float
     offsets: np.ndarray | None = None
     weights: np.ndarray | None = None
+    study: Prior | None = None  # with a learned mean and fixed scales, in place of sigma's
+
+    @property
+    def prior(self):
+        return self.study or Prior(slopes=Scale(self.sigma), concentration=self.concentration)
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,32 @@ WITH_WEIGHTS = {
 }
 
 
+def _study(*, shared=(), random=(), **extras):
+    prior = Prior(
+        concentration=1.5,
+        slopes=Scale(0.5),
+        intercept=Scale(0.8),
+        mean=Scale(1.2),
+        mean_intercept=0.6,
+        shared=shared,
+        random=random,
+        deviation_slopes=Scale(0.35),
+        deviation_intercept=Scale(0.6),
+    )
+    problem = _problem(5, [6, 25, 9, 3], sigma=1.0, concentration=prior.concentration, norm=1)
+    return replace(problem, study=prior, **extras)
+
+
+_RNG = np.random.default_rng(6)
+STUDIES = {
+    "learned mean": _study(),
+    "shared": _study(shared=(0,)),
+    "random intercept": _study(random=(1,)),
+    "all three": _study(shared=(0,), random=(0, 1), offsets=0.5 * _RNG.normal(size=43)),
+    "weights": _study(random=(0, 1), weights=_RNG.choice(FRACTIONAL, 43)),
+}
+
+
 def partitions(items):
     if not items:
         yield []
@@ -82,33 +114,70 @@ def partitions(items):
             yield [*rest[:i], (items[0], *block), *rest[i + 1 :]]
 
 
+def _normals(means, axis, scale):
+    """A row of chances over the axis for each mean. With no scale, the means are the axis."""
+    if not scale:
+        return np.eye(len(axis))
+    return softmax(-0.5 * ((axis - means[:, None]) / scale) ** 2, axis=1)
+
+
+def _blurs(prior):
+    """The axis, and for μ, θ given μ, and w given θ, the matrices that integrate each column."""
+    if prior.mean is None:
+        axis = np.linspace(-6, 6, 301) * prior.slopes.median
+        piece = _normals(np.zeros(1), axis, prior.slopes.median)
+        return axis, [np.ones((1, 1))] * 2, [piece] * 2, [np.eye(len(axis))] * 2
+    axis = np.linspace(-7, 7, 141)
+    scales = 0 if prior.shared else prior.slopes.median, prior.intercept.median
+    deviations = prior.deviation_slopes.median, prior.deviation_intercept.median
+    return (
+        axis,
+        [_normals(np.zeros(1), axis, scale) for scale in (prior.mean.median, prior.mean_intercept)],
+        [_normals(axis, axis, scale) for scale in scales],
+        [_normals(axis, axis, scale * (a in prior.random)) for a, scale in enumerate(deviations)],
+    )
+
+
 @cache
 def exact_posterior(problem):
     n_groups = problem.groups.max() + 1
-    axis = np.linspace(-6, 6, 501) * problem.sigma
-    grid = np.array(list(itertools.product(axis, axis)))
-    prior = softmax(-0.5 * (grid**2).sum(axis=1) / problem.sigma**2)
+    axis, over_mean, over_piece, over_deviation = _blurs(problem.prior)
+    grid = np.array(np.meshgrid(axis, axis, indexing="ij"))
+    powers = np.concatenate([np.ones((1, *grid.shape[1:])), grid, grid**2])
     signs = np.where(problem.y, 1, -1)
     offsets = np.zeros(len(signs)) if problem.offsets is None else problem.offsets
     weights = np.ones(len(signs)) if problem.weights is None else problem.weights
-    logs = [
-        log_ndtr(signs[rows] * (offsets[rows] + grid @ problem.X[rows].T)) @ weights[rows]
-        for rows in problem.groups == np.arange(n_groups)[:, None]
+
+    def integrated(matrices, values):
+        return matrices[0] @ values @ matrices[1].T
+
+    def likelihood(rows):
+        margins = offsets[rows] + np.tensordot(grid, problem.X[rows], (0, 1))
+        return np.exp(log_ndtr(signs[rows] * margins) @ weights[rows])
+
+    # On θ, each group's likelihood times 1, w and w².
+    by_group = [
+        integrated(over_deviation, powers * likelihood(problem.groups == j))
+        for j in range(n_groups)
     ]
 
     @cache
-    def piece(block):
-        density = prior * np.exp(sum(logs[j] for j in block))
-        return density.sum(), density @ np.hstack([grid, grid**2]) / density.sum()
+    def piece(block, group):
+        """On μ, a piece's evidence times those powers of one group's w, if that is in it."""
+        factors = (by_group[j] if j == group else by_group[j][0] for j in block)
+        evidence = integrated(over_piece, math.prod(factors))
+        return problem.concentration * math.gamma(len(block)) * evidence
 
     together, n_pieces = np.zeros((n_groups, n_groups)), np.zeros(n_groups)
     moments = np.zeros((n_groups, 4))
     for blocks in partitions(tuple(range(n_groups))):
-        weight = math.prod(problem.concentration * math.gamma(len(b)) * piece(b)[0] for b in blocks)
+        for j in range(n_groups):
+            product = math.prod(piece(block, j if j in block else None) for block in blocks)
+            weight, *own = integrated(over_mean, product).ravel()
+            moments[j] += own
         n_pieces[len(blocks) - 1] += weight
         for block in blocks:
             together[np.ix_(block, block)] += weight
-            moments[list(block)] += weight * piece(block)[1]
     total = n_pieces.sum()
     means, squares = np.hsplit(moments / total, 2)
     return Exact(together / total, n_pieces / total, means, np.sqrt(squares - means**2))

@@ -27,3 +27,11 @@ def posterior_of(partitions, weights, *, concentration=1.0, scale=1.0, sizes=Non
         log_likelihood=None,
         group_sizes=np.ones(len(assignments[0]), np.int64) if sizes is None else np.array(sizes),
     )
+
+
+def assert_same_compact(model, found, expected):
+    """A stored compact model predicts as it did. Given groups derive theirs anew, and nearly so."""
+    if model.group_ids is None or model.compact() is model:
+        np.testing.assert_allclose(found, expected["compact"], rtol=0, atol=1e-5)
+    else:
+        assert np.abs(found - expected["compact"]).mean() < 0.05

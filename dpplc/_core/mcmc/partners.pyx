@@ -53,7 +53,7 @@ cdef class Partners(Workspace):
     cdef double _fit(self, Py_ssize_t group, Py_ssize_t other) noexcept nogil:
         """The log of a group's site, at another's mean."""
         cdef Py_ssize_t width = self.sites.width
-        return dot(self.sites.alone + group * width, self.sites.by_piece + other * width, width)
+        return dot(self.sites.lone(group), self.sites.by_piece + other * width, width)
 
     cdef void _choose_for(self, Py_ssize_t group) noexcept nogil:
         cdef double scores[MOST_PARTNERS]

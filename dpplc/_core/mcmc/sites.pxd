@@ -1,13 +1,15 @@
 from libc.stdint cimport int32_t
 
 from dpplc._core.kernels.rowpass cimport Kind
-from dpplc._core.mcmc.provider cimport Request, Status
+from dpplc._core.mcmc.provider cimport Request, Rows, Status
 from dpplc._core.mcmc.state cimport State
 from dpplc._core.kernels.workspace cimport Workspace
 
 
 cdef class Sites(Workspace):
     cdef State state
+    cdef Rows rows  # those that sites are fitted to
+    cdef bint is_marginal  # such sites follow from others, so the state's rows cannot refine them
     cdef Py_ssize_t d, width  # of a site: h, then the packed P
     cdef double* by_group  # fitted within the group's piece
     cdef double* alone
@@ -29,6 +31,7 @@ cdef class Sites(Workspace):
     cdef int32_t* _fitted_by
 
     cdef double* of(self, Py_ssize_t group) noexcept nogil
+    cdef double* lone(self, Py_ssize_t group) noexcept nogil
     cdef double evidence(self, const double* site) noexcept nogil
     cdef double lone_evidence(self, Py_ssize_t group) noexcept nogil
     cdef double piece_evidence(self, Py_ssize_t piece) noexcept nogil
@@ -37,6 +40,7 @@ cdef class Sites(Workspace):
     cdef const double* mean(self) noexcept nogil
     cdef void describe(self, Kind kind, float* parameters) noexcept nogil
     cdef void absorb(self, double* site, double* sums, const float* mean, Kind kind) noexcept nogil
+    cdef bint _fit_alone(self, Py_ssize_t group) noexcept nogil
     cdef Status _refit(self, Kind kind, bint alone, double settled) noexcept nogil
     cdef bint _is_settled(self, Py_ssize_t j, Kind kind, bint alone, double settled) noexcept nogil
     cdef Status _fit_batch(self, const Request* request, bint alone) noexcept nogil

@@ -29,7 +29,7 @@ cdef double JITTER = 5e-7
 
 cdef class Sites(Workspace):
     def __init__(self, State state not None):
-        self.state, self.d = state, state.d
+        self.state, self.rows, self.d = state, state.rows, state.d
         self.width = state.d + packed_size(state.d)
         self.by_group = self.doubles(state.n_groups * self.width, "sites")
         self.alone = self.doubles(state.n_groups * self.width, "sites_alone")
@@ -46,6 +46,9 @@ cdef class Sites(Workspace):
     cdef double* of(self, Py_ssize_t group) noexcept nogil:
         return self.by_group + group * self.width
 
+    cdef double* lone(self, Py_ssize_t group) noexcept nogil:
+        return self.alone + group * self.width
+
     cdef double evidence(self, const double* site) noexcept nogil:
         """The log evidence of a site or a sum of sites; −∞ if it is singular."""
         if not condition(&self.state.base, site + self.d, self.factor):
@@ -53,7 +56,7 @@ cdef class Sites(Workspace):
         return whiten(&self.state.base, self.factor, site, self.u)
 
     cdef double lone_evidence(self, Py_ssize_t group) noexcept nogil:
-        return self.evidence(self.alone + group * self.width)
+        return self.evidence(self.lone(group))
 
     cdef double piece_evidence(self, Py_ssize_t piece) noexcept nogil:
         if self.state.counts[piece] == 1:
@@ -101,6 +104,10 @@ cdef class Sites(Workspace):
         for a in range(self.width):
             site[a] += share * (fresh[a] - site[a])
 
+    cdef bint _fit_alone(self, Py_ssize_t group) noexcept nogil:
+        """Find the Gaussian at which a site in ``alone`` is refitted. False if it is singular."""
+        return self.lone_evidence(group) > -INFINITY
+
     cdef Status _refit(self, Kind kind, bint alone, double settled) noexcept nogil:
         cdef Py_ssize_t i, j, piece, factored = -1, described = -1
         cdef Py_ssize_t width = parameter_width(kind, self.d)
@@ -109,15 +116,13 @@ cdef class Sites(Workspace):
             self._parameters,
         )
         cdef Py_ssize_t worth_a_glance = GLANCE_STEP * self.state.rows.many_rows // 2
-        cdef double evidence
         for i in range(self.state.n_groups):
             j = self.state.members[i]
             if kind == GLANCE and self.state.rows.sizes[j] < worth_a_glance:
                 continue
             piece = j if alone else self.state.piece_of[j]
             if piece != factored:
-                evidence = self.lone_evidence(piece) if alone else self.piece_evidence(piece)
-                if evidence == -INFINITY:
+                if not (self._fit_alone(j) if alone else self.piece_evidence(piece) > -INFINITY):
                     return SINGULAR
                 factored = piece
             if self._is_settled(j, kind, alone, settled):
@@ -146,7 +151,7 @@ cdef class Sites(Workspace):
         cdef Py_ssize_t first = alone * self.state.n_groups
         cdef Py_ssize_t a, i, j, width = parameter_width(request.kind, self.d)
         cdef const float* mean
-        if self.state.rows.sums(request, self._sums) != OK:
+        if self.rows.sums(request, self._sums) != OK:
             return ROWS_FAILED
         for i in range(request.n_sets):
             j, mean = self._members[i], self._parameters + self._parameter_of[i] * width

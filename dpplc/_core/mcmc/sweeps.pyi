@@ -20,4 +20,6 @@ class Sweeper(Workspace):
         log_likelihood: NDArray[np.float64],
         base_mean: NDArray[np.float32],
         base_scale: NDArray[np.float32],
+        deviations: NDArray[np.float32] | None = None,
+        deviation_scale: NDArray[np.float32] | None = None,
     ) -> tuple[int, int, int]: ...

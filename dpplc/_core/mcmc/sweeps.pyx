@@ -4,6 +4,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
+from dpplc._core.mcmc.marginal cimport MarginalRows
 from dpplc._core.mcmc.provider cimport OK, Status
 from dpplc._core.mcmc.state cimport Move, State
 from dpplc._core.kernels.workspace cimport Workspace
@@ -60,6 +61,8 @@ cdef class Sweeper(Workspace):
         double[::1] log_likelihood,
         float[:, ::1] base_mean,
         float[:, ::1] base_scale,
+        float[:, :, ::1] deviations=None,
+        float[:, ::1] deviation_scale=None,
     ):
         """Keep a draw after ``first`` sweeps, then after every ``thin``.
 
@@ -69,6 +72,7 @@ cdef class Sweeper(Workspace):
         cdef State state = self.state
         cdef Py_ssize_t a, c, draw = 0, kept = 0, d = state.d
         cdef Status status = OK
+        cdef MarginalRows marginal = None if deviations is None else state.rows
         state.warming = False
         with nogil:
             while draw < assignments.shape[0] and kept + state.n_groups <= weights.shape[0]:
@@ -84,6 +88,11 @@ cdef class Sweeper(Workspace):
                 for c in range(state.n_pieces):
                     for a in range(d):
                         weights[kept + c, a] = <float>state.weights[c * d + a]
+                if marginal is not None:
+                    marginal.record(
+                        state.weights, state.piece_of, &deviations[draw, 0, 0],
+                        &deviation_scale[draw, 0],
+                    )
                 kept += state.n_pieces
                 draw += 1
         return status, draw, kept

@@ -1,29 +1,22 @@
 """Draws the base measure's mean and scales given the pieces' weights.
 
-``sampling.plan.Prior`` states the model. Means are conjugate. A log scale has a log-concave
-density, and is drawn by slice sampling (Neal, 2003).
+``sampling.plan.Prior`` states the model. Means are conjugate.
+
+A shared column has a scale so narrow that no prediction can tell it from zero. So every move on
+the pieces keeps them at its mean, with no case of its own.
 """
 
 from libc.math cimport exp, log, sqrt
 
 from dpplc._core.kernels.gaussian cimport renew_constant
+from dpplc._core.kernels.streams cimport normal
 from dpplc._core.mcmc.provider cimport OK
+from dpplc._core.mcmc.scales cimport LogNormal, centre_scales, draw_scales, log_normal, log_prior
 from dpplc._core.mcmc.state cimport State
-from dpplc._core.kernels.streams cimport exponential, normal, uniform
 
-
-cdef LogNormal _log_normal(scale):
-    return LogNormal(0, 0) if scale is None else LogNormal(log(scale.median), scale.spread)
-
-
-cdef inline double _log_prior(LogNormal prior, double log_scale) noexcept nogil:
-    return -0.5 * ((log_scale - prior.centre) / prior.spread) ** 2 if prior.spread else 0
-
-
-cdef inline double _log_posterior(
-    double log_scale, LogNormal prior, double count, double squares
-) noexcept nogil:
-    return _log_prior(prior, log_scale) - count * log_scale - 0.5 * squares * exp(-2 * log_scale)
+# Of the slopes' median scale. Evidence has terms in (μ/s)², which must keep their units' digit.
+cdef double SHARED_SCALE = 1e-4
+cdef double INDICATOR_GAIN = 2  # a column of 0 and 1 has at most half the spread of a scaled one
 
 
 cdef class BaseMeasure(Move):
@@ -32,33 +25,36 @@ cdef class BaseMeasure(Move):
     def __init__(self, State state, prior):
         super().__init__(state)
         cdef Py_ssize_t a, d = state.d
-        self.n_slopes = d - (prior.intercept is not None)
-        self.slope_prior, self.feature_spread = _log_normal(prior.slopes), prior.feature_spread
-        self.intercept_prior = _log_normal(prior.intercept)
-        self.mean_prior, self.learns_mean = _log_normal(prior.mean), prior.mean is not None
-        self.log_scales, self.squares = self.doubles(d + 2, "log_scales"), self.doubles(d)
-        for a in range(d + 1):
-            self.log_scales[a] = self.slope_prior.centre
-        if self.n_slopes < d:
-            self.log_scales[d - 1] = self.intercept_prior.centre
-        self.log_scales[d + 1] = self.mean_prior.centre
-        self.shift_scales(0, 0, 0)
+        self.scales = Scales(
+            d, d - (prior.intercept is not None), log_normal(prior.slopes),
+            log_normal(prior.intercept), prior.feature_spread, self.ints(d),
+            self.doubles(d + 2, "log_scales"),  # one more than it needs, as checkpoints have it
+        )
+        self.learns_mean, self.squares = prior.mean is not None, self.doubles(d)
+        self.mean_scales = Scales(
+            d, self.scales.n_slopes, log_normal(prior.mean),
+            LogNormal(log(prior.mean_intercept), 0), prior.mean_spread, self.ints(d),
+            self.doubles(d + 1, "log_mean_scales" if self.learns_mean else None),
+        )
+        self.mean_gains = self.doubles(d)
+        for a in range(d):
+            self.mean_gains[a] = INDICATOR_GAIN if a in prior.indicators else 1
+            self.scales.varies[a], self.mean_scales.varies[a] = a not in prior.shared, True
+        centre_scales(&self.scales)
+        centre_scales(&self.mean_scales)
+        self.renew()
 
     cdef Status step(self) noexcept nogil:
-        cdef Py_ssize_t last = self.state.d - 1
         if self.learns_mean:
             self._draw_means()
         self.sum_squares()
-        self._draw_slope_scales()
-        self._draw_scale(
-            self.log_scales + last, self.intercept_prior, self.state.n_pieces, self.squares[last]
-        )
-        self.shift_scales(0, 0, 0)
+        draw_scales(&self.scales, self.state.stream, self.state.n_pieces, self.squares)
+        self.renew()
         return OK
 
     def stretch(self, double slopes, double intercept):
         """Add to the learned log scales, and return the change in their log prior."""
-        cdef double change = self.log_prior(slopes, intercept, 0) - self.log_prior(0, 0, 0)
+        cdef double change = self.shifted_prior(slopes, intercept, 0) - self.shifted_prior(0, 0, 0)
         self.shift_scales(slopes, intercept, 0)
         return change
 
@@ -76,37 +72,50 @@ cdef class BaseMeasure(Move):
 
     cdef double mean_scale(self, Py_ssize_t column) noexcept nogil:
         """The prior standard deviation of a learned mean."""
-        if column < self.n_slopes:
-            return exp(self.log_scales[self.state.d + 1])
-        return exp(self.intercept_prior.centre)
+        return self.mean_gains[column] * exp(self.mean_scales.logs[column])
+
+    cdef bint stretches(self, Py_ssize_t column) noexcept nogil:
+        """Whether ``shift_scales`` changes the base measure's scale in a column."""
+        if column < self.scales.n_slopes:
+            return self.scales.varies[column] and self.scales.slopes.spread != 0
+        return self.scales.intercept.spread != 0
 
     cdef void shift_scales(self, double slopes, double intercept, double mean) noexcept nogil:
         """Add to those log scales that are learned, and renew the state's base measure."""
-        cdef Py_ssize_t a, d = self.state.d
-        if self.slope_prior.spread:
-            self.log_scales[d] += slopes
-            for a in range(self.n_slopes):
-                self.log_scales[a] += slopes
-        if self.intercept_prior.spread:
-            self.log_scales[d - 1] += intercept
-        if self.mean_prior.spread:
-            self.log_scales[d + 1] += mean
-        for a in range(d):
-            self.state.base.precision[a] = exp(-2 * self.log_scales[a])
+        cdef Py_ssize_t a
+        for a in range(self.state.d):
+            if self.stretches(a):
+                self.scales.logs[a] += slopes if a < self.scales.n_slopes else intercept
+        if self.scales.slopes.spread:
+            self.scales.logs[self.state.d] += slopes
+        if self.mean_scales.slopes.spread:
+            self.mean_scales.logs[self.state.d] += mean
+            for a in range(self.scales.n_slopes):
+                self.mean_scales.logs[a] += mean
+        self.renew()
+
+    cdef void renew(self) noexcept nogil:
+        """Bring the state's base measure in line with the scales."""
+        cdef double shared = exp(-2 * self.scales.slopes.centre) / SHARED_SCALE ** 2
+        cdef Py_ssize_t a
+        for a in range(self.state.d):
+            self.state.base.precision[a] = (
+                exp(-2 * self.scales.logs[a]) if self.scales.varies[a] else shared
+            )
         renew_constant(&self.state.base)
 
-    cdef double log_prior(self, double slopes, double intercept, double mean) noexcept nogil:
+    cdef double shifted_prior(self, double slopes, double intercept, double mean) noexcept nogil:
         """The log prior of the scales after such a shift, less what no shift changes."""
         cdef Py_ssize_t d = self.state.d
         return (
-            _log_prior(self.slope_prior, self.log_scales[d] + slopes)
-            + _log_prior(self.intercept_prior, self.log_scales[d - 1] + intercept)
-            + _log_prior(self.mean_prior, self.log_scales[d + 1] + mean)
+            log_prior(self.scales.slopes, self.scales.logs[d] + slopes)
+            + log_prior(self.scales.intercept, self.scales.logs[d - 1] + intercept)
+            + log_prior(self.mean_scales.slopes, self.mean_scales.logs[d] + mean)
         )
 
     cdef void _draw_means(self) noexcept nogil:
         cdef Py_ssize_t a, c, d = self.state.d
-        cdef double total, variance, squares = 0
+        cdef double total, variance
         for a in range(d):
             total = 0
             for c in range(self.state.n_pieces):
@@ -118,54 +127,5 @@ cdef class BaseMeasure(Move):
                 variance * self.state.base.precision[a] * total
                 + sqrt(variance) * normal(self.state.stream)
             )
-            if a < self.n_slopes:
-                squares += self.state.base.mean[a] ** 2
-        self._draw_scale(self.log_scales + d + 1, self.mean_prior, self.n_slopes, squares)
-
-    cdef void _draw_slope_scales(self) noexcept nogil:
-        cdef double* common = self.log_scales + self.state.d
-        cdef double count = self.state.n_pieces, total = 0, precision
-        cdef LogNormal prior = self.slope_prior
-        cdef Py_ssize_t a
-        if not self.feature_spread:
-            for a in range(self.n_slopes):
-                total += self.squares[a]
-            self._draw_scale(common, prior, count * self.n_slopes, total)
-            for a in range(self.n_slopes):
-                self.log_scales[a] = common[0]
-            return
-        for a in range(self.n_slopes):
-            self._draw_scale(
-                self.log_scales + a, LogNormal(common[0], self.feature_spread), count,
-                self.squares[a],
-            )
-            total += self.log_scales[a] - prior.centre
-        if prior.spread:
-            precision = self.n_slopes / self.feature_spread ** 2 + 1 / prior.spread ** 2
-            common[0] = (
-                prior.centre + total / (self.feature_spread ** 2 * precision)
-                + normal(self.state.stream) / sqrt(precision)
-            )
-
-    cdef void _draw_scale(
-        self, double* log_scale, LogNormal prior, double count, double squares
-    ) noexcept nogil:
-        """Redraw the scale of ``count`` centred normals, given their sum of squares."""
-        if not prior.spread:
-            return
-        cdef double start = log_scale[0], width = 3 / sqrt(2 * count + 1 / prior.spread ** 2)
-        cdef double level = _log_posterior(start, prior, count, squares)
-        cdef double low = start - width * uniform(self.state.stream), high = low + width
-        level -= exponential(self.state.stream)
-        while _log_posterior(low, prior, count, squares) > level:
-            low -= width
-        while _log_posterior(high, prior, count, squares) > level:
-            high += width
-        while True:
-            log_scale[0] = low + (high - low) * uniform(self.state.stream)
-            if not _log_posterior(log_scale[0], prior, count, squares) < level:
-                return
-            if log_scale[0] < start:
-                low = log_scale[0]
-            else:
-                high = log_scale[0]
+            self.squares[a] = (self.state.base.mean[a] / self.mean_gains[a]) ** 2
+        draw_scales(&self.mean_scales, self.state.stream, 1, self.squares)

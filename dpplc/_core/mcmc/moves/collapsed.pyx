@@ -20,11 +20,13 @@ from dpplc._core.kernels.cholesky cimport (
 from dpplc._core.kernels.gamma_weights cimport draw_index
 from dpplc._core.kernels.gaussian cimport condition, draw_weights, whiten
 from dpplc._core.kernels.rowpass cimport GRAM, LATENT
+from dpplc._core.mcmc.marginal cimport MarginalRows
 from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
 from dpplc._core.mcmc.state cimport Move, State
 
 
 cdef class Collapsed(Move):
+    cdef bint is_marginal  # S_j then changes with τ
     cdef Py_ssize_t d, packed
     # By group.
     cdef double* grams
@@ -45,6 +47,7 @@ cdef class Collapsed(Move):
 
     def __init__(self, State state):
         super().__init__(state)
+        self.is_marginal = isinstance(state.rows, MarginalRows)
         cdef Py_ssize_t j, size, d = state.d, n_groups = state.n_groups
         self.d, self.packed = d, packed_size(d)
         self.grams = self.doubles(n_groups * self.packed)
@@ -76,6 +79,8 @@ cdef class Collapsed(Move):
     cdef Status step(self) noexcept nogil:
         cdef Status status = self.state.sum_by_group(LATENT, self.sums)
         cdef Py_ssize_t j, c, d = self.d, packed = self.packed
+        if status == OK and self.is_marginal:
+            status = self.prepare()
         if status != OK:
             return status
         for c in range(self.state.n_pieces):

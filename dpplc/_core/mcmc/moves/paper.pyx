@@ -6,11 +6,13 @@ from dpplc._core.kernels.cholesky cimport packed_size
 from dpplc._core.kernels.gamma_weights cimport draw_index, expand_weights, log_piece_fit
 from dpplc._core.kernels.gaussian cimport condition, draw_weights, whiten
 from dpplc._core.kernels.rowpass cimport GRAM, LATENT
+from dpplc._core.mcmc.marginal cimport MarginalRows
 from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
 from dpplc._core.mcmc.state cimport Move, State
 
 
 cdef class Paper(Move):
+    cdef bint is_marginal  # S_j then changes with τ
     cdef Py_ssize_t packed
     cdef double* grams  # S_j
     cdef double* factors  # L_j
@@ -23,6 +25,7 @@ cdef class Paper(Move):
 
     def __init__(self, State state):
         super().__init__(state)
+        self.is_marginal = isinstance(state.rows, MarginalRows)
         cdef Py_ssize_t count, d = state.d, n_groups = state.n_groups
         self.packed = packed_size(d)
         self.grams = self.doubles(n_groups * self.packed)
@@ -31,17 +34,19 @@ cdef class Paper(Move):
         self.expanded = self.doubles(n_groups * (d + self.packed))
         self.log_counts, self.log_gammas = self.doubles(n_groups + 1), self.doubles(n_groups + 1)
         self.u, self.factored_for = self.doubles(d), self.doubles(d)
-        self.factored_for[0] = NAN
         for count in range(1, n_groups + 1):
             self.log_counts[count] = log(count)
 
     cdef Status prepare(self) noexcept nogil:
+        self.factored_for[0] = NAN
         return self.state.sum_by_group(GRAM, self.grams)
 
     cdef Status step(self) noexcept nogil:
         cdef Status status = self.state.sum_by_group(LATENT, self.sums)
         cdef double log_concentration = log(self.state.concentration[0])
         cdef Py_ssize_t j, c
+        if status == OK and self.is_marginal:
+            status = self.prepare()
         if status != OK:
             return status
         if not self._factor_groups():

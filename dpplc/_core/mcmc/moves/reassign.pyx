@@ -13,15 +13,12 @@ This is Neal's (2000) algorithm 8, rearranged so that rows are asked once for a 
 """
 
 from libc.math cimport INFINITY, log
-from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from dpplc._core.kernels.cholesky cimport dot
 from dpplc._core.kernels.gamma_weights cimport draw_index, expand_weights, softmax
 from dpplc._core.kernels.rowpass cimport LIKELIHOOD
-from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Request, Status
-from dpplc._core.mcmc.sites cimport Sites
-from dpplc._core.mcmc.state cimport Move
+from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Request
 from dpplc._core.kernels.streams cimport uniform
 
 cdef double FEWEST_OFFERED = 16
@@ -33,28 +30,6 @@ cdef double ROWS_A_COLUMN = 10  # reading this many rows costs about as much as 
 
 
 cdef class Reassign(Move):
-    cdef Sites sites
-    cdef Py_ssize_t d
-    # The pieces on offer.
-    cdef Py_ssize_t n_offered
-    cdef double most_offered
-    cdef int32_t* offered
-    cdef int32_t* anchors  # how many, by piece
-    cdef double* log_anchors
-    cdef double* expanded
-    cdef double* chances
-    cdef int32_t* anchored  # by group
-    # Options that wait for their likelihoods. Row i < n_offered of the weights is a piece on
-    # offer, and each later row is a group alone.
-    cdef Py_ssize_t capacity, n_options, n_rows
-    cdef int64_t* option_starts
-    cdef int32_t* option_groups
-    cdef int32_t* option_rows
-    cdef double* option_logs
-    cdef double* likelihoods
-    cdef double* lone_weights
-    cdef float* narrow_weights
-
     def __init__(self, Sites sites not None):
         super().__init__(sites.state)
         cdef Py_ssize_t i, d = sites.d, n_groups = sites.state.n_groups
@@ -85,6 +60,9 @@ cdef class Reassign(Move):
         for j in range(self.state.n_groups):
             self.anchored[j] = not self.anchored[j]
         return self._scan()
+
+    cdef bint _has_few_rows(self, Py_ssize_t j) noexcept nogil:
+        return self.state.rows.sizes[j] <= ROWS_A_COLUMN * self.d
 
     cdef Status _scan(self) noexcept nogil:
         cdef Status status = OK
@@ -140,7 +118,7 @@ cdef class Reassign(Move):
     cdef void _shortlist(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t i, first = self.n_options, width = self.sites.width
         cdef bint trusted = self.state.trusted[j]
-        cdef bint screens = trusted and self.state.rows.sizes[j] > ROWS_A_COLUMN * self.d
+        cdef bint screens = trusted and not self._has_few_rows(j)
         cdef double by_fit = TRUSTED_BY_FIT if trusted else BY_FIT
         cdef double by_luck = (TRUSTED_BY_LUCK if trusted else BY_LUCK) / (1 + self.n_offered)
         cdef double chance
@@ -165,16 +143,20 @@ cdef class Reassign(Move):
 
     cdef bint _offer_alone(self, Py_ssize_t j, double chance) noexcept nogil:
         """Perhaps add the option of a piece of its own. False if the group must stay as it is."""
-        cdef Py_ssize_t d = self.d, piece = self.state.piece_of[j]
-        cdef double* w = self.lone_weights + self.n_rows * d
-        cdef bint alone = self.anchors[piece] == 0
+        cdef bint alone = self.anchors[self.state.piece_of[j]] == 0
         # This option costs a factorisation, and is seldom taken where groups far outnumber pieces.
         chance = min((32.0 + 4 * self.n_offered) / self.state.n_groups, chance)
         if not alone and uniform(self.state.stream) >= chance:
             return True
+        return self._add_alone(j, chance) or not alone
+
+    cdef bint _add_alone(self, Py_ssize_t j, double chance) noexcept nogil:
+        """Add that option, which was listed with this chance. False if its site is singular."""
+        cdef Py_ssize_t d = self.d, piece = self.state.piece_of[j]
+        cdef double* w = self.lone_weights + self.n_rows * d
         if self.sites.lone_evidence(j) == -INFINITY:
-            return not alone
-        if alone:
+            return False
+        if self.anchors[piece] == 0:
             memcpy(w, self.state.weights + piece * d, d * sizeof(double))
         else:
             self.sites.propose(w)
@@ -202,6 +184,10 @@ cdef class Reassign(Move):
         self.n_options, self.n_rows = 0, self.n_offered
         return OK
 
+    cdef Py_ssize_t _choose(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+        """Return which of a group's options it takes, counting from ``first``; −1 for none."""
+        return draw_index(self.state.stream, self.option_logs + first, end - first)
+
     cdef void _move(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
         cdef Py_ssize_t i, row, piece, j = self.option_groups[first], d = self.d
         for i in range(first, end):
@@ -211,11 +197,11 @@ cdef class Reassign(Move):
                 self.option_logs[i] += log(
                     self.state.counts[piece] - (piece == self.state.piece_of[j])
                 )
-        i = draw_index(self.state.stream, self.option_logs + first, end - first)
+        i = self._choose(first, end)
         if i < 0:
             return
         row, piece = self.option_rows[first + i], self.state.piece_of[j]
-        # This is a Gibbs step, so what counts is whether the group changed its company.
+        # What counts is whether the group changed its company.
         self.count(self.offered[row] != piece if row < self.n_offered else self.anchors[piece] > 0)
         self.state.leave(j)
         if row < self.n_offered:

@@ -235,6 +235,8 @@ cdef class SplitMerge(Move):
         cdef Py_ssize_t a, s, refit, d = self.d, width = self.width
         cdef Py_ssize_t n_trusted = 0
         cdef double moved
+        if self.sites.is_marginal:
+            return OK
         for a in range(self.starts[AB]):
             n_trusted += self.state.trusted[self.order[a]] != 0
         cdef double share = TRUSTED_REFITTED if 2 * n_trusted > self.starts[AB] else REFITTED

@@ -73,18 +73,18 @@ cdef class Stretch(Move):
     cdef double _log_prior_ratio(self, double log_g) noexcept nogil:
         """With the Jacobian, which cancels the density of any value whose scale moves with it."""
         cdef double ratio = (
-            self.measure.log_prior(log_g, log_g, log_g) - self.measure.log_prior(0, 0, 0)
+            self.measure.shifted_prior(log_g, log_g, log_g) - self.measure.shifted_prior(0, 0, 0)
         )
         cdef double growth = 0.5 * expm1(2 * log_g)
         cdef Py_ssize_t a
         cdef bint slope
         self.measure.sum_squares()
         for a in range(self.state.d):
-            slope = a < self.measure.n_slopes
-            if not (self.measure.slope_prior if slope else self.measure.intercept_prior).spread:
+            slope = a < self.measure.scales.n_slopes
+            if not self.measure.stretches(a):
                 ratio += self.state.n_pieces * log_g
                 ratio -= growth * self.measure.squares[a] * self.state.base.precision[a]
-            if self.measure.learns_mean and not (slope and self.measure.mean_prior.spread):
+            if self.measure.learns_mean and not (slope and self.measure.mean_scales.slopes.spread):
                 ratio += log_g
                 ratio -= growth * (self.state.base.mean[a] / self.measure.mean_scale(a)) ** 2
         return ratio

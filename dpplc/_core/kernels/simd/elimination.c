@@ -1,0 +1,74 @@
+#include "elimination.h"
+
+#include "vector.h"
+
+#define LANES DP_DOUBLE_LANES
+#define BLOCK 4 /* rows of a map whose dot products overlap */
+
+/* x -= factor * y */
+DP_INLINE void subtract(double *x, double factor, const double *y, ptrdiff_t n) {
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) vd_store(x + i, vd_load(x + i) - factor * vd_load(y + i));
+    for (; i < n; i++) x[i] -= factor * y[i];
+}
+
+DP_INLINE double dot(const double *x, const double *y, ptrdiff_t n) {
+    vd lanes = {0};
+    double rest = 0;
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) lanes += vd_load(x + i) * vd_load(y + i);
+    for (; i < n; i++) rest += x[i] * y[i];
+    return vd_sum(lanes) + rest;
+}
+
+/* P is unpacked meanwhile, and each of its rows is kept from the vector that holds its diagonal. */
+void DP_NAME(dp_eliminate)(const dp_offsets *offsets, double *site, double *map) {
+    const ptrdiff_t d = offsets->d;
+    double *square = offsets->work, *packed = site + d;
+    for (ptrdiff_t a = 0; a < d; a++)
+        for (ptrdiff_t b = a; b < d; b++) square[a * d + b] = square[b * d + a] = *packed++;
+    for (ptrdiff_t i = 0; i < offsets->count; i++, map += d + 2) {
+        const ptrdiff_t a = offsets->columns[i];
+        for (ptrdiff_t b = 0; b < d; b++) map[b] = b < a ? square[b * d + a] : square[a * d + b];
+        double k = 1 / ((map[a] > 0 ? map[a] : 0) + offsets->precision[a]);
+        for (ptrdiff_t b = 0; b < d; b++) {
+            ptrdiff_t first = b - b % LANES;
+            subtract(square + b * d + first, k * map[b], map + first, d - first);
+        }
+        map[d] = k * site[a];
+        map[d + 1] = sqrt(k);
+        subtract(site, map[d], map, d);
+        for (ptrdiff_t b = 0; b < d; b++) map[b] *= k;
+    }
+    packed = site + d;
+    for (ptrdiff_t a = 0; a < d; a++)
+        for (ptrdiff_t b = a; b < d; b++) *packed++ = square[a * d + b];
+}
+
+double DP_NAME(dp_add_offsets)(const dp_offsets *offsets, const double *map, const double *noise,
+                               double *w) {
+    const ptrdiff_t d = offsets->d;
+    double squares = 0, u[BLOCK];
+    for (ptrdiff_t last = offsets->count - 1; last >= 0; last -= BLOCK) {
+        const int n = last < BLOCK ? (int)last + 1 : BLOCK;
+        for (int i = 0; i < n; i++) {
+            const double *row = map + (last - i) * (d + 2);
+            u[i] = row[d] + row[d + 1] * noise[last - i] - dot(row, w, d);
+            for (int k = 0; k < i; k++) u[i] -= row[offsets->columns[last - k]] * u[k];
+        }
+        for (int i = 0; i < n; i++) {
+            w[offsets->columns[last - i]] += u[i];
+            squares += offsets->precision[offsets->columns[last - i]] * u[i] * u[i];
+        }
+    }
+    return -0.5 * squares;
+}
+
+void DP_NAME(dp_pull_back)(const dp_offsets *offsets, const double *map, const double *centre,
+                           const double *w, double *gradient) {
+    const ptrdiff_t d = offsets->d;
+    for (ptrdiff_t i = 0; i < offsets->count; i++, map += d + 2) {
+        const ptrdiff_t a = offsets->columns[i];
+        subtract(gradient, gradient[a] - offsets->precision[a] * (w[a] - centre[a]), map, d);
+    }
+}

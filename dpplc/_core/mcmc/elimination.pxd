@@ -1,0 +1,26 @@
+from libc.stdint cimport int32_t
+
+
+cdef extern from "elimination.h":
+    ctypedef struct Offsets "dp_offsets":
+        Py_ssize_t d, count
+        int32_t* columns
+        double* precision
+        double* work
+
+
+cdef inline Py_ssize_t map_size(const Offsets* offsets) noexcept nogil:
+    return offsets.count * (offsets.d + 2)
+
+
+cdef void eliminate(const Offsets* offsets, double* site, double* map) noexcept nogil
+cdef double from_noise(
+    const Offsets* offsets, const double* map, const double* centre, const double* noise, double* w
+) noexcept nogil
+cdef void to_noise(
+    const Offsets* offsets, const double* map, const double* centre, const double* w, double* noise
+) noexcept nogil
+cdef void pull_back(
+    const Offsets* offsets, const double* map, const double* centre, const double* w,
+    double* gradient,
+) noexcept nogil

@@ -1,0 +1,64 @@
+"""Integrates the offset u out of a site on w = centre + u, where u has independent normal priors.
+
+Offsets go one at a time. If u_a has the precision t, v is column a of the site's P, and
+k = 1 / (v_a + t), then
+
+    P ← P − k vvᵀ        h ← h − k h_a v        u_a | rest ~ N(k (h_a − vᵀrest), k)
+
+where the rest is the centre plus the offsets that go later. So those conditionals, in reverse
+order, are a *map* from the centre and standard normal *noise* to w.
+
+The map is linear, and its Jacobian does not depend on the centre. Holding the noise while the
+centre moves is therefore an exact change of variables, whatever the site. If the site is good,
+the noise and the centre are nearly independent, as if u had been integrated out.
+"""
+
+from libc.string cimport memcpy
+
+from dpplc._core.kernels.cholesky cimport dot
+from dpplc._core.kernels.cpu cimport active_path
+
+
+cdef extern from "elimination.h" nogil:
+    void (*dp_eliminate_paths[3])(const Offsets*, double*, double*) noexcept nogil
+    double (*dp_add_offsets_paths[3])(
+        const Offsets*, const double*, const double*, double*
+    ) noexcept nogil
+    void (*dp_pull_back_paths[3])(
+        const Offsets*, const double*, const double*, const double*, double*
+    ) noexcept nogil
+
+
+cdef void eliminate(const Offsets* offsets, double* site, double* map) noexcept nogil:
+    """Make the site that of the centre, and write its map."""
+    dp_eliminate_paths[active_path()](offsets, site, map)
+
+
+cdef double from_noise(
+    const Offsets* offsets, const double* map, const double* centre, const double* noise, double* w
+) noexcept nogil:
+    """Write w, and return the log prior of its offset, less a constant."""
+    memcpy(w, centre, offsets.d * sizeof(double))
+    return dp_add_offsets_paths[active_path()](offsets, map, noise, w)
+
+
+cdef void to_noise(
+    const Offsets* offsets, const double* map, const double* centre, const double* w, double* noise
+) noexcept nogil:
+    """Undo ``from_noise``."""
+    cdef double* work = offsets.work
+    cdef Py_ssize_t i, a, d = offsets.d
+    cdef const double* row
+    memcpy(work, centre, d * sizeof(double))
+    for i in reversed(range(offsets.count)):
+        a, row = offsets.columns[i], map + i * (d + 2)
+        noise[i] = (w[a] - centre[a] - row[d] + dot(row, work, d)) / row[d + 1]
+        work[a] = w[a]
+
+
+cdef void pull_back(
+    const Offsets* offsets, const double* map, const double* centre, const double* w,
+    double* gradient,
+) noexcept nogil:
+    """Turn a gradient in w into one in the centre, with the offset's log prior added."""
+    dp_pull_back_paths[active_path()](offsets, map, centre, w, gradient)

@@ -1,0 +1,50 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from dpplc._core.kernels.rowpass cimport Kind
+from dpplc._core.mcmc.elimination cimport Offsets
+from dpplc._core.mcmc.provider cimport Request, Rows, Status
+from dpplc._core.mcmc.scales cimport Scales
+
+
+cdef class MarginalRows(Rows):
+    cdef Rows rows  # which take each group's own weights w
+    cdef Scales scales  # τ
+    cdef Offsets deviations
+    cdef Py_ssize_t width  # of a site
+    # By group.
+    cdef double* noise
+    cdef double* own_sites  # on w
+    cdef double* sites  # on θ
+    cdef double* _maps
+    cdef double* _grams
+    cdef bint _has_grams
+    cdef int32_t* _everyone
+    cdef double* _work
+
+    # A batch of at most J groups, each for one of a request's sets.
+    cdef int64_t* _starts
+    cdef int64_t* _sets
+    cdef int32_t* _groups
+    cdef double* _centres
+    cdef double* _weights
+    cdef double* _log_priors
+    cdef double* _sums
+    cdef float* _narrow
+
+    cdef void renew(self) noexcept nogil
+    cdef double weights_of(
+        self, Py_ssize_t group, const double* centre, const double* noise, double* w
+    ) noexcept nogil
+    cdef void hold(self, Py_ssize_t group, const double* centre, const double* w) noexcept nogil
+    cdef Status sum_by_group(self, Kind kind, const double* weights, double* out) noexcept nogil
+    cdef void record(
+        self, const double* pieces, const int32_t* piece_of, float* deviations, float* scales
+    ) noexcept nogil
+    cdef double* _map(self, Py_ssize_t group) noexcept nogil
+    cdef void _renew_group(self, Py_ssize_t group) noexcept nogil
+    cdef Status _ask(
+        self, Kind kind, uint64_t key, Py_ssize_t count, const int32_t* groups,
+        const double* weights, double* out,
+    ) noexcept nogil
+    cdef Status _answer(self, const Request* request, Py_ssize_t count, double* out) noexcept nogil
+    cdef Status _augment(self, uint64_t key, Py_ssize_t count) noexcept nogil

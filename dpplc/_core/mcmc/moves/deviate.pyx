@@ -1,0 +1,68 @@
+"""Proposes each group's deviation from its piece, by drawing its noise afresh (see ``marginal``).
+
+That is an independence proposal from the group's site and the prior. The site's tails can be too
+light, so some proposals keep most of the present noise, by a step that is reversible for it.
+"""
+
+from libc.math cimport NAN, sqrt
+from libc.string cimport memcpy
+
+from dpplc._core.kernels.rowpass cimport LIKELIHOOD
+from dpplc._core.kernels.streams cimport exponential, normal, uniform
+from dpplc._core.mcmc.marginal cimport MarginalRows
+from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Status
+from dpplc._core.mcmc.state cimport Move, State
+
+cdef double SHORT = 0.2  # the share of proposals that are short steps
+cdef double SHORT_CORRELATION = 0.8
+cdef double CORRELATION = -0.2  # of the others; rejections add about as much the other way
+
+
+cdef class Deviate(Move):
+    cdef MarginalRows rows
+    # By group.
+    cdef double* noise
+    cdef double* weights
+    cdef double* likelihoods
+    cdef double* log_ratios
+
+    def __init__(self, State state):
+        super().__init__(state)
+        self.rows = <MarginalRows?>state.rows
+        self.noise = self.doubles(state.n_groups * self.rows.deviations.count)
+        self.weights = self.doubles(state.n_groups * state.d)
+        self.likelihoods = self.doubles(state.n_groups)
+        self.log_ratios = self.doubles(state.n_groups)
+
+    cdef Status step(self) noexcept nogil:
+        cdef Py_ssize_t i, j, count = self.rows.deviations.count
+        cdef double kept, fresh
+        for j in range(self.state.n_groups):
+            kept = SHORT_CORRELATION if uniform(self.state.stream) < SHORT else CORRELATION
+            fresh, self.log_ratios[j] = sqrt(1 - kept * kept), 0
+            for i in range(j * count, (j + 1) * count):
+                self.noise[i] = kept * self.rows.noise[i] + fresh * normal(self.state.stream)
+        if self._weigh(self.rows.noise, -1) != OK or self._weigh(self.noise, 1) != OK:
+            return ROWS_FAILED
+        for j in range(self.state.n_groups):
+            if self.count(-self.log_ratios[j] < exponential(self.state.stream)):
+                memcpy(self.rows.noise + j * count, self.noise + j * count, count * sizeof(double))
+        self.state.log_likelihood = NAN
+        return OK
+
+    cdef Status _weigh(self, const double* noise, double sign) noexcept nogil:
+        """Add to each group's log ratio, with a sign, its log of posterior over proposal."""
+        cdef Py_ssize_t i, j, d = self.state.d, count = self.rows.deviations.count
+        cdef const double* centre
+        for j in range(self.state.n_groups):
+            centre = self.state.weights + self.state.piece_of[j] * d
+            self.log_ratios[j] += sign * self.rows.weights_of(
+                j, centre, noise + j * count, self.weights + j * d
+            )
+            for i in range(j * count, (j + 1) * count):
+                self.log_ratios[j] += sign * 0.5 * noise[i] * noise[i]
+        if self.rows.sum_by_group(LIKELIHOOD, self.weights, self.likelihoods) != OK:
+            return ROWS_FAILED
+        for j in range(self.state.n_groups):
+            self.log_ratios[j] += sign * self.likelihoods[j]
+        return OK

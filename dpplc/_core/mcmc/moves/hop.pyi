@@ -1,0 +1,3 @@
+from dpplc._core.mcmc.moves.reassign import Reassign
+
+class Hop(Reassign): ...
