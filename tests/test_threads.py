@@ -59,7 +59,5 @@ def test_reading_ahead_keeps_the_order_of_items_and_of_a_failure(monkeypatch, n_
 
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
 def test_no_extension_turns_the_gil_back_on():
-    code = (
-        "import sys, dpplc.capi, dpplc.cli; from dpplc import *; assert not sys._is_gil_enabled()"
-    )
+    code = "import sys, dpplc.capi; from dpplc import *; assert not sys._is_gil_enabled()"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 from dpplc._core.kernels import cpu
+from tests.support.runtimes import compile_c
+
+KERNELS = sorted(Path(cpu.__file__).with_name("simd").glob("*.c"))
 
 
 @pytest.fixture
@@ -46,3 +49,10 @@ def test_a_build_without_vectors_says_that_it_is_slow_unless_that_is_asked_for(e
     environment.setenv("DPPLC_VECTOR_PATH", "scalar")
     with warnings.catch_warnings(action="error"):
         cpu.choose_path()
+
+
+@pytest.mark.skipif(not KERNELS, reason="wheels have no sources")
+def test_the_scalar_path_is_the_plain_c_that_msvc_takes(tmp_path):
+    flags = ["-fsyntax-only", "-Wvla", "-Wno-unused", "-Wno-missing-braces"]
+    for source in KERNELS:
+        compile_c(tmp_path / "none", *flags, "-DDP_PATH=scalar", "-DDP_LANES=1", source)
