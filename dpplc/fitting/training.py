@@ -4,6 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
@@ -213,7 +214,11 @@ class Training:
     ) -> list[Result]:
         n_threads = max(self.n_threads // width, 1)
 
+        # Ctrl-C inside ``submit`` loses that job's future, so none starts until all are listed.
+        listed = threading.Event()
+
         def run(item: Item) -> list[Result]:
+            listed.wait()
             self._job.n_threads = n_threads
             try:
                 return self._in_turn(job, [item])
@@ -222,11 +227,14 @@ class Training:
                 raise
 
         futures: list[Future[list[Result]]] = []
-        with ThreadPoolExecutor(width, "dpplc-job") as pool, self._monitor.absorbing_interrupt():
-            futures.extend(pool.submit(run, item) for item in items)
-            # A wait with no timeout does not hear Ctrl-C on every system.
-            while wait(futures, timeout=0.1).not_done:
-                pass
+        with ThreadPoolExecutor(width, "dpplc-job") as pool, ExitStack() as stack:
+            stack.callback(listed.set)
+            with self._monitor.absorbing_interrupt():
+                futures.extend(pool.submit(run, item) for item in items)
+                listed.set()
+                # A wait with no timeout does not hear Ctrl-C on every system.
+                while wait(futures, timeout=0.1).not_done:
+                    pass
         return [result for future in futures for result in future.result()]
 
 

@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -131,3 +132,16 @@ def test_added_columns_are_the_same_kept_worked_out_or_on_disk(monkeypatch, n_th
     # One long block is cut into the same shards as its thirds.
     whole = grouped_blocks([600])
     assert_same_draws(draw_in_memory(whole), draw_in_memory(grouped_blocks([200] * 3)))
+
+
+def test_an_interrupt_while_jobs_are_handed_out_comes_before_any_has_begun(monkeypatch):
+    submit, begun = ThreadPoolExecutor.submit, []
+
+    def interrupted(*call):
+        wait([submit(*call)], timeout=0.05)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        training_of(*wedge(50), n_threads=2).map(begun.append, range(4), partial=True)
+    assert begun == []
