@@ -2,7 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.special import ndtr
+from scipy.special import ndtr, rel_entr
 
 import dpplc
 from tests.support.shapes import plant
@@ -100,13 +100,13 @@ def test_a_plane_on_nearly_separable_rows_is_no_surer_than_its_posterior():
     (member,), scaled = compact._state.members_of(1), compact._state.scaling.transform(X)
     draws = member.posterior.group_weights()[0, :, 0]
     margins = member.columns(scaled) @ draws[:, :-1].T + draws[:, -1]
+    wanted = ndtr(margins).mean(axis=1)
 
-    def doubt(p):
-        return np.mean(p * (1 - p))
+    def divergence(p):
+        return (rel_entr(wanted, p) + rel_entr(1 - wanted, 1 - p)).mean()
 
-    wanted = doubt(ndtr(margins).mean(axis=1))
-    assert doubt(compact.predict_proba(X)[:, 1]) == pytest.approx(wanted, rel=0.1)
-    assert doubt(ndtr(margins.mean(axis=1))) < 0.85 * wanted
+    plain = ndtr(margins.mean(axis=1))
+    assert divergence(compact.predict_proba(X)[:, 1]) < 0.8 * divergence(plain)
 
 
 def test_the_pieces_of_a_triangle_meet_at_its_corners():
