@@ -20,7 +20,7 @@ class ParsedDefaults:
     # So short a chain cannot undo the surplus merges of a greedy start. From here it predicts as a
     # long one does.
     init: str = "apart"
-    max_groups: int = 128  # each has a covariance to store, and to apply at prediction
+    max_groups: int = 512  # each has a covariance to store, and to apply at prediction
     enough_parses: int = 4  # fewer must make up the draws that this many would have between them
     slow_thin: int = 30  # the other samplers move less in a sweep, and their sweeps cost less
 
@@ -61,10 +61,10 @@ class TreeDefaults:
     def sample_size(self, n_features: int) -> int:
         return min(self.sample_rows, self.sample_cells // n_features + 1000)
 
-    def prior(self, slopes: float, intercept: float, n_groups: int, on_terms: bool) -> Prior:
+    def prior(self, slopes: float, intercept: float, n_groups: int, has_terms: bool) -> Prior:
         """Return the prior of a tree whose leaves had these scales."""
         mean, shape = self.concentration, self.concentration_shape
-        if not on_terms and n_groups > self.most_merged:
+        if not has_terms and n_groups > self.most_merged:
             mean, shape = self.unmerged_concentration * n_groups, 2 + n_groups / 2
         spread = self.scale_spread / n_groups**0.5
         return Prior(
@@ -81,7 +81,9 @@ class SeparableDefaults:
 
     sample_rows: int = 10_000  # the gate keeps these, and measures each routed row against each
     # No held-out rows calibrate these parses, and their scales start far from where they settle.
-    chains: ParsedDefaults = ParsedDefaults(n_warmup=15, n_draws=32, init="auto", slow_thin=10)
+    chains: ParsedDefaults = ParsedDefaults(
+        max_groups=128, n_warmup=15, n_draws=32, init="auto", slow_thin=10
+    )
     rows_per_group: int = 10  # the paper's groups are small, so that each can be separable
     # The paper's σ = λ = 1 as the centres of priors. Groups off the origin need wider intercepts.
     prior: Prior = Prior(concentration_shape=1.0, slopes=Scale(1.0, 1.0), intercept=Scale(2.0, 1.0))

@@ -15,7 +15,8 @@ from dpplc.model.ensemble import Ensemble, Member
 from dpplc.options import FitOptions
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.forest.folds import fold_rows
-from dpplc.partition.forest.search import TreeSearch, TreeSnapshot
+from dpplc.partition.forest.parses import TreeSnapshot
+from dpplc.partition.forest.search import TreeSearch
 from dpplc.partition.gates import NearestGate, TreeGate
 from dpplc.partition.separable import SeparableParse, parse_separable, select_features
 from dpplc.partition.terms import Terms
@@ -32,6 +33,7 @@ class Parse:
     warp: Warp
     gate: TreeGate | NearestGate
     prior: Prior
+    on_terms: bool = True  # whether any terms are an offset to its hyperplanes
 
 
 # By parse and then by class; the calibration of their average; and any terms that they share.
@@ -71,7 +73,8 @@ def fit_parsed(
 
     def fit_member(number: int, k: int, parse: Parse) -> Member:
         code = training.decided_codes[k]
-        warp = parse.warp if terms is None else parse.warp.with_copy_of(training.n_features + k)
+        has_offset = terms is not None and parse.on_terms
+        warp = parse.warp.with_copy_of(training.n_features + k) if has_offset else parse.warp
         posterior = rows.posterior(
             parse.gate.route,
             parse.gate.n_groups,
@@ -81,9 +84,11 @@ def fit_parsed(
             f"parse {number + 1}, class {code + 1}",
             1 if options.n_chains == "auto" else options.n_chains,
             warp=warp.transform,
-            has_offset=terms is not None,
+            has_offset=has_offset,
         )
-        return Member(parse.gate, Moments.of_draws(posterior), posterior, parse.warp)
+        return Member(
+            parse.gate, Moments.of_draws(posterior), posterior, parse.warp, parse.on_terms
+        )
 
     def fit_parse(number: int) -> list[Member]:
         return [fit_member(number, k, parse) for k, parse in enumerate(parses[number])]
@@ -117,14 +122,14 @@ def tree_parses(
         partial(training.map, packs_rows=False),
         training.abreast(n_trees, packs_rows=False),
     ).run()
-    on_terms = forest.terms is not None
+    has_terms = forest.terms is not None
     parses = [
-        [_as_parse(tree, on_terms, rows.discount) for tree in trees] for trees in forest.trees
+        [_as_parse(tree, has_terms, rows.discount) for tree in trees] for trees in forest.trees
     ]
     return parses, forest.calibration, forest.terms
 
 
-def _as_parse(tree: TreeSnapshot, on_terms: bool, discount: float) -> Parse:
+def _as_parse(tree: TreeSnapshot, has_terms: bool, discount: float) -> Parse:
     """Fold each column's own scale into the warp, which leaves the paper's one σ for the slopes.
 
     The chain counts each copy of a row in full, so a prior that is to hold as firmly is narrower.
@@ -134,9 +139,8 @@ def _as_parse(tree: TreeSnapshot, on_terms: bool, discount: float) -> Parse:
     common = float(np.exp(np.log(slopes).mean())) if len(slopes) else intercept
     gains = (slopes / common).astype(np.float32)
     gate = replace(tree.gate, directions=tree.gate.directions / gains)
-    return Parse(
-        tree.warp.times(gains), gate, TREES.prior(common, intercept, gate.n_groups, on_terms)
-    )
+    prior = TREES.prior(common, intercept, gate.n_groups, has_terms)
+    return Parse(tree.warp.times(gains), gate, prior, tree.on_terms)
 
 
 def separable_parses(

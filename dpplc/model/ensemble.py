@@ -41,6 +41,7 @@ class Member:
     moments: Moments
     posterior: Posterior
     warp: Warp | None = None
+    on_terms: bool = True  # whether it adds the sum of any shared terms to its margins
 
     def __post_init__(self) -> None:
         n_groups, width = self.moments.means.shape
@@ -59,7 +60,7 @@ class Ensemble:
     """The members of each class, and the rule that joins them.
 
     Two classes have one tuple of members, for the second class; more have one each. With shared
-    ``terms``, members read extended rows, and add their class's sum of terms to each margin.
+    ``terms``, members read extended rows, and most add their class's sum to each margin.
     """
 
     n_features: int

@@ -143,7 +143,7 @@ def _at_average_row(member: Member, offset: float) -> Floats:
     """Return a member's probability where all its columns are zero, for each given group."""
     means, factors, gate = member.moments.means, member.moments.factors, member.gate
     spreads = np.sqrt(1 + np.square(factors[:, :, -1], dtype=np.float64).sum(axis=1))
-    by_group = ndtr((means[:, -1] + offset) / spreads)
+    by_group = ndtr((means[:, -1] + member.on_terms * offset) / spreads)
     if isinstance(gate, GivenGate):
         return np.append(by_group[: gate.n_known], by_group[gate.n_known :] @ gate.unseen)
     shares = gate.shares(np.zeros((1, gate.n_columns), np.float32))

@@ -126,7 +126,8 @@ class _MemberDraws:
         total = np.zeros((len(X), self._count))
         for group, rows, share in shares:
             weights = self._weights(group)
-            margins = columns[rows] @ weights[:, :-1].T + weights[:, -1] + offsets[rows]
+            margins = columns[rows] @ weights[:, :-1].T + weights[:, -1]
+            margins += offsets[rows] if self._member.on_terms else 0
             total[rows] += share[:, None] * ndtr(margins)
         return total
 

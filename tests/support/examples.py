@@ -148,7 +148,7 @@ def _random_terms(rng, X, names, n_scores, kinds):
     )
 
 
-def _random_member(rng, sources, posterior):
+def _random_member(rng, sources, posterior, on_terms):
     """A tree on a bent line in each source, with triangular factors and some cuts on one column."""
     m, n_groups = len(sources), posterior.assignments.shape[2] if len(sources) else 1
     knots = [np.linspace(-2, 5, rng.integers(2, 5)) for _ in sources]
@@ -157,13 +157,14 @@ def _random_member(rng, sources, posterior):
     gate.directions[::2] *= np.arange(m) == rng.integers(max(m, 1))
     means = 0.3 * rng.standard_normal((n_groups, m + 1), np.float32)
     factors = np.triu(0.2 * rng.standard_normal((n_groups, m + 1, m + 1), np.float32))
-    return Member(gate, Moments(means, factors), posterior, warp)
+    return Member(gate, Moments(means, factors), posterior, warp, on_terms)
 
 
-def built(kinds=KINDS, *, n_classes=2, n_towns=40, with_columns=(True, False)):
+def built(kinds=KINDS, *, n_classes=2, n_towns=40, with_columns=(True, False, True)):
     """A random model with these kinds of terms, or with codes alone if ``kinds`` is None.
 
     Each class has a parse for each of ``with_columns``: on the whole extended row, or on nothing.
+    The third leaves out the sum of the terms.
     """
     rng = np.random.default_rng(n_classes)
     frame, n_scores = _shop_rows(rng, n_towns), 1 if n_classes == 2 else n_classes
@@ -176,7 +177,10 @@ def built(kinds=KINDS, *, n_classes=2, n_towns=40, with_columns=(True, False)):
     sources = range(X.shape[1] + (terms.n_added if terms else 0))
     posterior = random_ensemble(rng, n_groups=4).members[0][0].posterior
     members = tuple(
-        tuple(_random_member(rng, sources if has else (), posterior) for has in with_columns)
+        tuple(
+            _random_member(rng, sources if has else (), posterior, on_terms=number < 2)
+            for number, has in enumerate(with_columns)
+        )
         for _ in range(n_scores)
     )
     calibration = Calibration(0.8, rng.normal(size=n_scores), term_weight=0.6)

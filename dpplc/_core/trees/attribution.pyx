@@ -206,15 +206,16 @@ cdef class Attributor:
         cdef Path path
         fill_columns(member, rows, width, <int>n, room + stride)
         for i in range(n):
-            path = Path(member, room + (i + 1) * stride, self.offsets[k], 0, room, 0, 0, NULL, 0)
-            if width > n_features:
+            path = Path(member, room + (i + 1) * stride, 0, 0, room, 0, 0, NULL, 0)
+            if member.on_terms:
+                path.offset = self.offsets[k]
                 path.rise = rows[i * width + n_features + k] - path.offset
             memset(room, 0, stride * sizeof(float))
             follow(&path, groups[i])
             say = says[i * self.n_scored + k] * self.shares[k]
             if width > n_features:
                 parts[n_features + k] += say * (
-                    self.piece_gain * path.offset_gradient + self.term_gain
+                    member.on_terms * self.piece_gain * path.offset_gradient + self.term_gain
                 )
             for a in range(member.moments.width - 1):
                 source = member.warp.sources[a] if member.is_warped else a

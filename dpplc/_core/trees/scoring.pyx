@@ -142,7 +142,7 @@ cdef dp_moments pack_moments(object moments, list owned) except *:
 cdef class EnsembleScorer:
     """Scores rows under members, by class and then by parse, a calibration and terms.
 
-    A member is anything with a ``gate``, ``moments`` and a ``warp``. The last two may be None.
+    A member is anything with a ``gate``, ``moments``, ``on_terms``, and a ``warp`` or None.
     """
 
     def __cinit__(self, int n_features, members, calibration, terms):
@@ -173,6 +173,7 @@ cdef class EnsembleScorer:
         gate = source.gate
         member.moments = pack_moments(source.moments, self.owned)
         self.stride = max(self.stride, member.moments.stride)
+        member.on_terms = self.terms.n_classes > 0 and source.on_terms
         member.is_warped = source.warp is not None
         if member.is_warped:
             member.warp = view_warp(source.warp)
@@ -215,7 +216,7 @@ cdef class EnsembleScorer:
             block = dp_block(&member.moments, columns, offsets, masses)
             place = self.n_features + member.column - (self.n_classes == 2)
             for i in range(n):
-                offsets[i] = rows[i * self.n_extended + place] if self.terms.n_classes else 0
+                offsets[i] = rows[i * self.n_extended + place] if member.on_terms else 0
             fill_columns(member, rows, self.n_extended, n, columns)
             score_member(member, &block, groups, n, shares)
             if k + 1 == self.n_members or member[1].column != member.column:

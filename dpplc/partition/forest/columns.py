@@ -15,7 +15,7 @@ from dpplc._core.trees.backfitting import TermKind
 from dpplc.chunks import choose_rows
 from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.folds import FoldedRows
-from dpplc.partition.forest.settings import ColumnSettings, GrowthSettings
+from dpplc.partition.forest.settings import ColumnSettings
 from dpplc.partition.warp import INDICATOR_GAIN, Curve, Warp, feature_curves, indicator_curve
 from dpplc.sampling.probit import inverse_mills
 
@@ -38,7 +38,8 @@ class Columns:
     def picks(
         self,
         k: int,
-        growth: GrowthSettings,
+        most: int,
+        noise: float,
         rng: np.random.Generator,
         *,
         on_terms: bool,
@@ -48,11 +49,9 @@ class Columns:
 
         Chance has a say in the ranking, so that the parses differ and more columns get a turn.
         """
-        worths = self.worths[k] * np.exp(
-            growth.column_noise * rng.normal(size=len(self.normalised))
-        )
+        worths = self.worths[k] * np.exp(noise * rng.normal(size=len(self.normalised)))
         worths[self.reads_terms] *= on_terms
-        count = min(growth.n_columns, np.count_nonzero(worths))
+        count = min(most, np.count_nonzero(worths))
         best = np.argsort(-worths, kind="stable")[:count]
         return self.normalised[best] if normalised else best
 

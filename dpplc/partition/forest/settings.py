@@ -68,7 +68,7 @@ class ColumnSettings:
 
     # The screen for interactions costs these rows times the square of the candidates.
     screened_rows: int = 6000
-    most_screened: int = 64  # numbers, and as many levels
+    most_screened: int = 96  # numbers, and as many levels
     interaction: float = (
         8.0  # the weight of interactions, since terms have the main effects already
     )
@@ -84,7 +84,9 @@ class ColumnSettings:
 class GrowthSettings:
     """One tree. The defaults are for trees on shared terms."""
 
-    n_columns: int = 20  # a row costs their square
+    # A row costs the square of the columns. Between these limits, there is one for so many rows.
+    n_columns: tuple[int, int] = (20, 20)
+    rows_a_column: int = 400
     column_noise: float = 0.25  # in logs, on each candidate's worth
     most_rows: int = 40_000  # the chain sees all rows; each tree learns from its own subset
     # Guesses at the prior's scale: of the root's slopes, of later leaves' slopes, and of the root's
@@ -110,6 +112,9 @@ class GrowthSettings:
     # Half-widths of a soft cut, in standard deviations of its leaf's rows across it.
     softnesses: tuple[float, float, float] = (0.15, 0.4, 0.8)
 
+    def most_columns(self, n_rows: int) -> int:
+        return min(max(n_rows // self.rows_a_column, self.n_columns[0]), self.n_columns[1])
+
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings:
@@ -121,7 +126,7 @@ class SearchSettings:
     on_terms: GrowthSettings = GrowthSettings()
     # With no terms the pieces carry the whole boundary, and averaging favours a broad prior.
     geometric: GrowthSettings = GrowthSettings(
-        n_columns=32,
+        n_columns=(32, 96),
         root_scale=0.5,
         leaf_scale=3.0,
         intercept_scale=2.0,
@@ -136,11 +141,15 @@ class SearchSettings:
     # Growth ends when so many stages together have gained less than this share of the loss.
     patience: int = 2
     least_gain: float = 0.001
+    # From this many leaves, a stage costs so much in the model's size and time that it must gain more.
+    large_tree: int = 100
+    least_large_gain: float = 0.03
     margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
     # The rival starts if, by this stage, the loss is below a share of the terms' own, or a share of
-    # that of the classes' rates. It must win by a margin, since terms are what people can read.
+    # that of the classes' rates. The two kinds err differently, so their mixture beats each, unless
+    # one is to lead the other by this much in the log of the loss.
     rival_stage: int = 3
     geometric_gain: float = 0.88
     geometric_noise: float = 0.35
-    rival_margin: float = 1.0
+    clear_lead: float = 0.1
