@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dpplc.fitting.fit import fit
     from dpplc.model.compact import Piece
     from dpplc.model.curves import EffectCurve
+    from dpplc.model.effects import GroupEffects, PopulationEffects
     from dpplc.model.explanation import Explanation
     from dpplc.model.model import Model
     from dpplc.readers.files import read_table
@@ -38,9 +39,11 @@ __all__ = [
     "EffectCurve",
     "Error",
     "Explanation",
+    "GroupEffects",
     "IdentifierWarning",
     "Model",
     "Piece",
+    "PopulationEffects",
     "Posterior",
     "UnseenWarning",
     "fit",
@@ -54,7 +57,9 @@ _HOMES = {
     "DPPLClassifier": "estimator",
     "Diagnostics": "sampling.diagnostics",
     "EffectCurve": "model.curves",
+    "PopulationEffects": "model.effects",
     "Explanation": "model.explanation",
+    "GroupEffects": "model.effects",
     "IdentifierWarning": "features.learning",
     "Model": "model.model",
     "Piece": "model.compact",

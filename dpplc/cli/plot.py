@@ -11,8 +11,21 @@ from dpplc.errors import Error, import_extra
 from dpplc.options import check_count
 
 _WITH_ROWS = ("boundary", "uncertainty", "calibration", "reasons")
-_WITHOUT_ROWS = ("coefficients", "coclustering", "n_pieces", "traces", "curves", "importances")
-_ONLY_FOR = {"features": ("boundary", "uncertainty"), "column": ("curves",), "row": ("reasons",)}
+_WITHOUT_ROWS = (
+    "coefficients",
+    "coclustering",
+    "n_pieces",
+    "traces",
+    "curves",
+    "importances",
+    "forest",
+)
+_ONLY_FOR = {
+    "features": ("boundary", "uncertainty"),
+    "column": ("curves",),
+    "row": ("reasons",),
+    "coefficient": ("forest",),
+}
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _DOTS_AN_INCH = 120
 
@@ -39,6 +52,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--column", action="append", help="a column to draw in curves; by default, the top nine"
+    )
+    parser.add_argument(
+        "--coefficient", metavar="NAME", help="the feature to draw in forest, or (intercept)"
     )
     parser.add_argument(
         "--row",
@@ -79,6 +95,8 @@ def _draw(arguments: argparse.Namespace) -> Any:
             settings["row"] = check_count("--row", arguments.row or 1, 1, len(rows.table)) - 1
     if arguments.column:
         settings["columns"] = arguments.column
+    if arguments.coefficient:
+        settings["feature"] = arguments.coefficient
     if arguments.features:
         settings["features"] = arguments.features
     return getattr(plots, arguments.kind)(model, **settings).figure

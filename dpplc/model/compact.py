@@ -10,8 +10,8 @@ from scipy.special import ndtri
 
 from dpplc.features.table import as_text
 from dpplc.model.consensus import Indices, consensus, piece_draws
-from dpplc.model.ensemble import Codes, Ensemble, Member
-from dpplc.model.given import base_moments, join_shares
+from dpplc.model.distil import compact_given
+from dpplc.model.ensemble import Codes, Member
 from dpplc.model.rules import regions
 from dpplc.model.state import ModelState
 from dpplc.partition.gates import GivenGate, TreeGate
@@ -25,12 +25,6 @@ def consensus_planes(posterior: Posterior) -> tuple[Indices, NDArray[np.float64]
     """Return each group's consensus piece, and each piece's mean weights."""
     partition = consensus(posterior)
     return partition, piece_draws(posterior, partition).mean(axis=0)
-
-
-def compact_given(ensemble: Ensemble) -> Ensemble:
-    """Return the compact form of an ensemble with given groups, from its unwarped members."""
-    members = tuple((_compact_given(first.posterior),) for first, *_ in ensemble.members)
-    return Ensemble(ensemble.n_features, members)
 
 
 def compact_state(state: ModelState) -> ModelState:
@@ -66,15 +60,6 @@ def locate(member: Member) -> Callable[[NDArray[np.float32], Codes], Indices]:
         return pieces[gate.route(member.columns(X))]
 
     return located
-
-
-def _compact_given(posterior: Posterior) -> Member:
-    partition, planes = consensus_planes(posterior)
-    joins = join_shares(posterior).mean()
-    shares = np.append(joins * np.bincount(partition) / len(partition), 1 - joins)
-    weights = np.vstack([planes[partition], planes, base_moments(posterior)[0]])
-    gate = GivenGate(len(partition), shares.astype(np.float32))
-    return Member(gate, Moments.exact(weights), posterior)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -14,8 +14,10 @@ from dpplc.features.matching import UnseenWarning
 from dpplc.features.table import Table, quoted
 from dpplc.model.compact import Piece, class_pieces, compact_state, locate
 from dpplc.model.curves import EffectCurve, effect_curve
+from dpplc.model.effects import GroupEffects, PopulationEffects, group_effects, population_effects
 from dpplc.model.ensemble import Codes
 from dpplc.model.explanation import Explainer, Explanation, Importances
+from dpplc.model.inference_data import to_arviz
 from dpplc.model.intervals import Intervals, check_level
 from dpplc.model.state import ModelState
 from dpplc.model.summary import as_html, diagnostics_of, headline, summarise
@@ -199,6 +201,34 @@ class Model:
         code = len(state.classes) - 1 if label is None else state.class_code(label)
         return effect_curve(state, column, code, level)
 
+    def effects(self, level: float = 0.9, *, label: Any = None) -> PopulationEffects:
+        """Return the given groups' average coefficients, with intervals, and their spread.
+
+        ``label`` picks the class; by default, the last.
+        """
+        return population_effects(self._state, self._code_of(label), check_level(level))
+
+    def group_effects(self, level: float = 0.9, *, label: Any = None) -> GroupEffects:
+        """Return each given group's own coefficients, its piece, and its chance of being in that.
+
+        ``label`` picks the class; by default, the last.
+        """
+        state = self._state if self.group_ids is None else self.compact()._state
+        return group_effects(state, self._code_of(label), check_level(level))
+
+    def to_arviz(
+        self, X: Any = None, y: Any = None, group_ids: Any = None, *, label: Any = None
+    ) -> Any:
+        """Return the draws of a model with given groups, for ArviZ (the ``arviz`` extra).
+
+        They are ``effect``, ``spread`` and ``group_effect``, by feature and group, and the
+        quantities of :meth:`diagnostics`. Given the training rows, the result also has each one's
+        log likelihood, for ``arviz.loo`` and ``arviz.compare``. ``y`` is the target column by
+        default, and ``label`` picks the class that is set against the rest.
+        """
+        rows = None if X is None else read_rows(self._state, X, group_ids)
+        return to_arviz(self._state, self._code_of(label), rows, y)
+
     def predict_piece(
         self, X: Any, group_ids: Any = None, *, label: Any = None
     ) -> NDArray[np.intp]:
@@ -286,6 +316,9 @@ class Model:
         from dpplc.export import export_model
 
         export_model(self, path, to=to)
+
+    def _code_of(self, label: Any) -> int:
+        return len(self._state.classes) - 1 if label is None else self._state.class_code(label)
 
     def _finished_state(self) -> ModelState:
         """Return the state with all that is only read. Threads that race here find the same."""

@@ -10,6 +10,7 @@ import numpy as np
 from dpplc.features.table import as_text, counted, listed, quoted
 from dpplc.model.compact import Piece, class_pieces, feature_spreads
 from dpplc.model.curves import EffectCurve, effect_curve
+from dpplc.model.effects import consensus_lines, population_lines
 from dpplc.model.ensemble import Member
 from dpplc.model.explanation import Importances
 from dpplc.model.state import ModelState
@@ -76,6 +77,8 @@ def summarise(
         lines += _shortfall(compact)
     for code in codes:
         lines += ["", f"Class {quoted(state.classes[code])} against the rest"]
+        if state.group_ids is not None:
+            lines += population_lines(state, code, level)
         if state.is_scorecard:
             lines += _points(state, code, level)
         if compact is not None:
@@ -198,6 +201,8 @@ def _count(compact: ModelState, code: int) -> Iterator[str]:
     if compact.group_ids is None:
         regions = counted(len(posterior.group_sizes), "region")
         yield f"That is conditional on one parse, into {regions}, which was chosen from the labels."
+    else:
+        yield from consensus_lines(compact, code)
 
 
 def _parses(members: Sequence[Member]) -> Iterator[str]:

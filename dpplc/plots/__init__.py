@@ -15,6 +15,7 @@ from dpplc.plots.data import read_data
 from dpplc.plots.draws import coclustering, n_pieces, traces
 from dpplc.plots.explanations import curve, curves, importances, reasons
 from dpplc.plots.fit import calibration, coefficients
+from dpplc.plots.groups import forest
 from dpplc.plots.maps import boundary, uncertainty
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "coefficients",
     "curve",
     "curves",
+    "forest",
     "importances",
     "n_pieces",
     "overview",

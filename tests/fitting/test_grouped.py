@@ -46,7 +46,9 @@ def test_an_unseen_group_gets_the_restaurant_mixture(model):
     design = np.column_stack([model._state.scaling.transform(X[:50]), np.ones(50)])
     joined = ndtr(posterior.group_weights() @ design.T).sum(axis=2)
     concentration = posterior.concentration[..., None]
-    exact = ((joined + concentration / 2) / (12 + concentration)).mean(axis=(0, 1))
+    spreads = np.sqrt(1 + posterior.base_scale**2 @ design.T**2)
+    fresh = ndtr(posterior.base_mean @ design.T / spreads)
+    exact = ((joined + concentration * fresh) / (12 + concentration)).mean(axis=(0, 1))
     for ids in (None, "new", [99] * 50):
         assert model.predict_proba(X[:50], ids)[:, 1] == pytest.approx(exact, abs=0.01)
 
@@ -124,13 +126,16 @@ def test_the_normalised_fit_is_left_out_if_the_labels_are_linear_in_the_features
 
 @pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
 def test_intervals_cover_the_truth_as_often_as_they_say():
-    rng, covered = np.random.default_rng(0), []
+    rng, covered, averages = np.random.default_rng(0), [], []
     for _ in range(150):
         sites = Sites.from_prior(12, 3, rng, concentration=3)
         X, y, groups = sites.sample(25, rng)
-        model = dpplc.fit(X, y, group_ids=groups, **SHORT | {"n_draws": 200})
+        model = dpplc.fit(X, y, group_ids=groups, **SHORT | {"n_draws": 100, "n_chains": 1})
         X, _, groups = sites.sample(10, rng)
         lower, upper = model.predict_interval(X, 0.9, groups)
         truth = sites.probability(X, groups)
         covered.append(np.mean((lower[:, 1] <= truth) & (truth <= upper[:, 1])))
+        effects, truth = model.effects().to_dict(), sites.weights.mean(axis=0)
+        averages.append((effects["lower"] <= truth) & (truth <= effects["upper"]))
     assert 0.87 <= np.mean(covered) <= 0.93
+    assert 0.87 <= np.mean(averages) <= 0.93

@@ -36,7 +36,7 @@ def grouped():
     return dpplc.fit(rows, labels, group_ids=groups, random_state=0)
 
 
-@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"overview", "curves"}))
+@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"overview", "curves", "forest"}))
 def test_each_draws_on_the_axes_it_is_given(model, ax, name):
     rows = (X, y) if name in ("boundary", "uncertainty", "calibration") else ()
     rows = {"curve": ("x0",), "reasons": (X,)}.get(name, rows)

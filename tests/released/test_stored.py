@@ -18,6 +18,7 @@ from tests.released.cases import (
     posteriors,
     three_classes,
 )
+from tests.support.posteriors import assert_same_compact
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
 
@@ -46,7 +47,7 @@ def test_a_finished_checkpoint_gives_its_model_with_nothing_drawn_again(path, tm
     case, expected, model = CASES[path.stem], expected_of(path), resume(path, tmp_path)
     assert [digest(posterior) for posterior in posteriors(model)] == expected["digests"]
     assert_predicts(case.predict(model), expected["probabilities"])
-    assert_predicts(case.predict(model.compact()), expected["compact"])
+    assert_same_compact(model, case.predict(model.compact()), expected)
     # Whatever a fit does not find under its key, it works out again and saves.
     assert Path(tmp_path, path.name).read_bytes() == path.read_bytes()
 

@@ -18,6 +18,7 @@ from dpplc.storage.models import RECORDS
 from dpplc.storage.records import stored_fields
 from tests.support.examples import NAMES, Example, example, quick_fit
 from tests.support.model_fuzzer import places, replaced, trial
+from tests.support.posteriors import assert_same_compact
 from tests.support.terms import terms_example
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -90,8 +91,7 @@ def test_a_fixture_predicts_as_when_it_was_written(path):
     assert case.model.classes.tolist() == expected["classes"]
     # Vector paths round differently.
     np.testing.assert_allclose(case.probabilities(), expected["probabilities"], atol=1e-5)
-    compact = case.probabilities(case.model.compact())
-    np.testing.assert_allclose(compact, expected["compact"], atol=1e-5)
+    assert_same_compact(case.model, case.probabilities(case.model.compact()), expected)
 
 
 @pytest.mark.parametrize("version", range(1, container.FORMAT_VERSION + 1))
