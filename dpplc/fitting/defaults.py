@@ -23,8 +23,10 @@ class ParsedDefaults:
     max_groups: int = 512  # each has a covariance to store, and to apply at prediction
     enough_parses: int = 4  # fewer must make up the draws that this many would have between them
     slow_thin: int = 30  # the other samplers move less in a sweep, and their sweeps cost less
+    # With this many rows a group for each column, a greedy start is as good, and reads less.
+    greedy_rows: int = 400
 
-    def plan(self, prior: Prior, options: FitOptions) -> ChainPlan:
+    def plan(self, prior: Prior, rows_a_weight: float, options: FitOptions) -> ChainPlan:
         extra = math.ceil(self.enough_parses / options.n_parses)
         thin = 1 if options.sampler == "auto" else self.slow_thin
         plan = ChainPlan(
@@ -32,7 +34,7 @@ class ParsedDefaults:
             n_draws=self.n_draws * extra,
             thin=thin,
             prior=prior,
-            init=self.init,
+            init="auto" if rows_a_weight >= self.greedy_rows else self.init,
         )
         return overruled(plan, options)
 

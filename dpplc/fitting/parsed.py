@@ -75,11 +75,12 @@ def fit_parsed(
         code = training.decided_codes[k]
         has_offset = terms is not None and parse.on_terms
         warp = parse.warp.with_copy_of(training.n_features + k) if has_offset else parse.warp
+        n_weights = parse.gate.n_groups * (parse.warp.n_columns + 1)
         posterior = rows.posterior(
             parse.gate.route,
             parse.gate.n_groups,
             code,
-            _chains(options).plan(parse.prior, options),
+            _chains(options).plan(parse.prior, training.n_rows / n_weights, options),
             child_seed(seed, 1, number, code),
             f"parse {number + 1}, class {code + 1}",
             1 if options.n_chains == "auto" else options.n_chains,

@@ -187,18 +187,21 @@ class _Team:
         return bool(before) and min(after) >= (1 - least_gain) * min(before)
 
     def leader(self, n_stages: int) -> str | None:
-        """Return a recipe that beats the mixture, and will beat the other in so many stages.
+        """Return a recipe that is clearly ahead, and at this rate will be in so many stages.
 
-        Trees with no terms start behind, so the gap is carried on at its recent rate.
+        Trees with no terms start behind, and gain more from being averaged. So the other kind must
+        also beat the mixture.
         """
-        recent, names = self.stages[-KEPT_STAGES:], list(self.kinds)
+        recent, (first, second) = self.stages[-KEPT_STAGES:], self.kinds
         gaps = [math.log(stage.by_kind[1] / stage.by_kind[0]) for stage in recent]
         later = gaps[-1] + n_stages * (gaps[-1] - gaps[0]) / max(len(gaps) - 1, 1)
-        if self.judge.search.n_parses == 1 and not n_stages:
-            return names[later < 0]
-        is_clear = abs(later) > self.judge.search.settings.clear_lead
-        beats_mixture = recent[-1].by_kind[later < 0] < recent[-1].score.loss
-        return names[later < 0] if is_clear and beats_mixture else None
+        search = self.judge.search
+        if search.n_parses == 1 and not n_stages:
+            return second if later < 0 else first
+        if max(gaps[-1], later) < -search.settings.clear_lead:
+            return second
+        beats_mixture = recent[-1].by_kind[0] < recent[-1].score.loss
+        return first if later > search.settings.clear_lead and beats_mixture else None
 
     def kept(self, count: int) -> list[GrowingParse]:
         """Return that many parses, of each recipe in turn."""

@@ -141,7 +141,7 @@ class SearchSettings:
     # Growth ends when so many stages together have gained less than this share of the loss.
     patience: int = 2
     least_gain: float = 0.001
-    # From this many leaves, a stage costs so much in the model's size and time that it must gain more.
+    # From this many leaves a stage adds so much size and time that it must gain more.
     large_tree: int = 100
     least_large_gain: float = 0.03
     margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
