@@ -96,14 +96,11 @@ class Checkpoint:
                 self._chains.pop(name, None)
                 self._note_change()
 
-    def offer(
-        self, name: str, describe: Callable[[], Any], records: Mapping[str, type] | None = None
-    ) -> None:
-        """Save the state of unfinished work in place of its last, unless a save was just made."""
+    def replace(self, name: str, value: Any) -> None:
+        """Keep the state of unfinished work, in place of its last."""
         with self._lock:
-            if self._is_due():
-                self._values[name] = _stored(describe(), records)
-                self._note_change()
+            self._values[name] = _stored(value, None)
+            self._note_change()
 
     def snapshot(self, name: str, chain: int) -> Snapshot | None:
         return self._chains.get(name, {}).get(str(chain))
@@ -119,12 +116,9 @@ class Checkpoint:
                 self._note_change()
                 self._snapshot_at[name, chain] = time.perf_counter()
 
-    def _is_due(self) -> bool:
-        return time.perf_counter() - self._saved_at >= self._interval
-
     def _note_change(self) -> None:
         self._unsaved = True
-        if self._is_due():
+        if time.perf_counter() - self._saved_at >= self._interval:
             self._save()
 
     def _save(self) -> None:

@@ -121,6 +121,7 @@ def tree_parses(
         seed,
         TREES.search,
         partial(training.map, packs_rows=False),
+        training,
         training.abreast(n_trees, packs_rows=False),
     ).run()
     has_terms = forest.terms is not None

@@ -170,20 +170,18 @@ class Training:
         """
         return self._monitor.remembered(name, compute, records)
 
-    def resumed(self, name: str, records: Mapping[str, type] | None = None) -> Any:
-        """Return what `offer` last saved under a name, or None."""
-        checkpoint = self._monitor.checkpoint
-        return None if checkpoint is None else checkpoint.recall(name, records)
+    def offer(self, name: str, describe: Callable[[], Any]) -> None:
+        """Tell any checkpoint the state of unfinished work, unless a memory limit has no room.
 
-    def offer(
-        self, name: str, describe: Callable[[], Any], records: Mapping[str, type] | None = None
-    ) -> None:
-        """Tell any checkpoint how far a step has got. It calls ``describe`` only if a save is due.
-
-        A name such as "parses/trees" is forgotten once "parses" is remembered.
+        A name such as "parses/tree" is forgotten once "parses" is remembered.
         """
-        if (checkpoint := self._monitor.checkpoint) is not None:
-            checkpoint.offer(name, describe, records)
+        if self._monitor.checkpoint is not None and self._budget is None:
+            self._monitor.checkpoint.replace(name, describe())
+
+    def resumed(self, name: str) -> Any:
+        """Return what was last offered under a name, or None."""
+        checkpoint = self._monitor.checkpoint
+        return None if checkpoint is None else checkpoint.recall(name)
 
     def expect(self, n_posteriors: int) -> None:
         """Tell the progress bar of more posteriors than one for each parse and class."""

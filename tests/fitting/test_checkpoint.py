@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from dpplc.errors import ConvergenceWarning, Error
 from dpplc.features.scaling import learn_scaling
 from dpplc.fitting import checkpoint, defaults, parsed, readable, training
 from dpplc.fitting.progress import PosteriorWatcher
-from dpplc.options import FitOptions
+from dpplc.partition.forest import parses, search
 from dpplc.rowstore import preparation
 from dpplc.storage.container import read_container
 from tests.support.checkpoints import FIXTURE, fit_fixture
@@ -169,14 +168,29 @@ def test_a_full_disk_warns_once_and_the_fit_goes_on_to_save_when_it_can(tmp_path
     assert_same_fit(dpplc.fit(*wedge(200), **options), first)
 
 
-def test_the_steps_to_a_value_are_saved_until_it_is_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "_SAVING_SHARE", 1e9)
-    monkeypatch.setattr(checkpoint, "_UNSAVED_SHARE", 0)
-    opened = partial(checkpoint.Checkpoint, tmp_path / "run", FitOptions())
-    running = opened()
-    running.match_data(["digest"])
-    for stage in (1, 2):
-        running.offer("parses/trees", partial(int, stage))
-        assert opened().recall("parses/trees") == stage
-    running.keep("parses", 3)
-    assert (opened().recall("parses/trees"), opened().recall("parses")) == (None, 3)
+@pytest.mark.parametrize("n_grown", [1, 11, 30])
+def test_a_stopped_search_goes_on_from_its_last_tree(tmp_path, monkeypatch, n_grown):
+    X = wedge(1500, 3)[0]
+    y = (np.hypot(X[:, 0], X[:, 1]) > 1) ^ (X[:, 0] * X[:, 2] > 0)
+    options, grown, grow = QUICK | {"n_parses": 4, "n_jobs": 1}, [], parses._Tree.grow
+
+    def grow_or_stop(tree, sizes):
+        grown.append(tree)
+        if len(grown) == stop_at:
+            raise KeyboardInterrupt
+        grow(tree, sizes)
+
+    monkeypatch.setattr(parses._Tree, "grow", grow_or_stop)
+    stop_at = None
+    unbroken, n_steps = dpplc.fit(X, y, **options), len(grown)
+    stop_at = n_steps + n_grown + 1
+    with pytest.raises(KeyboardInterrupt):
+        dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)
+    monkeypatch.setattr(search, "fit_terms", None)
+    resumed = dpplc.fit(X, y, checkpoint=tmp_path / "run", **options)
+    assert len(grown) == 2 * n_steps + 1
+    assert_same_fit(resumed, unbroken)
+    np.testing.assert_array_equal(resumed.predict_proba(X), unbroken.predict_proba(X))
+    assert not [
+        key for key in read_container(tmp_path / "run", "checkpoint")["values"] if "/" in key
+    ]

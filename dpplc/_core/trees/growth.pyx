@@ -131,6 +131,98 @@ cdef class TreeGrower(Workspace):
             np.array(<int32_t[:most, :2]>self.tree.children)[:n],
         )
 
+    cdef tuple _plain(self, Py_ssize_t n_leaves):
+        """Views of the numbers that describe a tree of so many leaves, besides its rows'."""
+        cdef Py_ssize_t most = self.most_leaves, d = self.tree.d
+        return (
+            np.asarray(<int32_t[:most, :2]>self.tree.children)[:n_leaves - 1],
+            np.asarray(<int32_t[:most]>self.tree.axes)[:n_leaves - 1],
+            np.asarray(<float[:most, :d]>self.tree.directions)[:n_leaves - 1],
+            np.asarray(<float[:most]>self.tree.thresholds)[:n_leaves - 1],
+            np.asarray(<float[:most]>self.tree.widths)[:n_leaves - 1],
+            np.asarray(<float[:most, :d + packed_size(d)]>self.tree.fits)[:n_leaves],
+            np.asarray(<float[:most, :d]>self.leaves[0].cut.direction)[:n_leaves],
+            np.asarray(<double[:d]>self.base.precision),
+            np.asarray(<int32_t[:sizeof(Stream) // 4]><int32_t*>&self.stream),
+        )
+
+    cdef object _cells(self):
+        """A view of the rows that it learns from. The last three columns are their sites."""
+        return np.asarray(<int32_t[:self.n_learned, :sizeof(dp_row) // 4]><int32_t*>self.learned)
+
+    def state(self):
+        """Return copies of all that `restore` needs, after a call of `grow`."""
+        cdef Py_ssize_t j, start, n_leaves = self.tree.n_leaves
+        cdef Leaf* leaf
+        cells, leaf_of, cuts = self._cells(), np.empty(self.n_learned, np.int32), []
+        for j in range(n_leaves):
+            leaf = self.leaves + j
+            start = leaf.rows - self.learned
+            leaf_of[start:start + leaf.n_rows] = j
+            cuts.append((leaf.is_searched, leaf.cut.score, leaf.cut.axis, leaf.cut.edge))
+        order = np.argsort(cells[:, 0], kind="stable")
+        sites = cells[order, cells.shape[1] - 3:].view(np.float32)
+        leaf_of = leaf_of[order].astype(np.min_scalar_type(n_leaves))
+        return (leaf_of, sites, np.array(cuts), *[part.copy() for part in self._plain(n_leaves)])
+
+    def restore(self, state):
+        """Go on from the `state` of a tree that was made alike, if this one has not yet grown.
+
+        Return whether it could. If not, nothing has changed.
+        """
+        cdef Py_ssize_t j, start = 0
+        cdef Leaf* leaf
+        if self.tree.n_leaves or (depths := self._depths_if_sound(state)) is None:
+            return False
+        leaf_of, sites, cuts = state[:3]
+        self.tree.n_leaves = len(cuts)
+        for view, part in zip(self._plain(len(cuts)), state[3:]):
+            view[...] = part
+        cells = self._cells()
+        cells[:, cells.shape[1] - 3:].view(np.float32)[...] = sites
+        cells[...] = cells[np.argsort(leaf_of, kind="stable")]  # as cutting keeps their order
+        for j, n_rows in enumerate(np.bincount(leaf_of)):
+            leaf = self.leaves + j
+            leaf.rows, leaf.n_rows, leaf.depth = self.learned + start, n_rows, depths[~j]
+            leaf.is_searched, leaf.cut.score, axis, leaf.cut.edge = cuts[j].tolist()
+            leaf.cut.axis, start = int(axis), start + leaf.n_rows
+        for j in range(2 * (self.tree.n_leaves - 1)):
+            if self.tree.children[j] < 0:
+                self.leaves[~self.tree.children[j]].link = self.tree.children + j
+        return True
+
+    cdef object _depths_if_sound(self, state):
+        """Return each node's depth, or None if the state has any index that is not safe to use."""
+        if not (isinstance(state, tuple) and all([isinstance(a, np.ndarray) for a in state])):
+            return None
+        n_leaves = len(state[2]) if len(state) > 2 and state[2].ndim else 0
+        if not 1 <= n_leaves <= self.most_leaves:
+            return None
+        forms = [
+            ((self.n_learned,), np.min_scalar_type(n_leaves)),
+            ((self.n_learned, 3), np.float32),
+            ((n_leaves, 4), np.float64),
+            *[(view.shape, view.dtype) for view in self._plain(n_leaves)],
+        ]
+        if [(part.shape, part.dtype) for part in state] != forms:
+            return None
+        leaf_of, _, cuts, children, axes = state[:5]
+        columns = np.append(axes, cuts[cuts[:, 1] > 0, 2])
+        nodes = [*range(-n_leaves, 0), *range(1, n_leaves - 1)] if n_leaves > 1 else []
+        if not (
+            all([np.isfinite(part).all() for part in state])
+            and leaf_of.max() == n_leaves - 1 and np.bincount(leaf_of).all()
+            and np.all((columns >= -1) & (columns < self.tree.d - 1))
+            and np.all(np.abs(cuts[:, 2]) < self.tree.d)
+            and sorted(children.ravel().tolist()) == nodes
+            and np.all((children < 0) | (children > np.arange(n_leaves - 1)[:, None]))
+        ):
+            return None
+        depths = {0 if n_leaves > 1 else ~0: 0}
+        for cut, pair in enumerate(children.tolist()):
+            depths.update(dict.fromkeys(pair, depths[cut] + 1))
+        return depths if max(depths.values()) <= MOST_DEPTH else None
+
     def grow(self, const int64_t[::1] sizes):
         """Grow towards each number of leaves in turn. A new tree's first stage is its root.
 

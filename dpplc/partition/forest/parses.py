@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from dpplc._core.trees.growth import TreeGrower
 from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.columns import Columns
 from dpplc.partition.forest.folds import FoldedRows
+from dpplc.partition.forest.journal import Journal, step_name
 from dpplc.partition.forest.settings import GrowthSettings, SearchSettings
 from dpplc.partition.gates import TreeGate
 from dpplc.partition.terms import Terms
@@ -38,6 +40,7 @@ class _Tree:
 
     warp: Warp
     grower: TreeGrower
+    name: str
     n_leaves: list[int] = field(default_factory=list)
     scales: list[NDArray[np.float64]] = field(default_factory=list)
     votes: dict[int, Floats] = field(default_factory=dict)  # each by (softness, held-out row)
@@ -50,6 +53,15 @@ class _Tree:
         self.scales += list(scales)
         stages = {**self.votes, **dict(enumerate(votes, n_done))}
         self.votes = {stage: stages[stage].copy() for stage in list(stages)[-KEPT_STAGES:]}
+
+    def state(self) -> tuple[Any, ...]:
+        return self.grower.state(), self.n_leaves, self.scales, list(self.votes.values())
+
+    def resume(self, state: tuple[Any, ...] | None) -> None:
+        """Take up a saved state, if there is one that the grower can use."""
+        if state is not None and self.grower.restore(state[0]):
+            self.n_leaves, self.scales, votes = map(list, state[1:])
+            self.votes = dict(enumerate(votes, len(self.n_leaves) - len(votes)))
 
     def gate(self, stage: int, softness: float) -> TreeGate:
         """Return the tree as it was at a stage. Cuts come in the order of their making."""
@@ -94,6 +106,7 @@ class ParseFactory:
     seed: np.random.SeedSequence
     settings: SearchSettings
     each: Mapper
+    journal: Journal
     _made: dict[str, list[GrowingParse]] = field(default_factory=dict)
 
     @property
@@ -111,7 +124,12 @@ class ParseFactory:
     def grow(self, parses: list[GrowingParse], stage: int) -> None:
         """Bring each tree up to a stage."""
         behind = [tree for parse in parses for tree in parse.trees if len(tree.n_leaves) <= stage]
-        self.each(lambda tree: tree.grow(self.sizes[: stage + 1]), behind)
+
+        def grow(tree: _Tree) -> None:
+            tree.grow(self.sizes[: stage + 1])
+            self.journal.offer(tree.name, tree.state)
+
+        self.each(grow, behind)
 
     def _make(self, on_terms: bool, numbers: range) -> list[GrowingParse]:
         growth = self.settings.on_terms if on_terms else self.settings.geometric
@@ -139,7 +157,10 @@ class ParseFactory:
 
         def tree(job: tuple[int, int]) -> _Tree:
             own = used.searchsorted(picks[job])
-            return _Tree(warp.take(own), self._grower(*job, own, *tables[job[0] % n_folds], growth))
+            grower = self._grower(*job, own, *tables[job[0] % n_folds], growth)
+            made = _Tree(warp.take(own), grower, step_name("tree", on_terms, *job))
+            made.resume(self.journal.resumed(made.name))
+            return made
 
         trees = dict(zip(picks, self.each(tree, picks), strict=True))
         return [

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.partition.calibration import Calibration
-from dpplc.partition.forest.additive import fit_terms
+from dpplc.partition.forest.additive import FoldedTerms, fit_terms
 from dpplc.partition.forest.columns import choose_columns
 from dpplc.partition.forest.folds import FoldedRows
 from dpplc.partition.forest.holdout import HoldoutScore, HoldoutScorer
+from dpplc.partition.forest.journal import Journal, step_name
 from dpplc.partition.forest.parses import KEPT_STAGES, GrowingParse, ParseFactory, TreeSnapshot
 from dpplc.partition.forest.settings import SearchSettings
 from dpplc.partition.gates import TreeGate
@@ -43,13 +46,14 @@ class TreeSearch:
     seed: np.random.SeedSequence
     settings: SearchSettings
     each: Mapper
+    journal: Journal
     n_abreast: int = 1  # the jobs that it runs at once, on which no result depends
 
     def run(self) -> Forest:
         """Fit the terms, and return them with the trees that add most to them."""
         settings, rows = self.settings, self.rows
         scorer = HoldoutScorer(rows, self.n_parses, settings)
-        fitted = fit_terms(rows, self.is_code, scorer, settings.terms, self.each, self.n_abreast)
+        fitted = self._terms(scorer)
         sums = fitted.held_out_sums(rows)
         alone = scorer.of_terms(sums)
         recipes = ("on_terms",) if rows.monotone.any() else settings.recipes
@@ -58,7 +62,7 @@ class TreeSearch:
         sizes = stage_sizes(self.max_groups, settings.growth_rate)
         columns = choose_columns(rows, fitted, settings.columns)
         factory = ParseFactory(
-            rows, fitted, columns, sizes, self.sigma, self.seed, settings, self.each
+            rows, fitted, columns, sizes, self.sigma, self.seed, settings, self.each, self.journal
         )
         sharp = max(
             settings.geometric_gain * alone.loss, settings.geometric_noise * scorer.base_loss
@@ -72,6 +76,15 @@ class TreeSearch:
             [parse.snapshots(stage.number, stage.softness) for parse in parses],
             stage.score.calibration,
         )
+
+    def _terms(self, scorer: HoldoutScorer) -> FoldedTerms:
+        def fit() -> tuple[Any, ...]:
+            settings, each = self.settings.terms, self.each
+            fitted = fit_terms(self.rows, self.is_code, scorer, settings, each, self.n_abreast)
+            return tuple(vars(fitted).values())
+
+        terms, *others = self.journal.remembered(step_name("terms"), fit)
+        return FoldedTerms(list(terms), *others)
 
     def _race(self, judge: "_Judge", recipes: Sequence[str], sharp_loss: float) -> "_Team":
         """Grow trees until they stall, and return them.
@@ -152,7 +165,10 @@ class _Stage:
     number: int
     softness: int
     score: HoldoutScore
-    by_kind: list[float]  # the loss of each recipe's parses by themselves, if there are two
+    by_kind: tuple[float, ...]  # the loss of each recipe's parses by themselves, if there are two
+
+
+_RECORDS = {"stage": _Stage, "score": HoldoutScore}
 
 
 @dataclass(eq=False)
@@ -176,7 +192,9 @@ class _Team:
         self.judge.factory.grow([parse for own in self.kinds.values() for parse in own], stage)
         first = self.stages[-1].number + 1 if self.stages else 0
         for number in range(max(first, stage + 1 - KEPT_STAGES), stage + 1):
-            self.stages.append(self._judged(number))
+            name = step_name("stage", number, *(f"{k} {len(own)}" for k, own in self.kinds.items()))
+            judged = partial(self._judged, number)
+            self.stages.append(self.judge.search.journal.remembered(name, judged, _RECORDS))
 
     def has_stalled(self) -> bool:
         """Whether the last stages together have gained too little to go on."""
@@ -223,4 +241,4 @@ class _Team:
             best, softness = score, softer
         apart = [[own] for own in kinds if self.is_mixed]
         by_kind = [self.judge.score(own, number, softness, None).loss + 1e-9 for own in apart]
-        return _Stage(number, softness, best, by_kind)
+        return _Stage(number, softness, best, tuple(by_kind))
