@@ -26,10 +26,11 @@ from dpplc.storage.records import from_records, to_records
 
 _KIND = "checkpoint"
 _RECORDS = {**RECORDS, "plan": ChainPlan, "prior": Prior, "scale": Scale}
-# Saves are spaced so that they take at most the first share of the time, and so that a long fit
-# rewrites the file only as often as the second share of its time goes by.
-_SAVING_SHARE = 0.05
-_UNSAVED_SHARE = 0.01
+# Saves are spaced so that they take the first share of the time, or up to the second where the gaps
+# would otherwise be long.
+_SAVING_SHARES = 0.05, 0.2
+# The least and the most of the time so far that a gap should be.
+_GAP_SHARES = 0.01, 0.1
 
 
 class Checkpoint:
@@ -140,9 +141,9 @@ class Checkpoint:
                 self._has_failed = True
                 warn(UserWarning(f"{failure} The fit goes on, but the checkpoint may fall behind."))
         self._saved_at = now = time.perf_counter()
-        self._interval = max(
-            (now - start) / _SAVING_SHARE, (now - self._opened_at) * _UNSAVED_SHARE
-        )
+        easy, shortest = ((now - start) / share for share in _SAVING_SHARES)
+        least, most = ((now - self._opened_at) * share for share in _GAP_SHARES)
+        self._interval = max(min(easy, most), shortest, least)
 
     def _load(self, seed_given: bool) -> None:
         content = read_container(self._path, _KIND)

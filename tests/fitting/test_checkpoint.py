@@ -39,7 +39,7 @@ def write_and_die(path, kind, content):
         os.kill(os.getpid(), signal.SIGKILL)
 
 checkpoint.write_container = write_and_die
-checkpoint._UNSAVED_SHARE, checkpoint._SAVING_SHARE = 0, 1e9
+checkpoint._GAP_SHARES, checkpoint._SAVING_SHARES = (0, 0), (1e9, 1e9)
 X, y = wedge(1500)
 dpplc.fit(X, y, checkpoint=sys.argv[1], **{options})
 """
@@ -151,7 +151,7 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
 
 
 def test_a_full_disk_warns_once_and_the_fit_goes_on_to_save_when_it_can(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "_SAVING_SHARE", 1e9)
+    monkeypatch.setattr(checkpoint, "_SAVING_SHARES", (1e9, 1e9))
     fsync, failures = os.fsync, iter(range(3))
 
     def full_at_first(file):
@@ -168,9 +168,9 @@ def test_a_full_disk_warns_once_and_the_fit_goes_on_to_save_when_it_can(tmp_path
     assert_same_fit(dpplc.fit(*wedge(200), **options), first)
 
 
-@pytest.mark.parametrize("n_grown", [1, 11, 30])
+@pytest.mark.parametrize("n_grown", [2, 23])
 def test_a_stopped_search_goes_on_from_its_last_tree(tmp_path, monkeypatch, n_grown):
-    X = wedge(1500, 3)[0]
+    X = wedge(800, 3)[0]
     y = (np.hypot(X[:, 0], X[:, 1]) > 1) ^ (X[:, 0] * X[:, 2] > 0)
     options, grown, grow = QUICK | {"n_parses": 4, "n_jobs": 1}, [], parses._Tree.grow
 

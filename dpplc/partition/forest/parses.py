@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.growth import TreeGrower
+from dpplc.chunks import cut_rows
 from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.columns import Columns
 from dpplc.partition.forest.folds import FoldedRows
@@ -20,6 +21,7 @@ from dpplc.seeds import child_seed, stream_key
 from dpplc.threads import Mapper
 
 KEPT_STAGES = 3  # whose votes a tree keeps, so that a new team can tell how fast it gains
+_ROWS_A_JOB = 8192
 
 Floats = NDArray[np.float32]
 
@@ -149,11 +151,7 @@ class ParseFactory:
         }
         used = np.unique(np.concatenate(list(picks.values())))
         warp = self.columns.warp.take(used)
-        if on_terms:
-            tables = self.each(lambda fold: self._table(warp, fold), range(n_folds))
-        else:
-            offsets = np.zeros(self.rows.signs.shape, np.float32)
-            tables = [(warp.transform(self.rows.X), offsets)] * n_folds
+        tables = self._tables(warp, on_terms)
 
         def tree(job: tuple[int, int]) -> _Tree:
             own = used.searchsorted(picks[job])
@@ -168,12 +166,23 @@ class ParseFactory:
             for number in numbers
         ]
 
-    def _table(self, warp: Warp, fold: int) -> tuple[Floats, Floats]:
-        """Return every row's columns under one fold's terms, and each class's offsets."""
-        X, terms = self.rows.X, replace(self.fitted.terms[fold], taps=self.columns.taps)
-        extended = terms.extend(X)
-        sums = extended[:, X.shape[1] : X.shape[1] + terms.n_classes]
-        return warp.transform(extended), np.ascontiguousarray(sums.T)
+    def _tables(self, warp: Warp, on_terms: bool) -> list[tuple[Floats, Floats]]:
+        """Return, by fold, every row's columns under its terms, and each class's offsets."""
+        X, n_folds = self.rows.X, len(self.rows.folds)
+        n_tables, n_classes = n_folds if on_terms else 1, len(self.rows.signs)
+        columns = np.empty((n_tables, len(X), warp.n_columns), np.float32)
+        offsets = np.zeros((n_tables, n_classes, len(X)), np.float32)
+        terms = [replace(each, taps=self.columns.taps) for each in self.fitted.terms[:n_tables]]
+
+        def fill(job: tuple[int, slice]) -> None:
+            fold, rows = job
+            wide = terms[fold].extend(X[rows]) if on_terms else X[rows]
+            columns[fold, rows] = warp.transform(wide)
+            if on_terms:
+                offsets[fold, :, rows] = wide[:, X.shape[1] : X.shape[1] + n_classes].T
+
+        self.each(fill, product(range(n_tables), cut_rows(len(X), _ROWS_A_JOB)))
+        return list(zip(columns, offsets, strict=True)) * (n_folds // n_tables)
 
     def _grower(
         self,
