@@ -85,15 +85,20 @@ class GroupedDefaults:
     # Where groups have deviations, many close pieces would tell of the same spread over again. So
     # the pieces' scale is then fixed and wide, and a piece is a kind of group that stands apart.
     scale_beside_deviations: Scale = Scale(1.0)
-    # The partition is what mixes slowly, so it gets most of a sweep.
+    # Among small groups the partition is what mixes slowly, so it gets most of a sweep. With more
+    # rows a column than this, groups seldom change piece, and one hop will do.
     moves: tuple[str, ...] = (
         *("hop", "hop", "hop", "split_merge"),
-        *("batched", "independence", "hamiltonian", "stretch", "shift"),
+        *("batched", "independence", "hamiltonian", "stretch", "shift", "widen"),
     )
+    small_group: int = 10
     # Small problems get the longest chains. Beyond this many values, the sweeps fall as one over
     # the root of the size.
-    small_size: int = 100_000
-    most_sweeps: int = 560
+    small_size: int = 34_000
+    most_sweeps: int = 900
+    # A piece's size mixes in about as many sweeps as it has groups, so few groups need fewer.
+    sweeps_for_few: int = 450
+    sweeps_a_group: int = 3
     fewest_sweeps: int = 80
     row_overhead: int = 10  # what a row costs apart from its features, in features
     fewest_warmup: int = 30  # leaves room for three refits of the sites
@@ -110,26 +115,29 @@ class GroupedDefaults:
     comparable: float = 1.05  # the most that the normalised fit may lose, over the first's loss
 
     def plan(
-        self, n_rows: int, n_groups: int, roles: FeatureRoles, options: FitOptions
+        self, n_rows: int, n_groups: int, n_classes: int, roles: FeatureRoles, options: FitOptions
     ) -> tuple[ChainPlan, int]:
-        """Return a chain's plan and the number of chains. ``n_rows`` is summed over posteriors.
+        """Return a chain's plan and the number of chains. ``n_classes`` have a posterior each.
 
         There is no second parse to disagree with a stuck chain, so there are always several.
         """
-        size = n_rows * (len(roles.shared) + self.row_overhead)
+        size = n_classes * n_rows * (len(roles.shared) + self.row_overhead)
         share = min(1, self.small_size / size) ** 0.5
-        n_sweeps = max(int(self.most_sweeps * share), self.fewest_sweeps)
+        enough = self.sweeps_for_few + self.sweeps_a_group * n_groups
+        n_sweeps = max(min(int(self.most_sweeps * share), enough), self.fewest_sweeps)
         n_chains = 4 if n_sweeps > self.fewest_sweeps else 2
-        n_warmup = max(self.fewest_warmup, n_sweeps // 6)
+        n_warmup = max(self.fewest_warmup, n_sweeps // 8)
         room = self.most_deviations // max(n_chains * n_groups * int(roles.random.sum()), 1)
         thin = -(-(n_sweeps - n_warmup) // min(self.most_draws, max(room, self.fewest_draws)))
+        are_small = n_rows <= self.small_group * n_groups * len(roles.random)
+        moves = self.moves if are_small else tuple(dict.fromkeys(self.moves))
         factor = 1 if options.sampler == "auto" else self.slow_factor
         plan = ChainPlan(
             n_warmup=factor * n_warmup,
             n_draws=(n_sweeps - n_warmup) // thin,
             thin=factor * thin,
             prior=self._prior(roles),
-            moves=self.moves if options.sampler == "auto" else None,
+            moves=moves if options.sampler == "auto" else None,
         )
         plan = overruled(plan, options)
         if plan.prior.mean is None:  # sigma was given, and is that of the mean too
@@ -158,12 +166,12 @@ def fit_grouped(
     second is drawn with them quantile-normalised, and joins the predictions unless it fits clearly
     worse. Checkpoints know that one by the keys "evening" and "evened".
     """
-    n_rows = training.n_rows * len(training.decided_codes)
+    sizes = training.n_rows, training.n_given_groups, len(training.decided_codes)
     sample = training.sample(GROUPED.surveyed_rows)
     roles, covariance = FeatureRoles.of(encoding, sample.X, options), _covariance(sample)
 
     def fit_classes(warp: Warp | None) -> list[Member]:
-        plan, n_chains = GROUPED.plan(n_rows, training.n_given_groups, roles.under(warp), options)
+        plan, n_chains = GROUPED.plan(*sizes, roles.under(warp), options)
         if plan.moves and np.linalg.eigvalsh(covariance)[0] < GROUPED.collinear:
             plan = replace(plan, moves=tuple(name for name in plan.moves if name != "batched"))
 

@@ -17,10 +17,10 @@ from dpplc._core.mcmc.moves.independence import Independence
 from dpplc._core.mcmc.moves.paper import Paper
 from dpplc._core.mcmc.moves.reassign import Reassign
 from dpplc._core.mcmc.moves.redraw import Redraw
-from dpplc._core.mcmc.moves.rescale import RescaleDeviations, RescalePieces
+from dpplc._core.mcmc.moves.rescale import Rescale
 from dpplc._core.mcmc.moves.shift import Shift
 from dpplc._core.mcmc.moves.split_merge import SplitMerge
-from dpplc._core.mcmc.moves.stretch import Stretch
+from dpplc._core.mcmc.moves.stretch import Stretch, Widen
 from dpplc._core.mcmc.partners import Partners
 from dpplc._core.mcmc.provider import Rows
 from dpplc._core.mcmc.sites import Sites
@@ -89,10 +89,10 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "hop": lambda parts: Hop(parts.sites),
     "split_merge": lambda parts: SplitMerge(parts.partners, parts.leaning_sweeps),
     "stretch": lambda parts: Stretch(parts.measure),
+    "widen": lambda parts: Widen(parts.sites, parts.measure),
     "shift": lambda parts: parts.shift,
-    "rescale": lambda parts: RescalePieces(parts.sites, parts.measure),
     "deviate": lambda parts: Deviate(parts.state),
-    "rescale_deviations": lambda parts: RescaleDeviations(parts.state),
+    "rescale": lambda parts: Rescale(parts.state),
     "base_measure": lambda parts: parts.measure,
     "concentration": lambda parts: Concentration(parts.state, parts.prior),
 }
@@ -117,7 +117,7 @@ def _sweep(plan: ChainPlan, extras: int) -> list[str]:
         "stretch": prior.slopes.spread and plan.sampler == "auto" and not has_deviations,
         "shift": prior.shared,
         "deviate": has_deviations and not is_augmented,
-        "rescale_deviations": has_deviations,  # the last to touch the log likelihood
+        "rescale": has_deviations,  # the last to touch the log likelihood
         "base_measure": prior.learns_base,
         "concentration": prior.concentration_shape,
     }
@@ -127,7 +127,7 @@ def _sweep(plan: ChainPlan, extras: int) -> list[str]:
         # A batch outlasts the sweep, and so could not follow a shared mean or the deviations.
         "batched": not prior.shared and not has_deviations,
         "shift": prior.mean,
-        "rescale": prior.feature_spread,
+        "widen": prior.slopes.spread,
     }
     listed = [name for name in names if suits.get(name, True)]
     return listed + [name for name, is_needed in needed.items() if is_needed and name not in names]

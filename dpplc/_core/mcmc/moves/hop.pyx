@@ -24,7 +24,7 @@ cdef extern from "hop.h" nogil:
 
 cdef double FEWEST_OFFERED = 64
 cdef double BY_LUCK = 0.05  # the share of proposals that ignore the sites, which may be far out
-cdef double ALONE = 4  # times the prior's chance of a new piece; a proposal costs a factorisation
+cdef double ALONE = 3  # times the prior's chance of a new piece; a proposal costs a factorisation
 
 
 cdef class Hop(Reassign):

@@ -1,8 +1,3 @@
-from dpplc._core.mcmc.moves.base_measure import BaseMeasure
-from dpplc._core.mcmc.sites import Sites
 from dpplc._core.mcmc.state import Move
 
-class RescalePieces(Move):
-    def __init__(self, sites: Sites, measure: BaseMeasure) -> None: ...
-
-class RescaleDeviations(Move): ...
+class Rescale(Move): ...
