@@ -137,7 +137,8 @@ class ScorecardDefaults:
     )
 
 
-ASSESSED_ROWS = 5000  # on which importances and training losses are measured
+# The sample on which importances and training losses are measured.
+ASSESSED_ROWS, ASSESSED_CELLS = 5000, 1 << 21
 TREES = TreeDefaults()
 SEPARABLE = SeparableDefaults()
 READABLE = ReadableDefaults()

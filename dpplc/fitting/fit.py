@@ -11,7 +11,7 @@ import numpy as np
 
 from dpplc.errors import ConvergenceWarning, needing_memory, warn
 from dpplc.fitting.checkpoint import Checkpoint
-from dpplc.fitting.defaults import ASSESSED_ROWS
+from dpplc.fitting.defaults import ASSESSED_CELLS, ASSESSED_ROWS
 from dpplc.fitting.grouped import fit_grouped
 from dpplc.fitting.parsed import fit_parsed
 from dpplc.fitting.progress import Monitor, progress_bar
@@ -238,7 +238,7 @@ def _finished(
     """Add what needs the rows and is only read: any compact model, and how each model does."""
     if state.group_ids is None and not state.is_compact:
         state = replace(state, compact=fit_compact(training, state, options, seed))
-    rows = training.sample(ASSESSED_ROWS)
+    rows = training.sample(min(ASSESSED_ROWS, ASSESSED_CELLS // training.n_features))
     on_rows = partial(assess, X=rows.X, groups=rows.groups, codes=rows.codes, weights=rows.weights)
     own, beside = on_rows(state), None
     if not state.is_compact:

@@ -76,7 +76,7 @@ def fit_parsed(
         has_offset = terms is not None and parse.on_terms
         warp = parse.warp.with_copy_of(training.n_features + k) if has_offset else parse.warp
         n_weights = parse.gate.n_groups * (parse.warp.n_columns + 1)
-        posterior = rows.posterior(
+        posterior = (rows if parse.on_terms else training).posterior(
             parse.gate.route,
             parse.gate.n_groups,
             code,

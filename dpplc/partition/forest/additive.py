@@ -50,9 +50,9 @@ class FoldedTerms:
         """Return each term's mean over the rows, of columns that have a value for each key."""
         return np.add.reduceat(values * self.shares[:, None], self.terms[-1].starts[:-1])
 
-    def strengths(self) -> Floats:
-        """Return the standard deviation over the rows of each (term, class)."""
-        values = self.terms[-1].values
+    def strengths(self, fold: int = -1) -> Floats:
+        """Return the standard deviation over the rows of each (term, class), without a fold."""
+        values = self.terms[fold].values
         return np.sqrt(np.maximum(self.mean_of(values**2) - self.mean_of(values) ** 2, 0))
 
 

@@ -63,7 +63,9 @@ def bin_feature(
     distinct, counts = ordered[bounds[:-1]], np.diff(bounds)
     if is_code[source]:
         return [_lookup(TermKind.LEVELS, (source, -1), distinct, counts, _cells(distinct, values))]
-    curve = _curve(source, values, ordered, distinct, bounds, settings)
+    n_knots = min(max(len(X) // settings.rows_per_knot, 8), settings.most_knots)
+    n_knots = min(n_knots, max(int(settings.knots_a_row * len(X) / X.shape[1]), 4))
+    curve = _curve(source, values, ordered, distinct, bounds, n_knots, settings)
     is_spike = counts >= settings.spike_rows
     if np.count_nonzero(is_spike) <= settings.fewest_spikes:
         return [curve]
@@ -90,9 +92,10 @@ def _curve(
     ordered: Floats,
     distinct: Floats,
     bounds: NDArray[np.intp],
+    n_knots: int,
     settings: TermSettings,
 ) -> BinnedTerm:
-    knots, line = _knots(ordered, distinct, settings)
+    knots, line = _knots(ordered, distinct, n_knots)
     if len(distinct) > settings.n_bins:
         bounds = np.append(
             ordered.searchsorted(
@@ -108,7 +111,7 @@ def _curve(
     return BinnedTerm(TermKind.CURVE, (source, -1), knots, line, shares, cells, places)
 
 
-def _knots(ordered: Floats, distinct: Floats, settings: TermSettings) -> tuple[Floats, Floats]:
+def _knots(ordered: Floats, distinct: Floats, count: int) -> tuple[Floats, Floats]:
     """Return knots from one end of a feature to the other, with its outliers clipped, and its line.
 
     Sentinels get a knot of their own, where the line is back at the median.
@@ -118,7 +121,6 @@ def _knots(ordered: Floats, distinct: Floats, settings: TermSettings) -> tuple[F
     below, within, above = np.split(distinct, [first, last + 1])
     low, high = bulk_range(values)
     low, high = max(low - _MARGIN, values[0]), min(high + _MARGIN, values[-1])
-    count = min(max(len(values) // settings.rows_per_knot, 8), settings.most_knots)
     inner = within if len(within) <= count else _spread(values, within, count - 2)
     knots = np.union1d(inner.clip(low, high), [low, high])
     knots = np.concatenate([below[-1:], knots if len(knots) > 1 else values[[0, -1]], above[:1]])

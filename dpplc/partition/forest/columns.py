@@ -2,7 +2,8 @@
 
 The candidates are numbers, indicators of common levels, the values of terms that are far from
 straight, and the sum of the terms. They are ranked by their own effect, and by how far the
-residuals of the terms depend on their products with other candidates.
+residuals of the terms depend on their products with other candidates. Each fold has a ranking of its
+own, from the other rows: one that had seen the fold would flatter the pieces on a wide table.
 """
 
 from dataclasses import dataclass, replace
@@ -31,12 +32,13 @@ class Columns:
 
     taps: NDArray[np.int32]
     warp: Warp
-    worths: Floats  # (classes, candidates): a standard deviation of the margin; 0 if not its own
+    worths: Floats  # (folds, classes, candidates): a standard deviation of the margin, or 0
     reads_terms: NDArray[np.bool_]  # by candidate
     normalised: Indices  # by candidate: its quantile-normalised form, or itself
 
     def picks(
         self,
+        fold: int,
         k: int,
         most: int,
         noise: float,
@@ -49,7 +51,7 @@ class Columns:
 
         Chance has a say in the ranking, so that the parses differ and more columns get a turn.
         """
-        worths = self.worths[k] * np.exp(noise * rng.normal(size=len(self.normalised)))
+        worths = self.worths[fold, k] * np.exp(noise * rng.normal(size=len(self.normalised)))
         worths[self.reads_terms] *= on_terms
         count = min(most, np.count_nonzero(worths))
         best = np.argsort(-worths, kind="stable")[:count]
@@ -60,51 +62,62 @@ class Columns:
 class _Candidate:
     source: int  # in the extended row
     curve: Curve
-    effects: Floats  # by class
+    effects: Floats  # by fold and class
     owner: int = _EVERY_CLASS
 
 
 def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettings) -> Columns:
     """Rank the candidates, on some of the rows. None of them moves with a monotone feature."""
     (some,) = choose_rows([len(rows.X)], settings.screened_rows)
-    n_features, n_scored = rows.X.shape[1], len(rows.signs)
-    strengths = fitted.strengths()
-    taps, bends = _taps(fitted, strengths, settings)
+    n_features, n_scored, folds = rows.X.shape[1], len(rows.signs), range(len(rows.folds))
+    strengths = np.array([fitted.strengths(fold) for fold in folds])
+    bends = np.array([_bends(fitted, fold, strengths[fold]) for fold in folds])
+    ranks = np.argsort(np.argsort(-bends.mean(axis=0), axis=0, kind="stable"), axis=0)
+    is_tapped = (ranks < settings.most_taps) & (bends.mean(axis=0) > settings.least_bend)
+    taps = np.argwhere(is_tapped).astype(np.int32, order="C")
     extended = replace(fitted.terms[-1], taps=taps).extend(rows.X[some])
 
     numbers, twins = _numbers(fitted, strengths, extended, settings)
-    candidates = numbers + _indicators(fitted, settings)
+    candidates = numbers + _indicators(fitted, len(folds), settings)
     for k in range(n_scored):
         # A class's own sum comes first, since through it a piece can rescale all the terms. Other
         # classes' sums tell a piece which rival it is up against.
-        effects = np.where(np.arange(n_scored) == k, 1e3, settings.rival_effect)
+        effects = np.tile(
+            np.where(np.arange(n_scored) == k, 1e3, settings.rival_effect), (len(folds), 1)
+        )
         candidates.append(
             _Candidate(n_features + k, _standardised(extended[:, n_features + k]), effects)
         )
-    for source, (owner, bend) in enumerate(
-        zip(taps[:, 1], bends, strict=True), n_features + n_scored
-    ):
-        curve = _standardised(extended[:, source])
-        candidates.append(_Candidate(source, curve, np.full(n_scored, bend), int(owner)))
+    for source, (t, owner) in enumerate(taps.tolist(), n_features + n_scored):
+        candidates.append(
+            _Candidate(source, _standardised(extended[:, source]), bends[:, t], owner)
+        )
 
     everything = candidates + twins
     warp = Warp.of_curves([c.source for c in everything], [c.curve for c in everything])
     table = warp.transform(extended)
     normalised = np.arange(len(candidates))
     normalised[: len(twins)] += len(candidates)
-    worths = np.zeros((n_scored, len(candidates)))
-    for k, signs in enumerate(rows.signs[:, some]):
+    effects, worths = (
+        np.stack([c.effects for c in candidates], axis=2),
+        np.zeros((len(folds), n_scored, len(candidates))),
+    )
+    products: dict[int, Floats] = {}
+    for fold, k in np.ndindex(worths.shape[:2]):
         own = np.flatnonzero([c.owner in (k, _EVERY_CLASS) for c in candidates])
-        worth = np.square([candidates[i].effects[k] for i in own])
-        sums = extended[:, n_features + k]
-        worth += settings.interaction * interaction_strengths(
-            table[:, normalised[own]], signs, sums, rows.weights[some]
+        # The folds of a large table have too few of these rows to need tests of their own.
+        if fold == 0 or len(some) == len(rows.X):
+            signs, weights = rows.signs[k, some], rows.weights_without(fold)[some]
+            products[k] = interaction_strengths(
+                table[:, normalised[own]], signs, extended[:, n_features + k], weights
+            )
+        worths[fold, k, own] = (
+            np.sqrt(effects[fold, k, own] ** 2 + settings.interaction * products[k]) + 1e-6
         )
-        worths[k, own] = np.sqrt(worth) + 1e-6
     is_held = rows.monotone != 0
     tapped = is_held[fitted.terms[-1].sources[taps[:, 0], 0]]
     is_held = np.concatenate([is_held, np.full(n_scored, is_held.any()), tapped])
-    worths[:, is_held[warp.sources[: len(candidates)]]] = 0
+    worths[:, :, is_held[warp.sources[: len(candidates)]]] = 0
     centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
     return Columns(
         taps, centered, worths, warp.sources[: len(candidates)] >= n_features, normalised
@@ -116,17 +129,18 @@ def _numbers(
 ) -> tuple[list[_Candidate], list[_Candidate]]:
     """Return the strongest numbers that vary in these rows, clipped and quantile-normalised."""
     terms = fitted.terms[-1]
-    strongest = np.argsort(-strengths[: terms.n_curves].max(axis=1), kind="stable")
+    ranks = np.argsort(np.argsort(-strengths[:, : terms.n_curves].max(axis=2), kind="stable"))
+    strongest = np.argsort(ranks.min(axis=0), kind="stable")  # each fold's best in turn
     clipped, normalised = [], []
     for t in strongest[: settings.most_screened].tolist():
         source = int(terms.sources[t, 0])
         if curves := feature_curves(X[:, source]):
-            clipped.append(_Candidate(source, curves[0], strengths[t]))
-            normalised.append(_Candidate(source, curves[1], strengths[t]))
+            clipped.append(_Candidate(source, curves[0], strengths[:, t]))
+            normalised.append(_Candidate(source, curves[1], strengths[:, t]))
     return clipped, normalised
 
 
-def _indicators(fitted: FoldedTerms, settings: ColumnSettings) -> list[_Candidate]:
+def _indicators(fitted: FoldedTerms, n_folds: int, settings: ColumnSettings) -> list[_Candidate]:
     """Return the common levels of each category, less one of them if that is all there are."""
     terms, found = fitted.terms[-1], []
     for t in np.flatnonzero(fitted.kinds == TermKind.LEVELS).tolist():
@@ -134,27 +148,26 @@ def _indicators(fitted: FoldedTerms, settings: ColumnSettings) -> list[_Candidat
         commonest = start + np.argsort(-fitted.shares[start:stop], kind="stable")[:-1]
         for key in commonest[fitted.shares[commonest] > settings.level_share].tolist():
             curve = indicator_curve(terms.keys[key], INDICATOR_GAIN)
-            effects = np.abs(terms.values[key] - terms.means[t]) * fitted.shares[key] ** 0.5
+            effects = (
+                np.abs([own.values[key] - own.means[t] for own in fitted.terms[:n_folds]])
+                * fitted.shares[key] ** 0.5
+            )
             found.append(
                 _Candidate(int(terms.sources[t, 0]), curve, settings.level_discount * effects)
             )
     return sorted(found, key=lambda level: -level.effects.max())[: settings.most_screened]
 
 
-def _taps(
-    fitted: FoldedTerms, strengths: Floats, settings: ColumnSettings
-) -> tuple[NDArray[np.int32], Floats]:
-    """Return each class's (term, class) pairs that no number can stand for, and by how much."""
-    terms = fitted.terms[-1]
+def _bends(fitted: FoldedTerms, fold: int, strengths: Floats) -> Floats:
+    """Return how far each (term, class) is from anything that a number could stand for."""
+    terms = fitted.terms[fold]
     sizes = np.diff(terms.starts)
     line = np.where(np.repeat(fitted.kinds == TermKind.CURVE, sizes), terms.keys, 0)[:, None]
     line -= np.repeat(fitted.mean_of(line), sizes, axis=0)
     straight = fitted.mean_of(line * terms.values) ** 2 / (fitted.mean_of(line**2) + 1e-12)
     bends = np.sqrt(np.maximum(strengths**2 - straight, 0))
     bends[(sizes <= 2) | (fitted.kinds > TermKind.LEVELS)] = 0
-    ranks = np.argsort(np.argsort(-bends, axis=0, kind="stable"), axis=0)
-    tapped = (ranks < settings.most_taps) & (bends > settings.least_bend)
-    return np.argwhere(tapped).astype(np.int32, order="C"), bends[tapped]
+    return bends
 
 
 def _standardised(values: NDArray[np.float32]) -> Curve:

@@ -140,6 +140,7 @@ class ParseFactory:
         # Each fold judges both kinds of column.
         picks = {
             (number, k): self.columns.picks(
+                number % n_folds,
                 k,
                 growth.most_columns(len(self.rows.X)),
                 growth.column_noise,

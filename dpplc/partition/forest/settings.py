@@ -37,6 +37,7 @@ class TermSettings:
     n_bins: int = 512  # a curve is fitted to its bins' means, so they must be narrow
     most_knots: int = 32  # a step costs their cube, and trees find what is sharper
     rows_per_knot: int = 25
+    knots_a_row: float = 2.0  # over all the curves of a wide table
     # A number has spikes if more than ``fewest_spikes`` of its values each come this often. With
     # fewer, the curve has about a knot for each.
     spike_rows: int = 5
@@ -46,7 +47,7 @@ class TermSettings:
     tolerance: float = 0.03
     # One slope says little about its own variance, so slopes pool theirs, as in a ridge. Bends are
     # pooled lightly, since most columns have none and a few have large ones.
-    line: Hyperprior = Hyperprior(0.25, 2.0, 6.0)
+    line: Hyperprior = Hyperprior(0.25, 2.0, 2.0)
     rough: Hyperprior = Hyperprior(0.002, 1.0, 0.3)
     smooth: Hyperprior = Hyperprior(0.006, 1.0, 0.3)
     levels: Hyperprior = Hyperprior(0.05, 1.0, 1.0)
