@@ -74,7 +74,7 @@ def compile_c(output, *arguments, language="c"):
 
 
 def run_c(path, frame, groups):
-    compile_c(path.with_suffix(".so"), "-shared", "-fPIC", path)
+    compile_c(path.with_suffix(".so"), "-O0", "-shared", "-fPIC", path)
     library = ctypes.CDLL(str(path.with_suffix(".so")))
 
     def strings(count, name):
