@@ -10,6 +10,7 @@ column `label`. docs/accuracy.md has the method.
 import argparse
 import pickle
 import time
+import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -177,11 +178,11 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def inspect(folder: Path, tables: list[str]) -> None:
-    """Print what dpplc chose, its size, and how its fit's time falls with a second thread."""
-    heads = ("terms", "J", "K", "lambda", "MB", "compact s", "2 threads")
+    """Print what dpplc chose, its size, what explaining costs, and what a second thread gains."""
+    heads = ("terms", "J", "K", "lambda", "MB", "compact s", "explain", "2 threads")
     print(f"{'':<18}", *(f"{head:>9}" for head in heads))
     for table in tables:
-        (X, _, y, _), seconds = next(splits(folder, table, None)), {1: np.inf, 2: np.inf}
+        (X, X_test, y, _), seconds = next(splits(folder, table, None)), {1: np.inf, 2: np.inf}
         for n_jobs in (1, 2, 1, 2):
             started = time.perf_counter()
             model = dpplc.fit(X, y, n_jobs=n_jobs, random_state=0)
@@ -189,12 +190,21 @@ def inspect(folder: Path, tables: list[str]) -> None:
         started = time.process_time()
         model.compact()
         compact = time.process_time() - started
+        explaining, predicting = (
+            min(timeit.repeat(partial(method, X_test), number=1, repeat=3))
+            for method in (model.explain, partial(model.predict_proba, n_jobs=1))
+        )
         terms = model._state.ensemble.terms
         counts = [
             (len(p.group_sizes), p.n_pieces.mean(), p.concentration.mean())
             for p in model.posteriors
         ]
-        figures = *np.mean(counts, axis=0), len(pickle.dumps(model)) / 1e6, compact
+        figures = (
+            *np.mean(counts, axis=0),
+            len(pickle.dumps(model)) / 1e6,
+            compact,
+            explaining / predicting,
+        )
         n_terms = 0 if terms is None else len(terms.sources)
         print(
             f"{table:<18}{n_terms:>10}",

@@ -53,12 +53,15 @@ def given_coverage(sizes: tuple[int, int, int], seed: int) -> tuple[float, ...]:
 
 
 def parsed_coverage(name: str, seed: int) -> tuple[float, ...]:
-    """Return the coverage of the full model, then of the compact one."""
+    """Return the coverage of the full model, the compact one and a scorecard."""
     rng = np.random.default_rng(seed)
     probability = _waves if name == "waves" else plant(name, rng).probability
     X, new = rng.uniform(-2, 2, (2, 2000, 2))
-    model = dpplc.fit(X, rng.random(len(X)) < probability(X), random_state=seed, n_jobs=1)
-    return coverage(model, new, probability(new)) + coverage(model.compact(), new, probability(new))
+    y = rng.random(len(X)) < probability(X)
+    full, card = (
+        dpplc.fit(X, y, parser=p, random_state=seed, n_jobs=1) for p in ("tree", "scorecard")
+    )
+    return sum((coverage(m, new, probability(new)) for m in (full, full.compact(), card)), ())
 
 
 def _waves(X: np.ndarray) -> np.ndarray:
@@ -93,8 +96,8 @@ def print_parsed(n_runs: int) -> None:
     print(f"\n| Truth | Model | All rows | To within {SLACK} | Doubtful rows | Their width |")
     print("|---" * 6 + "|")
     for name in (*SHAPES, "waves"):
-        means = repeat(partial(parsed_coverage, name), n_runs).mean(axis=0).reshape(2, -1)
-        for kind, figures in zip(("full", "compact"), means, strict=True):
+        means = repeat(partial(parsed_coverage, name), n_runs).mean(axis=0).reshape(3, -1)
+        for kind, figures in zip(("full", "compact", "scorecard"), means, strict=True):
             print("| {} | {} | {:.0%} | {:.0%} | {:.0%} | {:.2f} |".format(name, kind, *figures))
 
 

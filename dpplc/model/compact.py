@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc.features.table import as_text
-from dpplc.model.consensus import Indices, consensus, piece_draws
+from dpplc.model.consensus import Indices, piece_draws
 from dpplc.model.distil import compact_given
 from dpplc.model.ensemble import Codes, Member
 from dpplc.model.rules import regions
@@ -19,12 +19,6 @@ from dpplc.partition.readable.columns import LinearColumns
 from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
-
-
-def consensus_planes(posterior: Posterior) -> tuple[Indices, NDArray[np.float64]]:
-    """Return each group's consensus piece, and each piece's mean weights."""
-    partition = consensus(posterior)
-    return partition, piece_draws(posterior, partition).mean(axis=0)
 
 
 def compact_state(state: ModelState) -> ModelState:
@@ -48,6 +42,16 @@ def member_partition(member: Member) -> tuple[Indices, NDArray[np.float32]]:
     planes, partition = np.unique(member.moments.means[: len(sizes)], axis=0, return_inverse=True)
     by_size = np.argsort(-np.bincount(partition.ravel(), sizes), kind="stable")
     return np.argsort(by_size)[partition.ravel()], planes[by_size]
+
+
+def compact_draws(
+    state: ModelState, member: Member
+) -> tuple[Indices, NDArray[np.float32], NDArray[np.float64]]:
+    """Return `member_partition`, and draws of the pieces, with levels centered alike."""
+    partition, planes = member_partition(member)
+    draws, center = piece_draws(member.posterior, partition), _columns(state, member.warp).centered
+    is_centered = np.allclose(center(planes), planes, atol=1e-4)  # as all are, but in format 1
+    return partition, planes, center(draws) if is_centered else draws
 
 
 def locate(member: Member) -> Callable[[NDArray[np.float32], Codes], Indices]:
@@ -107,11 +111,9 @@ class Piece:
 def class_pieces(state: ModelState, code: int, level: float) -> list[Piece]:
     """Return the pieces of one class of a compact model, those with most rows first."""
     (member,) = state.members_of(code)
-    partition, planes = member_partition(member)
+    partition, planes, draws = compact_draws(state, member)
     sign = -1 if len(state.classes) == 2 and code == 0 else 1
-    columns, draws = _columns(state, member.warp), piece_draws(member.posterior, partition)
-    if np.allclose(columns.centered(planes), planes, atol=1e-4):  # as all are, but in format 1
-        draws = columns.centered(draws)
+    columns = _columns(state, member.warp)
     means, draws = columns.unscaled(planes), columns.unscaled(draws)
     if (terms := state.ensemble.terms) is not None:  # each column's points average zero
         k = code if len(state.classes) > 2 else 0

@@ -12,8 +12,8 @@ from scipy.special import ndtr, ndtri
 
 from dpplc.errors import Error
 from dpplc.invariants import require
-from dpplc.model.compact import member_partition
-from dpplc.model.consensus import evenly, piece_draws
+from dpplc.model.compact import compact_draws
+from dpplc.model.consensus import evenly
 from dpplc.model.ensemble import Codes, Member
 from dpplc.model.given import Floats, unseen_weights
 from dpplc.model.state import ModelState
@@ -41,7 +41,7 @@ class Intervals:
         available = max(sum(m.posterior.n_pieces.size for m in members) for members in classes)
         self._n_draws = min(available, _MAX_DRAWS)
         rng = np.random.default_rng(0)
-        self._classes = [_ClassDraws(own, self._n_draws, state.is_compact, rng) for own in classes]
+        self._classes = [_ClassDraws(own, self._n_draws, state, rng) for own in classes]
 
     def ends(self, X: NDArray[np.float32], groups: Codes) -> Floats:
         """Return the lower and upper ends for scaled rows, of shape (rows, 2, classes)."""
@@ -61,7 +61,9 @@ class Intervals:
 
     def _quantiles_of(self, X: NDArray[np.float32], groups: Codes) -> Floats:
         terms, (rows, sums) = self._ensemble.terms, self._ensemble.extended(X)
-        spreads = np.zeros_like(sums) if terms is None else np.sqrt(terms.variance(X))
+        spreads = np.zeros_like(sums)
+        if terms is not None:
+            spreads = np.sqrt(terms.variance(X) + terms.gain_variances * sums**2)
         by_class = [
             draws.probabilities(rows, groups, sums[:, k, None], spreads[:, k, None])
             for k, draws in enumerate(self._classes)
@@ -81,10 +83,10 @@ class _ClassDraws:
     """
 
     def __init__(
-        self, members: tuple[Member, ...], count: int, is_compact: bool, rng: np.random.Generator
+        self, members: tuple[Member, ...], count: int, state: ModelState, rng: np.random.Generator
     ) -> None:
         each = -(-count // len(members))
-        self._members = [_MemberDraws(member, each, is_compact) for member in members]
+        self._members = [_MemberDraws(member, each, state) for member in members]
         self._ranks = rng.permutation(evenly(each, count))  # shuffled, as classes are independent
         self._shares = rng.dirichlet(np.full(len(members), _BOOTSTRAP_SHAPE), count).T
         # Even quantiles in place of random draws, dealt out so that each parse gets a full spread.
@@ -109,14 +111,13 @@ class _ClassDraws:
 class _MemberDraws:
     """A fixed number of a member's draws."""
 
-    def __init__(self, member: Member, count: int, is_compact: bool) -> None:
+    def __init__(self, member: Member, count: int, state: ModelState) -> None:
         fits = member.posterior.piece_weights.shape[1] == member.moments.means.shape[1]
         require(fits, "a posterior must have its member's columns")
         self._member, self._count = member, count
         self._consensus = None
-        if is_compact:
-            partition, _ = member_partition(member)
-            draws = piece_draws(member.posterior, partition)
+        if state.is_compact:
+            partition, _, draws = compact_draws(state, member)
             self._consensus = partition, draws[evenly(len(draws), count)]
 
     def probabilities(self, X: NDArray[np.float32], groups: Codes, offsets: Floats) -> Floats:

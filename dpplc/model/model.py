@@ -197,9 +197,8 @@ class Model:
         A model with no shared terms gives its score along the column, for the average row.
         ``label`` picks the class; by default, the last.
         """
-        state, level = self._finished_state(), check_level(level)
-        code = len(state.classes) - 1 if label is None else state.class_code(label)
-        return effect_curve(state, column, code, level)
+        level = check_level(level)
+        return effect_curve(self._finished_state(), column, self._code_of(label), level)
 
     def effects(self, level: float = 0.9, *, label: Any = None) -> PopulationEffects:
         """Return the given groups' average coefficients, with intervals, and their spread.

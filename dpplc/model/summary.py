@@ -181,10 +181,10 @@ def _column_points(curve: EffectCurve) -> Iterator[str]:
     else:
         shown = np.unique(np.linspace(0, n_values - 1, _MAX_POINTS).round().astype(int))
     for value, effect in zip(curve.x[shown].tolist(), curve.effect[shown], strict=True):
-        yield f"{spelled(value)}: {effect:+.2f}"
+        yield f"{spelled(value)}: {effect:+z.2f}"
     special = sorted(curve.special.items(), key=lambda item: (item[0] is not None, -abs(item[1])))
     for value, effect in special[:_MAX_SPECIAL]:
-        yield f"{'missing' if value is None else f'exactly {spelled(value)}'}: {effect:+.2f}"
+        yield f"{'missing' if value is None else f'exactly {spelled(value)}'}: {effect:+z.2f}"
     if n_more := n_values - len(shown) + len(special[_MAX_SPECIAL:]):
         yield f"and {n_more:,} more"
 

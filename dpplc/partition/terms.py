@@ -34,6 +34,7 @@ class Terms:
     # use them.
     variances: NDArray[np.float32]  # (keys, classes)
     unseen_variances: NDArray[np.float32]  # (terms, classes)
+    gain_variances: NDArray[np.float32]  # (classes,): of a common multiple of them all
 
     def __post_init__(self) -> None:
         n_terms, _ = check_array("term sources", self.sources, np.int32, (None, 2))
@@ -43,6 +44,7 @@ class Terms:
         check_array("term values", self.values, np.float32, (n_keys, n_classes))
         check_array("term variances", self.variances, np.float32, (n_keys, n_classes))
         check_array("unseen variances", self.unseen_variances, np.float32, (n_terms, n_classes))
+        check_array("gain variances", self.gain_variances, np.float32, (n_classes,))
         check_array("term means", self.means, np.float32, (n_terms, n_classes))
         check_array("term taps", self.taps, np.int32, (None, 2))
         require(0 <= self.n_curves <= n_terms and n_classes > 0, "curves must be among the terms")
@@ -56,7 +58,7 @@ class Terms:
         require(np.all(self.sources[: self.n_curves, 1] < 0), "a curve must read one feature")
         in_range = np.all((self.taps >= 0) & (self.taps < [n_terms, n_classes]))
         require(in_range and np.all(np.diff(self.taps[:, 0]) >= 0), "taps must name terms in order")
-        spreads = (self.variances, self.unseen_variances)
+        spreads = (self.variances, self.unseen_variances, self.gain_variances)
         require(all(np.all(part >= 0) for part in spreads), "term variances must not be negative")
 
     @property

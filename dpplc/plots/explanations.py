@@ -50,8 +50,11 @@ def curve(
     ax.plot(found.x, found.effect, color=colour)
     first, last = found.x[[0, -1]].tolist()
     spikes = [(x, y) for x, y in found.special.items() if x is not None and first <= x <= last]
-    if spikes:
-        ax.plot(*zip(*spikes, strict=True), ".", color=_FOR, markersize=3)
+    if spikes and found.x.dtype.kind == "f":  # only those that the band does not hold
+        places, heights = np.transpose(spikes)
+        lower, upper = (np.interp(places, found.x, end) for end in (found.lower, found.upper))
+        is_off = (heights < lower) | (heights > upper)
+        ax.plot(places[is_off], heights[is_off], ".", color=_FOR, markersize=3)
     ax.tick_params("x", labelrotation=30 if found.x.dtype.kind == "M" else 0)
     return style.titled(ax, name + gap, "", units)
 

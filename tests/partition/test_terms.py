@@ -25,6 +25,7 @@ def terms():
         intercepts=rng.standard_normal(3, np.float32),
         taps=np.array([[0, 2], [0, 0], [2, 1]], np.int32),
         means=np.zeros((len(KEYS), 3), np.float32),
+        gain_variances=np.zeros(3, np.float32),
         variances=rng.random((len(keys), 3), np.float32),
         unseen_variances=rng.random((len(KEYS), 3), np.float32),
     )

@@ -143,6 +143,7 @@ def _random_terms(rng, X, names, n_scores, kinds):
             np.int32,
         ).reshape(-1, 2),
         means=np.zeros((len(keys), n_scores), np.float32),
+        gain_variances=np.full(n_scores, 0.01, np.float32),
         variances=np.ones_like(values),
         unseen_variances=np.ones((len(keys), n_scores), np.float32),
     )

@@ -17,6 +17,7 @@ class Component(IntEnum):
 
 class Backfitter:
     intercept: float
+    gain_variance: float
     values: NDArray[np.float64]
     spreads: NDArray[np.float64]
     def __init__(

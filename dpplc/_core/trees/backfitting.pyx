@@ -112,7 +112,7 @@ cdef class Backfitter(Workspace):
     cdef Term** lined
     cdef Py_ssize_t n_terms, n_lined, n_rows, n_padded
     cdef object owned
-    cdef readonly double intercept
+    cdef readonly double intercept, gain_variance
     cdef readonly object values, spreads
     # By row.
     cdef float* signs
@@ -204,6 +204,8 @@ cdef class Backfitter(Workspace):
 
     def run(self, int most_passes, double tolerance, const double[:, :, ::1] hyperprior):
         """Fit, and then set ``intercept``, ``values`` and their variances, ``spreads``.
+
+        Those miss the doubt about a common multiple of all the terms, which is ``gain_variance``.
 
         The last pass follows one that moved the rows' sums by less than the tolerance. By kind and
         component, ``hyperprior`` has a guess at the variance that such terms have in common, the
@@ -564,9 +566,13 @@ cdef class Backfitter(Workspace):
                 term.values[k] += term.coefficients[a] * cosines[a * m + k]
 
     cdef void _write_values(self) noexcept nogil:
-        cdef Py_ssize_t t
+        cdef Py_ssize_t i, t
         cdef int k
+        cdef double information = 1
         cdef Term* term
+        for i in range(self.n_rows):
+            information += self.curvatures[i] * self.sums[i] ** 2
+        self.gain_variance = 1 / information
         for t in range(self.n_terms):
             term = self.terms + t
             for k in range(0 if term.kind == CURVE else term.n_cells - (term.kind == SPIKES)):

@@ -29,6 +29,7 @@ class AdditiveFit:
     intercept: float
     values: Floats
     spreads: Floats  # the posterior variance of each value
+    gain_variance: float
     variances: Floats  # of the prior, by term and `Component`
 
 
@@ -154,7 +155,9 @@ class _Fitter:
             start = ndtri(rate) if offsets is None else 0
             fitter = Backfitter(binned, signs, weights, learned, start, directions, offsets)
             fitter.run(self.settings.most_passes, self.settings.tolerance, hyperprior)
-            return AdditiveFit(fitter.intercept, fitter.values, fitter.spreads, learned)
+            return AdditiveFit(
+                fitter.intercept, fitter.values, fitter.spreads, fitter.gain_variance, learned
+            )
 
         width = len(self.rows.signs)
         fits = self.each(run, product(range(len(folds)), range(width)))
@@ -181,6 +184,7 @@ def _folded(binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]]) -> Folded
             taps=NO_TAPS,
             means=by_class([_means(binned, fit.values) for fit in row]),
             variances=by_class([fit.spreads for fit in row]),
+            gain_variances=by_class([fit.gain_variance for fit in row]),
             unseen_variances=by_class(
                 [has_levels * fit.variances[:, Component.ROUGH] for fit in row]
             ),
