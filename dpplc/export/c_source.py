@@ -165,6 +165,7 @@ def _voter_fields(voter: Voter) -> dict[str, Any]:
         gate, size = "GIVEN", len(voter.gate.unseen)
     return {
         "score": voter.score,
+        "on_terms": int(voter.on_terms),
         "weight": literal(voter.weight),
         "warp": "NULL" if voter.warp is None else f"&warp{voter.warp}",
         "n_columns": voter.means.shape[1] - 1,

@@ -6,7 +6,8 @@ Each format renders the same six stages, with the arithmetic of `formulas`:
 2. shared terms, if there are any, extend the features by each class's sum and by the taps;
 3. a warp sums `ramp`s of the extended row into columns;
 4. a gate shares the row among groups;
-5. each group reached gives a `vote`, from its margin plus the class's sum, and its variance;
+5. each group reached gives a `vote`, from its variance and its margin, to which a voter
+   ``on_terms`` adds the class's sum;
 6. each class's average vote gives its `score`, and the probabilities are the scores' softmax.
 """
 
@@ -66,6 +67,7 @@ class Voter:
     gate: TreeGate | NearestGate | GivenMixture
     means: NDArray[np.float32]  # (groups, m + 1)
     factors: NDArray[np.float32]  # (groups, rank, m + 1)
+    on_terms: bool
     pieces: tuple[int, ...]
 
 
@@ -242,7 +244,8 @@ def _warps_and_voters(ensemble: Ensemble) -> tuple[tuple[Warp, ...], tuple[Voter
                 content = tuple(array.tobytes() for array in arrays_of(member.warp).values())
                 warp, _ = warps.setdefault(content, (len(warps), member.warp))
             parts = _gate(member.gate), member.moments.means, member.moments.factors
-            voters.append(Voter(score, 1 / len(members), warp, *parts, _pieces(member)))
+            on_terms = member.on_terms and ensemble.terms is not None
+            voters.append(Voter(score, 1 / len(members), warp, *parts, on_terms, _pieces(member)))
     return tuple(warp for _, warp in warps.values()), tuple(voters)
 
 

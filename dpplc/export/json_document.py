@@ -67,7 +67,7 @@ def _voter(voter: Voter) -> dict[str, Any]:
     place = {"score": voter.score, "weight": voter.weight, "warp": voter.warp}
     # Unlike a gate's numbers, these decide no tie, so digits past a float32's are not needed.
     moments = {name: shortest(array).tolist() for name, array in arrays_of(voter).items()}
-    return {**place, "gate": gate, **moments}
+    return {**place, "on_terms": voter.on_terms, "gate": gate, **moments}
 
 
 def _lists(record: Any) -> dict[str, Any]:

@@ -41,7 +41,8 @@ def render(model: Description) -> bytes:
     averages: list[Term] = [0.0] * model.n_scores
     for voter in model.voters:
         x = features if voter.warp is None else warped[voter.warp]
-        weighted = voter.weight * votes(graph, voter, x, codes, sums[voter.score])
+        added = sums[voter.score] if voter.on_terms else 0.0
+        weighted = voter.weight * votes(graph, voter, x, codes, added)
         averages[voter.score] = graph.node("Add", averages[voter.score], weighted)
     proto = graph.finish(ports, _outputs(graph, model, averages, offsets))
     helper = graph.onnx.helper

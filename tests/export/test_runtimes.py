@@ -67,8 +67,9 @@ def test_the_example_with_terms_reaches_every_case():
     assert terms.n_curves and len(terms.taps) and state.ensemble.calibration.term_weight
     assert [f.fill for f in state.encoding.features if f.kind == "code"] == [-1, 4, -1]
     assert (X[:, is_code] == -1).any(axis=0).all() and X[:, is_code].max() == 2999
-    widths = [member.warp.n_columns for member in state.ensemble.members[0]]
-    assert widths == [X.shape[1] + terms.n_added, 0]
+    parses = [(member.warp.n_columns, member.on_terms) for member in state.ensemble.members[0]]
+    width = X.shape[1] + terms.n_added
+    assert parses == [(width, True), (0, True), (width, False)]
 
 
 @pytest.mark.parametrize("name", ["categories", "multiclass"])

@@ -107,7 +107,7 @@ def test_sqlite_does_no_more_for_each_row_when_there_are_more_levels():
 
 
 def test_levels_and_terms_count_towards_the_limit(monkeypatch):
-    monkeypatch.setattr(sql, "MAX_NUMBERS", 2500)
+    monkeypatch.setattr(sql, "MAX_NUMBERS", 3000)
     render(built().model, "sql")
     for case in (built(None, n_towns=3000), built(n_towns=1000)):
         with pytest.raises(dpplc.Error, match="too large for SQL"):

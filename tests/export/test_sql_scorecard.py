@@ -69,7 +69,7 @@ def random_scorecard(cuts, n_classes=2):
         thresholds = along[rng.integers(14, len(along), size=len(kept)), range(len(kept))]
         gate = replace(gate, directions=directions, thresholds=thresholds, widths=0 * gate.widths)
         means = np.float32(0.2 * rng.normal(size=(gate.n_groups, warp.n_columns + 1)))
-        return (Member(gate, Moments.exact(means), _one_draw(means), warp),)
+        return (Member(gate, Moments.exact(means), _one_draw(means), warp, on_terms=shift < 2),)
 
     ensemble = replace(state.ensemble, members=tuple(map(member, range(n_scores))), terms=terms)
     return Example(dpplc.Model(replace(state, ensemble=ensemble)), case.rows)

@@ -172,10 +172,10 @@ class JsonScorer:
         averages = np.zeros(len(self.model["offsets"]))
         for voter in self.model["voters"]:
             columns = x if voter["warp"] is None else warped[voter["warp"]]
-            row = np.append(columns, 1)
+            row, added = np.append(columns, 1), voter["on_terms"] * sums[voter["score"]]
             for j, share in self._shares(voter["gate"], columns, group):
                 variance = sum(np.dot(factor, row) ** 2 for factor in voter["factors"][j])
-                vote = self.vote(np.dot(voter["means"][j], row) + sums[voter["score"]], variance)
+                vote = self.vote(np.dot(voter["means"][j], row) + added, variance)
                 averages[voter["score"]] += voter["weight"] * share * vote
         scores = list(map(self.score, averages, offsets))
         return softmax([0, *scores] if len(scores) == 1 else scores)

@@ -85,14 +85,14 @@ def _design(model: Description) -> Iterator[str]:
     if any(voter.warp is None for voter in model.voters):
         warps.append(numbered("f", len(model.features)))
     rows = [
-        (index, voter.score, voter.weight, len(model.warps) if voter.warp is None else voter.warp)
-        for index, voter in enumerate(model.voters)
+        (index, v.score, v.weight, v.on_terms, len(model.warps) if v.warp is None else v.warp)
+        for index, v in enumerate(model.voters)
     ]
-    yield sql.values("voters", ("voter", "score", "weight", "warp"), rows)
+    yield sql.values("voters", ("voter", "score", "weight", "on_terms", "warp"), rows)
     source, sums = "features", ["0"]
     if model.terms is not None:
         source, sums = "extended", numbered("f", model.n_extended)[len(model.features) :]
-    kept, names = ["id", "voter", "score", "weight"], numbered("x", model.n_columns)
+    kept, names = ["id", "voter", "score", "weight", "on_terms"], numbered("x", model.n_columns)
     values = [
         sql.choice("warp", [columns[k] if k < len(columns) else "0e0" for columns in warps])
         for k in range(model.n_columns)
@@ -116,7 +116,7 @@ def _moments(model: Description) -> Iterator[str]:
     )
     columns = ["voter", "grp", "is_mean", "intercept", *numbered("w", width)]
     yield sql.values("weights", columns, rows)
-    kept = ["id", "voter", "score", "weight", "total"]
+    kept = ["id", "voter", "score", "weight", "on_terms", "total"]
     projections = sql.select(
         [
             *(f"d.{name}" for name in kept),
@@ -133,7 +133,7 @@ def _moments(model: Description) -> Iterator[str]:
         "score": "max(score)",
         "total": "max(total)",
         "share": "sum(is_mean * share * weight)",
-        "margin": "max(total) + sum(is_mean * p) / sum(is_mean)",
+        "margin": "max(on_terms * total) + sum(is_mean * p) / sum(is_mean)",
         "variance": "sum((1 - is_mean) * p * p) / sum(is_mean)",
     }
     query = sql.select(moments.values(), "FROM projections GROUP BY id, voter, grp")

@@ -39,7 +39,8 @@ def _odds(sheet: Sheet, effects: Effects | None, voter: Voter) -> str:
         return Expression(sheet.define(stage, title, sql.expression(value), k))
 
     shared = [] if effects is None else [effects.totals[k]]
-    total = " + ".join([*shared, Segments(sheet, effects, voter).planes()])
+    planes = Segments(sheet, effects, voter).planes()
+    total = f"{shared[0]} + {planes}" if voter.on_terms else planes
     score = define("scores", "score", Expression(sql.double(total)))
     u = define("tails", "tail variable", tail_variable(score))
     probability = define("normal", "probability", normal_cdf(score, u))
