@@ -146,9 +146,9 @@ def measure(case: Case, n_parses: int) -> Result:
 
 def traffic(case: Case, n_parses: int) -> tuple[int, float, float]:
     """Return a Dask fit's round trips, their median seconds, and the bytes from each partition."""
-    from dpplc.distributed.store import ClusterRows
+    from dpplc.distributed.store import Packings
 
-    ask, seconds, sizes = ClusterRows._call, [], []
+    ask, seconds, sizes = Packings._call, [], []
 
     def timed(*arguments: Any) -> list[bytes]:
         start = time.perf_counter()
@@ -157,7 +157,7 @@ def traffic(case: Case, n_parses: int) -> tuple[int, float, float]:
         sizes.append(sum(map(len, answers)))
         return answers
 
-    with mock.patch.object(ClusterRows, "_call", timed):
+    with mock.patch.object(Packings, "_call", timed):
         measure(case, n_parses)
     return len(seconds), float(np.median(seconds)), sum(sizes) / PARTITIONS
 

@@ -40,8 +40,8 @@ def load_collection(X: Any, y: Any, group_ids: Any, weights: Any, preparer: Prep
     client = _current_client()
     with in_use(client):
         preparation, futures = _prepare(client, X, y, group_ids, weights, preparer)
-        with closing(RemoteBlocks(client, futures, resend=None)) as blocks:
-            yield preparation, ClusterStore(blocks)
+        with closing(ClusterStore(RemoteBlocks(client, futures, resend=None))) as store:
+            yield preparation, store
 
 
 @contextmanager
@@ -62,8 +62,8 @@ def load_stream(stream: BatchStream, preparer: Preparer, budget: Budget) -> Load
             }
 
         futures = list(send(range(len(sizes))).values())
-        with closing(RemoteBlocks(client, futures, resend=send)) as blocks:
-            yield preparation, ClusterStore(blocks)
+        with closing(ClusterStore(RemoteBlocks(client, futures, resend=send))) as store:
+            yield preparation, store
 
 
 def _current_client() -> Client:

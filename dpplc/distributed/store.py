@@ -1,17 +1,19 @@
 """Training rows on the workers of a cluster. Only requests and sums travel.
 
-Blocks are ordinary Dask data. A chain's shards are held by actors, since it makes its requests one
-after another, and a call of an actor takes a fraction of the time of a task.
+Blocks are ordinary Dask data. An actor on each worker packs and reads them, since a chain makes its
+requests one after another, and a call of an actor takes a fraction of the time of a task.
 """
 
+import copy
 import pickle
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,15 +24,18 @@ from dpplc.distributed import worker
 from dpplc.distributed.relay import Relay
 from dpplc.distributed.waiting import POLL_SECONDS, attempts, results, worker_threads
 from dpplc.distributed.worker import aligned, seal
+from dpplc.memory import available_memory
 from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks
-from dpplc.sampling.shards import Census, Request, join
+from dpplc.rowstore.budget import packed_bytes
+from dpplc.sampling.shards import Census, Request, Shard, join
 
 # Sends the blocks with these numbers to the cluster again.
 Resend: TypeAlias = Callable[[Collection[int]], Mapping[int, Future]]
 
-# A worker needs all of an actor's blocks in memory at once, so more rows than this get several.
-_ACTOR_ROWS = 1 << 22
-_MOST_CHAINS_ABREAST = 8
+# Chains mostly wait, and share their round trips if they run together.
+_MOST_ABREAST = 8
+# Of the workers' memory, for the packings of jobs that run together.
+_PACKED_SHARE = 0.2
 
 
 class RemoteBlocks:
@@ -55,30 +60,24 @@ class RemoteBlocks:
         )
         return list(map(aligned, found))
 
-    def start_servers(self, pack: bytes) -> list[Future]:
-        """Share the blocks out among actors that pack them."""
+    def start_servers(self) -> list[Future]:
+        """Share the blocks out among an actor on each worker."""
         threads, numbers_at = worker_threads(self.client), defaultdict(list)
         for number, address in enumerate(place_blocks(self.sizes, self._holders(), threads)):
             numbers_at[address].append(number)
-        servers = []
-        for address, numbers in numbers_at.items():
-            count = 1 + sum(self.sizes[number] for number in numbers) // _ACTOR_ROWS
-            for first in range(min(count, len(numbers))):
-                expected = {number: self._fingerprints[number] for number in numbers[first::count]}
-                servers.append(
-                    self.client.submit(
-                        worker.ShardServer,
-                        pack,
-                        expected,
-                        threads[address],
-                        *(self._futures[number] for number in expected),
-                        actor=True,
-                        workers=[address],
-                        allow_other_workers=True,
-                        pure=False,
-                    )
-                )
-        return servers
+        return [
+            self.client.submit(
+                worker.ShardServer,
+                {number: self._fingerprints[number] for number in numbers},
+                threads[address],
+                *(self._futures[number] for number in numbers),
+                actor=True,
+                workers=[address],
+                allow_other_workers=True,
+                pure=False,
+            )
+            for address, numbers in numbers_at.items()
+        ]
 
     def gather(
         self, start: Callable[[], list[Future]], cancelled: threading.Event | None = None
@@ -131,53 +130,49 @@ def place_blocks(
     return [homes[index] for index in range(len(sizes))]
 
 
-class ClusterRows:
-    """Shards on the workers, which are all packed again if a worker goes.
+class Packings:
+    """The shards of every running chain, on actors that start afresh when the workers change.
 
     A shard's part of an answer does not depend on where the shard is, and parts are joined in
     shard order. So neither the number of workers nor the loss of one changes the draws.
     """
 
-    def __init__(self, blocks: RemoteBlocks, pack: bytes, n_groups: int) -> None:
-        self._blocks, self._pack = blocks, pack
+    def __init__(self, blocks: RemoteBlocks) -> None:
+        self.tasks: dict[int, bytes] = {}  # that make the packings in use
+        self.keys = count()
+        self.relay = Relay(self._ask)
+        self.cancelled = threading.Event()
+        self._blocks = blocks
         self._servers: list[Future] = []
         self._actors: list[Actor] = []
         self._workers: set[str] = set()
-        self._cancelled = threading.Event()
-        self._relay = Relay(self._answer)
-        self.census = Census(n_groups, self._ask(None))
+        self._made: set[int] = set()
 
-    def sums(self, request: Request) -> NDArray[np.float64]:
-        return self._relay.ask(request)
-
-    def cancel(self) -> None:
-        self._cancelled.set()
-
-    def release(self) -> None:
-        """Free the shards on the workers, even if a traceback still refers to an actor."""
-        servers, self._servers, self._actors = self._servers, [], []
+    def close(self) -> None:
+        """Free the actors, even if a traceback still refers to one."""
+        servers, self._servers, self._actors, self._made = self._servers, [], [], set()
         if self._blocks.client.status == "running":
             self._blocks.client.cancel(servers)
 
-    def _answer(self, requests: list[Request]) -> list[NDArray[np.float64]]:
-        by_request = zip(requests, zip(*self._ask(requests), strict=True), strict=True)
-        return [join(request, self.census.n_columns, parts) for request, parts in by_request]
-
-    def _ask(self, requests: list[Request] | None) -> list[Any]:
-        """Make one round trip, and return each shard's reply, in order."""
-        question = pickle.dumps(requests, protocol=5)
-        for _ in attempts("its workers have not answered", self._cancelled):
+    def _ask(self, requests: list[tuple[int, Request | None]]) -> list[tuple[Any, ...]]:
+        """Make one round trip. Return, for each request, the shards' replies in order."""
+        client, keys = self._blocks.client, {key for key, _ in requests}
+        if not keys <= self._made and self._workers != client.nthreads().keys():
+            self.close()  # a new packing is the time to give new workers their share
+        for _ in attempts("its workers have not answered", self.cancelled):
             if not self._actors:
-                self._actors = self._blocks.gather(self._start, self._cancelled)
-                self._workers = set(self._blocks.client.nthreads())
-            if replies := self._call(question):
+                self._actors = self._blocks.gather(self._start, self.cancelled)
+                self._workers = set(client.nthreads())
+            new = {key: self.tasks[key] for key in keys - self._made}
+            if replies := self._call(seal(worker.Question(new, list(self.tasks), requests))):
                 break
-            self.release()
+            self.close()
+        self._made |= keys
         answers = dict(answer for reply in replies for answer in pickle.loads(reply))
-        return [answers[number] for number in range(len(answers))]
+        return list(zip(*(answers[number] for number in range(len(answers))), strict=True))
 
     def _start(self) -> list[Future]:
-        self._servers = self._blocks.start_servers(self._pack)
+        self._servers = self._blocks.start_servers()
         return self._servers
 
     def _call(self, question: bytes) -> list[bytes]:
@@ -185,7 +180,7 @@ class ClusterRows:
         # Dask raises the first for an actor that it knows to be lost, and the second on finding so.
         with suppress(RuntimeError, OSError):
             calls = [actor.answer(question) for actor in self._actors]
-            while not self._cancelled.is_set():
+            while not self.cancelled.is_set():
                 with suppress(TimeoutError):
                     return [call.result(POLL_SECONDS) for call in calls]
                 # A host that has vanished closes no connection; only the scheduler can tell.
@@ -194,48 +189,70 @@ class ClusterRows:
         return []
 
 
-@dataclass(frozen=True)
+class ClusterRows:
+    """The provider of one packing."""
+
+    def __init__(self, packings: Packings, key: int, n_groups: int) -> None:
+        self._packings, self._key = packings, key
+        self.census = Census(n_groups, packings.relay.ask((key, None)))
+
+    def sums(self, request: Request) -> NDArray[np.float64]:
+        return join(request, self.census.n_columns, self._packings.relay.ask((self._key, request)))
+
+    def cancel(self) -> None:
+        """Stop every packing's chains, as whatever stops one stops the fit."""
+        self._packings.cancelled.set()
+
+
 class ClusterStore:
     """Blocks on the workers, and the shards of the running chains beside them."""
 
-    blocks: RemoteBlocks
-    transform: Transform | None = None
+    def __init__(self, blocks: RemoteBlocks) -> None:
+        self.block_sizes = blocks.sizes
+        self._blocks, self._packings = blocks, Packings(blocks)
+        self._transform: Transform | None = None
 
-    @property
-    def block_sizes(self) -> Sequence[int]:
-        return self.blocks.sizes
+    def close(self) -> None:
+        self._packings.close()
+        self._blocks.close()
 
     def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
-        return 1
+        client = self._blocks.client
+        limits = [w["memory_limit"] or 0 for w in client.scheduler_info()["workers"].values()]
+        # Workers with no limit are taken to share a machine like this one.
+        memory = min(limits, default=0) * len(client.nthreads()) or available_memory()
+        n_packings = _PACKED_SHARE * memory // packed_bytes(sum(self.block_sizes), n_features)
+        return max(min(n_jobs, _MOST_ABREAST, int(n_packings)), 1)
 
     def chain_threads(self, n_chains: int, n_threads: int) -> int:
-        """Chains mostly wait, and share round trips if they run together."""
-        return max(n_threads, min(n_chains, _MOST_CHAINS_ABREAST))
+        return max(n_threads, min(n_chains, _MOST_ABREAST))
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> list[Result]:
-        return self.blocks.visit(tasks)
+        return self._blocks.visit(tasks)
 
     def take(self, places: Sequence[np.ndarray]) -> list[Block]:
         return self.visit([partial(Block.take, rows=rows) for rows in places])
 
     def extended(self, transform: Transform, n_threads: int) -> "ClusterStore":
-        return replace(self, transform=transform)
+        wider = copy.copy(self)
+        wider._transform = transform
+        return wider
 
     @contextmanager
     def packed(
         self, grouping: Grouping, positive_class: int, n_threads: int
     ) -> Iterator[ClusterRows]:
-        pack = seal(partial(_pack, self.transform, grouping, positive_class))
-        rows = ClusterRows(self.blocks, pack, grouping.n_groups)
+        tasks, key = self._packings.tasks, next(self._packings.keys)
+        tasks[key] = seal(partial(_pack, self._transform, grouping, positive_class))
         try:
-            yield rows
+            yield ClusterRows(self._packings, key, grouping.n_groups)
         finally:
-            rows.release()
+            del tasks[key]
 
 
 def _pack(
     transform: Transform | None, grouping: Grouping, positive_class: int, block: Block
-) -> Any:
+) -> Shard:
     if transform is not None:
         block = replace(block, X=in_chunks(transform, block.X))
     return grouping.pack(positive_class, block)

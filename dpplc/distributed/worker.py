@@ -2,7 +2,7 @@
 
 import pickle
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import cloudpickle
 import numpy as np
@@ -10,42 +10,50 @@ from dask.sizeof import sizeof
 
 from dpplc.errors import Error
 from dpplc.rowstore.blocks import Block, map_blocks
-from dpplc.sampling.shards import Shard
+from dpplc.sampling.shards import Request, Shard
+
+
+class Question(NamedTuple):
+    """What one round trip asks. Each packing of the blocks has a number."""
+
+    new: dict[int, bytes]  # the sealed task that makes each packing that is not yet here
+    live: list[int]  # the others are dropped
+    requests: list[tuple[int, Request | None]]  # None asks for the outlines
 
 
 class ShardServer:
-    """An actor that packs some blocks, and answers requests from their shards.
+    """An actor that holds some blocks, and answers requests from their packings.
 
     ``expected`` has each block's fingerprint, by its number.
     """
 
     def __init__(
-        self, pack: bytes, expected: dict[int, tuple[int, ...]], n_threads: int, *blocks: Block
+        self, expected: dict[int, tuple[int, ...]], n_threads: int, *blocks: Block
     ) -> None:
-        def packed(number_and_block: tuple[int, Block]) -> tuple[int, Shard]:
-            number, block = number_and_block
-            return number, run_checked(pack, block, expected[number])
-
+        self._blocks = {k: checked(b, expected[k]) for k, b in zip(expected, blocks, strict=True)}
         self._n_threads = min(n_threads, len(blocks))
-        numbered = zip(expected, blocks, strict=True)
-        self.shards = list(map_blocks(packed, numbered, self._n_threads))
+        self._packings: dict[int, dict[int, Shard]] = {}
 
-    def answer(self, question: bytes) -> bytes:
-        """Return each shard's number and its parts of some requests; with None, its outline."""
-        requests = pickle.loads(question)
+    def answer(self, sealed: bytes) -> bytes:
+        """Return each block's number, and its part of the answer to each request."""
+        question: Question = pickle.loads(sealed)
+        self._packings = {key: self._packings.get(key, {}) for key in question.live}
+        packs = {key: pickle.loads(task) for key, task in question.new.items()}
 
-        def reply(numbered: tuple[int, Shard]) -> tuple[int, Any]:
-            number, shard = numbered
-            if requests is None:
-                return number, shard.outline
-            return number, [shard.sums(request, number) for request in requests]
+        def reply(number: int) -> tuple[int, list[Any]]:
+            for key, pack in packs.items():
+                self._packings[key][number] = pack(self._blocks[number])
+            asked = ((self._packings[key][number], request) for key, request in question.requests)
+            return number, [
+                shard.outline if request is None else shard.sums(request, number)
+                for shard, request in asked
+            ]
 
-        return pickle.dumps(list(map_blocks(reply, self.shards, self._n_threads)), protocol=5)
+        return pickle.dumps(list(map_blocks(reply, self._blocks, self._n_threads)), protocol=5)
 
 
 # Dask decides what to spill and what to move by these sizes.
 sizeof.register(Block, lambda block: sum(a.nbytes for a in block.arrays.values()))
-sizeof.register(ShardServer, lambda server: sum(s.strips.nbytes for _, s in server.shards))
 
 
 Value = TypeVar("Value")
@@ -56,14 +64,19 @@ def fingerprint(block: Block) -> tuple[int, ...]:
     return len(block), *(int(a.view(np.uint32).sum(dtype=np.uint32)) for a in block.arrays.values())
 
 
-def run_checked(task: bytes, block: Block, expected: tuple[int, ...]) -> Any:
-    """Run a sealed task on a block, which may have been made anew since its fingerprint."""
+def checked(block: Block, expected: tuple[int, ...]) -> Block:
+    """Return a block, which may have been made anew since its fingerprint, ready for use."""
     if fingerprint(block) != expected:
         raise Error(
             "A partition was lost with its worker, and had other rows when it was computed again. "
             "Fit on input that is the same each time it is read."
         )
-    return pickle.loads(task)(aligned(block))
+    return aligned(block)
+
+
+def run_checked(task: bytes, block: Block, expected: tuple[int, ...]) -> Any:
+    """Run a sealed task on a block."""
+    return pickle.loads(task)(checked(block, expected))
 
 
 def seal(task: Any) -> bytes:

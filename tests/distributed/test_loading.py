@@ -25,7 +25,8 @@ ROWS = da.from_array(X, chunks=((1500, 0, 500, 2000), (3, 1)))
 
 
 def test_one_partition_gives_the_local_fit(client):
-    assert_same_fit(dpplc.fit(da.from_array(X, chunks=-1), y, **QUICK), dpplc.fit(X, y, **QUICK))
+    options = QUICK | {"n_parses": 3}  # which run side by side
+    assert_same_fit(dpplc.fit(da.from_array(X, -1), y, **options), dpplc.fit(X, y, **options))
 
 
 def test_rows_sorted_by_label_with_an_empty_partition_fit_as_they_do_locally(client):

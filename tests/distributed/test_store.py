@@ -10,6 +10,7 @@ from dpplc.distributed.waiting import in_use, results
 from dpplc.distributed.worker import seal
 from dpplc.errors import Error
 from dpplc.rowstore.blocks import Block
+from dpplc.rowstore.budget import packed_bytes
 from tests.support.clusters import kill_a_worker, wait_until
 from tests.support.large import (
     acting_at,
@@ -27,8 +28,8 @@ BLOCKS = grouped_blocks([900, 2, 0, 3000, 1500])
 @contextmanager
 def store_on(client, futures=None):
     futures = futures or [client.submit(b.take, slice(None), pure=False) for b in BLOCKS]
-    with in_use(client), closing(RemoteBlocks(client, futures, None)) as blocks:
-        yield ClusterStore(blocks)
+    with in_use(client), closing(ClusterStore(RemoteBlocks(client, futures, None))) as store:
+        yield store
 
 
 def test_the_cluster_gives_the_draws_of_memory_and_frees_its_workers(client):
@@ -36,6 +37,14 @@ def test_the_cluster_gives_the_draws_of_memory_and_frees_its_workers(client):
         drawn = draw_from(store, n_chains=2, n_threads=2)
     assert_same_draws(drawn, draw_in_memory(BLOCKS, n_chains=2))
     wait_until(lambda: not any(client.has_what().values()))
+
+
+def test_as_many_jobs_run_together_as_the_workers_have_room_for(client, monkeypatch):
+    with store_on(client) as store:
+        assert store.abreast(5, 1, 4) == 5
+        one_packing = packed_bytes(sum(store.block_sizes), 4)
+        monkeypatch.setattr("dpplc.distributed.store.available_memory", lambda: 11 * one_packing)
+        assert (store.abreast(5, 1, 4), store.abreast(5, 1, 400)) == (2, 1)
 
 
 def test_offsets_and_weights_give_the_draws_of_memory(client):
