@@ -21,6 +21,8 @@ from dpplc.partition.gates import GivenGate, Share
 
 _MAX_DRAWS = 1000  # of a class, over all its parses
 _BOOTSTRAP_SHAPE = 0.5
+# Of the doubt about the terms' common scale. Their own variances and the chains' hold the rest.
+_GAIN_SHARE = 0.4
 _BLOCK_VALUES = 1 << 19
 
 
@@ -63,7 +65,7 @@ class Intervals:
         terms, (rows, sums) = self._ensemble.terms, self._ensemble.extended(X)
         spreads = np.zeros_like(sums)
         if terms is not None:
-            spreads = np.sqrt(terms.variance(X) + terms.gain_variances * sums**2)
+            spreads = np.sqrt(terms.variance(X) + _GAIN_SHARE * terms.gain_variances * sums**2)
         by_class = [
             draws.probabilities(rows, groups, sums[:, k, None], spreads[:, k, None])
             for k, draws in enumerate(self._classes)
