@@ -13,6 +13,7 @@ from dpplc.fitting.defaults import READABLE, SCORECARD, TREES, overruled
 from dpplc.fitting.training import Training
 from dpplc.model.consensus import consensus, piece_draws
 from dpplc.model.ensemble import Ensemble, Member
+from dpplc.model.rules import identified_pieces
 from dpplc.model.state import ModelState
 from dpplc.options import FitOptions
 from dpplc.partition.forest.folds import fold_rows
@@ -82,7 +83,8 @@ def fit_compact(
             planes *= [[_shrinkage(draws[:, c], X[pieces == c])] for c in range(len(planes))]
             signs = monotone[warp.sources] * (1 if code == training.decided_codes[-1] else -1)
             planes[:, :-1] *= planes[:, :-1] * signs >= 0
-            planes = LinearColumns.of(encoding, state.scaling, warp).centered(planes)
+            columns = LinearColumns.of(encoding, state.scaling, warp)
+            planes = identified_pieces(planes, gate, partition, encoding, columns)
         return (_member(warp, tree, posterior, partition, planes),)
 
     return Ensemble(training.n_features, tuple(training.map(fit_class, training.decided_codes)))
@@ -112,8 +114,9 @@ def fit_scorecard(
 
     def fit_class(k: int) -> tuple[Member]:
         code, (warp, tree) = training.decided_codes[k], parses[k]
+        gate = as_gate(tree, warp.n_columns)
         posterior = rows.posterior(
-            as_gate(tree, warp.n_columns).route,
+            gate.route,
             len(leaves(tree)),
             code,
             overruled(SCORECARD.plan, options),
@@ -125,7 +128,8 @@ def fit_scorecard(
         )
         partition = consensus(posterior)
         planes = piece_draws(posterior, partition).mean(axis=0)
-        planes = LinearColumns.of(encoding, preparation.scaling, warp).centered(planes)
+        columns = LinearColumns.of(encoding, preparation.scaling, warp)
+        planes = identified_pieces(planes, gate, partition, encoding, columns)
         return (_member(warp, tree, posterior, partition, planes),)
 
     members = rows.map(fit_class, range(len(parses)))

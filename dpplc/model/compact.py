@@ -12,13 +12,12 @@ from dpplc.features.table import as_text
 from dpplc.model.consensus import Indices, piece_draws
 from dpplc.model.distil import compact_given
 from dpplc.model.ensemble import Codes, Member
-from dpplc.model.rules import regions
+from dpplc.model.rules import identified_pieces, regions
 from dpplc.model.state import ModelState
 from dpplc.partition.gates import GivenGate, TreeGate
 from dpplc.partition.readable.columns import LinearColumns
 from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
-from dpplc.sampling.posterior import Posterior
 
 
 def compact_state(state: ModelState) -> ModelState:
@@ -47,11 +46,14 @@ def member_partition(member: Member) -> tuple[Indices, NDArray[np.float32]]:
 def compact_draws(
     state: ModelState, member: Member
 ) -> tuple[Indices, NDArray[np.float32], NDArray[np.float64]]:
-    """Return `member_partition`, and draws of the pieces, with levels centered alike."""
+    """Return `member_partition`, and draws of the pieces, identified as their planes are."""
     partition, planes = member_partition(member)
-    draws, center = piece_draws(member.posterior, partition), _columns(state, member.warp).centered
-    is_centered = np.allclose(center(planes), planes, atol=1e-4)  # as all are, but in format 1
-    return partition, planes, center(draws) if is_centered else draws
+    draws, columns = piece_draws(member.posterior, partition), _columns(state, member.warp)
+    if member.warp is not None and isinstance(member.gate, TreeGate):
+        draws = identified_pieces(draws, member.gate, partition, state.encoding, columns)
+    elif np.allclose(columns.centered(planes), planes, atol=1e-4):  # not so in format 1
+        draws = columns.centered(draws)
+    return partition, planes, draws
 
 
 def locate(member: Member) -> Callable[[NDArray[np.float32], Codes], Indices]:

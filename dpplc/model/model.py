@@ -311,7 +311,7 @@ class Model:
         save_model(self, path)
 
     def export(self, path: PathLike, to: str | None = None) -> None:
-        """Write the model as "onnx", "c", "sql" or "json"; by default, as the suffix says."""
+        """Write the model as "onnx", "c", "h", "sql" or "json"; by default, as the suffix says."""
         from dpplc.export import export_model
 
         export_model(self, path, to=to)

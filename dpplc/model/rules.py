@@ -48,6 +48,33 @@ def regions(
         yield group, " and ".join(conditions.values()) or EVERYWHERE
 
 
+def identified_pieces(
+    weights: NDArray[np.floating],
+    gate: TreeGate,
+    partition: NDArray[np.intp],
+    encoding: Encoding,
+    columns: LinearColumns,
+) -> NDArray[np.float64]:
+    """Apply `LinearColumns.centered` to (..., pieces, weights), given what their rules fix."""
+    names = np.array([columns.features[place].column for place in columns.places], object)
+    is_number = columns.is_number(encoding)
+    by_piece: list[list[NDArray[np.float64]]] = [[] for _ in range(weights.shape[-2])]
+    for group, ranges in _leaves(gate, columns.scaling, 0 if len(gate.children) else ~0, {}):
+        fixed = np.full(len(names), np.nan)
+        for ((index, _), *others), values in ranges.items():
+            if not (others or is_number[index]):
+                if values.high >= 1 and columns.features[columns.places[index]].kind == "level":
+                    fixed[names == names[index]] = 0
+                fixed[index] = values.high >= 1
+        by_piece[partition[group]].append(fixed)
+    result = np.array(weights, np.float64)
+    for piece, leaves in enumerate(by_piece):
+        if leaves:
+            fixed = np.where(np.ptp(leaves, axis=0) == 0, leaves[0], np.nan)
+            result[..., piece, :] = columns.centered(result[..., piece, :], fixed)
+    return result
+
+
 def _membership(column: str, levels: dict[str, bool]) -> str:
     if present := [level for level, is_present in levels.items() if is_present]:
         return f"{column} = {present[0]}"

@@ -240,7 +240,7 @@ def _id(group_id: Any) -> Any:
 
 def _coefficients(piece: Piece, spreads: np.ndarray, level: float) -> Iterator[str]:
     """Yield the slopes that move the rows most: those largest for a standard deviation."""
-    used = np.flatnonzero(spreads)
+    used = np.flatnonzero((spreads > 0) & piece.coef_interval.any(axis=0))
     ranked = used[np.argsort(-np.abs(piece.coef * spreads)[used], kind="stable")]
     rows = [
         (printable(piece.feature_names[i]), piece.coef[i], *piece.coef_interval[:, i])

@@ -10,7 +10,7 @@ from dpplc._core.trees.growth import TreeGrower
 from dpplc.fitting.parsed import fit_parsed
 from dpplc.options import FitOptions
 from dpplc.partition.calibration import Calibration
-from dpplc.partition.forest import search
+from dpplc.partition.forest import parses
 from tests.support.training import training_of
 
 
@@ -18,7 +18,8 @@ def fit(X, codes, n_threads=1, n_coded=0, **options):
     """The first ``n_coded`` columns are the codes of categories."""
     training = training_of(X.astype(np.float32), codes.astype(int), n_threads=n_threads)
     is_code = np.arange(X.shape[1]) < n_coded
-    return fit_parsed(training, is_code, FitOptions(**options), np.random.SeedSequence(0))
+    free = np.zeros(X.shape[1], np.int8)
+    return fit_parsed(training, is_code, free, FitOptions(**options), np.random.SeedSequence(0))
 
 
 def table(margin, n_rows, n_columns=2, seed=0):
@@ -33,7 +34,7 @@ def saddle(a, b):
 
 
 def sizes(ensemble):
-    return [member.gate.n_groups for parses in ensemble.members for member in parses]
+    return [member.gate.n_groups for members in ensemble.members for member in members]
 
 
 def miss(ensemble, X, truth):
@@ -56,7 +57,7 @@ def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
             asked.extend(targets)
             return super().grow(targets)
 
-    monkeypatch.setattr(search, "TreeGrower", Watched)
+    monkeypatch.setattr(parses, "TreeGrower", Watched)
     X, y, truth = table(lambda a, b: np.sin(2 * a) + b**2 / 2 - 0.7, 5000, 4)
     ensemble = fit(X, y)
     assert sizes(ensemble) == [1] * 8
@@ -82,6 +83,20 @@ def test_terms_are_dropped_where_they_are_in_the_way():
     ensemble = fit(X[:6000], y[:6000])
     assert ensemble.terms is None
     assert miss(ensemble, X[6000:], y[6000:]) < 0.01
+
+
+def test_both_kinds_of_parse_are_kept_where_they_are_close():
+    X, y, truth = table(lambda a, b: saddle(a, b) / 2 + np.sin(4 * a), 2500, 4)
+    ensemble = fit(X[:1500], y[:1500])
+    assert [member.on_terms for member in ensemble.members[0]] == [True, False] * 4
+    assert miss(ensemble, X[1500:], truth[1500:]) < 0.06
+
+
+def test_held_out_rows_do_not_help_to_choose_the_columns_that_they_judge():
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        X = rng.normal(size=(1120, 150))
+        assert miss(fit(X[:120], rng.random(120) < 0.5), X[120:], 0.5) < 0.1
 
 
 def test_columns_that_matter_only_together_are_found_among_many():

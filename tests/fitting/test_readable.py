@@ -126,6 +126,9 @@ def test_levels_are_centered_effects_and_are_cut_by_name():
     y = rng.random(3000) < ndtr(np.where(kind == "a", -x, x) + 0.6 * (kind == "b"))
     rest, own = compact_fit({"x": x, "kind": kind}, y).pieces()
     assert (rest.regions, own.regions) == (("kind != a",), ("kind = a",))
+    assert not own.coef[1:].any()
+    assert np.ptp(own.intercept_interval) < 0.3
+    assert np.all(np.diff(rest.coef_interval[:, 2:], axis=0) < 0.2)
     (piece,) = compact_fit(
         {"x": x, "kind": kind}, rng.random(3000) < ndtr(0.5 * (kind == "b"))
     ).pieces()

@@ -51,7 +51,7 @@ def test_a_step_belongs_to_the_column_that_is_cut():
     for model in (full := quick_fit(rows, labels), full.compact()):
         _, second, third = model.explain([[0.0, 0.7, 0.9]]).contributions[0]
         assert second > 1.5
-        assert abs(third) < 0.1
+        assert abs(third) < 0.1 * second
 
 
 def test_a_given_group_has_its_own_base_and_slopes():

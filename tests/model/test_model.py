@@ -9,7 +9,6 @@ import pytest
 from scipy.special import ndtr
 
 import dpplc
-from dpplc.model.ensemble import Ensemble
 from tests.support.shapes import plant
 from tests.support.sites import TWO_KINDS
 
@@ -104,7 +103,9 @@ class TestIntervals:
 
     def test_copies_of_a_parse_do_not_narrow_them(self, model):
         def mean_width(members):
-            state = replace(model._state, ensemble=Ensemble(2, (members,)))
+            state = replace(
+                model._state, ensemble=replace(model._state.ensemble, members=(members,))
+            )
             lower, upper = dpplc.Model(state).predict_interval(FRAME)
             return np.mean(upper - lower)
 

@@ -22,7 +22,7 @@ cdef extern from "backfitting.h" nogil:
     enum:
         DP_STRIP
 
-    void (*dp_working_rows_paths[3])(
+    void (*dp_working_rows_paths[4])(
         const float*, const float*, const float*, int64_t, float*, float*
     ) noexcept nogil
 

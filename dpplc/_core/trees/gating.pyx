@@ -6,11 +6,11 @@ import numpy as np
 
 
 cdef extern from "gating.h" nogil:
-    void (*dp_warp_rows_paths[3])(
+    void (*dp_warp_rows_paths[4])(
         const dp_warp*, const float*, int64_t, float*, int64_t, int64_t
     ) noexcept nogil
-    void (*dp_route_rows_paths[3])(const dp_tree*, const float*, int32_t*, int64_t) noexcept nogil
-    int64_t (*dp_nearest_paths[3])(const float*, int64_t, int, const float*) noexcept nogil
+    void (*dp_route_rows_paths[4])(const dp_tree*, const float*, int32_t*, int64_t) noexcept nogil
+    int64_t (*dp_nearest_paths[4])(const float*, int64_t, int, const float*) noexcept nogil
 
 
 cdef dp_warp view_warp(object warp) except *:

@@ -14,14 +14,14 @@ import numpy as np
 
 
 cdef extern from "leaves.h" nogil:
-    void (*dp_gather_paths[3])(const dp_source*, const dp_row*, int64_t, dp_leaf*) noexcept nogil
-    void (*dp_project_paths[3])(const dp_leaf*, const float*, float*) noexcept nogil
-    void (*dp_sum_rows_paths[3])(const dp_leaf*, const float*, double*) noexcept nogil
-    void (*dp_sum_sites_paths[3])(const dp_leaf*, float*, double*) noexcept nogil
-    void (*dp_update_sites_paths[3])(const dp_leaf*, dp_gaussian, float) noexcept nogil
-    void (*dp_vote_paths[3])(const dp_leaf*, dp_gaussian, float*) noexcept nogil
-    void (*dp_whiten_paths[3])(const dp_leaf*, const float*, int, float*) noexcept nogil
-    void (*dp_histogram_paths[3])(
+    void (*dp_gather_paths[4])(const dp_source*, const dp_row*, int64_t, dp_leaf*) noexcept nogil
+    void (*dp_project_paths[4])(const dp_leaf*, const float*, float*) noexcept nogil
+    void (*dp_sum_rows_paths[4])(const dp_leaf*, const float*, double*) noexcept nogil
+    void (*dp_sum_sites_paths[4])(const dp_leaf*, float*, double*) noexcept nogil
+    void (*dp_update_sites_paths[4])(const dp_leaf*, dp_gaussian, float) noexcept nogil
+    void (*dp_vote_paths[4])(const dp_leaf*, dp_gaussian, float*) noexcept nogil
+    void (*dp_whiten_paths[4])(const dp_leaf*, const float*, int, float*) noexcept nogil
+    void (*dp_histogram_paths[4])(
         const float*, int64_t, const float*, int, const float*, int, int, float*
     ) noexcept nogil
 

@@ -27,8 +27,8 @@ cdef extern from "scoring.h" nogil:
         const float* columns
         const float* offsets
         double* masses
-    void (*dp_score_group_paths[3])(const dp_block*, int64_t, const dp_share*, int) noexcept nogil
-    void (*dp_score_tree_paths[3])(const dp_block*, const dp_tree*, dp_share*, int) noexcept nogil
+    void (*dp_score_group_paths[4])(const dp_block*, int64_t, const dp_share*, int) noexcept nogil
+    void (*dp_score_tree_paths[4])(const dp_block*, const dp_tree*, dp_share*, int) noexcept nogil
 
 ODDS_FLOOR = 1e-6
 SHARE_FLOOR = 1e-12

@@ -2,8 +2,8 @@
 
 The candidates are numbers, indicators of common levels, the values of terms that are far from
 straight, and the sum of the terms. They are ranked by their own effect, and by how far the
-residuals of the terms depend on their products with other candidates. Each fold has a ranking of its
-own, from the other rows: one that had seen the fold would flatter the pieces on a wide table.
+residuals of the terms depend on their products with other candidates. Each fold has a ranking of
+its own, from the other rows: one that had seen the fold would flatter the pieces on a wide table.
 """
 
 from dataclasses import dataclass, replace

@@ -139,19 +139,28 @@ class LinearColumns:
         result[..., -1] = weights[..., -1] - slopes @ self.scaling.center
         return result
 
-    def centered(self, weights: NDArray[np.floating]) -> Floats:
-        """Return weights under which each category's levels average zero over the rows.
+    def centered(self, weights: NDArray[np.floating], fixed: Floats | None = None) -> Floats:
+        """Return one piece's weights without what its rows cannot tell from the intercept.
 
-        The rows cannot tell a shift of all levels from one of the intercept, so only such effects
-        have intervals that mean something. A level with no column gets the average.
+        A column that has a ``fixed`` value there, and not NaN, gets no slope. Each category's other
+        levels average zero over the rows, and a level with no column gets that average. Only such
+        effects have intervals that mean something.
         """
         result = np.array(weights, np.float64)
+        is_free = np.ones(len(self.places), bool) if fixed is None else np.isnan(fixed)
+        if fixed is not None:
+            values = np.nan_to_num((fixed - self.scaling.center) / self.scaling.scale)
+            result[..., -1] += result[..., :-1] @ values
+            result[..., :-1] *= is_free
         own = [self.features[place] for place in self.places]
         for _, run in groupby(range(len(own)), lambda k: own[k].column):
-            levels = list(run)
-            shares, units = self.scaling.center[levels], self.scaling.scale[levels]
-            if len(levels) > 1 and own[levels[0]].kind == "level" and shares.sum() > _WHOLE_SHARE:
-                average = result[..., levels] @ (shares / units) / shares.sum()
+            every = list(run)
+            is_whole = (
+                own[every[0]].kind == "level" and self.scaling.center[every].sum() > _WHOLE_SHARE
+            )
+            if len(every) > 1 and is_whole and (levels := [k for k in every if is_free[k]]):
+                shares, units = self.scaling.center[levels], self.scaling.scale[levels]
+                average = result[..., levels] @ (shares / units) / (shares.sum() + 1e-30)
                 result[..., levels] -= average[..., None] * units
                 result[..., -1] += average * (1 - shares.sum())
         return result
