@@ -1,10 +1,14 @@
 """Brings the content of an older file up to date, whether it is a model or a checkpoint."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+
 Content: TypeAlias = dict[str, Any]
 
+_UNIT_SCALE = {"record": "scale", "median": 1.0, "spread": 0.0}
 # The fields that version 2 added, with the values that say the same as version 1 did.
 _ADDED_IN_2: dict[str, Content] = {
     "model": {"assessment": None, "compact_assessment": None},
@@ -12,26 +16,57 @@ _ADDED_IN_2: dict[str, Content] = {
     "source": {"spellings": ()},
     "ensemble": {"terms": None},
     "calibration": {"term_weight": 0.0},
+    "member": {"on_terms": True},
+    "parse": {"on_terms": True},
+    "posterior": {
+        "move_counts": (),
+        "deviations": None,
+        "deviation_scale": None,
+        "row_covariance": None,
+    },
+    "prior": {
+        "mean_spread": 0.0,
+        "indicators": (),
+        "shared": (),
+        "random": (),
+        "deviation_slopes": _UNIT_SCALE,
+        "deviation_spread": 0.0,
+        "deviation_intercept": _UNIT_SCALE,
+    },
 }
 
 
-def _with_fields(value: Any, added: dict[str, Content]) -> Any:
+def _with_fields_of_2(value: Any) -> Any:
     if isinstance(value, tuple):
-        return tuple(_with_fields(item, added) for item in value)
+        return tuple(map(_with_fields_of_2, value))
     if not isinstance(value, dict):
         return value
-    fields = {name: _with_fields(item, added) for name, item in value.items()}
-    return fields | added.get(value.get("record", ""), {})
+    fields = {name: _with_fields_of_2(item) for name, item in value.items()}
+    if value.get("record") == "prior":  # a learned mean had the scale of the intercept itself
+        fields["mean_intercept"] = (value["intercept"] or _UNIT_SCALE)["median"]
+    return fields | _ADDED_IN_2.get(value.get("record", ""), {})
 
 
 def _to_version_2(kind: str, content: Content) -> Content:
-    content = _with_fields(content, _ADDED_IN_2)
-    values = content["values"] if kind == "checkpoint" else {}
+    content = _with_fields_of_2(content)
+    if kind != "checkpoint":
+        return content
+    values = content["values"]
     for name, value in values.items():
         if name == "parses":
             values[name] = *value, None  # the terms that they share
         elif name.startswith("compact tree"):
             values[name] = None, value  # the warp that gives its columns
+    for name, chains in content["chains"].items():
+        prior = values[f"plan of {name}"][0]["prior"]
+        for snapshot in chains.values():
+            if prior["mean"] is not None and "state.log_scales" in snapshot:
+                # A learned mean had one scale for all slopes, kept after the base measure's own.
+                logs = np.full(
+                    len(snapshot["state.log_scales"]) - 1, snapshot["state.log_scales"][-1]
+                )
+                logs[-2] = math.log(prior["mean_intercept"])
+                snapshot["state.log_mean_scales"] = logs
     return content
 
 

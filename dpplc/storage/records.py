@@ -42,11 +42,6 @@ def from_records(value: Any, classes: Mapping[str, type]) -> Any:
     if name not in classes:
         raise Error(f"It holds a record {name!r}, which this release does not know.")
     expected = stored_fields(classes[name])
-    value = {
-        field.name: field.default
-        for field in dataclasses.fields(classes[name])
-        if field.default is not dataclasses.MISSING
-    } | value
     if odd := (value.keys() - {_NAME}) ^ expected.keys():
         raise Error(f"The record {name!r} lacks or should not have {sorted(odd)}.")
     fields = {field: from_records(value[field], classes) for field in expected}

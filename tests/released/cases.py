@@ -59,6 +59,12 @@ def categories():
     return {"X": cells, "y": (rows["y"] ^ (colours == "red")) | (towns < 7)}
 
 
+def ripples(n_rows=5000):
+    """Rows for so many groups that format 1 learned the base measure's mean."""
+    x, z = uniform(n_rows, 2).T
+    return {"X": np.column_stack([x, z]), "y": (np.sin(9 * x * z + 5 * z) > 0).astype(int)}
+
+
 def with_terms(n_rows=3000):
     """Rows that call for each kind of shared term: a curve, spikes, levels and a pair."""
     noise, x, z, *others = uniform(n_rows, 6).T
@@ -104,6 +110,7 @@ CASES = {
     "tree-defaults": Case(
         wedge, dict.fromkeys(["max_groups", "n_warmup", "n_draws"], "auto"), sweep=20
     ),
+    "learned-mean": Case(ripples, {"n_parses": 1, "max_groups": 55}, posterior=0),
     "compact": Case(wedge, posterior=2),
     "separable": Case(lambda: wedge(150), {"parser": "separable"}),
     "multiclass": Case(three_classes, posterior=4),

@@ -72,6 +72,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", dpplc.ConvergenceWarning)
     FOLDER.mkdir()
     for name, case in CASES.items():
-        if name != "two-blocks":  # large, and format 1's copy already pins the size of a block
+        # The first is large, and format 1's copy pins the size of a block. The second is its own.
+        if name not in ("two-blocks", "learned-mean"):
             write_checkpoints(name, case)
     write_estimator()
