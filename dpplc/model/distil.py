@@ -29,6 +29,9 @@ _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 @dataclass(frozen=True)
 class DistilTuning:
     least_saving: float = 3.0  # nats over a piece's rows, against its groups' next best planes
+    # Among thousands of small groups, a stray piece would swell with those that are in doubt
+    # between two others. It then predicts them a little better, but is no kind of group.
+    most_growth: float = 15.0
     start_quantile: float = 0.9  # of K, in the draw to start from; pieces are dropped, never added
     # Doubt about a margin flattens its probability. A group's own rows lie where there is little,
     # so this quantile over the probes stands for it.
@@ -66,14 +69,18 @@ def distil(posterior: Posterior, moments: Moments) -> tuple[Indices, Floats]:
     teacher = _Teacher(posterior, moments)
     partition = _start(posterior)
     planes = np.array([teacher.mean_of(partition == c) for c in range(partition.max() + 1)])
+    drawn_counts = np.bincount(partition[partition >= 0]) * len(partition) / (partition >= 0).sum()
     while True:
         for _ in range(TUNING.rounds):
             used, partition = np.unique(teacher.rank(planes)[0], return_inverse=True)
             planes = np.array([teacher.fit(partition == c, w) for c, w in enumerate(planes[used])])
-        dropped = _not_worth_keeping(*teacher.rank(planes), len(planes))
+            drawn_counts = drawn_counts[used]
+        dropped = np.bincount(partition) > TUNING.most_growth * drawn_counts
+        if dropped.all() or not dropped.any():
+            dropped = _not_worth_keeping(*teacher.rank(planes), len(planes))
         if not dropped.any():
             return partition, planes
-        planes = planes[~dropped]
+        planes, drawn_counts = planes[~dropped], drawn_counts[~dropped]
 
 
 def _start(posterior: Posterior) -> Indices:

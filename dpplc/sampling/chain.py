@@ -129,6 +129,7 @@ class WarmupTuning:
     """How a chain starts. These values change its speed of mixing, and never its posterior."""
 
     glances: int = 6  # the most Newton steps on a sample of a large group, before those on it all
+    glance_settled: float = 20.0  # for each column; the sample is no closer to the whole
     newton_steps: int = 4  # which bring the sites near enough for expectation propagation
     # Squared standard deviations. A mean that a step moved less needs no more steps of that kind.
     newton_settled: float = 2.0
@@ -167,7 +168,7 @@ class Warmup:
         is_hasty = self.plan.n_warmup < self.tuning.thorough_sweeps
         near, settled = (self.tuning.newton_settled, self.tuning.settled) if is_hasty else (0, 0)
         for step in range(self.tuning.glances):
-            self.check(sites.glance(self.tuning.newton_settled if step else 0))
+            self.check(sites.glance(self.tuning.glance_settled * state.d if step else 0))
         for step in range(self.tuning.newton_steps):
             self.check(sites.refit(alone=False, newton=True, settled=near if step else 0))
             self._centre()

@@ -130,7 +130,7 @@ def test_intervals_cover_the_truth_as_often_as_they_say():
     for _ in range(150):
         sites = Sites.from_prior(12, 3, rng, concentration=3)
         X, y, groups = sites.sample(25, rng)
-        model = dpplc.fit(X, y, group_ids=groups, **SHORT | {"n_draws": 100, "n_chains": 1})
+        model = dpplc.fit(X, y, group_ids=groups, **SHORT | {"n_draws": 250, "n_chains": 1})
         X, _, groups = sites.sample(10, rng)
         lower, upper = model.predict_interval(X, 0.9, groups)
         truth = sites.probability(X, groups)

@@ -57,6 +57,14 @@ def test_groups_that_no_draw_agrees_on_still_get_pieces_that_predict():
     assert 1 < len(model.pieces()) <= np.quantile(model.posteriors[0].n_pieces, 0.9) + 1
 
 
+def test_a_stray_piece_does_not_swell_with_the_groups_that_are_in_doubt():
+    rng = np.random.default_rng(0)
+    draws = 1 * (rng.random((60, 900)) < np.repeat([0, 0.5, 1], 300))
+    draws[:, 450] = 2
+    planes = np.array([[2.0, 0], [-2.0, 0], [0, 0]])
+    assert len(distilled(posterior_of(draws, [planes] * 60, sizes=[10] * 900))[1]) == 2
+
+
 def test_memory_is_linear_even_if_every_group_is_alone(monkeypatch):
     monkeypatch.setattr("dpplc.model.distil.TUNING", replace(TUNING, most_pieces=16))
     n_groups = 10_000
