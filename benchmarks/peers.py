@@ -230,7 +230,8 @@ def main() -> None:
         parser.error(f"{arguments.data} has no {missing[0]}.train.csv.gz")
     tables = [name for name in arguments.tables or found if name not in arguments.without]
     if arguments.inspect:
-        inspect(arguments.data, tables)
+        with warnings.catch_warnings(action="ignore"):
+            inspect(arguments.data, tables)
         return
     results = run(arguments.data, tables, arguments.models, arguments.rows)
     if "dpplc" in arguments.models and len(arguments.models) > 1:
