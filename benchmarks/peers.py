@@ -151,8 +151,9 @@ def run(folder: Path, tables: list[str], models: list[str], n_rows: int | None) 
     rows = []
     print(f"{'':<34}{'error %':>10}{'log loss':>10}{'fit s':>10}{'predict s':>10}")
     for model in models:  # so that no table pays for the imports
-        first = next(splits(folder, tables[0], 200))
-        measure(model, first)
+        X, _, y, _ = next(splits(folder, tables[0], 200))
+        alternating = np.arange(len(y)) % 2  # so few rows may lack a class
+        measure(model, (X, X, alternating, alternating))
     for table in tables:
         own = list(splits(folder, table, n_rows))
         for model in models:
