@@ -12,7 +12,7 @@ from dpplc.invariants import check_array, require
 SCALED_LIMIT = 1e6
 _TAIL = 0.002
 # Sentinels are at most this share of the rows, and lie this many ranges away from the rest.
-_SENTINEL_SHARE, _SENTINEL_GAP = 0.25, 5
+_SENTINEL_SHARE, SENTINEL_GAP = 0.25, 5
 _FEWEST_SENTINELS = 3
 _MAX_ROWS = 200_000
 _BLOCK_VALUES = 1 << 16
@@ -129,7 +129,7 @@ def ordinary(ordered: NDArray[np.float64]) -> slice:
 def _may_have_sentinels(ordered: NDArray[np.float64]) -> NDArray[np.bool_]:
     inner = int(_SENTINEL_SHARE * len(ordered))
     (low, high), (first, last) = bulk_range(ordered) / 8, ordered[[inner, -1 - inner]] / 8
-    return np.maximum(high - last, first - low) / _SENTINEL_GAP > last - first
+    return np.maximum(high - last, first - low) / SENTINEL_GAP > last - first
 
 
 def _count_sentinels(ordered: NDArray[np.float64]) -> int:
@@ -140,7 +140,7 @@ def _count_sentinels(ordered: NDArray[np.float64]) -> int:
         return 0
     last = int(np.diff(top).argmax())
     rest, clump = top[last] - ordered[inner] / 8, top[-1] - top[last + 1]
-    is_apart = rest > 0 and (top[last + 1] - top[last]) / _SENTINEL_GAP > rest + clump
+    is_apart = rest > 0 and (top[last + 1] - top[last]) / SENTINEL_GAP > rest + clump
     return inner - last if is_apart and inner - last >= _FEWEST_SENTINELS else 0
 
 

@@ -1,4 +1,4 @@
-"""Each recipe's prior, chain lengths and tuned values, and how the user's options overrule them."""
+"""The priors, chain lengths and tuned values of the parsers, and how options overrule them."""
 # ruff: noqa: RUF009  (a Prior is frozen, so it can be a default)
 
 import math

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc.features.encoding import Source
+from dpplc.features.scaling import SENTINEL_GAP
 from dpplc.model.explanation import probit_score
 from dpplc.model.intervals import Intervals
 from dpplc.model.state import ModelState
@@ -18,7 +19,6 @@ Floats = NDArray[np.float64]
 
 _PROFILE_POINTS = 41
 _PROFILE_REACH = 2.0  # in standard deviations, for a model that has not kept its features' ranges
-_SENTINEL_GAP = 5  # a last knot that lies this many of the others' ranges away is a sentinel's
 _SECONDS_A_DAY = 86_400
 _MOST_DIGITS = 10
 
@@ -118,7 +118,7 @@ def _numbers(
         assert terms is not None
         keys = terms.keys[slice(*terms.starts[t : t + 2])]
         if t < terms.n_curves:
-            reach = _SENTINEL_GAP * (ends[1] - ends[0] or np.inf)
+            reach = SENTINEL_GAP * (ends[1] - ends[0] or np.inf)
             is_far = (keys < ends[0] - reach) | (keys > ends[1] + reach)
             along, keys = keys[~is_far], keys[is_far]
         off = np.union1d(off, keys)
@@ -136,13 +136,13 @@ def _unscaled(values: Floats, center: float, scale: float, source: Source) -> np
     raw = center + scale * values
     if source.kind == "boolean":
         return raw > 0.5
-    if source.kind == "date":
-        return np.rint(raw * _SECONDS_A_DAY).astype("datetime64[s]")
     shortest, first = raw.copy(), -int(np.log10(scale))
     for places in range(first + _MOST_DIGITS, first - _MOST_DIGITS, -1):
         rounded = np.round(raw, np.clip(places, -300, 300))
         is_same = ((rounded - center) / scale).astype(np.float32) == values.astype(np.float32)
         shortest[is_same] = rounded[is_same]
+    if source.kind == "date":
+        return np.rint(shortest * _SECONDS_A_DAY).astype("datetime64[s]")
     return shortest + 0.0
 
 

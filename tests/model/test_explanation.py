@@ -110,6 +110,12 @@ def test_every_model_has_a_curve_for_each_column(name):
         assert np.all((curve.lower <= curve.effect + 1e-9) & (curve.effect <= curve.upper + 1e-9))
 
 
+def test_the_knots_of_a_date_are_its_own_days():
+    days = np.datetime64("2020-01-01") + np.arange(300) * 7 % 400
+    curve = quick_fit({"day": days}, days > days[20], parser="scorecard").curve("day")
+    assert np.isin(curve.x, days).all()
+
+
 def test_a_curve_of_an_unknown_column_is_refused():
     with pytest.raises(dpplc.Error, match="Did you mean 'income'"):
         credit_model().curve("incom")
