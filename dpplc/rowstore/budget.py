@@ -18,7 +18,7 @@ _SUBSET_CELL_BYTES = 64
 _BLOCK_CELL_BYTES = 128
 # Parses grow side by side, a tree for each class. Each has a site and votes for each row, and a
 # Gaussian for each leaf, which the model then keeps. A second set of trees may race the first.
-_TREE_ROW_BYTES = 64
+_TREE_ROW_BYTES = 96
 _TREE_LEAF_BYTES = 6_000
 # The sampler keeps this many float64 matrices of features by features for each group.
 _MATRICES_PER_GROUP = 4

@@ -105,7 +105,8 @@ def test_calibration_is_near_the_diagonal(model, ax):
 def test_coclustering_is_the_posteriors_in_blocks(grouped, ax):
     shown = plots.coclustering(grouped, ax=ax).images[0].get_array()
     order = [int(tick.get_text()) for tick in ax.get_yticklabels()]
-    assert order[-4:] == [2, 5, 8, 11]
+    assert order == [group for piece in grouped.pieces() for group in piece.group_ids]
+    assert set(order[-4:]) == {2, 5, 8, 11}
     assert np.allclose(shown, grouped.posteriors[0].coclustering()[np.ix_(order, order)])
 
 
