@@ -31,7 +31,7 @@ def write(name, case):
 
 if __name__ == "__main__":
     FOLDER.mkdir()
-    for name in ("numeric", "mixed", "separable", "scorecard", "named-groups"):
+    for name in ("numeric", "mixed", "separable", "scorecard", "named-groups", "random-effects"):
         write(name, example(name))
     write("terms", terms_example())
     (FOLDER / "compact.pickle").write_bytes(pickle.dumps(example("compact-numeric").model))

@@ -82,12 +82,12 @@ def _mixed(**options):
     return Example(model, rows)
 
 
-def _grouped(ids, unseen, n_classes):
+def _grouped(ids, unseen, n_classes, **options):
     rng = np.random.default_rng(3)
     X, codes = pd.DataFrame(rng.normal(size=(300, 2)), columns=["a", "b"]), np.arange(300) % 4
     signal = np.where(codes < 2, X["a"], X["b"]) + 0.3 * rng.normal(size=300)
     y = np.digitize(signal, [0, 0.7][: n_classes - 1])
-    model = quick_fit(X, y, group_ids=[ids[code] for code in codes], n_chains=2)
+    model = quick_fit(X, y, group_ids=[ids[code] for code in codes], n_chains=2, **options)
     return Example(model, X[:30], [*ids, unseen, None] * 5)
 
 
@@ -214,6 +214,9 @@ _MAKERS = {
     "scorecard": lambda: _mixed(parser="scorecard"),
     "named-groups": lambda: _grouped(AWKWARD, "elsewhere", n_classes=3),
     "numbered-groups": lambda: _grouped([-3, 0, 7, 10**12], 8, n_classes=2),
+    "random-effects": lambda: _grouped(
+        list("abcd"), "e", n_classes=2, shared="b", random_intercept=True, random_slopes=True
+    ),
     "terms": lambda: built(n_towns=3000),
     "terms-of-many-classes": lambda: built(n_classes=5),
     "terms-alone": lambda: built(n_classes=3, with_columns=[False]),

@@ -17,6 +17,7 @@ from dpplc.chunks import choose_rows
 from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.folds import FoldedRows
 from dpplc.partition.forest.settings import ColumnSettings
+from dpplc.partition.terms import Terms
 from dpplc.partition.warp import INDICATOR_GAIN, Curve, Warp, feature_curves, indicator_curve
 from dpplc.sampling.probit import inverse_mills
 
@@ -75,7 +76,8 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
     ranks = np.argsort(np.argsort(-bends.mean(axis=0), axis=0, kind="stable"), axis=0)
     is_tapped = (ranks < settings.most_taps) & (bends.mean(axis=0) > settings.least_bend)
     taps = np.argwhere(is_tapped).astype(np.int32, order="C")
-    extended = replace(fitted.terms[-1], taps=taps).extend(rows.X[some])
+    terms = replace(fitted.terms[-1], taps=taps)
+    extended = terms.extend(rows.X[some])
 
     numbers, twins = _numbers(fitted, strengths, extended, settings)
     candidates = numbers + _indicators(fitted, len(folds), settings)
@@ -98,10 +100,8 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
     table = warp.transform(extended)
     normalised = np.arange(len(candidates))
     normalised[: len(twins)] += len(candidates)
-    effects, worths = (
-        np.stack([c.effects for c in candidates], axis=2),
-        np.zeros((len(folds), n_scored, len(candidates))),
-    )
+    effects = np.stack([c.effects for c in candidates], axis=2)
+    worths = np.zeros(effects.shape)
     products: dict[int, Floats] = {}
     for fold, k in np.ndindex(worths.shape[:2]):
         own = np.flatnonzero([c.owner in (k, _EVERY_CLASS) for c in candidates])
@@ -114,14 +114,16 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
         worths[fold, k, own] = (
             np.sqrt(effects[fold, k, own] ** 2 + settings.interaction * products[k]) + 1e-6
         )
-    is_held = rows.monotone != 0
-    tapped = is_held[fitted.terms[-1].sources[taps[:, 0], 0]]
-    is_held = np.concatenate([is_held, np.full(n_scored, is_held.any()), tapped])
-    worths[:, :, is_held[warp.sources[: len(candidates)]]] = 0
+    sources = warp.sources[: len(candidates)]
+    worths[:, :, _moves_with(rows.monotone != 0, terms)[sources]] = 0
     centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
-    return Columns(
-        taps, centered, worths, warp.sources[: len(candidates)] >= n_features, normalised
-    )
+    return Columns(taps, centered, worths, sources >= n_features, normalised)
+
+
+def _moves_with(features: NDArray[np.bool_], terms: Terms) -> NDArray[np.bool_]:
+    """Return whether each place of an extended row depends on any of these features."""
+    taps = features[terms.sources[terms.taps[:, 0], 0]]
+    return np.concatenate([features, np.full(terms.n_classes, features.any()), taps])
 
 
 def _numbers(
