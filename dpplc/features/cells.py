@@ -70,7 +70,7 @@ def identities(column: Column, origin: Origin) -> Column:
 def with_decimal_mark(table: Table) -> Table:
     """The table with the decimal comma that its text shows, if no reader has looked for one."""
     origin = table.origin
-    if origin.is_text_file or origin.notation.decimal or isinstance(table.data, np.ndarray):
+    if origin.is_text_file or origin.notation.decimal or table.is_matrix:
         return table
     texts = [column.levels[:FEW_LEVELS] for column in table.data if column.kind == "text"]
     if not any("," in "".join(levels) for levels in texts) or guess_decimal(texts) != ",":

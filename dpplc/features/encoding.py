@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from dpplc.chunks import CHUNK_CELLS, cut_rows
 from dpplc.errors import Error, tell, warn
 from dpplc.features.cells import (
     convert,
@@ -207,7 +208,7 @@ class Encoding:
     def warn_of_doubts(self, table: Table) -> None:
         """Report the guesses made in aligning a table, and its unseen categories."""
         unseen = {}
-        for column in () if isinstance(table.data, np.ndarray) else table.data:
+        for column in () if table.is_matrix else table.data:
             if column.guesses:
                 tell(column.guesses)
             known = self.positions.get(column.name)
@@ -221,7 +222,7 @@ class Encoding:
         table = self._columns.rename(table)
         if self._words != USUAL_MISSING or self.stated:
             table = replace(table, origin=self._like_training(table.origin))
-        if isinstance(table.data, np.ndarray) and self._all_numeric and not markers(self._words):
+        if table.is_matrix and self._all_numeric and not markers(self._words):
             return table
         used = {source.name: source for source in self.used}
         columns = []
@@ -237,11 +238,8 @@ class Encoding:
 
     def transform_aligned(self, table: Table) -> np.ndarray:
         """The features of a table that `align` gave, or of some of its rows."""
-        if isinstance(table.data, np.ndarray) and table.names == self._plain_names:
-            with np.errstate(all="ignore"):
-                matrix = np.asarray(table.data, np.float64)
-                if np.isfinite(matrix.sum()):
-                    return matrix
+        if self._is_plain(table := table.dense()):
+            return np.asarray(table.data, np.float64)
         matrix = np.zeros((len(table), len(self.features)), order="F")
         places = {name: index for index, name in enumerate(table.names)}
         finished = self._copy_numbers(matrix, table, places)
@@ -254,6 +252,20 @@ class Encoding:
             else:
                 _write_numbers(matrix, finite_numbers(column, table), features)
         return matrix
+
+    def transform_sparsely(self, table: Table) -> list[Any]:
+        """The features of a table that `align` gave, as runs of rows in SciPy's CSR form."""
+        from scipy.sparse import csr_array
+
+        if table.is_sparse_matrix and self._is_plain(table):
+            return [table.data]
+        runs = cut_rows(len(table), self.chunk_rows)
+        return [csr_array(self.transform_aligned(table.take(rows))) for rows in runs]
+
+    @property
+    def chunk_rows(self) -> int:
+        """The rows to transform at once. A wide table pays for each column of each chunk."""
+        return max(CHUNK_CELLS // len(self.features), 512)
 
     def group_ids(self, table: Table) -> Column | None:
         """The group column of an aligned table, if the model has one and so does it."""
@@ -347,11 +359,15 @@ class Encoding:
         features = enumerate(self.features)
         return {f.column: k for k, f in features if f.kind == "number" and f.column in plain}
 
+    def _is_plain(self, table: Table) -> bool:
+        """Whether a table is a matrix of the features as they are."""
+        return table.names == self._plain_names and table.is_finite_matrix()
+
     def _copy_numbers(self, matrix: np.ndarray, table: Table, places: dict[str, int]) -> set[str]:
         """Copy the numeric columns, and return those with no gap or infinity to see to."""
         with np.errstate(all="ignore"):
             for name, index in self._copied.items():
-                if isinstance(table.data, np.ndarray):
+                if table.is_matrix:
                     matrix[:, index] = table.data[:, places[name]]
                 else:
                     matrix[:, index] = table.data[places[name]].values

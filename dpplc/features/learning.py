@@ -73,7 +73,7 @@ def learn_encoding(
         raise Error(f"Column {quoted(target)} cannot be both the target and the group.")
     table = with_decimal_mark(table)
     origin, sources, features, codes = table.origin, [], [], []
-    is_finite = _is_finite_matrix(table)
+    is_finite = table.is_finite_matrix()
     for index, name in enumerate(table.names):
         column = table.column_at(index)
         if name == target:
@@ -111,14 +111,6 @@ def learn_encoding(
         missing_words=tuple(sorted(origin.missing_words)),
         stated=origin.stated,
     )
-
-
-def _is_finite_matrix(table: Table) -> bool:
-    """One pass over a matrix spares two over each column, which read all of its memory each."""
-    if not (isinstance(table.data, np.ndarray) and table.data.dtype.kind == "f"):
-        return False
-    with np.errstate(all="ignore"):
-        return bool(np.isfinite(table.data.sum(dtype=np.float64)))
 
 
 def _check_target(column: Column, origin: Origin) -> None:
@@ -162,9 +154,7 @@ def _encode(column: Column, table: Table, coded: bool, is_finite: bool) -> Encod
 def _numbers(column: Column, n_missing: int, table: Table, is_finite: bool) -> Encoded:
     values = column.values if is_finite else finite_numbers(column, table)
     values = values[~np.isnan(values)] if n_missing else values
-    sample = values[:: len(values) // _MEDIAN_ROWS + 1]
-    # The lower median is one of the values, so a 0/1 column stays one.
-    fill = float(np.partition(sample, (len(sample) - 1) // 2)[(len(sample) - 1) // 2])
+    fill = _lower_median(values[:: len(values) // _MEDIAN_ROWS + 1])
     note = ""
     if len(values) > FEW_LEVELS and column.kind == "number" and _counts_rows(values, table.origin):
         note = "looks like a row number"
@@ -177,6 +167,14 @@ def _numbers(column: Column, n_missing: int, table: Table, is_finite: bool) -> E
     if column.kind == "number" and table.origin.notation.decimal == ",":
         notation = Notation(decimal=notation.decimal or ",")
     return Source(column.name, column.kind, note=note, notation=notation), [feature]
+
+
+def _lower_median(values: np.ndarray) -> float:
+    """It is one of the values, so a 0/1 column stays one."""
+    middle = (len(values) - 1) // 2
+    if np.count_nonzero(values != 0) <= middle:  # so many ties are slow to partition
+        return 0.0
+    return float(np.partition(values, middle)[middle])
 
 
 def _counts_rows(values: np.ndarray, origin: Origin) -> bool:

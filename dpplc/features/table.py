@@ -7,12 +7,14 @@ import numbers
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from dpplc.errors import Error
 from dpplc.features.notation import USUAL_MISSING, VAGUE_WORDS, Notation
+from dpplc.memory import available_memory, describe_size
 
 Kind = Literal["number", "boolean", "date", "category", "text", "drop"]
 Rows = slice | np.ndarray
@@ -23,6 +25,7 @@ EXACT_INTEGERS = 2**53
 # East Asian keyboards have a full-width copy of printable ASCII.
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 MAX_COLUMNS = 20_000
+_SURELY_FREE_BYTES = 1 << 24
 # Ends the note of a column that is left out because its cells hold several values each.
 NESTED = "Flatten it or drop it"
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
@@ -139,19 +142,40 @@ class Table:
     """Named columns of one length. ``named`` is false if the names were made up."""
 
     names: tuple[str, ...]
-    # A numeric matrix is kept whole, so that it can reach the model without a copy.
-    data: np.ndarray | tuple[Column, ...]
+    # A tuple of columns, or a numeric matrix, which is kept whole so that it can reach the model
+    # without a copy: an array, or a sparse one in SciPy's CSR form.
+    data: Any
     named: bool = True
     origin: Origin = field(default_factory=Origin)
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
-        return len(self.data if isinstance(self.data, np.ndarray) else self.data[0].values)
+        return self.data.shape[0] if self.is_matrix else len(self.data[0].values)
+
+    @property
+    def is_matrix(self) -> bool:
+        return not isinstance(self.data, tuple)
+
+    @property
+    def is_sparse_matrix(self) -> bool:
+        return not isinstance(self.data, tuple | np.ndarray)
+
+    def is_finite_matrix(self) -> bool:
+        """One pass over a matrix spares two over each column, which read all of its memory each."""
+        with np.errstate(all="ignore"):
+            return self.is_matrix and bool(np.isfinite(self.data.sum(dtype=np.float64)))
+
+    def dense(self) -> "Table":
+        """The table, with an array in place of any sparse matrix."""
+        if not self.is_sparse_matrix:
+            return self
+        check_dense_size(len(self), len(self.names), "The sparse matrix")
+        return replace(self, data=self.data.toarray())
 
     def take(self, rows: Rows) -> "Table":
         """The rows that a slice (without a copy), a mask or an array of indices picks."""
         origin = self.origin.take(rows, len(self))
-        if isinstance(self.data, np.ndarray):
+        if self.is_matrix:
             return replace(self, data=self.data[rows], origin=origin)
         columns = tuple(column.take(rows) for column in self.data)
         return replace(self, data=columns, origin=origin)
@@ -175,10 +199,19 @@ class Table:
         return column
 
     def column_at(self, index: int) -> Column:
-        if not isinstance(self.data, np.ndarray):
+        if not self.is_matrix:
             return self.data[index]
         kind: Kind = "boolean" if self.data.dtype == bool else "number"
-        return Column(self.names[index], kind, self.data[:, index])
+        if not self.is_sparse_matrix:
+            return Column(self.names[index], kind, self.data[:, index])
+        csc, values = self._csc, np.zeros(len(self), self.data.dtype)
+        own = slice(*csc.indptr[index : index + 2])
+        values[csc.indices[own]] = csc.data[own]
+        return Column(self.names[index], kind, values)
+
+    @cached_property
+    def _csc(self) -> Any:
+        return self.data.tocsc()
 
 
 def from_columns(columns: Sequence[Column], **details: Any) -> Table:
@@ -218,8 +251,8 @@ def concatenate(tables: Sequence[Table]) -> Table:
     positions = np.concatenate([np.asarray(t.origin.positions[: len(t)]) for t in tables])
     origin = replace(first.origin, positions=positions)
     notes = tuple(dict.fromkeys(note for table in tables for note in table.notes))
-    if all(isinstance(table.data, np.ndarray) for table in tables):
-        return replace(first, data=np.concatenate([t.data for t in tables]), origin=origin)
+    if all(table.is_matrix for table in tables):
+        return replace(first, data=np.concatenate([t.dense().data for t in tables]), origin=origin)
     columns = (
         join_columns([table.column_at(index) for table in tables], origin.notation.decimal or ".")
         for index in range(len(first.names))
@@ -326,6 +359,17 @@ def check_width(n_columns: int, what: str = "The table") -> None:
         raise Error(
             f"{what} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Select fewer columns."
+        )
+
+
+def check_dense_size(n_rows: int, n_columns: int, what: str, words_a_cell: int = 1) -> None:
+    """Refuse sparse data whose dense form the free memory has no room for."""
+    needed = 8 * words_a_cell * n_rows * n_columns
+    if needed > _SURELY_FREE_BYTES and needed > (available := available_memory()):
+        raise Error(
+            f"{what} has {n_rows:,} rows and {n_columns:,} columns, and would need "
+            f"{describe_size(needed)} as a dense matrix; {describe_size(available)} are available. "
+            "Select fewer columns or rows."
         )
 
 

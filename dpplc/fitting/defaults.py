@@ -47,7 +47,7 @@ class TreeDefaults:
     chains: ParsedDefaults = ParsedDefaults()
     # The sample on which the terms are fitted and the trees are chosen.
     sample_rows: int = 100_000
-    sample_cells: int = 1 << 23
+    sample_cells: int = 1 << 25
     groups_per_root_row: float = 2.0
     # In logs, for one group. The held-out rows judged the scales that the leaves had, so chains
     # should stay near those; and each nearly separable group would pull them up.
@@ -60,8 +60,8 @@ class TreeDefaults:
     most_merged: int = 24
     unmerged_concentration: float = 300.0
 
-    def sample_size(self, n_features: int) -> int:
-        return min(self.sample_rows, self.sample_cells // n_features + 1000)
+    def sample_size(self, values_a_row: int) -> int:
+        return min(self.sample_rows, self.sample_cells // values_a_row)
 
     def prior(self, slopes: float, intercept: float, n_groups: int, has_terms: bool) -> Prior:
         """Return the prior of a tree whose leaves had these scales."""

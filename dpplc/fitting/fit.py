@@ -239,7 +239,8 @@ def _finished(
     if state.group_ids is None and not state.is_compact:
         state = replace(state, compact=fit_compact(training, state, options, seed))
     rows = training.sample(min(ASSESSED_ROWS, ASSESSED_CELLS // training.n_features))
-    on_rows = partial(assess, X=rows.X, groups=rows.groups, codes=rows.codes, weights=rows.weights)
+    X = np.asarray(rows.X)
+    on_rows = partial(assess, X=X, groups=rows.groups, codes=rows.codes, weights=rows.weights)
     own, beside = on_rows(state), None
     if not state.is_compact:
         beside = replace(on_rows(compact_state(state)), full_log_loss=own.log_loss)

@@ -108,7 +108,7 @@ def tree_parses(
     """Fit terms and grow trees on a sample, to the size that its held-out rows choose."""
     most_folds = max(count for _, count in TREES.search.folds.n_folds)
     n_trees = max(options.n_parses, most_folds) * len(training.decided_codes)
-    sample = training.sample(TREES.sample_size(training.n_features), n_trees)
+    sample = training.sample(TREES.sample_size(training.values_a_row), n_trees)
     rng = np.random.default_rng(seed)
     rows = fold_rows(sample.X, sample.codes, sample.weights, rng, TREES.search.folds, monotone)
     suited = TREES.groups_per_root_row * len(sample) ** 0.5

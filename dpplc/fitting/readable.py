@@ -65,7 +65,7 @@ def fit_compact(
         warp, tree = training.remembered(
             f"compact tree, class {code + 1}", partial(parse, code), _RECORDS
         )
-        X = sample.X if warp is None else warp.transform(sample.X)
+        X = np.asarray(sample.X) if warp is None else warp.transform(sample.X)
         gate = as_gate(tree, X.shape[1])
         posterior = training.posterior(
             gate.route,
@@ -101,7 +101,7 @@ def fit_scorecard(
     settings, encoding = SCORECARD.search, preparation.encoding
 
     def search() -> tuple[Terms, list[tuple[Warp, Node]]]:
-        sample = training.sample(TREES.sample_size(training.n_features))
+        sample = training.sample(TREES.sample_size(training.values_a_row))
         rng = np.random.default_rng(child_seed(seed, 0))
         rows = fold_rows(sample.X, sample.codes, sample.weights, rng, settings.folds, monotone)
         most, each = _most_leaves(settings.max_leaves, options), training.map

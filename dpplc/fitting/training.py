@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.features.labels import decided_codes
+from dpplc.features.sparse import SparseRows
 from dpplc.features.weights import whole_rows
 from dpplc.fitting.progress import Monitor, PosteriorWatcher
 from dpplc.rowstore.blocks import Block, Grouping, Route, RowStore, Transform, draw_subset
@@ -68,8 +69,18 @@ class Training:
 
     @property
     def holds_rows(self) -> bool:
-        """Whether the rows are one block in memory, which needs nothing from the caller."""
-        return isinstance(self._store, MemoryStore) and len(self._store.block_sizes) == 1
+        """Whether the rows are in memory, and need nothing from the caller."""
+        return self._held is not None
+
+    @property
+    def values_a_row(self) -> int:
+        """The features, or as many as a sparse row stores on average."""
+        X = self._held and self._held.X
+        return 1 + X.csr.nnz // len(X) if isinstance(X, SparseRows) else self.n_features
+
+    @property
+    def _held(self) -> Block | None:
+        return self._store.held if isinstance(self._store, MemoryStore) else None
 
     def extended(self, transform: Transform) -> "Training":
         """Return a training whose posteriors also see the columns that a transform appends."""

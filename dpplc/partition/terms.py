@@ -1,11 +1,13 @@
 """Shared terms: the additive part of a model, which all groups have in common."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.trees.terms import extend, sum_variances
+from dpplc._core.trees.terms import added_to_sparse, extend, sum_variances
+from dpplc.features.sparse import ScaledRows, SparseRows, with_columns
 from dpplc.invariants import check_array, require
 
 
@@ -87,14 +89,18 @@ class Terms:
             unseen_variances=self.unseen_variances[is_kept],
         )
 
-    def extend(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Return the extended rows for scaled ones."""
-        return extend(self, self._rows(X))
+    def extend(self, X: ScaledRows) -> Any:
+        """Return the extended rows for scaled ones, sparse if those are."""
+        self._check_width(X)
+        if isinstance(X, SparseRows):
+            require(np.all(self.sources[:, 1] < 0), "sparse rows must have no pairs")
+            return with_columns(X, added_to_sparse(self, X.csc, X.fills))
+        return extend(self, np.ascontiguousarray(X, np.float32))
 
-    def variance(self, X: NDArray[np.float32]) -> NDArray[np.float64]:
+    def variance(self, X: ScaledRows) -> NDArray[np.float64]:
         """Return the variance of each row's sum for each class, taking terms as independent."""
-        return sum_variances(self, self._rows(X))
+        self._check_width(X)
+        return sum_variances(self, np.ascontiguousarray(X, np.float32))
 
-    def _rows(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _check_width(self, X: ScaledRows) -> None:
         require(np.all(self.sources < X.shape[1]), "rows must have each feature that a term reads")
-        return np.ascontiguousarray(X, np.float32)

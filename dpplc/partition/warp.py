@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from dpplc._core.trees.gating import apply_warp
 from dpplc.features.scaling import SCALED_LIMIT, bulk_range, has_two_values, ordinary
+from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.invariants import check_array, require
 
 QUANTILES = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
@@ -65,9 +66,12 @@ class Warp:
     def n_columns(self) -> int:
         return len(self.sources)
 
-    def transform(self, X: NDArray[np.float32]) -> NDArray[np.float32]:
+    def transform(self, X: ScaledRows) -> NDArray[np.float32]:
         """Return the columns, of shape (rows, m), for scaled rows."""
         require(np.all(self.sources < X.shape[1]), "rows must have each feature that a warp reads")
+        if isinstance(X, SparseRows):
+            in_order = replace(self, sources=np.arange(self.n_columns, dtype=np.int32))
+            return apply_warp(in_order, X[:, self.sources])
         return apply_warp(self, np.ascontiguousarray(X, np.float32))
 
     def take(self, columns: NDArray[np.integer]) -> "Warp":
@@ -86,7 +90,7 @@ class Warp:
         """Return the warp with each column multiplied by its gain."""
         return Warp(self.sources, self.offsets * gains, self.knots, self.slopes * gains[:, None])
 
-    def centered(self, X: NDArray[np.float32]) -> "Warp":
+    def centered(self, X: ScaledRows) -> "Warp":
         """Return the warp with each column shifted to a mean of zero on these rows."""
         means = self.transform(X).mean(axis=0, dtype=np.float64)
         return replace(self, offsets=self.offsets - means.astype(np.float32))

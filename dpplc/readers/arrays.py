@@ -28,7 +28,6 @@ from dpplc.features.table import (
     is_missing,
     quoted,
 )
-from dpplc.memory import available_memory, describe_size
 
 _DATES = (datetime.date, np.datetime64)
 _CONTAINERS = (Mapping, Set, list, tuple, bytearray, np.ndarray, complex)
@@ -45,7 +44,7 @@ def table_from_array(X: Any) -> Table:
     if array.dtype.names and array.ndim == 1:
         return table_from_mapping({name: array[name] for name in array.dtype.names})
     _check_shape(array)
-    names = tuple(f"x{index}" for index in range(array.shape[1]))
+    names = _positional_names(array.shape[1])
     if array.dtype.kind in "biuf":
         return Table(names, array, named=False)
     columns = [column_from_array(name, array[:, index]) for index, name in enumerate(names)]
@@ -53,11 +52,20 @@ def table_from_array(X: Any) -> Table:
 
 
 def table_from_sparse(X: Any) -> Table:
-    """A table of a SciPy sparse matrix, made dense."""
-    if X.ndim == 2:
-        check_dense_size(X.shape[0], X.shape[1], "The sparse matrix")
-        check_width(X.shape[1])
-    return table_from_array(X.toarray())
+    """A table of a SciPy sparse matrix, which stays sparse."""
+    from scipy.sparse import csr_array
+
+    if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
+        return table_from_array(X.toarray())  # which says what is wrong
+    check_width(X.shape[1])
+    matrix = csr_array(X, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return Table(_positional_names(X.shape[1]), matrix, named=False)
+
+
+def _positional_names(n_columns: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(n_columns))
 
 
 def table_from_mapping(X: Mapping[Any, Any]) -> Table:
@@ -237,14 +245,3 @@ def _first_uneven_row(rows: Any) -> str:
         if length != lengths[0]:
             return f": row 0 has {lengths[0]} values and row {row} has {length}"
     return ", or a cell holds a list"
-
-
-def check_dense_size(n_rows: int, n_columns: int, what: str, words_a_cell: int = 1) -> None:
-    """Refuse sparse data whose dense form the free memory has no room for."""
-    needed = 8 * words_a_cell * n_rows * n_columns
-    if needed > (available := available_memory()):
-        raise Error(
-            f"{what} has {n_rows:,} rows and {n_columns:,} columns, and would need "
-            f"{describe_size(needed)} as a dense matrix; {describe_size(available)} are available. "
-            "Select fewer columns or rows."
-        )

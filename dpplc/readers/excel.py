@@ -13,8 +13,7 @@ from typing import IO, Any
 
 from dpplc.errors import Error, import_extra
 from dpplc.features.notation import guess_decimal, setting
-from dpplc.features.table import as_text, counted, fold, listed, quoted
-from dpplc.readers.arrays import check_dense_size
+from dpplc.features.table import as_text, check_dense_size, counted, fold, listed, quoted
 from dpplc.readers.byte_source import ByteSource
 from dpplc.readers.layout import Hints
 from dpplc.readers.read_options import ReadOptions, find_file_column

@@ -8,8 +8,16 @@ from itertools import chain, islice
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.features.table import MAX_COLUMNS, Column, Origin, Table, from_columns, quoted
-from dpplc.readers.arrays import check_dense_size, column_from_objects
+from dpplc.features.table import (
+    MAX_COLUMNS,
+    Column,
+    Origin,
+    Table,
+    check_dense_size,
+    from_columns,
+    quoted,
+)
+from dpplc.readers.arrays import column_from_objects
 from dpplc.readers.byte_source import MAX_LINE_BYTES, gather, long_line
 
 TARGET = "label"

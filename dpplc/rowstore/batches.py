@@ -323,7 +323,7 @@ class _Reservoir:
 
 def _row_weight(table: Table) -> int:
     """The memory of a sampled row, in numeric cells. It has a key and a position, too."""
-    columns = () if isinstance(table.data, np.ndarray) else table.data
+    columns = () if table.is_matrix else table.data
     return 2 + len(table.names) + _TEXT_WEIGHT * sum(column.is_coded for column in columns)
 
 

@@ -10,19 +10,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.chunks import CHUNK_CELLS, choose_rows, stack_chunks
+from dpplc.features.sparse import ScaledRows, SparseRows, stack_rows
 from dpplc.sampling.shards import RowProvider, Shard, pack_rows
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Route: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.int32]]
-Transform: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+Transform: TypeAlias = Callable[[ScaledRows], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Block:
     field must come last, and be None in a fit that does not use it.
     """
 
-    X: NDArray[np.float32]
+    X: ScaledRows
     codes: NDArray[np.int32]
     groups: NDArray[np.int32] | None = None
     weights: NDArray[np.float32] | None = None  # all above 0; None counts each row once
@@ -42,7 +43,7 @@ class Block:
         return len(self.codes)
 
     @property
-    def arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, Any]:
         """The fields that are not None."""
         return {name: array for name, array in vars(self).items() if array is not None}
 
@@ -62,7 +63,7 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     names = blocks[0].arrays
-    return Block(**{name: np.concatenate([b.arrays[name] for b in blocks]) for name in names})
+    return Block(**{name: stack_rows([b.arrays[name] for b in blocks]) for name in names})
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Grouping:
 
     def apply(self, block: Block) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
         """Return a block's columns, with any offset, and each row's group."""
-        X = block.X if self.warp is None else in_chunks(self.warp, block.X)
+        X = np.asarray(block.X) if self.warp is None else in_chunks(self.warp, block.X)
         if self.route is not None:
             return X, in_chunks(self.route, X[:, :-1] if self.has_offset else X)
         assert block.groups is not None
@@ -101,8 +102,10 @@ class Grouping:
         )
 
 
-def in_chunks(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+def in_chunks(function: Callable[[Any], Any], X: ScaledRows) -> Any:
     """Apply a function of rows to a few at a time, which keeps its temporaries in the cache."""
+    if isinstance(X, SparseRows):
+        return function(X)
     # Shared terms widen even the narrowest rows.
     return stack_chunks(lambda rows: function(X[rows]), len(X), CHUNK_CELLS // max(16, X.shape[1]))
 

@@ -7,7 +7,10 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dpplc.chunks import cut_rows
+from dpplc.chunks import choose_rows, cut_rows
+from dpplc.features.encoding import Encoding
+from dpplc.features.sparse import with_columns
+from dpplc.features.table import Table
 from dpplc.rowstore.batches import Batch
 from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks, map_blocks
 from dpplc.rowstore.budget import MAX_BLOCK_CELLS, check_rows_fit, packed_bytes
@@ -28,19 +31,25 @@ _CODES_FACTOR = 4
 _ADDED_CELLS = 1 << 24
 # Jobs run side by side, each with its own packed rows, only while those add up to this little.
 _SIDE_BY_SIDE_CELLS = 1 << 23
+# Rows are held sparse if they have more features than this, of which so many rows show at most this
+# share to be other than zero.
+_NARROW_FEATURES, _GLANCED_ROWS, _SPARSE_SHARE = 128, 200, 0.15
 
 
 @dataclass(frozen=True)
 class MemoryStore:
-    """Rows that are encoded when they are read, so that the packed rows are the only copy."""
+    """Rows that are ``held`` if they are few or sparse.
+
+    Others are encoded when they are read, so that the packed rows are the only copy.
+    """
 
     read: Reader
     block_sizes: Sequence[int]
+    held: Block | None = None
 
     @classmethod
-    def holding(cls, block: Block) -> "MemoryStore":
-        """Return the store of one block that already exists."""
-        return cls(block.take, [len(block)])
+    def holding(cls, block: Block, sizes: Sequence[int] | None = None) -> "MemoryStore":
+        return cls(block.take, sizes or [len(block)], block)
 
     def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
         width = min(n_jobs, n_threads)
@@ -70,7 +79,7 @@ class MemoryStore:
         def read(rows: slice | np.ndarray) -> Block:
             block = self.read(rows)
             if isinstance(rows, slice) and rows.stop <= n_kept:
-                return replace(block, X=np.hstack([block.X, added[rows]]))
+                return replace(block, X=with_columns(block.X, added[rows]))
             return replace(block, X=in_chunks(transform, block.X))
 
         runs = cut_rows(n_kept, min(_SHARD_ROWS // 8, *self.block_sizes[:1]))
@@ -100,17 +109,29 @@ class MemoryStore:
 
 def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, MemoryStore]:
     """Prepare rows that are all at hand."""
-    check_rows_fit(packed_bytes(len(batch.table), len(batch.table.names)), "these rows")
-    counted = batch.count_labels().settled()
-    preparation = preparer.learn(counted, batch.surveyed())
-    check_rows_fit(packed_bytes(preparation.n_rows, preparation.width), "these rows")
+    if not batch.table.is_sparse_matrix:
+        check_rows_fit(packed_bytes(len(batch.table), len(batch.table.names)), "these rows")
+    preparation = preparer.learn(batch.count_labels().settled(), surveyed := batch.surveyed())
+    is_sparse = preparer.coded and _is_mostly_zeros(preparation.encoding, surveyed.table)
+    del surveyed
+    width = _NARROW_FEATURES if is_sparse else preparation.width
+    check_rows_fit(packed_bytes(preparation.n_rows, width), "these rows")
     is_grouped = preparation.group_ids is not None
     narrowing = min(preparation.width // preparation.n_features, _CODES_FACTOR)
     sizes = preparation.block_sizes(
         MAX_BLOCK_CELLS * (_GIVEN_GROUPS_FACTOR if is_grouped else narrowing)
     )
     # A shard pads each of its groups, so a group should lie in as few shards as it can.
-    read, n_rows = preparation.reader(batch, by_group=is_grouped and len(sizes) > 1)
-    if len(sizes) == 1:  # small enough to keep
-        return preparation, MemoryStore.holding(read(slice(0, n_rows)))
+    by_group = is_grouped and len(sizes) > 1
+    read, n_rows = preparation.reader(batch, by_group=by_group, sparsely=is_sparse)
+    if is_sparse or len(sizes) == 1:
+        return preparation, MemoryStore.holding(read(slice(0, n_rows)), sizes)
     return preparation, MemoryStore(read, sizes)
+
+
+def _is_mostly_zeros(encoding: Encoding, table: Table) -> bool:
+    """It goes by the values, so that a matrix gives the same model in any form."""
+    if len(encoding.features) <= _NARROW_FEATURES or encoding.is_code.any():
+        return False
+    features = encoding.transform(table.take(choose_rows([len(table)], _GLANCED_ROWS)[0]))
+    return np.count_nonzero(features) <= _SPARSE_SHARE * features.size

@@ -9,13 +9,14 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.chunks import CHUNK_CELLS, choose_rows, cut_rows, stack_chunks
+from dpplc.chunks import choose_rows, cut_rows, stack_chunks
 from dpplc.errors import Error
 from dpplc.features.encoding import Encoding
 from dpplc.features.group_ids import group_codes
 from dpplc.features.labels import label_codes
 from dpplc.features.learning import learn_encoding
 from dpplc.features.scaling import Scaling, learn_scaling
+from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.features.table import Table
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts, SurveyedRows
 from dpplc.rowstore.blocks import Block, recut
@@ -52,7 +53,9 @@ class Preparation:
     def n_given_groups(self) -> int:
         return len(self.group_ids or ())
 
-    def reader(self, batch: Batch, *, by_group: bool = False) -> tuple[Reader, int]:
+    def reader(
+        self, batch: Batch, *, by_group: bool = False, sparsely: bool = False
+    ) -> tuple[Reader, int]:
         """Return what encodes any of a batch's labelled rows when called, and how many they are.
 
         Labels and ids are coded once, now. With ``by_group``, the rows are sorted by group.
@@ -72,7 +75,7 @@ class Preparation:
         def read(rows: slice | np.ndarray) -> Block:
             rows = rows if order is None else order[rows]
             others = {name: array[rows] for name, array in by_row.items()}
-            return Block(self._features(table.take(rows)), **others)
+            return Block(self._features(table.take(rows), sparsely), **others)
 
         return read, len(table)
 
@@ -88,14 +91,15 @@ class Preparation:
         forms = product(_spelled(self.classes.tolist()), _spelled(self.group_ids))
         return [hashlib.sha256(ascii(form).encode()).digest() for form in forms]
 
-    def _features(self, table: Table) -> NDArray[np.float32]:
+    def _features(self, table: Table, sparsely: bool) -> ScaledRows:
         """Encode and scale, a chunk at a time so that float64 features are never held in full."""
         table = self.encoding.align(table)
-        # A wide table pays for each column of each chunk, so its chunks cannot be tiny.
+        if sparsely:
+            return SparseRows.scaled(self.encoding.transform_sparsely(table), self.scaling)
         return stack_chunks(
             lambda rows: self.scaling.transform(self.encoding.transform_aligned(table.take(rows))),
             len(table),
-            max(CHUNK_CELLS // self.n_features, 512),
+            self.encoding.chunk_rows,
         )
 
 

@@ -3,6 +3,9 @@
 A term sorts the rows into cells. A pass takes one Newton step on every term's line together, since
 backfitting alone is slow on correlated columns, and then one on each term in turn. MacKay's update
 learns the prior variances from the same steps. docs/terms.md has the priors.
+
+A sparse feature's term reads only the rows that it lists. Its usual cell is what those leave of the
+totals, and its line has no part in the joint step.
 """
 
 from libc.math cimport M_PI, cos, log, log1p, sqrt
@@ -56,10 +59,12 @@ cdef double LEAST_BINDING = 0.02  # the change in a curve by which its constrain
 cdef struct Term:
     TermKind kind
     int n_cells, n_knots
-    bint has_line
     int direction  # in which a monotone curve goes, or 0
     bint is_bound  # whether that constraint binds, so that the line has no step of its own
-    const int32_t* cells  # by row
+    const int32_t* cells  # by row, or by listed row
+    const int32_t* rows  # those listed, or NULL
+    Py_ssize_t n_listed
+    int usual
     const double* places  # by cell: a knot's number, plus the way to the next
     const double* knot_line  # by knot
     float* line  # by cell
@@ -100,6 +105,11 @@ cdef inline double cosine_share(Component component, int frequency) noexcept nog
     return 1 / (0.895 * square) if component == ROUGH else 1 / (0.145 * square * square)
 
 
+cdef inline void weigh_slope(Term* term, double posterior_variance) noexcept nogil:
+    term.squares[<int>LINE] = term.slope ** 2
+    term.fixed[<int>LINE] = 1 - posterior_variance / term.variances[<int>LINE]
+
+
 cdef class Backfitter(Workspace):
     """Fits ``binned`` rows that have these signs and weights. Rows of no weight are only scored.
 
@@ -125,6 +135,9 @@ cdef class Backfitter(Workspace):
     cdef float* step
     cdef const int32_t* step_cells
     cdef double* histogram
+    # In a run of sparse terms: those two sums over all rows, and what each residual has yet to lose.
+    cdef bint has_totals
+    cdef double total_pull, total_hold, owed
     cdef double* cosines  # (knots, knots) for each number of knots in turn
     cdef int64_t* first_cosine
     cdef double* matrix
@@ -138,23 +151,26 @@ cdef class Backfitter(Workspace):
         self, binned, signs, weights, double[:, ::1] variances, double intercept,
         const int8_t[::1] directions=None, const float[::1] offsets=None,
     ):
-        cdef const int32_t[:, ::1] cells = binned.cells
+        cdef const int32_t[::1] cells, rows, usual = binned.usual
         cdef const int64_t[::1] cell_starts = binned.cell_starts, starts = binned.starts
         cdef const double[::1] places = binned.places, knot_lines = binned.lines
-        cdef Py_ssize_t t, most_cells = 1, most_knots = 1, n_values = starts[cells.shape[0]]
+        cdef Py_ssize_t t, most_cells = 1, most_knots = 1, n_values = starts[usual.shape[0]]
         self.values, self.spreads = np.zeros((2, n_values))
         cdef double[::1] values = self.values, spreads = self.spreads
         cdef double* coefficients = self.doubles(n_values)
-        cdef float* lines = self.floats(cell_starts[cells.shape[0]])
-        cdef double* counts = self.doubles(cell_starts[cells.shape[0]])
+        cdef float* lines = self.floats(cell_starts[usual.shape[0]])
+        cdef double* counts = self.doubles(cell_starts[usual.shape[0]])
         cdef Term* term
         self.owned, self.intercept = (binned, variances), intercept
-        self.n_terms, self.n_rows = cells.shape[0], cells.shape[1]
+        self.n_terms, self.n_rows = usual.shape[0], binned.n_rows
         self.terms = <Term*>self.longs(self.n_terms * sizeof(Term) // sizeof(int64_t))
         self.lined = <Term**>self.longs(self.n_terms)
         for t, kind in enumerate(binned.kinds):
-            term = self.terms + t
-            term.kind, term.cells, term.variances = kind, &cells[t, 0], &variances[t, 0]
+            term, cells = self.terms + t, binned.cells[t]
+            term.kind, term.cells, term.variances = kind, &cells[0], &variances[t, 0]
+            if usual[t] >= 0:
+                rows = binned.rows[t]
+                term.rows, term.n_listed, term.usual = &rows[0], rows.shape[0], usual[t]
             term.n_cells = <int>(cell_starts[t + 1] - cell_starts[t])
             term.n_knots = <int>(starts[t + 1] - starts[t]) if term.kind == CURVE else 0
             term.places, term.knot_line = &places[cell_starts[t]], &knot_lines[starts[t]]
@@ -162,10 +178,9 @@ cdef class Backfitter(Workspace):
             term.coefficients = coefficients + starts[t]
             term.values, term.spreads = &values[starts[t]], &spreads[starts[t]]
             term.direction = 0 if directions is None else directions[t]
-            term.has_line = term.kind == CURVE or (
-                term.kind != SPIKES and term.n_cells >= FEWEST_COUNTED
-            )
-            if term.has_line:
+            if not term.rows and (
+                term.kind == CURVE or (term.kind != SPIKES and term.n_cells >= FEWEST_COUNTED)
+            ):
                 self.lined[self.n_lined] = term
                 self.n_lined += 1
             most_cells, most_knots = max(most_cells, term.n_cells), max(most_knots, term.n_knots)
@@ -235,16 +250,17 @@ cdef class Backfitter(Workspace):
             self.sums[i] += <float>self.intercept
         for t in range(self.n_lined):
             term = self.lined[t]
-            if term.kind != CURVE:
-                for i in range(self.n_rows):
-                    term.counts[term.cells[i]] += self.weights[i] > 0
-                # A row counts the others of its level, as a new row will.
-                for c in range(term.n_cells):
-                    term.line[c] = <float>log(max(term.counts[c], 1))
+            if term.kind == CURVE:
+                self._interpolate(term, term.knot_line, term.line)
                 continue
-            self._interpolate(term, term.knot_line, term.line)
-            cosines = self.cosines + self.first_cosine[term.n_knots]
-            m = term.n_knots
+            for i in range(self.n_rows):
+                term.counts[term.cells[i]] += self.weights[i] > 0
+            # A row counts the others of its level, as a new row will.
+            for c in range(term.n_cells):
+                term.line[c] = <float>log(max(term.counts[c], 1))
+        for t in range(self.n_terms):
+            m = self.terms[t].n_knots
+            cosines = self.cosines + self.first_cosine[m]
             for k in range(0 if cosines[0] else m):
                 for c in range(m):
                     cosines[k * m + c] = sqrt(2) * cos(M_PI * k * (c + 0.5) / m)
@@ -270,13 +286,20 @@ cdef class Backfitter(Workspace):
             first += MOST_JOINT
         for t in range(self.n_terms):
             term = self.terms + t
-            if term.n_knots == 2 and not (is_last or term.direction):  # it is only its line
+            if term.rows:
+                self._fill_listed(term)
+            elif term.n_knots != 2 or is_last or term.direction:  # or else it is only its line
+                self._pay_owed()
+                self._fill_histogram(term)
+            else:
                 continue
-            self._fill_histogram(term)
             if term.kind == CURVE:
                 self._step_curve(term, is_last)
             else:
                 self._step_levels(term)
+            if term.rows and self.step_cells:
+                self._take_listed_step(term)
+        self._pay_owed()
         self._take_step()
         for i in range(self.n_rows):
             change = self.first_residuals[i] - self.residuals[i]
@@ -316,6 +339,44 @@ cdef class Backfitter(Workspace):
         for i in range((COPIES - 1) * apart - 1, -1, -1):
             histogram[i] += histogram[i + apart]
         self.step_cells = NULL
+
+    cdef void _fill_listed(self, const Term* term) noexcept nogil:
+        cdef Py_ssize_t i, row
+        cdef double* usual = self.histogram + 2 * term.usual
+        cdef double* cell
+        cdef double pull
+        if not self.has_totals:
+            self._take_step()
+            self.has_totals, self.total_pull, self.total_hold = True, 0, 0
+            for i in range(self.n_rows):
+                self.total_pull += <double>self.curvatures[i] * self.residuals[i]
+                self.total_hold += self.curvatures[i]
+        memset(self.histogram, 0, 2 * term.n_cells * sizeof(double))
+        usual[0], usual[1] = self.total_pull, self.total_hold
+        for i in range(term.n_listed):
+            row, cell = term.rows[i], self.histogram + 2 * term.cells[i]
+            pull = self.curvatures[row] * (self.residuals[row] - self.owed)
+            cell[0] += pull
+            cell[1] += self.curvatures[row]
+            usual[0] -= pull
+            usual[1] -= self.curvatures[row]
+
+    cdef void _take_listed_step(self, const Term* term) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef float change, usual = self.step[term.usual]
+        self.owed += usual
+        self.total_pull -= usual * self.total_hold
+        for i in range(term.n_listed):
+            change = self.step[term.cells[i]] - usual
+            self.residuals[term.rows[i]] -= change
+            self.total_pull -= self.curvatures[term.rows[i]] * change
+        self.step_cells = NULL
+
+    cdef void _pay_owed(self) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.n_rows if self.has_totals else 0):
+            self.residuals[i] -= <float>self.owed
+        self.has_totals, self.owed = False, 0
 
     cdef void _step_lines(self, Term** terms, int count) noexcept nogil:
         """Take a Newton step on these terms' slopes and the intercept."""
@@ -366,8 +427,7 @@ cdef class Backfitter(Workspace):
             self.residuals[i] -= <float>shift[count]
         for a in range(count):
             terms[a].slope += shift[a]
-            terms[a].squares[<int>LINE] = terms[a].slope ** 2
-            terms[a].fixed[<int>LINE] = 1 - diagonal[a] / terms[a].variances[<int>LINE]
+            weigh_slope(terms[a], diagonal[a])
             for b in range(terms[a].n_cells):
                 self.step[b] = <float>shift[a] * terms[a].line[b]
             self.step_cells = terms[a].cells
@@ -426,6 +486,8 @@ cdef class Backfitter(Workspace):
                 knot_steps[k] += shift[a] * self.basis[a * m + k]
         term.slope = term.coefficients[0]
         self._weigh_cosines(term, size, diagonal)
+        if term.rows:
+            weigh_slope(term, diagonal[0])
         if term.direction:
             self._constrain(term, knot_steps)
         self._interpolate(term, knot_steps, self.step)

@@ -45,17 +45,25 @@ cdef void evaluate(
     double* out,
 ) noexcept nogil:
     cdef double wanted[BLOCK]
-    cdef int32_t found[BLOCK]
-    cdef Py_ssize_t i, c, n_classes = terms.n_classes
-    cdef Py_ssize_t n_keys = terms.starts[t + 1] - terms.starts[t]
     cdef int32_t first = terms.sources[2 * t], second = terms.sources[2 * t + 1]
-    cdef const double* keys = terms.keys + terms.starts[t]
-    cdef const float* values = terms.values + terms.starts[t] * n_classes
-    cdef double low, high, unseen
+    cdef Py_ssize_t i
     for i in range(n):
         wanted[i] = rows[i * n_features + first]
     for i in range(n if second >= 0 else 0):
         wanted[i] += pair_stride * rows[i * n_features + second]
+    look_up(terms, t, wanted, n, out)
+
+
+cdef inline void look_up(
+    const TermTables* terms, Py_ssize_t t, double* wanted, Py_ssize_t n, double* out
+) noexcept nogil:
+    """As `evaluate`, given the keys, which it overwrites."""
+    cdef int32_t found[BLOCK]
+    cdef Py_ssize_t i, c, n_classes = terms.n_classes
+    cdef Py_ssize_t n_keys = terms.starts[t + 1] - terms.starts[t]
+    cdef const double* keys = terms.keys + terms.starts[t]
+    cdef const float* values = terms.values + terms.starts[t] * n_classes
+    cdef double low, high, unseen
     if t < terms.n_curves:
         search(keys, n_keys - 1, wanted, n, found)
         for i in range(n):
@@ -121,6 +129,45 @@ def extend(terms, const float[:, ::1] X):
     with nogil:
         extend_rows(&tables, &X[0, 0], X.shape[1], X.shape[0], &scratch[0], &out[0, 0])
     return extended
+
+
+def added_to_sparse(terms, csc, const float[::1] fills):
+    """Return the sums and the taps of sparse rows, for terms that each read one feature."""
+    cdef TermTables tables = view_terms(terms)
+    cdef const int64_t[::1] starts = csc.indptr.astype(np.int64)
+    cdef const int32_t[::1] rows = csc.indices.astype(np.int32, copy=False)
+    cdef const float[::1] values = csc.data
+    cdef Py_ssize_t i, c, t, count, start, stop, tap = 0, first_tap, n_classes = tables.n_classes
+    # What each row has beyond a row of fills, and that row.
+    beyond, usual = np.zeros((csc.shape[0], terms.n_added)), np.zeros(terms.n_added)
+    cdef double[:, ::1] out = beyond, part = np.empty((n_classes, BLOCK))
+    cdef double[::1] total = usual, at_fill = np.empty(n_classes)
+    cdef double wanted[BLOCK]
+    usual[:n_classes] = terms.intercepts
+    with nogil:
+        for t in range(tables.n_terms):
+            evaluate(&tables, t, &fills[0], fills.shape[0], 1, &part[0, 0])
+            for c in range(n_classes):
+                at_fill[c] = part[c, 0]
+                total[c] += at_fill[c]
+            first_tap = tap
+            while tap < tables.n_taps and tables.taps[2 * tap] == t:
+                total[n_classes + tap] = at_fill[tables.taps[2 * tap + 1]]
+                tap += 1
+            start, stop = starts[tables.sources[2 * t]], starts[tables.sources[2 * t] + 1]
+            while start < stop:
+                count = min(stop - start, <Py_ssize_t>BLOCK)
+                for i in range(count):
+                    wanted[i] = values[start + i]
+                look_up(&tables, t, wanted, count, &part[0, 0])
+                for i in range(count):
+                    for c in range(n_classes):
+                        part[c, i] -= at_fill[c]
+                        out[rows[start + i], c] += part[c, i]
+                    for c in range(first_tap, tap):
+                        out[rows[start + i], n_classes + c] = part[tables.taps[2 * c + 1], i]
+                start += count
+    return (beyond + usual).astype(np.float32)
 
 
 def sum_variances(terms, const float[:, ::1] X):

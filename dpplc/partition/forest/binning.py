@@ -1,7 +1,7 @@
 """Sorts a sample's rows into the cells of each shared term. Nothing here looks at the labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from dpplc._core.trees.backfitting import TermKind
 from dpplc._core.trees.terms import PAIR_STRIDE, find_cells
 from dpplc.features.scaling import bulk_range, ordinary
+from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.partition.forest.settings import TermSettings
 
 # How far past the bulk of a feature, in scaled units, its curve goes on.
 _MARGIN = 1.0
 _MIN_GAP = 1e-6
+_LISTED_SHARE = 0.25  # a feature that stores more of its rows is read as a dense one
 
 Floats = NDArray[np.float64]
 
@@ -23,7 +25,8 @@ class BinnedTerm:
     """One term's keys, as `Terms` has them, and each row's cell.
 
     A curve's cells are narrow bins, each with its place among the knots. Another term's cells are
-    its keys; spikes have one more, for all other values.
+    its keys; spikes have one more, for all other values. A sparse feature's term has cells only for
+    the ``rows`` that it lists, and all the others are in the ``usual`` one.
     """
 
     kind: TermKind
@@ -33,6 +36,8 @@ class BinnedTerm:
     shares: Floats  # of the rows, by key
     cells: NDArray[np.int32]
     places: Floats  # by cell
+    rows: NDArray[np.int32] | None = None
+    usual: int = -1
 
 
 class BinnedRows:
@@ -44,7 +49,8 @@ class BinnedRows:
 
         self.kinds = np.array([term.kind for term in terms], np.int32)
         self.sources = np.array([term.sources for term in terms], np.int32).reshape(-1, 2)
-        self.cells = np.array([term.cells for term in terms], np.int32).reshape(-1, n_rows)
+        self.n_rows, self.usual = n_rows, np.array([term.usual for term in terms], np.int32)
+        self.cells, self.rows = [term.cells for term in terms], [term.rows for term in terms]
         self.starts = np.cumsum([0, *(len(term.keys) for term in terms)], dtype=np.int64)
         self.cell_starts = np.cumsum([0, *(len(term.places) for term in terms)], dtype=np.int64)
         self.keys, self.lines = joined("keys"), joined("line")
@@ -52,19 +58,64 @@ class BinnedRows:
 
 
 def bin_feature(
-    X: NDArray[np.float32], is_code: NDArray[np.bool_], settings: TermSettings, source: int
+    X: ScaledRows, is_code: NDArray[np.bool_], settings: TermSettings, source: int
 ) -> list[BinnedTerm]:
     """Return a feature's term, if it varies, and its spikes if it is a number that has many."""
-    feature = np.ascontiguousarray(X[:, source])
+    most_knots = min(max(int(settings.knots_a_row * len(X) / X.shape[1]), 4), settings.most_knots)
+    if not isinstance(X, SparseRows) or len(X.stored(source)[0]) > _LISTED_SHARE * len(X):
+        return _bin_values(X[:, source], source, is_code[source], most_knots, settings)
+    # The fill stands in for its many rows with as many copies as there are other values.
+    (rows, stored), fill = X.stored(source), X.fills[source]
+    values = np.append(stored, np.full(max(len(rows), 1), fill))
+    terms = _bin_values(values, source, False, most_knots, settings)
+    return [_listed(term, rows, stored, fill, len(X)) for term in terms]
+
+
+def _listed(
+    term: BinnedTerm,
+    rows: NDArray[np.integer],
+    stored: NDArray[np.float32],
+    fill: float,
+    n_rows: int,
+) -> BinnedTerm:
+    """Return a sparse feature's term, from that of its stored values and as many fills.
+
+    Its line is in units of a typical stored value, as an indicator's is. A standard deviation would
+    give the rarest features the widest priors.
+    """
+    shares = term.shares * (2 * len(rows) / n_rows)
+    shares[np.abs(term.keys - fill).argmin()] += 1 - 2 * len(rows) / n_rows
+    steps = stored.clip(term.keys[0], term.keys[-1]) - np.float64(fill)
+    return replace(
+        term,
+        line=(term.line - fill) / (np.sqrt(steps @ steps / len(steps)) + _MIN_GAP),
+        shares=shares,
+        cells=term.cells[: len(rows)],
+        rows=rows.astype(np.int32, copy=False),
+        usual=int(term.cells[-1]),
+    )
+
+
+def _bin_values(
+    feature: NDArray[np.float32],
+    source: int,
+    is_code: bool,
+    most_knots: int,
+    settings: TermSettings,
+) -> list[BinnedTerm]:
+    feature = np.ascontiguousarray(feature)
     ordered, values = np.sort(feature).astype(np.float64), feature.astype(np.float64)
     if ordered[-1] - ordered[0] <= _MIN_GAP:
         return []
     bounds = np.flatnonzero(np.concatenate([[True], ordered[1:] > ordered[:-1], [True]]))
     distinct, counts = ordered[bounds[:-1]], np.diff(bounds)
-    if is_code[source]:
+    if is_code:
         return [_lookup(TermKind.LEVELS, (source, -1), distinct, counts, _cells(distinct, values))]
-    n_knots = min(max(len(X) // settings.rows_per_knot, 8), settings.most_knots)
-    n_knots = min(n_knots, max(int(settings.knots_a_row * len(X) / X.shape[1]), 4))
+    if len(distinct) == 2:  # as `_curve` would have it, in a tenth of the time
+        cells, places = (values > distinct[0]).astype(np.int32), np.arange(2.0)
+        shares = counts / len(values)
+        return [BinnedTerm(TermKind.CURVE, (source, -1), distinct, distinct, shares, cells, places)]
+    n_knots = min(max(len(values) // settings.rows_per_knot, 8), most_knots)
     curve = _curve(source, values, ordered, distinct, bounds, n_knots, settings)
     is_spike = counts >= settings.spike_rows
     if np.count_nonzero(is_spike) <= settings.fewest_spikes:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.features.labels import decided_codes
+from dpplc.features.sparse import ScaledRows, row_hashes
 from dpplc.partition.forest.settings import FoldSettings
 
 Indices = NDArray[np.int32]
@@ -19,7 +20,7 @@ class FoldedRows:
     are copies of one another, since a copy tells nothing more about how far to trust a pattern.
     """
 
-    X: NDArray[np.float32]
+    X: ScaledRows
     signs: NDArray[np.float32]  # (classes that have members, rows)
     weights: NDArray[np.float32]
     folds: tuple[Indices, ...]
@@ -41,7 +42,7 @@ class FoldedRows:
 
 
 def fold_rows(
-    X: NDArray[np.float32],
+    X: ScaledRows,
     codes: Indices,
     weights: NDArray[np.float32] | None,
     rng: np.random.Generator,
@@ -69,7 +70,7 @@ def fold_rows(
 
 
 def _units(
-    X: NDArray[np.float32], codes: Indices, rng: np.random.Generator, settings: FoldSettings
+    X: ScaledRows, codes: Indices, rng: np.random.Generator, settings: FoldSettings
 ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Number the sets of rows that must share a fold, and say which rows count as copies.
 
@@ -77,7 +78,7 @@ def _units(
     that is common, or that comes many times with both labels, is one that new rows will have too.
     Its rows are separate observations, and are dealt one by one.
     """
-    keys = X.view(np.uint32) @ rng.integers(1 << 63, size=X.shape[1], dtype=np.uint64)
+    keys = row_hashes(X, rng.integers(1 << 63, size=X.shape[1], dtype=np.uint64))
     _, pattern, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     one_code = np.empty(len(sizes), np.int32)
     one_code[pattern] = codes
