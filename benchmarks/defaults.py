@@ -68,6 +68,8 @@ def changed(record: Any, change: str) -> Any:
         path, _, text = item.partition("=")
         name, _, rest = path.partition(".")
         value = changed(getattr(record, name), f"{rest}={text}") if rest else ast.literal_eval(text)
+        if hasattr(old := getattr(record, name), "_make"):
+            value = old._make(value)
         record = replace(record, **{name: value})
     return record
 

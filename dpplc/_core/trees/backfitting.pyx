@@ -17,6 +17,7 @@ from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 from dpplc._core.kernels.cpu cimport active_path
 from dpplc._core.kernels.workspace cimport Workspace
 from dpplc._core.trees.isotonic cimport make_isotonic
+from dpplc._core.trees.shrinkage cimport Slope, shrink_adaptively
 
 import numpy as np
 
@@ -120,6 +121,7 @@ cdef class Backfitter(Workspace):
 
     cdef Term* terms
     cdef Term** lined
+    cdef Slope* slopes
     cdef Py_ssize_t n_terms, n_lined, n_rows, n_padded
     cdef object owned
     cdef readonly double intercept, gain_variance
@@ -165,6 +167,7 @@ cdef class Backfitter(Workspace):
         self.n_terms, self.n_rows = usual.shape[0], binned.n_rows
         self.terms = <Term*>self.longs(self.n_terms * sizeof(Term) // sizeof(int64_t))
         self.lined = <Term**>self.longs(self.n_terms)
+        self.slopes = <Slope*>self.doubles(self.n_terms * sizeof(Slope) // sizeof(double))
         for t, kind in enumerate(binned.kinds):
             term, cells = self.terms + t, binned.cells[t]
             term.kind, term.cells, term.variances = kind, &cells[0], &variances[t, 0]
@@ -614,10 +617,25 @@ cdef class Backfitter(Workspace):
             for part in range(N_COMPONENTS):
                 k = term.kind * N_COMPONENTS + part
                 pooling = hyperprior[3 * k + 2]
-                if pooling:
+                if pooling and k != CURVE * N_COMPONENTS + LINE:
                     variance = term.squares[part] + pooling * squares[k] / fixed[k]
                     variance /= max(term.fixed[part], 0) + pooling
                     term.variances[part] = min(variance, MOST_VARIANCE)
+        k = CURVE * N_COMPONENTS + LINE
+        self._shrink_slopes(squares[k] / fixed[k], hyperprior[3 * k + 2])
+
+    cdef void _shrink_slopes(self, double common, double weight) noexcept nogil:
+        """Set the variances of the curves' lines. Curves are the first terms."""
+        cdef Py_ssize_t t, n = 0
+        cdef double fixed, left
+        while n < self.n_terms and self.terms[n].kind == CURVE:
+            fixed = min(max(self.terms[n].fixed[<int>LINE], 0), 1 - 1e-9)
+            left = (1 - fixed) * self.terms[n].variances[<int>LINE]
+            self.slopes[n].precision, self.slopes[n].pull = fixed / left, self.terms[n].slope / left
+            n += 1
+        shrink_adaptively(self.slopes, n, common, weight)
+        for t in range(n):
+            self.terms[t].variances[<int>LINE] = min(self.slopes[t].variance, MOST_VARIANCE)
 
     cdef void _write_curve(self, Term* term) noexcept nogil:
         cdef int a, k, m = term.n_knots

@@ -121,6 +121,7 @@ class _Fitter:
         hyperprior[TermKind.CURVE] = self.settings.line, self.settings.rough, self.settings.smooth
         hyperprior[TermKind.LEVELS, :2] = self.settings.counts, self.settings.levels
         hyperprior[TermKind.SPIKES, Component.ROUGH] = self.settings.spikes
+        hyperprior[:, :, 0] *= min(1, self.settings.guessed_terms / max(len(binned.kinds), 1))
         guesses = [[hyperprior[binned.kinds, :, 0]] * len(self.rows.signs)] * len(folds)
         return self._run(binned, folds, guesses, hyperprior)
 

@@ -45,9 +45,11 @@ class TermSettings:
     # Noisy tables settle in a few passes. Separable ones never do, as their slopes keep growing.
     most_passes: int = 16
     tolerance: float = 0.03
-    # One slope says little about its own variance, so slopes pool theirs, as in a ridge. Bends are
-    # pooled lightly, since most columns have none and a few have large ones.
-    line: Hyperprior = Hyperprior(0.25, 2.0, 2.0)
+    guessed_terms: int = 20  # more terms than this share the variances that are guessed for so many
+    # One slope says little about its own variance, so slopes share a mixture of variances; their
+    # pooling is the weight of the guess at that. Bends are pooled lightly, since most columns have
+    # none and a few have large ones.
+    line: Hyperprior = Hyperprior(0.25, 2.0, 8.0)
     rough: Hyperprior = Hyperprior(0.002, 1.0, 0.3)
     smooth: Hyperprior = Hyperprior(0.006, 1.0, 0.3)
     levels: Hyperprior = Hyperprior(0.05, 1.0, 1.0)
@@ -141,6 +143,7 @@ class SearchSettings:
     growth_rate: float = 1.7  # in leaves, from one stage to the next
     # Growth ends when so many stages together have gained less than this share of the loss.
     patience: int = 2
+    stagger: int = 0
     least_gain: float = 0.001
     # From this many leaves a stage adds so much size and time that it must gain more.
     large_tree: int = 100
