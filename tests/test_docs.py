@@ -80,6 +80,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
+@pytest.mark.skipif(not (ROOT / "dpplc").exists(), reason="a wheel is tested without the source")
 @pytest.mark.parametrize("page", ["architecture.md", "file-format.md", "export.md"])
 def test_the_source_files_that_a_page_names_exist(page):
     text = (ROOT / "docs" / page).read_text("utf-8")
@@ -87,6 +88,5 @@ def test_the_source_files_that_a_page_names_exist(page):
     package = Path(dpplc.__file__).parent
     known = [path.as_posix() for root in (package, ROOT / "tests") for path in root.rglob("*")]
     known += [path.as_posix() for name in ("ci", "benchmarks") for path in (ROOT / name).iterdir()]
-    # A wheel has a stub in place of each extension's source.
-    ends = ["/" + path.rstrip("/").replace(".pyx", ".pyi") for path in paths]
+    ends = ["/" + path.rstrip("/") for path in paths]
     assert [end for end in ends if not any(path.endswith(end) for path in known)] == []

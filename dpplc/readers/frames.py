@@ -115,6 +115,8 @@ def _factorised(series: Any) -> tuple[np.ndarray, list[str]] | None:
 
 
 def _arrow_codes(texts: Any) -> tuple[np.ndarray, list[str]]:
+    if not len(texts):  # whose chunks Arrow 20 cannot combine
+        return np.empty(0, np.int32), []
     coded = texts.dictionary_encode().combine_chunks()
     codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
     return codes.to_numpy(), coded.dictionary.to_pylist()

@@ -23,7 +23,7 @@ def test_the_demo_finds_three_pieces_and_beats_a_hyperplane(tmp_path):
 
 
 def test_summary(model):
-    out = run("summary", model, "--level", "0.5", "--columns").out
+    out = run("summary", model, "--level", "0.5", "--columns").text
     assert out.startswith(dpplc.load(model).summary(level=0.5))
     assert "member  boolean" in out
     assert "--level" in refusal("summary", model, "--level", "90")

@@ -51,7 +51,7 @@ def test_refusals_under_a_memory_cap(tmp_path):
         endless("a.svm", b"1 ", b"1:1 "): "longer than the limit",
         f"as_table({str(far)!r})": "1,048,576 rows and 16,384 columns",
         "as_table(np.broadcast_to(0.0, (10**6, 10**6)))": "1,000,000 columns, and the limit",
-        "as_table(scipy.sparse.coo_array((10**7, 10**4)))": "would need 800.0 GB",
+        "as_table(scipy.sparse.coo_array((10**7, 10**4))).dense()": "would need 800.0 GB",
         f"check_classes(np.arange({n}), np.full({n}, 5))": "1,001 classes, and the limit",
     }
     done = subprocess.run([sys.executable, "-c", CAPPED, *calls], capture_output=True, text=True)

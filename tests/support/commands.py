@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import os
 from dataclasses import dataclass
 
 from dpplc.cli import main
@@ -15,6 +16,10 @@ class Outcome:
     status: int
     out: str
     err: str
+
+    @property
+    def text(self):
+        return self.out.replace(os.linesep, "\n")
 
     @property
     def rows(self):

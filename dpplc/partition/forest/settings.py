@@ -143,7 +143,6 @@ class SearchSettings:
     growth_rate: float = 1.7  # in leaves, from one stage to the next
     # Growth ends when so many stages together have gained less than this share of the loss.
     patience: int = 2
-    stagger: int = 0
     least_gain: float = 0.001
     # From this many leaves a stage adds so much size and time that it must gain more.
     large_tree: int = 100
