@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, Protocol, TypeVar
@@ -44,6 +45,23 @@ def count_threads(n_jobs: int | None, *, spare_memory: bool = False) -> int:
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, MOST_THREADS)
     return max(available_cores(spare_memory=spare_memory) + 1 + (n_jobs or -1), 1)
+
+
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> Iterator[Result]:
+    """As ``map``, on threads, with no more items in hand than one for each and one waiting."""
+    if n_threads <= 1:
+        yield from map(function, items)
+        return
+    running: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(n_threads, "dpplc-blocks") as pool:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -9,8 +9,9 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from dpplc.errors import Error
-from dpplc.rowstore.blocks import Block, map_blocks
+from dpplc.rowstore.blocks import Block
 from dpplc.sampling.shards import Request, Shard
+from dpplc.threads import map_ahead
 
 
 class Question(NamedTuple):
@@ -49,7 +50,7 @@ class ShardServer:
                 for shard, request in asked
             ]
 
-        return pickle.dumps(list(map_blocks(reply, self._blocks, self._n_threads)), protocol=5)
+        return pickle.dumps(list(map_ahead(reply, self._blocks, self._n_threads)), protocol=5)
 
 
 # Dask decides what to spill and what to move by these sizes.

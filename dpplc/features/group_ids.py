@@ -21,6 +21,7 @@ from dpplc.features.table import (
     as_text,
     check_length,
     counted,
+    factorise,
     in_utc,
     is_missing,
     quoted,
@@ -121,9 +122,7 @@ def _distinct(cells: Ids) -> tuple[list[Any], np.ndarray]:
     if cells.text and not cells.is_coded:
         texts, places = _distinct(cells.text)
         return typed_values(texts), places
-    present = ~cells.missing()
-    inverse = np.full(len(present), -1, np.int32)
-    values, inverse[present] = np.unique(cells.values[present], return_inverse=True)
+    values, inverse = factorise(cells)
     if cells.is_coded:
         return [cells.levels[code] for code in values], inverse
     return [plain(v) for v in (values.astype(bool) if cells.kind == "boolean" else values)], inverse

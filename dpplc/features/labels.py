@@ -8,7 +8,16 @@ import numpy as np
 from dpplc.errors import Error, warn
 from dpplc.features.group_ids import look_up, plain
 from dpplc.features.notation import setting, typed_values
-from dpplc.features.table import Column, are_whole, as_text, check_length, counted, listed, quoted
+from dpplc.features.table import (
+    Column,
+    are_whole,
+    as_text,
+    check_length,
+    counted,
+    factorise,
+    listed,
+    quoted,
+)
 
 MAX_CLASSES = 1_000
 
@@ -25,14 +34,12 @@ def distinct_labels(column: Column) -> tuple[np.ndarray, np.ndarray]:
         texts, codes = distinct_labels(column.text)
         classes, places = np.unique(typed_values(texts.tolist()), return_inverse=True)
         return classes, np.append(places, -1).astype(np.int32)[codes]
-    present = ~column.missing()
-    codes = np.full(len(present), -1, np.int32)
     if not column.is_coded:
-        classes, codes[present] = np.unique(column.values[present], return_inverse=True)
+        classes, codes = factorise(column)
         if column.kind == "boolean":
             return classes.astype(bool), codes
         # Gaps turn whole numbers into floats, which the labels themselves are not.
-        whole = column.kind == "number" and not present.all() and are_whole(classes)
+        whole = column.kind == "number" and (codes < 0).any() and are_whole(classes)
         return (classes.astype(np.int64) if whole else classes), codes
     used = np.flatnonzero(column.level_counts())
     _check_count(len(used))

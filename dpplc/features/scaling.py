@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.invariants import check_array, require
+from dpplc.threads import map_ahead
 
 # Scaled values stop here, so that no sum of squares overflows float32.
 SCALED_LIMIT = 1e6
@@ -14,7 +15,6 @@ _TAIL = 0.002
 # Sentinels are at most this share of the rows, and lie this many ranges away from the rest.
 _SENTINEL_SHARE, SENTINEL_GAP = 0.25, 5
 _FEWEST_SENTINELS = 3
-_MAX_ROWS = 200_000
 _BLOCK_VALUES = 1 << 16
 
 
@@ -46,23 +46,25 @@ def learn_scaling(
     X: NDArray[np.number],
     weights: NDArray[np.floating] | None = None,
     is_code: NDArray[np.bool_] | None = None,
+    n_threads: int = 1,
 ) -> Scaling:
     """Learn a center and a scale for each column of finite rows, each counted by its weight.
 
     The codes of categories stay as they are.
     """
-    if len(X) > _MAX_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(len(X), _MAX_ROWS, replace=False))
-        X, weights = X[rows], None if weights is None else weights[rows]
     # However light the rows are, the tails that are clipped should be the same share of them.
     counts = None if weights is None else weights / min(weights.mean(dtype=np.float64), 1.0)
     center, scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
     learned = np.arange(X.shape[1]) if is_code is None else np.flatnonzero(~is_code)
     step = max(1, _BLOCK_VALUES // len(X))
-    for start in range(0, len(learned), step):
+
+    def learn(start: int) -> None:
         some = learned[start : start + step]
         columns = np.ascontiguousarray(X.T[some], np.float64)
         center[some], scale[some] = _centers_and_scales(columns, counts)
+
+    starts = range(0, len(learned), step)
+    list(map_ahead(learn, starts, min(n_threads, len(starts))))
     return Scaling(center, scale)
 
 

@@ -232,15 +232,29 @@ def as_category(column: Column, decimal: str = ".") -> Column:
         return replace(as_category(column.text, decimal), name=column.name)
     if column.is_coded:
         return replace(column, kind="category")
-    present = ~column.missing()
-    codes = np.full(len(present), -1, np.int32)
-    values, codes[present] = np.unique(column.values[present], return_inverse=True)
+    values, codes = factorise(column)
     if column.kind == "number":
         levels = tuple(as_text(value).replace(".", decimal) for value in values)
     else:
         plain = values.astype(bool) if column.kind == "boolean" else values
         levels = tuple(map(as_text, plain.tolist()))
     return replace(column, kind="category", values=codes, levels=levels)
+
+
+def factorise(column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """A column's sorted values, and each row's int32 index into them: -1 for a gap."""
+    values = column.values
+    if values.dtype.kind in "biu" and len(values) and not column.is_coded:
+        low, high = int(values.min()), int(values.max())
+        if low >= 0 and high < len(values):  # counting is several times as fast as sorting
+            places = values.astype(np.intp, copy=False)
+            is_used = np.bincount(places) > 0
+            codes = (np.cumsum(is_used, dtype=np.int32) - 1)[places]
+            return np.flatnonzero(is_used).astype(values.dtype), codes
+    present = ~column.missing()
+    codes = np.full(len(values), -1, np.int32)
+    distinct, codes[present] = np.unique(values[present], return_inverse=True)
+    return distinct, codes
 
 
 def concatenate(tables: Sequence[Table]) -> Table:

@@ -134,7 +134,8 @@ def fit(
     model = _fit_model(as_file(X) or X, y, group_ids, group_column, sample_weight, options)
     try:
         if not model.interrupted:
-            if not all(map(is_plainly_settled, model.posteriors)):
+            by_class = model._state.ensemble.members
+            if not all(is_plainly_settled([m.posterior for m in own]) for own in by_class):
                 warn_unless_converged(model.diagnostics())
             return model
     except KeyboardInterrupt:
@@ -162,7 +163,9 @@ def _fit_model(
         monitor = Monitor(stack.enter_context(progress_bar(options.progress)), checkpoint)
         remember = None if checkpoint is None else checkpoint.match_features
         has_terms = options.parser != "separable" and not has_groups
-        preparer = Preparer(roles, (budget or AMPLE).survey_cells, remember, coded=has_terms)
+        n_threads = count_threads(options.n_jobs, spare_memory=budget is not None)
+        cells = (budget or AMPLE).survey_cells
+        preparer = Preparer(roles, cells, remember, has_terms, 1 if budget else n_threads)
         loaded = load_rows(X, y, group_ids, sample_weight, preparer, budget, options.scratch_dir)
         preparation, store = stack.enter_context(loaded)
         if preparation.is_weighted:
@@ -175,7 +178,7 @@ def _fit_model(
             preparation.class_counts,
             preparation.n_features,
             preparation.n_given_groups,
-            n_threads=count_threads(options.n_jobs, spare_memory=budget is not None),
+            n_threads=n_threads,
             monitor=monitor,
             budget=budget,
             width=preparation.width,
@@ -241,9 +244,10 @@ def _finished(
     rows = training.sample(min(ASSESSED_ROWS, ASSESSED_CELLS // training.n_features))
     X = np.asarray(rows.X)
     on_rows = partial(assess, X=X, groups=rows.groups, codes=rows.codes, weights=rows.weights)
-    own, beside = on_rows(state), None
-    if not state.is_compact:
-        beside = replace(on_rows(compact_state(state)), full_log_loss=own.log_loss)
+    if state.is_compact:
+        return replace(state, assessment=on_rows(state))
+    own, beside = training.map(on_rows, [state, compact_state(state)], packs_rows=False)
+    beside = replace(beside, full_log_loss=own.log_loss)
     return replace(state, assessment=own, compact_assessment=beside)
 
 

@@ -2,9 +2,10 @@
 
 import copy
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -165,8 +166,7 @@ class Training:
         Jobs that draw no posterior should say so by ``packs_rows``, and call `check` often.
         """
         items = list(items)
-        width = self.abreast(len(items), packs_rows=packs_rows)
-        results = self._side_by_side(job, items, width) if width > 1 else self._in_turn(job, items)
+        results = self._run(job, items, max(self.abreast(len(items), packs_rows=packs_rows), 1))
         if len(results) < len(items) and not (partial and results):
             raise KeyboardInterrupt
         return results
@@ -210,41 +210,44 @@ class Training:
             return self._store.abreast(n_jobs, self.n_threads, self.n_features)
         return min(n_jobs, self.n_threads, _MAX_JOBS_ON_SAMPLES)
 
-    def _in_turn(self, job: Callable[[Item], Result], items: list[Item]) -> list[Result]:
-        results = []
-        with self._monitor.absorbing_interrupt():
-            for item in items:
-                self._monitor.check()
-                results.append(job(item))
-        return results
-
-    def _side_by_side(
-        self, job: Callable[[Item], Result], items: list[Item], width: int
-    ) -> list[Result]:
-        n_threads = max(self.n_threads // width, 1)
-
-        # Ctrl-C inside ``submit`` loses that job's future, so none starts until all are listed.
+    def _run(self, job: Callable[[Item], Result], items: list[Item], width: int) -> list[Result]:
+        """Return the results of the jobs that finish. The calling thread takes its share."""
+        n_threads, waiting, results = max(self.n_threads // width, 1), deque(enumerate(items)), {}
+        # Ctrl-C inside ``submit`` loses that helper's future, so none starts until all are listed.
         listed = threading.Event()
 
-        def run(item: Item) -> list[Result]:
+        def work() -> None:
             listed.wait()
-            self._job.n_threads = n_threads
+            before, self._job.n_threads = self.n_threads, n_threads
             try:
-                return self._in_turn(job, [item])
+                with self._monitor.absorbing_interrupt():
+                    while not self._monitor.stopped and (taken := _next_of(waiting)):
+                        results[taken[0]] = job(taken[1])
             except Exception:
                 self._monitor.stop()
                 raise
+            finally:
+                self._job.n_threads = before
 
-        futures: list[Future[list[Result]]] = []
+        helpers: list[Future[None]] = []
         with ThreadPoolExecutor(width, "dpplc-job") as pool, ExitStack() as stack:
             stack.callback(listed.set)
             with self._monitor.absorbing_interrupt():
-                futures.extend(pool.submit(run, item) for item in items)
+                helpers.extend(pool.submit(work) for _ in range(width - 1))
                 listed.set()
+                work()
                 # A wait with no timeout does not hear Ctrl-C on every system.
-                while wait(futures, timeout=0.1).not_done:
+                while wait(helpers, timeout=0.1).not_done:
                     pass
-        return [result for future in futures for result in future.result()]
+        for helper in helpers:
+            helper.result()
+        return [results[number] for number in sorted(results)]
+
+
+def _next_of(waiting: deque[Item]) -> Item | None:
+    with suppress(IndexError):
+        return waiting.popleft()
+    return None
 
 
 def _count(grouping: Grouping, n_classes: int, block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -4,9 +4,7 @@ The functions here run wherever the block is kept, so a cluster receives them pi
 """
 
 import hashlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +17,6 @@ from dpplc.chunks import CHUNK_CELLS, choose_rows, stack_chunks
 from dpplc.features.sparse import ScaledRows, SparseRows, stack_rows
 from dpplc.sampling.shards import RowProvider, Shard, pack_rows
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Route: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.int32]]
@@ -108,23 +105,6 @@ def in_chunks(function: Callable[[Any], Any], X: ScaledRows) -> Any:
         return function(X)
     # Shared terms widen even the narrowest rows.
     return stack_chunks(lambda rows: function(X[rows]), len(X), CHUNK_CELLS // max(16, X.shape[1]))
-
-
-def map_blocks(
-    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
-) -> Iterator[Result]:
-    """As ``map``, on threads, with no more items in hand than one for each and one waiting."""
-    if n_threads <= 1:
-        yield from map(function, items)
-        return
-    running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(n_threads, "dpplc-blocks") as pool:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > n_threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
 
 
 class RowStore(Protocol):

@@ -12,10 +12,11 @@ from dpplc.features.encoding import Encoding
 from dpplc.features.sparse import with_columns
 from dpplc.features.table import Table
 from dpplc.rowstore.batches import Batch
-from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks, map_blocks
+from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks
 from dpplc.rowstore.budget import MAX_BLOCK_CELLS, check_rows_fit, packed_bytes
 from dpplc.rowstore.preparation import Preparation, Preparer, Reader
 from dpplc.sampling.shards import MemoryRows
+from dpplc.threads import map_ahead
 
 # So few rows stay in the cache from their encoding to their packing. A shard has more only so that
 # each group has enough of them to pay for its padding and its sums.
@@ -83,7 +84,7 @@ class MemoryStore:
             return replace(block, X=in_chunks(transform, block.X))
 
         runs = cut_rows(n_kept, min(_SHARD_ROWS // 8, *self.block_sizes[:1]))
-        list(map_blocks(keep, runs, min(n_threads, len(runs))))
+        list(map_ahead(keep, runs, min(n_threads, len(runs))))
         return replace(self, read=read)
 
     @contextmanager
@@ -93,7 +94,7 @@ class MemoryStore:
         most = max(_SHARD_ROWS, _SHARD_GROUP_ROWS * grouping.n_groups)
         runs = self._runs(most)
         n_threads = min(n_threads, len(runs), _THREADS_ON_BLOCKS * -(-self.block_sizes[0] // most))
-        shards = map_blocks(
+        shards = map_ahead(
             lambda rows: grouping.pack(positive_class, self.read(rows)), runs, n_threads
         )
         yield MemoryRows(list(shards), grouping.n_groups)

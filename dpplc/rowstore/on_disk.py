@@ -20,12 +20,12 @@ from dpplc.rowstore.blocks import (
     Transform,
     in_chunks,
     join_blocks,
-    map_blocks,
 )
 from dpplc.rowstore.budget import Budget, packed_bytes
 from dpplc.rowstore.preparation import Preparation, Preparer, prepare_blocks
 from dpplc.rowstore.scratch import ScratchList, check_room
 from dpplc.sampling.shards import Census, Part, Request, Shard, join, worker_pool
+from dpplc.threads import map_ahead
 
 # With fewer rows than this to a group in a block, padding would take most of its shard.
 _MIN_GROUP_ROWS = 32
@@ -106,7 +106,7 @@ class DiskStore:
 
         wider = copy.copy(self)
         wider._blocks = self._files.enter_context(ScratchList[Block](self._scratch_dir))
-        wider._blocks.extend(map_blocks(extend, self._blocks, min(n_threads, _THREADS_ON_BLOCKS)))
+        wider._blocks.extend(map_ahead(extend, self._blocks, min(n_threads, _THREADS_ON_BLOCKS)))
         return wider
 
     @contextmanager
@@ -115,7 +115,7 @@ class DiskStore:
         self._spilled.clear()
         with worker_pool(n_threads) as workers:
             rows = DiskRows(self._spilled, self._resident_bytes, grouping.n_groups, workers)
-            for shard in map_blocks(pack, self._blocks, min(n_threads, _THREADS_ON_BLOCKS)):
+            for shard in map_ahead(pack, self._blocks, min(n_threads, _THREADS_ON_BLOCKS)):
                 rows.add(shard)
             yield rows
 

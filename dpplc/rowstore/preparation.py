@@ -21,6 +21,8 @@ from dpplc.features.table import Table
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts, SurveyedRows
 from dpplc.rowstore.blocks import Block, recut
 
+_SCALED_ON_ROWS = 100_000
+
 # Encodes a run of rows, or those at some places.
 Reader: TypeAlias = Callable[[slice | np.ndarray], Block]
 
@@ -120,6 +122,7 @@ class Preparer:
     # Hears what was learned, and returns what to use: a resumed fit keeps its earlier features.
     remember: Callable[[Encoding, Scaling], tuple[Encoding, Scaling]] | None = None
     coded: bool = False  # whether the fit has shared terms, which take categories as codes
+    n_threads: int = 1
 
     def learn(self, counted: LabelCounts, rows: SurveyedRows) -> Preparation:
         """Learn from the counts of all rows, and from all or some of the labelled ones."""
@@ -130,11 +133,12 @@ class Preparer:
             weight_column=self.roles.weight_column,
             coded=self.coded,
         )
-        n_kept = max(1, self.max_cells // len(encoding.features))
+        n_kept = min(max(1, self.max_cells // len(encoding.features)), _SCALED_ON_ROWS)
         if len(rows.table) > n_kept:
             rows = rows.take(choose_rows([len(rows.table)], n_kept)[0])
         weights = rows.weights if counted.is_weighted else None
-        scaling = learn_scaling(encoding.transform(rows.table), weights, encoding.is_code)
+        features = encoding.transform(rows.table)
+        scaling = learn_scaling(features, weights, encoding.is_code, self.n_threads)
         if self.remember is not None:
             encoding, scaling = self.remember(encoding, scaling)
         return Preparation(

@@ -5,7 +5,7 @@ is needed to predict, so a fit warns only if its *predictions are in doubt*.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,8 +134,12 @@ def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
     )
 
 
-def is_plainly_settled(posterior: Posterior) -> bool:
-    """Whether no warning can be due. The full statistics would be a third of a small fit."""
+def is_plainly_settled(parses: Sequence[Posterior]) -> bool:
+    """Whether no warning can be due for a class. The full statistics are a third of a small fit."""
+    return 2 * sum(map(_has_not_drifted, parses)) > len(parses)
+
+
+def _has_not_drifted(posterior: Posterior) -> bool:
     n_chains, n_draws = posterior.concentration.shape
     if n_chains > 1 or n_draws < _MIN_JUDGED_DRAWS:
         return False

@@ -72,7 +72,7 @@ def test_acceptance_is_the_share_of_sweeps_after_warm_up_in_which_a_lone_move_mo
 
 def test_the_quick_check_passes_only_what_the_full_one_would():
     drifts = [0, 0.05, 0.3, 0.6, 1, 4]
-    passed = [drift for drift in drifts if is_plainly_settled(chain(drift))]
+    passed = [drift for drift in drifts if is_plainly_settled([chain(drift)])]
     assert 0.05 in passed
     assert not any(of_parses(drift).predictions_in_doubt for drift in passed)
     assert of_parses(drifts[-1]).predictions_in_doubt

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
+from dpplc.chunks import cut_rows
 from dpplc.partition.forest.binning import BinnedRows, bin_feature, bin_pairs
 from dpplc.partition.forest.folds import FoldedRows
 from dpplc.partition.forest.holdout import HoldoutScorer
@@ -18,6 +19,7 @@ from dpplc.partition.terms import Terms
 from dpplc.threads import Mapper
 
 NO_TAPS = np.empty((0, 2), np.int32)
+_ROWS_A_JOB = 2048
 
 Floats = NDArray[np.float64]
 
@@ -41,10 +43,14 @@ class FoldedTerms:
     kinds: NDArray[np.int32]  # by term
     shares: Floats  # of the rows, by key
 
-    def held_out_sums(self, rows: FoldedRows) -> NDArray[np.float32]:
+    def held_out_sums(self, rows: FoldedRows, each: Mapper) -> NDArray[np.float32]:
         """Return the sums, by (class, held-out row), of terms that have not seen the row."""
-        pairs = zip(self.terms, rows.folds, strict=False)
-        sums = [terms.extend(rows.X[fold])[:, rows.X.shape[1] :] for terms, fold in pairs]
+        jobs = [
+            (terms, fold[run])
+            for terms, fold in zip(self.terms, rows.folds, strict=False)
+            for run in cut_rows(len(fold), _ROWS_A_JOB)
+        ]
+        sums = each(lambda job: job[0].extend(rows.X[job[1]])[:, rows.X.shape[1] :], jobs)
         return np.ascontiguousarray(np.vstack(sums).T)
 
     def mean_of(self, values: NDArray[np.floating]) -> Floats:
@@ -86,17 +92,17 @@ def fit_terms(
     strongest = np.argsort(-best.strengths().max(axis=1), kind="stable")
     categories = [singles[t] for t in strongest if singles[t].kind == TermKind.LEVELS]
     pairs = bin_pairs(
-        categories[: settings.most_paired], settings.most_pair_values // len(rows.signs)
+        categories[: settings.most_paired], settings.most_pair_values // len(rows.signs), each
     )
     if not pairs:
         return best
     paired = BinnedRows(singles + pairs, len(rows.X))
-    score, chosen = scorer.of_terms(best.held_out_sums(rows)), None
+    score, chosen = scorer.of_terms(best.held_out_sums(rows, each)), None
     # Only the winner needs its fit with every row, but idle threads can have each one ready.
     n_tried = len(folds) - (n_abreast < len(folds) * len(rows.signs))
     for total in settings.pair_variances:
         trial = fitter.refit(paired, folds[:n_tried], fits, total)
-        found = scorer.of_terms(_folded(paired, trial).held_out_sums(rows))
+        found = scorer.of_terms(_folded(paired, trial).held_out_sums(rows, each))
         is_enough = chosen is not None or found.loss < (1 - settings.least_pair_gain) * score.loss
         if not (is_enough and found.beats(score, settings.pair_margin)):
             break

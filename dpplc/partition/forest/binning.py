@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import comb
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from dpplc._core.trees.terms import PAIR_STRIDE, find_cells
 from dpplc.features.scaling import bulk_range, ordinary
 from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.partition.forest.settings import TermSettings
+from dpplc.threads import Mapper
 
 # How far past the bulk of a feature, in scaled units, its curve goes on.
 _MARGIN = 1.0
@@ -126,15 +128,13 @@ def _bin_values(
     return [curve, _lookup(TermKind.SPIKES, (source, -1), keys, counts[is_spike], cells)]
 
 
-def bin_pairs(categories: Sequence[BinnedTerm], most_keys: int) -> list[BinnedTerm]:
+def bin_pairs(categories: Sequence[BinnedTerm], most_keys: int, each: Mapper) -> list[BinnedTerm]:
     """Return a term for each pair of the first categories, as many of those as the keys allow."""
-    pairs: list[BinnedTerm] = []
-    for count, last in enumerate(categories):
-        more = [_bin_pair(other, last) for other in categories[:count]]
-        if sum(len(pair.keys) for pair in (*pairs, *more)) > most_keys:
-            break
-        pairs += more
-    return pairs
+    both = [(other, last) for count, last in enumerate(categories) for other in categories[:count]]
+    pairs = each(lambda two: _bin_pair(*two), both)
+    n_keys = np.cumsum([0, *(len(pair.keys) for pair in pairs)])
+    counts = (comb(n_categories, 2) for n_categories in range(len(categories) + 1))
+    return pairs[: max(count for count in counts if n_keys[count] <= most_keys)]
 
 
 def _curve(

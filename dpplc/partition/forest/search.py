@@ -54,7 +54,7 @@ class TreeSearch:
         settings, rows = self.settings, self.rows
         scorer = HoldoutScorer(rows, self.n_parses, settings)
         fitted = self._terms(scorer)
-        sums = fitted.held_out_sums(rows)
+        sums = fitted.held_out_sums(rows, self.each)
         alone = scorer.of_terms(sums)
         recipes = ("on_terms",) if rows.monotone.any() else settings.recipes
         if not recipes:

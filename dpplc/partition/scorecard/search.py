@@ -43,7 +43,7 @@ def search_scorecard(
     """Return the terms, and each class's segments."""
     scorer = HoldoutScorer(rows, 1, SearchSettings())
     fitted = fit_terms(rows, encoding.is_code, scorer, settings.terms, each)
-    gains = held_out_gains(fitted, rows, settings)
+    gains = held_out_gains(fitted, rows, settings, each)
     terms = as_points(fitted, gains, settings)
     some = rng.permutation(len(rows.X))[: settings.sample_rows]
     sample = _Sample(rows.X[some], rows.signs[:, some], rows.weights[some], max_leaves, settings)
