@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -25,12 +25,9 @@ from dpplc.rowstore.budget import Budget, packed_bytes
 from dpplc.rowstore.preparation import Preparation, Preparer, prepare_blocks
 from dpplc.rowstore.scratch import ScratchList, check_room
 from dpplc.sampling.shards import Census, Part, Request, Shard, join, worker_pool
-from dpplc.threads import map_ahead
 
 # With fewer rows than this to a group in a block, padding would take most of its shard.
 _MIN_GROUP_ROWS = 32
-# The limit allows for so many to work on a block each.
-_THREADS_ON_BLOCKS = 3
 
 
 class DiskRows:
@@ -72,6 +69,9 @@ class DiskStore:
 
     ``files`` closes them. Each chain's shards overwrite the last one's, which costs the system far
     less than a new file does.
+
+    The allocator keeps what a thread frees for that thread, or for one that starts later, and a
+    limit has no room for that. So only the caller works on blocks, and all chains share one pool.
     """
 
     def __init__(
@@ -86,6 +86,8 @@ class DiskStore:
         self._spilled = files.enter_context(ScratchList[Shard](scratch_dir))
         self._blocks.extend(blocks)
         self.block_sizes = list(map(len, self._blocks))
+        most_rows = max(self.block_sizes)
+        self._workers = cache(lambda count: files.enter_context(worker_pool(count, most_rows)))
 
     def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
         return 1
@@ -106,18 +108,17 @@ class DiskStore:
 
         wider = copy.copy(self)
         wider._blocks = self._files.enter_context(ScratchList[Block](self._scratch_dir))
-        wider._blocks.extend(map_ahead(extend, self._blocks, min(n_threads, _THREADS_ON_BLOCKS)))
+        wider._blocks.extend(map(extend, self._blocks))
         return wider
 
     @contextmanager
     def packed(self, grouping: Grouping, positive_class: int, n_threads: int) -> Iterator[DiskRows]:
-        pack = partial(grouping.pack, positive_class)
         self._spilled.clear()
-        with worker_pool(n_threads) as workers:
-            rows = DiskRows(self._spilled, self._resident_bytes, grouping.n_groups, workers)
-            for shard in map_ahead(pack, self._blocks, min(n_threads, _THREADS_ON_BLOCKS)):
-                rows.add(shard)
-            yield rows
+        workers = self._workers(n_threads)
+        rows = DiskRows(self._spilled, self._resident_bytes, grouping.n_groups, workers)
+        for block in self._blocks:
+            rows.add(grouping.pack(positive_class, block))
+        yield rows
 
 
 @contextmanager

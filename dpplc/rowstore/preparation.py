@@ -13,11 +13,12 @@ from dpplc.chunks import choose_rows, cut_rows, stack_chunks
 from dpplc.errors import Error
 from dpplc.features.encoding import Encoding
 from dpplc.features.group_ids import group_codes
-from dpplc.features.labels import label_codes
+from dpplc.features.labels import decided_codes, label_codes
 from dpplc.features.learning import learn_encoding
 from dpplc.features.scaling import Scaling, learn_scaling
 from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.features.table import Table
+from dpplc.partition.forest.settings import ColumnSettings
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts, SurveyedRows
 from dpplc.rowstore.blocks import Block, recut
 
@@ -37,6 +38,7 @@ class Preparation:
     encoding: Encoding
     scaling: Scaling
     is_weighted: bool  # if not, blocks have no weights, and the digest that unweighted rows have
+    has_terms: bool
 
     @property
     def n_rows(self) -> int:
@@ -82,8 +84,14 @@ class Preparation:
         return read, len(table)
 
     def block_sizes(self, max_cells: int) -> list[int]:
-        """Return the sizes of equal blocks of all the rows, each of at most so many values."""
-        return [run.stop - run.start for run in cut_rows(self.n_rows, max_cells // self.width)]
+        """Return the sizes of equal blocks of all the rows, each of at most so many values.
+
+        Terms append each class's sum and taps. A block has room to double, and shrinks past that.
+        """
+        taps = min(self.n_features, ColumnSettings.most_taps)
+        added = self.has_terms * len(decided_codes(len(self.classes))) * (1 + taps)
+        most_rows = max_cells // max(self.width, (self.width + added) // 2)
+        return [run.stop - run.start for run in cut_rows(self.n_rows, most_rows)]
 
     def digests(self) -> list[bytes]:
         """Return a hash of what the blocks leave out, the labels and the ids; then any older ones.
@@ -148,6 +156,7 @@ class Preparer:
             encoding,
             scaling,
             counted.is_weighted,
+            self.coded,
         )
 
 

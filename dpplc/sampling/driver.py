@@ -21,7 +21,6 @@ _GRACE_SECONDS = 0.3  # for a stopped chain to end its slice, and so have a stat
 # A chain has a thread so that Ctrl-C can stop it in mid-sweep. With less work than this, in
 # multiplications a sweep, each slice is over too soon for that to matter.
 _BRIEF_SWEEP = 10**7
-_ROWS_A_THREAD = 8192  # fewer are not worth waking a thread for
 
 
 class Watcher(Protocol):
@@ -108,9 +107,8 @@ class _Run:
 
     def chain(self, number: int, n_threads: int) -> None:
         """Run one chain to its end, or until ``stop``."""
-        useful = 1 + int(self._census.sizes.sum()) // _ROWS_A_THREAD
         in_memory = isinstance(self._provider, MemoryRows)
-        with worker_pool(min(n_threads, useful) if in_memory else 1) as workers:
+        with worker_pool(n_threads if in_memory else 1, int(self._census.sizes.sum())) as workers:
             rows = self._live[number] = self._compiled_rows(workers)
             if not self._stopping:
                 key = stream_key(child_seed(self._seed, number))

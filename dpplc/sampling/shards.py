@@ -21,6 +21,8 @@ from dpplc._core.kernels.workspace import aligned_zeros
 from dpplc._core.mcmc.strips import ROWS_PER_STRIP, ShardRows, pack
 from dpplc.features.weights import whole_rows
 
+_ROWS_A_THREAD = 8192  # fewer are not worth waking a thread for
+
 
 @dataclass(frozen=True)
 class Request:
@@ -174,8 +176,10 @@ def _unless_all(neutral: float, values: NDArray[np.floating] | None) -> NDArray[
 
 
 @contextmanager
-def worker_pool(n_threads: int) -> Iterator[WorkerPool]:
-    """Lend ``n_threads - 1`` more threads to the row passes of one caller at a time."""
+def worker_pool(n_threads: int, n_rows: int | None = None) -> Iterator[WorkerPool]:
+    """Lend up to ``n_threads - 1`` more threads to one caller's passes over so many rows."""
+    if n_rows is not None:
+        n_threads = min(n_threads, 1 + n_rows // _ROWS_A_THREAD)
     workers = WorkerPool(n_threads)
     with ThreadPoolExecutor(max(n_threads - 1, 1), "dpplc-rows") as pool:
         try:

@@ -175,15 +175,15 @@ def test_a_file_of_four_times_the_limit_fits_under_it(tmp_path):
 
 PEAK_OF_FILE = """
 import sys, dpplc
-dpplc.fit(sys.argv[1], -1, memory_limit="120MB", n_warmup=0, n_draws=1, random_state=0)
+dpplc.fit(sys.argv[1], -1, memory_limit="120MB", n_jobs=16, n_warmup=0, n_draws=1, random_state=0)
 print(*[line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")])
 """
 
 
 @pytest.mark.memory
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-@pytest.mark.parametrize(("n_rows", "n_columns", "n_classes"), [(20_000, 100, 2), (40_000, 3, 6)])
-def test_the_search_keeps_to_the_least_limit(n_rows, n_columns, n_classes, tmp_path):
+@pytest.mark.parametrize(("n_rows", "n_columns", "n_classes"), [(20_000, 100, 2), (80_000, 3, 6)])
+def test_many_threads_keep_to_the_least_limit(n_rows, n_columns, n_classes, tmp_path):
     X, _ = wedge(n_rows, n_columns)
     y = np.floor(3 * np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2] + n_classes / 2).clip(0, n_classes - 1)
     np.savetxt(tmp_path / "rows.csv", np.column_stack([X, y]), "%.3g", ",")
