@@ -1,6 +1,5 @@
 """Reads a decimal number, correctly rounded and whatever the locale."""
 
-from libc.float cimport LDBL_MANT_DIG
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
@@ -11,7 +10,15 @@ cdef extern from *:
         1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11,
         1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
     };
+    #include <float.h>
+    /* Windows sets the x87 unit to round as a double does, whatever the compiler's type. */
+    #if LDBL_MANT_DIG == 64 && !defined(_WIN32)
+    #define HAS_64_BIT_SIGNIFICAND 1
+    #else
+    #define HAS_64_BIT_SIGNIFICAND 0
+    #endif
     """
+    const bint HAS_64_BIT_SIGNIFICAND
     # All those that a double holds exactly.
     const double *POWERS_OF_TEN
 
@@ -39,7 +46,7 @@ cdef inline bint scale_exactly(uint64_t digits, int64_t exponent, double *out) n
     if digits <= 1ULL << 53 and size <= 22:
         out[0] = digits / POWERS_OF_TEN[size] if exponent < 0 else digits * POWERS_OF_TEN[size]
         return True
-    if LDBL_MANT_DIG != 64 or size > 27:
+    if not HAS_64_BIT_SIGNIFICAND or size > 27:
         return False
     cdef long double power = <long double>POWERS_OF_TEN[size // 2] * POWERS_OF_TEN[size - size // 2]
     cdef long double wide = digits / power if exponent < 0 else digits * power
