@@ -7,9 +7,10 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.errors import Error
+from dpplc.errors import Error, warn
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import has_two_values
+from dpplc.features.table import counted
 from dpplc.fitting.defaults import overruled
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
@@ -114,6 +115,28 @@ class GroupedDefaults:
     collinear: float = 1e-3
     comparable: float = 1.05  # the most that the normalised fit may lose, over the first's loss
 
+    # A sweep takes about a nanosecond for each of the features cubed, and these shares of that for
+    # each group: without random slopes, and with. Past these features and seconds, a fit says so.
+    group_costs: tuple[float, float] = (0.12, 0.75)
+    wide_features: int = 50
+    slow_seconds: float = 60
+
+    def warn_if_slow(
+        self, n_rows: int, n_groups: int, n_classes: int, roles: FeatureRoles, options: FitOptions
+    ) -> None:
+        """Say when the width of a table will make its chains slow."""
+        plan, n_chains = self.plan(n_rows, n_groups, n_classes, roles, options)
+        d, cost = len(roles.shared), self.group_costs[bool(roles.random[:-1].any())]
+        seconds = 1e-9 * d**3 * (1 + cost * n_groups) * plan.n_sweeps * n_chains * n_classes
+        if d > self.wide_features and seconds > self.slow_seconds:
+            message = (
+                f"With {d:,} features and {counted(n_groups, 'given group')}, this fit will be "
+                f"slow: roughly {counted(round(seconds / 60), 'minute')} of one core, since a "
+                "sweep costs the features cubed. Select fewer columns, or give the group as a "
+                "category and fit without groups."
+            )
+            warn(UserWarning(message))
+
     def plan(
         self, n_rows: int, n_groups: int, n_classes: int, roles: FeatureRoles, options: FitOptions
     ) -> tuple[ChainPlan, int]:
@@ -168,7 +191,10 @@ def fit_grouped(
     """
     sizes = training.n_rows, training.n_given_groups, len(training.decided_codes)
     sample = training.sample(GROUPED.surveyed_rows)
-    roles, covariance = FeatureRoles.of(encoding, sample.X, options), _covariance(sample)
+    X = np.asarray(sample.X)
+    roles = FeatureRoles.of(encoding, X, options)
+    GROUPED.warn_if_slow(*sizes, roles, options)
+    covariance = _covariance(sample)
 
     def fit_classes(warp: Warp | None) -> list[Member]:
         plan, n_chains = GROUPED.plan(*sizes, roles.under(warp), options)
@@ -194,7 +220,7 @@ def fit_grouped(
 
     warp = None
     if options.sampler == "auto":  # no other computes the likelihood that compares the two fits
-        (warp,) = training.remembered("evening", lambda: (_normalising_warp(sample.X),))
+        (warp,) = training.remembered("evening", lambda: (_normalising_warp(X),))
     if warp is not None:
         training.expect(len(training.decided_codes))
     fits = [fit_classes(None)]

@@ -150,15 +150,14 @@ def separable_parses(
 ) -> Parses:
     """Gather separable groups in a sample, and count the rows of the whole table left over."""
     sample = training.sample(SEPARABLE.sample_rows)
-    clipped, _ = base_columns(sample.X)
-    max_groups = group_limit(training, options, len(sample.X) / SEPARABLE.rows_per_group)
+    X = np.asarray(sample.X)
+    clipped, _ = base_columns(X)
+    max_groups = group_limit(training, options, len(X) / SEPARABLE.rows_per_group)
 
     def gather(job: tuple[int, int]) -> tuple[Warp, SeparableParse]:
         positive, rng = sample.codes == job[1], np.random.default_rng(child_seed(seed, *job))
-        warp = select_features(clipped, sample.X, positive, rng)
-        return warp, parse_separable(
-            warp.transform(sample.X), positive, max_groups, rng, sample.weights
-        )
+        warp = select_features(clipped, X, positive, rng)
+        return warp, parse_separable(warp.transform(X), positive, max_groups, rng, sample.weights)
 
     width, jobs = (
         len(training.decided_codes),

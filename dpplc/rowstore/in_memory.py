@@ -135,4 +135,4 @@ def _is_mostly_zeros(encoding: Encoding, table: Table) -> bool:
     if len(encoding.features) <= _NARROW_FEATURES or encoding.is_code.any():
         return False
     features = encoding.transform(table.take(choose_rows([len(table)], _GLANCED_ROWS)[0]))
-    return np.count_nonzero(features) <= _SPARSE_SHARE * features.size
+    return int(np.count_nonzero(features)) <= _SPARSE_SHARE * features.size

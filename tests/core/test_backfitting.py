@@ -1,11 +1,16 @@
 """Shared terms against the exact mode of their posterior, and the variances that they learn."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.special import log_ndtr, ndtr
 
 from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
+from dpplc.features.scaling import Scaling
+from dpplc.features.sparse import SparseRows
 from dpplc.partition.forest.binning import BinnedRows, bin_feature, bin_pairs
 from dpplc.partition.forest.settings import TermSettings
 
@@ -90,3 +95,42 @@ def test_a_curve_and_its_spikes_come_back(rng):
     _, values = fitted(terms, y, np.full((2, 3), 0.01), hyperprior=HYPERPRIOR)
     assert np.corrcoef(values[0], np.sin(2 * curve.keys))[0, 1] > 0.99
     assert set(np.round(100 * spikes.keys[np.argsort(-values[1])[:8]]) % 50) == {0}
+
+
+def test_sparse_terms_reach_the_mode_too(rng):
+    X = rng.integers(1, 5, (500, 6)) * (rng.random((500, 6)) < [0.1, 0.2, 1, 0.05, 0.1, 0.1])
+    X[:, 1] = X[:, 1] > 0
+    y = rng.random(500) < ndtr(X @ rng.normal(0, 0.4, 6))
+    rows = SparseRows.scaled([csr_array(X)], Scaling(np.ones(6), np.full(6, 2.0)))
+    terms = [t for k in range(6) for t in bin_feature(rows, np.zeros(6, bool), TermSettings(), k)]
+    assert [term.rows is None for term in terms] == [k == 2 for k in range(6)]
+
+    def in_full(term):
+        cells = np.full(500, term.usual, np.int32)
+        cells[np.s_[:] if term.rows is None else term.rows] = term.cells
+        np.testing.assert_allclose(term.shares, np.bincount(cells) / 500)
+        return replace(term, cells=cells, rows=None, usual=-1)
+
+    weights = rng.choice([0, 1, 3], 500)
+    found, expected = (
+        fitted(own, y, np.full((6, 3), 0.3), weights)[0] for own in (terms, [*map(in_full, terms)])
+    )
+    assert found.intercept == pytest.approx(expected.intercept, abs=1e-3)
+    np.testing.assert_allclose(found.values, expected.values, atol=1e-3)
+    np.testing.assert_allclose(found.spreads, expected.spreads, rtol=1e-3)
+
+
+@pytest.mark.parametrize("n_real", [4, 80])
+def test_slopes_are_shrunk_by_how_many_columns_carry_the_signal(rng, n_real):
+    """Against the exact mode under a normal prior whose variance is that of the true slopes."""
+    X = rng.integers(2, size=(80, 1500))
+    slopes = np.where(np.arange(80) < n_real, rng.normal(size=80), 0)
+    slopes *= 2 / np.linalg.norm(slopes)
+    y = rng.random(1500) < ndtr(slopes @ (X - 0.5))
+    hyperprior = np.tile([0.05, 2.0, 8.0], (len(TermKind), len(Component), 1))
+    terms, variances = terms_of(X, [False] * 80), np.full((80, 3), np.mean(slopes**2))
+    learned, normal = (
+        np.linalg.norm(np.diff(fitted(terms, y, variances.copy(), 1, how)[1]).ravel() - slopes)
+        for how in (hyperprior, None)
+    )
+    assert learned < (0.6 if n_real == 4 else 1.1) * normal

@@ -1,4 +1,5 @@
 import datetime
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 from scipy.special import ndtr
 
 import dpplc
+from dpplc.fitting.training import Training
 from tests.support.sites import PLANES, TWO_KINDS, Sites
 
 SHORT = {"n_warmup": 30, "n_draws": 50, "n_chains": 2, "random_state": 0}
@@ -139,3 +141,16 @@ def test_intervals_cover_the_truth_as_often_as_they_say():
         averages.append((effects["lower"] <= truth) & (truth <= effects["upper"]))
     assert 0.87 <= np.mean(covered) <= 0.93
     assert 0.87 <= np.mean(averages) <= 0.93
+
+
+@pytest.mark.parametrize(("width", "is_slow"), [(60, False), (600, True)])
+def test_a_width_that_will_be_slow_says_so_before_any_chain_starts(width, is_slow, monkeypatch):
+    def stop(*_, **__):
+        raise InterruptedError
+
+    monkeypatch.setattr(Training, "posterior", stop)
+    X, rows = np.random.default_rng(0).normal(size=(30, width)), np.arange(30)
+    with warnings.catch_warnings(action="error"), pytest.raises((UserWarning, OSError)) as raised:
+        dpplc.fit(X, rows % 2, group_ids=rows % 3)
+    assert raised.type is (UserWarning if is_slow else InterruptedError)
+    assert ("With 600 features and 3 given groups" in str(raised.value)) == is_slow

@@ -66,7 +66,8 @@ def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
 
 
 def test_pieces_on_terms_merge_their_groups():
-    X, y, truth = table(lambda a, b: np.sin(5 * a) + 0.8 * b * np.sign(a), 8000, 6)
+    """Three bands, of which the outer two have the same slope."""
+    X, y, truth = table(lambda a, b: np.sin(5 * a) + 0.8 * b * np.sign(abs(a) - 1), 12_000, 6)
     ensemble = fit(X, y)
     posteriors = [member.posterior for member in ensemble.members[0]]
     assert ensemble.terms is not None

@@ -137,7 +137,7 @@ cdef class Backfitter(Workspace):
     cdef float* step
     cdef const int32_t* step_cells
     cdef double* histogram
-    # In a run of sparse terms: those two sums over all rows, and what each residual has yet to lose.
+    # In a run of sparse terms: those two sums over all rows, and what each residual still owes.
     cdef bint has_totals
     cdef double total_pull, total_hold, owed
     cdef double* cosines  # (knots, knots) for each number of knots in turn

@@ -1,5 +1,5 @@
-# Adaptive shrinkage (Stephens, 2017). The slopes' prior is a mixture of normals with learned shares,
-# so the rows decide whether a few columns carry the signal, or all have a little of it.
+# Adaptive shrinkage (Stephens, 2017). The slopes' prior is a mixture of normals with learned
+# shares, so the rows decide whether a few columns carry the signal, or all have a little of it.
 
 from libc.math cimport exp, sqrt
 

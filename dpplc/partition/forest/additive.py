@@ -14,6 +14,7 @@ from dpplc.chunks import cut_rows
 from dpplc.partition.forest.binning import BinnedRows, bin_feature, bin_pairs
 from dpplc.partition.forest.folds import FoldedRows
 from dpplc.partition.forest.holdout import HoldoutScorer
+from dpplc.partition.forest.journal import Journal, step_name
 from dpplc.partition.forest.settings import TermSettings
 from dpplc.partition.terms import Terms
 from dpplc.threads import Mapper
@@ -70,6 +71,7 @@ def fit_terms(
     settings: TermSettings,
     each: Mapper,
     n_abreast: int = 1,
+    journal: Journal | None = None,
 ) -> FoldedTerms:
     """Fit a term for each feature, and for pairs of categories if held-out rows find them useful.
 
@@ -84,7 +86,7 @@ def fit_terms(
     ]
     singles.sort(key=lambda term: term.kind)
     folds: list[int | None] = [*range(len(rows.folds)), None]
-    fitter = _Fitter(rows, settings, each)
+    fitter = _Fitter(rows, settings, each, journal)
     binned = BinnedRows(singles, len(rows.X))
     fits = fitter.fit(binned, folds)
     best = _folded(binned, fits)
@@ -120,6 +122,7 @@ class _Fitter:
     rows: FoldedRows
     settings: TermSettings
     each: Mapper
+    journal: Journal | None
 
     def fit(self, binned: BinnedRows, folds: Sequence[int | None]) -> list[list[AdditiveFit]]:
         """Learn the prior variances too."""
@@ -129,7 +132,7 @@ class _Fitter:
         hyperprior[TermKind.SPIKES, Component.ROUGH] = self.settings.spikes
         hyperprior[:, :, 0] *= min(1, self.settings.guessed_terms / max(len(binned.kinds), 1))
         guesses = [[hyperprior[binned.kinds, :, 0]] * len(self.rows.signs)] * len(folds)
-        return self._run(binned, folds, guesses, hyperprior)
+        return self._run("singles", binned, folds, guesses, hyperprior)
 
     def refit(
         self,
@@ -142,10 +145,11 @@ class _Fitter:
         n_pairs = int(np.count_nonzero(paired.kinds == TermKind.PAIR))
         added = np.tile([self.settings.counts.guess, total / n_pairs, 0.0], (n_pairs, 1))
         variances = [[np.vstack([fit.variances, added]) for fit in row] for row in fits]
-        return self._run(paired, folds, variances, None)
+        return self._run(f"pairs {total}", paired, folds, variances, None)
 
     def _run(
         self,
+        name: str,
         binned: BinnedRows,
         folds: Sequence[int | None],
         variances: Sequence[Sequence[Floats]],
@@ -166,8 +170,14 @@ class _Fitter:
                 fitter.intercept, fitter.values, fitter.spreads, fitter.gain_variance, learned
             )
 
+        def step(job: tuple[int, int]) -> AdditiveFit:
+            if self.journal is None:
+                return run(job)
+            key = step_name(f"terms/{name}", folds[job[0]], job[1])
+            return self.journal.remembered(key, partial(run, job), {"additive": AdditiveFit})
+
         width = len(self.rows.signs)
-        fits = self.each(run, product(range(len(folds)), range(width)))
+        fits = self.each(step, product(range(len(folds)), range(width)))
         return [fits[start : start + width] for start in range(0, len(fits), width)]
 
 

@@ -14,6 +14,7 @@ from scipy.special import log_ndtr
 
 from dpplc._core.trees.backfitting import TermKind
 from dpplc.chunks import choose_rows
+from dpplc.features.sparse import ScaledRows
 from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.folds import FoldedRows
 from dpplc.partition.forest.settings import ColumnSettings
@@ -127,11 +128,17 @@ def _moves_with(features: NDArray[np.bool_], terms: Terms) -> NDArray[np.bool_]:
 
 
 def _numbers(
-    fitted: FoldedTerms, strengths: Floats, X: NDArray[np.float32], settings: ColumnSettings
+    fitted: FoldedTerms, strengths: Floats, X: ScaledRows, settings: ColumnSettings
 ) -> tuple[list[_Candidate], list[_Candidate]]:
-    """Return the strongest numbers that vary in these rows, clipped and quantile-normalised."""
+    """Return the strongest numbers that vary in these rows, clipped and quantile-normalised.
+
+    Dense ones are ranked among themselves, so that thousands of rare ones cannot crowd them out.
+    """
     terms = fitted.terms[-1]
-    ranks = np.argsort(np.argsort(-strengths[:, : terms.n_curves].max(axis=2), kind="stable"))
+    own = strengths[:, : terms.n_curves].max(axis=2)
+    is_dense = np.maximum.reduceat(fitted.shares, terms.starts[:-1])[: terms.n_curves] < 0.9
+    ranks = np.argsort(np.argsort(-own, kind="stable"))
+    ranks[:, is_dense] = np.argsort(np.argsort(-own[:, is_dense], kind="stable"))
     strongest = np.argsort(ranks.min(axis=0), kind="stable")  # each fold's best in turn
     clipped, normalised = [], []
     for t in strongest[: settings.most_screened].tolist():

@@ -78,7 +78,7 @@ def _units(
     that is common, or that comes many times with both labels, is one that new rows will have too.
     Its rows are separate observations, and are dealt one by one.
     """
-    keys = row_hashes(X, rng.integers(1 << 63, size=X.shape[1], dtype=np.uint64))
+    keys = row_hashes(X, rng.integers(1 << 63, size=(X.shape[1],), dtype=np.uint64))
     _, pattern, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     one_code = np.empty(len(sizes), np.int32)
     one_code[pattern] = codes

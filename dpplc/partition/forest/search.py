@@ -79,8 +79,8 @@ class TreeSearch:
 
     def _terms(self, scorer: HoldoutScorer) -> FoldedTerms:
         def fit() -> tuple[Any, ...]:
-            settings, each = self.settings.terms, self.each
-            fitted = fit_terms(self.rows, self.is_code, scorer, settings, each, self.n_abreast)
+            how = self.settings.terms, self.each, self.n_abreast, self.journal
+            fitted = fit_terms(self.rows, self.is_code, scorer, *how)
             return tuple(vars(fitted).values())
 
         terms, *others = self.journal.remembered(step_name("terms"), fit)

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from dpplc.features.encoding import Encoding, Feature
 from dpplc.features.scaling import Scaling, bulk_range, ordinary
+from dpplc.features.sparse import ScaledRows
 from dpplc.partition.warp import Curve, Warp, indicator_curve, past_sentinels
 
 Floats = NDArray[np.float64]
@@ -27,7 +28,7 @@ _WHOLE_SHARE = 0.9  # a category's indicators stand for all of it if they cover 
 
 
 def screen_features(
-    encoding: Encoding, X: NDArray[np.float32], residuals: NDArray[np.floating], most: int
+    encoding: Encoding, X: ScaledRows, residuals: NDArray[np.floating], most: int
 ) -> Indices:
     """Return all the one-hot features or, of too many, those that vary most with residuals."""
     sources, codes = encoding.one_hot_sources
@@ -49,7 +50,7 @@ def screen_features(
 
 def linear_warp(
     encoding: Encoding,
-    X: NDArray[np.float32],
+    X: ScaledRows,
     features: Indices,
     monotone: NDArray[np.int8],
     least_reach: float,

@@ -13,6 +13,7 @@ from scipy.special import log_ndtr
 
 from dpplc._core.trees.backfitting import TermKind
 from dpplc.features.encoding import Encoding
+from dpplc.features.sparse import ScaledRows
 from dpplc.partition.forest.additive import FoldedTerms, fit_terms
 from dpplc.partition.forest.columns import interaction_strengths
 from dpplc.partition.forest.folds import FoldedRows
@@ -68,7 +69,7 @@ def search_scorecard(
 class _Sample:
     """The rows on which segments are sought."""
 
-    X: NDArray[np.float32]
+    X: ScaledRows
     signs: NDArray[np.float32]
     weights: NDArray[np.float32]
     max_leaves: int
@@ -102,7 +103,7 @@ class _Sample:
         kept = np.flatnonzero(is_kept)
         return warps[k].take(kept), numbered(narrowed(found.tree, kept))
 
-    def differences(self, k: int, segments: Segments, X: NDArray[np.float32]) -> Floats:
+    def differences(self, k: int, segments: Segments, X: ScaledRows) -> Floats:
         """Return what segments with no terms add to the slopes that they have on average."""
         planes, _ = self._fit(k, segments, np.zeros(len(self.X)))
         weights, columns = np.array([plane.weights for plane in planes]), segments[0].transform(X)
@@ -131,7 +132,7 @@ class _Sample:
 def _candidates(
     fitted: FoldedTerms,
     encoding: Encoding,
-    X: NDArray[np.float32],
+    X: ScaledRows,
     monotone: NDArray[np.int8],
     settings: ScorecardSettings,
 ) -> tuple[Warp, Floats]:
