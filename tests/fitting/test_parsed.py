@@ -66,8 +66,8 @@ def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
 
 
 def test_pieces_on_terms_merge_their_groups():
-    """Three bands, of which the outer two have the same slope."""
-    X, y, truth = table(lambda a, b: np.sin(5 * a) + 0.8 * b * np.sign(abs(a) - 1), 12_000, 6)
+    """Here the first cuts just miss the boundary, and the next two stages gain nothing."""
+    X, y, truth = table(lambda a, b: np.sin(5 * a) + 0.8 * b * np.sign(a), 12_000, 6, seed=1)
     ensemble = fit(X, y)
     posteriors = [member.posterior for member in ensemble.members[0]]
     assert ensemble.terms is not None

@@ -105,6 +105,8 @@ class TreeSearch:
                 counts = {recipes[0]: n_half, recipes[1]: max(n_all - n_half, n_half)}
                 team, may_mix = judge.team(counts), False
                 team.grow(stage)
+                if stage < last and team.has_stalled():
+                    continue  # It takes several cuts to mend one that just missed a boundary.
             if team.is_mixed:
                 n_left = 0 if team.has_stalled() else last - stage
                 if (ahead := team.leader(n_left)) is not None:
