@@ -1,8 +1,15 @@
-"""A fixture that runs a test on each vector path that the processor has."""
+"""What every test may rely on: Ctrl-C, and a fixture for each vector path of the processor."""
+
+import signal
 
 import pytest
 
 from dpplc._core.kernels import cpu
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, so a fit that a test interrupts would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=cpu.PATHS)
