@@ -5,7 +5,7 @@ import pytest
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def cluster():
     """Two worker processes on loopback, each restarted if it dies."""
     with distributed.LocalCluster(
