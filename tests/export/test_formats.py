@@ -1,8 +1,8 @@
 """What is particular to one format, and the refusals."""
 
+import ctypes
 import json
 import re
-import subprocess
 
 import numpy as np
 import onnx
@@ -56,7 +56,7 @@ def test_onnx_of_an_array_takes_that_one_matrix_with_any_number_of_rows():
 def test_two_c_models_link_into_one_program_through_the_header(language, tmp_path):
     for prefix, name in (("one_", "compact-numeric"), ("two_", "compact-mixed")):
         example(name).model.export(source := tmp_path / f"{prefix}.c")
-        compile_c(source.with_suffix(".o"), "-c", f"-DDPPLC_PREFIX={prefix}", source)
+        compile_c(source.with_suffix(".o"), "-c", "-fPIC", f"-DDPPLC_PREFIX={prefix}", source)
     example("compact-mixed").model.export(tmp_path / "model.h")
     (tmp_path / "main.c").write_text(
         '#define DPPLC_PREFIX one_\n#include "model.h"\n#undef DPPLC_PREFIX\n'
@@ -67,9 +67,9 @@ def test_two_c_models_link_into_one_program_through_the_header(language, tmp_pat
         "    return 100 * (p[best] > p[!best]) + 10 * one_n_classes + two_n_classes;\n"
         "}\n"
     )
-    compile_c(tmp_path / "main.o", "-c", tmp_path / "main.c", language=language)
-    compile_c(tmp_path / "main", *tmp_path.glob("*.o"))
-    assert subprocess.run(tmp_path / "main").returncode == 123
+    compile_c(tmp_path / "main.o", "-c", "-fPIC", tmp_path / "main.c", language=language)
+    compile_c(tmp_path / "main.so", "-shared", *tmp_path.glob("*.o"))
+    assert ctypes.CDLL(str(tmp_path / "main.so")).main() == 123
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import _thread
 import inspect
-import multiprocessing
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
@@ -95,12 +95,20 @@ def test_the_seed_alone_decides_the_fit_whatever_the_threads():
     assert not np.array_equal(fit_three_classes(random_state=1), first)
 
 
+FORK = """
+import multiprocessing
+from tests.fitting.test_fit import fit_three_classes
+
+expected = fit_three_classes()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert (pool.apply_async(fit_three_classes).get(120) == expected).all()
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_child_forked_after_a_fit_can_fit():
-    expected = fit_three_classes()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        np.testing.assert_array_equal(pool.apply_async(fit_three_classes).get(120), expected)
+def test_a_child_forked_after_a_fit_can_fit(pytestconfig):
+    """In a new process, since other tests leave threads of other libraries behind."""
+    subprocess.run([sys.executable, "-Wignore", "-c", FORK], cwd=pytestconfig.rootpath, check=True)
 
 
 @pytest.mark.parametrize(
