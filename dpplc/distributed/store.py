@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from dpplc.distributed import worker
 from dpplc.distributed.relay import Relay
-from dpplc.distributed.waiting import POLL_SECONDS, attempts, results, worker_threads
+from dpplc.distributed.waiting import POLL_SECONDS, attempts, gathered, results, worker_threads
 from dpplc.distributed.worker import aligned, seal
 from dpplc.memory import available_memory
 from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks
@@ -45,19 +45,13 @@ class RemoteBlocks:
         self.client = client
         self._futures = list(futures)
         self._resend = resend
-        self._fingerprints = self.gather(
-            lambda: client.map(worker.fingerprint, self._futures, pure=False)
-        )
+        self._fingerprints = self._map(worker.fingerprint, self._futures)
         self.sizes = [fingerprint[0] for fingerprint in self._fingerprints]
 
     def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> list[Result]:
         """Run each block's task on it, and fetch the results."""
         sealed = list(map(cache(seal), tasks))  # often one task for every block
-        found = self.gather(
-            lambda: self.client.map(
-                worker.run_checked, sealed, self._futures, self._fingerprints, pure=False
-            )
-        )
+        found = self._map(worker.run_checked, sealed, self._futures, self._fingerprints)
         return list(map(aligned, found))
 
     def start_servers(self) -> list[Future]:
@@ -79,13 +73,11 @@ class RemoteBlocks:
             for address, numbers in numbers_at.items()
         ]
 
-    def gather(
-        self, start: Callable[[], list[Future]], cancelled: threading.Event | None = None
-    ) -> list[Any]:
-        """Start tasks and return their results; again, if lost blocks had to be sent again."""
+    def retrying(self, run: Callable[[], Result]) -> Result:
+        """Run tasks that read the blocks; again, if lost blocks had to be sent again."""
         while True:
             try:
-                return results(self.client, start(), cancelled)
+                return run()
             except CancelledError:
                 if self._resend is None:
                     raise
@@ -97,6 +89,10 @@ class RemoteBlocks:
         """Free the blocks on the workers, even if a traceback still refers to this object."""
         for future in self._futures:
             future.release()
+
+    def _map(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
+        client = self.client
+        return self.retrying(lambda: results(client, client.map(function, *arguments, pure=False)))
 
     def _holders(self) -> list[Collection[str]]:
         # Client.who_has refuses futures that are lost, and those are the ones of interest.
@@ -161,7 +157,7 @@ class Packings:
             self.close()  # a new packing is the time to give new workers their share
         for _ in attempts("its workers have not answered", self.cancelled):
             if not self._actors:
-                self._actors = self._blocks.gather(self._start, self.cancelled)
+                self._actors = self._blocks.retrying(self._start)
                 self._workers = set(client.nthreads())
             new = {key: self.tasks[key] for key in keys - self._made}
             if replies := self._call(seal(worker.Question(new, list(self.tasks), requests))):
@@ -171,9 +167,9 @@ class Packings:
         answers = dict(answer for reply in replies for answer in pickle.loads(reply))
         return list(zip(*(answers[number] for number in range(len(answers))), strict=True))
 
-    def _start(self) -> list[Future]:
+    def _start(self) -> list[Actor]:
         self._servers = self._blocks.start_servers()
-        return self._servers
+        return gathered(self._blocks.client, self._servers, self.cancelled)
 
     def _call(self, question: bytes) -> list[bytes]:
         """Return every actor's reply, or none if one is lost."""

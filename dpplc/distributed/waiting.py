@@ -42,7 +42,19 @@ def _stuck(trouble: str) -> Error:
     )
 
 
-def results(
+def results(client: Client, futures: Sequence[Future]) -> list[Any]:
+    """Gather the results, and free them on the workers.
+
+    Dropping the futures would not do: after a wait that timed out, Dask holds them in a cycle.
+    """
+    try:
+        return gathered(client, futures)
+    finally:
+        for future in futures:
+            future.release()
+
+
+def gathered(
     client: Client, futures: Sequence[Future], cancelled: threading.Event | None = None
 ) -> list[Any]:
     """As ``client.gather``, but it does not wait for ever for workers, nor once cancelled."""

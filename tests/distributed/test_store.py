@@ -1,4 +1,6 @@
+import gc
 import threading
+import time
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -6,7 +8,7 @@ import pytest
 
 from dpplc.distributed import worker
 from dpplc.distributed.store import ClusterStore, RemoteBlocks
-from dpplc.distributed.waiting import in_use, results
+from dpplc.distributed.waiting import gathered, in_use, results
 from dpplc.distributed.worker import seal
 from dpplc.errors import Error
 from dpplc.rowstore.blocks import Block
@@ -37,6 +39,15 @@ def test_the_cluster_gives_the_draws_of_memory_and_frees_its_workers(client):
         drawn = draw_from(store, n_chains=2, n_threads=2)
     assert_same_draws(drawn, draw_in_memory(BLOCKS, n_chains=2))
     wait_until(lambda: not any(client.has_what().values()))
+
+
+def test_the_result_of_a_slow_task_is_freed_without_the_garbage_collector(client):
+    gc.disable()
+    try:
+        assert results(client, [client.submit(time.sleep, 0.7)]) == [None]
+        wait_until(lambda: not any(client.has_what().values()))
+    finally:
+        gc.enable()
 
 
 def test_as_many_jobs_run_together_as_the_workers_have_room_for(client, monkeypatch):
@@ -89,7 +100,7 @@ def test_a_wait_for_workers_ends_on_ctrl_c_or_in_an_error(client, monkeypatch):
     stuck, cancelled = client.submit(int, resources={"unknown": 1}), threading.Event()
     threading.Timer(0.05, cancelled.set).start()
     with pytest.raises(KeyboardInterrupt):
-        results(client, [stuck], cancelled)
+        gathered(client, [stuck], cancelled)
     monkeypatch.setattr(client, "nthreads", dict)
     monkeypatch.setattr("dpplc.distributed.waiting.PATIENCE_SECONDS", 0.01)
     with pytest.raises(Error, match="has had no workers"):
