@@ -94,7 +94,7 @@ def _prepare(
         return client.map(partial(_on_batch, function, preparer.roles), *columns, *more, pure=False)
 
     filled = np.flatnonzero(sizes).tolist()
-    part_counts = client.gather(each(Batch.count_labels, filled))
+    part_counts = results(client, each(Batch.count_labels, filled))
     counted = merge_counts(part_counts).settled()
     n_labelled = {
         k: int(part.class_counts.sum()) for k, part in zip(filled, part_counts, strict=True)
@@ -102,7 +102,7 @@ def _prepare(
     used = [number for number in filled if n_labelled[number]]
     n_kept = max(1, preparer.max_cells // _n_columns(X))
     chosen = choose_rows([n_labelled[number] for number in used], n_kept)
-    sample = join_surveyed(client.gather(each(_sample, used, chosen)))
+    sample = join_surveyed(results(client, each(_sample, used, chosen)))
     preparation = preparer.learn(counted, sample)
     return preparation, each(partial(_block, preparation), used)
 
