@@ -1,9 +1,13 @@
 """How much memory the system has left for this process."""
 
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+# What a free-threaded Python and its libraries take beyond an ordinary one.
+FREE_THREADING_BYTES = 18_000_000 if sysconfig.get_config_var("Py_GIL_DISABLED") else 0
 
 
 def available_memory() -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dpplc.errors import Error
-from dpplc.memory import available_memory, describe_size
+from dpplc.memory import FREE_THREADING_BYTES, available_memory, describe_size
 
 # What Python and the libraries take before the first row is read.
 _INTERPRETER_BYTES = 90_000_000
@@ -82,10 +82,13 @@ class Budget:
         return self._working // 8
 
     def subset_rows(self, n_features: int, n_trees: int = 0) -> int:
-        """The rows on which a parse, or so many trees at once, may grow."""
-        row_bytes = _SUBSET_CELL_BYTES * n_features
-        least = min(self._working // row_bytes, _MIN_SUBSET_ROWS)
-        return max(self._working // (row_bytes + _TREE_ROW_BYTES * n_trees), least)
+        """The rows on which a parse, or so many trees at once, may grow.
+
+        This share alone pays for a free-threaded Python, since no saved chain depends on it.
+        """
+        room, row_bytes = self._working - FREE_THREADING_BYTES, _SUBSET_CELL_BYTES * n_features
+        least = min(room // row_bytes, _MIN_SUBSET_ROWS)
+        return max(room // (row_bytes + _TREE_ROW_BYTES * n_trees), least)
 
     def max_groups(self, n_features: int, n_trees: int = 0) -> int:
         """The groups that a parse may have if it doubles the columns, or each of so many trees."""

@@ -59,7 +59,8 @@ def test_running_out_of_memory_all_the_same_names_the_option(monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is enforced only on Linux")
 def test_a_cap_on_the_process_lowers_what_is_available():
     script = (
-        "import resource; from dpplc.memory import available_memory;"
-        "resource.setrlimit(resource.RLIMIT_AS, (10**9, -1)); print(available_memory())"
+        "import psutil, resource; from dpplc.memory import available_memory;"
+        "cap = psutil.Process().memory_info().vms + 10**8;"
+        "resource.setrlimit(resource.RLIMIT_AS, (cap, -1)); print(available_memory())"
     )
-    assert int(subprocess.check_output([sys.executable, "-c", script])) < 0.99e9
+    assert 0.9e8 < int(subprocess.check_output([sys.executable, "-c", script])) <= 1e8

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from dpplc import __version__
+from dpplc.memory import FREE_THREADING_BYTES
 
 Value = TypeVar("Value")
 
@@ -24,5 +25,9 @@ class Journal(Protocol):
 
 
 def step_name(*parts: object) -> str:
-    """Name a step. Steps go once the parses are kept, and no other release reads them."""
-    return " ".join(map(str, (f"parses/{__version__}", *parts)))
+    """Name a step. Steps go once the parses are kept, and no other release reads them.
+
+    Nor does the other kind of Python, to whose search a memory limit gives other rows.
+    """
+    build = __version__ + ("t" if FREE_THREADING_BYTES else "")
+    return " ".join(map(str, (f"parses/{build}", *parts)))
