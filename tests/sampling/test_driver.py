@@ -2,6 +2,8 @@
 
 import multiprocessing
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -70,12 +72,20 @@ def test_two_python_threads_at_once():
         assert_same_draws(result, sample(n_jobs=1))
 
 
+FORK = """
+import multiprocessing
+from tests.sampling.test_driver import assert_same_draws, sample
+
+before = sample(n_jobs=2)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert_same_draws(before, pool.apply_async(sample, kwds={"n_jobs": 2}).get(60))
+"""
+
+
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_samples_too():
-    before = sample(n_jobs=2)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_same_draws(before, pool.apply_async(sample, kwds={"n_jobs": 2}).get(60))
+def test_a_forked_child_samples_too(pytestconfig):
+    """In a new process, since QEMU can abort a child that was forked beside other threads."""
+    subprocess.run([sys.executable, "-Wignore", "-c", FORK], cwd=pytestconfig.rootpath, check=True)
 
 
 def test_a_python_provider_gives_the_compiled_providers_draws():
