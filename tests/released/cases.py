@@ -83,6 +83,11 @@ def with_terms_as_cells():
     return rows | {"X": np.column_stack([cells.astype(object) for cells in rows["X"].values()])}
 
 
+def weighted(rows):
+    """Rows with uneven weights, of which some are whole and some are not."""
+    return lambda: rows() | {"sample_weight": np.resize([1, 3, 0.5, 2, 0.25], len(rows()["y"]))}
+
+
 @dataclass(frozen=True)
 class Case:
     """A fit, and the posterior, chain and sweep at which its half-way checkpoint was stopped."""
@@ -95,11 +100,14 @@ class Case:
 
     def fit(self, checkpoint, random_state=0):
         options = _SHORT | self.options
-        return dpplc.fit(**self.rows(), **options, random_state=random_state, checkpoint=checkpoint)
+        options |= {"random_state": random_state, "checkpoint": checkpoint}
+        if "class_weight" in options:
+            return dpplc.DPPLClassifier(**options).fit(**self.rows()).model_
+        return dpplc.fit(**self.rows(), **options)
 
     def predict(self, model):
-        rows = {name: cells[:N_PREDICTED] for name, cells in self.rows().items() if name != "y"}
-        return model.predict_proba(**rows)
+        rows = {name: cells[:N_PREDICTED] for name, cells in self.rows().items()}
+        return model.predict_proba(rows["X"], rows.get("group_ids"))
 
 
 _GIVEN = {"posterior": 0, "chain": 1}
@@ -117,7 +125,16 @@ CASES = {
     "categories": Case(categories, {"max_groups": 3}),
     "terms": Case(with_terms_as_cells),
     "scorecard": Case(with_terms_as_cells, {"parser": "scorecard", "n_chains": 1}, posterior=0),
+    "weights": Case(weighted(wedge)),
+    "class-weights": Case(weighted(three_classes), {"class_weight": "balanced"}),
+    "monotone": Case(three_classes, {"monotone": {2: 1}}),
     "groups": Case(grouped, {"n_chains": 2}, **_GIVEN),
+    "groups-weights": Case(weighted(grouped), {"n_chains": 2}, **_GIVEN),
+    "groups-random": Case(
+        grouped,
+        {"n_chains": 2, "shared": 2, "random_intercept": True, "random_slopes": True},
+        **_GIVEN,
+    ),
     "groups-skewed": Case(skewed, {"n_chains": 2}, chain=1),
     "groups-paper": Case(grouped, {"n_chains": 2, "sampler": "paper", "n_draws": 100}, **_GIVEN),
     "groups-collapsed": Case(
