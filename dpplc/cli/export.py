@@ -8,6 +8,9 @@ from dpplc.cli.output import check_output, open_output
 from dpplc.errors import Error
 from dpplc.export import FORMATS, render
 
+# Every format names its maker within this many bytes.
+_SIGNED_BYTES = 200
+
 
 def declare(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser)
@@ -34,7 +37,17 @@ def run(arguments: argparse.Namespace) -> None:
         with open_output(output) as file:
             file.write(render(model, to))
         return
-    output = output or str(Path(arguments.model).with_suffix(FORMATS[to].suffix))
+    output = output or _default_output(Path(arguments.model), FORMATS[to].suffix)
     check_output(output, arguments.model)
     model.export(output, to=to)
     print(f"Saved {output}")
+
+
+def _default_output(model: Path, suffix: str) -> str:
+    """The user has not named this file, so it replaces only an earlier export."""
+    path = model.with_suffix(suffix)
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if b"dpplc" not in file.read(_SIGNED_BYTES):
+                raise Error(f"{path} exists, and is not an export. Name the output with -o.")
+    return str(path)

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import fields, replace
+from typing import NoReturn
 
 from dpplc.cli import flags
 from dpplc.cli.output import check_output
@@ -14,6 +15,7 @@ from dpplc.options import FitOptions
 from dpplc.readers import svmlight
 from dpplc.readers.files import TableFile
 from dpplc.readers.read_options import find_file_column
+from dpplc.storage.container import holds_finished_model
 
 _OPTIONS = [option.name for option in fields(FitOptions) if option.name != "progress"]
 
@@ -37,7 +39,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.output == "-":
         raise Error("A model is not written to standard output. Give -o the name of a file.")
-    check_output(arguments.output, arguments.data, arguments.checkpoint)
+    check_output(arguments.output, arguments.data, arguments.checkpoint, is_model=True)
     file = flags.open_data(arguments)
     if keys := tuple(filter(None, (arguments.target, arguments.group, arguments.weight))):
         file = file.expecting(keys)
@@ -46,13 +48,22 @@ def run(arguments: argparse.Namespace) -> None:
         model._finished_state()
     except KeyboardInterrupt:  # in the compact model, which the rest can do without
         model = Model(replace(model._state, interrupted=True))
-    model.save(arguments.output)
     if model.interrupted:
-        raise KeyboardInterrupt(f"Interrupted. What was drawn is saved in {arguments.output}.")
+        _save_unfinished(model, arguments.output)
+    model.save(arguments.output)
     if not arguments.quiet:
         print(*model._state.encoding.describe(), sep="\n")
         print(f"\nClasses: {listed(model.classes)}")
         print(f"Saved {arguments.output}: {headline(model._state)}")
+
+
+def _save_unfinished(model: Model, output: str) -> NoReturn:
+    """Save what was drawn, under another name if the output holds a finished model."""
+    path, kept = output, ""
+    if holds_finished_model(output):
+        path, kept = f"{output}.interrupted", f" The finished model in {output} is kept."
+    model.save(path)
+    raise KeyboardInterrupt(f"Interrupted. What was drawn is saved in {path}.{kept}")
 
 
 def _direction(text: str) -> tuple[str, int]:

@@ -14,7 +14,7 @@ from dpplc.readers.read_options import ReadOptions
 from dpplc.storage.models import load
 
 _DATA_HELP = "a CSV, TSV, Parquet, Excel or svmlight file, perhaps compressed; - is standard input"
-_TYPES: dict[str, type] = {"N": int, "X": float}
+_TYPES: dict[str, type] = {"N": int, "YEAR": int, "X": float}
 _SHORT_NAMES = {"random_state": ["--seed"], "n_jobs": ["-j"]}
 
 

@@ -1,13 +1,14 @@
 """What a command writes: whole files, CSV that a spreadsheet does not run, and one-line notes."""
 
 import gzip
+import os
 import re
 import shutil
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ from dpplc.features.matching import Unseen, UnseenWarning
 from dpplc.features.table import as_text
 from dpplc.options import check_path
 from dpplc.storage.atomic import check_writable, write_atomically
+from dpplc.storage.container import check_replaceable, stored_kind
 
 _HELD_BYTES = 2**22
 _FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r]")
@@ -28,15 +30,39 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')
 _PYTHON_SPELLING = re.compile(r" \(\w+= in read_table\)")
 
 
-def check_output(path: str | None, *inputs: str | None) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is an input."""
+def check_output(path: str | None, *inputs: str | None, is_model: bool = False) -> None:
+    """Refuse, before any work is done, a path that cannot be written or must not be replaced."""
     if path in (None, "-"):
         return
     target = check_path("path", path)
     check_writable(target)
-    for source in (check_path("path", name) for name in inputs if name):
-        if target.is_file() and source.is_file() and target.samefile(source):
-            raise Error(f"The output, {path}, is also an input. Name another file.")
+    if any(_is_read_from(target, name) for name in inputs if name):
+        raise Error(f"The output, {path}, is also an input. Name another file.")
+    if is_model:
+        check_replaceable(target, "model")
+    elif (kind := stored_kind(target)) is not None:
+        raise Error(
+            f"Cannot write {path}: it holds a dpplc {kind or 'file'}. Name another file, or remove "
+            "this one first."
+        )
+
+
+def _is_read_from(target: Path, name: str) -> bool:
+    """Whether the target is this input, or one of the files of a Parquet folder."""
+    with suppress(OSError, ValueError, AttributeError):  # no such file, or no standard input
+        if name == "-":
+            return target.is_file() and os.path.samestat(
+                target.stat(), os.fstat(sys.stdin.fileno())
+            )
+        source = check_path("path", name)
+        if source.is_dir():
+            return (
+                target.is_file()
+                and source.resolve() in target.resolve().parents
+                and not stored_kind(target)
+            )
+        return target.is_file() and target.samefile(source)
+    return False
 
 
 @contextmanager

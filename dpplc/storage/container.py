@@ -7,11 +7,12 @@ The preamble is the same in every version, so any release can tell a newer file 
 
 import hashlib
 import json
+import re
 import stat
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -27,7 +28,8 @@ MAX_UNPACKED_BYTES = 8 << 30
 MAX_INDEX_BYTES = 256 << 20
 
 # As in PNG, the high bit and the line ending show up a transfer in text mode.
-MAGIC = b"\x89DPPLC\r\n"
+_NAME = b"\x89DPPLC"
+MAGIC = _NAME + b"\r\n"
 # Magic, format version, bytes in the index, bytes in the file.
 PREAMBLE = struct.Struct("<8sIIQ")
 CHECKSUM_BYTES = 32
@@ -46,9 +48,40 @@ _MALFORMED = (
 
 def write_container(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     """Write ``content`` atomically. ``kind``, such as "model", says what the file is for."""
+    check_replaceable(path, kind)
     parts = _parts(kind, content)
     with write_atomically(path) as file:
         file.writelines(parts)
+
+
+def check_replaceable(path: PathLike, kind: str) -> None:
+    """Refuse a path that holds anything but a container of this kind, or nothing."""
+    target = check_path("path", path)
+    if target.is_file() and target.stat().st_size and stored_kind(target) not in (kind, ""):
+        raise Error(
+            f"Cannot write {target}: it holds something other than a dpplc {kind}. "
+            "Name another file, or remove this one first."
+        )
+
+
+def stored_kind(path: PathLike) -> str | None:
+    """Return the kind of a container file; "" if it is too damaged to say; None if it is none."""
+    target = check_path("path", path)
+    with suppress(OSError):
+        if target.is_file():  # reading a pipe would block
+            with target.open("rb") as file:
+                head = file.read(PREAMBLE.size + 64)
+            if head.startswith(_NAME):
+                return kind[1].decode() if (kind := re.search(rb'"kind":"(\w+)"', head)) else ""
+    return None
+
+
+def holds_finished_model(path: PathLike) -> bool:
+    """Return whether the file is a model whose fit ran to its end."""
+    with suppress(Error):
+        is_model = stored_kind(path) == "model"
+        return is_model and not read_container(path, "model")["model"]["interrupted"]
+    return False
 
 
 def read_container(path: PathLike, kind: str) -> dict[str, Any]:
@@ -129,6 +162,11 @@ def _read_preamble(preamble: bytes, kind: str, name: str) -> tuple[int, int, int
     if not preamble:
         raise Error(f"{name} is empty, not a dpplc {kind}.")
     if not MAGIC.startswith(preamble[: len(MAGIC)]):
+        if _NAME[1:] in preamble[: len(MAGIC) + 1]:
+            raise Error(
+                f"{name} is a dpplc {kind} that was copied as text, which changed its line endings "
+                "or its encoding. Copy the original again, in binary mode."
+            )
         raise Error(f"{name} is not a dpplc {kind} file: it starts with {preamble[:12]!r}.")
     if len(preamble) < PREAMBLE.size:
         raise Error(f"{name} is cut short: it has only {len(preamble)} bytes. Copy it again.")

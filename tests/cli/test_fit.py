@@ -77,10 +77,11 @@ def test_svmlight_needs_no_target(tmp_path):
         ("x,y\n1,a\n2,b\n", ["--sead", "1"], "unrecognized arguments"),
     ],
 )
-def test_a_fault_is_one_line_and_leaves_the_old_model(text, flags, message, tmp_path):
-    data, model = save(tmp_path, text), save(tmp_path, "old", "model")
+def test_a_fault_is_one_line_and_leaves_the_old_model(text, flags, message, model, tmp_path):
+    old = model.read_bytes()
+    data, model = save(tmp_path, text), save(tmp_path, old, "model")
     assert message in refusal("fit", data, "--target", "y", "-o", model, *flags)
-    assert model.read_text() == "old"
+    assert model.read_bytes() == old
     assert sorted(tmp_path.iterdir()) == [data, model]
 
 
@@ -99,6 +100,11 @@ def test_ctrl_c_saves_what_was_drawn(data, model, tmp_path, monkeypatch):
     assert done.status == 130
     assert "is saved in" in done.err
     assert dpplc.load(tmp_path / "m").interrupted
+    finished = save(tmp_path, model.read_bytes(), "finished")
+    done = attempt("fit", data, "--target", "label", "-o", finished)
+    assert (done.status, finished.read_bytes()) == (130, model.read_bytes())
+    assert "is saved in" in done.err
+    assert dpplc.load(tmp_path / "finished.interrupted").interrupted
 
 
 @pytest.mark.parametrize("header", [True, False])

@@ -89,7 +89,7 @@ def test_every_flipped_bit_is_noticed():
         (b"", "is empty"),
         (b"a,b\n1,2\n", "is not a dpplc model"),
         (pickle.dumps({}), "is not a dpplc model"),
-        (GOOD.replace(b"\r\n", b"\n"), "is not a dpplc model"),
+        (GOOD.replace(b"\r\n", b"\n"), "is a dpplc model that was copied as text"),
         (GOOD[:-1], "is cut short"),
         (GOOD + b"\n", "is corrupt"),
         (GOOD.replace(b"weights", b"heights"), "is corrupt: its checksum"),
