@@ -17,6 +17,7 @@ from dpplc.fitting.fit import fit
 from dpplc.model.explanation import probit_score
 from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.readers.inputs import as_column, as_table, computed
+from dpplc.readers.pairing import check_order
 
 import_extra("sklearn", "sklearn", "DPPLClassifier")
 
@@ -125,6 +126,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(sample_weight, numbers.Number):  # which dpplc.fit would take for a position
             raise Error("sample_weight must have one weight a row, or be the name of a column.")
         if (class_weight := options.pop("class_weight")) is not None:
+            check_order(X=X, y=y, sample_weight=sample_weight)
             sample_weight = _with_class_weights(class_weight, y, sample_weight)
         self.model_ = fit(X, y, group_ids=group_ids, sample_weight=sample_weight, **options)
         self.classes_ = self.model_.classes
@@ -165,6 +167,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose label is predicted, each counted by its weight."""
+        check_order(X=X, y=y, sample_weight=sample_weight)
         if isinstance(sample_weight, str):
             table = as_table(X)
             sample_weight = check_weights(table.column(sample_weight), len(table), table.origin)

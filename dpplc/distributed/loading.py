@@ -10,11 +10,21 @@ import numpy as np
 from distributed import Client, Future, get_client
 
 from dpplc.chunks import CHUNK_CELLS, choose_rows
-from dpplc.distributed.partitions import cut_to_match, n_rows_of, partitions
+from dpplc.distributed.partitions import (
+    Carried,
+    carry,
+    compare_indexes,
+    cut_to_match,
+    n_rows_of,
+    partitions,
+    recut,
+    unpack,
+)
 from dpplc.distributed.store import ClusterStore, RemoteBlocks
 from dpplc.distributed.waiting import in_use, results, worker_threads
 from dpplc.errors import Error
-from dpplc.readers.inputs import as_table, is_dask
+from dpplc.readers.inputs import as_table
+from dpplc.readers.pairing import is_dask, other_order
 from dpplc.rowstore.batches import (
     Batch,
     BatchStream,
@@ -80,18 +90,16 @@ def _prepare(
     client: Client, X: Any, y: Any, group_ids: Any, weights: Any, preparer: Preparer
 ) -> tuple[Preparation, list[Future]]:
     """Return the preparation and the blocks. The raw partitions are let go on return."""
-    parts = client.compute(partitions(X, "X"))
-    sizes = results(client, client.map(n_rows_of, parts, pure=False))
-    labels, ids = _beside(client, y, "y", sizes), _beside(client, group_ids, "group_ids", sizes)
-    weights = _beside(client, weights, "sample_weight", sizes)
+    rows, beside = carry(X, y=y, group_ids=group_ids, sample_weight=weights)
+    parts, sizes = _held(client, rows, "X")
+    columns = [_beside(client, cells, name, parts, sizes) for name, cells in beside.items()]
     starts = np.cumsum([0, *sizes]).tolist()
 
     def each(
         function: Callable[..., Any], numbers: Sequence[int], *more: Sequence[Any]
     ) -> list[Future]:
-        by_part = (starts, parts, labels, ids, weights)
-        columns = ([items[number] for number in numbers] for items in by_part)
-        return client.map(partial(_on_batch, function, preparer.roles), *columns, *more, pure=False)
+        chosen = ([items[number] for number in numbers] for items in (starts, parts, *columns))
+        return client.map(partial(_on_batch, function, preparer.roles), *chosen, *more, pure=False)
 
     filled = np.flatnonzero(sizes).tolist()
     part_counts = results(client, each(Batch.count_labels, filled))
@@ -107,13 +115,27 @@ def _prepare(
     return preparation, each(partial(_block, preparation), used)
 
 
-def _beside(client: Client, cells: Any, name: str, sizes: list[int]) -> list[Future | None]:
+def _held(client: Client, collection: Any, name: str) -> tuple[list[Future], list[int]]:
+    """Return a collection's partitions on the workers, and the rows in each."""
+    parts = client.compute(partitions(collection, name))
+    return parts, results(client, client.map(n_rows_of, parts, pure=False))
+
+
+def _beside(
+    client: Client, cells: Any, name: str, parts: list[Future], sizes: list[int]
+) -> list[Future | Carried | None]:
     """Return labels, ids or weights on the workers, cut as the rows are."""
-    if cells is None:
-        return [None] * len(sizes)
-    # Persisted first, since they may be read twice: to count their rows, and to cut them.
-    held = client.persist(cells) if is_dask(cells) else cells
-    return client.compute(cut_to_match(held, name, sizes))
+    if cells is None or isinstance(cells, Carried):
+        return [cells] * len(sizes)
+    if is_dask(cells):
+        cut = client.compute(recut(*_held(client, cells, name), name, sizes))
+    else:
+        cut = client.compute(cut_to_match(cells, name, sizes))
+    if hasattr(cells, "loc"):
+        compared = results(client, client.map(compare_indexes, parts, cut, pure=False))
+        if any(differ for differ, _ in compared) and sum(gap for _, gap in compared) % 2**64 == 0:
+            raise other_order(name, "X")
+    return cut
 
 
 def _n_columns(X: Any) -> int:
@@ -130,6 +152,7 @@ def _on_batch(
     weights: Any,
     *more: Any,
 ) -> Any:
+    X, y, ids, weights = unpack(X, y, ids, weights)
     table = as_table(X)
     table = replace(table, origin=replace(table.origin, positions=range(start, start + len(table))))
     return function(Batch.of(table, y, ids, roles, weights), *more)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dpplc.errors import DataWarning, Error, warn
+from dpplc.errors import DataWarning, Error
 from dpplc.features.notation import setting
 from dpplc.features.table import Column, Table, counted, listed, match_names, quoted
 
@@ -73,11 +73,15 @@ class TrainingColumns:
         if not self.named:
             raise Error(f"{table.origin.file} is svmlight, but the model's columns have no names.")
         zeros, given = np.broadcast_to(0.0, len(table)), set(table.names)
-        own, theirs = ({n for n in names if is_index_name(n)} for names in (self.names, given))
-        if ("f0" in theirs) != ("f0" in own) and theirs - own:
-            warn(
+        own = set(filter(is_index_name, self.names))
+        theirs = {c.name for c in table.data if c.kind != "drop" and is_index_name(c.name)}
+        # An index 0 that training lacked, or no index 0 and one past the last of training.
+        extra = theirs - own if "f0" in own else theirs & {"f0"}
+        if extra and ("f0" in given) != ("f0" in own):
+            raise Error(
                 f"{table.origin.file} seems to count its indices from {int('f0' in own)}, and the "
-                f"training file from {int('f0' in theirs)}. They were matched as they stand."
+                f"training file from {int('f0' not in own)}. Write both from one base. If they "
+                f"have one, leave out {listed(sorted(extra))} with {setting('drop')}."
             )
         absent = [name for name in self.needed if name not in given and is_index_name(name)]
         columns = (*table.data, *(Column(name, "number", zeros) for name in absent))

@@ -18,7 +18,8 @@ from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.model.state import ModelState
 from dpplc.options import RandomState, check_random_state
-from dpplc.readers.inputs import as_aligned_table, is_single_id, warn_of_order
+from dpplc.readers.inputs import as_aligned_table, is_single_id
+from dpplc.readers.pairing import paired
 from dpplc.rowstore.batches import Batch, ColumnRoles
 from dpplc.sampling.probit import SignedRows
 from dpplc.sampling.seating import seat_groups
@@ -37,7 +38,7 @@ def adapt(
     if state.group_ids is None:
         raise Error("adapt needs a model that was fitted with group_ids or group_column.")
     rng = np.random.default_rng(root_seed(check_random_state("random_state", random_state)))
-    warn_of_order(X, y=y, group_ids=group_ids, sample_weight=sample_weight)
+    y, group_ids, sample_weight = paired(X, y=y, group_ids=group_ids, sample_weight=sample_weight)
     table = as_aligned_table(X, state.encoding)
     if isinstance(y, str):
         y = identities(table.column(y), table.origin)

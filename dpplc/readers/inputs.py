@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.errors import Error, warn
+from dpplc.errors import Error
 from dpplc.features.encoding import Encoding
 from dpplc.features.group_ids import Ids
 from dpplc.features.table import Column, Table, quoted
 from dpplc.readers import arrays, frames
 from dpplc.readers.files import DataTable, TableFile
+from dpplc.readers.pairing import check_order
+from dpplc.readers.pairing import is_dask as is_dask
 
 
 def as_table(X: Any) -> Table:
@@ -28,6 +30,7 @@ def as_table(X: Any) -> Table:
     if file := as_file(X):
         return file.read()
     if isinstance(X, Mapping) and not arrays.is_sparse(X):
+        check_order(**{f"X[{key!r}]": cells for key, cells in X.items()})
         return arrays.table_from_mapping(X)
     if isinstance(X, list | tuple):
         if X and all(isinstance(row, Mapping) for row in X):
@@ -61,16 +64,7 @@ def _listed_if_one_row(X: Any, encoding: Encoding) -> Any:
 
 
 def warn_of_order(X: Any, **beside: Any) -> None:
-    """Report a pandas series that has X's index in another order, since rows pair by position."""
-    for name, cells in beside.items():
-        if not (hasattr(X, "iloc") and hasattr(cells, "iloc")) or is_dask(X) or is_dask(cells):
-            continue
-        ours, theirs = X.index, cells.index
-        if not ours.equals(theirs) and len(ours) == len(theirs) and ours.isin(theirs).all():
-            warn(
-                f"{name} has the index of X in another order, and rows were paired by position. "
-                f"Pass {name}.loc[X.index] to pair by index, or else {name}.to_numpy()."
-            )
+    check_order(X=X, **beside)
 
 
 def as_file(X: Any) -> TableFile | None:
@@ -100,11 +94,6 @@ def as_column(cells: Any, name: str) -> Column:
             f"{name} should be a 1d array with one value a row; its shape is {array.shape}."
         )
     return arrays.column_from_array(name, array)
-
-
-def is_dask(data: Any) -> bool:
-    """Whether ``data`` is a Dask array, data frame or series."""
-    return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
 
 
 def computed(data: Any) -> Any:

@@ -10,7 +10,8 @@ from dpplc.features.table import find_column
 from dpplc.memory import available_memory
 from dpplc.options import FitOptions
 from dpplc.readers.files import TableFile
-from dpplc.readers.inputs import as_table, computed, is_dask, warn_of_order
+from dpplc.readers.inputs import as_table
+from dpplc.readers.pairing import is_dask, paired
 from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, sliceable
 from dpplc.rowstore.blocks import RowStore
 from dpplc.rowstore.budget import AMPLE, LIBRARY_BYTES, Budget, check_rows_fit, parquet_bytes
@@ -58,8 +59,7 @@ def load_rows(
     weights = weights if roles.weight_column is None else None
     if is_dask(X) or isinstance(X, ForCluster):
         return _load_on_cluster(X, y, group_ids, weights, preparer, budget or AMPLE)
-    warn_of_order(X, y=y, group_ids=group_ids, sample_weight=weights)
-    y, group_ids, weights = map(computed, (y, group_ids, weights))
+    y, group_ids, weights = paired(X, y=y, group_ids=group_ids, sample_weight=weights)
     if budget is not None:
         stream = _stream(X, y, group_ids, weights, roles, budget)
         return load_on_disk(stream, preparer, budget, scratch_dir)

@@ -47,19 +47,14 @@ def test_a_class_of_one_odd_row():
         fit(X[:, None], [*cycled([0, 1])[1:], 45])
 
 
-def test_a_series_in_another_order():
-    frame, y = pd.DataFrame({"x": X}), pd.Series(X > 0)
-    with pytest.warns(dpplc.DataWarning, match="index of X in another order"):
-        fit(frame, y[::-1])
-    fit(frame[::-1], y[::-1])
-
-
 @pytest.mark.parametrize("bases", [(0, 1), (1, 0)])
 def test_svmlight_files_that_count_from_different_indices(bases, tmp_path):
     training, later = (save(tmp_path, f"1 {k}:1\n0 {k + 1}:2\n", f"{k}.svm") for k in bases)
     encoding = learn_encoding(as_table(training), target="label")
-    with pytest.warns(dpplc.DataWarning, match=f"count its indices from {bases[1]}"):
+    extra = f"f{2 * bases[1]}"
+    with pytest.raises(dpplc.Error, match=f"indices from {bases[1]}.*'{extra}' with --drop"):
         as_aligned_table(later, encoding)
+    assert len(as_aligned_table(dpplc.read_table(later, drop=extra), encoding)) == 2
 
 
 def test_a_search_that_scores_without_its_group_ids():
