@@ -25,16 +25,18 @@ def available_memory() -> int:
     return max(0, min(bounds))
 
 
-def _cgroup_caps() -> Iterator[int]:
+def _cgroup_caps(root: Path = Path("/")) -> Iterator[int]:
     """The limits of the container or batch job that the process runs in, and of its parents."""
-    root = Path("/sys/fs/cgroup")
-    files = [root / "memory" / "memory.limit_in_bytes", root / "memory.max"]
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().partition("0::/")[2].partition("\n")[0])
-        files += [root / group / "memory.max" for group in (own, *own.parents)]
-    for file in files:
-        with suppress(OSError, ValueError):  # no such file, or "max" for no limit
-            yield int(file.read_text())
+    groups = {"": "/", "memory": "/"}  # by controller; version 2 has one hierarchy, with no name
+    with suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    for controller, name in ("", "memory.max"), ("memory", "memory.limit_in_bytes"):
+        own = Path(groups[controller].lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # no such file, or "max" for no limit
+                yield int((root / "sys/fs/cgroup" / controller / folder / name).read_text())
 
 
 def describe_size(n_bytes: float) -> str:
