@@ -8,11 +8,14 @@ from dpplc.features.notation import DateOrder
 
 DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
-_MAX_LENGTH = 60
 # As in POSIX, two-digit years from 69 on are in the 1900s.
-_CENTURY_PIVOT = 69
+FIRST_YEAR = 1969
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?")
+_MAX_LENGTH = 60
+
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ](?!24)\d\d:\d\d(?::[0-5]\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?"
+)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _CLOCK = re.compile(
     r"(?:t|,? (?:at )?|(?<=\d{4}):|(?<=[a-z]\d\d):)"
@@ -28,7 +31,7 @@ _DAY_AND_MONTH = re.compile(r"[ \d]*(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|d
 _STAND_IN = datetime(2000, 1, 1)
 
 
-def parse_date(text: str, order: DateOrder) -> datetime | None:
+def parse_date(text: str, order: DateOrder, first_year: int = FIRST_YEAR) -> datetime | None:
     """The moment that the text spells, in UTC if it has a zone; None if it spells none.
 
     ``order`` matters only for a date such as 01/02/03, in digits that do not begin with a year.
@@ -40,7 +43,7 @@ def parse_date(text: str, order: DateOrder) -> datetime | None:
             return _in_utc(datetime.fromisoformat(text))
         text = _WEEKDAY.sub("", " ".join(text.lower().split()))
         clock = _CLOCK.search(text)
-        day = _day(text[: clock.start()] if clock else text, order)
+        day = _day(text[: clock.start()] if clock else text, order, first_year)
         return day + _time_of_day(clock) if day and clock else day
     except (ValueError, OverflowError):
         return None
@@ -51,7 +54,7 @@ def is_date(text: str) -> bool:
     return any(parse_date(text, order) for order in DATE_ORDERS)
 
 
-def _day(text: str, order: DateOrder) -> datetime | None:
+def _day(text: str, order: DateOrder, first_year: int) -> datetime | None:
     # dateutil takes an order as a hint, and swaps day and month wherever that makes a date.
     if digits := _DIGITS.fullmatch(text):
         first, separator, _, last = digits.groups()
@@ -60,17 +63,16 @@ def _day(text: str, order: DateOrder) -> datetime | None:
         is_version = separator == "." and max(len(first), len(last)) < 4 and len(text) < 8
         if len(parts["y"]) not in (2, 4) or is_version:
             return None
-        return datetime(_year(parts["y"]), int(parts["m"]), int(parts["d"]))
+        return datetime(_year(parts["y"], first_year), int(parts["m"]), int(parts["d"]))
     if words := _YEAR_AND_REST.fullmatch(text):
         rest = _FILLER.sub(" ", words[2] or words[3])
         if _DAY_AND_MONTH.fullmatch(rest):
-            return _parse(rest).replace(year=_year(words[1] or words[4]))
+            return _parse(rest).replace(year=_year(words[1] or words[4], first_year))
     return None
 
 
-def _year(digits: str) -> int:
-    year = int(digits)
-    return year if len(digits) == 4 else year + (1900 if year >= _CENTURY_PIVOT else 2000)
+def _year(digits: str, first: int) -> int:
+    return int(digits) if len(digits) == 4 else first + (int(digits) - first) % 100
 
 
 def _time_of_day(clock: re.Match[str]) -> timedelta:

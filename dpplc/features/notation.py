@@ -10,8 +10,14 @@ from typing import Any, Literal
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
-MISSING_WORDS = frozenset(
-    {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n", "?"}
+# Those of Excel in English, German, French and Spanish, of Google Sheets and of LibreOffice.
+_ERRORS = (
+    "#n/a #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #field! #nv #wert! #bezug! "
+    "#zahl! #valeur! #nom? #nombre! #n/d #¡valor! #¡div/0! #¡ref! #error! err:502"
+)
+SPREADSHEET_ERRORS = frozenset(_ERRORS.split())
+MISSING_WORDS = SPREADSHEET_ERRORS | frozenset(
+    {"na", "n/a", "n.a.", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n", "?"}
 )
 # These could be a class or a group, so they mean missing only in a feature.
 VAGUE_WORDS = frozenset({"none", "nil", "missing", "-", "--", "–", "—", "."})
@@ -35,10 +41,23 @@ _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 @dataclass(frozen=True)
 class Notation:
-    """The conventions of a file or a column. None stands for not known."""
+    """The conventions of a file or a column. None stands for not known.
+
+    Two-digit years run from ``first_year``. ``unit`` is the sign that numbers had: "%", a
+    currency, ":" for times of day, or "" for bare numbers that were too large to be fractions.
+    ``largest`` is the size of the largest percentage, as a fraction.
+    """
 
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+    first_year: int | None = None
+    unit: str | None = None
+    largest: float = 0.0
+
+    @property
+    def bare_limit(self) -> float:
+        """Among percentages, the size up to which a bare number is surely a fraction."""
+        return max(self.largest, min(2 * self.largest, 1))
 
 
 def setting(name: str) -> str:
@@ -113,8 +132,10 @@ def typed_values(texts: Sequence[str]) -> list[Any]:
 
 def evident_mark(texts: Iterable[str]) -> DecimalMark | None:
     """The decimal mark with which more of the texts are numbers, if either."""
+    # Where $ or £ comes before the amount, a comma marks thousands.
     lead = sum(
-        (parse_number(text, ".") is not None) - (parse_number(text, ",") is not None)
+        (parse_number(text, ".") is not None)
+        - (parse_number(text, ",") is not None and not re.match(r"\W*[$£][\d,]+,\d{3}\b", text))
         for text in texts
         if "," in text or "." in text
     )

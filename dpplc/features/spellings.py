@@ -7,12 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from dpplc.errors import Error
 from dpplc.features.notation import TRUTHS, parse_number, setting
 from dpplc.features.table import as_text, fold, listed, quoted
 
 # Spellings are strays if all together have at most this share of the rows of the commonest.
 _STRAY_SHARE = 0.25
 _MAX_GUESSES = 3
+_SHORT_WORDS = {"", "y", "n", "no", "ja", "si", "sí", "ok", "да"}
 PADDED = re.compile(r"^0\d+$", re.MULTILINE)
 _WHOLE = re.compile(r"([-+]?)0*([0-9]+)(?:[.,]0+)?")
 _FLAG = f"{setting('keep_case')} or a categorical type keeps such spellings apart."
@@ -23,7 +25,8 @@ def fold_strays(
 ) -> tuple[list[str], tuple[str, ...]]:
     """Each text, or the common one that it is but for letter case or spacing; and the guesses.
 
-    If ``is_wary``, spellings that stay apart are worth a word too.
+    Only a word's rare spellings are strays: in a code such as ``Aa``, letter case may be meant.
+    Others stay apart, which loses nothing in a feature. If ``is_wary``, any doubt is refused.
     """
     alike: dict[str, list[int]] = {}
     for code, text in enumerate(texts):
@@ -31,14 +34,23 @@ def fold_strays(
     read, guesses = list(texts), []
     for codes in (codes for codes in alike.values() if len(codes) > 1):
         common, *strays = sorted(codes, key=lambda code: -counts[code])
-        if counts[strays].sum() <= _STRAY_SHARE * counts[common]:
+        spellings = [texts[code] for code in codes]
+        is_rare = counts[strays].sum() <= _STRAY_SHARE * counts[common]
+        is_word = len({"".join(t.split()) for t in spellings}) == 1 or all(map(_is_word, spellings))
+        if is_rare and is_word:
             for code in strays:
                 guesses += _read_as(what, texts[code], texts[common])
                 read[code] = texts[common]
-        elif is_wary:
-            spellings = listed(texts[code] for code in codes)
-            guesses.append(f"{what}: {spellings} are all common, and stay apart. {_FLAG}")
+        elif is_wary and (is_rare or is_word):
+            raise Error(f"{what}: {listed(spellings)} may be one value. Spell it one way. {_FLAG}")
     return read, tuple(guesses[:_MAX_GUESSES])
+
+
+def _is_word(text: str) -> bool:
+    """Whether text is in lower, upper or title case, and is no code of a letter or two."""
+    parts, letters = re.findall(r"[^\W\d_]+", text), re.sub(r"[\W\d_]", "", fold(text))
+    is_cased = all(part[1:] == part[1:].lower() or part == part.upper() for part in parts)
+    return is_cased and (letters in _SHORT_WORDS or (len(letters) > 2 and len(set(letters)) > 1))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.features.notation import USUAL_MISSING, VAGUE_WORDS, Notation
+from dpplc.features.notation import USUAL_MISSING, Notation
 from dpplc.memory import available_memory, describe_size
 
 Kind = Literal["number", "boolean", "date", "category", "text", "drop"]
@@ -47,6 +47,7 @@ class Column:
     ========  =====================================================================
 
     ``text`` is the column as it was typed, if its values may have lost what tells two cells apart.
+    ``is_ordered`` says that ``levels`` are in an ordered categorical's own order.
     ``guesses`` were made in reading the values, and are yet to be told.
     """
 
@@ -58,6 +59,7 @@ class Column:
     notation: Notation = field(default_factory=Notation)
     text: "Column | None" = None
     guesses: tuple[str, ...] = ()
+    is_ordered: bool = False
 
     def take(self, rows: Rows) -> "Column":
         return replace(self, values=self.values[rows], text=self.text and self.text.take(rows))
@@ -95,9 +97,8 @@ class Origin:
     """Where a table's rows came from, and how their text is to be read.
 
     ``is_typed`` says that the source gives each column a type, as a frame does and a CSV file
-    does not. ``is_sparse`` says that columns of zeros may have been left out. ``vague_words``
-    are those of the ``missing_words`` that can also be values. ``stated`` are the reading options
-    that were given.
+    does not. ``is_sparse`` says that columns of zeros may have been left out. ``stated`` are the
+    reading options that were given.
     """
 
     file: str = ""
@@ -107,8 +108,12 @@ class Origin:
     missing_words: frozenset[str] = USUAL_MISSING
     is_typed: bool = False
     is_sparse: bool = False
-    vague_words: frozenset[str] = VAGUE_WORDS
     stated: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def stated_words(self) -> frozenset[str]:
+        """The words that the user gave for a gap."""
+        return frozenset(word.strip().lower() for word in dict(self.stated).get("missing", ()))
 
     @property
     def keeps_case(self) -> bool:
@@ -268,16 +273,23 @@ def concatenate(tables: Sequence[Table]) -> Table:
     if all(table.is_matrix for table in tables):
         return replace(first, data=np.concatenate([t.dense().data for t in tables]), origin=origin)
     columns = (
-        join_columns([table.column_at(index) for table in tables], origin.notation.decimal or ".")
+        join_columns(
+            [table.column_at(index) for table in tables],
+            origin.notation.decimal or ".",
+            origin.missing_words,
+        )
         for index in range(len(first.names))
     )
     return replace(first, data=tuple(columns), origin=origin, notes=notes)
 
 
-def join_columns(parts: list[Column], decimal: str = ".") -> Column:
+def join_columns(parts: list[Column], decimal: str = ".", words: Collection[str] = ()) -> Column:
     """Stack the parts of a column. Parts of different kinds become text."""
     kinds = {part.kind for part in parts}
     if len(kinds) > 1:
+        # A part of nothing but gaps, such as a run of NA, takes the kind of the others.
+        if all(t.lower() in words for part in parts for t in part.levels):
+            parts = [part.respelled([None] * len(part.levels)) for part in parts]
         kinds = {part.kind for part in parts if not part.missing().all()} or {parts[0].kind}
         kind = kinds.pop() if len(kinds) == 1 else "text"
         parts = [blank(p.name, kind, len(p.values)) if p.missing().all() else p for p in parts]
@@ -291,9 +303,9 @@ def join_columns(parts: list[Column], decimal: str = ".") -> Column:
     index: dict[str, int] = {}
     codes = []
     for part in parts:
-        # A slice keeps all its parent's levels; only those in use are carried on.
+        # A slice keeps all its parent's levels; only those in use, or in an order, are carried on.
         new = np.full(len(part.levels) + 1, -1, np.int32)
-        used = np.flatnonzero(part.level_counts())
+        used = np.flatnonzero(part.level_counts() + part.is_ordered)
         new[used] = [index.setdefault(part.levels[k], len(index)) for k in used]
         codes.append(new[part.values])
     return replace(first, values=np.concatenate(codes), levels=tuple(index))

@@ -4,6 +4,7 @@ import codecs
 import io
 import math
 import os
+import re
 import shutil
 import stat
 import sys
@@ -27,6 +28,11 @@ _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "u
 _UNKNOWN = (
     "is not a table in a known format (CSV, TSV, Parquet, Excel or svmlight) and encoding. "
     f"If it is text, give its {setting('encoding')}."
+)
+# Words that do not look Latin: several bytes with none in ASCII, or pairs as in Shift-JIS.
+_FOREIGN_WORD = re.compile(
+    rb"[\x80-\xff](?<![\w\x80-\xff].)(?:[\x80-\xff]+|[@-\xff](?:[\x80-\xff][@-\xff])+)"
+    rb"(?![\w\x80-\xff])"
 )
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _CONTROL_BYTES = bytes([*range(1, 9), *range(14, 26)])
@@ -96,13 +102,13 @@ class ByteSource:
             codecs.utf_8_decode(chunk + following[:3], "strict", len(following) < 3)
         except UnicodeDecodeError:
             encoding = usual if usual and "a".encode(usual) == b"a" else "cp1252"
-        if may_be_wide or encoding not in ("utf_8", usual):
-            candidates = ["utf_8", *_WIDE_ENCODINGS] if may_be_wide else [encoding]
-            encoding = _detected(chunk, self.name, candidates)
-        if encoding == "cp1252" != usual and not self.notes:  # nearly any bytes pass for it
+        encoding = _wide_encoding(chunk, self.name) if may_be_wide else encoding
+        chunks = chain([chunk, following], chunks)
+        if encoding == "cp1252" != usual:
             guess = f"{Path(self.name).name} is not UTF-8, and was read as Windows-1252"
             self.notes = (f"{guess}; {setting('encoding')} overrules that.",)
-        yield from _transcoded(chain([chunk, following], chunks), self.name, encoding)
+            chunks = (_western(chunk, self.name) for chunk in chunks)
+        yield from _transcoded(chunks, self.name, encoding)
 
     def _copy(self, source: Any) -> Path:
         import tempfile
@@ -195,14 +201,29 @@ def _zip_member(file: IO[bytes], name: str) -> IO[bytes] | None:
     return archive.open(members[0])
 
 
-def _detected(chunk: bytes, name: str, candidates: list[str]) -> str:
+def _western(chunk: bytes, name: str) -> bytes:
+    """The chunk, unless charset-normalizer finds it unlike Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    if found := _FOREIGN_WORD.search(spaced := chunk.replace(b"\xa0", b" ")):
+        # It judges by shares, so a table's ASCII would outweigh these words, and a few be too few.
+        near = spaced[max(0, found.start() - HEAD_BYTES) : found.end() + HEAD_BYTES]
+        words = [word for word in re.findall(rb"[A-Za-z\x80-\xff]+", near) if not word.isascii()]
+        if not from_bytes(b" ".join(words * 8), cp_isolation=["cp1252"]):
+            raise Error(
+                f"{name} is neither UTF-8 nor Windows-1252. Give its {setting('encoding')}."
+            )
+    return chunk
+
+
+def _wide_encoding(chunk: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
     # The sample must end on a whole character, as it does at such a place in each candidate.
     ends = (end for end in range(HEAD_BYTES, 0, -4) if chunk[end - 2 : end].isascii())
     sample = chunk[: next(ends, HEAD_BYTES)]
     # Digits and signs count as mess, for which the usual threshold refuses many a sound table.
-    for match in from_bytes(sample, cp_isolation=candidates, threshold=math.inf):
+    for match in from_bytes(sample, cp_isolation=["utf_8", *_WIDE_ENCODINGS], threshold=math.inf):
         # Text padded with NULs can pass for a wide encoding, but keeps NULs or loses its line ends.
         found, line_ends = set(str(match)), {"\r", "\n"} & set(sample.decode("latin-1"))
         is_sound = "\0" not in found and bool(found & line_ends or not line_ends)

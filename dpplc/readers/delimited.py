@@ -9,8 +9,7 @@ from itertools import chain
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.features.cells import without_words
-from dpplc.features.notation import Notation, guess_decimal
+from dpplc.features.notation import guess_decimal
 from dpplc.features.table import Column, Kind, Origin, Table, blank
 from dpplc.readers.dialect import declared_delimiter, find_dialect, is_point_doubtful
 from dpplc.readers.layout import Hints, Layout, find_layout
@@ -54,7 +53,7 @@ def read_delimited(
     layout = replace(layout, notes=(*notes, *layout.notes))
     usual = None if dialect.delimiter == hints.decimal else hints.decimal
     mark = options.decimal or guess_decimal(layout.sample) or usual
-    origin = replace(origin, notation=Notation(mark, options.date_order))
+    origin = replace(origin, notation=replace(origin.notation, decimal=mark))
     # With NUL for a mark, the compiled reader leaves all but integers as text.
     compiled_mark = mark or ("\0" if is_point_doubtful(layout.sample, dialect.delimiter) else ".")
     reader = _Reader(
@@ -108,12 +107,8 @@ class _Reader:
         if form and not form & NOT_A_NUMBER:
             return Column(name, "number", numbers)
         texts, codes = block.codes(index)
-        column = Column(name, "text", codes, ("",) * len(texts)).respelled(
-            [t or None for t in texts]
-        )
-        # A run of gaps does not make a column of numbers one of text.
-        sure = self.origin.missing_words - self.origin.vague_words
-        return column if form else without_words(column, sure)
+        column = Column(name, "text", codes, ("",) * len(texts))
+        return column.respelled([text or None for text in texts])
 
 
 def _head(chunks: Iterator[bytes]) -> bytes:

@@ -5,7 +5,7 @@ import datetime
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice, pairwise, zip_longest
@@ -22,6 +22,7 @@ MAX_WORKBOOK_BYTES = 2 * 2**30
 
 _CHUNK_ROWS = 2_000
 _HEADER_ROWS = 20
+_ODF = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _FILLED_CELL = re.compile(
     rb'<(?:\w+:)?c\s[^<>]{0,200}?\br="([A-Za-z]{1,9})(\d{1,18})"[^<>/]{0,200}>'
 )
@@ -38,24 +39,18 @@ def read_sheet(
     calamine = import_extra("python_calamine", "files", "Reading a workbook")
     notes: list[str] = []
     with stream.open() as file, _reading(stream.name):
-        book = calamine.CalamineWorkbook.from_filelike(_bounded(file, stream.name, notes))
-        names, seen = book.sheet_names, calamine.SheetVisibleEnum.Visible
-        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == seen] or names
-        if options.sheet is not None:
-            chosen = _find_sheet(names, options.sheet, stream.name)
-        elif len(names) > 1:
-            chosen = max(
-                names, key=lambda n: _promise(book.get_sheet_by_name(n), n in shown, hints)
-            )
-            notes.append(
-                f"Read the {'hidden ' * (chosen not in shown)}sheet {quoted(chosen)}, of "
-                f"{listed(names)}; {setting('sheet')} settles that."
-            )
+        file, content = _bounded(file, stream.name, notes)
+        book = calamine.CalamineWorkbook.from_filelike(file)
+        if options.sheet is None:
+            chosen = _choose_sheet(book, calamine.SheetVisibleEnum.Visible, hints, stream.name)
+            if len(book.sheet_names) > 1:
+                notes.append(f"Read the sheet {quoted(chosen)}; {setting('sheet')} picks another.")
         else:
-            chosen = names[0]
-        sheet = book.get_sheet_by_name(chosen)
+            chosen = _find_sheet(book.sheet_names, options.sheet, stream.name)
+        sheet = book.get_sheet_by_name(chosen, load_merged_cells=content is None)
         rows = sheet.to_python(skip_empty_area=False)
-        _fill_merged(rows, sheet.merged_cell_ranges or [], notes)
+        merged = sheet.merged_cell_ranges if content is None else _spans(content, chosen)
+        _fill_merged(rows, merged, notes)
     # Only cells that were stored as text have a decimal mark. The others are written to match.
     top = zip_longest(*rows[: 10 * _HEADER_ROWS])
     mark = options.decimal or guess_decimal([[c for c in cs if c and type(c) is str] for cs in top])
@@ -63,14 +58,44 @@ def read_sheet(
     return _as_text(iter(rows), mark or "."), options, tuple(notes)
 
 
-def _promise(sheet: Any, is_shown: bool, hints: Hints) -> tuple[bool, ...]:
-    """How likely a sheet is to be the table, and not a cover or a page of notes."""
-    top = {fold(str(cell)) for row in sheet.to_python(nrows=_HEADER_ROWS) for cell in row}
-    has_names = not top.isdisjoint(map(fold, hints.names or ()))
-    return min(sheet.height, sheet.width) > 1, has_names, is_shown, sheet.height > 0
+def _choose_sheet(book: Any, visible: Any, hints: Hints, file: str) -> str:
+    """The sheet that is the table, and not a cover or notes. Refuses if two could be."""
+    if len(book.sheet_names) == 1:
+        return book.sheet_names[0]
+    wanted, ranks, headers = set(map(fold, hints.names or ())), {}, {}
+    for about in book.sheets_metadata:
+        sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
+        top = [{fold(str(c)) for c in row} - {""} for row in sheet.to_python(nrows=_HEADER_ROWS)]
+        least = 0.75 * max(map(len, top), default=0)
+        headers[about.name] = header = next((row for row in top if len(row) >= least), set())
+        has_names = bool(wanted & header), any(wanted & row for row in top)
+        is_table = min(sheet.height, sheet.width) > 1
+        ranks[about.name] = is_table, has_names, about.visible == visible, sheet.height > 0
+    best = max(ranks, key=ranks.__getitem__)
+    alike = [name for name in ranks if 2 * len(headers[name] & headers[best]) > len(headers[best])]
+    if len(rivals := [name for name in alike if ranks[name] == ranks[best]]) > 1:
+        raise Error(
+            f"{file} has the same columns in {listed(rivals)}. Give one as {setting('sheet')}."
+        )
+    return best
 
 
-def _fill_merged(rows: list[list[Any]], merged: list[Any], notes: list[str]) -> None:
+def _spans(content: bytes, name: str) -> Iterator[Any]:
+    """The corners of an OpenDocument sheet's tall cells, which the workbook reader lacks."""
+    from xml.etree import ElementTree
+
+    if not re.search(rb"number-rows-spanned=.(?!1\D)", content):
+        return
+    tables, top = ElementTree.fromstring(content).iter(f"{_ODF}table"), 0
+    for row in next(t for t in tables if t.get(f"{_ODF}name") == name).iter(f"{_ODF}table-row"):
+        left = 0
+        for cell in row:
+            yield (top, left), (top + int(cell.get(f"{_ODF}number-rows-spanned", 1)) - 1, left)
+            left += int(cell.get(f"{_ODF}number-columns-repeated", 1))
+        top += int(row.get(f"{_ODF}number-rows-repeated", 1))
+
+
+def _fill_merged(rows: list[list[Any]], merged: Iterable[Any], notes: list[str]) -> None:
     """Give each row the value of a cell that is merged down over it."""
     tall = [(top, left, end) for (top, left), (end, _) in merged if top < min(end, len(rows))]
     for top, left, end in tall:
@@ -100,10 +125,11 @@ def _cell_text(cell: Any, mark: str) -> str:
     return as_text(cell).replace(".", mark) if isinstance(cell, float) else as_text(cell)
 
 
-def _bounded(file: IO[bytes], name: str, notes: list[str]) -> IO[bytes]:
-    """The workbook without far, stray cells. Refuses one that would exhaust the memory."""
+def _bounded(file: IO[bytes], name: str, notes: list[str]) -> tuple[IO[bytes], bytes | None]:
+    """The workbook without far, stray cells, and any OpenDocument XML. Refuses a vast one."""
     import zipfile
 
+    content = None
     if zipfile.is_zipfile(file):
         archive, cut = zipfile.ZipFile(file), {}
         if (size := sum(member.file_size for member in archive.infolist())) > MAX_WORKBOOK_BYTES:
@@ -115,12 +141,13 @@ def _bounded(file: IO[bytes], name: str, notes: list[str]) -> IO[bytes]:
             is_sheet = member.startswith("xl/worksheets/") and member.endswith(".xml")
             if is_sheet and (sheet := _without_strays(archive.read(member), name, notes)):
                 cut[member] = sheet
+        content = archive.read("content.xml") if "content.xml" in archive.namelist() else None
         if cut:
             with zipfile.ZipFile(file := io.BytesIO(), "w") as copy:
                 for member in archive.namelist():
                     copy.writestr(member, cut.get(member) or archive.read(member))
     file.seek(0)
-    return file
+    return file, content
 
 
 def _without_strays(sheet: bytes, name: str, notes: list[str]) -> bytes | None:

@@ -11,10 +11,12 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from dpplc.errors import Error, needing_memory, tell
-from dpplc.features.cells import convert, identities, interpret
+from dpplc.features.cells import convert, for_each, interpret
+from dpplc.features.gaps import with_gaps
 from dpplc.features.notation import USUAL_MISSING
 from dpplc.features.table import (
     NESTED,
+    Column,
     Kind,
     Table,
     blank,
@@ -42,10 +44,13 @@ BATCH_BYTES = 2**21
 _SIGNATURES = {b"PAR1\x15": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 # What was stated of the training file holds for a later one, if that can be read so.
 _LAYOUT_OPTIONS = {"delimiter", "quote", "escape", "comment", "sheet"}
-_HEADER_OPTIONS = {"header", "skip_rows"}
+_HEADER_OPTIONS = {"header", "header_rows", "skip_rows"}
 _OTHER_FORMATS = {
-    "JSON": (b'{"', b'[{"', b"{\n", b"[\n", b"{\r", b"[\r"),
-    "HTML or XML": (b"<!doctype", b"<html", b"<?xml", b"<table"),
+    "JSON": rb'\s*(\[?\{"|[{[][\r\n])',
+    "HTML or XML": rb"(?i)\s*<(!doctype|html|\?xml|table)",
+    "a Stata file": rb"<stata_dta>|[f-s][\x01\x02]\x01",
+    "an SPSS file": rb"\$FL[23]|(?s:.{0,200})SPSS PORT FILE",
+    "a SAS file": rb"\0{12}\xc2\xea\x81|HEADER RECORD\*{7}LIB",
 }
 
 # From the names of the columns, and whether a header gave them: some of their positions.
@@ -85,8 +90,8 @@ class TableFile:
         for signature, name in _SIGNATURES.items():
             if head.startswith(signature):
                 return name
-        for name, starts in _OTHER_FORMATS.items():
-            if head.lstrip().lower().startswith(starts):
+        for name, start in _OTHER_FORMATS.items():
+            if re.match(start, head):
                 raise Error(f"{self.name} looks like {name}, which is not read. Save it as CSV.")
         suffixes = set(map(str.lower, self._stream.path.suffixes))
         if ".arff" in suffixes or re.search(rb"(?im)^@(relation|attribute)\s", head):
@@ -122,6 +127,7 @@ class TableFile:
         names = tuple(source.name for source in encoding.sources)
         stated: dict[str, Any] = dict(encoding.stated)
         hints = {name: stated.get(name) for name in ("decimal", "encoding")}
+        hints["numbers"] = {source.name for source in encoding.used if source.kind == "number"}
         if any(source.notation.decimal == "," for source in encoding.used):
             hints["decimal"] = ","
         file = self.expecting(names if encoding.named else (), n_columns=len(names), **hints)
@@ -154,7 +160,7 @@ class TableFile:
     def read(self) -> Table:
         """All the rows."""
         parts = list(self._parts(BATCH_BYTES, is_held=True))
-        if mixed := _mixed_columns(parts):
+        if parts[0].origin.is_text_file and (mixed := _mixed_columns(parts)):
             # Read again, since numbers have lost their spelling.
             parts.clear()
             parts += self.as_typed(lambda *_: mixed)._parts(BATCH_BYTES, is_held=True)
@@ -170,7 +176,7 @@ class TableFile:
         text = partial(self._stream.text, max_bytes, options.encoding, hints.encoding)
         if self.format == "parquet":
             origin = replace(origin, unit="row", is_typed=True)
-            yield from read_parquet(self._stream, origin, kinds, max_bytes)
+            yield from read_parquet(self._stream, origin, kinds, hints, max_bytes)
         elif self.format == "svmlight":
             yield from read_svmlight(text, origin, max_bytes, is_held)
         elif self.format == "csv":
@@ -185,24 +191,30 @@ class TableFile:
         return self.options.kinds(names) | dict.fromkeys(chosen, "text")
 
     def _with_kinds(self, table: Table) -> Table:
-        columns = list(table.data)
-        for index, kind in self.options.kinds(table.names).items():
-            typed = columns[index].text or columns[index]
+        kinds = {table.names[k]: kind for k, kind in self.options.kinds(table.names).items()}
+
+        def read(column: Column) -> Column:
+            if (kind := kinds.get(column.name)) is None:
+                return column
+            typed = column.text or column
             if kind == "drop":
-                columns[index] = replace(blank(typed.name, kind, len(table)), text=typed)
-            else:
-                columns[index] = convert(typed, kind, table.origin)
-        return replace(table, data=tuple(columns), notes=table.notes + self._stream.notes)
+                return replace(blank(typed.name, kind, len(table)), text=typed)
+            column = convert(typed, kind, table.origin)
+            # Floats are never taken for codes.
+            return replace(column, values=column.values * 1.0) if kind == "number" else column
+
+        columns = tuple(for_each(read, table.data))
+        return replace(table, data=columns, notes=table.notes + self._stream.notes)
 
 
 def _mixed_columns(parts: list[Table]) -> frozenset[int]:
-    """The columns of a text file that are numbers in one part and text in another."""
-    if not parts[0].origin.is_text_file:
-        return frozenset()
+    """The columns of a text file that are numbers in one part, and words in another."""
+    words = parts[0].origin.missing_words
     return frozenset(
         index
         for index, columns in enumerate(zip(*(part.data for part in parts), strict=True))
-        if any(c.kind == "number" for c in columns) and any(c.levels for c in columns)
+        if any(c.kind == "number" for c in columns)
+        and any(text.lower() not in words for c in columns for text in c.levels)
     )
 
 
@@ -255,11 +267,13 @@ def read_table(
     comment: str | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    header_rows: int | None = None,
     skip_rows: int | None = None,
     skip_footer: int | None = None,
     sheet: str | int | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    first_year: int | None = None,
     missing: str | Sequence[str] = (),
     not_missing: str | Sequence[str] = (),
     keep_case: bool = False,
@@ -287,6 +301,8 @@ def read_table(
         The text's encoding. UTF-8, UTF-16, UTF-32 and Windows-1252 are recognised without it.
     header : bool, optional
         Whether the first row names the columns. If not, they are ``col1``, ``col2``, and so on.
+    header_rows : int, optional
+        The rows of a header that has several. The first gives the names.
     skip_rows, skip_footer : int, optional
         The numbers of lines above and below the table.
     sheet : str or int, optional
@@ -295,6 +311,8 @@ def read_table(
         The decimal mark.
     date_order : {"dmy", "mdy", "ymd"}, optional
         The order of a date such as 01/02/03.
+    first_year : int, optional
+        The year from which two-digit years run, such as 1930. By default it is 1969.
     missing, not_missing : str or sequence of str
         Words to add to those that mean a missing value, such as "-999", and words to take from
         them, such as "NA".
@@ -319,14 +337,16 @@ def read_table(
     """
     options = ReadOptions(**{name: value for name, value in locals().items() if name != "path"})
     table = TableFile(path, options).read()
-    origin, columns = table.origin, []
-    for column in table.data:
+
+    def read(column: Column) -> Column:
         if column.note.endswith(NESTED):
             raise Error(f"{column.note}.")
-        if column.is_coded and origin.is_typed:
-            read = replace(identities(column, origin), text=column)
-        else:
-            read = interpret(column, origin)
-        columns.append(replace(read, guesses=()))
-        table = replace(table, notes=table.notes + tell(read.guesses))
-    return DataTable(replace(table, data=tuple(columns)))
+        if column.is_coded and table.origin.is_typed:
+            return replace(with_gaps(column, table.origin), text=column)
+        return interpret(column, table.origin)
+
+    columns = for_each(read, table.data)
+    notes = table.notes + tell(guess for column in columns for guess in column.guesses)
+    return DataTable(
+        replace(table, data=tuple(replace(c, guesses=()) for c in columns), notes=notes)
+    )

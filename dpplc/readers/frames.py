@@ -5,6 +5,7 @@ numbers and text take each library's own way.
 """
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from dpplc.features.table import (
     Origin,
     Table,
     as_category,
+    as_text,
     check_width,
     join_columns,
     quoted,
@@ -82,7 +84,11 @@ def _pandas_column(name: str, series: Any) -> Column | None:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return column_from_array(name, series.values) if dtype.kind in "biuf" else None
-    if dtype.name == "category" and dtype.categories.inferred_type == "string":
+    if (
+        dtype.name == "category"
+        and not dtype.ordered
+        and dtype.categories.inferred_type == "string"
+    ):
         given, texts = series.array.codes, np.asarray(dtype.categories)
         used = sys.modules["pandas"].unique(given)
         used = used[used >= 0]
@@ -168,6 +174,8 @@ def _converted(name: str, series: Any, categorical: bool) -> Column:
     import narwhals.stable.v2 as nw
 
     dtype = series.dtype
+    if getattr(getattr(series.to_native(), "type", None), "extension_name", "") == "pandas.period":
+        return column_from_objects(name, series.to_native().to_pandas().tolist())
     if dtype.is_nested():
         raise CellTypeError(f"Column {quoted(name)} holds nested values ({dtype}).")
     if dtype == nw.Datetime and dtype.time_zone:
@@ -190,4 +198,22 @@ def _converted(name: str, series: Any, categorical: bool) -> Column:
         column = join_columns(parts)
     else:
         column = column_from_objects(name, series.to_list())
+    if order := _declared_order(series):
+        coded = as_category(column)
+        levels = tuple(dict.fromkeys([*map(as_text, order), *coded.levels]))
+        places = {level: code for code, level in enumerate(levels)}
+        codes = np.array([*map(places.get, coded.levels), -1], np.int32)[coded.values]
+        coded = Column(name, "category", codes, levels, is_ordered=True)
+        if categorical or column.is_coded:
+            return coded
+        return column if column.kind == "date" else replace(column, text=coded)
     return as_category(column) if categorical and dtype in (nw.Categorical, nw.Enum) else column
+
+
+def _declared_order(series: Any) -> list[Any]:
+    """The values of an ordered categorical, from the least; none for any other series."""
+    if getattr(getattr(series.to_native(), "type", None), "ordered", False):  # Arrow's
+        return [
+            value for part in series.to_native().chunks for value in part.dictionary.to_pylist()
+        ]
+    return list(getattr(series.dtype, "categories", ()))

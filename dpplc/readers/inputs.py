@@ -11,6 +11,7 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.features.encoding import Encoding
+from dpplc.features.gaps import without_errors
 from dpplc.features.group_ids import Ids
 from dpplc.features.table import Column, Table, quoted
 from dpplc.readers import arrays, frames
@@ -75,7 +76,7 @@ def as_file(X: Any) -> TableFile | None:
 
 
 def as_column(cells: Any, name: str) -> Column:
-    """A column of a sequence, a series, or a table with one column."""
+    """Labels, ids or weights from a sequence, a series, or a table with one column."""
     if isinstance(cells, Column):
         return cells
     if isinstance(cells, Iterator):
@@ -83,7 +84,7 @@ def as_column(cells: Any, name: str) -> Column:
     if not isinstance(cells, np.ndarray | list | tuple):
         column = frames.column_from_series(name, cells)
         if column is not None:
-            return column
+            return without_errors(column)
     array = arrays.as_array(cells)
     if array.ndim == 0:
         raise Error(f"{name} should be a 1d array with one value a row, not {quoted(cells)}.")
@@ -93,7 +94,7 @@ def as_column(cells: Any, name: str) -> Column:
         raise Error(
             f"{name} should be a 1d array with one value a row; its shape is {array.shape}."
         )
-    return arrays.column_from_array(name, array)
+    return without_errors(arrays.column_from_array(name, array))
 
 
 def computed(data: Any) -> Any:

@@ -1,10 +1,13 @@
 """Finding a table in its file: the titles above it, its header and its width."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
+import numpy as np
+
+from dpplc.errors import Error
 from dpplc.features.dates import is_date
 from dpplc.features.notation import DecimalMark, is_number, setting
 from dpplc.features.table import counted, fold, listed, quoted
@@ -17,6 +20,9 @@ _MIN_SAMPLE_ROWS = 4
 _JUDGED_COLUMNS = 500
 _SHAPE_ROWS = 20
 _MAX_PREAMBLE_ROWS = 10
+# A column with no name, on the right, holds remarks unless a larger share of its cells is filled.
+_REMARK_SHARE = 0.1
+_HEADER_FLAGS = f"--no-header or {setting('header')} settles that."
 
 
 @dataclass(frozen=True)
@@ -25,19 +31,21 @@ class Hints:
 
     ``names`` are some that its header would hold; if there are none, it should have no header.
     Up to ``n_columns``, an empty column on the right is a column all the same. ``decimal`` and
-    ``encoding`` serve where the file leaves them open.
+    ``encoding`` serve where the file leaves them open. A model reads the ``numbers`` as such.
     """
 
     names: tuple[str, ...] | None = None
     n_columns: int = 0
     decimal: DecimalMark | None = None
     encoding: str | None = None
+    numbers: Collection[str] = ()
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where the table is. A row has at least ``min_cells`` cells, and none filled past the names.
+    """Where the table is. A row has at least ``min_cells`` cells.
 
+    Past the names, it may have remarks only as far as the header's line has cells: ``max_cells``.
     ``sample`` has the values in the first rows, by column, and ``header`` its cells as typed.
     """
 
@@ -46,6 +54,7 @@ class Layout:
     has_index: bool
     first_line: int
     min_cells: int
+    max_cells: int
     sample: list[list[str]]
     notes: tuple[str, ...]
 
@@ -55,70 +64,80 @@ def find_layout(block: TextBlock, options: ReadOptions, hints: Hints) -> Layout:
     n_rows = max(_MIN_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // block.n_filled.max()))
     rows = [block.cells(row) for row in range(min(len(block), n_rows))]
     judge = _HeaderTest(rows, options.origin("").missing_words, hints.names)
-    start = 0 if options.skip_rows is not None else _first_full_row(judge, block)
-    named = judge.is_header(start) if options.header is None else options.header
-    if not named:
-        start = next((row for row in range(start) if not _is_title(block, row, start)), start)
-    header, first = rows[start] if named else [], start + named
-    notes = list(_notes(rows[:start], header, options, hints))
-    while header and options.header is None and first <= start + 2 and judge.is_subheader(first):
-        notes.append(
-            f"Skipped line {block.lines[first]}, {listed(rows[first], 3)}, as a second header. "
-            f"{setting('header')} keeps it, and {setting('skip_rows')} can make it the header."
-        )
-        first += 1
-    sample = judge.columns(first)
-    if header and _has_row_names(
-        block.take(slice(first, None)), block.typed(start), header, sample
-    ):
-        has_index, names = len(set(sample[0])) == len(sample[0]), ["", *header]
+    start, first, notes = _find_header(block, judge, options)
+    header, sample = _joined(rows[start:first]), judge.columns(first)
+    if header and _has_row_names(block, start, first, sample):
+        has_index, names, widest = True, ["", *header], first
         notes.append("The header is one name short, so the first column was taken for row names.")
     else:
-        has_index, names = (
-            named and header[0] in ("", "Unnamed: 0") and _are_row_labels(sample),
-            header,
-        )
-    width = _width(block, first if len(names) > len(header) else start, names, hints)
+        has_index = header[:1] in ([""], ["Unnamed: 0"]) and _are_row_labels(sample)
+        names, widest = header, start
+    width = _width(block, widest, names, hints)
     return Layout(
         names=_names(names, width),
-        header=header,
+        header=rows[start] if header else [],
         has_index=has_index,
-        first_line=int(block.lines[first - 1]) + 1 if named else int(block.lines[start]),
-        min_cells=len(names) if named else width,
+        first_line=int(block.lines[first - 1]) + 1 if header else int(block.lines[start]),
+        min_cells=len(names) if header else width,
+        max_cells=max(width, int(block.n_cells[widest])) if header else width,
         sample=sample,
         notes=tuple(notes),
     )
 
 
-def _notes(
-    titles: list[list[str]], header: list[str], options: ReadOptions, hints: Hints
-) -> Iterator[str]:
-    flags = f"--no-header or {setting('header')} settles that."
-    if options.header is None and not header and hints.names != ():
-        yield f"No header was found, so the first row is data; {flags}"
-    elif options.header is None and _counts_from_zero(header) and hints.names is None:
-        yield f"The first row counts from 0, and was taken for a header; {flags}"
-    if titles:
-        yield (
-            f"Skipped {counted(len(titles), 'line')} above the table: "
-            f"{quoted(next(filter(None, titles[0]), ''))}. {setting('skip_rows')} settles that."
-        )
-
-
-def _has_row_names(
-    rows: TextBlock, typed: bytes, header: list[str], sample: list[list[str]]
-) -> bool:
-    """Whether every row begins with a cell that the header does not name, as R writes them."""
-    is_wider = rows.n_cells[:_SAMPLE_ROWS] == len(header) + 1
-    if not (is_wider.all() and (rows.n_filled > len(header)).any() and sample and sample[0]):
-        return False
-    # Otherwise a surplus cell is more likely to come from a decimal comma.
-    counts_up = sample[0] == [str(row + 1) for row in range(len(sample[0]))]
-    return (
-        (counts_up and len(sample[0]) > 2)
-        or typed.startswith(b'"')
-        or not any(map(is_number, sample[0]))
+def _find_header(
+    block: TextBlock, judge: "_HeaderTest", options: ReadOptions
+) -> tuple[int, int, list[str]]:
+    """The row at which the header begins, that at which the data do, and what was assumed."""
+    rows, notes = judge.rows, []
+    n_header = (
+        options.header_rows if options.header is None else options.header_rows or options.header
     )
+    start = 0 if options.skip_rows is not None else _first_full_row(judge, block)
+    if n_header is None:
+        n_header = judge.is_header(start)
+        if not n_header and judge.expected != ():
+            notes.append(f"No header was found, so the first row is data; {_HEADER_FLAGS}")
+        while 0 < n_header < 3 and judge.is_subheader(row := start + n_header):
+            notes.append(
+                f"Skipped line {block.lines[row]}, {listed(rows[row], 3)}, as a second header; "
+                f"{setting('header_rows')} settles that."
+            )
+            n_header += 1
+    # A header's upper rows may be as sparse as titles are. Then a row of data would be counted in.
+    while start and n_header > 1:
+        words, values, repeats = judge.compare(min(start + n_header, len(rows)) - 1)
+        if words or not (values or repeats):
+            break
+        start -= 1
+    if not n_header:
+        start = next((row for row in range(start) if not _is_title(block, row, start)), start)
+    if start:
+        notes.append(
+            f"Skipped {counted(start, 'line')} above the table: "
+            f"{quoted(next(filter(None, rows[0]), ''))}. {setting('skip_rows')} settles that."
+        )
+    stop = min(start + n_header, len(block))
+    return start, stop, notes
+
+
+def _joined(header: list[list[str]]) -> list[str]:
+    """The names in a header's rows: for each column, the uppermost."""
+    return [next(filter(None, cells), "") for cells in zip_longest(*header, fillvalue="")]
+
+
+def _has_row_names(block: TextBlock, start: int, first: int, sample: list[list[str]]) -> bool:
+    """Whether every row begins with a cell that the header does not name, as R writes them."""
+    rows, width = block.take(slice(first, first + _SAMPLE_ROWS)), block.n_cells[start]
+    labels = sample[0] if sample else []
+    if not (len(set(labels)) == len(labels) > 0 and (rows.n_cells == width + 1).all()):
+        return False
+    if block.n_filled[start] < width or (rows.n_filled > width).mean() <= 0.5:
+        return False
+    # R quotes them, or else separates by tabs or spaces. A surplus comma may be a decimal mark.
+    counts_up = len(labels) > 2 and labels == [str(row + 1) for row in range(len(labels))]
+    is_bare = block.dialect.delimiter != "," and (counts_up or not any(map(is_number, labels)))
+    return is_bare or rows.typed(0).startswith(b'"')
 
 
 @dataclass(frozen=True)
@@ -135,7 +154,16 @@ class _HeaderTest:
 
     def is_header(self, row: int) -> bool:
         cells = self.rows[row]
-        if self.has_expected_names(row) or _counts_from_zero(cells):
+        if self.has_expected_names(row):
+            return True
+        if _counts_from_zero(cells):
+            if all(
+                cell in below
+                for cell, below in zip(cells, self.columns(row + 1) or [[]], strict=False)
+            ):
+                raise Error(
+                    f"The first row counts from 0, as a header or data may; {_HEADER_FLAGS}"
+                )
             return True
         words, values, repeats = self.compare(row)
         if words:
@@ -206,13 +234,15 @@ def _is_title(block: TextBlock, row: int, full_row: int) -> bool:
 
 
 def _width(block: TextBlock, start: int, header: list[str], hints: Hints) -> int:
-    """The number of columns, without those on the right that have no name and no values."""
+    """The number of columns, without those on the right that have no name and few values."""
     counts = Counter(block.n_cells[start : start + _SAMPLE_ROWS].tolist())
     n_cells = block.n_cells[start] if header else counts.most_common(1)[0][0]
     # In a row with more cells than that, the surplus is a fault and not a column.
     regular = block.n_cells[start:] <= n_cells
-    filled = int(block.n_filled[start:][regular].max())
-    return filled if header else max(filled, min(n_cells, hints.n_columns))
+    filled = block.n_filled[start:][regular]
+    if header:
+        return max(len(header), int(np.quantile(filled, 1 - _REMARK_SHARE, method="higher")))
+    return max(int(filled.max()), min(n_cells, hints.n_columns))
 
 
 def _names(header: list[str], width: int) -> tuple[str, ...]:

@@ -1,12 +1,14 @@
 """Lines in and below a table that are not its rows: totals, footers, comments, repeated headers."""
 
+import math
 import re
 from collections.abc import Iterator
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.features.notation import is_number, setting
+from dpplc.features.notation import is_number, parse_number, setting
 from dpplc.features.table import Origin, counted, quoted
 from dpplc.readers.layout import Layout
 from dpplc.readers.read_options import ReadOptions
@@ -15,8 +17,8 @@ from dpplc.readers.text_blocks import TextBlock
 _TOTAL = re.compile(
     r"(?i)(grand |sub[- ]?)?(tota(ls?|le|al)|sum(me)?|gesamt|合計|合计)(:| \(.*\))?"
 )
-_SUBTOTALS = ["subtotal", "sub-total", "sub total", "grand total"]
-_MAX_JOINED_LINES = 3
+_SUBTOTALS = ["subtotal", "sub-total", "sub total"]
+_CHECKED_SUBTOTALS = 10
 _MAX_FOOTER_ROWS = 200
 
 
@@ -39,7 +41,7 @@ def data_rows(
     if options.skip_footer is None and (has_text or block.is_last):
         end = _footer_start(block, len(layout.names)) if block.is_last else len(block)
         skipped["a footer"] = list(range(end, len(block)))
-        skipped["totals"] = _totals(block.take(slice(end)))
+        skipped["totals"] = _totals(block.take(slice(end)), origin)
     notes = [
         f"Skipped {counted(len(rows), origin.unit)} as {what}, from {origin.unit} "
         f"{block.lines[rows[0]]}: {quoted(next(filter(None, block.cells(rows[0])), ''))}."
@@ -52,7 +54,13 @@ def data_rows(
         block = block.take(np.delete(np.arange(len(block)), np.r_[*skipped.values()].astype(int)))
     _refuse_ragged(block, layout, origin)
     if options.quote is None:
-        notes += _swallowed(block, origin)
+        _refuse_swallowed(block, origin)
+    if len(remarks := np.flatnonzero(block.n_filled > len(layout.names))):
+        notes.append(
+            f"Left out {counted(len(remarks), 'remark')} beside the table, from {origin.unit} "
+            f"{block.lines[remarks[0]]}: {quoted(block.cells(remarks[0])[-1])}. Name the column to "
+            "keep them."
+        )
     return block, notes
 
 
@@ -74,21 +82,45 @@ def _footer_start(block: TextBlock, width: int) -> int:
     return start
 
 
-def _totals(block: TextBlock) -> list[int]:
-    """Subtotals anywhere, and last rows that are named as totals, unless other rows are too."""
-    rows = set(block.matching(0, _SUBTOTALS))
-    for row in range(len(block) - 1, 1, -1) if block.is_last else ():
-        column, name = next(((k, c) for k, c in enumerate(block.cells(row)) if c), (0, ""))
-        is_total = _TOTAL.fullmatch(name) and any(map(is_number, block.cells(row)))
-        if not (is_total and (row in rows or block.matching(column, [name]) == [row])):
+def _totals(block: TextBlock, origin: Origin) -> list[int]:
+    """Last rows named as totals, unless other rows are too, and such rows that sum those above."""
+    end = len(block)
+    while block.is_last and end > 2:
+        column, name = next(((k, c) for k, c in enumerate(block.cells(end - 1)) if c), (0, ""))
+        is_total = _TOTAL.fullmatch(name) and any(map(is_number, block.cells(end - 1)))
+        if not (is_total and block.matching(column, [name]) == [end - 1]):
             break
-        rows.add(row)
-    return sorted(rows)
+        end -= 1
+    body, last = block.take(slice(end)), list(range(end, len(block)))
+    rows = body.matching(0, ["total", *_SUBTOTALS])
+    spans = list(pairwise([-1, *rows[:_CHECKED_SUBTOTALS]]))
+    # The rows of the first may have begun in the block before.
+    if 2 * sum(_is_sum(body, before + 1, row, origin) for before, row in spans) >= len(spans):
+        return rows + last
+    if doubtful := body.matching(0, _SUBTOTALS):
+        raise Error(
+            f"At {origin.file}, {origin.unit} {body.lines[doubtful[0]]}: the row is named a "
+            "subtotal, but does not sum those above it. Remove such rows or, if they are data, "
+            f"give 0 as {setting('skip_footer')}."
+        )
+    return last
+
+
+def _is_sum(block: TextBlock, start: int, row: int, origin: Origin) -> bool:
+    """Whether a row is the sum of those from ``start``, in most columns of amounts."""
+    mark, agree = origin.notation.decimal or ".", []
+    for cells in zip_longest(*map(block.cells, range(start, row + 1)), fillvalue=""):
+        *parts, total = (parse_number(cell, mark) or 0 for cell in cells)
+        if abs(total) > 1:  # a 0 or a 1 would agree by chance
+            agree.append(math.isclose(sum(parts), total, rel_tol=1e-4))
+    return row > start and any(agree) and 2 * sum(agree) >= len(agree)
 
 
 def _refuse_ragged(block: TextBlock, layout: Layout, origin: Origin) -> None:
     width = len(layout.names)
-    ragged = (block.n_cells < layout.min_cells) | (block.n_filled > width)
+    ragged = (block.n_cells < layout.min_cells) | (
+        (block.n_filled > width) & (block.n_cells > layout.max_cells)
+    )
     if not ragged.any():
         return
     row, delimiter = int(ragged.argmax()), block.dialect.delimiter
@@ -115,17 +147,16 @@ def _refuse_ragged(block: TextBlock, layout: Layout, origin: Origin) -> None:
     )
 
 
-def _swallowed(block: TextBlock, origin: Origin) -> list[str]:
-    """A note of a quoted cell whose every line would be a whole row, if the quotes were text."""
-    delimiter = block.dialect.delimiter.encode()
+def _refuse_swallowed(block: TextBlock, origin: Origin) -> None:
+    """Refuse a quoted cell whose every line would be a row like the others, were quotes text."""
     for row in np.flatnonzero(np.diff(block.lines, append=-1) != 1).tolist():
-        lines, n_delimiters = block.typed(row).splitlines(), block.n_cells[row] - 1
-        if lines[1:] and n_delimiters and all(n_delimiters == x.count(delimiter) for x in lines):
-            note = (
+        lines = block.typed(row).decode().splitlines()
+        rows = [line.split(block.dialect.delimiter) for line in lines]
+        if len(rows) < 2 or not all(1 < len(cells) == block.n_cells[row] for cells in rows):
+            continue
+        numbers = [k for k, cell in enumerate(block.cells(row)) if is_number(cell)]
+        if all(is_number(cells[k].strip('" ') or "0") for cells in rows for k in numbers):
+            raise Error(
                 f"At {origin.file}, line {block.lines[row]}: a quoted cell joins {len(lines):,} "
                 f'lines that look like rows. Give none or " as {setting("quote")}.'
             )
-            if len(lines) > _MAX_JOINED_LINES:
-                raise Error(note)
-            return [note]
-    return []

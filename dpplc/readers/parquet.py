@@ -13,14 +13,17 @@ from dpplc.features.table import Column, Origin, Table, blank, check_width, list
 from dpplc.readers.arrays import column_from_objects, table_of
 from dpplc.readers.byte_source import ByteSource
 from dpplc.readers.frames import column_from_arrow
+from dpplc.readers.layout import Hints
 from dpplc.readers.read_options import Kinds
 
+# What pandas and Dask call an index that has no name.
+_INDEX_NAMES = ("__index_level_", "__null_dask_index__")
 # Arrow would otherwise hold whole row groups, and wrap Spark's far dates around.
 _READING = {"buffer_size": 2**16, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
 
 
 def read_parquet(
-    stream: ByteSource, origin: Origin, kinds: Kinds, max_bytes: int
+    stream: ByteSource, origin: Origin, kinds: Kinds, hints: Hints, max_bytes: int
 ) -> Iterator[Table]:
     """The file, or the files of a folder, in tables of about that size; at least one."""
     arrow = import_extra("pyarrow", "files", "Reading Parquet")
@@ -33,7 +36,7 @@ def read_parquet(
                 own = [
                     name
                     for name in file.schema_arrow.names
-                    if not name.startswith("__index_level_")
+                    if name in hints.numbers or not name.startswith(_INDEX_NAMES)
                 ]
                 found = [*own, *(name for name in keys if name not in own)]
                 if sorted(found) != sorted(names := names or found):
@@ -48,16 +51,23 @@ def read_parquet(
                 batches = file.iter_batches(n_rows, columns=kept, use_threads=False)
                 empty = arrow.RecordBatch.from_pylist([], file.schema_arrow)
                 for batch in batches if file.metadata.num_rows else [empty]:
-                    table = table_of([_column(batch, name, keys) for name in names])
+                    table = table_of([_column(batch, name, keys, hints) for name in names])
                     rows = range(start, start := start + batch.num_rows)
                     yield replace(table, origin=replace(origin, file=shown, positions=rows))
     except (arrow.ArrowException, OSError, UnicodeError) as cause:
         raise Error(f"Cannot read {shown} as Parquet: {cause}".strip()) from cause
 
 
-def _column(batch: Any, name: str, keys: dict[str, Column]) -> Column:
+def _column(batch: Any, name: str, keys: dict[str, Column], hints: Hints) -> Column:
     if places := batch.schema.get_all_field_indices(name):
-        return column_from_arrow(name, batch.column(places[0]))
+        field, cells = batch.schema.field(places[0]), batch.column(places[0])
+        if name in hints.numbers:  # as a period was, to a model from before periods were dates
+            return column_from_arrow(name, getattr(cells, "storage", cells))
+        if b"pandas.period" in (field.metadata or {}).values():  # pandas has not registered it yet
+            return column_from_objects(
+                name, batch.select(places[:1]).to_pandas().reset_index()[name].tolist()
+            )
+        return column_from_arrow(name, cells)
     if name in keys:
         return keys[name].take(np.zeros(batch.num_rows, np.intp))
     return blank(name, "drop", batch.num_rows)

@@ -15,7 +15,6 @@ from dpplc.features.dates import DATE_ORDERS
 from dpplc.features.notation import (
     DECIMAL_MARKS,
     USUAL_MISSING,
-    VAGUE_WORDS,
     DateOrder,
     DecimalMark,
     Notation,
@@ -30,6 +29,7 @@ Kinds: TypeAlias = Callable[[tuple[str, ...], bool], dict[int, Kind]]
 FORMATS = ("csv", "parquet", "excel", "svmlight")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _check_lines = partial(check_count, least=0)
+_check_year = partial(check_count, least=1000, most=9900)
 _KINDS: tuple[Kind, ...] = ("number", "category", "date", "drop")
 
 
@@ -85,11 +85,15 @@ class ReadOptions:
         None, _check_encoding, "NAME", "the text's encoding, such as cp1250"
     )
     header: bool | None = option(None, check_flag, "", "whether the first row names the columns")
+    header_rows: int | None = option(
+        None, _check_lines, "N", "rows of header; the first has the names"
+    )
     skip_rows: int | None = option(None, _check_lines, "N", "lines above the table")
     skip_footer: int | None = option(None, _check_lines, "N", "lines below the table")
     sheet: str | None = option(None, _check_key, "NAME", "a workbook's sheet, by name or number")
     decimal: DecimalMark | None = _choice(DECIMAL_MARKS, "the decimal mark")
     date_order: DateOrder | None = _choice(DATE_ORDERS, "the order of a date such as 01/02/03")
+    first_year: int | None = option(None, _check_year, "YEAR", "from which two-digit years run")
     missing: tuple[str, ...] = option((), _check_keys, "WORD", "another word for a missing value")
     not_missing: tuple[str, ...] = option((), _check_keys, "WORD", "a value, though it is like NA")
     keep_case: bool = option(False, check_flag, "", "keep apart values that differ in letter case")
@@ -103,6 +107,8 @@ class ReadOptions:
             value = getattr(self, each.name)
             value = each.default if value is None else each.metadata["check"](each.name, value)
             object.__setattr__(self, each.name, value)
+        if self.header_rows is not None and self.header == (self.header_rows == 0):
+            raise Error(f"header={self.header} and header_rows={self.header_rows} disagree.")
         signs = [self.delimiter, self.quote or '"', self.escape, self.comment]
         if twice := [
             sign for sign in signs if sign not in (None, "none") and signs.count(sign) > 1
@@ -117,9 +123,8 @@ class ReadOptions:
         given = ((each.name, getattr(self, each.name), each.default) for each in fields(self))
         return Origin(
             file,
-            notation=Notation(self.decimal, self.date_order),
+            notation=Notation(self.decimal, self.date_order, self.first_year),
             missing_words=(USUAL_MISSING | added) - removed,
-            vague_words=VAGUE_WORDS - added,
             stated=tuple((name, value) for name, value, default in given if value != default),
             **details,
         )

@@ -78,6 +78,8 @@ def test_a_mark_is_evident_only_from_a_number_that_the_other_cannot_spell():
         ("31-Dec-68", "dmy", datetime(2068, 12, 31)),
         ("1-Jan-69", "dmy", datetime(1969, 1, 1)),
         ("31. 01. 2024. 24:00", "dmy", datetime(2024, 2, 1)),
+        ("2016-12-31T24:00:00", "dmy", datetime(2017, 1, 1)),
+        ("2016-12-31T23:59:60Z", "dmy", datetime(2017, 1, 1)),
         ("31/12/2016 23:59:60 UTC", "dmy", datetime(2017, 1, 1)),
         ("1/2/2024 10:00:00,1234567", "dmy", datetime(2024, 2, 1, 10, 0, 0, 123457)),
         ("1 Feb 2024 at 01:00 GMT+2", "dmy", datetime(2024, 1, 31, 23)),

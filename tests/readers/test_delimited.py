@@ -44,6 +44,8 @@ def read(text, **options):
         ("a,b\n1,2,,\n3,4\n", {"a": [1, 3], "b": [2, 4]}),
         ("Made,2024\n\na,b\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4]}),
         ("a,b\n", {"a": [], "b": []}),
+        ('a,b\n"$1,234",1\n', {"a": [1234], "b": [1]}),
+        ('n,to\n7,"1 Main St\nParis, FR"\n', {"n": [7], "to": ["1 Main St\nParis, FR"]}),
         ("2024-01-01,y\n1.5,a\n2.5,b\n", {"2024-01-01": [1.5, 2.5], "y": ["a", "b"]}),
         ("a\tb\n1.234\t1\n2.345\t2\n", {"a": [1.234, 2.345], "b": [1, 2]}),
         ("n,y\n0,a\n1,b\n3+,a\n3+,b\n3+,a\n", {"n": ["0", "1", "3+", "3+", "3+"], "y": [*"ababa"]}),
@@ -102,6 +104,8 @@ def test_further_words_and_numbers_can_mean_missing():
         ("a,b\n13/02/2024,1\n14/02/2024,1\n02/15/2024,1\n", "line 4, .* is not a date"),
         ("a\tb\n1.234\t1\n987\t2\n", "could be 1.234 or 1234"),
         ("Sales;Q1\nx;y\n1;a\n2;b\n", "line 2, .*If that is the header, give --skip-rows"),
+        ("0,1,2\n1,1,0\n0,2,2\n", "counts from 0.*--no-header"),
+        ("id,x\n1,2,5\n2,3,5\n3,1,25\n", "line 2: the row has 3 cells"),
         ("", "is empty"),
         (",,\n \n", "is empty"),
         ('{"a": 1}', "looks like JSON"),
@@ -120,6 +124,8 @@ def test_faults_are_named(text, message):
         ({"encoding": "rot13"}, "encoding must name an encoding"),
         ({"decimal": ";"}, "decimal must be one of"),
         ({"skip_rows": -1}, "skip_rows must be"),
+        ({"header": False, "header_rows": 2}, "disagree"),
+        ({"first_year": 30}, "first_year must be"),
         ({"drop": "c"}, "no column 'c'"),
         ({"drop": 1.5}, "drop takes text or whole numbers"),
         ({"drop": "a", "date": "a"}, "both date and drop"),
@@ -139,7 +145,6 @@ def test_what_was_skipped_or_assumed_is_noted():
         "Skipped 1 line above the table: 'Cafés'",
         "the open file is not UTF-8",
     ]
-    assert "taken for a header" in read_table(io.BytesIO(b"0,1,2\n5,6,7\n")).notes[0]
 
 
 def test_a_header_that_names_only_the_target():

@@ -36,7 +36,21 @@ def test_unicode_is_read_with_no_warning(encoding, mark, word, ending):
     assert words(text.encode(encoding)) == [word] * 3
 
 
-@pytest.mark.parametrize("word", ["é", "crème brûlée", "ÅÄÖ", "±5 €", "“½”", "Þórshöfn"])
+@pytest.mark.parametrize(
+    "word",
+    [
+        "é",
+        "sí",
+        "crème brûlée",
+        "ação",
+        "±5\xa0€",
+        "°C",
+        "£ each",
+        "Þórshöfn",
+        "ääni",
+        "l’été – «oui»",
+    ],
+)
 @pytest.mark.parametrize("start", ["word,n\n", PLAIN], ids=["early", "late"])
 def test_windows_1252_is_read_with_a_warning_unless_it_is_named(word, start):
     content = f"{start}{word},2\n".encode("cp1252")
@@ -48,7 +62,7 @@ def test_windows_1252_is_read_with_a_warning_unless_it_is_named(word, start):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", *WIDE, "cp1252"])
 @pytest.mark.parametrize("size", [1, 2, 3, 64])
 def test_a_chunk_may_end_anywhere_in_the_first_accent(encoding, size):
-    accents = "é»" if encoding == "cp1252" else "😀é😀"
+    accents = "éa»" if encoding == "cp1252" else "😀é😀"
     at_boundary = HEAD_BYTES // (len("11".encode(encoding)) - len("1".encode(encoding)))
     for n_before in range(at_boundary - 5, at_boundary + 5):
         for end in ("", ",1\n"):
@@ -64,16 +78,20 @@ def test_a_last_byte_that_could_begin_a_utf8_character_is_windows_1252():
 @pytest.mark.parametrize(
     ("encoding", "word"),
     [
-        *[("cp1250", word) for word in ("Łódź", "šťastný")],
         *[("cp1251", word) for word in ("да", "Москва")],
+        *[("cp1253", "ναι"), ("cp1255", "כן"), ("cp1256", "نعم"), ("cp874", "ใช่")],
+        *[("koi8_r", "нет"), ("euc_kr", "서울"), ("big5", "台北"), ("cp1250", "šťastný")],
         *[("shift_jis", word) for word in ("はい", "東京、大阪")],
         *[("gbk", word) for word in ("是", "上海")],
     ],
 )
-@pytest.mark.parametrize("start", ["word,n\n", PLAIN], ids=["early", "late"])
+@pytest.mark.parametrize(
+    "start", ["word,n\n", PLAIN, "word,°C\n" + PLAIN[7:]], ids=["early", "late", "after a sign"]
+)
 def test_another_code_page_asks_for_its_encoding(encoding, word, start):
+    start = start if "°".encode(encoding, "ignore") == b"\xb0" else start.replace("°", "")
     content = f"{start}{word},2\n".encode(encoding)
-    with pytest.raises((dpplc.DataWarning, dpplc.Error), match="--encoding"):
+    with pytest.raises(dpplc.Error, match="--encoding"):
         words(content)
     assert words(content, encoding=encoding)[-1] == word
 

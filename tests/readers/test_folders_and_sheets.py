@@ -1,6 +1,9 @@
 """Parquet folders are read whole or not at all, and a sheet as its CSV file would be."""
 
 import datetime
+import io
+import subprocess
+import sys
 
 import openpyxl
 import pandas as pd
@@ -9,8 +12,12 @@ import pyarrow.parquet
 import pytest
 
 from dpplc import DataWarning, Error, read_table
+from dpplc.readers.files import TableFile
+from tests.support.columns import apply
+from tests.support.tables import encoded
+from tests.support.workbooks import as_ods, as_xls, as_xlsb
 
-pytestmark = pytest.mark.filterwarnings("error::dpplc.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::dpplc.DataWarning", "error::DeprecationWarning")
 
 FRAME = pd.DataFrame({"x": [1.0, 2, 3], "zip": ["007", "08", "a b/c"], "year": [2023, 2024, 2024]})
 
@@ -49,6 +56,56 @@ def test_far_dates_of_spark_keep_their_year(tmp_path):
     assert read_table(tmp_path / "p")["end"].tolist() == ends
 
 
+def test_the_index_that_dask_writes_is_no_column(tmp_path):
+    FRAME.rename_axis("__null_dask_index__").to_parquet(tmp_path / "p", index=True)
+    assert read_table(tmp_path / "p").names == ("x", "zip", "year")
+
+
+@pytest.mark.parametrize("frequency", ["M", "Q", "W", "h"])
+def test_a_period_is_its_start(frequency, tmp_path):
+    frame = pd.DataFrame({"p": [*pd.period_range("2024-01", periods=2, freq=frequency), None]})
+    frame.to_parquet(tmp_path / "p")
+    assert encoded(tmp_path / "p") == encoded(pa.table(frame)) == encoded(frame)
+
+
+def test_a_period_is_a_date_before_pandas_is_imported_and_a_number_to_a_model_of_numbers(tmp_path):
+    pd.DataFrame({"p": pd.period_range("1970-02", periods=2, freq="M")}).to_parquet(tmp_path / "p")
+    script = "import sys, dpplc; print(dpplc.read_table(sys.argv[1])['p'][1])"
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "p"])[:7] == b"1970-03"
+    assert apply({"p": [1, 2]}, tmp_path / "p") == [[1], [2]]
+
+
+@pytest.mark.parametrize("write", [as_ods, as_xls, as_xlsb])
+def test_each_kind_of_workbook(write):
+    table = read_table(io.BytesIO(write([("x", "town"), (1.5, "Köln"), (2.5, "Омск")])))
+    assert (table["x"].tolist(), table["town"].tolist()) == ([1.5, 2.5], ["Köln", "Омск"])
+
+
+def test_a_merged_cell_of_opendocument_holds_for_all_its_rows():
+    content = as_ods([("x", "site"), (1.0, ("a", 2)), (2.0, None), (3.0, "b"), (4.0, "")])
+    with pytest.warns(DataWarning, match="1 merged cell"):
+        assert read_table(io.BytesIO(content))["site"].tolist() == ["a", "a", "b", None]
+
+
+def test_sheets_with_the_same_columns_are_not_chosen_between(tmp_path):
+    book = workbook(["variable", "meaning"], ["x", "a size"], ["y", "the label"])
+    for name in "2023", "2024":
+        book.create_sheet(name).append(["x", "y"])
+        book[name].append([int(name), "a"])
+        book.save(tmp_path / f"{name}.xlsx")
+    with pytest.warns(DataWarning, match="the sheet '2023'"):
+        assert TableFile(tmp_path / "2023.xlsx").expecting(("y",)).read().names == ("x", "y")
+    with pytest.raises(Error, match=r"same columns in '2023', '2024'.*--sheet"):
+        TableFile(tmp_path / "2024.xlsx").expecting(("y",)).read()
+
+
+def test_a_remark_beside_a_sheet_moves_no_name(tmp_path):
+    rows = [[k + 1, k % 2, *["ask again"] * (k == 20)] for k in range(30)]
+    with pytest.warns(DataWarning, match="1 remark"):
+        table = read_book(workbook(["serial", "sick"], *rows), tmp_path)
+    assert (table.names, set(table["sick"])) == (("serial", "sick"), {0, 1})
+
+
 def workbook(*rows):
     book = openpyxl.Workbook()
     for row in rows:
@@ -79,7 +136,7 @@ def test_a_hidden_sheet_comes_last(tmp_path):
     book = workbook(["old", "y"], [1, 2])
     book.active.sheet_state = "hidden"
     book.active = book.create_sheet("New")
-    with pytest.warns(DataWarning, match="the hidden sheet"):
+    with pytest.warns(DataWarning, match="the sheet 'Sheet'"):
         assert read_book(book, tmp_path).names == ("old", "y")
     for row in ["new", "y"], [1, 2]:
         book.active.append(row)

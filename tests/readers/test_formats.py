@@ -48,6 +48,27 @@ def test_a_cut_file_is_refused_by_name(form, tmp_path):
         read_table(save(tmp_path, content[: len(content) * 2 // 3], "cut.bin"))
 
 
+@pytest.mark.parametrize("version", [114, 117, 118])
+def test_stata_is_refused_by_name(version, tmp_path):
+    pd.DataFrame({"x": [1.5]}).to_stata(path := tmp_path / "study", version=version)
+    with pytest.raises(Error, match=r"a Stata file.*Save it as CSV"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("start", "name"),
+    [
+        (b"$FL2@(#) IBM SPSS", "SPSS"),
+        (b"$FL3@(#) IBM SPSS", "SPSS"),
+        (bytes(12) + b"\xc2\xea\x81\x60", "SAS"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD", "SAS"),
+    ],
+)
+def test_spss_and_sas_are_refused_by_name(start, name):
+    with pytest.raises(Error, match=f"{name} file"):
+        read_table(io.BytesIO(start + bytes(200)))
+
+
 def test_paths_that_are_not_one_table(tmp_path):
     with pytest.raises(Error, match=r"absent\.csv: there is no such file"):
         read_table(tmp_path / "absent.csv")

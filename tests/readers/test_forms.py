@@ -11,7 +11,6 @@ from tests.support.tables import FORMS, as_csv, customers, save
 OPTIONS = {"n_parses": 1, "n_draws": 8, "n_warmup": 4, "n_jobs": 1, "random_state": 0}
 GUESSES = {
     "Windows-1252": "--encoding",
-    "dates as %d-%b-%y": "1969 to 2068",
     **dict.fromkeys(["upper case", "mixed case", "full-width letters"], "--keep-case"),
     **dict.fromkeys(["title", "padded title", "comments", "Excel with a title"], "--skip-rows"),
 }

@@ -6,9 +6,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from dpplc.features.table import as_category
+from dpplc.features.gaps import identities
+from dpplc.features.table import as_category, concatenate
 from dpplc.readers.arrays import column_from_objects
-from dpplc.readers.inputs import as_table
+from dpplc.readers.inputs import as_column, as_table
 
 TEXTS = ["b", None, "a\0x", "", "a\0y", "b", "é", None]
 
@@ -52,3 +53,21 @@ def test_only_numbers_of_one_type_become_a_matrix(make):
     mixed = as_table(make({"a": [0.5, 1.5], "id": [2**53 + 1, 0], "flag": [True, False]}))
     assert mixed.column("id").values.tolist() == [2**53 + 1, 0]
     assert mixed.column("flag").kind == "boolean"
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "Arrow", "Parquet"])
+def test_an_ordered_categorical_keeps_its_order(library, tmp_path):
+    order, cells = ["low", "mid", "high"], ["high", "low", None, "mid"]
+    frame = pd.DataFrame({"y": pd.Categorical(cells, order, ordered=True)})
+    frame.to_parquet(tmp_path / "p", row_group_size=1)
+    source = {
+        "pandas": frame,
+        "polars": pl.DataFrame({"y": pl.Series(cells, dtype=pl.Enum(order))}),
+        "Arrow": pa.table(frame),
+        "Parquet": tmp_path / "p",
+    }[library]
+    table = as_table(source)
+    table = concatenate([table.take(slice(1)), table.take(slice(1, 4))])
+    for column in identities(table.column("y"), table.origin), as_column(frame["y"], "y"):
+        assert (column.is_ordered, list(column.levels)) == (True, order)
+        assert column.to_numpy().tolist() == cells

@@ -22,12 +22,6 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.mark.parametrize(
     ("cells", "told"),
     [
-        ([cell for x in X[:30] for cell in (x, "#NULL!", "#NULL!")], "numbers but for '#NULL!'"),
-        ([cell for x in X[:30] for cell in (x, "<0.5", "<0.5")], "numbers but for '<0.5'"),
-        (["10%", "20"], "mixes the units"),
-        (["$10", "€20"], "mixes the units"),
-        (["25/03/40", "26/03/99"], "1969 to 2068"),
-        (["01.02.2024", "03.04.2024"], "day first.*--date-order"),
         (range(1, N_ROWS + 1), "'v' looks like a row number"),
         (range(1000, 0, -2), "'v' looks like a row number"),
     ],
@@ -40,6 +34,72 @@ def test_a_guess_about_a_column(cells, told, is_file, tmp_path):
     assert [w.filename for w in caught if w.category is dpplc.DataWarning] == [
         fit.__code__.co_filename
     ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "fault"),
+    [
+        ([cell for x in X[:30] for cell in (x, "<0.5", "<0.5")], "'<0.5' is not a number"),
+        ([*X[:75], *["<LOD", "n.d.", "refused", "unknown", "?!"] * 3], "'<LOD' is not a number"),
+        ([*X[:60], *(f"<{k}" for k in range(30))], "'<0' is not a number"),
+        ([*(f"2024-01-{k:02}" for k in range(1, 31)), *["never"] * 60], "'never' is not a date"),
+        (["10%", "20"], "mixes the units.*--category"),
+        (["$10", "€20"], "mixes the units.*--category"),
+        (["10:30", "11"], "mixes the units.*--category"),
+        ([f"3/25/{k % 100:02}" for k in range(30, 106)], "from 1969 to 2068.*--first-year"),
+        (["25/03/24", "26/03/23"], "day first or year first.*--date-order"),
+    ],
+)
+@pytest.mark.parametrize("is_file", [True, False])
+def test_a_column_with_two_readings_is_refused(cells, fault, is_file, tmp_path):
+    path = file_of(tmp_path, v=cells, y=[0, 1])
+    with pytest.raises(dpplc.Error, match=fault):
+        fit(path if is_file else pd.read_csv(path), "y")
+
+
+def test_one_error_names_every_column_that_cannot_be_read(tmp_path):
+    path = file_of(tmp_path, day=["01/02/2024"], rate=["5%", "7"], y=[0, 1])
+    with pytest.raises(dpplc.Error, match=r"'day', 'rate' cannot.*--date-order.*--category"):
+        dpplc.read_table(path)
+
+
+def test_a_spreadsheets_errors_are_gaps_among_numbers():
+    found = encoded({"v": ["1.5", "#NULL!", "#DIV/0!", "#WERT!", "#VALUE!", "2.5"]})
+    assert found["v is missing"] == [0, 1, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("style", ["%y-%m-%d", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y"])
+@pytest.mark.parametrize("start", ["2019", "1996"])
+def test_two_digit_years_are_told_from_days(style, start, tmp_path):
+    days = pd.date_range(start, periods=400, freq="5D")
+    path = save(tmp_path, "\n".join(["day", *days.strftime(style)]))
+    np.testing.assert_array_equal(dpplc.read_table(path)["day"], days)
+
+
+def test_the_first_year_holds_for_later_tables(tmp_path):
+    table = dpplc.read_table(file_of(tmp_path, born=["3/25/40", "3/26/05"]), first_year=1930)
+    assert table["born"][:2].astype("datetime64[Y]").astype(str).tolist() == ["1940", "2005"]
+    assert apply(table, {"x": [0], "born": ["12/31/68"]}) == [[0, -366]]
+
+
+def test_a_model_remembers_the_unit_of_a_column():
+    percents = {"rate": ["5%", "40%"]}
+    assert apply(percents, {"rate": ["150%"]}) == [[1.5]]
+    assert (
+        apply(percents, {"rate": [0.5]}) == apply({"rate": [0.1, 1]}, {"rate": ["50%"]}) == [[0.5]]
+    )
+    for training, later, fault in [
+        (percents, {"rate": [20]}, "20 has no percent sign"),
+        ({"rate": ["0.5%", "3%"]}, {"rate": ["0.9"]}, "0.9 has no percent sign"),
+        ({"rate": ["$5", "$6"]}, {"rate": ["€5"]}, r"is in '€', but in training it was in '\$'"),
+    ]:
+        with pytest.raises(dpplc.Error, match=fault):
+            apply(training, later)
+
+
+def test_a_lone_comma_in_a_frame_is_not_guessed():
+    with pytest.raises(dpplc.Error, match=r"could be 1234 or 1\.234\. Convert"):
+        encoded({"n": ["1,234", "12"]})
 
 
 def test_a_class_of_one_odd_row():
@@ -63,9 +123,26 @@ def test_a_search_that_scores_without_its_group_ids():
         estimator.score(X[:, None], X > 0)
 
 
-def test_none_is_a_level_only_beside_other_gaps():
-    assert list(encoded({"c": ["a", "a", "None", "b"]})) == ["c=a", "c=b", "c is missing"]
-    assert list(encoded({"c": ["a", "", "None"]})) == ["c=a", "c=None", "c is missing"]
+@pytest.mark.parametrize(
+    ("words", "features"),
+    [
+        (["None"], ["c is missing"]),
+        (["NA", "na"], ["c is missing"]),
+        (["", "#REF!", "#N/A"], ["c is missing"]),
+        (["", "None"], ["c=None", "c is missing"]),
+        (["", "N/A"], ["c=N/A", "c is missing"]),
+        (["NULL", "NULL", "?", "-"], ["c=-", "c=?", "c is missing"]),
+        (["-", "--"], ["c=-", "c=--"]),
+    ],
+)
+def test_distinct_words_stay_distinct_in_a_column_of_text(words, features):
+    assert set(encoded({"c": ["a", "b", *words]})) == {"c=a", "c=b", *features}
+
+
+def test_a_long_run_of_gaps_changes_neither_numbers_nor_words(tmp_path):
+    table = dpplc.read_table(save(tmp_path, "n,c\n" + "NA,NA\n" * 20_000 + "1.5,\n2,EU\n" * 5_000))
+    assert (np.isnan(table["n"]).sum(), table["n"][-1]) == (20_000, 2)
+    assert table["c"][[0, -2, -1]].tolist() == ["NA", None, "EU"]
 
 
 def test_a_frame_shows_its_decimal_comma_as_a_file_does():

@@ -59,8 +59,10 @@ def test_codes_are_categories_in_a_file_and_in_a_sheet(tmp_path):
     for row in [["code", "y"], *([code, 0] for code in codes)]:
         book.active.append(row)
     book.save(tmp_path / "book.xlsx")
-    with pytest.warns(dpplc.DataWarning, match="in two ways"):
-        assert dpplc.read_table(tmp_path / "book.xlsx")["code"].tolist() == codes
+    with pytest.raises(dpplc.Error, match=r"in two ways.*--number.*--category"):
+        dpplc.read_table(tmp_path / "book.xlsx")
+    assert dpplc.read_table(tmp_path / "book.xlsx", category="code")["code"].tolist() == codes
+    assert encoded({"size": [*codes, "1.05"]})["size"][9] == 1.1
 
 
 @pytest.mark.parametrize("frame", [dict, pl.DataFrame, pa.table, "Int64"])
@@ -110,8 +112,48 @@ def test_only_a_stray_spelling_is_folded_and_that_is_told(tmp_path):
         assert list(encoded(path)) == ["x", "y=no"]
         assert fit(path, "y").classes.tolist() == ["no", "yes"]
     assert len(fit(dpplc.read_table(path, keep_case=True), "y").classes) == 3
-    with pytest.warns(dpplc.DataWarning, match="stay apart"):
-        assert len(fit(file_of(tmp_path, y=["Yes", "yes", "no"]), "y").classes) == 3
+    for doubtful in ["Yes", "yes", "no"], ["AA"] * 8 + ["Aa", "BB"]:
+        with pytest.raises(dpplc.Error, match=r"may be one value.*--keep-case"):
+            fit(file_of(tmp_path, y=doubtful), "y")
+
+
+@pytest.mark.parametrize(
+    "codes", [["AA", "Aa", "aa"], ["AABB", "AaBb", "aabb"], ["MM", "mM", "mm"]]
+)
+def test_codes_that_differ_in_letter_case_stay_apart_however_rare(codes):
+    assert len(encoded({"gene": [codes[0]] * 40 + codes})) == 3
+
+
+@pytest.mark.parametrize("kind", [np.array, list, lambda ids: list(map(str, ids)), pl.Series])
+def test_whole_numbers_that_a_float_would_merge_are_codes(kind, tmp_path):
+    ids = cycled([LONG, LONG + 1, LONG + 2])
+    expected = [f"id={LONG + k}" for k in range(3)]
+    assert (
+        list(encoded(pl.DataFrame({"id": ids}) if kind is pl.Series else {"id": kind(ids)}))
+        == expected
+    )
+    path = file_of(tmp_path, id=ids)
+    assert list(encoded(path)) == ["x", *expected]
+    assert list(encoded(dpplc.read_table(path, number="id"))) == ["x", "id"]
+    assert list(encoded({"at": [LONG, LONG + 10**9]})) == ["at"]
+
+
+def test_na_among_codes_of_places_is_refused_as_a_label(tmp_path):
+    path = file_of(tmp_path, y=["AS", "EU", "NA"])
+    with pytest.raises(dpplc.Error, match=r"'NA' beside 'AS'.*--not-missing.*--missing"):
+        fit(path, "y")
+    assert len(fit(dpplc.read_table(path, not_missing="NA"), "y").classes) == 3
+    with pytest.warns(dpplc.DataWarning, match="30 rows with no label"):
+        assert len(fit(dpplc.read_table(path, missing="NA"), "y").classes) == 2
+        assert len(fit(file_of(tmp_path, y=["YES", "NO", "NA"]), "y").classes) == 2
+
+
+def test_a_spreadsheets_error_is_no_label(tmp_path):
+    path = file_of(tmp_path, y=["up", "down", "#DIV/0!"])
+    frame = pd.read_csv(path)
+    for arguments in (path, "y"), (frame, "y"), (frame[["x"]], frame["y"]):
+        with pytest.warns(dpplc.DataWarning, match="30 rows with no label"):
+            assert fit(*arguments).classes.tolist() == ["down", "up"]
 
 
 def test_an_id_in_another_letter_case_is_another_group():

@@ -1,6 +1,7 @@
 """Lines that are not data, and dialects: read rightly and told, or refused with the flag."""
 
 import io
+import warnings
 
 import pytest
 
@@ -23,7 +24,8 @@ def read(text, **options):
     [
         (HEADER + ROWS + "Total,72,6\n", "as totals, from line 14.*--skip-footer"),
         (HEADER + ROWS + "\nGRAND TOTAL,72,\n\nSource: the till\n", "as totals|as a footer"),
-        (HEADER + "Subtotal,0,0\n" + ROWS, "as totals, from line 2"),
+        (HEADER + ROWS.replace("s0,3", "Subtotal,4.5,\ns0,3") + "Subtotal,67.5,\n", "2 lines as"),
+        (HEADER + ROWS.replace("s0,6", "Total,18,3\ns0,6") + "Total,54,3\n", "2 lines as totals"),
         (HEADER + ROWS + "\nSource: the till\nProvisional\n", "2 lines as a footer"),
         (HEADER + ROWS + ",,\nSource: the till,,\n", "1 line as a footer"),
         (HEADER + ROWS.replace("s0,6", HEADER + "s0,6"), "repeated header, from line 8"),
@@ -48,6 +50,8 @@ def test_lines_are_skipped_and_that_is_told_at_the_callers_line(text, told):
         (ROWS + '"Source\n\n', "opens a quote", {"skip_footer": 1}),
         (ROWS.replace("s0,6", '# new "till\ns0,6'), "comment, give # as", {"comment": "#"}),
         (ROWS.replace("s1,1.", '"s1,1.').replace("s2,8", 's2",8'), "8 lines", {"quote": "none"}),
+        (ROWS.replace("s1,1.", '"s1,1.').replace("s2,2", 's2",2'), "2 lines", {"quote": "none"}),
+        (ROWS.replace("s1,", "Subtotal,"), "does not sum.*--skip-footer", {"skip_footer": 0}),
         (ROWS.replace("s1,1.", '"s1,1.'), "give none as --quote", {"quote": "none"}),
         (ROWS.replace("s1,1.", "'s,1',1."), "has 4 cells", {"quote": "'"}),
         (ROWS.replace("s1,1.", "s\\,1,1."), "backslash", {"escape": "\\"}),
@@ -58,6 +62,22 @@ def test_a_refusal_names_the_flag_that_reads_the_file(text, fault, options):
     with pytest.raises(dpplc.Error, match=fault):
         read(HEADER + text)
     assert read(HEADER + text, **options)["sold"].tolist() == SOLD
+
+
+@pytest.mark.parametrize("above", ["", "Sales\n\n"])
+@pytest.mark.parametrize("header", [HEADER + "Response,1,Response\n", "shop,,y\n,sold,Response\n"])
+def test_a_header_of_a_stated_number_of_rows(above, header):
+    with warnings.catch_warnings(action="ignore"):
+        table = read(above + header + ROWS, header_rows=2)
+    assert (table.names, table["sold"].tolist()) == (("shop", "sold", "y"), SOLD)
+
+
+@pytest.mark.parametrize("place", [3, 9_000])
+def test_a_remark_beside_the_table_moves_no_name_and_is_no_column(place):
+    rows = "".join(f"{k + 1},{k % 2},{'ask again' * (k == place)}\n" for k in range(10_000))
+    with pytest.warns(dpplc.DataWarning, match="1 remark beside the table.*'ask again'"):
+        table = read("serial,sick,\n" + rows)
+    assert (table.names, table["sick"][:3].tolist()) == (("serial", "sick"), [0, 1, 0])
 
 
 def test_a_shop_named_total_is_data():
