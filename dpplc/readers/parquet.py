@@ -49,7 +49,8 @@ def read_parquet(
                 n_rows, start = max(1, max_bytes // (8 * len(names) or 1)), 1
                 kept = [name for name in own if name not in dropped]
                 batches = file.iter_batches(n_rows, columns=kept, use_threads=False)
-                empty = arrow.RecordBatch.from_pylist([], file.schema_arrow)
+                no_cells = [arrow.nulls(0, field.type) for field in file.schema_arrow]
+                empty = arrow.record_batch(no_cells, schema=file.schema_arrow)
                 for batch in batches if file.metadata.num_rows else [empty]:
                     table = table_of([_column(batch, name, keys, hints) for name in names])
                     rows = range(start, start := start + batch.num_rows)
