@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dpplc.model.curves import EffectCurve
     from dpplc.model.effects import GroupEffects, PopulationEffects
     from dpplc.model.explanation import Explanation
+    from dpplc.model.holdout import Holdout
     from dpplc.model.model import Model
     from dpplc.readers.files import read_table
     from dpplc.sampling.diagnostics import Diagnostics
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from dpplc.sampling.sample import sample_posterior
     from dpplc.storage.models import load
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # DPPLClassifier is public too. It is not listed, so that `import *` works without scikit-learn.
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Error",
     "Explanation",
     "GroupEffects",
+    "Holdout",
     "IdentifierWarning",
     "Model",
     "Piece",
@@ -60,6 +62,7 @@ _HOMES = {
     "PopulationEffects": "model.effects",
     "Explanation": "model.explanation",
     "GroupEffects": "model.effects",
+    "Holdout": "model.holdout",
     "IdentifierWarning": "features.learning",
     "Model": "model.model",
     "Piece": "model.compact",

@@ -13,7 +13,7 @@ from dpplc.model.state import ModelState
 from dpplc.options import check_count, check_random_state
 from dpplc.seeds import root_seed, stream_key
 
-FEATURE_KINDS = ("number", "level", "missing", "code")
+FEATURE_KINDS = ("number", "rank", "level", "missing", "code")
 
 Doubles = NDArray[np.float64]
 
@@ -113,18 +113,29 @@ def feature_table(state: ModelState) -> Doubles:
     """Return a row for each feature, with the fields of the struct Feature in capi.pyx."""
     columns, levels = columns_and_levels(state)
     places = {name: place for place, name in enumerate(columns)}
+    features = state.encoding.features
+    starts = np.cumsum([0, *(2 * len(feature.knots) for feature in features)])
     rows = [
         (
             places[feature.column],
             FEATURE_KINDS.index(feature.kind),
             levels[feature.column].index(feature.level) if feature.kind == "level" else -1,
             feature.fill,
+            feature.other,
             len(state.encoding.positions.get(feature.column, ())),
             len(levels.get(feature.column, ())),
+            feature.is_float32,
+            start,
+            len(feature.knots),
         )
-        for feature in state.encoding.features
+        for feature, start in zip(features, starts, strict=False)
     ]
     return np.column_stack([rows, state.scaling.center, state.scaling.scale])
+
+
+def rank_points(state: ModelState) -> Doubles:
+    """Return each feature's knots and heights in turn, and one spare number."""
+    return np.concatenate([*(f.knots + f.heights for f in state.encoding.features), [0.0]])
 
 
 def group_codes(codes: Any, n_rows: int, n_groups: int) -> NDArray[np.int32]:

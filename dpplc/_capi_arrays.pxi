@@ -25,14 +25,16 @@ cdef class Scorer:
         state = arguments.state_of(model)
         self.columns, self.levels = arguments.columns_and_levels(state)
         cdef const double[:, ::1] features = arguments.feature_table(state)
+        cdef const double[::1] points = arguments.rank_points(state)
         cdef scoring.EnsembleScorer kernel = state.ensemble.scorer
-        self.owners = features, kernel
+        self.owners = features, points, kernel
         self.handle = Handle(
             n_columns=len(self.columns),
             n_features=features.shape[0],
             n_classes=kernel.n_classes,
             n_groups=len(state.group_ids or ()),
             features=<const Feature*>&features[0, 0],
+            points=&points[0],
             kernel=<void*>kernel,
         )
 

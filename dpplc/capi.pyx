@@ -19,6 +19,7 @@ import numpy as np
 from dpplc import _capi_arguments as arguments
 from dpplc.errors import Error
 from dpplc.options import check_positive, check_sigma
+from dpplc.features.feature import FLOAT32_LIMIT, RARE
 from dpplc.features.scaling import SCALED_LIMIT
 
 __all__ = [
@@ -34,7 +35,7 @@ __all__ = [
 
 API_VERSION = DPPLC_API_VERSION
 
-cdef double scaled_limit = SCALED_LIMIT
+cdef double scaled_limit = SCALED_LIMIT, float32_limit = FLOAT32_LIMIT, rare = RARE
 
 
 cdef enum:
@@ -42,17 +43,20 @@ cdef enum:
 
 
 cdef enum:
-    NUMBER, LEVEL, MISSING, CODE  # the order of _capi_arguments.FEATURE_KINDS
+    NUMBER, RANK, LEVEL, MISSING, CODE  # the order of _capi_arguments.FEATURE_KINDS
 
 
 cdef struct Feature:
-    # A row of _capi_arguments.feature_table. `level` is a level's position.
-    double column, kind, level, fill, n_levels, n_texts, center, scale
+    # A row of _capi_arguments.feature_table. `level` is a level's position. A rank's knots, and
+    # then its heights, are in the handle's points from `first_point`.
+    double column, kind, level, fill, other, n_levels, n_texts, is_float32, first_point, n_knots
+    double center, scale
 
 
 cdef struct Handle:
     Py_ssize_t n_columns, n_features, n_classes, n_groups
     const Feature* features
+    const double* points
     void* kernel
 
 
@@ -241,6 +245,22 @@ cdef inline Py_ssize_t block_size(const Handle* handle) noexcept nogil:
     return BLOCK_ROWS * handle.n_features * sizeof(float) // sizeof(double)
 
 
+cdef double number_value(const Handle* handle, const Feature* feature, double x) noexcept nogil:
+    """`Feature.of_numbers`."""
+    cdef Py_ssize_t n_knots = <Py_ssize_t>feature.n_knots, count = n_knots - 1
+    cdef const double* low = handle.points + <Py_ssize_t>feature.first_point
+    if feature.is_float32:
+        x = <float>max(min(x, float32_limit), -float32_limit)
+    if not n_knots:
+        return x
+    while count > 1:
+        if low[count // 2] <= x:
+            low += count // 2
+        count -= count // 2
+    x = max(min((x - low[0]) / (low[1] - low[0]), 1.0), 0.0)
+    return low[n_knots] + x * (low[n_knots + 1] - low[n_knots])
+
+
 cdef bint scale_row(const Handle* handle, const double* row, float* scaled) noexcept nogil:
     """`Encoding.transform`, then `Scaling.transform`. False if a cell is infinite."""
     cdef const Feature* feature
@@ -251,16 +271,18 @@ cdef bint scale_row(const Handle* handle, const double* row, float* scaled) noex
         cell = row[<Py_ssize_t>feature.column]
         if feature.n_levels <= cell < feature.n_texts and cell == floor(cell):
             cell = NAN
-        if feature.kind == NUMBER:
-            value = feature.fill if isnan(cell) else cell
+        if feature.kind <= RANK:
+            if not (isfinite(cell) or isnan(cell)):
+                return False
+            value = number_value(handle, feature, feature.fill if isnan(cell) else cell)
         elif feature.kind == MISSING:
             value = isnan(cell) != 0
         elif 0 <= cell < feature.n_levels and cell == floor(cell):
             value = cell if feature.kind == CODE else cell == feature.level
+        elif isnan(cell):
+            value = feature.fill
         else:
-            value = feature.fill if feature.kind == LEVEL or isnan(cell) else -1
-        if not isfinite(value):
-            return False
+            value = feature.other if feature.kind == LEVEL else rare
         value = (value - feature.center) / feature.scale
         scaled[i] = <float>max(min(value, scaled_limit), -scaled_limit)
     return True

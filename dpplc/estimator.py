@@ -8,15 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from dpplc.errors import Error, import_extra, warn
-from dpplc.features.group_ids import look_up, plain
-from dpplc.features.labels import distinct_labels
 from dpplc.features.matching import are_positions
-from dpplc.features.table import listed, quoted
-from dpplc.features.weights import LARGEST_WEIGHT, check_weights
+from dpplc.features.weights import check_weights
 from dpplc.fitting.fit import fit
-from dpplc.model.explanation import probit_score
+from dpplc.model.ensemble import probit_score
 from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
-from dpplc.readers.inputs import as_column, as_table, computed
+from dpplc.readers.inputs import as_table
 from dpplc.readers.pairing import check_order
 
 import_extra("sklearn", "sklearn", "DPPLClassifier")
@@ -32,8 +29,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
     The parameters are those of :func:`dpplc.fit`. For given groups inside a pipeline, a search or
     a cross-validation, use ``group_column``: it reaches both ``fit`` and ``predict``.
 
-    ``class_weight`` multiplies the sample weights of each class's rows. It is a dict by label, or
-    "balanced", which gives every class the same total weight and keeps the sum of all.
+    Likewise, name a column as ``hold_out_by``, or pass the ids to ``fit``.
 
     Attributes
     ----------
@@ -55,16 +51,26 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
     shared: ColumnKeys = FitOptions.shared
     random_intercept: bool = FitOptions.random_intercept
     random_slopes: bool | ColumnKeys = FitOptions.random_slopes
+    hold_out_by: Any = None
+    hold_out_latest: ColumnKey | None = None
+    positive_class: Any = None
+    weight_kind: str = FitOptions.weight_kind
+    min_level_count: int = FitOptions.min_level_count
 
     def __init__(
         self,
         *,
         group_column: str | int | None = None,
-        class_weight: Mapping[Any, float] | str | None = None,
+        hold_out_by: Any = None,
+        hold_out_latest: ColumnKey | None = None,
         parser: str = FitOptions.parser,
         n_parses: int = FitOptions.n_parses,
         max_groups: int | Auto = FitOptions.max_groups,
         monotone: Mapping[ColumnKey, int] | None = None,
+        positive_class: Any = None,
+        weight_kind: str = FitOptions.weight_kind,
+        class_weight: Mapping[Any, float] | str | None = None,
+        min_level_count: int = FitOptions.min_level_count,
         shared: ColumnKeys = FitOptions.shared,
         random_intercept: bool = FitOptions.random_intercept,
         random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
@@ -82,11 +88,16 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         scratch_dir: PathLike | None = FitOptions.scratch_dir,
     ) -> None:
         self.group_column = group_column
-        self.class_weight = class_weight
+        self.hold_out_by = hold_out_by
+        self.hold_out_latest = hold_out_latest
         self.parser = parser
         self.n_parses = n_parses
         self.max_groups = max_groups
         self.monotone = monotone
+        self.positive_class = positive_class
+        self.weight_kind = weight_kind
+        self.class_weight = class_weight
+        self.min_level_count = min_level_count
         self.shared = shared
         self.random_intercept = random_intercept
         self.random_slopes = random_slopes
@@ -103,7 +114,14 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         self.memory_limit = memory_limit
         self.scratch_dir = scratch_dir
 
-    def fit(self, X: Any, y: Any, group_ids: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        group_ids: Any = None,
+        sample_weight: Any = None,
+        hold_out_by: Any = None,
+    ) -> Self:
         """Fit the model. After Ctrl-C, ``model_`` holds what was drawn until then.
 
         Parameters
@@ -115,7 +133,9 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         group_ids : array-like of shape (n,), optional
             Each row's group, if the groups are given and are not a column of X.
         sample_weight : array-like of shape (n,) or str, optional
-            The rows that each row counts as, or the name of the column of X that holds that.
+            Counts or relative weights, or the name of the column of X that holds them.
+        hold_out_by : array-like of shape (n,), optional
+            In place of the parameter of that name, so that a search cuts the ids with the rows.
         """
         if y is None:
             raise Error("DPPLClassifier requires y to be passed, but the target y is None.")
@@ -125,9 +145,8 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         options = {name: getattr(self, name) for name in DPPLClassifier().get_params()}
         if isinstance(sample_weight, numbers.Number):  # which dpplc.fit would take for a position
             raise Error("sample_weight must have one weight a row, or be the name of a column.")
-        if (class_weight := options.pop("class_weight")) is not None:
-            check_order(X=X, y=y, sample_weight=sample_weight)
-            sample_weight = _with_class_weights(class_weight, y, sample_weight)
+        if hold_out_by is not None:
+            options["hold_out_by"] = hold_out_by
         self.model_ = fit(X, y, group_ids=group_ids, sample_weight=sample_weight, **options)
         self.classes_ = self.model_.classes
         self._record_columns()
@@ -200,48 +219,9 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
                 "in X, and name their column as group_column."
             )
         is_matrix = isinstance(X, np.ndarray) and X.ndim == 2
-        may_differ = self.group_column is not None or self.model_._state.encoding.weight_column
+        may_differ = set(self.model_._state.encoding.roles.values()) - {"target"}
         if is_matrix and not may_differ and X.shape[1] != self.n_features_in_:
             raise Error(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-
-
-def _with_class_weights(class_weight: Any, y: Any, sample_weight: Any) -> np.ndarray:
-    """Return each row's sample weight times its class's weight."""
-    if isinstance(y, str | numbers.Integral) or isinstance(sample_weight, str):
-        raise Error("With class_weight, pass y and sample_weight as values, not as column names.")
-    classes, codes = distinct_labels(as_column(computed(y), "y"))
-    weights = np.ones(len(codes))
-    if sample_weight is not None:
-        weights *= check_weights(as_column(computed(sample_weight), "sample_weight"), len(codes))
-    if isinstance(class_weight, Mapping):
-        factors = _listed_factors(class_weight, classes)
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(codes + 1, weights, len(classes) + 1)[1:]
-        shares = totals * np.count_nonzero(totals)
-        factors = np.divide(totals.sum(), shares, out=np.ones(len(classes)), where=totals > 0)
-    else:
-        raise Error(f'class_weight must be a dict, "balanced" or None, not {quoted(class_weight)}.')
-    return weights * np.append(factors, 1)[codes]
-
-
-def _listed_factors(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
-    """A class that is not listed has 1. A fold may lack a class, so a spare label may be listed."""
-    places = look_up(tuple(map(plain, classes)), list(class_weight))
-    factors = np.ones(len(classes))
-    for place, (label, factor) in zip(places, class_weight.items(), strict=True):
-        if not (isinstance(factor, numbers.Real) and 0 <= float(factor) <= LARGEST_WEIGHT):
-            raise Error(
-                f"class_weight gives {quoted(label)} a weight of {quoted(factor)}. It must be a "
-                f"number from 0 to {LARGEST_WEIGHT:g}."
-            )
-        if place >= 0:
-            factors[place] = float(factor)
-        elif np.count_nonzero(places >= 0) < len(classes):
-            raise Error(
-                f"class_weight names {quoted(label)}, which is not one of the classes: "
-                f"{listed(classes)}."
-            )
-    return factors

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF009  (option returns a dataclass field)
 
+import datetime
 import math
 import numbers
 import os
@@ -24,10 +25,13 @@ ColumnKeys: TypeAlias = ColumnKey | Iterable[ColumnKey]
 Check: TypeAlias = Callable[[str, Any], Any]
 
 PARSERS = ("tree", "scorecard", "separable")
+WEIGHT_KINDS = ("auto", "counts", "relative")
 SAMPLERS = ("auto", "paper", "collapsed")
 MAX_COUNT = 2**31 - 1
 # The sampler holds margins in float32, which a wider prior would overflow.
 SIGMA_RANGE = (1e-6, 1e6)
+# Weighted terms are summed in float32, which this must not overflow.
+LARGEST_WEIGHT = 1e9
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?b?", re.IGNORECASE)
 
@@ -153,6 +157,28 @@ def _directions(name: str, value: Any) -> tuple[tuple[ColumnKey, int], ...]:
     return tuple(sorted(checked, key=str))  # type: ignore[arg-type]
 
 
+def _label(name: str, value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, str | numbers.Real | datetime.date):
+        raise _refusal(name, "one of the labels", value)
+    return value
+
+
+def _class_weights(name: str, value: Any) -> str | tuple[tuple[Any, float], ...]:
+    """Return "balanced", or (label, weight) pairs."""
+    if isinstance(value, str) and value == "balanced":
+        return value
+    if not isinstance(value, Mapping):
+        raise _refusal(name, 'a dict, "balanced" or None', value)
+    for label, weight in value.items():
+        if not (isinstance(weight, numbers.Real) and 0 <= float(weight) <= LARGEST_WEIGHT):
+            raise Error(
+                f"{name} gives {label!r} a weight of {weight!r}. It must be a number from 0 to "
+                f"{LARGEST_WEIGHT:g}."
+            )
+    return tuple((label, float(weight)) for label, weight in value.items())
+
+
 def _auto_or(check: Check) -> Check:
     def checked(name: str, value: Any) -> Any:
         if isinstance(value, str) and value == "auto":
@@ -195,7 +221,29 @@ class FitOptions:
         None,
         _directions,
         "COLUMN=SIGN",
-        "the last class's probability may only rise (1) or only fall (-1) with this column",
+        "the positive class's probability may only rise (1) or only fall (-1) with this column",
+    )
+    positive_class: Any = option(
+        None,
+        _none_or(_label),
+        "LABEL",
+        "the class that monotone columns, thresholds and scorecards speak of; by default, the last",
+    )
+    weight_kind: str = option(
+        "auto",
+        partial(check_choice, choices=WEIGHT_KINDS),
+        "NAME",
+        "what the weights are: counts of rows, or relative; auto tells by their values",
+    )
+    class_weight: Any = option(
+        None,
+        _none_or(_class_weights),
+        "balanced",
+        "move the odds so that every class has the same total weight",
+        draws=False,
+    )
+    min_level_count: int = option(
+        2, check_count, "N", "rarer levels are pooled, and the model does not name them"
     )
     shared: tuple[ColumnKey, ...] = option(
         (), check_columns, "COLUMN", "with given groups: a column with one coefficient for all"
@@ -270,8 +318,13 @@ class FitOptions:
             checked = each.metadata["check"](each.name, getattr(self, each.name))
             object.__setattr__(self, each.name, checked)
 
-    def check_suits(self, has_groups: bool) -> None:
+    def check_suits(self, has_groups: bool, sets_hold_out: bool = False) -> None:
         """Refuse the options that need given groups if there are none, and the reverse."""
+        if sets_hold_out and (has_groups or self.parser == "separable"):
+            raise Error(
+                "hold_out_by and hold_out_latest choose the rows that judge a parse, and a fit "
+                'with given groups or with parser="separable" holds none out.'
+            )
         if has_groups and self.parser == "scorecard":
             raise Error("A scorecard finds its own segments. Leave out the groups, or the parser.")
         if self.monotone and (has_groups or self.parser == "separable"):

@@ -1,4 +1,4 @@
-"""How many threads a call uses, and how BLAS is kept from adding its own."""
+"""How many threads a call uses, how BLAS is kept from adding its own, and what a fork inherits."""
 
 import os
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,6 +19,21 @@ class Mapper(Protocol):
     """Runs a job on each item, perhaps side by side, and returns the results in order."""
 
     def __call__(self, job: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]: ...
+
+
+class cached_property(Generic[Result]):
+    """As that of ``functools``, but with no lock. Threads that race each compute the value.
+
+    On Python 3.11 that one has a lock for the whole class, which a forked child may inherit held.
+    """
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
 
 def _thread_limit() -> int:
@@ -86,6 +101,16 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
+def _release_control() -> None:
+    """Let other threads set OpenBLAS's limit again.
+
+    From version 3.8, threadpoolctl heeds only the thread that set it, until that thread leaves a
+    ``with`` block. A fit may end on another thread than the one that set the limit.
+    """
+    with _controller().limit(limits=None):
+        pass
+
+
 class _BlasLimit:
     """The limit is the whole process's, so the first caller sets it and the last lifts it."""
 
@@ -103,6 +128,7 @@ class _BlasLimit:
         with self._lock:
             if not self._users:
                 self._limiter = _controller().limit(limits=1, user_api="blas")
+                _release_control()
             self._users += 1
         try:
             yield
@@ -111,6 +137,7 @@ class _BlasLimit:
                 self._users -= 1
                 if not self._users:
                     self._limiter.restore_original_limits()
+                    _release_control()
 
 
 single_blas_thread = _BlasLimit()

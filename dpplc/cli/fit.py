@@ -10,7 +10,7 @@ from dpplc.errors import Error
 from dpplc.features.table import listed, quoted
 from dpplc.fitting.fit import fit
 from dpplc.model.model import Model
-from dpplc.model.summary import headline
+from dpplc.model.summary import fit_lines, headline
 from dpplc.options import FitOptions
 from dpplc.readers import svmlight
 from dpplc.readers.files import TableFile
@@ -18,6 +18,12 @@ from dpplc.readers.read_options import find_file_column
 from dpplc.storage.container import holds_finished_model
 
 _OPTIONS = [option.name for option in fields(FitOptions) if option.name != "progress"]
+_ROLES = {
+    "group": "the column of given groups' ids",
+    "weight": "the column of counts or of relative weights",
+    "hold_out_by": "a column of ids, such as customers', whose rows are held out together",
+    "hold_out_latest": "a column of dates or numbers; the rows where it is largest are held out",
+}
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +31,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--target", metavar="COLUMN", help="the column of labels: a name, a number from 1, or last"
     )
     parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
-    parser.add_argument("--group", metavar="COLUMN", help="the column of given groups' ids")
-    parser.add_argument(
-        "--weight", metavar="COLUMN", help="the column of weights: 2 counts as two rows"
-    )
+    for name, summary in _ROLES.items():
+        parser.add_argument("--" + name.replace("_", "-"), metavar="COLUMN", help=summary)
     parser.add_argument("-q", "--quiet", action="store_true", help="no report and no progress bar")
     flags.add_data(parser)
     group = parser.add_argument_group("the fit")
@@ -41,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("A model is not written to standard output. Give -o the name of a file.")
     check_output(arguments.output, arguments.data, arguments.checkpoint, is_model=True)
     file = flags.open_data(arguments)
-    if keys := tuple(filter(None, (arguments.target, arguments.group, arguments.weight))):
+    if keys := tuple(filter(None, (getattr(arguments, key) for key in ("target", *_ROLES)))):
         file = file.expecting(keys)
     model = _fit(file, arguments)
     try:
@@ -54,7 +58,11 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.quiet:
         print(*model._state.encoding.describe(), sep="\n")
         print(f"\nClasses: {listed(model.classes)}")
-        print(f"Saved {arguments.output}: {headline(model._state)}")
+        print(
+            *fit_lines(model._state),
+            f"Saved {arguments.output}: {headline(model._state)}",
+            sep="\n",
+        )
 
 
 def _save_unfinished(model: Model, output: str) -> NoReturn:
@@ -86,14 +94,15 @@ def _fit(file: TableFile, arguments: argparse.Namespace) -> Model:
     target = arguments.target or (svmlight.TARGET if file.format == "svmlight" else None)
     if target is None:
         raise Error(f"Name the column of labels with --target. There are {listed(head.names)}.")
-    group, weight = (
-        None if key is None else name(key) for key in (arguments.group, arguments.weight)
-    )
+    keys = (getattr(arguments, role) for role in _ROLES)
+    group, weight, by, latest = (None if key is None else name(key) for key in keys)
     slopes = arguments.random_slopes or []
     options = {option: getattr(arguments, option) for option in _OPTIONS}
     options.update(
         progress=not arguments.quiet,
         sample_weight=weight,
+        hold_out_by=by,
+        hold_out_latest=latest,
         monotone=[(name(key), sign) for key, sign in map(_direction, arguments.monotone or [])],
         shared=[name(key) for key in arguments.shared or []],
         random_slopes=True in slopes or [name(key) for key in slopes],

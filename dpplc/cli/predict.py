@@ -100,7 +100,7 @@ class _Writer:
 
     def lines(self, batch: DataBatch) -> bytes:
         proba = self.model.predict_proba(batch.table, batch.group_ids, n_jobs=self.n_jobs)
-        codes = decide(proba, self.threshold)
+        codes = decide(proba, self.threshold, self.model._state.positive)
         # These rows have just been reported on.
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             numbers, reasons = (
@@ -129,7 +129,7 @@ class _Writer:
         found = self.model.explain(batch.table, batch.group_ids, label=self.label)
         parts = found.contributions
         if self.label is None and len(self.model.classes) == 2:
-            parts = parts * (2 * codes[:, None] - 1)
+            parts = parts * np.where(codes == self.model._state.positive, 1, -1)[:, None]
         best = np.argsort(-parts, axis=1, kind="stable")[:, : self.n_reasons]
         columns = []
         for places, sizes in zip(best.T, np.take_along_axis(parts, best, 1).T, strict=True):

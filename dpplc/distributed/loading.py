@@ -23,12 +23,13 @@ from dpplc.distributed.partitions import (
 from dpplc.distributed.store import ClusterStore, RemoteBlocks
 from dpplc.distributed.waiting import in_use, results, worker_threads
 from dpplc.errors import Error
+from dpplc.features.learning import ColumnRoles
 from dpplc.readers.inputs import as_table
 from dpplc.readers.pairing import is_dask, other_order
 from dpplc.rowstore.batches import (
     Batch,
     BatchStream,
-    ColumnRoles,
+    Beside,
     SurveyedRows,
     join_surveyed,
     merge_counts,
@@ -45,11 +46,11 @@ Loaded = Iterator[tuple[Preparation, ClusterStore]]
 
 
 @contextmanager
-def load_collection(X: Any, y: Any, group_ids: Any, weights: Any, preparer: Preparer) -> Loaded:
+def load_collection(X: Any, beside: Beside, preparer: Preparer) -> Loaded:
     """Turn each partition of a Dask collection into a block, on the worker that has it."""
     client = _current_client()
     with in_use(client):
-        preparation, futures = _prepare(client, X, y, group_ids, weights, preparer)
+        preparation, futures = _prepare(client, X, beside, preparer)
         with closing(ClusterStore(RemoteBlocks(client, futures, resend=None))) as store:
             yield preparation, store
 
@@ -87,10 +88,10 @@ def _current_client() -> Client:
 
 
 def _prepare(
-    client: Client, X: Any, y: Any, group_ids: Any, weights: Any, preparer: Preparer
+    client: Client, X: Any, beside: Beside, preparer: Preparer
 ) -> tuple[Preparation, list[Future]]:
     """Return the preparation and the blocks. The raw partitions are let go on return."""
-    rows, beside = carry(X, y=y, group_ids=group_ids, sample_weight=weights)
+    rows, beside = carry(X, **beside)
     parts, sizes = _held(client, rows, "X")
     columns = [_beside(client, cells, name, parts, sizes) for name, cells in beside.items()]
     starts = np.cumsum([0, *sizes]).tolist()
@@ -150,12 +151,13 @@ def _on_batch(
     y: Any,
     ids: Any,
     weights: Any,
+    units: Any,
     *more: Any,
 ) -> Any:
-    X, y, ids, weights = unpack(X, y, ids, weights)
+    X, *beside = unpack(X, y, ids, weights, units)
     table = as_table(X)
     table = replace(table, origin=replace(table.origin, positions=range(start, start + len(table))))
-    return function(Batch.of(table, y, ids, roles, weights), *more)
+    return function(Batch.of(table, roles, *beside), *more)
 
 
 def _sample(batch: Batch, rows: np.ndarray) -> SurveyedRows:

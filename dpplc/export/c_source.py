@@ -31,11 +31,12 @@ def render(model: Description) -> bytes:
         "GROUPS": len(model.groups),
     }
     offsets = _array("offsets", np.array(model.offsets))
+    anchor = f"static const int anchor = {-1 if model.anchor is None else model.anchor};"
     parts = (_names, _features, _terms, _warps, _voters)
     source = Template(_resource("scorer.c.in")).substitute(
         header=_resource("scorer.h"),
         sizes=", ".join(f"N_{name} = {size}" for name, size in sizes.items()),
-        tables="\n".join([*(table for part in parts for table in part(model)), offsets]),
+        tables="\n".join([*(table for part in parts for table in part(model)), offsets, anchor]),
         formulas="\n\n".join(map(_function, model.all_formulas)),
     )
     return source.encode("ascii")
@@ -80,17 +81,25 @@ def _features(model: Description) -> Iterator[str]:
         yield _dictionary(f"texts{place}", codes := model.codes(place))
         sizes[place] = len(codes)
     yield _table("static const double markers", [*map(literal, model.markers), "0"])
-    for feature in model.features:
+    for index, feature in enumerate(model.features):
         missing = "MISSING_TEXT" if feature.reads_text else "MISSING_NUMBER"
-        kind, place = missing if feature.kind == "missing" else feature.kind.upper(), feature.place
+        kinds = {"missing": missing, "rank": "NUMBER"}
+        kind, place = kinds.get(feature.kind, feature.kind.upper()), feature.place
         if feature.reads_text:
             levels = model.texts[place].levels
             level = levels.index(feature.level) if feature.kind == "level" else -1
             known = f"texts{place}, {sizes[place]}, {len(levels)}, {level}"
         else:
             known = f"NULL, {len(model.markers) * (model.numbers[place].kind == 'number')}, 0, -1"
-        numbers = ", ".join(map(literal, (feature.fill, feature.center, feature.scale)))
-        rows.append(f"{{{kind}, {place}, {known}, {numbers}}}")
+        if feature.knots:
+            yield _table(
+                f"static const double rank{index}", map(literal, feature.knots + feature.heights)
+            )
+        mapping = f"{len(feature.knots)}, {f'rank{index}' if feature.knots else 'NULL'}"
+        numbers = ", ".join(
+            map(literal, (feature.fill, feature.other, feature.center, feature.scale))
+        )
+        rows.append(f"{{{kind}, {place}, {known}, {feature.is_float32:d}, {mapping}, {numbers}}}")
     yield _table("static const struct feature features", rows)
 
 

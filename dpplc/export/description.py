@@ -8,7 +8,8 @@ Each format renders the same six stages, with the arithmetic of `formulas`:
 4. a gate shares the row among groups;
 5. each group reached gives a `vote`, from its variance and its margin, to which a voter
    ``on_terms`` adds the class's sum;
-6. each class's average vote gives its `score`, and the probabilities are the scores' softmax.
+6. each class's average vote gives its `score`, and the probabilities are the scores' softmax. An
+   ``anchor`` scores its `own_odds` instead, plus the log of the sum of the others' exponentials.
 """
 
 from collections import Counter
@@ -22,6 +23,7 @@ from dpplc.errors import Error
 from dpplc.export import formulas
 from dpplc.export.expressions import Formula
 from dpplc.features.encoding import Encoding, Source
+from dpplc.features.feature import Feature
 from dpplc.features.notation import markers
 from dpplc.features.table import as_text, quoted
 from dpplc.model.compact import member_partition
@@ -41,8 +43,16 @@ class ScaledFeature:
     kind: str
     level: str
     fill: float
+    other: float
+    is_float32: bool
+    knots: tuple[float, ...]
+    heights: tuple[float, ...]
     center: float
     scale: float
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in ("number", "rank")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +98,7 @@ class Description:
     voters: tuple[Voter, ...]
     score: Formula
     offsets: tuple[float, ...]
+    anchor: int | None
     classes: np.ndarray
 
     @property
@@ -98,7 +109,7 @@ class Description:
     def all_formulas(self) -> tuple[Formula, ...]:
         shared = (formulas.pair_key, formulas.interpolated, formulas.weighted_sum)
         pieces = (formulas.ramp, formulas.right_share, formulas.vote)
-        return formulas.scaled, *shared, *pieces, self.score
+        return formulas.rounded, formulas.scaled, *shared, *pieces, self.score, formulas.own_odds
 
     @property
     def term_arrays(self) -> dict[str, np.ndarray]:
@@ -171,7 +182,7 @@ def describe(state: ModelState) -> Description:
     return Description(
         numbers=numbers,
         texts=texts,
-        spellings=tuple(_spellings(state.encoding, source) for source in texts),
+        spellings=tuple(map(state.encoding.spellings, texts)),
         missing_words=state.encoding.missing_words or (),
         group_column=state.encoding.group_column,
         groups=_group_texts(state.group_ids or ()),
@@ -182,6 +193,7 @@ def describe(state: ModelState) -> Description:
         voters=voters,
         score=formulas.link(state.ensemble),
         offsets=tuple(offsets.tolist()),
+        anchor=state.ensemble.anchor,
         classes=state.classes,
     )
 
@@ -210,15 +222,7 @@ def input_columns(encoding: Encoding) -> tuple[Source, ...]:
     """Columns without names are known by position, so the unused ones keep their places."""
     if encoding.named:
         return encoding.used
-    others = (encoding.target, encoding.group_column, encoding.weight_column)
-    return tuple(source for source in encoding.sources if source.name not in others)
-
-
-def _spellings(encoding: Encoding, source: Source) -> dict[str, str | None]:
-    """Where training had no gaps, a word for one does just what an unseen word does."""
-    own = (feature for feature in encoding.as_one_hot.features if feature.column == source.name)
-    had_gaps = any(feature.kind == "missing" for feature in own)
-    return {t: level for t, level in encoding.spellings(source).items() if level or had_gaps}
+    return tuple(source for source in encoding.sources if source.name not in encoding.roles)
 
 
 def _features(
@@ -228,9 +232,13 @@ def _features(
     places |= {source.name: (True, place) for place, source in enumerate(texts)}
     centers, scales = state.scaling.center.tolist(), state.scaling.scale.tolist()
     return tuple(
-        ScaledFeature(*places[f.column], f.kind, f.level, f.fill, center, scale)
+        ScaledFeature(*places[f.column], **_unnamed(f), center=center, scale=scale)
         for f, center, scale in zip(state.encoding.features, centers, scales, strict=True)
     )
+
+
+def _unnamed(feature: Feature) -> dict[str, Any]:
+    return {name: value for name, value in vars(feature).items() if name != "column"}
 
 
 def _warps_and_voters(ensemble: Ensemble) -> tuple[tuple[Warp, ...], tuple[Voter, ...]]:

@@ -7,11 +7,17 @@ Beside ``+ - * /`` they use ``abs``, ``exp``, ``log``, ``sqrt``, ``clip(x, low, 
 from dpplc._core.trees.scoring import ODDS_FLOOR, SHARE_FLOOR, SUM_LIMIT
 from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.export.expressions import Expression, Formula, Term, call
+from dpplc.features.feature import FLOAT32_LIMIT
 from dpplc.features.scaling import SCALED_LIMIT
 from dpplc.model.ensemble import Ensemble
 
 # Keeps a logarithm finite. onnxruntime drops the addition of a constant that is 0 in float32.
 _NEGLIGIBLE = 1e-30
+
+
+def rounded(value: Expression) -> Expression:
+    """A number that a feature reads as a float32; see `Feature`."""
+    return call("float32", call("clip", value, -FLOAT32_LIMIT, FLOAT32_LIMIT))
 
 
 def scaled(value: Expression, center: Term, scale: Term) -> Expression:
@@ -74,6 +80,11 @@ def link(ensemble: Ensemble) -> Formula:
         return call("log", p + SHARE_FLOOR) + offset
 
     return score
+
+
+def own_odds(average: Expression, offset: Term) -> Expression:
+    """The log odds of an anchor against all the other classes; see `Ensemble`."""
+    return _log_odds(call("clip", average, 0, 1), ODDS_FLOOR) + offset
 
 
 def _log_odds(p: Expression, floor: float) -> Expression:

@@ -8,24 +8,29 @@ from dpplc.export.description import Description, GivenMixture, Voter, arrays_of
 from dpplc.export.expressions import parameters_and_body, shortest, spell
 from dpplc.partition.gates import NearestGate, TreeGate
 
+VERSION = 3
+
 _TIGHT = (",", ":")
 _GATE_KINDS = {TreeGate: "tree", NearestGate: "nearest", GivenMixture: "given"}
 
 
 def render(model: Description) -> bytes:
-    additions = _since_version_1(model)
     document = {
         "format": "dpplc",
-        "version": 2 if additions else 1,
+        "version": VERSION,
         "classes": model.classes.tolist() if model.has_numeric_labels else model.labels,
         "number_names": model.number_names,
         "text_names": model.text_names,
         "group_column": model.group_column,
         "groups": model.groups,
         "offsets": model.offsets,
+        "anchor": model.anchor,
         "formulas": _formulas(model),
         "features": [asdict(feature) for feature in model.features],
-        **additions,
+        "levels": [source.levels for source in model.texts],
+        "spellings": model.spellings,
+        "missing_numbers": model.markers,
+        "terms": _terms(model),
         "warps": [_lists(warp) for warp in model.warps],
         "voters": [_voter(voter) for voter in model.voters],
     }
@@ -34,16 +39,6 @@ def render(model: Description) -> bytes:
         for key, value in document.items()
     )
     return ("{\n" + ",\n".join(entries) + "\n}\n").encode()
-
-
-def _since_version_1(model: Description) -> dict[str, Any]:
-    """Return the entries that a scorer of version 1 would not know, if the model needs any."""
-    has_fills = any(feature.fill for feature in model.features if feature.kind == "level")
-    if not (model.terms or model.levels or has_fills or model.markers or any(model.spellings)):
-        return {}
-    levels = [source.levels for source in model.texts]
-    reading = {"spellings": model.spellings, "missing_numbers": model.markers}
-    return {"levels": levels, **reading, "terms": _terms(model)}
 
 
 def _terms(model: Description) -> dict[str, Any] | None:

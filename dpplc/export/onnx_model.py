@@ -110,7 +110,18 @@ def _number_block(
         is_missing = graph.node("Or", is_missing, is_marker)
     if features[0].kind == "missing":
         return graph.cast(is_missing, np.float64)
-    return graph.node("Where", is_missing, np.array([f.fill for f in features]), cells)
+    values = graph.node("Where", is_missing, np.array([f.fill for f in features]), cells)
+    if (is_rounded := np.array([f.is_float32 for f in features])).any():
+        values = graph.node("Where", is_rounded, formulas.rounded(values), values)
+    if features[0].kind != "rank":
+        return values
+    sizes = np.array([len(f.knots) for f in features])
+    knots = Expression(graph.name_of(np.concatenate([f.knots for f in features])))
+    heights = Expression(graph.name_of(np.concatenate([f.heights for f in features])))
+    before = _search(graph, knots, np.cumsum(sizes) - sizes, sizes - 1, values)
+    ends = before, graph.node("Add", before, [1])
+    points = (graph.node("Gather", table, end) for table in (knots, heights) for end in ends)
+    return formulas.interpolated(values, *points)
 
 
 def _text_block(
@@ -124,9 +135,10 @@ def _text_block(
     if features[0].kind == "code":
         return graph.node("Where", is_missing, fills, graph.cast(codes, np.float64))
     wanted = [known.index(f.level) for known, f in zip(levels, features, strict=True)]
-    is_other = graph.node("Or", is_missing, graph.node("Less", codes, [0]))
     is_level = graph.cast(graph.node("Equal", codes, wanted), np.float64)
-    return graph.node("Where", is_other, fills, is_level)
+    others = np.array([f.other for f in features])
+    values = graph.node("Where", graph.node("Less", codes, [0]), others, is_level)
+    return graph.node("Where", is_missing, fills, values)
 
 
 def _text_codes(graph: Graph, model: Description) -> Expression:
@@ -225,7 +237,15 @@ def _outputs(
     graph: Graph, model: Description, averages: list[Term], offsets: Expression
 ) -> list[tuple[Expression, Port]]:
     columns = [graph.node("Unsqueeze", average, [1]) for average in averages]
-    scores = model.score(graph.node("Concat", *columns, axis=1), offsets)
+    pooled = graph.node("Concat", *columns, axis=1)
+    scores = model.score(pooled, offsets)
+    if model.anchor is not None:
+        is_anchor = np.arange(model.n_scores) == model.anchor
+        rivals = graph.node(
+            "ReduceSum", graph.node("Where", is_anchor, 0.0, call("exp", scores)), [1]
+        )
+        own = formulas.own_odds(pooled, offsets) + call("log", rivals)
+        scores = graph.node("Where", is_anchor, own, scores)
     if model.n_scores == 1:
         scores = graph.node("Pad", scores, [0, 1, 0, 0])
     probabilities = graph.node("Softmax", scores, axis=1)

@@ -1,10 +1,9 @@
 """The fixed recipe that turns a table's columns into a model's features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import repeat
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from dpplc.features.cells import (
     convert,
     identities,
 )
+from dpplc.features.feature import RARE, Feature
 from dpplc.features.matching import TrainingColumns, UnseenWarning, find_unseen
 from dpplc.features.notation import USUAL_MISSING, Notation, markers
 from dpplc.features.spellings import KnownTexts
@@ -26,16 +26,19 @@ from dpplc.features.table import (
     blank,
     find_column,
     from_columns,
+    listed,
     quoted,
 )
+from dpplc.threads import cached_property
 
 _FEATURE_KINDS = {
-    "number": ("number", "missing"),
+    "number": ("number", "rank", "missing"),
     "boolean": ("number", "missing"),
-    "date": ("number", "missing"),
+    "date": ("number", "rank", "missing"),
     "category": ("level", "missing", "code"),
 }
-WEIGHTS_NOTE = "the rows that each counts as"  # a stored note, which marks the column of weights
+# So many rows may all be empty by chance: in a column that had no gaps in training, and in another.
+_EMPTY_BY_CHANCE = 1, 100
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Source:
     """How one column of the training table was read.
 
     A column of kind "drop" gives no feature: it was the target, the group, or left out.
-    ``levels`` are the categories seen in training, with or without a feature of their own.
+    ``levels`` are the categories that training had often enough to name.
     ``notation`` settles what a later file leaves open, such as the order of 01/02/2024.
     ``spellings`` are the other texts seen, each of which meant one of the levels or a gap.
     """
@@ -57,45 +60,17 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Feature:
-    """One column of the matrix that the model sees, computed from one cell of ``column``.
-
-    =======  ==========================================================================
-    kind     value
-    =======  ==========================================================================
-    number   the cell, or ``fill`` if it is missing. A boolean is 0 or 1, and a date is
-             days since 1970-01-01 UTC, with the time of day as a fraction
-    level    1 if the cell's text equals ``level``; ``fill`` if it is missing or not among
-             its source's ``levels``; else 0
-    missing  1 if the cell is missing, else 0
-    code     the text's position in its source's ``levels``, or -1 if it is not there;
-             ``fill`` if the cell is missing, which is -1 too if training had no gaps
-    =======  ==========================================================================
-    """
-
-    column: str
-    kind: Literal["number", "level", "missing", "code"]
-    level: str = ""
-    fill: float = 0.0
-
-    @property
-    def name(self) -> str:
-        suffix = {"level": f"={self.level}", "missing": " is missing"}
-        return self.column + suffix.get(self.kind, "")
-
-
-@dataclass(frozen=True)
 class Encoding:
     """Every column of the training table, in order, and the features made of them.
 
-    ``named`` is false if the names were made up, as an array's are. ``target`` and
-    ``group_column`` name the columns that held the labels and the group ids, if any did.
-    ``notes`` say what was skipped or assumed in reading the file, ``stated`` which reading options
-    were given, and ``missing_words`` which words meant a gap. Format 1 has them only for a
-    text file.
+    ``named`` is false if the names were made up, as an array's are. ``target`` and the fields that
+    end in ``column`` name those that held the labels, the group ids, the weights and the ids to
+    hold out by, if any did. ``stated`` are the reading options that were given, and
+    ``missing_words`` the words that meant a gap. Format 1 has them only for a text file.
 
-    Shared terms take each category as one code. Hyperplanes that people read need an indicator for
-    each common level, so such an encoding also lists all the features in that form, ``one_hot``.
+    Shared terms take each category as one code, and some numbers by their ranks. Hyperplanes that
+    people read need an indicator for each common level and no ranks, so such an encoding also lists
+    all the features in that form, ``one_hot``.
     """
 
     sources: tuple[Source, ...]
@@ -103,7 +78,8 @@ class Encoding:
     named: bool = True
     target: str | None = None
     group_column: str | None = None
-    notes: tuple[str, ...] = ()
+    weight_column: str | None = None
+    hold_out_column: str | None = None
     missing_words: tuple[str, ...] | None = None
     one_hot: tuple[Feature, ...] = ()
     stated: tuple[tuple[str, str | int | tuple[str, ...]], ...] = ()
@@ -112,18 +88,18 @@ class Encoding:
         kinds = {source.name: source.kind for source in self.sources}
         if len(kinds) != len(self.sources) or not self.features:
             raise Error("The encoding has repeated columns or no features.")
-        if not {self.target, self.group_column} <= {None, *kinds}:
-            raise Error("The encoding's target or group is not one of its columns.")
+        if not self.roles.keys() <= kinds.keys():
+            raise Error("The encoding's target, group or weight is not one of its columns.")
         levels = {(source.name, level) for source in self.sources for level in source.levels}
         for feature in self.features + self.one_hot:
             allowed = _FEATURE_KINDS.get(kinds.get(feature.column, "drop"), ())
             unknown = feature.kind == "level" and (feature.column, feature.level) not in levels
-            if feature.kind not in allowed or unknown or not np.isfinite(feature.fill):
+            if feature.kind not in allowed or unknown:
                 raise Error(f"The encoding has an invalid feature, {quoted(feature)}.")
         given = {(feature.column, feature.kind) for feature in self.features}
         for feature in self.one_hot:
             keys = {(feature.column, feature.kind), (feature.column, "code")}
-            if feature.kind == "code" or given.isdisjoint(keys):
+            if feature.kind in ("code", "rank") or given.isdisjoint(keys):
                 raise Error(f"The encoding has a stray one-hot feature, {quoted(feature)}.")
 
     @cached_property
@@ -133,9 +109,34 @@ class Encoding:
         return tuple(source for source in self.sources if source.name in names)
 
     @property
-    def weight_column(self) -> str | None:
-        """The column that held the sample weights, if any did."""
-        return next((source.name for source in self.sources if source.note == WEIGHTS_NOTE), None)
+    def roles(self) -> dict[str, str]:
+        """The columns that served the fit otherwise than as features, each with its role."""
+        names = self.weight_column, self.hold_out_column, self.group_column, self.target
+        pairs = zip(names, ("weight", "hold-out", "group", "target"), strict=True)
+        return {name: role for name, role in pairs if name is not None}
+
+    @cached_property
+    def with_gaps(self) -> frozenset[str]:
+        """The columns that had gaps in training."""
+        return frozenset(f.column for f in self.as_one_hot.features if f.kind == "missing")
+
+    @cached_property
+    def term_sources(self) -> np.ndarray:
+        """For each feature, the one that shared terms read in its place: its rank, or itself."""
+        ranks = {f.column: k for k, f in enumerate(self.features) if f.kind == "rank"}
+        features = enumerate(self.features)
+        return np.array([ranks.get(f.column, k) if f.kind == "number" else k for k, f in features])
+
+    def with_fills(self, fills: Mapping[str, float]) -> "Encoding":
+        """This encoding, with other values for the gaps in some columns of numbers."""
+
+        def filled(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
+            return tuple(
+                replace(f, fill=fills[f.column]) if f.is_numeric and f.column in fills else f
+                for f in features
+            )
+
+        return replace(self, features=filled(self.features), one_hot=filled(self.one_hot))
 
     @cached_property
     def as_one_hot(self) -> "Encoding":
@@ -192,7 +193,7 @@ class Encoding:
         directions = np.zeros(len(self.features), np.int8)
         for key, sign in monotone:
             try:
-                source, (number, *_) = self.features_of(key)
+                source, places = self.features_of(key)
             except Error as fault:
                 raise Error(f"monotone cannot be used. {fault}") from None
             if source.kind == "category":
@@ -200,13 +201,19 @@ class Encoding:
                     f"monotone names {quoted(source.name)}, which holds text or categories. Only "
                     "numbers, dates and booleans have an order."
                 )
-            if directions[number] == -sign:
+            numbers = [place for place in places if self.features[place].is_numeric]
+            if directions[numbers[0]] == -sign:
                 raise Error(f"monotone gives {quoted(source.name)} both directions.")
-            directions[number] = sign
+            directions[numbers] = sign
         return directions
 
     def warn_of_doubts(self, table: Table) -> None:
-        """Report the guesses made in aligning a table, and its unseen categories."""
+        """Report the guesses made in aligning a table, its unseen categories and empty columns."""
+        if empty := self._empty_columns(table):
+            warn(
+                f"No row has a value for {listed(empty)}, which the model reads. If that is not "
+                "meant, check the names and the joins that made the table."
+            )
         unseen = {}
         for column in () if table.is_matrix else table.data:
             if column.guesses:
@@ -216,6 +223,21 @@ class Encoding:
                 unseen[column.name] = find_unseen(column, known)
         if found := {n: unseen[n] for n in self.positions if n in unseen and unseen[n].n_rows}:
             warn(UnseenWarning(found))
+
+    def unknown_cells(self, table: Table) -> dict[str, np.ndarray]:
+        """By column of an aligned table, the rows with an unnamed level or a new gap, if any."""
+        found: dict[str, np.ndarray] = {}
+        places = {name: index for index, name in enumerate(table.names)}
+        for source in () if table.is_finite_matrix() else self.used:
+            column = table.column_at(places[source.name])
+            is_unknown = column.missing() & (source.name not in self.with_gaps)
+            if column.is_coded:
+                known = self.positions[source.name]
+                is_new = [*(level not in known for level in column.levels), False]
+                is_unknown |= np.array(is_new)[column.values]
+            if is_unknown.any():
+                found[source.name] = is_unknown
+        return found
 
     def align(self, table: Table) -> Table:
         """The table with the training columns' names and kinds. Other columns stay as they are."""
@@ -239,7 +261,8 @@ class Encoding:
     def transform_aligned(self, table: Table) -> np.ndarray:
         """The features of a table that `align` gave, or of some of its rows."""
         if self._is_plain(table := table.dense()):
-            return np.asarray(table.data, np.float64)
+            copy = np.array if self._converted else np.asarray
+            return self._convert(copy(table.data, np.float64))
         matrix = np.zeros((len(table), len(self.features)), order="F")
         places = {name: index for index, name in enumerate(table.names)}
         finished = self._copy_numbers(matrix, table, places)
@@ -251,13 +274,13 @@ class Encoding:
                 _write_levels(matrix, column, features, self.positions[name])
             else:
                 _write_numbers(matrix, finite_numbers(column, table), features)
-        return matrix
+        return self._convert(matrix)
 
     def transform_sparsely(self, table: Table) -> list[Any]:
         """The features of a table that `align` gave, as runs of rows in SciPy's CSR form."""
         from scipy.sparse import csr_array
 
-        if table.is_sparse_matrix and self._is_plain(table):
+        if table.is_sparse_matrix and self._is_plain(table) and not self._converted:
             return [table.data]
         runs = cut_rows(len(table), self.chunk_rows)
         return [csr_array(self.transform_aligned(table.take(rows))) for rows in runs]
@@ -307,19 +330,17 @@ class Encoding:
         """A line for each column, on how it was read."""
         names = [s.name if s.name.isprintable() else repr(s.name) for s in self.sources]
         width = min(max(map(len, names)), 30)
-        roles = {self.weight_column: "weight", self.group_column: "group", self.target: "target"}
-        lines = []
+        roles, lines = self.roles, []
         for name, source in zip(names, self.sources, strict=True):
             role = roles.get(source.name, "left out" if source.kind == "drop" else source.kind)
             lines.append(f"{name:<{width}}  {role:<8}  {source.note}".rstrip())
-        return [*lines, *self.notes]
+        return lines
 
     @cached_property
     def _columns(self) -> TrainingColumns:
         names, needed = (tuple(s.name for s in part) for part in (self.sources, self.used))
-        return TrainingColumns(
-            names, needed, self.named, self.target, self.group_column, self.weight_column
-        )
+        spare = self.weight_column, self.hold_out_column
+        return TrainingColumns(names, needed, self.named, self.target, self.group_column, spare)
 
     @cached_property
     def _known(self) -> dict[str, KnownTexts]:
@@ -357,7 +378,33 @@ class Encoding:
         """The feature that copies each column of numbers or booleans, gaps aside."""
         plain = {source.name for source in self.used if source.kind in ("number", "boolean")}
         features = enumerate(self.features)
+        plain -= {feature.column for feature in self.features if feature.kind == "rank"}
         return {f.column: k for k, f in features if f.kind == "number" and f.column in plain}
+
+    @cached_property
+    def _converted(self) -> dict[int, Feature]:
+        """The features of numbers that are more than a copy of their cells."""
+        return {k: f for k, f in enumerate(self.features) if f.is_float32 or f.kind == "rank"}
+
+    def _convert(self, matrix: np.ndarray) -> np.ndarray:
+        for index, feature in self._converted.items():
+            matrix[:, index] = feature.of_numbers(matrix[:, index])
+        return matrix
+
+    def _empty_columns(self, table: Table) -> list[str]:
+        if len(table) <= min(_EMPTY_BY_CHANCE) or table.is_sparse_matrix:
+            return []
+        if table.is_matrix:
+            places = np.flatnonzero(np.isnan(table.data[0])).tolist()
+        else:
+            places = [k for k, c in enumerate(table.data) if _starts_with_gap(c)]
+        return [
+            name
+            for place in places
+            if (name := table.names[place]) in self._by_column
+            and len(table) > _EMPTY_BY_CHANCE[name in self.with_gaps]
+            and table.column_at(place).missing().all()
+        ]
 
     def _is_plain(self, table: Table) -> bool:
         """Whether a table is a matrix of the features as they are."""
@@ -401,6 +448,13 @@ def finite_numbers(column: Column, table: Table) -> np.ndarray:
     return values
 
 
+def _starts_with_gap(column: Column) -> bool:
+    if column.kind == "drop":
+        return False
+    first = column.values[0]
+    return bool(first < 0 if column.is_coded else first != first)
+
+
 def _write_numbers(matrix: np.ndarray, values: np.ndarray, features: dict[int, Feature]) -> None:
     missing = np.isnan(values)
     for index, feature in features.items():
@@ -415,13 +469,17 @@ def _write_levels(
 ) -> None:
     index, first = next(iter(features.items()))
     if first.kind == "code":
-        codes = [*map(positions.get, column.levels, repeat(-1)), first.fill]
+        codes = [*map(positions.get, column.levels, repeat(RARE)), first.fill]
         matrix[:, index] = np.array(codes, np.float64).take(column.values)
         return
     places = {f.level if f.kind == "level" else None: index for index, f in features.items()}
     hot = np.array([places.get(level, -1) for level in (*column.levels, None)])[column.values]
     rows = np.flatnonzero(hot >= 0)
     matrix[rows, hot[rows]] = 1.0
-    if first.fill:
-        is_other = np.array([level not in positions for level in (*column.levels, None)])
-        matrix[is_other[column.values], index] = first.fill
+    is_other = np.array([*(level not in positions for level in column.levels), False])
+    levels = {index: f for index, f in features.items() if f.kind == "level"}
+    for name, is_so in (("other", is_other[column.values]), ("fill", column.values < 0)):
+        if levels and is_so.any():
+            matrix[np.ix_(is_so, np.array(list(levels)))] = [
+                getattr(f, name) for f in levels.values()
+            ]

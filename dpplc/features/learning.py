@@ -1,9 +1,12 @@
 """Learns an encoding from a training table: which columns give features, and which ones."""
 
 import re
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpplc.errors import DataWarning, Error, tell, warn
 from dpplc.features.cells import (
@@ -13,7 +16,8 @@ from dpplc.features.cells import (
     spelled_kind,
     with_decimal_mark,
 )
-from dpplc.features.encoding import WEIGHTS_NOTE, Encoding, Feature, Source, finite_numbers
+from dpplc.features.encoding import Encoding, Source, finite_numbers
+from dpplc.features.feature import UNKNOWN, Feature
 from dpplc.features.notation import Notation, setting
 from dpplc.features.table import (
     NESTED,
@@ -32,15 +36,27 @@ from dpplc.features.table import (
 _MAX_LEVEL_FEATURES = 64
 _MIN_LEVEL_ROWS = 5
 _MIN_LEVEL_SHARE = 0.002
-# Past the first of these, a level is remembered only if it is a code and has come twice. Codes
-# stay below the limit of scaled values.
-_REMEMBERED_LEVELS, _MAX_CODES = 10_000, 999_999
+# The most levels that are named: with indicators, and with codes, which stay below the limit of
+# scaled values.
+_MAX_NAMED_LEVELS, _MAX_CODES = 10_000, 999_999
 # A column whose levels average fewer rows than this is too like an identifier to have effects.
 _MIN_ROWS_A_CODE = 1.5
 # The median of at most this many evenly spaced values fills a column's gaps.
 _MEDIAN_ROWS = 20_000
 
+# A serial number's typical step is at most the first of these. Drawn by chance from such a range,
+# at least the second number of its values would have repeated.
+_SERIAL_STEP, _SERIAL_REPEATS = 10, 10
+_YEARS = 1500, 2200
+
 _IDENTIFIER = "an identifier or free text"
+_SERIAL = "a serial number"
+_ROLES = {
+    "target": "the labels",
+    "group_column": "the groups",
+    "weight_column": "the weights",
+    "hold_out_column": "the ids to hold out by",
+}
 # pandas gives its row labels these names in Arrow, and when it reads them back from CSV.
 _INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0")
 
@@ -48,69 +64,104 @@ Encoded = tuple[Source, list[Feature]]
 
 
 class IdentifierWarning(DataWarning):
-    """A column of text was left out, since hardly any two rows agree in it."""
+    """A column was left out, since it only tells the rows apart: text ids, or serial numbers."""
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """The columns of X that serve a fit otherwise than as features, by name or position.
+
+    ``time_column`` says which rows are the latest, and is a feature too.
+    """
+
+    target: str | int | None = None
+    group_column: str | int | None = None
+    weight_column: str | int | None = None
+    hold_out_column: str | int | None = None
+    time_column: str | int | None = None
+
+    def names(self, table: Table) -> dict[str, str]:
+        """The name of each column that is no feature, by the field that gave it."""
+        given = {role: key for role, key in vars(self).items() if key is not None}
+        given.pop("time_column", None)
+        names = {role: table.names[find_column(table.names, key)] for role, key in given.items()}
+        for (first, name), (second, other) in combinations(names.items(), 2):
+            if name == other:
+                raise Error(
+                    f"Column {quoted(name)} cannot hold both {_ROLES[first]} and {_ROLES[second]}."
+                )
+        return names
+
+
+@dataclass(frozen=True, eq=False)
+class LevelRule:
+    """Which levels of a category are named, and whether the category becomes one code."""
+
+    min_count: int = 2
+    coded: bool = False
+    counts: NDArray[np.float32] | None = None  # the rows that each row stands for
 
 
 def learn_encoding(
-    table: Table,
-    *,
-    target: str | int | None = None,
-    group_column: str | int | None = None,
-    weight_column: str | int | None = None,
-    coded: bool = False,
+    table: Table, roles: ColumnRoles | None = None, rule: LevelRule | None = None
 ) -> Encoding:
-    """The encoding of every column but those of the labels, the groups and the weights.
-
-    If ``coded``, each category is one feature, whatever its number of levels.
-    """
+    """The encoding of every column but those that have another role."""
     if len(table) == 0:
         raise Error(f"{table.origin.file or 'The table'} is empty: it has no rows.")
-    target, group_column, weight_column = (
-        None if key is None else table.names[find_column(table.names, key)]
-        for key in (target, group_column, weight_column)
-    )
-    if target is not None and target == group_column:
-        raise Error(f"Column {quoted(target)} cannot be both the target and the group.")
+    names, rule = (roles or ColumnRoles()).names(table), rule or LevelRule()
     table = with_decimal_mark(table)
-    origin, sources, features, codes = table.origin, [], [], []
-    is_finite = table.is_finite_matrix()
+    is_finite, encoded, serials = table.is_finite_matrix(), [], []
     for index, name in enumerate(table.names):
         column = table.column_at(index)
-        if name == target:
-            _check_target(column, origin)
-        if column.kind == "drop" or name in (target, group_column, weight_column):
+        if name == names.get("target"):
+            _check_target(column, table.origin)
+        if column.kind == "drop" or name in names.values():
             if column.note.endswith(NESTED):
                 warn(f"Left out a column. {column.note}.")
-            note = WEIGHTS_NOTE if name == weight_column else column.note
-            sources.append(Source(name, "drop", note=note))
-            continue
-        if _INDEX_NAME.fullmatch(name) and (name[0] == "_" or _are_distinct(column)):
-            sources.append(Source(name, "drop", note="row labels"))
-            continue
-        read = interpret(column, origin)
-        source, made = _encode(read, table, coded, is_finite and read.values is column.values)
-        sources.append(source)
-        features += made
-        codes += [_code(source, made)] if source.kind == "category" else made
+            encoded.append((Source(name, "drop", note=column.note), list[Feature]()))
+        elif _INDEX_NAME.fullmatch(name) and (name[0] == "_" or tells_rows_apart(column)):
+            encoded.append((Source(name, "drop", note="row labels"), []))
+        else:
+            read = interpret(column, table.origin)
+            encoded.append(_encode(read, table, rule, is_finite and read.values is column.values))
+            serials += [index] * _is_serial(read, table.origin)
+    if len(serials) < sum(bool(made) for _, made in encoded):  # or nothing would be left
+        for index in serials:
+            encoded[index] = Source(table.names[index], "drop", note=_SERIAL), []
+    sources = tuple(source for source, _ in encoded)
+    features = tuple(feature for _, made in encoded for feature in made)
     if not features:
         reasons = "".join(f" {quoted(s.name)}: {s.note}." for s in sources[:5] if s.note)
         raise Error(f"The table has no column to learn from.{reasons}")
     check_width(len(features), "With a column for each category, the table")
-    if identifiers := [source.name for source in sources if source.note.endswith(_IDENTIFIER)]:
-        message = f"Left out {listed(identifiers)}: no value is common, as in {_IDENTIFIER}."
-        warn(IdentifierWarning(message))
-    has_codes = coded and any(source.kind == "category" for source in sources)
-    return Encoding(
-        sources=tuple(sources),
-        features=tuple(codes if has_codes else features),
-        one_hot=tuple(features) if has_codes else (),
-        named=table.named,
-        target=target,
-        group_column=group_column,
-        notes=table.notes,
-        missing_words=tuple(sorted(origin.missing_words)),
-        stated=origin.stated,
+    _warn_of_identifiers(sources)
+    has_codes = rule.coded and any(source.kind == "category" for source in sources)
+    codes = (
+        feature
+        for source, made in encoded
+        for feature in ([_code(source, made)] if source.kind == "category" else made)
     )
+    return Encoding(
+        sources=sources,
+        features=tuple(codes) if has_codes else features,
+        one_hot=features if has_codes else (),
+        named=table.named,
+        missing_words=tuple(sorted(table.origin.missing_words)),
+        stated=table.origin.stated,
+        **names,
+    )
+
+
+def _warn_of_identifiers(sources: tuple[Source, ...]) -> None:
+    if texts := [source.name for source in sources if source.note.endswith(_IDENTIFIER)]:
+        message = f"Left out {listed(texts)}: no value is common, as in {_IDENTIFIER}."
+        warn(IdentifierWarning(message))
+    if serials := [source.name for source in sources if source.note == _SERIAL]:
+        message = (
+            f"Left out {listed(serials)}: whole numbers that never repeat, as in {_SERIAL}. If "
+            f"one is a measurement, pass it as floats, or give {setting('number')}."
+        )
+        warn(IdentifierWarning(message))
 
 
 def _check_target(column: Column, origin: Origin) -> None:
@@ -123,23 +174,38 @@ def _check_target(column: Column, origin: Origin) -> None:
         convert(column, "number", origin, Notation("."))
 
 
-def _are_distinct(column: Column) -> bool:
-    return column.values.dtype.kind == "i" and len(np.unique(column.values)) == len(column.values)
+def tells_rows_apart(column: Column) -> bool:
+    """Whether a column holds text or integers, and no two alike. The first few often settle it."""
+    parts = column.values[:1000], column.values
+    return parts[0].dtype.kind in "iu" and all(np.diff(np.sort(part)).all() for part in parts)
+
+
+def _is_serial(column: Column, origin: Origin) -> bool:
+    """Whether whole numbers never repeat, though they fill much of their range."""
+    values = column.values
+    if column.kind != "number" or len(values) <= FEW_LEVELS or not tells_rows_apart(column):
+        return False
+    if _YEARS[0] <= values.min() and values.max() <= _YEARS[1]:
+        return False
+    # These rows may be a sample of the table's.
+    n_rows = max(origin.positions[len(values) - 1] - origin.positions[0] + 1, len(values))
+    step = np.median(np.diff(np.sort(values))) * len(values) / n_rows
+    return bool(step <= _SERIAL_STEP and n_rows >= 2 * _SERIAL_REPEATS * step)
 
 
 def _code(source: Source, one_hot: list[Feature]) -> Feature:
     has_gaps = one_hot[-1].kind == "missing"
-    return Feature(source.name, "code", fill=float(len(source.levels) if has_gaps else -1))
+    return Feature(source.name, "code", fill=float(len(source.levels) if has_gaps else UNKNOWN))
 
 
-def _encode(column: Column, table: Table, coded: bool, is_finite: bool) -> Encoded:
+def _encode(column: Column, table: Table, rule: LevelRule, is_finite: bool) -> Encoded:
     n_missing = 0 if is_finite else int(np.count_nonzero(column.missing()))
     if column.guesses:
         tell(column.guesses)
     if n_missing == len(table):
         return Source(column.name, "drop", note="every value is missing"), []
     source, features = (
-        _categories(column, n_missing, coded)
+        _categories(column, n_missing, rule)
         if column.is_coded
         else _numbers(column, n_missing, table, is_finite)
     )
@@ -155,18 +221,11 @@ def _numbers(column: Column, n_missing: int, table: Table, is_finite: bool) -> E
     values = column.values if is_finite else finite_numbers(column, table)
     values = values[~np.isnan(values)] if n_missing else values
     fill = _lower_median(values[:: len(values) // _MEDIAN_ROWS + 1])
-    note = ""
-    if len(values) > FEW_LEVELS and column.kind == "number" and _counts_rows(values, table.origin):
-        note = "looks like a row number"
-        warn(
-            f"Column {quoted(column.name)} {note}, which gives the labels away if the rows are "
-            f"sorted by them. If it is one, leave it out, as with {setting('drop')}."
-        )
     feature = Feature(column.name, "number", fill=fill)
     notation = column.notation
     if column.kind == "number" and table.origin.notation.decimal == ",":
         notation = Notation(decimal=notation.decimal or ",")
-    return Source(column.name, column.kind, note=note, notation=notation), [feature]
+    return Source(column.name, column.kind, notation=notation), [feature]
 
 
 def _lower_median(values: np.ndarray) -> float:
@@ -177,51 +236,62 @@ def _lower_median(values: np.ndarray) -> float:
     return float(np.partition(values, middle)[middle])
 
 
-def _counts_rows(values: np.ndarray, origin: Origin) -> bool:
-    """Whether whole numbers rise or fall with every row, by about as much as the rows' places."""
-    n_rows = origin.positions[len(values) - 1] - origin.positions[0] + 1
-    if (
-        not len(values) - 1
-        <= abs(float(values[-1]) - float(values[0]))
-        <= 2 * max(n_rows, len(values))
-    ):
-        return False
-    steps = np.diff(values) * np.sign(values[-1] - values[0])
-    return bool(((steps >= 1) & (steps % 1 == 0)).all())
-
-
-def _categories(column: Column, n_missing: int, coded: bool) -> Encoded:
-    pairs = zip(column.levels, column.level_counts().tolist(), strict=True)
+def _categories(column: Column, n_missing: int, rule: LevelRule) -> Encoded:
+    pairs = zip(column.levels, _level_counts(column, rule).tolist(), strict=True)
     counts = {level: count for level, count in pairs if count}
     # Ties go by folded spelling, so that letter case cannot change the model.
     ranked = sorted(counts, key=lambda level: (-counts[level], level.casefold(), level))
-    if len(ranked) == 1 and not n_missing:
+    named = [level for level in ranked if counts[level] >= rule.min_count]
+    if len(ranked) == 1 and named and not n_missing:
         return Source(column.name, "drop", note=f"always {quoted(ranked[0])}"), []
-    common = _common_levels(ranked, counts)
-    if coded and not common and sum(counts.values()) >= _MIN_ROWS_A_CODE * len(ranked):
-        common = ranked[:1]
+    total = sum(counts.values())
+    common = _common_levels(named, counts)
+    if rule.coded and not common and total >= _MIN_ROWS_A_CODE * len(ranked):
+        common = named[:1]
     if not common:
         note = f"{len(ranked):,} different values, none common: {_IDENTIFIER}"
         return Source(column.name, "drop", note=note), []
-    note, fill = counted(len(ranked), "level"), 0.0
-    if len(common) < len(ranked):
-        note += f", of which the {len(ranked) - len(common):,} rarest are pooled"
-        note += " in the compact model" * coded
-    elif len(ranked) + (n_missing > 0) <= 2:
-        # The commoner needs no feature of its own. Anything else counts as their average.
-        common, fill = ranked[1:], counts[ranked[-1]] / sum(counts.values())
-    rare = ranked[_REMEMBERED_LEVELS:_MAX_CODES] if coded else []
-    levels = tuple(sorted(ranked[:_REMEMBERED_LEVELS] + [r for r in rare if counts[r] > 1]))
-    features = [Feature(column.name, "level", level, fill) for level in sorted(common, key=fold)]
-    typed = column.text or column
+    note, is_pooled = counted(len(ranked), "level"), len(common) < len(ranked)
+    named = named[: _MAX_CODES if rule.coded else _MAX_NAMED_LEVELS]
+    if n_pooled := len(ranked) - len(named if rule.coded else common):
+        note += f", of which the rarest {n_pooled:,} {'is' if n_pooled == 1 else 'are'} pooled"
+    if not is_pooled and len(ranked) + (n_missing > 0) <= 2:
+        common = ranked[1:]  # the commoner needs no feature of its own
+    # What training lacked counts as the average of the levels, or as one of any that are pooled.
+    shares = {level: counts[level] / total for level in sorted(common, key=fold)}
+    features = [
+        Feature(column.name, "level", level, share * (not n_missing), share * (not is_pooled))
+        for level, share in shares.items()
+    ]
+    spellings = _spellings(column, set(named), counts)
+    return Source(
+        column.name, "category", tuple(sorted(named)), note, spellings=spellings
+    ), features
+
+
+def _level_counts(column: Column, rule: LevelRule) -> np.ndarray:
+    """The rows at each level, or those that they stand for unless the column is like an id."""
+    rows = column.level_counts()
+    if rule.counts is None:
+        return rows
+    totals = np.bincount(column.values + 1, rule.counts, len(rows) + 1)[1:]
+    is_identifier = np.count_nonzero(rows == 1) > max(FEW_LEVELS, rows.sum() / 2)
+    return np.where(is_identifier & (rows == 1), 1, np.maximum(totals, rows))
+
+
+def _spellings(column: Column, named: set[str], seen: Collection[str]) -> tuple[str, ...]:
+    """The other texts that were typed for a named level, or for a gap."""
+    if column.text is None:
+        return ()
+    is_told = np.array([*(level in named for level in column.levels), True])[column.values]
+    typed = column.text.take(is_told)
     pairs = zip(typed.levels, typed.level_counts().tolist(), strict=True)
-    spellings = sorted(text for text, count in pairs if count and text not in counts)
-    return Source(column.name, "category", levels, note, spellings=tuple(spellings)), features
+    return tuple(sorted(text for text, count in pairs if count and text not in seen))
 
 
-def _common_levels(ranked: list[str], counts: dict[str, int]) -> list[str]:
-    all_differ = counts[ranked[0]] == 1 and len(ranked) > FEW_LEVELS // 2
-    if len(ranked) <= FEW_LEVELS and not all_differ:
-        return ranked
+def _common_levels(named: list[str], counts: dict[str, float]) -> list[str]:
+    all_differ = max(counts.values()) == 1 and len(counts) > FEW_LEVELS // 2
+    if len(counts) <= FEW_LEVELS and not all_differ:
+        return named
     least = max(_MIN_LEVEL_ROWS, _MIN_LEVEL_SHARE * sum(counts.values()))
-    return [level for level in ranked[:_MAX_LEVEL_FEATURES] if counts[level] >= least]
+    return [level for level in named[:_MAX_LEVEL_FEATURES] if counts[level] >= least]

@@ -21,7 +21,7 @@ class TrainingColumns:
     named: bool
     target: str | None
     group_column: str | None
-    weight_column: str | None
+    spare: tuple[str | None, ...]  # those that only a fit needs
 
     def rename(self, table: Table) -> Table:
         """The table with the names that its columns had in training. Others keep theirs."""
@@ -52,9 +52,12 @@ class TrainingColumns:
 
     def _by_position(self, table: Table) -> tuple[str, ...]:
         inputs = self._without([self.target])
-        target, group, weight = self.target, self.group_column, self.weight_column
+        target, group = self.target, self.group_column
         # Of two layouts that are as wide, the one with the groups is meant: they are of use.
-        for absent in ([], [target], [target, weight], [target, group], [target, weight, group]):
+        layouts = [
+            [target, *g, *s] for g in ([], [group]) for s in ((), self.spare[:1], self.spare)
+        ]
+        for absent in [[], *layouts]:
             layout = self._without(absent)
             if len(layout) == len(table.names):
                 return layout
@@ -125,7 +128,7 @@ class UnseenWarning(DataWarning):
             f"{counted(unseen.n_rows, 'row')} of column {quoted(name)} ({listed(unseen.examples)})"
             for name, unseen in self.by_column.items()
         )
-        return f"Unseen categories in {found}. They count as none of the known ones."
+        return f"Unseen categories in {found}. They count as the rarest known ones do."
 
 
 def find_unseen(column: Column, seen: Collection[str]) -> Unseen:

@@ -39,6 +39,9 @@ class Notation:
 
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+    first_year: int | None = None
+    unit: str | None = None
+    largest: float = 0.0
 
 
 def setting(name: str) -> str:

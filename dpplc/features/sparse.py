@@ -2,15 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.chunks import choose_rows
+from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import SCALED_LIMIT, Scaling
+from dpplc.features.table import Table
+from dpplc.threads import cached_property
 
 Floats = NDArray[np.float32]
+
+# Rows are held sparse if they have more features than this, of which so many rows show at most this
+# share to be other than zero.
+NARROW_FEATURES, _GLANCED_ROWS, _SPARSE_SHARE = 128, 200, 0.15
+
+
+def is_mostly_zeros(encoding: Encoding, table: Table) -> bool:
+    """Whether to hold rows sparse. It goes by the values, so any form gives the same model."""
+    if len(encoding.features) <= NARROW_FEATURES or encoding.is_code.any():
+        return False
+    features = encoding.transform(table.take(choose_rows([len(table)], _GLANCED_ROWS)[0]))
+    return int(np.count_nonzero(features)) <= _SPARSE_SHARE * features.size
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from dpplc.errors import Error
 from dpplc.features.cells import identities
 from dpplc.features.group_ids import encode_groups, look_up
 from dpplc.features.labels import label_codes, warn_unlabelled
+from dpplc.features.learning import ColumnRoles
 from dpplc.features.notation import typed_values
 from dpplc.features.table import Table, as_text, listed
 from dpplc.features.weights import ALL_ZERO
@@ -17,10 +18,10 @@ from dpplc.model.compact import compact_state
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
 from dpplc.model.state import ModelState
-from dpplc.options import RandomState, check_random_state
+from dpplc.options import FitOptions, RandomState, check_random_state
 from dpplc.readers.inputs import as_aligned_table, is_single_id
 from dpplc.readers.pairing import paired
-from dpplc.rowstore.batches import Batch, ColumnRoles
+from dpplc.rowstore.batches import Batch
 from dpplc.sampling.probit import SignedRows
 from dpplc.sampling.seating import seat_groups
 from dpplc.seeds import root_seed
@@ -33,6 +34,7 @@ def adapt(
     group_ids: Any,
     random_state: RandomState,
     sample_weight: Any = None,
+    weight_kind: str = "auto",
 ) -> ModelState:
     """Return the state of a model that also knows the groups of these rows."""
     if state.group_ids is None:
@@ -45,8 +47,8 @@ def adapt(
     if isinstance(sample_weight, str):
         sample_weight = table.column(sample_weight)
     ids = _ids_of(state, table, group_ids)
-    batch = Batch.of(table, y, ids, ColumnRoles(None, None), sample_weight)
-    table, weights = batch.table, batch.weights
+    batch = Batch.of(table, ColumnRoles(), y, ids, sample_weight)
+    table = batch.table
     codes = label_codes(state.classes, batch.y, len(table), "y")
     new_ids, groups = _new_groups(state, batch)
     labelled = np.flatnonzero(codes >= 0)
@@ -58,7 +60,7 @@ def adapt(
     order = labelled[np.argsort(groups[labelled], kind="stable")]
     rows = state.scaled(table)[order]
     starts = np.searchsorted(groups[order], np.arange(len(new_ids) + 1))
-    weights = None if weights is None else weights[order]
+    weights = _evidence(state, batch, codes, FitOptions(weight_kind=weight_kind).weight_kind)[order]
     everyone = [*state.group_ids, *new_ids]
     all_ids, places = encode_groups(everyone, len(everyone))
 
@@ -68,13 +70,31 @@ def adapt(
         posterior = seat_groups(member.posterior, by_group, np.argsort(places), rng)
         return given_member(posterior, member.warp)
 
+    # The new rows are seated among the pieces as those were learned, before any shift of the odds.
+    shift = state.odds_shift
+    learned = state.ensemble if shift is None else state.ensemble.shifted(shift.inverse)
     members = tuple(
-        tuple(adapted(member, code) for member in state.members_of(code))
-        for code in state.decided_codes
+        tuple(adapted(member, code) for member in own)
+        for own, code in zip(learned.members, state.decided_codes, strict=True)
     )
     ensemble = Ensemble(state.n_features, members)
-    full = replace(state, group_ids=all_ids, ensemble=ensemble, is_compact=False)
+    ensemble = ensemble if shift is None else ensemble.shifted(shift)
+    full = replace(state, group_ids=all_ids, ensemble=ensemble, is_compact=False, holdout=None)
     return compact_state(full) if state.is_compact else full
+
+
+def _evidence(state: ModelState, batch: Batch, codes: np.ndarray, kind: str) -> np.ndarray:
+    """Return what each row is worth, with the classes balanced as when the model learned."""
+    weighing, weights = state.weighing, np.ones(len(codes))
+    if weighing is not None:
+        weights = (weighing.factors / weighing.factors.max())[codes]
+    if batch.weights is None:
+        return weights
+    if kind == "auto":
+        sums = batch.count_labels().sums
+        kind = (weighing and weighing.kind) or batch.surveyed().weight_kind(sums, ColumnRoles())
+    weights = weights * batch.weights * (codes >= 0)
+    return weights if kind == "counts" else weights * weights.sum() / (weights @ weights)
 
 
 def _ids_of(state: ModelState, table: Table, group_ids: Any) -> Any:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from dpplc.storage.atomic import check_writable
 from dpplc.storage.container import read_container, reading, write_container
 from dpplc.storage.models import RECORDS
 from dpplc.storage.records import from_records, to_records
+
+Value = TypeVar("Value")
 
 _KIND = "checkpoint"
 _RECORDS = {**RECORDS, "plan": ChainPlan, "prior": Prior, "scale": Scale}
@@ -81,6 +83,12 @@ class Checkpoint:
         if not _same_columns(before[0], encoding):
             raise self.refusal("from other data, with other columns")
         return before
+
+    def settle(self, name: str, choose: Callable[[], Value]) -> Value:
+        """Return the file's own choice, after making it if there is none."""
+        if name not in self._values:
+            self.keep(name, choose())
+        return self.recall(name)
 
     def recall(self, name: str, records: Mapping[str, type] | None = None) -> Any:
         """Return what was kept under a name, or None. ``records`` names any dataclasses in it."""

@@ -4,33 +4,25 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import fields, replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-
 from dpplc.errors import ConvergenceWarning, needing_memory, warn
+from dpplc.features.learning import ColumnRoles
 from dpplc.fitting.checkpoint import Checkpoint
-from dpplc.fitting.defaults import ASSESSED_CELLS, ASSESSED_ROWS
-from dpplc.fitting.grouped import fit_grouped
-from dpplc.fitting.parsed import fit_parsed
+from dpplc.fitting.drawing import draw_model
 from dpplc.fitting.progress import Monitor, progress_bar
-from dpplc.fitting.readable import fit_compact, fit_scorecard
 from dpplc.fitting.training import Training
-from dpplc.model.compact import compact_state
-from dpplc.model.explanation import assess
 from dpplc.model.model import Model
-from dpplc.model.state import ModelState
 from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.readers.inputs import as_file
-from dpplc.rowstore.batches import find_roles
+from dpplc.rowstore.batches import Beside, find_roles
 from dpplc.rowstore.blocks import Block, RowStore
 from dpplc.rowstore.budget import AMPLE, check_groups_fit
 from dpplc.rowstore.loading import budget_for, load_rows
 from dpplc.rowstore.preparation import Preparation, Preparer
 from dpplc.sampling.diagnostics import is_plainly_settled, warn_unless_converged
 from dpplc.sampling.moves import check_takes_weights
-from dpplc.seeds import child_seed, root_seed
+from dpplc.seeds import root_seed
 from dpplc.threads import count_threads, single_blas_thread
 
 
@@ -41,10 +33,16 @@ def fit(
     group_ids: Any = None,
     group_column: str | int | None = None,
     sample_weight: Any = None,
+    hold_out_by: Any = None,
+    hold_out_latest: ColumnKey | None = None,
     parser: str = FitOptions.parser,
     n_parses: int = FitOptions.n_parses,
     max_groups: int | Auto = FitOptions.max_groups,
     monotone: Mapping[ColumnKey, int] | None = None,
+    positive_class: Any = None,
+    weight_kind: str = FitOptions.weight_kind,
+    class_weight: Mapping[Any, float] | str | None = None,
+    min_level_count: int = FitOptions.min_level_count,
     shared: ColumnKeys = FitOptions.shared,
     random_intercept: bool = FitOptions.random_intercept,
     random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
@@ -76,8 +74,13 @@ def fit(
     group_column : str or int, optional
         The column of X that holds the group ids, in place of ``group_ids``.
     sample_weight : array-like of shape (n,), str or int, optional
-        The rows that each row counts as, or the column of X that holds that: a weight of 2 is two
-        rows, and a row of weight 0 is left out. Prediction does not need the column.
+        Counts or relative weights, or the column of X that holds them. A row of weight 0 is left
+        out. Prediction does not need the column.
+    hold_out_by : array-like of shape (n,), str or int, optional
+        Ids, such as customers', or the column of X that holds them, which is then no feature. Rows
+        with one id are held out together, so the model is chosen and scored for new ids.
+    hold_out_latest : str or int, optional
+        A column of dates or numbers. The rows in which it is largest are those held out.
     parser : {"tree", "scorecard", "separable"}
         How rows are split into groups when none are given. A scorecard is a model to read.
     n_parses : int
@@ -85,7 +88,17 @@ def fit(
     max_groups : int or "auto"
         The most groups that a parse may have.
     monotone : dict, optional
-        1 or -1 for each column in which the last class's probability may only rise, or only fall.
+        1 or -1 for each column in which the positive class may only gain, or only lose.
+    positive_class : label, optional
+        The class that ``monotone``, thresholds and readings speak of. By default it is the last: in
+        sorted order, or in an ordered category's own.
+    weight_kind : {"auto", "counts", "relative"}
+        Whether a row stands for as many rows as its weight, or its weight only says how much it
+        matters. "auto" tells by the weights, and ``model.weight_kind`` says what it took.
+    class_weight : dict or "balanced", optional
+        Multiplies each class's odds, after learning. "balanced" gives all the same total weight.
+    min_level_count : int
+        Levels, pairs of levels and exact values with fewer rows are pooled, and are not stored.
     shared : list of str or int
         With given groups, the columns that have one coefficient for all groups.
     random_intercept : bool
@@ -131,7 +144,13 @@ def fit(
     """
     arguments = locals()
     options = FitOptions(**{option.name: arguments[option.name] for option in fields(FitOptions)})
-    model = _fit_model(as_file(X) or X, y, group_ids, group_column, sample_weight, options)
+    roles, beside = find_roles(
+        y, group_ids, group_column, sample_weight, hold_out_by, hold_out_latest
+    )
+    has_groups = group_ids is not None or group_column is not None
+    options.check_suits(has_groups, hold_out_by is not None or hold_out_latest is not None)
+    has_terms = options.parser != "separable" and not has_groups
+    model = _fit_model(as_file(X) or X, roles, beside, has_terms, options)
     try:
         if not model.interrupted:
             by_class = model._state.ensemble.members
@@ -150,23 +169,20 @@ def fit(
     "for fewer draws or groups."
 )
 def _fit_model(
-    X: Any, y: Any, group_ids: Any, group_column: Any, sample_weight: Any, options: FitOptions
+    X: Any, roles: ColumnRoles, beside: Beside, has_terms: bool, options: FitOptions
 ) -> Model:
-    roles = find_roles(y, group_ids, group_column, sample_weight)
-    has_groups = group_ids is not None or group_column is not None
-    options.check_suits(has_groups)
     budget = budget_for(X, options)
     with ExitStack() as stack:
         checkpoint = None
         if options.checkpoint is not None:
             checkpoint = stack.enter_context(Checkpoint(options.checkpoint, options))
         monitor = Monitor(stack.enter_context(progress_bar(options.progress)), checkpoint)
-        remember = None if checkpoint is None else checkpoint.match_features
-        has_terms = options.parser != "separable" and not has_groups
         n_threads = count_threads(options.n_jobs, spare_memory=budget is not None)
         cells = (budget or AMPLE).survey_cells
-        preparer = Preparer(roles, cells, remember, has_terms, 1 if budget else n_threads)
-        loaded = load_rows(X, y, group_ids, sample_weight, preparer, budget, options.scratch_dir)
+        preparer = Preparer(
+            roles, cells, options, checkpoint, has_terms, 1 if budget else n_threads
+        )
+        loaded = load_rows(X, beside, preparer, budget, options.scratch_dir)
         preparation, store = stack.enter_context(loaded)
         if preparation.is_weighted:
             check_takes_weights(options.sampler)
@@ -182,81 +198,13 @@ def _fit_model(
             monitor=monitor,
             budget=budget,
             width=preparation.width,
+            are_counts=preparation.weighing.kind == "counts",
         )
         seed = root_seed(options.random_state) if checkpoint is None else checkpoint.seed
         stack.enter_context(single_blas_thread())
-        return _draw(training, preparation, options, seed, monitor)
+        return draw_model(training, preparation, options, seed, monitor)
 
 
 def _digests(preparation: Preparation, store: RowStore) -> list[str]:
     blocks = b"".join(store.visit([Block.digest] * len(store.block_sizes)))
     return [hashlib.sha256(digest + blocks).hexdigest() for digest in preparation.digests()]
-
-
-def _draw(
-    training: Training,
-    preparation: Preparation,
-    options: FitOptions,
-    seed: np.random.SeedSequence,
-    monitor: Monitor,
-) -> Model:
-    """Draw the model. Most callers never read it, so what is only read waits if its rows can."""
-    encoding, n_targets = preparation.encoding, len(training.decided_codes)
-    monotone = encoding.directions(options.monotone)
-    can_wait = training.holds_rows and monitor.checkpoint is None
-    if training.n_given_groups:
-        monitor.expect(n_targets)
-        ensemble = fit_grouped(training, encoding, options, child_seed(seed, 0))
-    elif options.parser == "scorecard":
-        monitor.expect(n_targets)
-        ensemble = fit_scorecard(training, preparation, monotone, options, child_seed(seed, 0))
-    else:
-        monitor.expect(n_targets * (options.n_parses + (not can_wait)))
-        ensemble = fit_parsed(training, encoding.is_code, monotone, options, child_seed(seed, 0))
-    state = ModelState(
-        classes=preparation.classes,
-        encoding=encoding,
-        scaling=preparation.scaling,
-        group_ids=preparation.group_ids,
-        ensemble=ensemble,
-        is_compact=options.parser == "scorecard",
-    )
-    finish = None
-    if can_wait and not monitor.stopped:
-        finish = partial(
-            _finish_later, state, training.reporting_to(Monitor()), options, child_seed(seed, 1)
-        )
-    else:
-        with monitor.absorbing_interrupt():
-            monitor.check()
-            state = _finished(state, training, options, child_seed(seed, 1))
-    if monitor.bar is not None and not monitor.stopped:
-        monitor.bar.fill()
-    return Model(replace(state, interrupted=monitor.stopped), finish)
-
-
-def _finished(
-    state: ModelState, training: Training, options: FitOptions, seed: np.random.SeedSequence
-) -> ModelState:
-    """Add what needs the rows and is only read: any compact model, and how each model does."""
-    if state.group_ids is None and not state.is_compact:
-        state = replace(state, compact=fit_compact(training, state, options, seed))
-    rows = training.sample(min(ASSESSED_ROWS, ASSESSED_CELLS // training.n_features))
-    X = np.asarray(rows.X)
-    on_rows = partial(assess, X=X, groups=rows.groups, codes=rows.codes, weights=rows.weights)
-    if state.is_compact:
-        return replace(state, assessment=on_rows(state))
-    own, beside = training.map(on_rows, [state, compact_state(state)], packs_rows=False)
-    beside = replace(beside, full_log_loss=own.log_loss)
-    return replace(state, assessment=own, compact_assessment=beside)
-
-
-def _finish_later(
-    state: ModelState, training: Training, options: FitOptions, seed: np.random.SeedSequence
-) -> ModelState:
-    """Finish the state whole. After Ctrl-C, the next call starts afresh."""
-    monitor = Monitor()
-    with single_blas_thread():
-        finished = _finished(state, training.reporting_to(monitor), options, seed)
-    monitor.check()
-    return finished

@@ -12,6 +12,7 @@ from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import has_two_values
 from dpplc.features.table import counted
 from dpplc.fitting.defaults import overruled
+from dpplc.fitting.recipe import Fitted
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.given import given_member
@@ -182,7 +183,7 @@ GROUPED = GroupedDefaults()
 
 def fit_grouped(
     training: Training, encoding: Encoding, options: FitOptions, seed: np.random.SeedSequence
-) -> Ensemble:
+) -> Fitted:
     """Draw a posterior over the given groups for each class against the rest.
 
     That one is linear in the user's features, and is the one that is read. If some are skewed, a
@@ -229,7 +230,7 @@ def fit_grouped(
             normalised = fit_classes(warp)
             if _loss(normalised) < GROUPED.comparable * _loss(fits[0]):
                 fits.append(normalised)
-    return Ensemble(training.n_features, tuple(zip(*fits, strict=True)))
+    return Fitted(Ensemble(training.n_features, tuple(zip(*fits, strict=True))))
 
 
 def _covariance(sample: Block) -> NDArray[np.float64]:

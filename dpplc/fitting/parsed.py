@@ -1,26 +1,26 @@
 """Fits the default model: several parses, and under each the posterior of each class."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.fitting.defaults import SEPARABLE, TREES, ParsedDefaults
+from dpplc.fitting.recipe import Fitted, anchor_of, folded_sample
 from dpplc.fitting.training import Training
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.options import FitOptions
 from dpplc.partition.calibration import Calibration
-from dpplc.partition.forest.folds import fold_rows
+from dpplc.partition.forest.holdout import HeldOut
 from dpplc.partition.forest.parses import TreeSnapshot
 from dpplc.partition.forest.search import TreeSearch
 from dpplc.partition.gates import NearestGate, TreeGate
 from dpplc.partition.separable import SeparableParse, parse_separable, select_features
 from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp, base_columns
+from dpplc.rowstore.preparation import Preparation
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.plan import Prior
 from dpplc.seeds import child_seed
@@ -36,8 +36,19 @@ class Parse:
     on_terms: bool = True  # whether any terms are an offset to its hyperplanes
 
 
-# By parse and then by class; the calibration of their average; and any terms that they share.
-Parses: TypeAlias = tuple[Sequence[Sequence[Parse]], Calibration | None, Terms | None]
+@dataclass(frozen=True, eq=False)
+class Parsing:
+    """What a parser finds. The fields after the first are those of `Ensemble` and `Fitted`."""
+
+    parses: tuple[tuple[Parse, ...], ...]  # by parse, and then by class
+    calibration: Calibration | None = None
+    terms: Terms | None = None
+    anchor: int | None = None
+    held_out: HeldOut | None = None
+    neutral: NDArray[np.float64] | None = None
+
+
+_RECORDS = {"parsing": Parsing, "parse": Parse, "held out": HeldOut}
 
 
 def _chains(options: FitOptions) -> ParsedDefaults:
@@ -55,20 +66,17 @@ def group_limit(training: Training, options: FitOptions, suited: float, n_trees:
 
 
 def fit_parsed(
-    training: Training,
-    is_code: NDArray[np.bool_],
-    monotone: NDArray[np.int8],
-    options: FitOptions,
-    seed: np.random.SeedSequence,
-) -> Ensemble:
+    training: Training, preparation: Preparation, options: FitOptions, seed: np.random.SeedSequence
+) -> Fitted:
     """Parse a sample of the rows, and draw each parse's posteriors from all of them."""
 
-    def make_parses() -> Parses:
+    def make_parses() -> Parsing:
         if options.parser == "tree":
-            return tree_parses(training, is_code, monotone, options, child_seed(seed, 0))
+            return tree_parses(training, preparation, options, child_seed(seed, 0))
         return separable_parses(training, options, child_seed(seed, 0))
 
-    parses, calibration, terms = training.remembered("parses", make_parses, {"parse": Parse})
+    found = training.remembered("parses", make_parses, _RECORDS)
+    parses, terms = found.parses, found.terms
     rows = training if terms is None else training.extended(terms.extend)
 
     def fit_member(number: int, k: int, parse: Parse) -> Member:
@@ -95,40 +103,40 @@ def fit_parsed(
         return [fit_member(number, k, parse) for k, parse in enumerate(parses[number])]
 
     by_parse = rows.map(fit_parse, range(len(parses)), partial=True)
-    return Ensemble(training.n_features, tuple(zip(*by_parse, strict=True)), calibration, terms)
+    members = tuple(zip(*by_parse, strict=True))
+    ensemble = Ensemble(training.n_features, members, found.calibration, terms, found.anchor)
+    return Fitted(ensemble, found.held_out, found.neutral)
 
 
 def tree_parses(
-    training: Training,
-    is_code: NDArray[np.bool_],
-    monotone: NDArray[np.int8],
-    options: FitOptions,
-    seed: np.random.SeedSequence,
-) -> Parses:
+    training: Training, preparation: Preparation, options: FitOptions, seed: np.random.SeedSequence
+) -> Parsing:
     """Fit terms and grow trees on a sample, to the size that its held-out rows choose."""
     most_folds = max(count for _, count in TREES.search.folds.n_folds)
     n_trees = max(options.n_parses, most_folds) * len(training.decided_codes)
-    sample = training.sample(TREES.sample_size(training.values_a_row), n_trees)
-    rng = np.random.default_rng(seed)
-    rows = fold_rows(sample.X, sample.codes, sample.weights, rng, TREES.search.folds, monotone)
-    suited = TREES.groups_per_root_row * len(sample) ** 0.5
+    rng, settings = np.random.default_rng(seed), TREES.search
+    rows = folded_sample(training, preparation, options, rng, settings.folds, n_trees)
+    suited, anchor = TREES.groups_per_root_row * len(rows.X) ** 0.5, anchor_of(preparation, options)
     forest = TreeSearch(
         rows,
-        is_code,
+        preparation.encoding.is_code,
         options.n_parses,
-        min(group_limit(training, options, suited, n_trees), len(sample)),
+        min(group_limit(training, options, suited, n_trees), len(rows.X)),
         None if options.sigma == "auto" else options.sigma,
         seed,
-        TREES.search,
+        replace(settings, terms=replace(settings.terms, min_level_count=options.min_level_count)),
         partial(training.map, packs_rows=False),
         training,
         training.abreast(n_trees, packs_rows=False),
+        anchor,
     ).run()
     has_terms = forest.terms is not None
-    parses = [
-        [_as_parse(tree, has_terms, rows.discount) for tree in trees] for trees in forest.trees
-    ]
-    return parses, forest.calibration, forest.terms
+    parses = tuple(
+        tuple(_as_parse(tree, has_terms, rows.discount) for tree in trees) for trees in forest.trees
+    )
+    return Parsing(
+        parses, forest.calibration, forest.terms, anchor, forest.held_out, forest.neutral
+    )
 
 
 def _as_parse(tree: TreeSnapshot, has_terms: bool, discount: float) -> Parse:
@@ -147,7 +155,7 @@ def _as_parse(tree: TreeSnapshot, has_terms: bool, discount: float) -> Parse:
 
 def separable_parses(
     training: Training, options: FitOptions, seed: np.random.SeedSequence
-) -> Parses:
+) -> Parsing:
     """Gather separable groups in a sample, and count the rows of the whole table left over."""
     sample = training.sample(SEPARABLE.sample_rows)
     X = np.asarray(sample.X)
@@ -165,7 +173,7 @@ def separable_parses(
     )
     gathered = zip(jobs, training.map(gather, jobs, packs_rows=False), strict=True)
     parses = [_count_leftovers(training, code, *found) for (_, code), found in gathered]
-    return [parses[start : start + width] for start in range(0, len(parses), width)], None, None
+    return Parsing(tuple(tuple(parses[k : k + width]) for k in range(0, len(parses), width)))
 
 
 def _count_leftovers(training: Training, code: int, warp: Warp, parse: SeparableParse) -> Parse:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from dpplc.features.labels import decided_codes
 from dpplc.features.sparse import SparseRows
-from dpplc.features.weights import whole_rows
+from dpplc.features.weights import repeated, whole_rows
 from dpplc.fitting.progress import Monitor, PosteriorWatcher
 from dpplc.rowstore.blocks import Block, Grouping, Route, RowStore, Transform, draw_subset
 from dpplc.rowstore.budget import Budget
@@ -44,12 +45,14 @@ class Training:
         monitor: Monitor,
         budget: Budget | None = None,
         width: int | None = None,
+        are_counts: bool = False,
     ) -> None:
         self.class_counts = class_counts
         self.n_rows = int(class_counts.sum())
         self.decided_codes = decided_codes(len(class_counts))
         self.n_features = n_features
         self.n_given_groups = n_given_groups
+        self.are_counts = are_counts  # whether each row stands for as many as its weight
         self._width = width or n_features  # by which memory is reckoned
         self._store = store
         self._n_threads = n_threads
@@ -98,16 +101,27 @@ class Training:
     def sample(self, max_rows: int, n_trees: int = 0) -> Block:
         """Return all rows, or a fixed random subset that holds every class. Never write to it.
 
-        Under a memory limit, it leaves room for ``n_trees`` to grow on it at once.
+        Counts become the rows that they stand for, as far as there is room. Under a memory limit,
+        it leaves room for ``n_trees`` to grow on it at once.
         """
-        n_kept = min(max_rows, self.n_rows)
+        n_kept = max_rows if self.are_counts else min(max_rows, self.n_rows)
         if self._budget is not None:
             n_kept = min(n_kept, self._budget.subset_rows(self._width, n_trees))
         subset = self._subset
         if subset is None or subset[0] != n_kept:
             subset = self._subset = None
-            subset = self._subset = n_kept, draw_subset(self._store, n_kept, len(self.class_counts))
+            rows = draw_subset(self._store, min(n_kept, self.n_rows), len(self.class_counts))
+            if self.are_counts and rows.weights is not None:
+                places, weights = repeated(rows.weights, n_kept)
+                rows = replace(rows.take(places), weights=weights)
+            subset = self._subset = n_kept, rows
         return subset[1]
+
+    def on_sample(self, max_rows: int) -> "Training":
+        """Return a training on a sample in memory, which reports to nobody."""
+        other, rows = self.reporting_to(Monitor()), self.sample(max_rows)
+        other._store, other.n_rows = MemoryStore.holding(rows), len(rows)
+        return other
 
     def count(self, route: Route | None, n_groups: int) -> NDArray[np.int64]:
         """Count all rows, each as its weight, by group and class. No route means given groups."""

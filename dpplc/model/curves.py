@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc.features.encoding import Source
+from dpplc.features.feature import UNKNOWN
 from dpplc.features.scaling import SENTINEL_GAP
-from dpplc.model.explanation import probit_score
+from dpplc.model.ensemble import probit_score
 from dpplc.model.intervals import Intervals
 from dpplc.model.state import ModelState
 from dpplc.model.tabular import Tabular
@@ -57,7 +58,7 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
     source, features = state.encoding.features_of(column)
     terms, k = state.ensemble.terms, code if len(state.classes) > 2 else 0
     if terms is not None:
-        terms = terms.only(np.isin(terms.sources[:, 0], features) & (terms.sources[:, 1] < 0))
+        terms = terms.only(np.isin(terms.sources, features).sum(axis=1) > 0)
     if source.kind == "category":
         x, rows = _levels(state, source, features)
         special: list[Any] = [None] * (len(rows) - len(x))
@@ -66,7 +67,7 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
     if terms is None:
         bands = _profile(state, rows, code, level)
     else:
-        bands = _from_terms(terms, rows, len(x), k, level)
+        bands = _from_terms(terms, np.vstack([rows, _average_rows(state, 1)]), len(x), k, level)
         bands = bands if code or len(state.classes) > 2 else -bands[[0, 2, 1]]
     effect, lower, upper = bands[:, : len(x)]
     return EffectCurve(
@@ -81,22 +82,21 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
 
 
 def _average_rows(state: ModelState, count: int) -> NDArray[np.float32]:
-    """Return scaled rows with each number at its mean, and each category at no known level."""
-    return np.tile(-state.encoding.is_code.astype(np.float32), (count, 1))
+    """Return scaled rows with each number at its mean, and each category unknown."""
+    return np.tile(UNKNOWN * state.encoding.is_code.astype(np.float32), (count, 1))
 
 
 def _levels(
     state: ModelState, source: Source, features: list[int]
 ) -> tuple[np.ndarray, NDArray[np.float32]]:
     """Return a category's levels, and a row for each; then one for a gap, if training had any."""
-    own = [state.encoding.features[place] for place in features]
-    is_code = own[0].kind == "code"
-    has_gaps = own[0].fill >= 0 if is_code else own[-1].kind == "missing"
+    has_gaps = source.name in state.encoding.with_gaps
     names = np.array([*source.levels, None][: len(source.levels) + has_gaps], object)
     rows = _average_rows(state, len(names))
-    for place, feature in zip(features, own, strict=True):
-        wanted = feature.level if feature.kind == "level" else None
-        values = np.arange(len(names)) if is_code else np.equal(names, np.array(wanted, object))
+    for place in features:
+        feature = state.encoding.features[place]
+        wanted = np.array(feature.level if feature.kind == "level" else None, object)
+        values = np.arange(len(names)) if feature.kind == "code" else np.equal(names, wanted)
         rows[:, place] = (values - state.scaling.center[place]) / state.scaling.scale[place]
     return names[: len(source.levels)], rows
 
@@ -105,7 +105,8 @@ def _numbers(
     state: ModelState, source: Source, features: list[int], terms: Terms | None
 ) -> tuple[np.ndarray, list[Any], NDArray[np.float32]]:
     """Return a number's values along its curve and off it, and a row for each."""
-    place, *flag = features
+    place = int(state.encoding.term_sources[features[0]])
+    feature = state.encoding.features[place]
     center, scale = state.scaling.center[place], state.scaling.scale[place]
     ends = np.array([-_PROFILE_REACH, _PROFILE_REACH])
     if source.kind == "boolean":
@@ -122,39 +123,58 @@ def _numbers(
             is_far = (keys < ends[0] - reach) | (keys > ends[1] + reach)
             along, keys = keys[~is_far], keys[is_far]
         off = np.union1d(off, keys)
-    fill = [(state.encoding.features[place].fill - center) / scale] * len(flag)
-    rows = _average_rows(state, len(along) + len(off) + len(flag))
-    rows[:, place] = np.concatenate([along, off, fill])
-    for gap in flag:
-        rows[:, gap] = (np.arange(len(rows)) == len(rows) - 1) - state.scaling.center[gap]
-    x, exact = (_unscaled(values, center, scale, source) for values in (along, off))
-    return x, [*exact.tolist(), *[None] * len(flag)], rows
+    bends = state.scaled_numbers(place, np.array(feature.knots))  # of the map to its ranks
+    along = np.union1d(along, bends[(along[0] < bends) & (bends < along[-1])])
+    x, exact = (_unscaled(state, place, values) for values in (along, off))
+    has_gaps = source.name in state.encoding.with_gaps
+    numbers = np.concatenate([x, exact, [feature.fill] * has_gaps])
+    rows = _average_rows(state, len(numbers))
+    for own in features:
+        if state.encoding.features[own].is_numeric:
+            rows[:, own] = state.scaled_numbers(own, numbers)
+        else:
+            rows[:, own] = (np.arange(len(rows)) == len(rows) - 1) - state.scaling.center[own]
+    return _typed(x, source), [*_typed(exact, source).tolist(), *[None] * has_gaps], rows
 
 
-def _unscaled(values: Floats, center: float, scale: float, source: Source) -> np.ndarray:
+def _unscaled(state: ModelState, place: int, values: Floats) -> Floats:
     """Return values in the user's units, each with the fewest digits that scale to its float32."""
-    raw = center + scale * values
-    if source.kind == "boolean":
-        return raw > 0.5
-    shortest, first = raw.copy(), -int(np.log10(scale))
-    for places in range(first + _MOST_DIGITS, first - _MOST_DIGITS, -1):
-        rounded = np.round(raw, np.clip(places, -300, 300))
-        is_same = ((rounded - center) / scale).astype(np.float32) == values.astype(np.float32)
+    feature, scale = state.encoding.features[place], state.scaling.scale[place]
+    raw = feature.to_numbers(state.scaling.center[place] + scale * values)
+    sizes = -np.log10(np.diff(np.array(feature.knots) / 2) if feature.knots else [scale])
+    shortest = raw.copy()
+    for places in range(int(sizes.max()) + _MOST_DIGITS, int(sizes.min()) - _MOST_DIGITS, -1):
+        with np.errstate(all="ignore"):
+            rounded = np.round(raw, np.clip(places, -300, 300))
+        is_same = state.scaled_numbers(place, rounded) == values.astype(np.float32)
+        is_same &= np.isfinite(rounded)
+        if feature.knots:  # a rank is flat beyond them
+            is_same &= np.abs(rounded - raw) <= 1e-6 * np.abs(raw)
         shortest[is_same] = rounded[is_same]
-    if source.kind == "date":
-        return np.rint(shortest * _SECONDS_A_DAY).astype("datetime64[s]")
     return shortest + 0.0
+
+
+def _typed(numbers: Floats, source: Source) -> np.ndarray:
+    if source.kind == "date":
+        return np.rint(numbers * _SECONDS_A_DAY).astype("datetime64[s]")
+    return numbers > 0.5 if source.kind == "boolean" else numbers
 
 
 def _from_terms(
     terms: Terms, rows: NDArray[np.float32], n_along: int, k: int, level: float
 ) -> Floats:
-    """Return the effects and their ends. The rows along a curve do without its spikes."""
+    """Return the effects and their ends, for all rows but the last, which is the average one.
+
+    The rows along a curve do without its spikes. A pair adds its mean over the other category.
+    """
     is_curve = np.arange(len(terms.sources)) < terms.n_curves
-    smooth = terms.only(is_curve) if is_curve.any() else terms
-    parts = (smooth, rows[:n_along]), (terms, rows[n_along:])
+    singles, pairs = terms.only(terms.sources[:, 1] < 0), terms.only(terms.sources[:, 1] >= 0)
+    smooth = terms.only(is_curve) if is_curve.any() else singles
+    parts = (smooth, rows[:n_along]), (singles, rows[n_along:-1])
     sums = np.concatenate([own.extend(X)[:, X.shape[1] + k] for own, X in parts], dtype=float)
-    effects = sums - terms.intercepts[k] - terms.means[:, k].sum(dtype=float)
+    paired = pairs.extend(rows)[:, rows.shape[1] + k]
+    effects = sums - terms.intercepts[k] - singles.means[:, k].sum(dtype=float)
+    effects += paired[:-1] - paired[-1]
     variances = np.concatenate([own.variance(X)[:, k] for own, X in parts])
     return effects + np.outer([0, -1, 1], ndtri((1 + level) / 2) * np.sqrt(variances))
 

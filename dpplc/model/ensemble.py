@@ -3,30 +3,41 @@
 A class's *pooled* probability is the average over its members of Σ gate weight · Φ(t), with ``t``
 as in `Moments`. A `Calibration` turns those into the classes' probabilities. With none, two
 classes take the pooled probability as it is, and more normalise ``pooled + SHARE_FLOOR``.
+
+Of more than two classes, one may be the *anchor*. Its log odds are those of its own pooled
+probability, plus its offset, and the others share what it leaves as above. So it is monotone
+wherever its own members are, whatever its rivals do.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from dpplc._core.trees.scoring import EnsembleScorer
 from dpplc.invariants import require
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.gates import Gate, GivenGate
+from dpplc.partition.odds import OddsShift
 from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
 from dpplc.sampling.posterior import Posterior
-from dpplc.threads import count_threads
+from dpplc.threads import cached_property, count_threads
 
 Codes: TypeAlias = NDArray[np.int32] | None
 
 
 _CHUNK_ROWS = 2048
+SURE = 1e-15  # a probability nearer than this to 0 or 1 is lost to rounding
+
+
+def probit_score(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return Φ⁻¹ of probabilities, which stops short of infinity."""
+    return ndtri(probabilities.clip(SURE, 1 - SURE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +65,27 @@ class Member:
         """Return the columns that this member sees, with no intercept, for scaled rows."""
         return X if self.warp is None else self.warp.transform(X)
 
+    def shifted(self, gain: float, intercept: float) -> "Member":
+        """Return the member whose every hyperplane is multiplied by a gain, and then raised."""
+        posterior, factor = self.posterior, np.float32(gain)
+
+        def moved(weights: NDArray[np.float32]) -> NDArray[np.float32]:
+            weights = weights * factor
+            weights[..., -1] += np.float32(intercept)
+            return weights
+
+        spreads = {
+            name: array * factor
+            for name in ("base_scale", "deviations", "deviation_scale")
+            if (array := getattr(posterior, name)) is not None
+        }
+        weights, mean = moved(posterior.piece_weights), moved(posterior.base_mean)
+        return replace(
+            self,
+            moments=Moments(moved(self.moments.means), self.moments.factors * factor),
+            posterior=replace(posterior, piece_weights=weights, base_mean=mean, **spreads),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
@@ -67,10 +99,13 @@ class Ensemble:
     members: tuple[tuple[Member, ...], ...]  # by class, then by parse
     calibration: Calibration | None = None
     terms: Terms | None = None
+    anchor: int | None = None
 
     def __post_init__(self) -> None:
         require(len(self.members) not in (0, 2), "two classes must share one tuple of members")
         require(all(self.members), "each class must have a member")
+        if self.anchor is not None:
+            require(self.n_classes > max(self.anchor, 2) and self.anchor >= 0, "no such anchor")
         if self.calibration is not None:
             fits = len(self.calibration.offsets) == len(self.members)
             require(fits, "a calibration must have an offset for each tuple of members")
@@ -93,11 +128,19 @@ class Ensemble:
     @cached_property
     def scorer(self) -> EnsembleScorer:
         """The members, laid out for the compiled kernel."""
-        return EnsembleScorer(self.n_features, self.members, self.calibration, self.terms)
+        return EnsembleScorer(
+            self.n_features, self.members, self.calibration, self.terms, self.anchor
+        )
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Leave out the scorer, which holds pointers."""
-        return Ensemble, (self.n_features, self.members, self.calibration, self.terms)
+        return Ensemble, (self.n_features, self.members, self.calibration, self.terms, self.anchor)
+
+    def shifted(self, shift: OddsShift) -> "Ensemble":
+        """Return the ensemble whose margins, with any terms in them, are shifted."""
+        by_class = zip(self.members, shift.gains.tolist(), shift.intercepts.tolist(), strict=True)
+        members = tuple(tuple(m.shifted(gain, b) for m in own) for own, gain, b in by_class)
+        return replace(self, members=members, terms=self.terms and self.terms.times(shift.gains))
 
     def extended(self, X: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
         """Return the rows that members read, and each one's sum of terms for each scored class."""

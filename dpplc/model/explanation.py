@@ -5,21 +5,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from dpplc._core.trees.attribution import Attributor
-from dpplc.chunks import CHUNK_CELLS, stack_chunks
-from dpplc.features.scaling import bulk_range, ordinary
-from dpplc.model.ensemble import Codes, Member
-from dpplc.model.state import Assessment, ModelState
+from dpplc.model.ensemble import SURE, Codes, Member, probit_score
+from dpplc.model.state import ModelState
 from dpplc.model.tabular import Tabular
 from dpplc.partition.calibration import LOGITS_A_PROBIT
 from dpplc.partition.gates import GivenGate
 
 Floats = NDArray[np.float64]
-
-_SURE = 1e-15  # a probability nearer than this to 0 or 1 is lost to rounding
-_LOSS_FLOOR = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,7 +46,7 @@ class Explanation(Tabular):
 
 
 class Importances(Tabular, dict[str, float]):
-    """A dict from each column to its mean absolute contribution, largest first."""
+    """A dict from each column to how far it moves the scores on average, largest first."""
 
     @classmethod
     def of(cls, state: ModelState, means: Floats) -> "Importances":
@@ -67,6 +62,7 @@ class Explainer:
 
     def __init__(self, state: ModelState) -> None:
         self._ensemble = ensemble = state.ensemble
+        self._positive = state.positive
         terms, calibration, n_scored = ensemble.terms, ensemble.calibration, len(ensemble.members)
         means, offsets = np.empty((0, n_scored), np.float32), np.zeros(n_scored)
         if terms is not None:
@@ -89,14 +85,14 @@ class Explainer:
     def explain(self, X: NDArray[np.float32], groups: Codes, code: int | None) -> Floats:
         """Return each row's class, score, base and contributions, side by side.
 
-        With no code, the class is the second of two, or the most probable of more.
+        With no code, the class is the positive one of two, or the most probable of more.
         """
         probabilities, each = self._ensemble.predict_proba(X, groups), np.arange(len(X))
         groups = np.full(len(X), -1, np.int32) if groups is None else groups.astype(np.int32)
         if code is None and self._ensemble.n_classes > 2:
             codes = probabilities.argmax(axis=1)
         else:
-            codes = np.full(len(X), 1 if code is None else code)
+            codes = np.full(len(X), self._positive if code is None else code)
         if self._ensemble.n_classes == 2:
             says = 2.0 * codes[:, None] - 1
         else:  # a class gains what its rivals lose, each as far as it is the one to beat
@@ -108,35 +104,6 @@ class Explainer:
         )
         parts = self._attributor.attribute(X, groups, says, scores - bases)
         return np.column_stack([codes, scores, np.where(parts.any(axis=1), bases, scores), parts])
-
-
-def assess(
-    state: ModelState,
-    X: NDArray[np.float32],
-    groups: Codes,
-    codes: NDArray[np.int32],
-    weights: NDArray[np.float32] | None,
-) -> Assessment:
-    """Measure a model on scaled training rows."""
-    explainer = Explainer(state)
-
-    def measure(rows: slice) -> Floats:
-        own = None if groups is None else groups[rows]
-        given = state.ensemble.predict_proba(X[rows], own)[np.arange(len(X[rows])), codes[rows]]
-        parts = np.abs(explainer.explain(X[rows], own, None)[:, 3:])
-        losses = np.column_stack([-np.log(np.maximum(given, _LOSS_FLOOR)), parts])
-        return (losses if weights is None else losses * weights[rows, None]).astype(np.float32)
-
-    measured = stack_chunks(measure, len(X), CHUNK_CELLS // (4 * X.shape[1]))
-    means = measured.sum(axis=0, dtype=float) / (len(X) if weights is None else weights.sum())
-    ranges, spreads = np.empty((2, X.shape[1])), np.empty(X.shape[1])
-    for k, feature in enumerate(X.T):
-        values = np.sort(feature).astype(np.float64)
-        values = values[ordinary(values)]
-        low, high = bulk_range(values)
-        ranges[:, k] = (low, high) if low < high else values[[0, -1]]
-        spreads[k] = values.clip(*ranges[:, k]).std()
-    return Assessment(means[1:].copy(), ranges, spreads, float(means[0]))
 
 
 def _at_average_row(member: Member, offset: float) -> Floats:
@@ -151,11 +118,6 @@ def _at_average_row(member: Member, offset: float) -> Floats:
 
 
 def _rivals(probabilities: Floats, codes: NDArray[np.intp]) -> Floats:
-    others = probabilities + _SURE
+    others = probabilities + SURE
     others[np.arange(len(codes)), codes] = 0
     return others / others.sum(axis=1, keepdims=True)
-
-
-def probit_score(probabilities: Floats) -> Floats:
-    """Return Φ⁻¹ of probabilities, which stops short of infinity."""
-    return ndtri(probabilities.clip(_SURE, 1 - _SURE))

@@ -1,9 +1,8 @@
 """Credible intervals of probabilities, from the draws themselves."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,14 @@ from dpplc.errors import Error
 from dpplc.invariants import require
 from dpplc.model.compact import compact_draws
 from dpplc.model.consensus import evenly
-from dpplc.model.ensemble import Codes, Member
+from dpplc.model.ensemble import SURE, Codes, Member, probit_score
 from dpplc.model.given import Floats, unseen_weights
 from dpplc.model.state import ModelState
 from dpplc.partition.gates import GivenGate, Share
+from dpplc.threads import cached_property
 
 _MAX_DRAWS = 1000  # of a class, over all its parses
+_LEFT_OUT_DRAWS = 100
 _BOOTSTRAP_SHAPE = 0.5
 # Of the doubt about the terms' common scale. Their own variances and the chains' hold the rest.
 _GAIN_SHARE = 0.4
@@ -33,15 +34,61 @@ def check_level(level: Any) -> float:
     return float(level)
 
 
+def widened(ends: Floats, mean: Floats, variances: Floats, level: float) -> Floats:
+    """Return ends by (row, side, class) that also allow for these variances of the scores."""
+    scores, added = probit_score(mean)[:, None], ndtri((1 + level) / 2) ** 2 * variances
+    reach = np.sqrt(
+        (probit_score(ends) - scores) ** 2 + np.broadcast_to(added, mean.shape)[:, None]
+    )
+    wider = ndtr(scores + np.array([[-1], [1]]) * reach)
+    return np.stack([np.minimum(wider, ends)[:, 0], np.maximum(wider, ends)[:, 1]], axis=1)
+
+
+def unknown_variances(state: ModelState, cells: Mapping[str, np.ndarray]) -> Floats:
+    """Return the variance of each row's score over the values that its unknown cells might have.
+
+    A column's importance is the mean size of its effect, which is taken to be normal.
+    """
+    assert state.assessment is not None
+    places = {source.name: k for k, source in enumerate(state.encoding.used)}
+    sizes = state.assessment.importances[[places[name] for name in cells]]
+    return np.pi / 2 * sizes**2 @ np.array(list(cells.values()))
+
+
+def left_out_probabilities(
+    state: ModelState, X: NDArray[np.float32], groups: Codes, codes: np.ndarray, weights: Floats
+) -> Floats:
+    """Return, by row and scored class, what given groups would say of a row had they not seen it.
+
+    The draws are weighed by the inverse of the row's likelihood, and the largest weights are cut
+    short (truncated importance sampling; Ionides, 2008).
+    """
+    pooled = np.zeros((len(X), len(state.decided_codes)))
+    for k, code in enumerate(state.decided_codes):
+        for member in (members := state.members_of(code)):
+            count = min(member.posterior.n_pieces.size, _LEFT_OUT_DRAWS)
+            draws = _MemberDraws(member, count, state).probabilities(
+                X, groups, np.zeros((len(X), 1))
+            )
+            likelihoods = np.where(codes[:, None] == code, draws, 1 - draws).clip(SURE)
+            ratios = (likelihoods / likelihoods.min(axis=1, keepdims=True)) ** -weights[:, None]
+            ratios = np.minimum(ratios, count**0.5 * ratios.mean(axis=1, keepdims=True))
+            pooled[:, k] += np.average(draws, axis=1, weights=ratios) / len(members)
+    return pooled
+
+
 class Intervals:
     """The intervals of one model at one level. They are the same on every call."""
 
-    def __init__(self, state: ModelState, level: float, n_threads: int) -> None:
-        self._ensemble, self._n_threads = state.ensemble, n_threads
+    def __init__(
+        self, state: ModelState, level: float, n_threads: int, max_draws: int = _MAX_DRAWS
+    ) -> None:
+        self._ensemble, self._n_threads, self._level = state.ensemble, n_threads, level
+        self._misfits = None if state.assessment is None else state.assessment.misfits
         self._quantiles = (1 - level) / 2, (1 + level) / 2
         classes = state.ensemble.members
         available = max(sum(m.posterior.n_pieces.size for m in members) for members in classes)
-        self._n_draws = min(available, _MAX_DRAWS)
+        self._n_draws = min(available, max_draws)
         rng = np.random.default_rng(0)
         self._classes = [_ClassDraws(own, self._n_draws, state, rng) for own in classes]
 
@@ -59,7 +106,9 @@ class Intervals:
 
         with ThreadPoolExecutor(self._n_threads) as pool:
             list(pool.map(widen, range(0, len(X), step)))
-        return ends
+        if self._misfits is None or not self._misfits.any():
+            return ends
+        return widened(ends, mean, self._misfits, self._level)
 
     def _quantiles_of(self, X: NDArray[np.float32], groups: Codes) -> Floats:
         terms, (rows, sums) = self._ensemble.terms, self._ensemble.extended(X)

@@ -1,31 +1,34 @@
 """The fitted model, as users see it."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.chunks import stack_chunks
+from dpplc.chunks import choose_rows, stack_chunks
 from dpplc.errors import Error, warn
 from dpplc.features.group_ids import group_codes
 from dpplc.features.matching import UnseenWarning
 from dpplc.features.table import Table, quoted
+from dpplc.model.assessment import SHUFFLED_ROWS, shuffled_importances
 from dpplc.model.compact import Piece, class_pieces, compact_state, locate
 from dpplc.model.curves import EffectCurve, effect_curve
 from dpplc.model.effects import GroupEffects, PopulationEffects, group_effects, population_effects
 from dpplc.model.ensemble import Codes
 from dpplc.model.explanation import Explainer, Explanation, Importances
+from dpplc.model.holdout import Holdout
 from dpplc.model.inference_data import to_arviz
-from dpplc.model.intervals import Intervals, check_level
+from dpplc.model.intervals import Intervals, check_level, unknown_variances, widened
 from dpplc.model.state import ModelState
 from dpplc.model.summary import as_html, diagnostics_of, headline, summarise
 from dpplc.options import PathLike, RandomState, check_n_jobs, check_probability
-from dpplc.readers.inputs import as_aligned_table, as_ids, is_dask, is_single_id, warn_of_order
+from dpplc.readers.inputs import as_aligned_table, as_ids, is_single_id
+from dpplc.readers.pairing import check_order, is_dask
 from dpplc.sampling.diagnostics import Diagnostics
 from dpplc.sampling.posterior import Posterior
-from dpplc.threads import count_threads
+from dpplc.threads import cached_property, count_threads
 
 _CHUNK_VALUES = 1 << 21
 
@@ -64,6 +67,16 @@ class Model:
         return self._state.group_ids
 
     @property
+    def positive_class(self) -> Any:
+        """The class that monotone columns, thresholds and readings speak of by default."""
+        return self._state.classes.tolist()[self._state.positive]
+
+    @property
+    def weight_kind(self) -> str | None:
+        """What the fit took the sample weights for: "counts", "relative", or None for none."""
+        return None if self._state.weighing is None else self._state.weighing.kind
+
+    @property
     def interrupted(self) -> bool:
         """Whether Ctrl-C cut the fit short, so that the model holds fewer draws than planned."""
         return self._state.interrupted
@@ -87,8 +100,8 @@ class Model:
     ) -> Any:
         """Return each row's most probable label, of shape (n,).
 
-        With a ``threshold``, a row gets the second of two classes if its probability is at least
-        that. The other parameters are those of :meth:`predict_proba`.
+        With a ``threshold``, a row gets the positive one of two classes if its probability is at
+        least that. The other parameters are those of :meth:`predict_proba`.
         """
         if threshold is not None:
             threshold = check_probability("threshold", threshold)
@@ -99,9 +112,8 @@ class Model:
         state, n_jobs = self._state, check_n_jobs("n_jobs", n_jobs)
 
         def labels(rows: NDArray[np.float32], groups: NDArray[np.int32] | None) -> np.ndarray:
-            return state.classes[
-                decide(state.ensemble.predict_proba(rows, groups, n_jobs), threshold)
-            ]
+            probabilities = state.ensemble.predict_proba(rows, groups, n_jobs)
+            return state.classes[decide(probabilities, threshold, state.positive)]
 
         return map_chunks(state, *read_rows(state, X, group_ids), labels)
 
@@ -139,7 +151,8 @@ class Model:
         """Return central credible intervals for the probability of each class.
 
         They cover doubt about the weights and about which groups share a piece. A parse has seen
-        the labels, and that is covered only as far as the model's parses disagree.
+        the labels, and that is covered only as far as the model's parses disagree. They are wider
+        for a new level or a new gap, and by what a compact model or a scorecard leaves out.
 
         Parameters
         ----------
@@ -156,10 +169,26 @@ class Model:
         level = check_level(level)
         if is_dask(X):
             return self._lazily("predict_interval", X, group_ids, level=level)
-        state = self._state
-        intervals = Intervals(state, level, count_threads(check_n_jobs("n_jobs", n_jobs)))
-        ends = map_chunks(state, *read_rows(state, X, group_ids), intervals.ends)
+        n_threads = count_threads(check_n_jobs("n_jobs", n_jobs))
+        table, groups = read_rows(self._state, X, group_ids)
+        unknown = self._state.encoding.unknown_cells(table)
+        state = self._finished_state() if unknown or self._state.is_compact else self._state
+        ends = map_chunks(state, table, groups, Intervals(state, level, n_threads).ends)
+        if unknown and state.assessment is not None:
+            variances = unknown_variances(state, unknown)
+            (rows,) = np.nonzero(variances)
+            own = table.take(rows), None if groups is None else groups[rows]
+            mean = map_chunks(state, *own, state.ensemble.predict_proba)
+            ends[rows] = widened(ends[rows], mean, variances[rows, None], level)
         return ends[:, 0], ends[:, 1]
+
+    def holdout(self) -> Holdout | None:
+        """Return the score on training rows that were held out, which estimates that on new rows.
+
+        It is None for the separable parser, for the compact form of another model, after
+        :meth:`adapt`, and for a file from before version 0.3.
+        """
+        return self._state.holdout
 
     def explain(self, X: Any, group_ids: Any = None, *, label: Any = None) -> Explanation:
         """Return each row's score, as a base plus a contribution from each column.
@@ -169,21 +198,26 @@ class Model:
         X, group_ids
             As for :meth:`predict_proba`.
         label : optional
-            The class to explain. By default it is the second of two classes, or each row's most
-            probable of more.
+            The class to explain. By default it is the positive one of two classes, or each row's
+            most probable of more.
         """
         return self._explained(*read_rows(self._state, X, group_ids), label)
 
     def importances(self, X: Any = None, group_ids: Any = None) -> Importances:
-        """Return a dict of each column's mean absolute contribution, largest first.
+        """Return a dict of how far each column moves the scores, largest first.
 
-        The mean is over the rows of ``X``; by default, over at most 5,000 training rows.
+        That is its mean absolute contribution. A column that decides which piece applies counts
+        as far as shuffling it moves the scores, if that is further. The mean is over the rows of
+        ``X``; by default, over at most 5,000 training rows.
         """
         if X is not None:
-            contributions = self.explain(X, group_ids).contributions
-            if not len(contributions):
+            table, groups = read_rows(self._state, X, group_ids)
+            if not len(table):
                 raise Error("X has no rows, so there is nothing to measure importances on.")
-            return Importances.of(self._state, np.abs(contributions).mean(axis=0))
+            sizes = np.abs(self._explained(table, groups, None).contributions).mean(axis=0)
+            some = self._state.scaled(table.take(choose_rows([len(table)], SHUFFLED_ROWS)[0]))
+            moves = shuffled_importances(self._state, some)
+            return Importances.of(self._state, np.maximum(sizes, moves))
         if (assessment := self._finished_state().assessment) is None:
             raise Error(
                 "This model holds no importances: its fit was interrupted, or its file is of "
@@ -192,28 +226,28 @@ class Model:
         return Importances.of(self._state, assessment.importances)
 
     def curve(self, column: str | int, *, level: float = 0.9, label: Any = None) -> EffectCurve:
-        """Return a column's shared term, with its band, in the column's own units.
+        """Return a column's main effect, with its band, in the column's own units.
 
         A model with no shared terms gives its score along the column, for the average row.
-        ``label`` picks the class; by default, the last.
+        ``label`` picks the class; by default, the positive one.
         """
         level = check_level(level)
-        return effect_curve(self._finished_state(), column, self._code_of(label), level)
+        return effect_curve(self._finished_state(), column, self._state.class_code(label), level)
 
     def effects(self, level: float = 0.9, *, label: Any = None) -> PopulationEffects:
         """Return the given groups' average coefficients, with intervals, and their spread.
 
-        ``label`` picks the class; by default, the last.
+        ``label`` picks the class; by default, the positive one.
         """
-        return population_effects(self._state, self._code_of(label), check_level(level))
+        return population_effects(self._state, self._state.class_code(label), check_level(level))
 
     def group_effects(self, level: float = 0.9, *, label: Any = None) -> GroupEffects:
         """Return each given group's own coefficients, its piece, and its chance of being in that.
 
-        ``label`` picks the class; by default, the last.
+        ``label`` picks the class; by default, the positive one.
         """
         state = self._state if self.group_ids is None else self.compact()._state
-        return group_effects(state, self._code_of(label), check_level(level))
+        return group_effects(state, self._state.class_code(label), check_level(level))
 
     def to_arviz(
         self, X: Any = None, y: Any = None, group_ids: Any = None, *, label: Any = None
@@ -226,7 +260,7 @@ class Model:
         default, and ``label`` picks the class that is set against the rest.
         """
         rows = None if X is None else read_rows(self._state, X, group_ids)
-        return to_arviz(self._state, self._code_of(label), rows, y)
+        return to_arviz(self._state, self._state.class_code(label), rows, y)
 
     def predict_piece(
         self, X: Any, group_ids: Any = None, *, label: Any = None
@@ -238,7 +272,7 @@ class Model:
         state = self.compact()._state
         if label is None and len(state.classes) > 2:
             raise Error("Each class has pieces of its own: choose one with label=.")
-        (member,) = state.members_of(1 if label is None else state.class_code(label))
+        (member,) = state.members_of(state.class_code(label))
         return map_chunks(state, *read_rows(state, X, group_ids), locate(member))
 
     def compact(self) -> "Model":
@@ -254,8 +288,8 @@ class Model:
         Parameters
         ----------
         label : optional
-            The class that the pieces set against the rest. By default it is the second of two
-            classes, or each in turn of more.
+            The class that the pieces set against the rest. By default it is the positive one of
+            two classes, or each in turn of more.
         level : float
             The posterior mass inside the coefficients' intervals.
         """
@@ -282,6 +316,7 @@ class Model:
         group_ids: Any = None,
         *,
         sample_weight: Any = None,
+        weight_kind: str = "auto",
         random_state: RandomState = 0,
     ) -> "Model":
         """Return a new model that also knows the groups of these rows.
@@ -297,15 +332,21 @@ class Model:
         group_ids : array-like of shape (n,), or one id for all rows, optional
             Ids that the model does not know yet; by default, its group column.
         sample_weight : array-like of shape (n,), or the name of a column of X, optional
-            The rows that each row counts as.
+            Counts or relative weights, as for :func:`dpplc.fit`.
+        weight_kind : {"auto", "counts", "relative"}
+            By default, the kind that the model was fitted with, or else told by the weights.
         random_state : int, Generator or None
         """
         from dpplc.fitting.adapt import adapt
 
-        return Model(adapt(self._finished_state(), X, y, group_ids, random_state, sample_weight))
+        state = self._finished_state()
+        return Model(adapt(state, X, y, group_ids, random_state, sample_weight, weight_kind))
 
     def save(self, path: PathLike) -> None:
-        """Write the model to a file that :func:`dpplc.load` reads. The write is atomic."""
+        """Write the model to a file that :func:`dpplc.load` reads. The write is atomic.
+
+        It replaces only an empty file or a model, and an interrupted model no finished one.
+        """
         from dpplc.storage.models import save_model
 
         save_model(self, path)
@@ -315,9 +356,6 @@ class Model:
         from dpplc.export import export_model
 
         export_model(self, path, to=to)
-
-    def _code_of(self, label: Any) -> int:
-        return len(self._state.classes) - 1 if label is None else self._state.class_code(label)
 
     def _finished_state(self) -> ModelState:
         """Return the state with all that is only read. Threads that race here find the same."""
@@ -356,7 +394,8 @@ class Model:
         )
 
     def _codes(self, label: Any) -> Sequence[int]:
-        return self._state.decided_codes if label is None else [self._state.class_code(label)]
+        is_each = label is None and len(self._state.classes) > 2
+        return self._state.decided_codes if is_each else [self._state.class_code(label)]
 
     def _lazily(self, method: str, X: Any, group_ids: Any, **options: Any) -> Any:
         from dpplc.distributed.prediction import predict_lazily
@@ -364,11 +403,11 @@ class Model:
         return predict_lazily(self, method, X, group_ids, **options)
 
 
-def decide(probabilities: np.ndarray, threshold: float | None) -> NDArray[np.intp]:
-    """Return each row's class code: the most probable, or by a threshold on the second of two."""
+def decide(probabilities: np.ndarray, threshold: float | None, positive: int) -> NDArray[np.intp]:
+    """Return each row's class code: the most probable, or by a threshold on one of two."""
     if threshold is None:
         return probabilities.argmax(axis=1)
-    return (probabilities[:, 1] >= threshold).astype(np.intp)
+    return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
 
 
 def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
@@ -381,7 +420,7 @@ def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
     if group_ids is None:
         group_ids = state.encoding.group_ids(table)
     if group_ids is not None:
-        warn_of_order(X, group_ids=group_ids)
+        check_order(X=X, group_ids=group_ids)
         ids, n_ids = ([group_ids], 1) if is_single_id(group_ids) else (group_ids, len(table))
         how = {"loose": table.origin.is_loose, "told": "The group column"}
         codes = group_codes(state.group_ids, as_ids(ids), n_ids, **how)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.features.encoding import Encoding, Feature
+from dpplc.features.encoding import Encoding
+from dpplc.features.feature import Feature
 from dpplc.features.scaling import Scaling
 from dpplc.partition.gates import TreeGate
 from dpplc.partition.readable.columns import LinearColumns

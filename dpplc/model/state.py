@@ -14,9 +14,12 @@ from dpplc.features.group_ids import look_up, plain
 from dpplc.features.labels import decided_codes
 from dpplc.features.scaling import Scaling
 from dpplc.features.table import Table, listed, quoted
+from dpplc.features.weights import Weighing
 from dpplc.invariants import check_array, require
 from dpplc.model.ensemble import Ensemble, Member
+from dpplc.model.holdout import Holdout
 from dpplc.partition.gates import GivenGate, TreeGate
+from dpplc.partition.odds import OddsShift
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +31,15 @@ class Assessment:
     spreads: NDArray[np.float64]  # and its standard deviation
     log_loss: float
     full_log_loss: float | None = None  # beside a compact model's, that of the full one
+    misfits: NDArray[np.float64] | None = None  # by class: the variance of what it leaves out
 
     def __post_init__(self) -> None:
         check_array("importances", self.importances, np.float64, (None,))
         (n_features,) = check_array("feature spreads", self.spreads, np.float64, (None,))
         check_array("feature ranges", self.ranges, np.float64, (2, n_features))
+        if self.misfits is not None:
+            check_array("misfits", self.misfits, np.float64, (None,))
+            require(np.all(self.misfits >= 0), "misfits must not be negative")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,6 +50,9 @@ class ModelState:
     ``compact`` is the compact model of parsed rows, which cannot be fitted later because a model
     file keeps no rows. With given groups it follows from the posterior, and is not stored. A
     scorecard is a compact model that has shared terms.
+
+    ``positive`` is the code of the class that thresholds and readings speak of, or -1 for the last.
+    ``odds_shift`` is what the weighing did to the hyperplanes, which `adapt` must undo.
     """
 
     classes: np.ndarray
@@ -55,16 +65,30 @@ class ModelState:
     compact_assessment: Assessment | None = None
     is_compact: bool = False
     interrupted: bool = False
+    positive: int = -1
+    holdout: Holdout | None = None
+    weighing: Weighing | None = None
+    odds_shift: OddsShift | None = None
 
     def __post_init__(self) -> None:
         is_list = self.classes.ndim == 1 and self.classes.dtype.kind in "biufUMm"
         require(is_list and _distinct(self.classes.tolist()), "the classes must be distinct labels")
-        ids = self.group_ids or ()
+        n_classes, ids = len(self.classes), self.group_ids or ()
+        require(-1 <= self.positive < n_classes, "the positive class must be one of the classes")
+        object.__setattr__(self, "positive", self.positive % n_classes)
+        require(
+            not self.weighing or len(self.weighing.factors) == n_classes, "classes have weights"
+        )
+        fits = not self.odds_shift or len(self.odds_shift.gains) == len(self.decided_codes)
+        require(fits, "each class that has members must have a shift")
         require(all(map(_is_id, ids)) and _distinct(ids), "group ids must be distinct plain values")
         require(len(self.scaling.scale) == self.n_features, "each feature must have one scale")
         for found in filter(None, (self.assessment, self.compact_assessment)):
             shape = len(found.importances), found.ranges.shape[1]
             require(shape == (len(self.encoding.used), self.n_features), "each column is assessed")
+            require(
+                found.misfits is None or len(found.misfits) == n_classes, "classes have misfits"
+            )
         self._check_ensemble()
         if self.compact is not None:
             self.as_compact(self.compact)
@@ -90,14 +114,22 @@ class ModelState:
             assessment=self.compact_assessment,
             compact_assessment=None,
             is_compact=True,
+            holdout=None,
         )
 
     def scaled(self, table: Table) -> NDArray[np.float32]:
         """Return a table's features as the ensemble sees them."""
         return self.scaling.transform(self.encoding.transform(table))
 
+    def scaled_numbers(self, place: int, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
+        """Return what a numeric feature is, once scaled, for these numbers in the user's units."""
+        own = Scaling(self.scaling.center[[place]], self.scaling.scale[[place]])
+        return own.transform(self.encoding.features[place].of_numbers(numbers)[:, None])[:, 0]
+
     def class_code(self, label: Any) -> int:
-        """Return a label's position among the classes."""
+        """Return a label's position among the classes. None is the positive class."""
+        if label is None:
+            return self.positive
         code = int(look_up(tuple(map(plain, self.classes)), [label])[0])
         if code < 0:
             raise Error(f"label must be one of {listed(self.classes)}; found {quoted(label)}.")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dpplc.features.table import as_text, counted, listed, quoted
+from dpplc.features.weights import MEANINGS
 from dpplc.model.compact import Piece, class_pieces, feature_spreads
 from dpplc.model.curves import EffectCurve, effect_curve
 from dpplc.model.effects import consensus_lines, population_lines
@@ -26,8 +27,7 @@ _MAX_COUNTS = 8
 _MAX_POINTS = 8  # of one column in a scorecard
 _MAX_SPECIAL = 3
 _WIDTH = 100
-# The compact model is much worse if its log loss is above the full model's by both of these.
-_WORSE_FACTOR, _WORSE_GAP = 1.3, 0.03
+_WORSE_FACTOR = 1.3  # in log loss, by which the compact model is much worse than the full one
 
 
 def headline(state: ModelState) -> str:
@@ -45,6 +45,14 @@ def headline(state: ModelState) -> str:
     kind = "scorecard" if state.is_scorecard else "compact"
     flags = {kind: state.is_compact, "interrupted": state.interrupted}
     return ", ".join(parts + [name for name, is_set in flags.items() if is_set])
+
+
+def fit_lines(state: ModelState) -> Iterator[str]:
+    """Yield how the weights were taken, and the held-out score, if there are any."""
+    if state.weighing is not None and state.weighing.kind is not None:
+        yield f"Weights: taken as {MEANINGS[state.weighing.kind]}"
+    if state.holdout is not None:
+        yield str(state.holdout)
 
 
 def count_shares(posterior: Posterior) -> dict[int, float]:
@@ -68,12 +76,13 @@ def summarise(
 ) -> str:
     """Return the summary of some of a model's classes, given its compact form if it has one."""
     lines = [f"dpplc model: {headline(state)}", f"Classes: {listed(state.classes)}"]
+    lines += fit_lines(state)
     if state.ensemble.terms is not None:
         lines.append(_shared_terms(state.ensemble.terms, state))
     if state.assessment is not None and not state.is_compact:
         ranked = Importances.of(state, state.assessment.importances)
         lines.append(f"Columns that matter most: {listed(list(ranked)[:5])}")
-    if compact is not None:
+    if compact is not None and not state.is_scorecard:
         lines += _shortfall(compact)
     for code in codes:
         lines += ["", f"Class {quoted(state.classes[code])} against the rest"]
@@ -131,12 +140,13 @@ def _shortfall(compact: ModelState) -> Iterator[str]:
     found = compact.assessment
     if found is None or (full := found.full_log_loss) is None:
         return
-    if found.log_loss > max(_WORSE_FACTOR * full, full + _WORSE_GAP):
-        yield (
-            "The compact model is much worse than the full one: on training rows its log loss is "
-            f"{found.log_loss:.3f}, against {full:.3f}."
-        )
-        yield "Read its pieces as a sketch. explain() and curve() describe the full model."
+    yield (
+        f"On training rows the compact model's log loss is {found.log_loss:.3g}, against "
+        f"{full:.3g} for the full one."
+    )
+    if found.log_loss > _WORSE_FACTOR * full:
+        yield "It is much worse, so read its pieces as a sketch. explain() and curve() describe the"
+        yield "full model."
 
 
 def _points(state: ModelState, code: int, level: float) -> Iterator[str]:

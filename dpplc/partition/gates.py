@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from dpplc._core.trees.gating import nearest_points, route_tree
 from dpplc.invariants import check_array, require
+from dpplc.threads import cached_property
 
 MAX_DEPTH = 48
 

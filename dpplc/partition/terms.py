@@ -89,6 +89,18 @@ class Terms:
             unseen_variances=self.unseen_variances[is_kept],
         )
 
+    def times(self, gains: NDArray[np.floating]) -> "Terms":
+        """Return the terms with each class's multiplied by its gain."""
+        gains = gains.astype(np.float32)
+        return replace(
+            self,
+            values=self.values * gains,
+            intercepts=self.intercepts * gains,
+            means=self.means * gains,
+            variances=self.variances * gains**2,
+            unseen_variances=self.unseen_variances * gains**2,
+        )
+
     def extend(self, X: ScaledRows) -> Any:
         """Return the extended rows for scaled ones, sparse if those are."""
         self._check_width(X)

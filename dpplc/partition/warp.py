@@ -1,6 +1,6 @@
 """The columns that a parse and its hyperplanes see, as piecewise linear maps of the features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc._core.trees.gating import apply_warp
+from dpplc.features.feature import RARE, UNKNOWN
 from dpplc.features.scaling import SCALED_LIMIT, bulk_range, has_two_values, ordinary
 from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.invariants import check_array, require
@@ -94,6 +95,33 @@ class Warp:
         """Return the warp with each column shifted to a mean of zero on these rows."""
         means = self.transform(X).mean(axis=0, dtype=np.float64)
         return replace(self, offsets=self.offsets - means.astype(np.float32))
+
+    def with_unknowns(self, trusts: Mapping[int, float]) -> "Warp":
+        """Return a centered warp whose columns of codes are at their mean, 0, for a new gap.
+
+        ``trusts`` say, by code feature, how much of its own value a new level keeps.
+        """
+        (chosen,) = np.nonzero(np.isin(self.sources, list(trusts)))
+        curves = []
+        for k in chosen.tolist():
+            old = self.knots[k].astype(np.float64)
+            heights = np.cumsum(np.append(self.offsets[k], self.slopes[k] * np.diff(old)))
+            knots = np.union1d(old[old >= 0], [UNKNOWN, RARE, 0])
+            heights = np.interp(knots, old, heights)
+            heights[:2] *= 0, trusts[int(self.sources[k])]
+            curves.append((knots, heights))
+        if not curves:
+            return self
+        parts = self, Warp.of_curves(self.sources[chosen].tolist(), curves)
+        n_ramps = max(part.slopes.shape[1] for part in parts)
+        pads = [((0, 0), (0, n_ramps - part.slopes.shape[1])) for part in parts]
+        knots, new_knots = (
+            np.pad(p.knots, pad, "edge") for p, pad in zip(parts, pads, strict=True)
+        )
+        slopes, new_slopes = (np.pad(p.slopes, pad) for p, pad in zip(parts, pads, strict=True))
+        offsets = self.offsets.copy()
+        offsets[chosen], knots[chosen], slopes[chosen] = 0, new_knots, new_slopes
+        return Warp(self.sources, offsets, knots, slopes)
 
     def _arrays(self) -> tuple[NDArray[Any], ...]:
         return self.sources, self.offsets, self.knots, self.slopes

@@ -1,7 +1,7 @@
 """Pictures of a model, drawn with matplotlib (the ``plot`` extra).
 
 Each function but `overview` and `curves` draws on ``ax``, or on a new figure, and returns the axes.
-``label`` picks the class that is set against the rest; by default, the last. Names and labels
+``label`` picks the class that is set against the rest; by default, the positive one. Names and labels
 are shown as they are spelled, never read as mathematics or TeX.
 """
 
@@ -46,7 +46,7 @@ def overview(
 ) -> "Figure":
     """Return a figure of the pictures that suit a model and, if they are given, some rows."""
     state = style.state_of(model)
-    style.code_of(state, label)
+    state.class_code(label)
     panels: list[Callable[..., Any]] = [coefficients, n_pieces, coclustering, traces]
     if X is not None:
         data = read_data(state, X, y, group_ids)

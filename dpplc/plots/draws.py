@@ -31,7 +31,7 @@ def coclustering(
     (posterior,), which = _posteriors(model, label, compact=True)
     ids = model.group_ids if isinstance(model, Model) else None
     if isinstance(model, Model) and ids:
-        (member,) = model.compact()._state.members_of(style.code_of(model._state, label))
+        (member,) = model.compact()._state.members_of(model._state.class_code(label))
         order = np.argsort(member_partition(member)[0], kind="stable")
     else:
         order = np.argsort(consensus(posterior), kind="stable")
@@ -93,6 +93,6 @@ def _posteriors(
     if isinstance(model, Posterior):
         return [model], ""
     state = style.state_of(model)
-    code = style.code_of(state, label)
+    code = state.class_code(label)
     members = (model.compact()._state if compact else state).members_of(code)
     return [member.posterior for member in members], style.for_class(state, code)

@@ -32,7 +32,7 @@ def curve(
 ) -> "Axes":
     """Draw ``model.curve(column)`` with its band. Of many levels, the surest 15 are shown."""
     state = style.state_of(model)
-    found = model.curve(column, level=level, label=state.classes[style.code_of(state, label)])
+    found = model.curve(column, level=level, label=state.classes[state.class_code(label)])
     ax, colour, name = style.axes(ax), style.CLASS_COLOURS[0], style.short(found.column)
     units = f"effect on the score of {style.short(found.label)}"
     gap = f"; a gap has {found.special[None]:+.2f}" if None in found.special else ""
@@ -84,7 +84,7 @@ def importances(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     ax.barh(range(len(names)), [ranked[name] for name in names], 0.7, color=_AGAINST)
     _name_rows(ax, list(map(style.short, names)))
     some = f", {len(names)} of {len(ranked):,} columns" if len(names) < len(ranked) else ""
-    return style.titled(ax, f"Importances{some}", "mean absolute contribution, probit units", "")
+    return style.titled(ax, f"Importances{some}", "mean effect on the score, probit units", "")
 
 
 def reasons(

@@ -29,7 +29,7 @@ def coefficients(
     of its feature, even if that is 0 or 1. The twelve features that weigh most are shown.
     """
     state = style.state_of(model)
-    code = style.code_of(state, label)
+    code = state.class_code(label)
     scale = feature_spreads(model.compact()._finished_state(), code)
     every_piece = model.pieces(state.classes[code], level=level)
     pieces = every_piece[: len(style.PIECE_COLOURS)]
@@ -71,7 +71,7 @@ def calibration(
     axes follow the predictions, so a rare class fills the picture too.
     """
     state = style.state_of(model)
-    code, data = style.code_of(state, label), read_data(state, X, y, group_ids)
+    code, data = state.class_code(label), read_data(state, X, y, group_ids)
     labelled = data.codes >= 0
     if not labelled.any():
         raise Error("The calibration plot needs labels: pass y.")

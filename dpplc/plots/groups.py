@@ -35,7 +35,7 @@ def forest(
     than 60, an even sample of that order is shown, from the first to the last.
     """
     state = style.state_of(model)
-    code = style.code_of(state, label)
+    code = state.class_code(label)
     overall = model.effects(level, label=state.classes[code])
     own = model.group_effects(level, label=state.classes[code])
     names = [*overall.feature_names, INTERCEPT]

@@ -49,7 +49,7 @@ def boundary(
     ax : Axes, optional
     """
     state = style.state_of(model)
-    code = style.code_of(state, label)
+    code = state.class_code(label)
     view = slice_of(state, read_data(state, X, y, group_ids), features, n_steps=240)
     probabilities = state.ensemble.predict_proba(view.grid, view.grid_groups, available_cores())
     ax = style.axes(ax)
@@ -80,7 +80,7 @@ def uncertainty(
     The parameters are those of :func:`boundary`, and the intervals' ``level``.
     """
     state, level = style.state_of(model), check_level(level)
-    code = style.code_of(state, label)
+    code = state.class_code(label)
     view = slice_of(state, read_data(state, X, y, group_ids), features, n_steps=120)
     ends = Intervals(state, level, available_cores()).ends(view.grid, view.grid_groups)[:, :, code]
     interval = f"{100 * level:g}% interval"

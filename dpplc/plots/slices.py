@@ -6,18 +6,19 @@ then that level from a half upwards, and the commonest other level below.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.errors import Error
+from dpplc.features.feature import RARE
 from dpplc.features.table import find_column
 from dpplc.model.ensemble import Codes
 from dpplc.model.state import ModelState
 from dpplc.plots.data import Data
 from dpplc.plots.style import short
+from dpplc.threads import cached_property
 
 _MAX_POINTS = 3000
 _MARGIN = 0.04
@@ -53,6 +54,10 @@ class Slice:
         for source, code, part in zip(sources, codes, mesh, strict=True):
             if np.isnan(code):
                 grid[:, source] = part.ravel()
+                if (rank := self.state.encoding.term_sources[source]) != source:
+                    center, scale = self.state.scaling.center, self.state.scaling.scale
+                    numbers = center[source] + scale[source] * part.ravel()
+                    grid[:, rank] = self.state.scaled_numbers(rank, numbers)
             else:
                 grid[part.ravel() >= 0.5, source] = code
         return grid
@@ -80,7 +85,8 @@ class Slice:
     @property
     def remarks(self) -> str:
         """What a title must add about what is held fixed."""
-        is_code = np.delete(self.state.encoding.is_code, self._sources[0])
+        encoding = self.state.encoding
+        is_code = encoding.is_code[np.setdiff1d(encoding.one_hot_sources[0], self._sources[0])]
         held = "typical values" if is_code.any() else "their medians"
         remarks = [f"other features at {held}"] if len(is_code) else []
         if (ids := self.state.group_ids) is not None:
@@ -114,7 +120,7 @@ def _one_hot(
 def _commonest(codes: NDArray[np.float32], but: np.ndarray) -> float:
     """Return the commonest code but these, or else that of an unseen level."""
     found, counts = np.unique(codes[~np.isin(codes, but)], return_counts=True)
-    return float(found[counts.argmax()]) if len(found) else -1.0
+    return float(found[counts.argmax()]) if len(found) else float(RARE)
 
 
 def slice_of(state: ModelState, data: Data, features: Any, n_steps: int) -> Slice:
@@ -147,8 +153,8 @@ def _most_telling(state: ModelState, rows: NDArray[np.float32]) -> tuple[int, ..
     predicted = state.ensemble.predict_proba(some)
 
     def rank(source: int) -> tuple[bool, float]:
-        shuffled = some.copy()
-        shuffled[:, source] = some[::-1, source]
+        shuffled, both = some.copy(), [source, state.encoding.term_sources[source]]
+        shuffled[:, both] = some[::-1, both]
         change = np.abs(state.ensemble.predict_proba(shuffled) - predicted).sum()
         return not state.encoding.is_code[source] and len(np.unique(rows[:, source])) > 2, change
 

@@ -37,11 +37,6 @@ def state_of(model: Any) -> ModelState:
     return model._state
 
 
-def code_of(state: ModelState, label: Any) -> int:
-    """Return the class that a label picks; by default, the last."""
-    return len(state.classes) - 1 if label is None else state.class_code(label)
-
-
 def short(value: Any) -> str:
     """Spell a user's value briefly enough for a tick or a legend."""
     text = printable(value)

@@ -2,10 +2,11 @@
 
 import mmap
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,50 +15,50 @@ from dpplc.chunks import cut_rows
 from dpplc.errors import Error
 from dpplc.features import labels
 from dpplc.features.cells import identities
-from dpplc.features.group_ids import Ids, encode_groups, plain, settle, sort_ids
+from dpplc.features.group_ids import Ids, _distinct, encode_groups, plain, settle, sort_ids
 from dpplc.features.labels import MAX_CLASSES
+from dpplc.features.learning import ColumnRoles, tells_rows_apart
 from dpplc.features.table import (
     Column,
     Origin,
     Table,
+    as_text,
     check_length,
     concatenate,
-    find_column,
-    quoted,
 )
-from dpplc.features.weights import ALL_ZERO, check_weights, warn_of_shares
+from dpplc.features.weights import ALL_ZERO, WeightKind, WeightSums, check_weights, infer_kind
 from dpplc.readers.files import TableFile
 from dpplc.readers.inputs import as_column, as_ids
 
 # A cell of text may be a string of its own, which takes about as much as this many numbers.
 _TEXT_WEIGHT = 8
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
+
+# What is given beside X, by the name of its argument, in the order in which `Batch.of` takes it.
+Beside: TypeAlias = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class ColumnRoles:
-    """The columns of X that hold the labels, the group ids and the weights, if any do."""
-
-    target: str | int | None
-    group_column: str | int | None
-    weight_column: str | int | None = None
-
-
-def find_roles(y: Any, group_ids: Any, group_column: Any, sample_weight: Any) -> ColumnRoles:
-    """Check the arguments that give the labels, the groups and the weights."""
+def find_roles(
+    y: Any, group_ids: Any, group_column: Any, sample_weight: Any, by: Any, latest: Any
+) -> tuple[ColumnRoles, Beside]:
+    """Sort the arguments into those that name columns of X, and those that hold values."""
     if y is None:
         raise Error("y is None. Give the labels, or the name of the column that holds them.")
     if group_column is not None and group_ids is not None:
         raise Error("Give group_ids or group_column, not both.")
-    if group_column is not None and not _names_column(group_column):
-        raise Error(
-            "group_column must be a column's name or position; found a "
-            f"{type(group_column).__name__}. Pass the ids themselves as group_ids."
-        )
-    return ColumnRoles(
-        y if _names_column(y) else None,
-        group_column,
-        sample_weight if _names_column(sample_weight) else None,
-    )
+    if by is not None and latest is not None:
+        raise Error("Give hold_out_by or hold_out_latest, not both.")
+    advice = {"group_column": " Pass the ids themselves as group_ids.", "hold_out_latest": ""}
+    for name, key in zip(advice, (group_column, latest), strict=True):
+        if key is not None and not _names_column(key):
+            raise Error(
+                f"{name} must be a column's name or position; found a "
+                f"{type(key).__name__}.{advice[name]}"
+            )
+    target, weights, units = (c if _names_column(c) else None for c in (y, sample_weight, by))
+    y, sample_weight, by = (None if _names_column(c) else c for c in (y, sample_weight, by))
+    beside = {"y": y, "group_ids": group_ids, "sample_weight": sample_weight, "hold_out_by": by}
+    return ColumnRoles(target, group_column, weights, units, latest), beside
 
 
 def _names_column(value: Any) -> bool:
@@ -69,14 +70,17 @@ class LabelCounts:
     """The classes and the groups of some rows. Rows with no label or no weight add to neither."""
 
     classes: np.ndarray
-    class_counts: np.ndarray
+    sums: WeightSums
     n_unlabelled: int
     group_rows: Counter[Any]
     origin: Origin
     are_text: tuple[bool, bool]  # whether the labels, and the ids, are cells of a text file
     n_weightless: int = 0
-    total_weight: float = 0.0
-    is_weighted: bool = False  # whether any row that counts has a weight other than 1
+    order: tuple[str, ...] = ()  # of the labels, if they are an ordered category
+
+    @property
+    def class_counts(self) -> NDArray[np.int64]:
+        return self.sums.rows.astype(np.int64)
 
     @property
     def ids(self) -> tuple[Any, ...] | None:
@@ -88,8 +92,8 @@ class LabelCounts:
         if self.are_text[0] and self.classes.dtype.kind == "U":
             values = settle(self.classes.tolist(), self.class_counts, origin, "The target")
             classes, places = np.unique(values, return_inverse=True)
-            totals = np.bincount(places, self.class_counts).astype(np.int64)
-            counted = replace(counted, classes=classes, class_counts=totals)
+            sums = WeightSums.joined([(self.sums, places)], len(classes))
+            counted = replace(counted, classes=classes, sums=sums)
         if self.are_text[1] and all(isinstance(text, str) for text in rows):
             ids = settle(list(rows), np.array(list(rows.values())), origin, "The group column")
             counted = replace(counted, group_rows=Counter(map(plain, ids)))
@@ -103,62 +107,71 @@ class LabelCounts:
             raise Error(ALL_ZERO)
         if n_rows + self.n_unlabelled == 0:
             raise Error("The table is empty: it has no rows.")
-        labels.check_classes(self.classes, self.class_counts)
+        stood_for = self.sums.total if self.sums.may_be_counts else self.sums.rows
+        labels.check_classes(self.classes, stood_for.astype(np.int64))
         labels.warn_unlabelled(self.n_unlabelled)
-        warn_of_shares(self.total_weight, n_rows)
 
 
 def merge_counts(part_counts: Iterable[LabelCounts]) -> LabelCounts:
     """Return the counts of all the rows, from those of each part."""
-    classes, counts, n_unlabelled, ids = np.empty(0), np.empty(0, np.int64), 0, Counter[Any]()
-    origin, are_text = Origin(), (False, False)
-    n_weightless, total_weight, is_weighted = 0, 0.0, False
+    sums = WeightSums.joined([], 0)
+    merged = LabelCounts(np.empty(0), sums, 0, Counter(), Origin(), (False, False))
     for counted in part_counts:
-        parts = [(classes, counts), (counted.classes, counted.class_counts)]
-        classes = labels.merge_classes([found for found, _ in parts])
-        counts = np.zeros(len(classes), np.int64)
-        for found, n_rows in parts:
-            np.add.at(
-                counts, labels.label_codes(classes, as_column(found, "y"), len(found)), n_rows
-            )
+        classes = labels.merge_classes([merged.classes, counted.classes])
+        parts = [
+            (p.sums, labels.label_codes(classes, as_column(p.classes, "y"), len(p.classes)))
+            for p in (merged, counted)
+        ]
+        merged.group_rows.update(counted.group_rows)
+        merged = replace(
+            counted,
+            classes=classes,
+            sums=WeightSums.joined(parts, len(classes)),
+            n_unlabelled=merged.n_unlabelled + counted.n_unlabelled,
+            group_rows=merged.group_rows,
+            n_weightless=merged.n_weightless + counted.n_weightless,
+        )
         if len(classes) > MAX_CLASSES:  # refused now, before a continuous target fills the memory
-            labels.check_classes(classes, counts)
-        n_unlabelled += counted.n_unlabelled
-        ids.update(counted.group_rows)
-        origin, are_text = counted.origin, counted.are_text
-        n_weightless += counted.n_weightless
-        total_weight += counted.total_weight
-        is_weighted |= counted.is_weighted
-    return LabelCounts(
-        classes,
-        counts,
-        n_unlabelled,
-        ids,
-        origin,
-        are_text,
-        n_weightless,
-        total_weight,
-        is_weighted,
-    )
+            labels.check_classes(classes, merged.class_counts)
+    return merged
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyedRows:
-    """Labelled rows and any weights: what the encoding and the scaling are learned from."""
+    """Labelled rows and any weights: what the encoding and the scaling are learned from.
+
+    Weighted rows have ``tags``: a hash of each one's label, and of its group.
+    """
 
     table: Table
     weights: NDArray[np.float32] | None
+    tags: NDArray[np.uint32] | None
 
     def take(self, rows: slice | np.ndarray) -> "SurveyedRows":
-        weights = None if self.weights is None else self.weights[rows]
-        return SurveyedRows(self.table.take(rows), weights)
+        others = (None if part is None else part[rows] for part in (self.weights, self.tags))
+        return SurveyedRows(self.table.take(rows), *others)  # type: ignore[arg-type]
+
+    def weight_kind(self, sums: WeightSums, roles: ColumnRoles) -> WeightKind:
+        """Tell what the weights mean, given the sums of all of them."""
+        if self.tags is None or not sums.may_be_counts:
+            return "relative"
+        table, patterns = self.table, self.tags[:, 1].astype(np.uint64)
+        others = set(roles.names(table).values())
+        for column in (table.column_at(k) for k, n in enumerate(table.names) if n not in others):
+            if column.kind != "drop" and not tells_rows_apart(column):
+                values = column.values if column.kind == "date" else column.values + np.float64(0)
+                patterns = (patterns ^ values.view(np.uint64)) * _MIXER
+                patterns ^= patterns >> np.uint64(32)
+        return infer_kind(sums, patterns, self.tags[:, 0])
 
 
 def join_surveyed(parts: Sequence[SurveyedRows]) -> SurveyedRows:
     """Stack parts of one table."""
-    weights = [part.weights for part in parts if part.weights is not None]
     table = concatenate([part.table for part in parts])
-    return SurveyedRows(table, np.concatenate(weights) if weights else None)
+    if parts[0].weights is None:
+        return SurveyedRows(table, None, None)
+    weights, tags = zip(*((part.weights, part.tags) for part in parts), strict=True)
+    return SurveyedRows(table, np.concatenate(weights), np.concatenate(tags))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,47 +182,67 @@ class Batch:
     y: Column
     group_ids: Ids | None
     weights: NDArray[np.float32] | None = None
+    units: Ids | None = None  # the ids to hold out by
     n_weightless: int = 0
     are_text: tuple[bool, bool] = (False, False)
 
     @classmethod
     def of(
-        cls, table: Table, y: Any, group_ids: Any, roles: ColumnRoles, weights: Any = None
+        cls,
+        table: Table,
+        roles: ColumnRoles,
+        y: Any,
+        group_ids: Any = None,
+        weights: Any = None,
+        units: Any = None,
     ) -> "Batch":
-        """Take labels, ids and weights from the table's own columns where ``roles`` names them."""
-        origin, keys = table.origin, (roles.target, roles.group_column)
-        y = as_column(y, "y") if keys[0] is None else identities(table.column(keys[0]), origin)
-        check_length("y", len(y.values), len(table))
-        if keys[1] is not None:
-            group_ids = identities(table.column(keys[1]), origin)
-        are_text = (
-            origin.is_text_file and keys[0] is not None,
-            origin.is_text_file and keys[1] is not None,
+        """Take each of these from the table's own column where ``roles`` names one."""
+        origin, names = table.origin, roles.names(table)
+
+        def ids(role: str, cells: Any, name: str) -> Ids | None:
+            if role in names:
+                return identities(table.column(names[role]), origin)
+            if cells is not None:
+                cells = as_ids(cells)
+                check_length(name, len(getattr(cells, "values", cells)), len(table))
+            return cells
+
+        if "target" in names:
+            y = identities(table.column(names["target"]), origin)
+        check_length("y", len((y := as_column(y, "y")).values), len(table))
+        batch = cls(
+            table,
+            y,
+            ids("group_column", group_ids, "group_ids"),
+            units=ids("hold_out_column", units, "hold_out_by"),
+            are_text=(
+                origin.is_text_file and "target" in names,
+                origin.is_text_file and "group_column" in names,
+            ),
         )
-        batch = cls(table, y, None if group_ids is None else as_ids(group_ids), are_text=are_text)
-        if roles.weight_column is not None:
-            _check_one_role(table, roles.weight_column, (roles.target, roles.group_column))
-            return batch._weighted(table.column(roles.weight_column))
+        if "weight_column" in names:
+            weights = table.column(names["weight_column"])
         return batch if weights is None else batch._weighted(as_column(weights, "sample_weight"))
 
     def _weighted(self, column: Column) -> "Batch":
-        n_rows, ids = len(self.table), self.group_ids
-        weights = check_weights(column, n_rows, self.table.origin)
+        weights = check_weights(column, len(self.table), self.table.origin)
         kept = np.flatnonzero(weights)
-        if len(kept) == n_rows:
+        if len(kept) == len(weights):
             return replace(self, weights=weights)
-        if isinstance(ids, Column):
-            check_length("group_ids", len(ids.values), n_rows)
-            ids = ids.take(kept)
-        elif ids is not None:
-            check_length("group_ids", len(ids), n_rows)
-            ids = [ids[row] for row in kept.tolist()]
-        y, n_weightless = self.y.take(kept), n_rows - len(kept)
-        return Batch(self.table.take(kept), y, ids, weights[kept], n_weightless, self.are_text)
+        group_ids, units = (
+            [ids[row] for row in kept.tolist()] if isinstance(ids, list) else ids and ids.take(kept)
+            for ids in (self.group_ids, self.units)
+        )
+        parts = self.table.take(kept), self.y.take(kept), group_ids, weights[kept], units
+        return Batch(*parts, len(weights) - len(kept), self.are_text)
 
     def surveyed(self) -> SurveyedRows:
         """The rows that have a label, without it."""
-        return SurveyedRows(self.table, self.weights).take(self.labelled())
+        tags = None
+        if self.weights is not None:
+            groups = np.zeros(len(self.table)) if self.group_ids is None else hashed(self.group_ids)
+            tags = np.nan_to_num(np.column_stack([hashed(self.y), groups])).astype(np.uint32)
+        return SurveyedRows(self.table, self.weights, tags).take(self.labelled())
 
     def labelled(self) -> slice | np.ndarray:
         """The rows that have a label."""
@@ -218,28 +251,22 @@ class Batch:
 
     def count_labels(self) -> LabelCounts:
         classes, codes = labels.distinct_labels(self.y)
-        counts = np.bincount(codes + 1, minlength=len(classes) + 1)
-        ids = Counter[Any]()
+        sums, ids = WeightSums.of(codes, self.weights, len(classes)), Counter[Any]()
         if self.group_ids is not None:
             found, places = encode_groups(self.group_ids, len(self.table), self.table.origin)
             used = np.bincount(places[self.labelled()], minlength=len(found))
             ids.update({found[k]: int(used[k]) for k in np.flatnonzero(used).tolist()})
-        total, is_weighted = counts[1:].sum(), False
-        if self.weights is not None:
-            weights = self.weights[self.labelled()]
-            total, is_weighted = weights.sum(dtype=np.float64), bool((weights != 1).any())
-        classes_and_groups = classes, counts[1:], int(counts[0]), ids
-        weighing = self.n_weightless, float(total), is_weighted
-        return LabelCounts(*classes_and_groups, self.table.origin, self.are_text, *weighing)
+        n_unlabelled, typed = len(codes) - int(sums.rows.sum()), self.y.text or self.y
+        order = typed.levels if typed.is_ordered else ()
+        details = self.table.origin, self.are_text, self.n_weightless, order
+        return LabelCounts(classes, sums, n_unlabelled, ids, *details)
 
 
-def _check_one_role(table: Table, key: str | int, others: Iterable[str | int | None]) -> None:
-    index = find_column(table.names, key)
-    if any(other is not None and find_column(table.names, other) == index for other in others):
-        raise Error(
-            f"Column {quoted(table.names[index])} cannot hold both the weights and the labels "
-            "or the groups."
-        )
+def hashed(ids: Ids) -> NDArray[np.float64]:
+    """Return a 32-bit number for each id, the same in every batch and process; NaN for none."""
+    found, codes = _distinct(ids)
+    texts = (as_text(value).encode(errors="backslashreplace") for value in found)
+    return np.array([*map(zlib.crc32, texts), np.nan])[codes]
 
 
 def rows_of(cells: Any, rows: slice) -> Any:
@@ -259,21 +286,18 @@ class BatchStream:
     """A file or a table, with any labels, ids and weights that were given beside it."""
 
     source: TableFile | Table
-    y: Any
-    group_ids: Any
-    weights: Any
+    beside: Beside
     roles: ColumnRoles
     batch_bytes: int
 
     def __iter__(self) -> Iterator[Batch]:
-        beside = {"y": self.y, "group_ids": self.group_ids, "sample_weight": self.weights}
+        beside = self.beside
         lengths = {name: len(cells) for name, cells in beside.items() if cells is not None}
         start = 0
         for table in self._tables():
             rows = slice(start, start := start + len(table))
             if start <= min(lengths.values(), default=start):
-                y, group_ids, weights = (rows_of(cells, rows) for cells in beside.values())
-                yield Batch.of(table, y, group_ids, self.roles, weights)
+                yield Batch.of(table, self.roles, *(rows_of(c, rows) for c in beside.values()))
             for cells in (table.data, *beside.values()):
                 _release_pages(cells)
         if arrow := sys.modules.get("pyarrow"):  # its allocator would hold on to what it read

@@ -35,6 +35,8 @@ class Block:
     codes: NDArray[np.int32]
     groups: NDArray[np.int32] | None = None
     weights: NDArray[np.float32] | None = None  # all above 0; None counts each row once
+    # What decides the folds: a hash of the id to hold out by, or a time. NaN is none.
+    fold_keys: NDArray[np.float64] | None = None
 
     def __len__(self) -> int:
         return len(self.codes)

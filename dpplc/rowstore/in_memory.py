@@ -7,10 +7,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dpplc.chunks import choose_rows, cut_rows
-from dpplc.features.encoding import Encoding
-from dpplc.features.sparse import with_columns
-from dpplc.features.table import Table
+from dpplc.chunks import cut_rows
+from dpplc.features.sparse import NARROW_FEATURES, is_mostly_zeros, with_columns
 from dpplc.rowstore.batches import Batch
 from dpplc.rowstore.blocks import Block, Grouping, Result, Transform, in_chunks
 from dpplc.rowstore.budget import MAX_BLOCK_CELLS, check_rows_fit, packed_bytes
@@ -32,9 +30,6 @@ _CODES_FACTOR = 4
 _ADDED_CELLS = 1 << 24
 # Jobs run side by side, each with its own packed rows, only while those add up to this little.
 _SIDE_BY_SIDE_CELLS = 1 << 23
-# Rows are held sparse if they have more features than this, of which so many rows show at most this
-# share to be other than zero.
-_NARROW_FEATURES, _GLANCED_ROWS, _SPARSE_SHARE = 128, 200, 0.15
 
 
 @dataclass(frozen=True)
@@ -113,9 +108,9 @@ def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, Memor
     if not batch.table.is_sparse_matrix:
         check_rows_fit(packed_bytes(len(batch.table), len(batch.table.names)), "these rows")
     preparation = preparer.learn(batch.count_labels().settled(), surveyed := batch.surveyed())
-    is_sparse = preparer.coded and _is_mostly_zeros(preparation.encoding, surveyed.table)
+    is_sparse = preparer.coded and is_mostly_zeros(preparation.encoding, surveyed.table)
     del surveyed
-    width = _NARROW_FEATURES if is_sparse else preparation.width
+    width = NARROW_FEATURES if is_sparse else preparation.width
     check_rows_fit(packed_bytes(preparation.n_rows, width), "these rows")
     is_grouped = preparation.group_ids is not None
     narrowing = min(preparation.width // preparation.n_features, _CODES_FACTOR)
@@ -128,11 +123,3 @@ def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, Memor
     if is_sparse or len(sizes) == 1:
         return preparation, MemoryStore.holding(read(slice(0, n_rows)), sizes)
     return preparation, MemoryStore(read, sizes)
-
-
-def _is_mostly_zeros(encoding: Encoding, table: Table) -> bool:
-    """It goes by the values, so that a matrix gives the same model in any form."""
-    if len(encoding.features) <= _NARROW_FEATURES or encoding.is_code.any():
-        return False
-    features = encoding.transform(table.take(choose_rows([len(table)], _GLANCED_ROWS)[0]))
-    return int(np.count_nonzero(features)) <= _SPARSE_SHARE * features.size

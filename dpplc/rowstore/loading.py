@@ -6,13 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from dpplc.features.learning import ColumnRoles
 from dpplc.features.table import find_column
 from dpplc.memory import available_memory
 from dpplc.options import FitOptions
 from dpplc.readers.files import TableFile
 from dpplc.readers.inputs import as_table
 from dpplc.readers.pairing import is_dask, paired
-from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, sliceable
+from dpplc.rowstore.batches import Batch, BatchStream, Beside, sliceable
 from dpplc.rowstore.blocks import RowStore
 from dpplc.rowstore.budget import AMPLE, LIBRARY_BYTES, Budget, check_rows_fit, parquet_bytes
 from dpplc.rowstore.in_memory import load_in_memory
@@ -45,56 +46,37 @@ def budget_for(X: Any, options: FitOptions) -> Budget | None:
 
 
 def load_rows(
-    X: Any,
-    y: Any,
-    group_ids: Any,
-    weights: Any,
-    preparer: Preparer,
-    budget: Budget | None,
-    scratch_dir: Path | None,
+    X: Any, beside: Beside, preparer: Preparer, budget: Budget | None, scratch_dir: Path | None
 ) -> Loaded:
     """Return a context that holds the rows: on a cluster, on disk or in memory."""
     roles = preparer.roles
-    y = y if roles.target is None else None
-    weights = weights if roles.weight_column is None else None
     if is_dask(X) or isinstance(X, ForCluster):
-        return _load_on_cluster(X, y, group_ids, weights, preparer, budget or AMPLE)
-    y, group_ids, weights = paired(X, y=y, group_ids=group_ids, sample_weight=weights)
+        return _load_on_cluster(X, beside, preparer, budget or AMPLE)
+    beside = dict(zip(beside, paired(X, **beside), strict=True))
     if budget is not None:
-        stream = _stream(X, y, group_ids, weights, roles, budget)
-        return load_on_disk(stream, preparer, budget, scratch_dir)
+        return load_on_disk(_stream(X, beside, roles, budget), preparer, budget, scratch_dir)
     if isinstance(X, TableFile):
         _check_file_fits(X := _expecting(X, roles))
-    return nullcontext(
-        load_in_memory(Batch.of(as_table(X), y, group_ids, roles, weights), preparer)
-    )
+    return nullcontext(load_in_memory(Batch.of(as_table(X), roles, *beside.values()), preparer))
 
 
-def _load_on_cluster(
-    X: Any, y: Any, group_ids: Any, weights: Any, preparer: Preparer, budget: Budget
-) -> Loaded:
+def _load_on_cluster(X: Any, beside: Beside, preparer: Preparer, budget: Budget) -> Loaded:
     from dpplc.distributed.loading import load_collection, load_stream
 
     if isinstance(X, ForCluster):
-        stream = _stream(X.file, y, group_ids, weights, preparer.roles, budget)
-        return load_stream(stream, preparer, budget)
-    return load_collection(X, y, group_ids, weights, preparer)
+        return load_stream(_stream(X.file, beside, preparer.roles, budget), preparer, budget)
+    return load_collection(X, beside, preparer)
 
 
-def _stream(
-    X: Any, y: Any, group_ids: Any, weights: Any, roles: ColumnRoles, budget: Budget
-) -> BatchStream:
+def _stream(X: Any, beside: Beside, roles: ColumnRoles, budget: Budget) -> BatchStream:
     source = _expecting(X, roles) if isinstance(X, TableFile) else as_table(X)
-    beside = (
-        sliceable(y, "y"),
-        sliceable(group_ids, "group_ids"),
-        sliceable(weights, "sample_weight"),
-    )
-    return BatchStream(source, *beside, roles, budget.batch_bytes)
+    beside = {name: sliceable(cells, name) for name, cells in beside.items()}
+    return BatchStream(source, beside, roles, budget.batch_bytes)
 
 
 def _expecting(file: TableFile, roles: ColumnRoles) -> TableFile:
-    keys = [key for key in (roles.target, roles.group_column) if key is not None]
+    ids = roles.target, roles.group_column, roles.hold_out_column
+    keys = [key for key in ids if key is not None]
     file = file.as_typed(lambda names, _: [find_column(names, key) for key in keys])
     return file.expecting((roles.target,)) if isinstance(roles.target, str) else file
 

@@ -2,27 +2,34 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.chunks import choose_rows, cut_rows, stack_chunks
 from dpplc.errors import Error
-from dpplc.features.encoding import Encoding
-from dpplc.features.group_ids import group_codes
+from dpplc.features.cells import convert
+from dpplc.features.encoding import Encoding, finite_numbers
+from dpplc.features.group_ids import group_codes, look_up, plain
 from dpplc.features.labels import decided_codes, label_codes
-from dpplc.features.learning import learn_encoding
+from dpplc.features.learning import ColumnRoles, LevelRule, learn_encoding
+from dpplc.features.resolution import resolved
 from dpplc.features.scaling import Scaling, learn_scaling
-from dpplc.features.sparse import ScaledRows, SparseRows
-from dpplc.features.table import Table
+from dpplc.features.sparse import ScaledRows, SparseRows, is_mostly_zeros
+from dpplc.features.table import Table, find_column, listed, quoted
+from dpplc.features.weights import Weighing, class_weights, warn_of_shares
+from dpplc.options import FitOptions
 from dpplc.partition.forest.settings import ColumnSettings
-from dpplc.rowstore.batches import Batch, BatchStream, ColumnRoles, LabelCounts, SurveyedRows
+from dpplc.rowstore.batches import Batch, BatchStream, LabelCounts, SurveyedRows, hashed
 from dpplc.rowstore.blocks import Block, recut
 
+Value = TypeVar("Value")
+
 _SCALED_ON_ROWS = 100_000
+_LEAST_WEIGHT = 1e-30  # keeps a weight above 0 in float32
 
 # Encodes a run of rows, or those at some places.
 Reader: TypeAlias = Callable[[slice | np.ndarray], Block]
@@ -37,8 +44,11 @@ class Preparation:
     group_ids: tuple | None
     encoding: Encoding
     scaling: Scaling
+    weighing: Weighing
     is_weighted: bool  # if not, blocks have no weights, and the digest that unweighted rows have
     has_terms: bool
+    positive: int  # the class that monotone columns, thresholds and scorecards speak of
+    time_column: str | None = None
 
     @property
     def n_rows(self) -> int:
@@ -71,8 +81,14 @@ class Preparation:
         }
         if self.group_ids is not None and batch.group_ids is not None:
             by_row["groups"] = group_codes(self.group_ids, batch.group_ids, n_rows)[labelled]
-        if self.is_weighted and batch.weights is not None:
-            by_row["weights"] = batch.weights[labelled]
+        if self.is_weighted:
+            factors = self.weighing.factors[by_row["codes"]]
+            weights = factors if batch.weights is None else factors * batch.weights[labelled]
+            by_row["weights"] = np.maximum(weights, _LEAST_WEIGHT).astype(np.float32)
+        if batch.units is not None:
+            by_row["fold_keys"] = hashed(batch.units)[labelled]
+        elif self.time_column is not None:
+            by_row["fold_keys"] = self._times(table, self.time_column)
 
         order = np.argsort(by_row["groups"], kind="stable") if by_group else None
 
@@ -101,6 +117,16 @@ class Preparation:
         forms = product(_spelled(self.classes.tolist()), _spelled(self.group_ids))
         return [hashlib.sha256(ascii(form).encode()).digest() for form in forms]
 
+    def _times(self, table: Table, name: str) -> NDArray[np.float64]:
+        """A serial number tells the rows' order too, though it is no feature."""
+        column = self.encoding.align(table).column(name)
+        if column.is_coded:
+            try:
+                column = convert(column, "number", table.origin)
+            except Error as fault:
+                raise Error(f"hold_out_latest needs dates or numbers. {fault}") from None
+        return finite_numbers(column, table)
+
     def _features(self, table: Table, sparsely: bool) -> ScaledRows:
         """Encode and scale, a chunk at a time so that float64 features are never held in full."""
         table = self.encoding.align(table)
@@ -121,43 +147,89 @@ def _spelled(values: list | tuple | None) -> list[list | tuple | None]:
     return [values, *(type(values)(case(str(value)) for value in values) for case in cases)]
 
 
+class EarlierChoices(Protocol):
+    """A checkpoint. Each method hears what was chosen, and returns what its draws belong to."""
+
+    def match_features(self, encoding: Encoding, scaling: Scaling) -> tuple[Encoding, Scaling]: ...
+
+    def settle(self, name: str, choose: Callable[[], Value]) -> Value: ...
+
+
 @dataclass(frozen=True)
 class Preparer:
     """Learns a fit's `Preparation`. Its scaling sees at most ``max_cells`` values."""
 
     roles: ColumnRoles
     max_cells: int
-    # Hears what was learned, and returns what to use: a resumed fit keeps its earlier features.
-    remember: Callable[[Encoding, Scaling], tuple[Encoding, Scaling]] | None = None
+    options: FitOptions = field(default_factory=FitOptions)
+    earlier: EarlierChoices | None = None
     coded: bool = False  # whether the fit has shared terms, which take categories as codes
     n_threads: int = 1
 
     def learn(self, counted: LabelCounts, rows: SurveyedRows) -> Preparation:
         """Learn from the counts of all rows, and from all or some of the labelled ones."""
-        encoding = learn_encoding(
-            rows.table,
-            target=self.roles.target,
-            group_column=self.roles.group_column,
-            weight_column=self.roles.weight_column,
-            coded=self.coded,
-        )
+        weighing, is_weighted = self._weighing(counted, rows)
+        counts = rows.weights if weighing.kind == "counts" else None
+        rule = LevelRule(self.options.min_level_count, self.coded, counts)
+        encoding = learn_encoding(rows.table, self.roles, rule)
         n_kept = min(max(1, self.max_cells // len(encoding.features)), _SCALED_ON_ROWS)
         if len(rows.table) > n_kept:
             rows = rows.take(choose_rows([len(rows.table)], n_kept)[0])
-        weights = rows.weights if counted.is_weighted else None
+        # The scale of a column is that of the evidence, which relative weights do not add to.
+        weights = rows.weights if weighing.kind == "counts" else None
         features = encoding.transform(rows.table)
         scaling = learn_scaling(features, weights, encoding.is_code, self.n_threads)
-        if self.remember is not None:
-            encoding, scaling = self.remember(encoding, scaling)
+        if self.coded and not is_mostly_zeros(encoding, rows.table):
+            encoding, scaling = resolved(encoding, scaling, features, weights)
+        if self.earlier is not None:
+            encoding, scaling = self.earlier.match_features(encoding, scaling)
+        names, latest = rows.table.names, self.roles.time_column
         return Preparation(
             counted.classes,
             counted.class_counts,
             counted.ids,
             encoding,
             scaling,
-            counted.is_weighted,
+            weighing,
+            is_weighted,
             self.coded,
+            self._settled("positive class", lambda: self._positive(counted)) % len(counted.classes),
+            None if latest is None else names[find_column(names, latest)],
         )
+
+    def _settled(self, name: str, choose: Callable[[], Value]) -> Value:
+        return choose() if self.earlier is None else self.earlier.settle(name, choose)
+
+    def _weighing(self, counted: LabelCounts, rows: SurveyedRows) -> tuple[Weighing, bool]:
+        """Return how to take the weights, and whether the rows that are learned from have any."""
+        sums, given = counted.sums, self.options.weight_kind
+        by_class = class_weights(self.options.class_weight, counted.classes, sums)
+        kind: Any = self._settled(
+            "weight kind",
+            lambda: rows.weight_kind(sums, self.roles) if given == "auto" else given,
+        )
+        if kind == "products" and self.options.class_weight is not None:
+            # The checkpoint's rows have the class weights in them, so no odds are left to move.
+            is_weighted = bool(np.any(by_class != 1)) or not sums.are_ones
+            return Weighing("counts", by_class, by_class), is_weighted
+        if sums.are_ones:
+            return Weighing.of(None, sums, by_class), False
+        if kind == "relative":
+            return Weighing.of(kind, sums, by_class), not sums.are_even
+        warn_of_shares(sums.total.sum(), int(sums.rows.sum()))
+        return Weighing.of("counts", sums, by_class), True
+
+    def _positive(self, counted: LabelCounts) -> int:
+        """The class that was named, or else the last: in an ordered category's own order."""
+        known, given = tuple(map(plain, counted.classes)), self.options.positive_class
+        if given is None:
+            ordered = look_up(known, list(counted.order), loose=False)
+            return int(np.append(len(known) - 1, ordered[ordered >= 0])[-1])
+        if (code := int(look_up(known, [given])[0])) < 0:
+            raise Error(
+                f"positive_class must be one of {listed(counted.classes)}; found {quoted(given)}."
+            )
+        return code
 
 
 def prepare_blocks(

@@ -1,7 +1,6 @@
 """Which moves make up each sampler."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 from dpplc._core.kernels.rowpass import Extra
 from dpplc._core.kernels.workspace import Workspace
@@ -28,6 +27,7 @@ from dpplc._core.mcmc.state import Move, State
 from dpplc.errors import Error
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import MoveCount
+from dpplc.threads import cached_property
 
 # A Gaussian whose log ratio to the posterior changes by more than this is often rejected.
 TRUST_TOLERANCE = 0.8

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ from dpplc.chunks import cut_rows
 from dpplc.errors import Error, import_extra
 from dpplc.invariants import check_array, require
 from dpplc.sampling.plan import Prior
+from dpplc.threads import cached_property
 
 MoveCount: TypeAlias = tuple[str, int, int]  # a move's name, its proposals, and those accepted
 _CHUNK_VALUES = 1 << 20

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +19,7 @@ from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.kernels.workspace import aligned_zeros
 from dpplc._core.mcmc.strips import ROWS_PER_STRIP, ShardRows, pack
 from dpplc.features.weights import whole_rows
+from dpplc.threads import cached_property
 
 _ROWS_A_THREAD = 8192  # fewer are not worth waking a thread for
 

@@ -9,15 +9,19 @@ from collections.abc import Callable
 from typing import Any
 
 from dpplc.errors import Error
-from dpplc.features.encoding import Encoding, Feature, Source
+from dpplc.features.encoding import Encoding, Source
+from dpplc.features.feature import Feature
 from dpplc.features.notation import Notation
 from dpplc.features.scaling import Scaling
+from dpplc.features.weights import Weighing
 from dpplc.model.ensemble import Ensemble, Member
+from dpplc.model.holdout import Holdout
 from dpplc.model.model import Model
 from dpplc.model.state import Assessment, ModelState
 from dpplc.options import PathLike, check_path
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.gates import GivenGate, NearestGate, TreeGate
+from dpplc.partition.odds import OddsShift
 from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
 from dpplc.sampling.moments import Moments
@@ -28,6 +32,9 @@ from dpplc.storage.records import from_records, to_records
 RECORDS: dict[str, type] = {
     "model": ModelState,
     "assessment": Assessment,
+    "holdout": Holdout,
+    "weighing": Weighing,
+    "odds shift": OddsShift,
     "encoding": Encoding,
     "source": Source,
     "notation": Notation,
@@ -71,6 +78,11 @@ def load(path: PathLike) -> Model:
 
 
 def save_model(model: Model, path: PathLike) -> None:
+    if model.interrupted and container.holds_finished_model(path):
+        raise Error(
+            f"{path} holds a finished model, and this fit was interrupted. Name another file, or "
+            "remove this one first."
+        )
     container.write_container(path, _KIND, _content(model))
 
 

@@ -17,7 +17,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtr, softmax
+from scipy.special import logsumexp, ndtr, softmax
 
 from tests.support import postgresql
 
@@ -143,9 +143,9 @@ class JsonScorer:
     """Scores a row from the JSON export alone."""
 
     def __init__(self, model):
-        assert model["version"] in (1, 2)
+        assert model["version"] == 3
         self.model = model
-        self.codes = [{text: k for k, text in enumerate(c)} for c in model.get("levels", ())]
+        self.codes = [{text: k for k, text in enumerate(c)} for c in model["levels"]]
         functions = {
             "clip": np.clip,
             "if_positive": lambda x, then, otherwise: then if x > 0 else otherwise,
@@ -162,7 +162,7 @@ class JsonScorer:
     def predict(self, numbers, texts, group):
         x = np.array([self._feature(f, numbers, texts) for f in self.model["features"]])
         sums, offsets = np.zeros(len(self.model["offsets"])), self.model["offsets"]
-        if terms := self.model.get("terms"):
+        if terms := self.model["terms"]:
             sums, taps = self._terms(terms, x)
             x, offsets = (
                 np.concatenate([x, sums, taps]),
@@ -178,25 +178,30 @@ class JsonScorer:
                 vote = self.vote(np.dot(voter["means"][j], row) + added, variance)
                 averages[voter["score"]] += voter["weight"] * share * vote
         scores = list(map(self.score, averages, offsets))
+        if (k := self.model["anchor"]) is not None:
+            scores[k] = self.own_odds(averages[k], offsets[k]) + logsumexp(np.delete(scores, k))
         return softmax([0, *scores] if len(scores) == 1 else scores)
 
     def _feature(self, feature, numbers, texts):
         cell = (texts if feature["reads_text"] else numbers)[feature["place"]]
-        if feature["reads_text"] and self.codes:
+        if feature["reads_text"]:
             cell = self.model["spellings"][feature["place"]].get(cell, cell)
         if feature["reads_text"]:
             is_missing = cell is None
         else:
-            is_missing = math.isnan(cell) or cell in self.model.get("missing_numbers", ())
-        if feature["kind"] == "level":
-            is_other = self.codes and cell not in self.codes[feature["place"]]
-            value = feature["fill"] if is_other else cell == feature["level"]
-        elif feature["kind"] == "missing":
+            is_missing = math.isnan(cell) or cell in self.model["missing_numbers"]
+        if feature["kind"] == "missing":
             value = is_missing
         elif is_missing:
             value = feature["fill"]
+        elif feature["kind"] == "level":
+            is_known = cell in self.codes[feature["place"]]
+            value = cell == feature["level"] if is_known else feature["other"]
         else:
             value = self.codes[feature["place"]].get(cell, -1) if feature["reads_text"] else cell
+        value = self.rounded(value) if feature["is_float32"] else value
+        if feature["kind"] == "rank":
+            value = np.interp(value, feature["knots"], feature["heights"])
         return self.scaled(float(value), feature["center"], feature["scale"])
 
     def _terms(self, terms, x):

@@ -35,7 +35,7 @@ cpdef enum TermKind:
     CURVE  # cells are narrow bins of a number, each placed among the curve's knots
     LEVELS  # cells are a category's levels
     SPIKES  # cells are a number's common values; the last cell, of all the others, has no effect
-    PAIR  # cells are two categories' levels together
+    PAIR  # cells are two categories' levels together; the last is as for spikes, of the rare ones
 
 # The prior variances of a term. A pair's is not learned.
 cpdef enum Component:
@@ -258,6 +258,11 @@ cdef class Backfitter(Workspace):
                 continue
             for i in range(self.n_rows):
                 term.counts[term.cells[i]] += self.weights[i] > 0
+            # Pooled rows had no others of their level or their pair.
+            if term.kind == PAIR:
+                term.counts[term.n_cells - 1] = 0
+            elif term.knot_line[0] < 0:
+                term.counts[0] = 0
             # A row counts the others of its level, as a new row will.
             for c in range(term.n_cells):
                 term.line[c] = <float>log(max(term.counts[c], 1))
@@ -438,7 +443,7 @@ cdef class Backfitter(Workspace):
 
     cdef void _step_levels(self, Term* term) noexcept nogil:
         """Take a Newton step on each cell's own effect, together with the intercept."""
-        cdef int c, count = term.n_cells - (term.kind == SPIKES)
+        cdef int c, count = term.n_cells - (term.kind >= SPIKES)
         cdef double variance = term.variances[<int>ROUGH]
         cdef double pull = 0, hold = 1 / MOST_VARIANCE, shift, change, squares = 0, fixed = 0
         cdef double* cell
@@ -655,7 +660,7 @@ cdef class Backfitter(Workspace):
         self.gain_variance = 1 / information
         for t in range(self.n_terms):
             term = self.terms + t
-            for k in range(0 if term.kind == CURVE else term.n_cells - (term.kind == SPIKES)):
+            for k in range(0 if term.kind == CURVE else term.n_cells - (term.kind >= SPIKES)):
                 term.values[k] = term.coefficients[k] + term.slope * log1p(term.counts[k])
             self._write_curve(term)
             # Rounding must not tilt a flat stretch the wrong way.

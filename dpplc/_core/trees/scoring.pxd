@@ -31,6 +31,7 @@ cdef struct Member:
 
 cdef struct Link:
     int n_classes
+    int anchor  # -1 for none
     double sharpness  # 0 for no calibration
     double term_weight
     const double* offsets

@@ -12,7 +12,12 @@ class EnsembleScorer:
     n_features: int
     n_classes: int
     def __init__(
-        self, n_features: int, members: Sequence[Sequence[Any]], calibration: Any, terms: Any
+        self,
+        n_features: int,
+        members: Sequence[Sequence[Any]],
+        calibration: Any,
+        terms: Any,
+        anchor: int | None = None,
     ) -> None: ...
     def fill(
         self, X: NDArray[np.float32], groups: NDArray[np.int32] | None, out: NDArray[np.float64]

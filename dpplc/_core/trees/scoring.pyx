@@ -99,14 +99,18 @@ cdef void apply_link(const Link* link, double* row, const float* sums) noexcept 
     Two classes pool only the second.
     """
     cdef int k, first = link.n_classes == 2
-    cdef double total = 0, highest = 0 if first else -INFINITY
+    cdef double total = 0, highest = 0 if first else -INFINITY, odds = 0
+    if link.anchor >= 0:
+        odds = (row[link.anchor] + odds_floor) / (1 - row[link.anchor] + odds_floor)
+        odds *= exp(link.offsets[link.anchor]) if link.sharpness else 1
     if link.sharpness:
         for k in range(first, link.n_classes):
             row[k] = log((row[k] + odds_floor) / (1 - row[k] + odds_floor))
             row[k] = link.sharpness * row[k] + link.offsets[k - first]
             if sums:
                 row[k] += link.term_weight * min(max(sums[k - first], -sum_limit), sum_limit)
-            highest = max(highest, row[k])
+            if k != link.anchor:
+                highest = max(highest, row[k])
         for k in range(link.n_classes):
             row[k] = exp((row[k] if k >= first else 0) - highest)
     elif first:
@@ -116,7 +120,10 @@ cdef void apply_link(const Link* link, double* row, const float* sums) noexcept 
         for k in range(link.n_classes):
             row[k] += share_floor
     for k in range(link.n_classes):
-        total += row[k]
+        total += row[k] if k != link.anchor else 0
+    if link.anchor >= 0:
+        row[link.anchor] = odds * total
+        total += row[link.anchor]
     for k in range(link.n_classes):
         row[k] /= total
 
@@ -140,12 +147,12 @@ cdef dp_moments pack_moments(object moments, list owned) except *:
 
 
 cdef class EnsembleScorer:
-    """Scores rows under members, by class and then by parse, a calibration and terms.
+    """Scores rows under members, by class and then by parse, a calibration, terms and an anchor.
 
     A member is anything with a ``gate``, ``moments``, ``on_terms``, and a ``warp`` or None.
     """
 
-    def __cinit__(self, int n_features, members, calibration, terms):
+    def __cinit__(self, int n_features, members, calibration, terms, anchor=None):
         self.n_features, self.n_classes = n_features, max(2, len(members))
         cdef unsigned char[::1] memory = np.zeros(sum(map(len, members)) * sizeof(Member), np.uint8)
         cdef const double[::1] offsets
@@ -159,12 +166,11 @@ cdef class EnsembleScorer:
                 self.members[self.n_members].column = k + (self.n_classes == 2)
                 self.add_member(self.members + self.n_members, source)
                 self.n_members += 1
-        self.link = Link(self.n_classes, 0, 0, NULL)
+        self.link = Link(self.n_classes, -1 if anchor is None else anchor, 0, 0, NULL)
         if calibration is not None:
             offsets = calibration.offsets
-            self.link = Link(
-                self.n_classes, calibration.sharpness, calibration.term_weight, &offsets[0]
-            )
+            self.link.sharpness, self.link.offsets = calibration.sharpness, &offsets[0]
+            self.link.term_weight = calibration.term_weight
 
     cdef void add_member(self, Member* member, object source) except *:
         cdef const float[:, ::1] points

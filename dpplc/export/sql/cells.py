@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 
 from dpplc.errors import Error
+from dpplc.export import formulas
 from dpplc.export.description import Description, ScaledFeature
 from dpplc.export.expressions import Expression, literal
 from dpplc.export.sql import syntax as sql
@@ -65,8 +66,8 @@ def scaled(model: Description, feature: ScaledFeature, value: str, code: str) ->
     It clips before it divides, which could overflow.
     """
     fill = sql.exact(feature.fill).name
-    if feature.kind == "number":
-        value = f"coalesce({value}, {fill})"
+    if feature.is_numeric:
+        value = _of_number(feature, f"coalesce({value}, {fill})")
     elif feature.kind == "code":
         value = sql.double(f"CASE WHEN {value} IS NULL THEN {fill} ELSE {code} END")
     elif feature.kind == "missing":
@@ -74,8 +75,10 @@ def scaled(model: Description, feature: ScaledFeature, value: str, code: str) ->
     else:
         known = spellings(model.texts[feature.place].levels)
         same = among(value, (text for text, level in known.items() if level == feature.level))
-        rest = f"WHEN {among(value, known)} THEN 0 " if feature.fill else ""
-        value = sql.double(f"CASE WHEN {same} THEN 1 {rest}ELSE {fill} END")
+        rest = f"WHEN {value} IS NULL THEN {fill} " if feature.fill != feature.other else ""
+        rest += f"WHEN {among(value, known)} THEN 0 " if feature.other else ""
+        other = sql.exact(feature.other).name
+        value = sql.double(f"CASE WHEN {same} THEN 1 {rest}ELSE {other} END")
     ratio = (Expression(value) - sql.exact(feature.center)) / sql.exact(feature.scale)
     if feature.kind != "number":
         return sql.expression(ratio)
@@ -83,6 +86,28 @@ def scaled(model: Description, feature: ScaledFeature, value: str, code: str) ->
     limit = literal(SCALED_LIMIT)
     ends = f"WHEN {value} < {low} THEN -{limit} WHEN {value} > {high} THEN {limit}"
     return f"CASE {ends} ELSE {sql.expression(ratio)} END"
+
+
+def _of_number(feature: ScaledFeature, value: str) -> str:
+    """`Feature.of_numbers`. A rank's line is found by halving."""
+    if feature.is_float32:
+        value = f"({sql.expression(formulas.rounded(Expression(value)))})"
+    if not feature.knots:
+        return value
+    knots, heights = ([*map(sql.exact, part)] for part in (feature.knots, feature.heights))
+
+    def after(first: int, last: int) -> str:
+        """For a value that is past at least the first so many knots, and at most the last."""
+        if first < last:
+            middle = (first + last) // 2
+            sides = after(first, middle), after(middle + 1, last)
+            return f"CASE WHEN {value} < {knots[middle].name} THEN {sides[0]} ELSE {sides[1]} END"
+        if first in (0, len(knots)):
+            return sql.double(heights[min(first, len(knots) - 1)].name)
+        (low, high), (start, end) = knots[first - 1 : first + 1], heights[first - 1 : first + 1]
+        return sql.expression(start + (Expression(value) - low) / (high - low) * (end - start))
+
+    return f"({after(0, len(knots))})"
 
 
 def unscaled(feature: ScaledFeature, value: float) -> float:

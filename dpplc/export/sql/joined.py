@@ -159,6 +159,17 @@ def _probabilities(model: Description) -> Iterator[str]:
     first = len(model.classes) - model.n_scores
     scores = sql.select([f"id, score + {first}", score], "FROM averages")
     zeros = ["SELECT id, 0, 0e0 FROM averages"] * first
+    if model.anchor is not None:
+        own = sql.expression(formulas.own_odds(Expression("average"), offset))
+        yield sql.stage(
+            "apart",
+            ("id", "class", "score", "own"),
+            sql.select(["id, score", score, own], "FROM averages"),
+        )
+        odds = sql.expression(call("exp", Expression("score")))
+        rivals = f"sum(CASE WHEN class <> {model.anchor} THEN {odds} END) OVER (PARTITION BY id)"
+        score = f"CASE WHEN class = {model.anchor} THEN own + ln({rivals}) ELSE score END"
+        scores = sql.select(["id, class", score], "FROM apart")
     yield sql.stage("scores", ("id", "class", "score"), scores, *zeros)
     # Odds are relative to the likeliest class.
     odds = sql.expression(call("exp", Expression("(score - max(score) OVER (PARTITION BY id))")))

@@ -1,9 +1,10 @@
 """Fits the shared terms: on all of a sample for the model, and without each fold to judge by."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +12,19 @@ from scipy.special import ndtri
 
 from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
 from dpplc.chunks import cut_rows
-from dpplc.partition.forest.binning import BinnedRows, bin_feature, bin_pairs
+from dpplc.features.feature import RARE
+from dpplc.partition.forest.binning import BinnedRows, bin_feature, bin_pairs, bin_units
 from dpplc.partition.forest.folds import FoldedRows
 from dpplc.partition.forest.holdout import HoldoutScorer
 from dpplc.partition.forest.journal import Journal, step_name
 from dpplc.partition.forest.settings import TermSettings
 from dpplc.partition.terms import Terms
+from dpplc.partition.unknowns import pool_trust, with_unknowns
 from dpplc.threads import Mapper
 
 NO_TAPS = np.empty((0, 2), np.int32)
 _ROWS_A_JOB = 2048
+_BY_CLASS = "values", "intercepts", "means", "variances", "unseen_variances", "gain_variances"
 
 Floats = NDArray[np.float64]
 
@@ -63,6 +67,29 @@ class FoldedTerms:
         values = self.terms[fold].values
         return np.sqrt(np.maximum(self.mean_of(values**2) - self.mean_of(values) ** 2, 0))
 
+    def with_unknowns(self, is_code: NDArray[np.bool_], n_rows: int) -> "FoldedTerms":
+        """Return the terms with effects for new levels and new gaps. All folds go at once."""
+        last, width = self.terms[-1], self.terms[-1].n_classes
+        stacked: dict[str, Any] = {
+            name: np.hstack([getattr(terms, name) for terms in self.terms]) for name in _BY_CLASS
+        }
+        is_rare = last.keys == RARE
+        whole, shares = with_unknowns(
+            replace(last, **stacked), self.shares, is_code, is_rare, n_rows
+        )
+        terms = [
+            replace(whole, **{n: getattr(whole, n)[..., k : k + width].copy() for n in _BY_CLASS})
+            for k in range(0, whole.n_classes, width)
+        ]
+        return FoldedTerms(terms, self.kinds, shares)
+
+    def pool_trusts(self, n_rows: int) -> dict[int, float]:
+        """Return, by category, how far its rare levels speak for a new one."""
+        terms, (chosen,) = self.terms[-1], np.nonzero(self.kinds == TermKind.LEVELS)
+        shares = self.shares[terms.starts[chosen] + 1]  # the rare ones' key is the second
+        pairs = zip(terms.sources[chosen, 0].tolist(), shares.tolist(), strict=True)
+        return {source: pool_trust(n_rows * share) for source, share in pairs}
+
 
 def fit_terms(
     rows: FoldedRows,
@@ -78,41 +105,45 @@ def fit_terms(
     Pairs overlap so much that MacKay's update, which weighs each term alone, would shrink them to
     nothing. So they share one variance, which rises while the held-out rows clearly gain.
     """
-    by_feature = each(partial(bin_feature, rows.X, is_code, settings), range(len(is_code)))
+    sources = np.unique(rows.term_sources).tolist()
+    by_feature = each(partial(bin_feature, rows.X, is_code, settings), sources)
     singles = [
         term
-        for terms, direction in zip(by_feature, rows.monotone, strict=True)
-        for term in (terms[:1] if direction else terms)  # spikes cannot be monotone
+        for terms, source in zip(by_feature, sources, strict=True)
+        for term in (terms[:1] if rows.monotone[:, source].any() else terms)  # spikes have no order
     ]
     singles.sort(key=lambda term: term.kind)
     folds: list[int | None] = [*range(len(rows.folds)), None]
     fitter = _Fitter(rows, settings, each, journal)
-    binned = BinnedRows(singles, len(rows.X))
+    # The units' own effects are fitted too, and left out afterwards. Or else what tells the units
+    # apart would take those up, and be trusted as if each row were a unit.
+    units = [] if rows.units is None else [bin_units(rows.units)]
+    binned = BinnedRows(singles + units, len(rows.X))
     fits = fitter.fit(binned, folds)
-    best = _folded(binned, fits)
+    folded = partial(_folded, has_units=bool(units))
+    best = folded(binned, fits)
 
     strongest = np.argsort(-best.strengths().max(axis=1), kind="stable")
     categories = [singles[t] for t in strongest if singles[t].kind == TermKind.LEVELS]
-    pairs = bin_pairs(
-        categories[: settings.most_paired], settings.most_pair_values // len(rows.signs), each
-    )
+    most_keys = settings.most_pair_values // len(rows.signs)
+    pairs = bin_pairs(categories[: settings.most_paired], most_keys, settings.min_level_count, each)
     if not pairs:
-        return best
-    paired = BinnedRows(singles + pairs, len(rows.X))
+        return best.with_unknowns(is_code, len(rows.X))
+    paired = BinnedRows(singles + pairs + units, len(rows.X))
     score, chosen = scorer.of_terms(best.held_out_sums(rows, each)), None
     # Only the winner needs its fit with every row, but idle threads can have each one ready.
     n_tried = len(folds) - (n_abreast < len(folds) * len(rows.signs))
     for total in settings.pair_variances:
         trial = fitter.refit(paired, folds[:n_tried], fits, total)
-        found = scorer.of_terms(_folded(paired, trial).held_out_sums(rows, each))
+        found = scorer.of_terms(folded(paired, trial).held_out_sums(rows, each))
         is_enough = chosen is not None or found.loss < (1 - settings.least_pair_gain) * score.loss
         if not (is_enough and found.beats(score, settings.pair_margin)):
             break
         score, chosen = found, (total, trial)
-    if chosen is None:
-        return best
-    total, trial = chosen
-    return _folded(paired, trial + fitter.refit(paired, folds[n_tried:], fits[n_tried:], total))
+    if chosen is not None:
+        total, trial = chosen
+        best = folded(paired, trial + fitter.refit(paired, folds[n_tried:], fits[n_tried:], total))
+    return best.with_unknowns(is_code, len(rows.X))
 
 
 @dataclass(frozen=True)
@@ -144,7 +175,8 @@ class _Fitter:
         """Keep the variances of these fits, and give the pairs that much between them."""
         n_pairs = int(np.count_nonzero(paired.kinds == TermKind.PAIR))
         added = np.tile([self.settings.counts.guess, total / n_pairs, 0.0], (n_pairs, 1))
-        variances = [[np.vstack([fit.variances, added]) for fit in row] for row in fits]
+        first = int(np.argmax(paired.kinds == TermKind.PAIR))
+        variances = [[np.insert(fit.variances, first, added, 0) for fit in row] for row in fits]
         return self._run(f"pairs {total}", paired, folds, variances, None)
 
     def _run(
@@ -159,9 +191,7 @@ class _Fitter:
             signs, weights = self.rows.signs[job[1]], self.rows.weights_without(folds[job[0]])
             rate = (weights[signs > 0].sum(dtype=float) + 0.5) / (weights.sum(dtype=float) + 1)
             learned = np.array(variances[job[0]][job[1]], order="C")
-            # For the last class to rise with a feature, its rivals must not.
-            directions = self.rows.monotone[binned.sources[:, 0]]
-            directions = directions if job[1] == width - 1 else -directions
+            directions = self.rows.monotone[job[1], binned.sources[:, 0]]
             offsets = None if self.rows.offsets is None else self.rows.offsets[job[1]]
             start = ndtri(rate) if offsets is None else 0
             fitter = Backfitter(binned, signs, weights, learned, start, directions, offsets)
@@ -185,7 +215,9 @@ def _means(binned: BinnedRows, values: Floats) -> Floats:
     return np.add.reduceat(values * binned.shares, binned.starts[:-1])
 
 
-def _folded(binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]]) -> FoldedTerms:
+def _folded(
+    binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]], has_units: bool
+) -> FoldedTerms:
     def by_class(arrays: Sequence[Floats | float]) -> NDArray[np.float32]:
         return np.ascontiguousarray(np.array(arrays).T, np.float32)
 
@@ -208,4 +240,14 @@ def _folded(binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]]) -> Folded
         )
         for row in fits
     ]
-    return FoldedTerms(terms, binned.kinds, binned.shares)
+    if not has_units:
+        return FoldedTerms(terms, binned.kinds, binned.shares)
+    shares = binned.shares[: binned.starts[-2]]
+    return FoldedTerms(list(map(_for_new_units, terms)), binned.kinds[:-1], shares)
+
+
+def _for_new_units(terms: Terms) -> Terms:
+    """Average over the last term, as over a normal one: that leaves a probit of smaller margins."""
+    others = terms.only(np.arange(len(terms.sources)) < len(terms.sources) - 1)
+    shifted = replace(others, intercepts=terms.intercepts + terms.means[-1])
+    return shifted.times(1 / np.sqrt(1 + terms.unseen_variances[-1]))

@@ -27,8 +27,8 @@ class BinnedTerm:
     """One term's keys, as `Terms` has them, and each row's cell.
 
     A curve's cells are narrow bins, each with its place among the knots. Another term's cells are
-    its keys; spikes have one more, for all other values. A sparse feature's term has cells only for
-    the ``rows`` that it lists, and all the others are in the ``usual`` one.
+    its keys; spikes and pairs have one more, for all others. A sparse feature's term has cells only
+    for the ``rows`` that it lists, and all the others are in the ``usual`` one.
     """
 
     kind: TermKind
@@ -119,7 +119,7 @@ def _bin_values(
         return [BinnedTerm(TermKind.CURVE, (source, -1), distinct, distinct, shares, cells, places)]
     n_knots = min(max(len(values) // settings.rows_per_knot, 8), most_knots)
     curve = _curve(source, values, ordered, distinct, bounds, n_knots, settings)
-    is_spike = counts >= settings.spike_rows
+    is_spike = counts >= max(settings.spike_rows, settings.min_level_count)
     if np.count_nonzero(is_spike) <= settings.fewest_spikes:
         return [curve]
     keys = distinct[is_spike]
@@ -128,13 +128,22 @@ def _bin_values(
     return [curve, _lookup(TermKind.SPIKES, (source, -1), keys, counts[is_spike], cells)]
 
 
-def bin_pairs(categories: Sequence[BinnedTerm], most_keys: int, each: Mapper) -> list[BinnedTerm]:
+def bin_units(units: NDArray[np.int32]) -> BinnedTerm:
+    """Return a term whose levels are the units that rows are held out by. It has no source."""
+    counts = np.bincount(units)
+    return _lookup(TermKind.LEVELS, (0, -1), np.arange(len(counts), dtype=float), counts, units)
+
+
+def bin_pairs(
+    categories: Sequence[BinnedTerm], most_keys: int, min_count: int, each: Mapper
+) -> list[BinnedTerm]:
     """Return a term for each pair of the first categories, as many of those as the keys allow."""
     both = [(other, last) for count, last in enumerate(categories) for other in categories[:count]]
-    pairs = each(lambda two: _bin_pair(*two), both)
+    pairs = each(lambda two: _bin_pair(*two, min_count), both)
     n_keys = np.cumsum([0, *(len(pair.keys) for pair in pairs)])
     counts = (comb(n_categories, 2) for n_categories in range(len(categories) + 1))
-    return pairs[: max(count for count in counts if n_keys[count] <= most_keys)]
+    pairs = pairs[: max(count for count in counts if n_keys[count] <= most_keys)]
+    return [pair for pair in pairs if len(pair.keys)]
 
 
 def _curve(
@@ -165,7 +174,7 @@ def _curve(
 def _knots(ordered: Floats, distinct: Floats, count: int) -> tuple[Floats, Floats]:
     """Return knots from one end of a feature to the other, with its outliers clipped, and its line.
 
-    Sentinels get a knot of their own, where the line is back at the median.
+    Far values get knots of their own, where the line is back at the median.
     """
     values = ordered[ordinary(ordered)]
     first, last = distinct.searchsorted(values[[0, -1]])
@@ -174,10 +183,19 @@ def _knots(ordered: Floats, distinct: Floats, count: int) -> tuple[Floats, Float
     low, high = max(low - _MARGIN, values[0]), min(high + _MARGIN, values[-1])
     inner = within if len(within) <= count else _spread(values, within, count - 2)
     knots = np.union1d(inner.clip(low, high), [low, high])
-    knots = np.concatenate([below[-1:], knots if len(knots) > 1 else values[[0, -1]], above[:1]])
+    below, above = (_far_knots(ordered, far, count // 2) for far in (below, above))
+    knots = np.concatenate([below, knots if len(knots) > 1 else values[[0, -1]], above])
     return knots, np.where(
         (knots < values[0]) | (knots > values[-1]), values[len(values) // 2], knots
     )
+
+
+def _far_knots(ordered: Floats, far: Floats, count: int) -> Floats:
+    """Return some distinct far values: each if they are few, and else their ends and quantiles."""
+    if len(far) <= count:
+        return far
+    clump = ordered[ordered.searchsorted(far[0]) : ordered.searchsorted(far[-1], "right")]
+    return np.union1d(_spread(clump, far, count // 2), far[[0, -1]])
 
 
 def _spread(ordered: Floats, distinct: Floats, count: int) -> Floats:
@@ -193,15 +211,17 @@ def _spread(ordered: Floats, distinct: Floats, count: int) -> Floats:
     return distinct[ranks.searchsorted(steps)]
 
 
-def _bin_pair(first: BinnedTerm, second: BinnedTerm) -> BinnedTerm:
+def _bin_pair(first: BinnedTerm, second: BinnedTerm, min_count: int) -> BinnedTerm:
     joint = first.cells + len(first.keys) * second.cells.astype(np.int64)
     if len(first.keys) * len(second.keys) <= 4 * len(joint):
         counts = np.bincount(joint)
-        used = np.flatnonzero(counts)
-        cells, counts = (np.cumsum(counts > 0, dtype=np.int32) - 1)[joint], counts[used]
+        seen, places = np.arange(len(counts)), joint
     else:
-        used, counts = np.unique(joint, return_counts=True)
-        cells = _cells(used.astype(np.float64), joint.astype(np.float64))
+        seen, counts = np.unique(joint, return_counts=True)
+        places = _cells(seen.astype(np.float64), joint.astype(np.float64))
+    is_named = counts >= min_count
+    used, counts = seen[is_named], counts[is_named]
+    cells = np.where(is_named, np.cumsum(is_named, dtype=np.int32) - 1, np.int32(len(used)))[places]
     keys = first.keys[used % len(first.keys)] + PAIR_STRIDE * second.keys[used // len(first.keys)]
     return _lookup(TermKind.PAIR, (first.sources[0], second.sources[0]), keys, counts, cells)
 
@@ -213,7 +233,7 @@ def _lookup(
     counts: NDArray[np.intp],
     cells: NDArray[np.int32],
 ) -> BinnedTerm:
-    places = np.zeros(len(keys) + (kind == TermKind.SPIKES))
+    places = np.zeros(len(keys) + (kind >= TermKind.SPIKES))
     return BinnedTerm(kind, sources, keys, keys, counts / len(cells), cells, places)
 
 

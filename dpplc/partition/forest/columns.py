@@ -69,7 +69,7 @@ class _Candidate:
 
 
 def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettings) -> Columns:
-    """Rank the candidates, on some of the rows. None of them moves with a monotone feature."""
+    """Rank the candidates, on some of the rows. None moves with a class's monotone features."""
     (some,) = choose_rows([len(rows.X)], settings.screened_rows)
     n_features, n_scored, folds = rows.X.shape[1], len(rows.signs), range(len(rows.folds))
     strengths = np.array([fitted.strengths(fold) for fold in folds])
@@ -116,8 +116,10 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
             np.sqrt(effects[fold, k, own] ** 2 + settings.interaction * products[k]) + 1e-6
         )
     sources = warp.sources[: len(candidates)]
-    worths[:, :, _moves_with(rows.monotone != 0, terms)[sources]] = 0
+    for k, directions in enumerate(rows.monotone):
+        worths[:, k, _moves_with(directions != 0, terms)[sources]] = 0
     centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
+    centered = centered.with_unknowns(fitted.pool_trusts(len(rows.X)))
     return Columns(taps, centered, worths, sources >= n_features, normalised)
 
 
@@ -154,7 +156,8 @@ def _indicators(fitted: FoldedTerms, n_folds: int, settings: ColumnSettings) -> 
     terms, found = fitted.terms[-1], []
     for t in np.flatnonzero(fitted.kinds == TermKind.LEVELS).tolist():
         start, stop = terms.starts[t : t + 2]
-        commonest = start + np.argsort(-fitted.shares[start:stop], kind="stable")[:-1]
+        commonest = start + np.argsort(-fitted.shares[start:stop], kind="stable")
+        commonest = commonest[: np.count_nonzero(fitted.shares[start:stop]) - 1]
         for key in commonest[fitted.shares[commonest] > settings.level_share].tolist():
             curve = indicator_curve(terms.keys[key], INDICATOR_GAIN)
             effects = (
@@ -175,7 +178,9 @@ def _bends(fitted: FoldedTerms, fold: int, strengths: Floats) -> Floats:
     line -= np.repeat(fitted.mean_of(line), sizes, axis=0)
     straight = fitted.mean_of(line * terms.values) ** 2 / (fitted.mean_of(line**2) + 1e-12)
     bends = np.sqrt(np.maximum(strengths**2 - straight, 0))
-    bends[(sizes <= 2) | (fitted.kinds > TermKind.LEVELS)] = 0
+    n_seen = np.add.reduceat(fitted.shares > 0, terms.starts[:-1], dtype=np.intp)
+    is_straight = np.where(fitted.kinds == TermKind.CURVE, sizes, n_seen) <= 2
+    bends[is_straight | (fitted.kinds > TermKind.LEVELS)] = 0
     return bends
 
 

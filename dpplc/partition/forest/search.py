@@ -13,12 +13,13 @@ from dpplc.partition.calibration import Calibration
 from dpplc.partition.forest.additive import FoldedTerms, fit_terms
 from dpplc.partition.forest.columns import choose_columns
 from dpplc.partition.forest.folds import FoldedRows
-from dpplc.partition.forest.holdout import HoldoutScore, HoldoutScorer
+from dpplc.partition.forest.holdout import HeldOut, HoldoutScore, HoldoutScorer
 from dpplc.partition.forest.journal import Journal, step_name
 from dpplc.partition.forest.parses import KEPT_STAGES, GrowingParse, ParseFactory, TreeSnapshot
 from dpplc.partition.forest.settings import SearchSettings
 from dpplc.partition.gates import TreeGate
 from dpplc.partition.terms import Terms
+from dpplc.partition.unknowns import neutral_values
 from dpplc.partition.warp import Warp
 from dpplc.threads import Mapper
 
@@ -32,6 +33,8 @@ class Forest:
     terms: Terms | None
     trees: list[list[TreeSnapshot]]  # by parse, then by class
     calibration: Calibration
+    held_out: HeldOut
+    neutral: NDArray[np.float64]  # by feature: the value at which its terms are average
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class TreeSearch:
     each: Mapper
     journal: Journal
     n_abreast: int = 1  # the jobs that it runs at once, on which no result depends
+    anchor: int | None = None  # as an `Ensemble` has it
 
     def run(self) -> Forest:
         """Fit the terms, and return them with the trees that add most to them."""
@@ -57,8 +61,19 @@ class TreeSearch:
         sums = fitted.held_out_sums(rows, self.each)
         alone = scorer.of_terms(sums)
         recipes = ("on_terms",) if rows.monotone.any() else settings.recipes
+
+        def found(
+            terms: Terms | None, trees: list[list[TreeSnapshot]], score: HoldoutScore
+        ) -> Forest:
+            calibration = score.calibration
+            if self.anchor is not None:
+                calibration = scorer.anchored(score, self.anchor)
+            held_out = HeldOut.of(rows, score.pooled, None if terms is None else sums)
+            neutral = neutral_values(fitted.terms[-1], rows.X.shape[1])
+            return Forest(terms, trees, calibration, held_out, neutral)
+
         if not recipes:
-            return self._terms_alone(fitted.terms[-1], alone)
+            return found(fitted.terms[-1], self._stumps(), alone)
         sizes = stage_sizes(self.max_groups, settings.growth_rate)
         columns = choose_columns(rows, fitted, settings.columns)
         factory = ParseFactory(
@@ -69,12 +84,12 @@ class TreeSearch:
         )
         winner = self._race(_Judge(self, factory, scorer, sums), recipes, sharp)
         if "on_terms" in recipes and not winner.best.score.beats(alone, settings.margin):
-            return self._terms_alone(fitted.terms[-1], alone)
+            return found(fitted.terms[-1], self._stumps(), alone)
         stage, parses = winner.best, winner.kept(self.n_parses)
-        return Forest(
+        return found(
             factory.terms if any(parse.on_terms for parse in parses) else None,
             [parse.snapshots(stage.number, stage.softness) for parse in parses],
-            stage.score.calibration,
+            stage.score,
         )
 
     def _terms(self, scorer: HoldoutScorer) -> FoldedTerms:
@@ -116,11 +131,11 @@ class TreeSearch:
                 break
         return team
 
-    def _terms_alone(self, terms: Terms, score: HoldoutScore) -> Forest:
+    def _stumps(self) -> list[list[TreeSnapshot]]:
         """Return parses of one group and no columns, whose intercept is all that is drawn."""
         scales = np.array([self.settings.on_terms.intercept_scale])
         stump = TreeSnapshot(Warp.of_curves([], []), TreeGate.single(0), scales, True)
-        return Forest(terms, [[stump] * len(self.rows.signs)] * self.n_parses, score.calibration)
+        return [[stump] * len(self.rows.signs)] * self.n_parses
 
 
 def stage_sizes(max_groups: int, rate: float) -> list[int]:

@@ -41,6 +41,7 @@ class TermSettings:
     # A number has spikes if more than ``fewest_spikes`` of its values each come this often. With
     # fewer, the curve has about a knot for each.
     spike_rows: int = 5
+    min_level_count: int = 2  # rarer pairs and spikes have no effect of their own
     fewest_spikes: int = 32
     # Noisy tables settle in a few passes. Separable ones never do, as their slopes keep growing.
     most_passes: int = 16

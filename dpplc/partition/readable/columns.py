@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from dpplc.features.encoding import Encoding, Feature
+from dpplc.features.encoding import Encoding
+from dpplc.features.feature import RARE, UNKNOWN, Feature
 from dpplc.features.scaling import Scaling, bulk_range, ordinary
 from dpplc.features.sparse import ScaledRows
-from dpplc.partition.warp import Curve, Warp, indicator_curve, past_sentinels
+from dpplc.partition.warp import Curve, Warp, past_sentinels
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -64,14 +65,20 @@ def linear_warp(
     for feature, source, code in zip(features, sources, codes, strict=True):
         if np.isnan(code):
             curve = _line(np.sort(X[:, source]).astype(float), least_reach, bool(monotone[source]))
-        elif (fill := encoding.as_one_hot.features[feature].fill) != 0:  # one of two levels
-            curve = np.array([-1.0, 0.0, 1.0]), np.array([fill, code == 0, code == 1])
         else:
-            curve = indicator_curve(code, 1.0)
+            curve = _indicator(encoding.as_one_hot.features[feature], code)
         if curve is not None:
             kept.append(source)
             curves.append(curve)
     return Warp.of_curves(kept, curves).centered(X)
+
+
+def _indicator(feature: Feature, code: float) -> Curve:
+    """Return a one-hot feature as a curve in its category's code."""
+    knots = np.union1d([UNKNOWN, RARE, 0], code + np.arange(-1.0, 2.0))
+    heights = (knots == code).astype(np.float64)
+    heights[:2] = feature.fill, feature.other
+    return knots, heights
 
 
 def _line(ordered: Floats, least_reach: float, is_monotone: bool) -> Curve | None:

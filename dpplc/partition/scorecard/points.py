@@ -11,16 +11,12 @@ from dpplc.partition.forest.additive import FoldedTerms
 from dpplc.partition.forest.folds import FoldedRows
 from dpplc.partition.scorecard.settings import ScorecardSettings
 from dpplc.partition.terms import Terms
-from dpplc.threads import Mapper
 
 Floats = NDArray[np.floating]
 
 
-def held_out_gains(
-    fitted: FoldedTerms, rows: FoldedRows, settings: ScorecardSettings, each: Mapper
-) -> Floats:
+def held_out_gains(sums: Floats, rows: FoldedRows, settings: ScorecardSettings) -> Floats:
     """Return the multiple of each class's terms that held-out rows like (temperature scaling)."""
-    sums = fitted.held_out_sums(rows, each)
     signs, weights = rows.signs[:, rows.held_out], rows.weights[rows.held_out]
     gains = np.linspace(0.4, 1.2, 17)
     doubts = weights * np.exp(-np.minimum(sums**2, 100) / 2)

@@ -40,29 +40,30 @@ def search_scorecard(
     rng: np.random.Generator,
     settings: ScorecardSettings,
     each: Mapper,
-) -> tuple[Terms, list[Segments]]:
-    """Return the terms, and each class's segments."""
+) -> tuple[Terms, list[Segments], Floats]:
+    """Return the terms, each class's segments, and the terms' sums by (class, held-out row)."""
     scorer = HoldoutScorer(rows, 1, SearchSettings())
     fitted = fit_terms(rows, encoding.is_code, scorer, settings.terms, each)
-    gains = held_out_gains(fitted, rows, settings, each)
+    sums = fitted.held_out_sums(rows, each)
+    gains = held_out_gains(sums, rows, settings)
     terms = as_points(fitted, gains, settings)
     some = rng.permutation(len(rows.X))[: settings.sample_rows]
     sample = _Sample(rows.X[some], rows.signs[:, some], rows.weights[some], max_leaves, settings)
-    warps = sample.columns(terms, *_candidates(fitted, encoding, sample.X, rows.monotone, settings))
+    monotone = np.abs(rows.monotone).max(axis=0)
+    warps = sample.columns(terms, *_candidates(fitted, encoding, sample.X, monotone, settings))
     classes = range(len(warps))
     first = terms, each(partial(sample.segments, warps, sample.sums(terms)), classes)
     if not any(isinstance(tree, Branch) for _, tree in first[1]):
-        return first
+        return *first, gains[:, None] * sums
 
     parses = each(partial(sample.segments, warps, np.zeros_like(sample.signs)), classes)
     offsets = np.array([sample.differences(k, parses[k], rows.X) for k in classes], np.float32)
-    under, singles = (
-        replace(rows, folds=(), offsets=offsets),
-        replace(settings.terms, most_paired=0),
-    )
+    under, singles = replace(rows, offsets=offsets), replace(settings.terms, most_paired=0)
     refitted = fit_terms(under, encoding.is_code, scorer, singles, each)
     second = as_points(refitted, gains, settings), parses
-    return min(first, second, key=lambda card: sample.cost(*card))
+    if sample.cost(*first) <= sample.cost(*second):
+        return *first, gains[:, None] * sums
+    return *second, gains[:, None] * refitted.held_out_sums(rows, each)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +141,7 @@ def _candidates(
     terms, (sources, codes) = fitted.terms[-1], encoding.one_hot_sources
     effects, is_single = np.zeros(X.shape[1]), fitted.kinds <= TermKind.LEVELS
     effects[terms.sources[is_single, 0]] = fitted.strengths()[is_single].max(axis=1) + 1e-6
+    effects = effects[encoding.term_sources]
     worths = np.where(monotone == 0, effects, 0)[sources]
     for level in np.flatnonzero(~np.isnan(codes)):
         worths[level] *= np.mean(X[:, sources[level]] == codes[level])

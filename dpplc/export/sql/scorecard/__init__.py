@@ -29,6 +29,8 @@ def stages(model: Description) -> list[str]:
         odds = [_odds(sheet, effects, voter) for voter in model.voters]
     except UnreadableError:
         return []
+    if (anchor := model.anchor) is not None:  # its odds are against all the others together
+        odds[anchor] = f"({odds[anchor]} * ({' + '.join(odds[:anchor] + odds[anchor + 1 :])}))"
     return [*sheet.stages(), _results(["1", *odds] if len(odds) == 1 else odds)]
 
 
@@ -47,7 +49,8 @@ def _odds(sheet: Sheet, effects: Effects | None, voter: Voter) -> str:
     offset: Term = model.offsets[k]
     if shared and model.term_weight:
         offset = offset + formulas.weighted_sum(Expression(shared[0]), model.term_weight)
-    log_odds = define("log_odds", "log odds", model.score(probability, offset))
+    link = formulas.own_odds if k == model.anchor else model.score
+    log_odds = define("log_odds", "log odds", link(probability, offset))
     return define("odds", "odds", call("exp", log_odds)).name
 
 

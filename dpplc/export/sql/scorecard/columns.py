@@ -7,7 +7,6 @@ either side are found by bisection on the model's own arithmetic, and are writte
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +17,14 @@ from dpplc.export.sql.cells import among, spellings, unscaled
 from dpplc.export.sql.scorecard.cases import Doubles, case, results
 from dpplc.export.sql.syntax import double
 from dpplc.features.encoding import Source
+from dpplc.features.feature import Feature
 from dpplc.features.scaling import Scaling
+from dpplc.threads import cached_property
 
 UNSEEN = -1.0
 
 _LARGEST = sys.float_info.max
+_NUMBER_FIELDS = "kind", "is_float32", "knots", "heights"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,14 @@ class InputColumn:
         rows = np.zeros((len(cells), len(self.model.features)), np.float32)
         for k, feature in self.features.items():
             values = np.where(np.isnan(cells), feature.fill, cells)
-            if feature.kind == "missing":
+            if feature.is_numeric:
+                own = Feature("", **{name: getattr(feature, name) for name in _NUMBER_FIELDS})
+                values = own.of_numbers(values)
+            elif feature.kind == "missing":
                 values = np.isnan(cells)
             elif feature.kind == "level":
                 is_level = cells == self.source.levels.index(feature.level)
-                values = np.where(cells >= 0, is_level, feature.fill)
+                values = np.select([cells >= 0, cells < 0], [is_level, feature.other], feature.fill)
             scaling = Scaling(np.array([feature.center]), np.array([feature.scale]))
             rows[:, k] = scaling.transform(values[:, None])[:, 0]
         return rows

@@ -79,7 +79,7 @@ class Effects:
         present, gap = results(self._sum(terms, score, rows))
         branches = [(f"{column.name} IS NULL", gap)]
         read = {term: int(self.terms.sources[term, 0]) for term in terms}
-        on_number = [term for term in terms if column.features[read[term]].kind == "number"]
+        on_number = [term for term in terms if column.features[read[term]].is_numeric]
         if not on_number:
             return sql.double(case(branches, present))
         number = read[on_number[0]]

@@ -53,6 +53,9 @@ class Segments:
         """Define the segments and their inputs. Return the value of each row's own plane."""
         voter = self.voter
         gains = np.abs(self.warp.slopes).max(axis=1) if self.warp else np.ones(self.n_features)
+        for k, source in enumerate(self.sources):  # such a cell is rounded before it is centered
+            if source < self.n_features and (feature := self.model.features[source]).is_float32:
+                gains[k] *= 1 + abs(feature.center) / feature.scale
         if np.any(np.abs(voter.means) @ np.append(gains, 1) > _MAX_WEIGHT):
             raise UnreadableError
         used = np.flatnonzero(voter.means[:, :-1].any(axis=0)).tolist()

@@ -76,7 +76,7 @@ class Sheet:
     def title(self, k: int) -> str:
         """The name of feature ``k``, as `Feature` gives it."""
         feature = self.model.features[k]
-        suffix = {"level": f"={feature.level}", "missing": " is missing"}
+        suffix = {"level": f"={feature.level}", "missing": " is missing", "rank": " rank"}
         return self.column_of[k].source.name + suffix.get(feature.kind, "")
 
     def rounded(self, k: int) -> str:
@@ -93,8 +93,10 @@ class Sheet:
         """A `line` in number ``k``: in the user's units, unless the model's rounding would show."""
         feature = self.model.features[k]
         steps = resolution(keys) + np.spacing(abs(feature.center)) / feature.scale
+        if feature.is_float32:
+            steps += resolution(feature.center + feature.scale * keys) / feature.scale
         drifts = np.abs(np.diff(heights) / np.diff(keys)) * np.maximum(steps[1:], steps[:-1])
-        if np.any(drifts > _MAX_DRIFT * unit):
+        if feature.knots or np.any(drifts > _MAX_DRIFT * unit):
             return line(self.rounded(k), keys.tolist(), heights, unit)
         return line(self.column_of[k].name, in_units(feature, keys), heights, unit)
 

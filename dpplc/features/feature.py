@@ -1,0 +1,75 @@
+"""One column of the matrix that a model sees, and how a cell gives it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.invariants import require
+
+# The codes of a level that is too rare to be named or is new, and of a gap where training had none.
+RARE, UNKNOWN = -1, -2
+FLOAT32_LIMIT = 1e38
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A number that is computed from one cell of ``column``.
+
+    =======  ==========================================================================
+    kind     value
+    =======  ==========================================================================
+    number   the cell, or ``fill`` if it is missing. A boolean is 0 or 1, and a date is
+             days since 1970-01-01 UTC, with the time of day as a fraction
+    rank     that number, mapped by the straight lines from ``knots`` to ``heights``,
+             which are flat beyond the ends
+    level    1 if the cell's text equals ``level``; ``fill`` if it is missing; ``other``
+             if it is not among its source's ``levels``; else 0
+    missing  1 if the cell is missing, else 0
+    code     the text's position in its source's ``levels``, or ``RARE`` if it is not
+             there; ``fill`` if the cell is missing, which is ``UNKNOWN`` if training had
+             no gaps
+    =======  ==========================================================================
+
+    With ``is_float32`` a number is first rounded to float32, so that a value such as 9.99 finds
+    its own effect whichever precision it comes in.
+    """
+
+    column: str
+    kind: Literal["number", "rank", "level", "missing", "code"]
+    level: str = ""
+    fill: float = 0.0
+    other: float = 0.0
+    is_float32: bool = False
+    knots: tuple[float, ...] = ()
+    heights: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(abs(self.fill) < np.inf and abs(self.other) < np.inf, "fills must be finite")
+        require(self.is_numeric or not self.is_float32, "only numbers are rounded")
+        is_mapped = len(self.knots) == len(self.heights) and len(self.knots) != 1
+        require(is_mapped and bool(self.knots) == (self.kind == "rank"), "ranks must have knots")
+        if self.knots:
+            points = np.array([self.knots, self.heights])
+            rises = np.isfinite(points).all() and (points[:, 1:] > points[:, :-1]).all()
+            require(rises, "a rank's knots and heights must ascend")
+
+    @property
+    def name(self) -> str:
+        suffix = {"level": f"={self.level}", "missing": " is missing", "rank": " rank"}
+        return self.column + suffix.get(self.kind, "")
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in ("number", "rank")
+
+    def of_numbers(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return a numeric feature's value for each of these numbers."""
+        if self.is_float32:
+            values = values.clip(-FLOAT32_LIMIT, FLOAT32_LIMIT).astype(np.float32).astype(float)
+        return np.interp(values, self.knots, self.heights) if self.knots else values
+
+    def to_numbers(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return numbers that give a numeric feature these values."""
+        return np.interp(values, self.heights, self.knots) if self.knots else values

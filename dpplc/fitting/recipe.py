@@ -1,0 +1,104 @@
+"""What the recipes share: the rows in folds, the classes' directions, and the last step."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.features.labels import decided_codes
+from dpplc.features.weights import Weighing
+from dpplc.fitting.defaults import TREES
+from dpplc.fitting.training import Training
+from dpplc.model.ensemble import Ensemble
+from dpplc.options import FitOptions
+from dpplc.partition.calibration import Calibration
+from dpplc.partition.forest.folds import FoldedRows, FoldKeys, fold_rows
+from dpplc.partition.forest.holdout import HeldOut
+from dpplc.partition.forest.settings import FoldSettings
+from dpplc.partition.odds import OddsShift, fit_odds_shift
+from dpplc.rowstore.preparation import Preparation
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a recipe returns. ``neutral`` has each scaled feature's value for a new gap."""
+
+    ensemble: Ensemble
+    held_out: HeldOut | None = None
+    neutral: NDArray[np.float64] | None = None
+    shift: OddsShift | None = None  # that its hyperplanes have been given
+
+
+def anchor_of(preparation: Preparation, options: FitOptions) -> int | None:
+    """Return the class that must keep its own odds to stay monotone, if it has several rivals."""
+    return preparation.positive if options.monotone and len(preparation.classes) > 2 else None
+
+
+def class_directions(
+    preparation: Preparation, options: FitOptions, anchor: int | None
+) -> NDArray[np.int8]:
+    """Return, by class that has members and by feature, 1 to only rise and -1 to only fall.
+
+    For the positive class to rise, its rivals must fall. An anchor's rivals are free.
+    """
+    codes = np.array(decided_codes(len(preparation.classes)))
+    signs = np.where(codes == preparation.positive, 1, -1 if anchor is None else 0)
+    return np.outer(signs, preparation.encoding.directions(options.monotone)).astype(np.int8)
+
+
+def folded_sample(
+    training: Training,
+    preparation: Preparation,
+    options: FitOptions,
+    rng: np.random.Generator,
+    settings: FoldSettings,
+    n_trees: int = 0,
+) -> FoldedRows:
+    """Return the sample on which terms are fitted and parses are chosen, in its folds."""
+    sample, keys = training.sample(TREES.sample_size(training.values_a_row), n_trees), None
+    if sample.fold_keys is not None:
+        keys = FoldKeys("by" if preparation.time_column is None else "latest", sample.fold_keys)
+    parts = sample.X, sample.codes, sample.weights
+    return replace(
+        fold_rows(*parts, rng, settings, are_counts=training.are_counts, keys=keys),
+        monotone=class_directions(preparation, options, anchor_of(preparation, options)),
+        term_sources=preparation.encoding.term_sources,
+    )
+
+
+def with_odds(fitted: Fitted, training: Training, weighing: Weighing) -> Fitted:
+    """Give the classes the odds that they have under the user's weights.
+
+    A calibration takes the change if there is one. Otherwise the hyperplanes do.
+    """
+    ensemble, held_out = fitted.ensemble, fitted.held_out
+    if (odds := weighing.odds) is None:
+        return fitted
+    if (calibration := ensemble.calibration) is not None:
+        assert held_out is not None
+        calibration = _calibration_with_odds(ensemble, calibration, held_out, odds)
+        return replace(fitted, ensemble=replace(ensemble, calibration=calibration))
+    rows = training.sample(TREES.sample_size(training.n_features))
+    probabilities = ensemble.predict_proba(np.asarray(rows.X), rows.groups)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    shift = fit_odds_shift(probabilities, rows.codes, weights, odds, is_probit=True)
+    if held_out is not None:
+        held_out = replace(held_out, pooled=shift.of_pooled(held_out.pooled))
+    return Fitted(ensemble.shifted(shift), held_out, fitted.neutral, shift)
+
+
+def _calibration_with_odds(
+    ensemble: Ensemble, calibration: Calibration, held_out: HeldOut, odds: NDArray[np.float64]
+) -> Calibration:
+    """Of several classes, each one's log odds move by Bayes' rule. Two also get a gain."""
+    probabilities = ensemble.combine(held_out.pooled, held_out.sums)
+    if len(odds) > 2:
+        moves = np.log(odds)
+        if ensemble.anchor is not None:
+            rivals = np.delete([held_out.weights @ probabilities, odds], ensemble.anchor, axis=1)
+            moves[ensemble.anchor] -= np.log(np.average(rivals[1], weights=rivals[0] + 1e-30))
+        return replace(calibration, offsets=calibration.offsets + moves)
+    shift = fit_odds_shift(probabilities, held_out.codes, held_out.weights, odds, is_probit=False)
+    gain = float(shift.gains[0])
+    offsets = gain * calibration.offsets + shift.intercepts
+    return Calibration(gain * calibration.sharpness, offsets, gain * calibration.term_weight)

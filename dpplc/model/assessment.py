@@ -1,0 +1,105 @@
+"""Measures a model on some rows: which columns matter, and what a readable model leaves out."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from dpplc.chunks import CHUNK_CELLS, choose_rows, cut_rows
+from dpplc.features.scaling import bulk_range, ordinary
+from dpplc.model.ensemble import Codes, Ensemble, probit_score
+from dpplc.model.explanation import Explainer
+from dpplc.model.intervals import Intervals
+from dpplc.model.state import Assessment, ModelState
+from dpplc.partition.gates import GivenGate
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.float32]
+
+_LOSS_FLOOR = 1e-6
+SHUFFLED_ROWS = 400
+_CERTAIN = 3.0  # probit scores past this are as good as equal
+_MISFIT_ROWS, _MISFIT_DRAWS, _MISFIT_LEVEL = 1000, 100, 0.9
+
+
+def assess(
+    state: ModelState,
+    X: Rows,
+    groups: Codes,
+    codes: NDArray[np.int32],
+    weights: Floats,
+    full: Ensemble | None = None,
+) -> Assessment:
+    """Measure a model on scaled training rows, and against any ``full`` one that it simplifies."""
+    explainer, sizes, losses = Explainer(state), np.zeros(len(state.encoding.used)), np.zeros(2)
+    for rows in cut_rows(len(X), CHUNK_CELLS // (4 * X.shape[1])):
+        own = None if groups is None else groups[rows]
+        sizes += weights[rows] @ np.abs(explainer.explain(X[rows], own, None)[:, 3:])
+        for k, ensemble in enumerate(filter(None, (state.ensemble, full))):
+            given = ensemble.predict_proba(X[rows], own)[np.arange(len(X[rows])), codes[rows]]
+            losses[k] -= weights[rows] @ np.log(np.maximum(given, _LOSS_FLOOR))
+    ranges, spreads = np.empty((2, X.shape[1])), np.empty(X.shape[1])
+    for k, feature in enumerate(X.T):
+        values = np.sort(feature).astype(np.float64)
+        values = values[ordinary(values)]
+        low, high = bulk_range(values)
+        ranges[:, k] = (low, high) if low < high else values[[0, -1]]
+        spreads[k] = values.clip(*ranges[:, k]).std()
+    (some,), (loss, full_loss) = choose_rows([len(X)], SHUFFLED_ROWS), losses / weights.sum()
+    importances = np.maximum(sizes / weights.sum(), shuffled_importances(state, X[some]))
+    found = Assessment(importances, ranges, spreads, float(loss))
+    if full is None:
+        return found
+    return replace(found, full_log_loss=float(full_loss), misfits=_misfits(state, full, X, groups))
+
+
+def shuffled_importances(state: ModelState, X: Rows) -> Floats:
+    """Return how far rows' scores move when a column that the gates read is shuffled.
+
+    A column that only decides which piece applies contributes nothing on the way from the average
+    row, though the model needs it. The move is the difference of two draws, so it is divided by √2.
+    """
+    ensemble, features = state.ensemble, state.encoding.features
+    columns = np.array([feature.column for feature in features])
+    gated = {features[k].column for k in _gated_features(ensemble)}
+    probabilities, donors = ensemble.predict_proba(X), np.random.default_rng(0).permutation(len(X))
+    own = np.arange(len(X)), probabilities.argmax(axis=1)
+    scores, moves = _scores(probabilities[own]), np.zeros(len(state.encoding.used))
+    for k, source in enumerate(state.encoding.used):
+        if source.name in gated:
+            shuffled = np.where(columns == source.name, X[donors], X)
+            moves[k] = np.abs(_scores(ensemble.predict_proba(shuffled)[own]) - scores).mean()
+    return moves / np.sqrt(2)
+
+
+def _gated_features(ensemble: Ensemble) -> set[int]:
+    """The features that any gate reads, directly or through a term of their own."""
+    behind = np.arange(ensemble.n_features)
+    if (terms := ensemble.terms) is not None:
+        behind = np.concatenate(
+            [behind, [-1] * terms.n_classes, terms.sources[terms.taps[:, 0], 0]]
+        )
+    found: set[int] = set()
+    for member in (member for members in ensemble.members for member in members):
+        if not isinstance(gate := member.gate, GivenGate):
+            read = behind if member.warp is None else behind[member.warp.sources]
+            found.update(read[getattr(gate, "directions", np.ones((1, len(read)))).any(axis=0)])
+    return found - {-1}
+
+
+def _misfits(state: ModelState, full: Ensemble, X: Rows, groups: Codes) -> Floats:
+    """Return the least variance, by class, with which intervals hold the full model as stated."""
+    (some,) = choose_rows([len(X)], _MISFIT_ROWS)
+    X, groups = X[some], None if groups is None else groups[some]
+    own, wanted = (
+        _scores(ensemble.predict_proba(X, groups)) for ensemble in (state.ensemble, full)
+    )
+    ends = _scores(Intervals(state, _MISFIT_LEVEL, 1, _MISFIT_DRAWS).ends(X, groups))
+    reach = np.where(wanted < own, ends[:, 0], ends[:, 1]) - own
+    needed = np.quantile((wanted - own) ** 2 - reach**2, _MISFIT_LEVEL, axis=0)
+    return np.maximum(needed, 0) / ndtri((1 + _MISFIT_LEVEL) / 2) ** 2
+
+
+def _scores(probabilities: Floats) -> Floats:
+    return probit_score(probabilities).clip(-_CERTAIN, _CERTAIN)
