@@ -1,8 +1,8 @@
 """Pictures of a model, drawn with matplotlib (the ``plot`` extra).
 
 Each function but `overview` and `curves` draws on ``ax``, or on a new figure, and returns the axes.
-``label`` picks the class that is set against the rest; by default, the positive one. Names and labels
-are shown as they are spelled, never read as mathematics or TeX.
+``label`` picks the class that is set against the rest; by default, the positive one. Names and
+labels are shown as they are spelled, never read as mathematics or TeX.
 """
 
 from collections.abc import Callable
