@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dpplc.cli.flags import open_data
-from dpplc.features.cells import identities
 from dpplc.features.encoding import Encoding
+from dpplc.features.gaps import identities
 from dpplc.features.table import Column, Table, as_category, match_names
 from dpplc.model.model import Model
 from dpplc.readers.files import BATCH_BYTES, TableFile

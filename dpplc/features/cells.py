@@ -28,6 +28,7 @@ from dpplc.features.spellings import PADDED, fold_strays
 from dpplc.features.table import (
     DATE,
     EXACT_INTEGERS,
+    IN_SECONDS,
     Column,
     Kind,
     Origin,
@@ -82,6 +83,25 @@ def interpret(column: Column, origin: Origin) -> Column:
         )
     read = _read_categories(column, origin) if kind == "category" else convert(column, kind, origin)
     return replace(read, text=column.text or column)
+
+
+def learned_notation(column: Column, sample: np.ndarray, origin: Origin) -> Notation:
+    """What later tables are held to, from a column that has been read and some of its numbers."""
+    notation = column.notation
+    if column.kind == "date":
+        first, last = (1970 + sample.min() // 365.2425, 1970 + sample.max() // 365.2425)
+        is_earlier = 1000 < first < FIRST_YEAR and last < first + 99
+        return replace(
+            notation, first_year=notation.first_year or (int(first) if is_earlier else None)
+        )
+    if column.kind == "number" and origin.notation.decimal == ",":
+        notation = replace(notation, decimal=notation.decimal or ",")
+    if column.note == IN_SECONDS or notation.unit == ":":
+        return replace(
+            notation, unit=":", largest=float(np.abs(column.values[~column.missing()]).max())
+        )
+    is_bare = notation.unit is None and max(sample.max(), -float(sample.min())) > 1
+    return replace(notation, unit="") if is_bare else notation
 
 
 def with_decimal_mark(table: Table) -> Table:
@@ -159,8 +179,7 @@ def _read_categories(column: Column, origin: Origin) -> Column:
     read = replace(with_gaps(column, origin), kind="category")
     if origin.keeps_case or not (column.kind == "text" or origin.is_text_file):
         return read
-    texts, guesses = fold_strays(read.levels, read.level_counts(), f"Column {quoted(column.name)}")
-    return replace(read.respelled(texts), guesses=guesses)
+    return read.respelled(fold_strays(read.levels, read.level_counts()))
 
 
 def _are_long_codes(column: Column) -> bool:

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from dpplc.chunks import CHUNK_CELLS, cut_rows
-from dpplc.errors import Error, tell, warn
-from dpplc.features.cells import (
-    convert,
-    identities,
-)
+from dpplc.errors import Error, warn
+from dpplc.features.cells import convert, for_each
 from dpplc.features.feature import RARE, Feature
+from dpplc.features.gaps import identities
 from dpplc.features.matching import TrainingColumns, UnseenWarning, find_unseen
 from dpplc.features.notation import USUAL_MISSING, Notation, markers
 from dpplc.features.spellings import KnownTexts
@@ -208,7 +206,7 @@ class Encoding:
         return directions
 
     def warn_of_doubts(self, table: Table) -> None:
-        """Report the guesses made in aligning a table, its unseen categories and empty columns."""
+        """Report an aligned table's unseen categories and empty columns."""
         if empty := self._empty_columns(table):
             warn(
                 f"No row has a value for {listed(empty)}, which the model reads. If that is not "
@@ -216,8 +214,6 @@ class Encoding:
             )
         unseen = {}
         for column in () if table.is_matrix else table.data:
-            if column.guesses:
-                tell(column.guesses)
             known = self.positions.get(column.name)
             if known is not None and not all(map(known.__contains__, column.levels)):
                 unseen[column.name] = find_unseen(column, known)
@@ -247,12 +243,14 @@ class Encoding:
         if table.is_matrix and self._all_numeric and not markers(self._words):
             return table
         used = {source.name: source for source in self.used}
-        columns = []
-        for index, name in enumerate(table.names):
-            column = table.column_at(index)
-            column = column if column.name == name else replace(column, name=name)
-            columns.append(self._cast(column, used[name], table.origin) if name in used else column)
-        return replace(table, data=tuple(columns))
+
+        def cast(column: Column) -> Column:
+            source = used.get(column.name)
+            return column if source is None else self._cast(column, source, table.origin)
+
+        given = zip(map(table.column_at, range(len(table.names))), table.names, strict=True)
+        columns = (c if c.name == name else replace(c, name=name) for c, name in given)
+        return replace(table, data=tuple(for_each(cast, columns)))
 
     def transform(self, table: Table) -> np.ndarray:
         """The (n, d) float64 features, all finite. It may be the table's own memory."""
@@ -305,25 +303,20 @@ class Encoding:
         except Error:  # they are found only once others are set aside, if at all
             return list(range(len(names))) if self.positions or self.group_column else []
 
-    def read_as(
-        self, name: str, texts: Sequence[str], origin: Origin
-    ) -> tuple[list[str | None], list[str]]:
-        """The level or the gap (None) that each text means in a column, and any guess in that."""
+    def read_as(self, name: str, texts: Sequence[str], origin: Origin) -> list[str | None]:
+        """The level or the gap (None) that each text means in a column."""
         known = self._known[name]
         is_examined = origin.is_text_file or self.missing_words is not None
-        loose = is_examined and not origin.keeps_case
-        read, guesses = known.match(texts, loose, f"Column {quoted(name)}")
+        read = (known.match(text, is_examined and not origin.keeps_case) for text in texts)
         gaps = {"", *origin.missing_words} if is_examined else ()
-        return [
-            t if t in known.texts or t.strip().lower() not in gaps else None for t in read
-        ], guesses
+        return [t if t in known.texts or t.strip().lower() not in gaps else None for t in read]
 
     def spellings(self, source: Source) -> dict[str, str | None]:
         """The texts besides a column's levels that an export must know, with their meanings."""
         words = sorted(self.missing_words or ())
         forms = [form(word) for word in words for form in (str, str.upper, str.title)]
         texts = [*source.spellings, *forms, *(["", "NaN", "NaT"] if words else [])]
-        read, _ = self.read_as(source.name, texts, self._like_training(Origin()))
+        read = self.read_as(source.name, texts, self._like_training(Origin()))
         return {text: level for text, level in zip(texts, read, strict=True) if text != level}
 
     def describe(self) -> list[str]:
@@ -359,7 +352,8 @@ class Encoding:
 
     @cached_property
     def _all_numeric(self) -> bool:
-        return all(source.kind in ("number", "boolean") for source in self.used)
+        """Whether any numbers can be taken as they are."""
+        return all(s.kind in ("number", "boolean") and s.notation.unit != "%" for s in self.used)
 
     @cached_property
     def _plain_names(self) -> tuple[str, ...] | None:
@@ -429,8 +423,7 @@ class Encoding:
         cast = convert(column, source.kind, origin, source.notation)
         if not cast.is_coded or all(map(self.positions[source.name].__contains__, cast.levels)):
             return cast
-        texts, guesses = self.read_as(source.name, cast.levels, origin)
-        return replace(cast.respelled(texts), guesses=(*cast.guesses, *guesses))
+        return cast.respelled(self.read_as(source.name, cast.levels, origin))
 
 
 def finite_numbers(column: Column, table: Table) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dpplc.errors import Error, tell
+from dpplc.errors import Error
 from dpplc.features.notation import setting, typed_values
 from dpplc.features.spellings import KnownTexts, fold_strays
 from dpplc.features.table import (
@@ -63,27 +63,22 @@ def look_up(
     """Each cell's index into plain values, or -1 if it is unseen or missing.
 
     A file does not keep types, so a cell with no equal is matched by its text: "7" finds 7.
-    A ``loose`` match gets a warning if the cells have a name to be ``told`` by.
     """
     found, codes = _distinct(cells)
     index = {value: code for code, value in enumerate(known)}
     places = np.array([*(index.get(value, -1) for value in found), -1], np.int32)
     if absent := np.flatnonzero(places[:-1] < 0).tolist():
         spelled = {as_text(value): code for code, value in enumerate(known)}
-        texts, guesses = KnownTexts(spelled).match((as_text(found[k]) for k in absent), loose, told)
-        places[absent] = [spelled.get(text, -1) for text in texts]
-        tell(guesses if told else ())
+        match = KnownTexts(spelled).match
+        places[absent] = [spelled.get(match(as_text(found[k]), loose), -1) for k in absent]
     return places[codes]
 
 
 def settle(texts: Sequence[str], counts: np.ndarray, origin: Origin, what: str) -> list[Any]:
     """The label or id that each of a text file's spellings stands for, given its rows."""
     values = typed_values(texts)
-    if origin.keeps_case or values != list(texts):
-        return values
-    values, guesses = fold_strays(texts, counts, what, is_wary=True)
-    tell(guesses)
-    return values
+    is_settled = origin.keeps_case or values != list(texts)
+    return values if is_settled else fold_strays(texts, counts, what)
 
 
 def sort_ids(ids: Iterable[Any]) -> tuple[Any, ...]:

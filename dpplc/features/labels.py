@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from dpplc.features.group_ids import look_up, plain
 from dpplc.features.notation import setting, typed_values
 from dpplc.features.table import (
     Column,
+    Origin,
     are_whole,
     as_text,
     check_length,
@@ -25,6 +27,8 @@ MAX_CLASSES = 1_000
 # _MIN_MEAN_CLASS_ROWS rows. If it has fractions, either is enough.
 _FEW_CLASSES = 30
 _MIN_MEAN_CLASS_ROWS = 3
+# Beside classes that each have the first of these many rows, up to the second may be stray lines.
+_COMMON_ROWS, _ODD_ROWS = 5, 3
 _BINNING_ADVICE = "dpplc predicts classes: cut the target into ranges, or choose another column."
 
 
@@ -76,9 +80,27 @@ def check_classes(classes: np.ndarray, counts: np.ndarray) -> None:
     _check_count(len(classes))
     if counts.min() == 1 and counts.sum() >= _FEW_CLASSES * len(classes):
         warn(
-            f"Only one row has the label {listed(classes[counts == 1])}. If it is a slip, correct "
-            f"it; if it is a last line of totals, give {setting('skip_footer')}."
+            f"Only one row has the label {listed(classes[counts == 1])}. Check that it is no slip."
         )
+
+
+def check_ends(
+    classes: np.ndarray, counts: np.ndarray, ends: Sequence[Any], origin: Origin
+) -> None:
+    """Refuse a class that only a file's first or last row has, as a header or a footer would."""
+    common = counts[counts != 1]
+    if len(common) < 2 or common.min() < _COMMON_ROWS or len(counts) - len(common) > _ODD_ROWS:
+        return
+    places = look_up(tuple(map(plain, classes)), list(ends))
+    for place, end, flag, kept in zip(
+        places, ("first", "last"), ("header_rows", "skip_footer"), (1, 0), strict=True
+    ):
+        if place >= 0 and counts[place] == 1 and flag not in dict(origin.stated):
+            raise Error(
+                f"Only the {end} row of {origin.file} has the label {quoted(classes[place])}, so "
+                f"it may not be data. Give {kept + 1} as {setting(flag)} to skip it, or {kept} to "
+                "keep it."
+            )
 
 
 def warn_unlabelled(n_rows: int) -> None:

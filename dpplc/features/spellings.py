@@ -3,35 +3,31 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from dpplc.errors import Error
 from dpplc.features.notation import TRUTHS, parse_number, setting
-from dpplc.features.table import as_text, fold, listed, quoted
+from dpplc.features.table import as_text, fold, listed
+from dpplc.threads import cached_property
 
 # Spellings are strays if all together have at most this share of the rows of the commonest.
 _STRAY_SHARE = 0.25
-_MAX_GUESSES = 3
 _SHORT_WORDS = {"", "y", "n", "no", "ja", "si", "sí", "ok", "да"}
 PADDED = re.compile(r"^0\d+$", re.MULTILINE)
 _WHOLE = re.compile(r"([-+]?)0*([0-9]+)(?:[.,]0+)?")
-_FLAG = f"{setting('keep_case')} or a categorical type keeps such spellings apart."
 
 
-def fold_strays(
-    texts: Sequence[str], counts: np.ndarray, what: str, *, is_wary: bool = False
-) -> tuple[list[str], tuple[str, ...]]:
-    """Each text, or the common one that it is but for letter case or spacing; and the guesses.
+def fold_strays(texts: Sequence[str], counts: np.ndarray, what: str = "") -> list[str]:
+    """Each text, or the common one that it is but for letter case or spacing.
 
     Only a word's rare spellings are strays: in a code such as ``Aa``, letter case may be meant.
-    Others stay apart, which loses nothing in a feature. If ``is_wary``, any doubt is refused.
+    Others stay apart, which loses nothing in a feature. In ``what``, any doubt is refused.
     """
     alike: dict[str, list[int]] = {}
     for code, text in enumerate(texts):
         alike.setdefault(fold(text), []).append(code)
-    read, guesses = list(texts), []
+    read = list(texts)
     for codes in (codes for codes in alike.values() if len(codes) > 1):
         common, *strays = sorted(codes, key=lambda code: -counts[code])
         spellings = [texts[code] for code in codes]
@@ -39,11 +35,13 @@ def fold_strays(
         is_word = len({"".join(t.split()) for t in spellings}) == 1 or all(map(_is_word, spellings))
         if is_rare and is_word:
             for code in strays:
-                guesses += _read_as(what, texts[code], texts[common])
                 read[code] = texts[common]
-        elif is_wary and (is_rare or is_word):
-            raise Error(f"{what}: {listed(spellings)} may be one value. Spell it one way. {_FLAG}")
-    return read, tuple(guesses[:_MAX_GUESSES])
+        elif what and (is_rare or is_word):
+            raise Error(
+                f"{what}: {listed(spellings)} may be one value. Spell it one way, or keep them "
+                f"apart with {setting('keep_case')}."
+            )
+    return read
 
 
 def _is_word(text: str) -> bool:
@@ -59,30 +57,25 @@ class KnownTexts:
 
     texts: Collection[str]
 
-    def match(self, texts: Iterable[str], loose: bool, what: str) -> tuple[list[str], list[str]]:
-        """Each text, or the known one that it stands for; and the first guesses.
+    def match(self, text: str, loose: bool) -> str:
+        """The text, or the known one that it stands for.
 
         That is the same value from another type, as 1 is for 001 or True, or if ``loose`` the same
         but for letter case and spacing. Neither holds where it would make two known texts one.
         """
-        read, guesses = [], []
-        for text in texts:
-            match = text if text in self.texts else self._same_value(text)
-            if match is None and loose and (match := self._folded.get(fold(text))):
-                guesses += _read_as(what, text, match)
-            read.append(text if match is None else match)
-        return read, guesses[:_MAX_GUESSES]
+        match = text if text in self.texts else self._same_value(text)
+        return (loose and self._folded.get(fold(text))) or text if match is None else match
 
     def _same_value(self, text: str) -> str | None:
-        if (value := _value(text))[:1].isalpha():
+        if (value := plain_value(text))[:1].isalpha():
             return None
-        match = self._values.get(value)
+        match = self.by_value.get(value)
         # 01 and 001 are two codes, since a type would have written one of them plainly.
         return None if match and PADDED.match(text) and PADDED.match(match) else match
 
     @cached_property
-    def _values(self) -> dict[str, str | None]:
-        values = _by_key(self.texts, _value)
+    def by_value(self) -> dict[str, str | None]:
+        values = _by_key(self.texts, plain_value)
         return {} if None in values.values() else values
 
     @cached_property
@@ -99,7 +92,7 @@ def _by_key(known: Iterable[str], key: Callable[[str], str]) -> dict[str, str | 
     return found
 
 
-def _value(text: str) -> str:
+def plain_value(text: str) -> str:
     """The plain spelling of a number or a truth, with every digit of a whole number."""
     if text.lower() in TRUTHS:
         return str(int(TRUTHS[text.lower()]))
@@ -110,9 +103,3 @@ def _value(text: str) -> str:
     number = parse_number(text, ".")
     number = parse_number(text, ",") if number is None else number
     return text if number is None else as_text(number)
-
-
-def _read_as(what: str, text: str, level: str) -> list[str]:
-    """Spaces around a text are no guess: a file's reader takes them off too."""
-    guess = f"{what}: {quoted(text)} was read as {quoted(level)}. {_FLAG}"
-    return [] if text.strip() == level.strip() else [guess]

@@ -7,7 +7,6 @@ import numbers
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.features.notation import USUAL_MISSING, Notation
 from dpplc.memory import available_memory, describe_size
+from dpplc.threads import cached_property
 
 Kind = Literal["number", "boolean", "date", "category", "text", "drop"]
 Rows = slice | np.ndarray
@@ -28,6 +28,7 @@ MAX_COLUMNS = 20_000
 _SURELY_FREE_BYTES = 1 << 24
 # Ends the note of a column that is left out because its cells hold several values each.
 NESTED = "Flatten it or drop it"
+IN_SECONDS = "in seconds"  # the note of a column of times or durations
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 

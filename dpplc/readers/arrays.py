@@ -16,6 +16,7 @@ from dpplc.features.table import (
     _NUMBERS,
     DATE,
     EXACT_INTEGERS,
+    IN_SECONDS,
     NESTED,
     Column,
     Origin,
@@ -138,7 +139,7 @@ def column_from_array(name: str, cells: np.ndarray) -> Column:
             return Column(name, "date", _dates(name, cells))
         case "m":
             seconds = cells.astype("timedelta64[us]") / np.timedelta64(1, "s")
-            return Column(name, "number", seconds, note="in seconds")
+            return Column(name, "number", seconds, note=IN_SECONDS)
         case "c":
             raise Error(f"Complex data not supported: column {quoted(name)} is complex.")
     return column_from_objects(name, cells.tolist())
@@ -173,7 +174,7 @@ def column_from_objects(name: str, cells: list[Any]) -> Column:
         clocks = (
             c and (c.hour * 60 + c.minute) * 60 + c.second + c.microsecond / 1e6 for c in cells
         )
-        return Column(name, "number", np.array(list(clocks), float), note="in seconds", text=text)
+        return Column(name, "number", np.array(list(clocks), float), note=IN_SECONDS, text=text)
     if {found.__name__ for found in types} == {"Period"}:
         return replace(column_from_objects(name, [c and c.start_time for c in cells]), text=text)
     return text

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -35,6 +35,7 @@ from dpplc.readers.layout import Hints
 from dpplc.readers.parquet import read_parquet
 from dpplc.readers.read_options import Columns, ReadOptions
 from dpplc.readers.svmlight import SUFFIXES, looks_like_svmlight, read_svmlight
+from dpplc.threads import cached_property
 
 if TYPE_CHECKING:
     from dpplc.features.encoding import Encoding
@@ -345,8 +346,4 @@ def read_table(
             return replace(with_gaps(column, table.origin), text=column)
         return interpret(column, table.origin)
 
-    columns = for_each(read, table.data)
-    notes = table.notes + tell(guess for column in columns for guess in column.guesses)
-    return DataTable(
-        replace(table, data=tuple(replace(c, guesses=()) for c in columns), notes=notes)
-    )
+    return DataTable(replace(table, data=tuple(for_each(read, table.data))))

@@ -17,7 +17,6 @@ from dpplc.features.table import Column, Table, quoted
 from dpplc.readers import arrays, frames
 from dpplc.readers.files import DataTable, TableFile
 from dpplc.readers.pairing import check_order
-from dpplc.readers.pairing import is_dask as is_dask
 
 
 def as_table(X: Any) -> Table:
@@ -45,7 +44,7 @@ def as_table(X: Any) -> Table:
 
 
 def as_aligned_table(X: Any, encoding: Encoding) -> Table:
-    """X with the training columns' names and kinds. Warns of guesses and unseen values."""
+    """X with the training columns' names and kinds. Warns of unseen values."""
     file, X = as_file(X), _listed_if_one_row(X, encoding)
     table = encoding.align(as_table(X) if file is None else file.like_training(encoding).read())
     encoding.warn_of_doubts(table)
@@ -62,10 +61,6 @@ def _listed_if_one_row(X: Any, encoding: Encoding) -> Any:
         return X
     is_row = all(isinstance(cell, str | bytes) or not np.iterable(cell) for cell in X.values())
     return [X] if X and is_row else X
-
-
-def warn_of_order(X: Any, **beside: Any) -> None:
-    check_order(X=X, **beside)
 
 
 def as_file(X: Any) -> TableFile | None:
@@ -95,11 +90,6 @@ def as_column(cells: Any, name: str) -> Column:
             f"{name} should be a 1d array with one value a row; its shape is {array.shape}."
         )
     return without_errors(arrays.column_from_array(name, array))
-
-
-def computed(data: Any) -> Any:
-    """A Dask collection's value, and anything else as it is."""
-    return data.compute() if is_dask(data) else data
 
 
 def is_single_id(group_ids: Any) -> bool:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dpplc.chunks import cut_rows
 from dpplc.errors import Error
 from dpplc.features import labels
-from dpplc.features.cells import identities
+from dpplc.features.gaps import identities
 from dpplc.features.group_ids import Ids, _distinct, encode_groups, plain, settle, sort_ids
 from dpplc.features.labels import MAX_CLASSES
 from dpplc.features.learning import ColumnRoles, tells_rows_apart
@@ -77,6 +77,7 @@ class LabelCounts:
     are_text: tuple[bool, bool]  # whether the labels, and the ids, are cells of a text file
     n_weightless: int = 0
     order: tuple[str, ...] = ()  # of the labels, if they are an ordered category
+    ends: tuple[Any, ...] = ()  # the labels of the first row and of the last
 
     @property
     def class_counts(self) -> NDArray[np.int64]:
@@ -108,6 +109,8 @@ class LabelCounts:
         if n_rows + self.n_unlabelled == 0:
             raise Error("The table is empty: it has no rows.")
         stood_for = self.sums.total if self.sums.may_be_counts else self.sums.rows
+        if self.are_text[0]:
+            labels.check_ends(self.classes, stood_for, self.ends, self.origin)
         labels.check_classes(self.classes, stood_for.astype(np.int64))
         labels.warn_unlabelled(self.n_unlabelled)
 
@@ -130,6 +133,7 @@ def merge_counts(part_counts: Iterable[LabelCounts]) -> LabelCounts:
             n_unlabelled=merged.n_unlabelled + counted.n_unlabelled,
             group_rows=merged.group_rows,
             n_weightless=merged.n_weightless + counted.n_weightless,
+            ends=(*(merged.ends or counted.ends)[:1], *(counted.ends or merged.ends)[1:]),
         )
         if len(classes) > MAX_CLASSES:  # refused now, before a continuous target fills the memory
             labels.check_classes(classes, merged.class_counts)
@@ -258,7 +262,8 @@ class Batch:
             ids.update({found[k]: int(used[k]) for k in np.flatnonzero(used).tolist()})
         n_unlabelled, typed = len(codes) - int(sums.rows.sum()), self.y.text or self.y
         order = typed.levels if typed.is_ordered else ()
-        details = self.table.origin, self.are_text, self.n_weightless, order
+        ends = tuple(self.y.take(np.array([0, -1])).to_numpy()) if len(codes) else ()
+        details = self.table.origin, self.are_text, self.n_weightless, order, ends
         return LabelCounts(classes, sums, n_unlabelled, ids, *details)
 
 

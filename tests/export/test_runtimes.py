@@ -181,8 +181,7 @@ def test_missing_words_markers_strays_and_neither_of_two_levels(is_compact, chec
     rows["phone"] = rng.choice(["yes", "YES", "none", "no"], 200, p=[0.45, 0.05, 0.3, 0.2])
     y = (rows["n"] < 0) * 1 + (rows["two"] == "a") + (rows["phone"] == "none") > 1
     rows.to_csv(path := tmp_path / "rows.csv", index=False)
-    with pytest.warns(dpplc.DataWarning, match="'YES'"):
-        model = quick_fit(dpplc.read_table(path, missing="-999"), y * 1)
+    model = quick_fit(dpplc.read_table(path, missing="-999"), y * 1)
     later = rows[:60].copy()
     later.loc[:5, ["two", "phone"]] = [["c", "N/A"], [None, "?"], ["NA", None]] * 2
     check(Example(model.compact() if is_compact else model, later))

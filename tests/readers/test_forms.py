@@ -11,7 +11,6 @@ from tests.support.tables import FORMS, as_csv, customers, save
 OPTIONS = {"n_parses": 1, "n_draws": 8, "n_warmup": 4, "n_jobs": 1, "random_state": 0}
 GUESSES = {
     "Windows-1252": "--encoding",
-    **dict.fromkeys(["upper case", "mixed case", "full-width letters"], "--keep-case"),
     **dict.fromkeys(["title", "padded title", "comments", "Excel with a title"], "--skip-rows"),
 }
 
@@ -44,5 +43,4 @@ def test_a_form_predicts_and_fits_as_the_clean_file_does(form, clean, tmp_path):
     with pytest.warns(dpplc.DataWarning, match=GUESSES[form]) if form in GUESSES else nullcontext():
         np.testing.assert_array_equal(model.predict_proba(path), expected)
         refitted = dpplc.fit(path, "label", **OPTIONS)
-    with pytest.warns(dpplc.DataWarning) if form == "upper case" else nullcontext():
-        np.testing.assert_array_equal(refitted.predict_proba(clean_path), expected)
+    np.testing.assert_array_equal(refitted.predict_proba(clean_path), expected)

@@ -105,12 +105,11 @@ def test_another_code_is_unseen(known, new):
         assert apply({"c": known}, {"c": [new]}) == [[0, 0, 0]]
 
 
-def test_only_a_stray_spelling_is_folded_and_that_is_told(tmp_path):
+def test_only_a_stray_spelling_is_folded(tmp_path):
     assert len(encoded(file_of(tmp_path, gene=["AA", "Aa", "aa"]))) == 4
     path = file_of(tmp_path, y=["Yes"] + ["yes", "no"] * 9)
-    with pytest.warns(dpplc.DataWarning, match="'Yes' was read as 'yes'.*--keep-case"):
-        assert list(encoded(path)) == ["x", "y=no"]
-        assert fit(path, "y").classes.tolist() == ["no", "yes"]
+    assert list(encoded(path)) == ["x", "y=no"]
+    assert fit(path, "y").classes.tolist() == ["no", "yes"]
     assert len(fit(dpplc.read_table(path, keep_case=True), "y").classes) == 3
     for doubtful in ["Yes", "yes", "no"], ["AA"] * 8 + ["Aa", "BB"]:
         with pytest.raises(dpplc.Error, match=r"may be one value.*--keep-case"):

@@ -7,6 +7,7 @@ import pytest
 
 import dpplc
 from dpplc.readers.files import TableFile
+from tests.support.columns import fit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -127,3 +128,17 @@ def test_arff_is_refused_by_name_and_the_advice_works():
 def test_bad_signs(options):
     with pytest.raises(dpplc.Error, match="must"):
         read(HEADER + ROWS, **options)
+
+
+@pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning", "ignore:Only one row has")
+@pytest.mark.parametrize("limit", [None, "1GB"])
+@pytest.mark.parametrize(
+    ("above", "below", "flag", "kept"),
+    [("Response,Response\n", "", "header_rows", 1), ("", "all,n=90\n", "skip_footer", 0)],
+)
+def test_a_class_of_one_row_at_either_end_may_not_be_data(above, below, flag, kept, limit):
+    text = "cycles,car\n" + above + "yes,no\nno,yes\nno,no\n" * 30 + below
+    with pytest.raises(dpplc.Error, match=f"Only the .* row .* {kept + 1} as --{flag[:4]}"):
+        fit(io.StringIO(text), "car", memory_limit=limit)
+    assert fit(read(text, **{flag: kept + 1}), "car").classes.tolist() == ["no", "yes"]
+    assert len(fit(read(text, **{flag: kept}), "car").classes) == 3
