@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
             raise Error(
                 f"Name the column of labels with --target. There are {listed(batch.table.names)}."
             )
-        codes = label_codes(model.classes, batch.labels, len(batch.table), "The target")
+        codes = label_codes(model.classes, batch.labels, len(batch.table))
         proba = model.predict_proba(batch.table, batch.group_ids, n_jobs=arguments.n_jobs)
         scores.add(proba[codes >= 0], codes[codes >= 0])
         n_unlabelled += int(np.count_nonzero(codes < 0))

@@ -10,7 +10,6 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.features.dates import DATE_ORDERS, FIRST_YEAR, is_date, parse_date
-from dpplc.features.gaps import identities as identities
 from dpplc.features.gaps import with_gaps, without_markers, without_words
 from dpplc.features.notation import (
     DECIMAL_MARKS,
@@ -113,10 +112,6 @@ def with_decimal_mark(table: Table) -> Table:
     if not any("," in "".join(levels) for levels in texts) or guess_decimal(texts) != ",":
         return table
     return replace(table, origin=replace(origin, notation=replace(origin.notation, decimal=",")))
-
-
-def spelled_kind(column: Column, origin: Origin) -> tuple[Kind]:
-    return (kind_of(column, origin),)
 
 
 def kind_of(column: Column, origin: Origin) -> Kind:

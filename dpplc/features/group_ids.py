@@ -57,9 +57,7 @@ def group_codes(ids: tuple[Any, ...], group_ids: Ids, n_rows: int, **how: Any) -
     return codes
 
 
-def look_up(
-    known: tuple[Any, ...], cells: Ids, *, loose: bool = True, told: str = ""
-) -> np.ndarray:
+def look_up(known: tuple[Any, ...], cells: Ids, *, loose: bool = True) -> np.ndarray:
     """Each cell's index into plain values, or -1 if it is unseen or missing.
 
     A file does not keep types, so a cell with no equal is matched by its text: "7" finds 7.

@@ -109,10 +109,10 @@ def warn_unlabelled(n_rows: int) -> None:
         warn(f"Left out {counted(n_rows, 'row')} with no label.")
 
 
-def label_codes(classes: np.ndarray, column: Column, n_rows: int, told: str = "") -> np.ndarray:
+def label_codes(classes: np.ndarray, column: Column, n_rows: int) -> np.ndarray:
     """Each row's index into known classes: -1 for a row with no label. Refuses other labels."""
     check_length("y", len(column.values), n_rows)
-    codes = look_up(tuple(map(plain, classes)), column, told=told)
+    codes = look_up(tuple(map(plain, classes)), column)
     unknown = np.flatnonzero((codes < 0) & ~column.missing())
     if len(unknown):
         raise Error(

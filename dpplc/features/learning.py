@@ -8,12 +8,14 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.errors import DataWarning, Error, tell, warn
+from dpplc.errors import DataWarning, Error, warn
 from dpplc.features.cells import (
     FEW_LEVELS,
     convert,
+    for_each,
     interpret,
-    spelled_kind,
+    kind_of,
+    learned_notation,
     with_decimal_mark,
 )
 from dpplc.features.encoding import Encoding, Source, finite_numbers
@@ -57,8 +59,8 @@ _ROLES = {
     "weight_column": "the weights",
     "hold_out_column": "the ids to hold out by",
 }
-# pandas gives its row labels these names in Arrow, and when it reads them back from CSV.
-_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0")
+# pandas and Dask give row labels these names in Arrow, and when they read them back from CSV.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
 
 Encoded = tuple[Source, list[Feature]]
 
@@ -110,21 +112,24 @@ def learn_encoding(
         raise Error(f"{table.origin.file or 'The table'} is empty: it has no rows.")
     names, rule = (roles or ColumnRoles()).names(table), rule or LevelRule()
     table = with_decimal_mark(table)
-    is_finite, encoded, serials = table.is_finite_matrix(), [], []
-    for index, name in enumerate(table.names):
-        column = table.column_at(index)
+    is_finite, serials = table.is_finite_matrix(), []
+
+    def encode(column: Column) -> Encoded:
+        name = column.name
         if name == names.get("target"):
             _check_target(column, table.origin)
         if column.kind == "drop" or name in names.values():
             if column.note.endswith(NESTED):
                 warn(f"Left out a column. {column.note}.")
-            encoded.append((Source(name, "drop", note=column.note), list[Feature]()))
-        elif _INDEX_NAME.fullmatch(name) and (name[0] == "_" or tells_rows_apart(column)):
-            encoded.append((Source(name, "drop", note="row labels"), []))
-        else:
-            read = interpret(column, table.origin)
-            encoded.append(_encode(read, table, rule, is_finite and read.values is column.values))
-            serials += [index] * _is_serial(read, table.origin)
+            return Source(name, "drop", note=column.note), []
+        if _INDEX_NAME.fullmatch(name) and (name[0] == "_" or tells_rows_apart(column)):
+            return Source(name, "drop", note="row labels"), []
+        read = interpret(column, table.origin)
+        if _is_serial(read, table.origin):
+            serials.append(table.names.index(name))
+        return _encode(read, table, rule, is_finite and read.values is column.values)
+
+    encoded = for_each(encode, map(table.column_at, range(len(table.names))))
     if len(serials) < sum(bool(made) for _, made in encoded):  # or nothing would be left
         for index in serials:
             encoded[index] = Source(table.names[index], "drop", note=_SERIAL), []
@@ -165,11 +170,7 @@ def _warn_of_identifiers(sources: tuple[Source, ...]) -> None:
 
 
 def _check_target(column: Column, origin: Origin) -> None:
-    if (
-        column.kind == "text"
-        and origin.is_text_file
-        and spelled_kind(column, origin)[0] == "number"
-    ):
+    if column.kind == "text" and origin.is_text_file and kind_of(column, origin) == "number":
         # Raises on a stray word, which would otherwise become a class.
         convert(column, "number", origin, Notation("."))
 
@@ -200,8 +201,6 @@ def _code(source: Source, one_hot: list[Feature]) -> Feature:
 
 def _encode(column: Column, table: Table, rule: LevelRule, is_finite: bool) -> Encoded:
     n_missing = 0 if is_finite else int(np.count_nonzero(column.missing()))
-    if column.guesses:
-        tell(column.guesses)
     if n_missing == len(table):
         return Source(column.name, "drop", note="every value is missing"), []
     source, features = (
@@ -220,11 +219,9 @@ def _encode(column: Column, table: Table, rule: LevelRule, is_finite: bool) -> E
 def _numbers(column: Column, n_missing: int, table: Table, is_finite: bool) -> Encoded:
     values = column.values if is_finite else finite_numbers(column, table)
     values = values[~np.isnan(values)] if n_missing else values
-    fill = _lower_median(values[:: len(values) // _MEDIAN_ROWS + 1])
-    feature = Feature(column.name, "number", fill=fill)
-    notation = column.notation
-    if column.kind == "number" and table.origin.notation.decimal == ",":
-        notation = Notation(decimal=notation.decimal or ",")
+    sample = values[:: len(values) // _MEDIAN_ROWS + 1]
+    feature = Feature(column.name, "number", fill=_lower_median(sample))
+    notation = learned_notation(column, sample, table.origin)
     return Source(column.name, column.kind, notation=notation), [feature]
 
 

@@ -44,8 +44,8 @@ class Notation:
     """The conventions of a file or a column. None stands for not known.
 
     Two-digit years run from ``first_year``. ``unit`` is the sign that numbers had: "%", a
-    currency, ":" for times and durations, or "" for bare numbers that were too large to be fractions.
-    ``largest`` is the largest percentage, as a fraction, or the most seconds.
+    currency, ":" for times and durations, or "" for bare numbers too large to be fractions.
+    ``largest`` is the greatest size of a percentage, as a fraction, or of a time, in seconds.
     """
 
     decimal: DecimalMark | None = None

@@ -49,7 +49,6 @@ class Column:
 
     ``text`` is the column as it was typed, if its values may have lost what tells two cells apart.
     ``is_ordered`` says that ``levels`` are in an ordered categorical's own order.
-    ``guesses`` were made in reading the values, and are yet to be told.
     """
 
     name: str
@@ -59,7 +58,6 @@ class Column:
     note: str = ""
     notation: Notation = field(default_factory=Notation)
     text: "Column | None" = None
-    guesses: tuple[str, ...] = ()
     is_ordered: bool = False
 
     def take(self, rows: Rows) -> "Column":

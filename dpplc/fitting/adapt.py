@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dpplc.errors import Error
-from dpplc.features.cells import identities
+from dpplc.features.gaps import identities
 from dpplc.features.group_ids import encode_groups, look_up
 from dpplc.features.labels import label_codes, warn_unlabelled
 from dpplc.features.learning import ColumnRoles
@@ -49,7 +49,7 @@ def adapt(
     ids = _ids_of(state, table, group_ids)
     batch = Batch.of(table, ColumnRoles(), y, ids, sample_weight)
     table = batch.table
-    codes = label_codes(state.classes, batch.y, len(table), "y")
+    codes = label_codes(state.classes, batch.y, len(table))
     new_ids, groups = _new_groups(state, batch)
     labelled = np.flatnonzero(codes >= 0)
     if not labelled.size:

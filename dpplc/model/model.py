@@ -422,7 +422,7 @@ def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
     if group_ids is not None:
         check_order(X=X, group_ids=group_ids)
         ids, n_ids = ([group_ids], 1) if is_single_id(group_ids) else (group_ids, len(table))
-        how = {"loose": table.origin.is_loose, "told": "The group column"}
+        how = {"loose": table.origin.is_loose}
         codes = group_codes(state.group_ids, as_ids(ids), n_ids, **how)
         codes = codes if n_ids == len(table) else codes.repeat(len(table))
         if n_unseen := int(np.count_nonzero(codes < 0)):

@@ -61,6 +61,10 @@ def test_one_error_names_every_column_that_cannot_be_read(tmp_path):
     path = file_of(tmp_path, day=["01/02/2024"], rate=["5%", "7"], y=[0, 1])
     with pytest.raises(dpplc.Error, match=r"'day', 'rate' cannot.*--date-order.*--category"):
         dpplc.read_table(path)
+    with pytest.raises(dpplc.Error, match="'day', 'rate' cannot"):
+        fit(path, "y")
+    with pytest.raises(dpplc.Error, match="'a', 'b' cannot"):
+        apply({"a": [1, 2], "b": [1, 2]}, {"a": ["one"], "b": ["two"]})
 
 
 def test_a_spreadsheets_errors_are_gaps_among_numbers():
@@ -80,6 +84,7 @@ def test_the_first_year_holds_for_later_tables(tmp_path):
     table = dpplc.read_table(file_of(tmp_path, born=["3/25/40", "3/26/05"]), first_year=1930)
     assert table["born"][:2].astype("datetime64[Y]").astype(str).tolist() == ["1940", "2005"]
     assert apply(table, {"x": [0], "born": ["12/31/68"]}) == [[0, -366]]
+    assert apply({"born": ["1940-03-25", "2005-03-26"]}, {"born": ["12/31/68"]}) == [[-366]]
 
 
 def test_a_model_remembers_the_unit_of_a_column():
@@ -90,6 +95,8 @@ def test_a_model_remembers_the_unit_of_a_column():
     )
     for training, later, fault in [
         (percents, {"rate": [20]}, "20 has no percent sign"),
+        (percents, np.array([[20.0]]), "20 has no percent sign"),
+        ({"rate": [1, 89]}, {"rate": ["80%"]}, "in training it was bare numbers"),
         ({"rate": ["0.5%", "3%"]}, {"rate": ["0.9"]}, "0.9 has no percent sign"),
         ({"rate": ["$5", "$6"]}, {"rate": ["€5"]}, r"is in '€', but in training it was in '\$'"),
     ]:
