@@ -136,7 +136,8 @@ def test_evaluate_agrees_with_scikit_learn(model, tmp_path):
     data = save(tmp_path, as_csv([*rows, [*rows[0][:-1], None]]))
     proba = dpplc.load(model).predict_proba(data)[:-1]
     done = run("evaluate", model, data, "--json")
-    assert json.loads(done.out) == pytest.approx(
+    found = json.loads(done.out)
+    assert {name: found[name] for name in ("rows", "error", "log_loss", "auc")} == pytest.approx(
         {
             "rows": 600,
             "error": metrics.zero_one_loss(y, np.where(proba[:, 1] > 0.5, "yes", "no")),

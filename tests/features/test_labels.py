@@ -12,7 +12,7 @@ from dpplc.rowstore.batches import Batch, ColumnRoles
 
 def encode_labels(y, n_rows):
     """The classes and the codes, checked as a fit checks them."""
-    batch = Batch.of(as_table(np.zeros((n_rows, 1))), y, None, ColumnRoles(None, None))
+    batch = Batch.of(as_table(np.zeros((n_rows, 1))), ColumnRoles(), y)
     batch.count_labels().settled()
     return distinct_labels(batch.y)
 

@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 from dpplc.errors import Error
-from dpplc.features.learning import learn_encoding
+from dpplc.features.learning import ColumnRoles, learn_encoding
 from dpplc.readers.files import TableFile, read_table
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.tables import FORMS, NAMES, as_parquet, as_workbook, customers, save, zipped
@@ -153,7 +153,7 @@ def test_nuls_that_pad_an_svmlight_label_are_no_part_of_it(tmp_path):
 
 def test_svmlight_columns_that_a_later_file_never_mentions_are_zero(tmp_path):
     training = as_table(save(tmp_path, "1 0:1 3:2\n0 1:5\n"))
-    encoding = learn_encoding(training, target="label")
+    encoding = learn_encoding(training, ColumnRoles("label"))
     later = as_aligned_table(save(tmp_path, "1 2:7\n", "later"), encoding)
     np.testing.assert_array_equal(encoding.transform(later), [[0, 0, 7, 0]])
 

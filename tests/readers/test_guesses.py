@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import dpplc
-from dpplc.features.learning import learn_encoding
+from dpplc.features.learning import ColumnRoles, learn_encoding
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.columns import N_ROWS, X, apply, cycled, file_of, fit
 from tests.support.tables import encoded, save
@@ -22,8 +22,8 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.mark.parametrize(
     ("cells", "told"),
     [
-        (range(1, N_ROWS + 1), "'v' looks like a row number"),
-        (range(1000, 0, -2), "'v' looks like a row number"),
+        (range(1, N_ROWS + 1), "Left out 'v'.*serial number"),
+        (range(1000, 0, -2), "Left out 'v'.*serial number"),
     ],
 )
 @pytest.mark.parametrize("is_file", [True, False])
@@ -117,7 +117,7 @@ def test_a_class_of_one_odd_row():
 @pytest.mark.parametrize("bases", [(0, 1), (1, 0)])
 def test_svmlight_files_that_count_from_different_indices(bases, tmp_path):
     training, later = (save(tmp_path, f"1 {k}:1\n0 {k + 1}:2\n", f"{k}.svm") for k in bases)
-    encoding = learn_encoding(as_table(training), target="label")
+    encoding = learn_encoding(as_table(training), ColumnRoles("label"))
     extra = f"f{2 * bases[1]}"
     with pytest.raises(dpplc.Error, match=f"indices from {bases[1]}.*'{extra}' with --drop"):
         as_aligned_table(later, encoding)

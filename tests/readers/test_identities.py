@@ -102,7 +102,7 @@ def test_the_same_value_in_another_type_matches(known, later):
 )
 def test_another_code_is_unseen(known, new):
     with pytest.warns(dpplc.UnseenWarning):
-        assert apply({"c": known}, {"c": [new]}) == [[0, 0, 0]]
+        assert apply({"c": known}, {"c": [new]}) == [[1 / 3] * 3]
 
 
 def test_only_a_stray_spelling_is_folded(tmp_path):

@@ -130,7 +130,6 @@ def test_bad_signs(options):
         read(HEADER + ROWS, **options)
 
 
-@pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning", "ignore:Only one row has")
 @pytest.mark.parametrize("limit", [None, "1GB"])
 @pytest.mark.parametrize(
     ("above", "below", "flag", "kept"),
@@ -138,6 +137,7 @@ def test_bad_signs(options):
 )
 def test_a_class_of_one_row_at_either_end_may_not_be_data(above, below, flag, kept, limit):
     text = "cycles,car\n" + above + "yes,no\nno,yes\nno,no\n" * 30 + below
+    warnings.simplefilter("ignore")
     with pytest.raises(dpplc.Error, match=f"Only the .* row .* {kept + 1} as --{flag[:4]}"):
         fit(io.StringIO(text), "car", memory_limit=limit)
     assert fit(read(text, **{flag: kept + 1}), "car").classes.tolist() == ["no", "yes"]

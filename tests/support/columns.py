@@ -3,7 +3,7 @@
 import numpy as np
 
 import dpplc
-from dpplc.features.learning import learn_encoding
+from dpplc.features.learning import LevelRule, learn_encoding
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.tables import save
 
@@ -26,5 +26,5 @@ def file_of(folder, **columns):
 
 
 def apply(training, later):
-    encoding = learn_encoding(as_table(training))
+    encoding = learn_encoding(as_table(training), rule=LevelRule(min_count=1))
     return encoding.transform(as_aligned_table(later, encoding)).tolist()

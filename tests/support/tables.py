@@ -11,7 +11,7 @@ import zipfile
 
 import numpy as np
 
-from dpplc.features.learning import learn_encoding
+from dpplc.features.learning import ColumnRoles, LevelRule, learn_encoding
 from dpplc.readers.inputs import as_table
 
 NAMES = ["amount", "rate", "city", "joined", "member", "label"]
@@ -180,5 +180,5 @@ def save(folder, content, name="data.csv"):
 def encoded(X, **roles):
     """A table's features by name, with the encoding learned from that table."""
     table = as_table(X)
-    encoding = learn_encoding(table, **roles)
+    encoding = learn_encoding(table, ColumnRoles(**roles), LevelRule(min_count=1))
     return dict(zip(encoding.feature_names, encoding.transform(table).T.tolist(), strict=True))
