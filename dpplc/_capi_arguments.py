@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from dpplc.errors import Error
 from dpplc.export.description import input_columns
+from dpplc.features.encoding import Encoding, Source
+from dpplc.features.notation import markers
 from dpplc.model.model import Model
 from dpplc.model.state import ModelState
 from dpplc.options import check_count, check_random_state
@@ -100,42 +102,41 @@ def state_of(model: Any) -> ModelState:
 
 
 def columns_and_levels(state: ModelState) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
-    """After a column's levels come the words that meant a gap in it in training."""
-    sources, levels = input_columns(state.encoding), {}
-    for source in (source for source in sources if source.kind == "category"):
-        meanings = state.encoding.spellings(source)
-        gaps = (text for text in source.spellings if meanings.get(text, text) is None)
-        levels[source.name] = (*source.levels, *gaps)
+    """After a column's levels come the other texts that training had for one, or for a gap."""
+    sources = input_columns(state.encoding)
+    coded = (source for source in sources if source.kind == "category")
+    levels = {s.name: (*s.levels, *_other_spellings(state.encoding, s)) for s in coded}
     return tuple(source.name for source in sources), levels
 
 
-def feature_table(state: ModelState) -> Doubles:
-    """Return a row for each feature, with the fields of the struct Feature in capi.pyx."""
-    columns, levels = columns_and_levels(state)
-    places = {name: place for place, name in enumerate(columns)}
-    features = state.encoding.features
-    starts = np.cumsum([0, *(2 * len(feature.knots) for feature in features)])
-    rows = [
-        (
-            places[feature.column],
-            FEATURE_KINDS.index(feature.kind),
-            levels[feature.column].index(feature.level) if feature.kind == "level" else -1,
-            feature.fill,
-            feature.other,
-            len(state.encoding.positions.get(feature.column, ())),
-            len(levels.get(feature.column, ())),
-            feature.is_float32,
-            start,
-            len(feature.knots),
-        )
-        for feature, start in zip(features, starts, strict=False)
-    ]
-    return np.column_stack([rows, state.scaling.center, state.scaling.scale])
+def _other_spellings(encoding: Encoding, source: Source) -> dict[str, float]:
+    """The position of the level that each stands for, or NaN. Gaps come first."""
+    meanings, positions = encoding.spellings(source), encoding.positions[source.name]
+    texts = sorted(meanings.keys() & set(source.spellings), key=lambda t: (bool(meanings[t]), t))
+    return {t: np.nan if (level := meanings[t]) is None else positions[level] for t in texts}
 
 
-def rank_points(state: ModelState) -> Doubles:
-    """Return each feature's knots and heights in turn, and one spare number."""
-    return np.concatenate([*(f.knots + f.heights for f in state.encoding.features), [0.0]])
+def features_and_points(state: ModelState) -> tuple[Doubles, Doubles]:
+    """Return a row for each feature, with the fields of the struct Feature, and their points."""
+    encoding, rows, points = state.encoding, [], [0.0]  # a spare one, so that they have an address
+    sources = {source.name: (k, source) for k, source in enumerate(input_columns(encoding))}
+    gaps = markers(frozenset(encoding.missing_words or ()))
+    # By column: the cells that stand for others, and then those others.
+    aliases: dict[str, tuple[int, int]] = {}
+    for source in encoding.used:
+        cells = dict.fromkeys(gaps if source.kind == "number" else (), np.nan)
+        if source.kind == "category":
+            cells = dict(enumerate(_other_spellings(encoding, source).values(), len(source.levels)))
+        aliases[source.name] = len(points), len(cells)
+        points += [*cells, *cells.values()]
+    for feature in encoding.features:
+        place, source = sources[feature.column]
+        level = source.levels.index(feature.level) if feature.kind == "level" else -1
+        kind = place, FEATURE_KINDS.index(feature.kind), level, feature.fill, feature.other
+        rank = feature.is_float32, len(points), len(feature.knots)
+        rows.append((*kind, len(source.levels), *aliases[source.name], *rank))
+        points += feature.knots + feature.heights
+    return np.column_stack([rows, state.scaling.center, state.scaling.scale]), np.array(points)
 
 
 def group_codes(codes: Any, n_rows: int, n_groups: int) -> NDArray[np.int32]:

@@ -13,7 +13,7 @@ cdef class Scorer:
     columns : tuple of str
         The cells of a row, in order.
     levels : dict of str to tuple of str
-        The categories of each column that has them.
+        The categories of each column that has them, and then training's other texts for them.
     """
 
     cdef readonly tuple columns
@@ -24,8 +24,9 @@ cdef class Scorer:
     def __cinit__(self, model):
         state = arguments.state_of(model)
         self.columns, self.levels = arguments.columns_and_levels(state)
-        cdef const double[:, ::1] features = arguments.feature_table(state)
-        cdef const double[::1] points = arguments.rank_points(state)
+        cdef const double[:, ::1] features
+        cdef const double[::1] points
+        features, points = arguments.features_and_points(state)
         cdef scoring.EnsembleScorer kernel = state.ensemble.scorer
         self.owners = features, points, kernel
         self.handle = Handle(

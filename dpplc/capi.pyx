@@ -47,10 +47,11 @@ cdef enum:
 
 
 cdef struct Feature:
-    # A row of _capi_arguments.feature_table. `level` is a level's position. A rank's knots, and
-    # then its heights, are in the handle's points from `first_point`.
-    double column, kind, level, fill, other, n_levels, n_texts, is_float32, first_point, n_knots
-    double center, scale
+    # A row of _capi_arguments.features_and_points. `level` is a level's position. In the handle's
+    # points are, from `first_alias`, the cells that stand for others and then those
+    # others; and from `first_point`, a rank's knots and then its heights.
+    double column, kind, level, fill, other, n_levels, first_alias, n_aliases
+    double is_float32, first_point, n_knots, center, scale
 
 
 cdef struct Handle:
@@ -245,6 +246,16 @@ cdef inline Py_ssize_t block_size(const Handle* handle) noexcept nogil:
     return BLOCK_ROWS * handle.n_features * sizeof(float) // sizeof(double)
 
 
+cdef inline double meant(const Handle* handle, const Feature* feature, double cell) noexcept nogil:
+    """NaN for a marker such as -999, and for another spelling its level or NaN."""
+    cdef const double* aliases = handle.points + <Py_ssize_t>feature.first_alias
+    cdef Py_ssize_t k, count = <Py_ssize_t>feature.n_aliases
+    for k in range(0 if 0 <= cell < feature.n_levels else count):
+        if cell == aliases[k]:
+            return aliases[count + k]
+    return cell
+
+
 cdef double number_value(const Handle* handle, const Feature* feature, double x) noexcept nogil:
     """`Feature.of_numbers`."""
     cdef Py_ssize_t n_knots = <Py_ssize_t>feature.n_knots, count = n_knots - 1
@@ -268,9 +279,7 @@ cdef bint scale_row(const Handle* handle, const double* row, float* scaled) noex
     cdef Py_ssize_t i
     for i in range(handle.n_features):
         feature = handle.features + i
-        cell = row[<Py_ssize_t>feature.column]
-        if feature.n_levels <= cell < feature.n_texts and cell == floor(cell):
-            cell = NAN
+        cell = meant(handle, feature, row[<Py_ssize_t>feature.column])
         if feature.kind <= RANK:
             if not (isfinite(cell) or isnan(cell)):
                 return False

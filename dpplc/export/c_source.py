@@ -10,17 +10,20 @@ import numpy as np
 
 from dpplc.export.description import Description, Voter, arrays_of, without_nul
 from dpplc.export.expressions import Formula, literal, parameters_and_body, shortest, spell
+from dpplc.export.lookup import Lookup
 from dpplc.partition.gates import NearestGate, TreeGate
 
 MAX_NUMBERS = 20_000_000
 
 _ITEMS_A_LINE = 12
+_KEY_SLACK = 64  # for the zeros that a key drops
 # No quote or backslash, no "?" (trigraphs), and nothing that looks like the edge of a comment.
 _ESCAPED = re.compile(rb"[^ A-Za-z0-9_.,:;=<>()+-]")
 
 
 def render(model: Description) -> bytes:
     model.check_size(MAX_NUMBERS, "C")
+    keys = (key for lookup in (*model.lookups, model.group_lookup) for key in lookup.keys)
     sizes = {
         "CLASSES": len(model.classes),
         "SCORES": model.n_scores,
@@ -29,6 +32,7 @@ def render(model: Description) -> bytes:
         "COLUMNS": model.n_columns,
         "VOTERS": len(model.voters),
         "GROUPS": len(model.groups),
+        "KEY_BYTES": _KEY_SLACK + max(len(key.encode()) for key in ["", *keys]),
     }
     offsets = _array("offsets", np.array(model.offsets))
     anchor = f"static const int anchor = {-1 if model.anchor is None else model.anchor};"
@@ -66,7 +70,18 @@ def _names(model: Description) -> Iterator[str]:
     ):
         yield f"const int DPPLC({count}) = {len(items)};"
         yield _table(f"const char *const DPPLC({name})", [*map(_string, items), "NULL"])
-    yield _dictionary("group_ids", {text: code for code, text in enumerate(model.groups)})
+    yield from _lookup("group_ids", model.group_lookup)
+
+
+def _lookup(name: str, lookup: Lookup) -> Iterator[str]:
+    """A ``struct lookup``. A key that is a text too is found among those."""
+    keys = {key: code for key, code in lookup.keys.items() if lookup.texts.get(key) != code}
+    keys |= dict.fromkeys(lookup.shared & lookup.texts.keys(), -1)
+    yield _dictionary(f"{name}_texts", lookup.texts)
+    yield _dictionary(f"{name}_keys", keys)
+    steps = f"{lookup.folds:d}, {lookup.trims:d}, {lookup.unpads:d}"
+    fields = f"{name}_texts, {name}_keys, {len(lookup.texts)}, {len(keys)}, {steps}"
+    yield f"static const struct lookup {name} = {{{fields}}};"
 
 
 def _dictionary(name: str, codes: dict[str, int]) -> str:
@@ -76,10 +91,9 @@ def _dictionary(name: str, codes: dict[str, int]) -> str:
 
 
 def _features(model: Description) -> Iterator[str]:
-    rows, sizes = [], {}
+    rows = []
     for place in sorted({feature.place for feature in model.features if feature.reads_text}):
-        yield _dictionary(f"texts{place}", codes := model.codes(place))
-        sizes[place] = len(codes)
+        yield from _lookup(f"column{place}", model.lookups[place])
     yield _table("static const double markers", [*map(literal, model.markers), "0"])
     for index, feature in enumerate(model.features):
         missing = "MISSING_TEXT" if feature.reads_text else "MISSING_NUMBER"
@@ -88,7 +102,7 @@ def _features(model: Description) -> Iterator[str]:
         if feature.reads_text:
             levels = model.texts[place].levels
             level = levels.index(feature.level) if feature.kind == "level" else -1
-            known = f"texts{place}, {sizes[place]}, {len(levels)}, {level}"
+            known = f"&column{place}, 0, {len(levels)}, {level}"
         else:
             known = f"NULL, {len(model.markers) * (model.numbers[place].kind == 'number')}, 0, -1"
         if feature.knots:

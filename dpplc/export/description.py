@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from dpplc.errors import Error
 from dpplc.export import formulas
 from dpplc.export.expressions import Formula
+from dpplc.export.lookup import Lookup, lookup_of
 from dpplc.features.encoding import Encoding, Source
 from dpplc.features.feature import Feature
 from dpplc.features.notation import markers
@@ -88,9 +89,11 @@ class Description:
     numbers: tuple[Source, ...]
     texts: tuple[Source, ...]
     spellings: tuple[dict[str, str | None], ...]  # for each text: the level, or gap, of others
+    lookups: tuple[Lookup, ...]  # for each text
     missing_words: tuple[str, ...]
     group_column: str | None
     groups: tuple[str, ...]
+    group_lookup: Lookup
     features: tuple[ScaledFeature, ...]
     terms: Terms | None
     term_weight: float  # of the terms' sum, in a class's score
@@ -134,12 +137,6 @@ class Description:
         """The numbers that mean a gap."""
         return markers(frozenset(self.missing_words))
 
-    def codes(self, place: int) -> dict[str, int]:
-        """Each text that a column knows, with its level's position; a gap comes after them."""
-        codes = {text: code for code, text in enumerate((*self.texts[place].levels, None))}
-        others = {text: codes[level] for text, level in self.spellings[place].items()}
-        return {text: code for text, code in codes.items() if text is not None} | others
-
     @property
     def n_columns(self) -> int:
         """The most columns that any voter sees."""
@@ -176,16 +173,24 @@ def describe(state: ModelState) -> Description:
     inputs = input_columns(state.encoding)
     numbers = tuple(source for source in inputs if source.kind != "category")
     texts = tuple(source for source in inputs if source.kind == "category")
+    spellings, groups = tuple(map(state.encoding.spellings, texts)), _group_texts(state.group_ids)
+    words = state.encoding.missing_words or ()
+    folds = bool(words) and "keep_case" not in dict(state.encoding.stated)
     warps, voters = _warps_and_voters(state.ensemble)
     calibration = state.ensemble.calibration
     offsets = np.zeros(len(state.ensemble.members)) if calibration is None else calibration.offsets
     return Description(
         numbers=numbers,
         texts=texts,
-        spellings=tuple(map(state.encoding.spellings, texts)),
-        missing_words=state.encoding.missing_words or (),
+        spellings=spellings,
+        lookups=tuple(
+            lookup_of(source.levels, others, words and ("", *words), folds=folds)
+            for source, others in zip(texts, spellings, strict=True)
+        ),
+        missing_words=words,
         group_column=state.encoding.group_column,
-        groups=_group_texts(state.group_ids or ()),
+        groups=groups,
+        group_lookup=lookup_of(groups),
         features=_features(state, numbers, texts),
         terms=state.ensemble.terms,
         term_weight=0.0 if calibration is None else calibration.term_weight,
@@ -272,8 +277,8 @@ def _gate(gate: Gate) -> TreeGate | NearestGate | GivenMixture:
     return GivenMixture(gate.n_known, shares / shares.sum())
 
 
-def _group_texts(ids: tuple[Any, ...]) -> tuple[str, ...]:
-    texts = tuple(map(as_text, ids))
+def _group_texts(ids: tuple[Any, ...] | None) -> tuple[str, ...]:
+    texts = tuple(map(as_text, ids or ()))
     for text, count in Counter(texts).most_common(1):
         if count > 1:
             raise Error(

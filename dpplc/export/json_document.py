@@ -6,6 +6,7 @@ from typing import Any
 
 from dpplc.export.description import Description, GivenMixture, Voter, arrays_of
 from dpplc.export.expressions import parameters_and_body, shortest, spell
+from dpplc.export.lookup import Lookup
 from dpplc.partition.gates import NearestGate, TreeGate
 
 VERSION = 3
@@ -29,6 +30,8 @@ def render(model: Description) -> bytes:
         "features": [asdict(feature) for feature in model.features],
         "levels": [source.levels for source in model.texts],
         "spellings": model.spellings,
+        "keys": list(map(_keys, model.lookups)),
+        "group_keys": _keys(model.group_lookup),
         "missing_numbers": model.markers,
         "terms": _terms(model),
         "warps": [_lists(warp) for warp in model.warps],
@@ -39,6 +42,15 @@ def render(model: Description) -> bytes:
         for key, value in document.items()
     )
     return ("{\n" + ",\n".join(entries) + "\n}\n").encode()
+
+
+def _keys(lookup: Lookup) -> dict[str, Any]:
+    return {
+        "folds": lookup.folds,
+        "trims": lookup.trims,
+        "unpads": lookup.unpads,
+        "codes": lookup.keys,
+    }
 
 
 def _terms(model: Description) -> dict[str, Any] | None:

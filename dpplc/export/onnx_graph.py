@@ -40,12 +40,13 @@ class Graph:
     def new_tensor(self) -> Expression:
         return Expression(f"dpplc/{next(self._serials)}")
 
-    def node(self, operator: str, *operands: Operand, **attributes: Any) -> Expression:
-        """Add a node, and return its one output."""
+    def node(
+        self, operator: str, *operands: Operand, n_outputs: int = 1, **attributes: Any
+    ) -> Expression:
+        """Add a node, and return its first output."""
         inputs, output = [self.name_of(operand) for operand in operands], self.new_tensor()
-        self._nodes.append(
-            self.onnx.helper.make_node(operator, inputs, [output.name], **attributes)
-        )
+        outputs = [output.name, *(self.new_tensor().name for _ in range(n_outputs - 1))]
+        self._nodes.append(self.onnx.helper.make_node(operator, inputs, outputs, **attributes))
         return output
 
     def cast(self, operand: Operand, dtype: type) -> Expression:

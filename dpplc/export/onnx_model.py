@@ -5,6 +5,7 @@ share are scored, as in the compiled scorer.
 """
 
 import json
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from dpplc.export import formulas
 from dpplc.export.description import Description, GivenMixture, ScaledFeature, Voter
 from dpplc.export.expressions import Expression, Term, call
 from dpplc.export.onnx_graph import Graph, Port
+from dpplc.export.onnx_lookup import TEXT_OPERATORS, codes_of
 from dpplc.partition.gates import NearestGate, TreeGate
 from dpplc.partition.terms import Terms
 from dpplc.partition.warp import Warp
@@ -20,8 +22,9 @@ from dpplc.partition.warp import Warp
 # A protocol buffer holds less than 2 GiB.
 MAX_NUMBERS = 400_000_000
 
-_OPSETS = {"": 17, "ai.onnx.ml": 2}
-_IR_VERSION = 8
+# The operator sets and the IR version: as old as will do, and those that can take text apart.
+_VERSIONS = {"": 17, "ai.onnx.ml": 2}, 8
+_TEXT_VERSIONS = {"": 20, "ai.onnx.ml": 4}, 9
 _ROWS = "rows"
 
 
@@ -35,8 +38,7 @@ def render(model: Description) -> bytes:
         features, totals = _extended(graph, model.terms, features)
         offsets = offsets + formulas.weighted_sum(totals, model.term_weight)
         sums = [graph.node("Gather", totals, np.int64(k), axis=1) for k in range(model.n_scores)]
-    groups = {text: code for code, text in enumerate(model.groups)}
-    codes = _codes(graph, Expression("group"), groups) if groups else None
+    codes = codes_of(graph, Expression("group"), model.group_lookup) if model.groups else None
     warped = [_warped(graph, warp, features) for warp in model.warps]
     averages: list[Term] = [0.0] * model.n_scores
     for voter in model.voters:
@@ -47,9 +49,11 @@ def render(model: Description) -> bytes:
     proto = graph.finish(ports, _outputs(graph, model, averages, offsets))
     helper = graph.onnx.helper
     domains = {node.domain for node in proto.node}
-    opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items() if opset[0] in domains]
+    is_new = not TEXT_OPERATORS.isdisjoint(node.op_type for node in proto.node)
+    versions, ir_version = _TEXT_VERSIONS if is_new else _VERSIONS
+    opsets = [helper.make_opsetid(*opset) for opset in versions.items() if opset[0] in domains]
     whole = helper.make_model(
-        proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="dpplc"
+        proto, opset_imports=opsets, ir_version=ir_version, producer_name="dpplc"
     )
     names = {
         "classes": model.labels,
@@ -144,21 +148,11 @@ def _text_block(
 def _text_codes(graph: Graph, model: Description) -> Expression:
     """Return each text's position among its column's levels: -1 if unseen, and a gap after all."""
     missing, columns = _missing_text(model), []
-    for place, source in enumerate(model.texts):
-        cells = graph.node("Gather", Expression("texts"), [place], axis=1)
-        columns.append(_codes(graph, cells, model.codes(place) | {missing: len(source.levels)}))
+    for place, lookup in enumerate(model.lookups):
+        cells = graph.node("Gather", Expression("texts"), np.int64(place), axis=1)
+        with_gap = replace(lookup, texts=lookup.texts | {missing: lookup.n_levels})
+        columns.append(graph.node("Unsqueeze", codes_of(graph, cells, with_gap), [1]))
     return graph.node("Concat", *columns, axis=1)
-
-
-def _codes(graph: Graph, texts: Expression, codes: dict[str, int]) -> Expression:
-    return graph.node(
-        "LabelEncoder",
-        texts,
-        domain="ai.onnx.ml",
-        keys_strings=list(codes),
-        values_int64s=list(codes.values()),
-        default_int64=-1,
-    )
 
 
 def _extended(graph: Graph, terms: Terms, features: Expression) -> tuple[Expression, Expression]:

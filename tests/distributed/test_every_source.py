@@ -31,6 +31,16 @@ CODES = st.sampled_from(
 )
 
 
+FORMATTED = {
+    "money": lambda share: f"${5000 * share:,.2f}",
+    "percent": lambda share: f"{100 * share:.1f}%",
+    "day": lambda share: (pd.Timestamp("2021") + pd.Timedelta(days=900 * share)).strftime(
+        "%d.%m.%Y"
+    ),
+    "time": lambda share: pd.Timestamp(86_000 * share, unit="s").strftime("%H:%M:%S"),
+}
+
+
 def random_table(seed, gaps, codes, first_id):
     rng = np.random.default_rng(seed)
 
@@ -44,7 +54,12 @@ def random_table(seed, gaps, codes, first_id):
         "code": shuffled(codes),
         "id": shuffled([first_id, first_id + 1, first_id + 2]),
     }
-    scores = sum(np.equal(columns[name], columns[name][0]) for name in ("word", "code", "id"))
+    columns["spaced"] = shuffled([" Gold", "Silver  plus ", " basic "])
+    shares, scores = {name: rng.random(N_ROWS) for name in FORMATTED}, np.zeros(N_ROWS)
+    for name, spell in FORMATTED.items():
+        columns[name] = list(map(spell, shares[name]))
+        scores += 2 * shares[name] - 1
+    scores += sum(np.equal(columns[n], columns[n][0]) for n in ("word", "code", "id", "spaced"))
     return columns | {"y": (scores + rng.normal(0, 0.5, N_ROWS) > 1).tolist()}
 
 
@@ -95,11 +110,23 @@ def test_every_source_and_export_agrees(is_grouped, seed, gaps, codes, first_id)
                 np.testing.assert_allclose(
                     other.predict_proba(columns), expected, 0, 1e-5, err_msg=source
                 )
+        plain = tables["pandas"].assign(**{name: tables["read_table"][name] for name in FORMATTED})
+        # Each row has one cell as it was typed, so that no unreadable cell hides another.
+        turn = np.arange(N_ROWS) % len(FORMATTED)
+        typed = plain.assign(
+            **{
+                name: np.where(turn == k, columns[name], plain[name].astype(str))
+                for k, name in enumerate(FORMATTED)
+            }
+        )
         for exported in (model, model.compact()):
+            wanted = exported.predict_proba(columns)
             for to, run in RUNTIMES.values():
                 # A library that has been loaded is not read again, so each needs its own name.
                 exported.export(path := folder / f"{id(exported)}.{to}")
-                _, found = run(path, tables["pandas"], ids)
-                np.testing.assert_allclose(
-                    found, exported.predict_proba(columns), 0, 1e-5, err_msg=to
-                )
+                np.testing.assert_allclose(run(path, plain, ids)[1], wanted, 0, 1e-5, err_msg=to)
+                if to == "sql":
+                    _, found = run(path, typed, ids)
+                    is_scored = ~np.isnan(found[:, 0])
+                    assert is_scored[turn == list(FORMATTED).index("time")].all()
+                    np.testing.assert_allclose(found[is_scored], wanted[is_scored], 0, 1e-5)

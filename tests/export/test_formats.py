@@ -72,14 +72,9 @@ def test_two_c_models_link_into_one_program_through_the_header(language, tmp_pat
     assert ctypes.CDLL(str(tmp_path / "main.so")).main() == 123
 
 
-@pytest.mark.parametrize(
-    ("name", "version"),
-    [("terms", 2), ("intercepts", 2), ("codes", 2), ("separable", 1), ("compact-mixed", 2)],
-)
-def test_json_has_a_new_version_only_if_a_scorer_needs_more_than_before(name, version):
-    document = json.loads(render(example(name).model, "json"))
-    assert document["version"] == version
-    assert ("terms" in document) == ("levels" in document) == (version == 2)
+@pytest.mark.parametrize("name", ["terms", "separable"])
+def test_json_has_one_version_whatever_the_model(name):
+    assert json.loads(render(example(name).model, "json"))["version"] == 3
 
 
 def test_c_spells_each_float32_exactly_and_leaves_out_padding():

@@ -9,7 +9,7 @@ import pytest
 
 import dpplc
 from dpplc.export import render, sql
-from dpplc.export.sql import cells, syntax
+from dpplc.export.sql import syntax, typed
 from tests.support import postgresql
 from tests.support.examples import AWKWARD, built, example, quick_fit
 
@@ -46,7 +46,7 @@ def test_sql_dates_match_numpy(run):
         "": "NaT",
     }
     rows = ", ".join(f"('{text}')" for text in cases)
-    query = f"WITH t(x) AS (VALUES {rows}) SELECT {cells.days('x')} FROM t"
+    query = f"WITH t(x) AS (VALUES {rows}) SELECT {typed.days('x')} FROM t"
     expected = (np.array([*cases.values()], "M8[us]") - np.datetime64(0, "us")).astype("m8[us]")
     found = np.array(run(query)[1], float).ravel()
     np.testing.assert_allclose(found, expected / np.timedelta64(1, "D"), rtol=0, atol=1e-9)

@@ -9,6 +9,7 @@ import ctypes
 import json
 import math
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -109,7 +110,7 @@ def run_duckdb(path, frame, groups):
     with duckdb.connect(config={"threads": 1}) as database:
         database.register("dpplc_input", table)
         query = path.read_bytes().decode()
-        return _results(database.sql(query).df().to_numpy(object), table)
+        return _results(database.sql(query).df().to_numpy(object, na_value=None), table)
 
 
 def run_postgresql(path, frame, groups):
@@ -183,26 +184,36 @@ class JsonScorer:
         return softmax([0, *scores] if len(scores) == 1 else scores)
 
     def _feature(self, feature, numbers, texts):
-        cell = (texts if feature["reads_text"] else numbers)[feature["place"]]
+        place, kind = feature["place"], feature["kind"]
         if feature["reads_text"]:
-            cell = self.model["spellings"][feature["place"]].get(cell, cell)
-        if feature["reads_text"]:
-            is_missing = cell is None
+            levels = self.model["levels"][place]
+            value = self._code(texts[place], place)
+            is_missing = value == len(levels)
+            if kind == "level" and not is_missing:
+                value = feature["other"] if value < 0 else levels[value] == feature["level"]
         else:
-            is_missing = math.isnan(cell) or cell in self.model["missing_numbers"]
-        if feature["kind"] == "missing":
-            value = is_missing
-        elif is_missing:
-            value = feature["fill"]
-        elif feature["kind"] == "level":
-            is_known = cell in self.codes[feature["place"]]
-            value = cell == feature["level"] if is_known else feature["other"]
-        else:
-            value = self.codes[feature["place"]].get(cell, -1) if feature["reads_text"] else cell
+            value = numbers[place]
+            is_missing = math.isnan(value) or value in self.model["missing_numbers"]
+        value = is_missing if kind == "missing" else feature["fill"] if is_missing else value
         value = self.rounded(value) if feature["is_float32"] else value
-        if feature["kind"] == "rank":
+        if kind == "rank":
             value = np.interp(value, feature["knots"], feature["heights"])
         return self.scaled(float(value), feature["center"], feature["scale"])
+
+    def _code(self, text, place):
+        codes, text = self.codes[place], self.model["spellings"][place].get(text, text)
+        if text is None:
+            return len(codes)
+        return codes[text] if text in codes else self._code_of_key(text, self.model["keys"][place])
+
+    def _code_of_key(self, text, keys):
+        if keys["folds"]:
+            text = re.sub("[ \t\r\n\u00a0]+", " ", text).strip(" ").encode().lower().decode()
+        if keys["trims"] and re.fullmatch(r"[-0-9]*\.[0-9]*", text):
+            text = text.rstrip("0").rstrip(".")
+        elif keys["unpads"] and re.fullmatch("[0-9]+", text):
+            text = str(int(text))
+        return keys["codes"].get(text, -1)
 
     def _terms(self, terms, x):
         parts = [self._term(terms, t, x) for t in range(len(terms["sources"]))]
@@ -237,6 +248,8 @@ class JsonScorer:
         known = self.model["groups"]
         if str(group) in known:
             return [(known.index(str(group)), 1)]
+        if (code := self._code_of_key(str(group), self.model["group_keys"])) >= 0:
+            return [(code, 1)]
         return enumerate(gate["unseen"], start=len(known))
 
     def _descend(self, gate, node, share, x):

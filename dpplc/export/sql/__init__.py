@@ -6,7 +6,7 @@ appears only as literals and quoted names.
 """
 
 from dpplc.export.description import Description, too_large
-from dpplc.export.sql import cells, joined, scorecard
+from dpplc.export.sql import cells, joined, scorecard, typed
 from dpplc.export.sql import syntax as sql
 
 MAX_NUMBERS = 1_000_000
@@ -30,7 +30,7 @@ def render(model: Description) -> bytes:
         raise too_large("SQL", f"{width:,} columns", MAX_COLUMNS)
     cells.check_names(model)
     spelled_out = scorecard.stages(model)
-    stages = ",\n".join([cells.NUMBERED, *(spelled_out or joined.stages(model))])
+    stages = ",\n".join([*typed.stages(model), *(spelled_out or joined.stages(model))])
     opening = "WITH" if spelled_out else "WITH RECURSIVE"
     return f"{_HEADER}{opening}\n{stages}\n{_result(model)};\n".encode()
 
@@ -41,5 +41,5 @@ def _result(model: Description) -> str:
     names = [f"r.p{k} AS {sql.identifier(f'p_{label}')}" for k, label in enumerate(model.labels)]
     return sql.select(
         ["i.*", f"CASE r.best {choices} END AS prediction", *names],
-        "FROM numbered i CROSS JOIN results r\n  WHERE r.id = i.dpplc_row ORDER BY r.id",
+        "FROM numbered i LEFT JOIN results r ON r.id = i.dpplc_row\n  ORDER BY i.dpplc_row",
     )

@@ -1,33 +1,27 @@
-"""How a SQL query reads the user's table: cells of any type, their gaps, and their scaling."""
+"""How a SQL query reads the user's table: its categories, and the scaling of every cell."""
 
-import re
 import sys
-from collections.abc import Iterable
 
 from dpplc.errors import Error
 from dpplc.export import formulas
 from dpplc.export.description import Description, ScaledFeature
 from dpplc.export.expressions import Expression, literal
+from dpplc.export.lookup import Lookup
 from dpplc.export.sql import syntax as sql
+from dpplc.export.sql import typed
+from dpplc.export.sql.syntax import among
 from dpplc.features.encoding import Source
 from dpplc.features.scaling import SCALED_LIMIT
 from dpplc.features.table import quoted
 
-NUMBERED = "numbered AS MATERIALIZED (SELECT row_number() OVER () AS dpplc_row, * FROM dpplc_input)"
-
-_DIGITS = "0123456789"
 _LARGEST = sys.float_info.max
-
-
-def cell(name: str) -> str:
-    """A column of ``numbered i``. Unqualified, one that SQLite cannot find would be a string."""
-    return f"i.{sql.identifier(name)}"
 
 
 def check_names(model: Description) -> None:
     names = [source.name for source in model.numbers + model.texts if source.kind != "drop"]
     seen: dict[bytes, str] = {}
-    for name in ("dpplc_row", *names, *[model.group_column or "group_id"] * bool(model.groups)):
+    names += [model.group_column or "group_id"] * bool(model.groups)
+    for name in ("dpplc_row", *typed.CONSTANTS, *names):
         if (key := name.encode().lower()) in seen:
             raise Error(
                 f"SQL cannot tell the column {quoted(name)} from {quoted(seen[key])}. "
@@ -37,27 +31,60 @@ def check_names(model: Description) -> None:
 
 
 def read(model: Description, source: Source) -> str:
-    """A column as a double or as a level's text, and NULL for a gap."""
-    typed, cases = cell(source.name), {}
-    if source.kind == "category":
-        value, meanings = sql.text(typed), model.spellings[model.texts.index(source)]
-        for level in dict.fromkeys(meanings.values()):
-            texts = spellings(text for text in meanings if meanings[text] == level)
-            cases[among(value, texts)] = "NULL" if level is None else sql.string(level)
-    else:
-        value = {"date": days, "boolean": _boolean}.get(source.kind, _number)(typed)
-        if model.missing_words:  # SQLite allows text among numbers
-            cases[among(f"lower(trim({sql.text(typed)}))", model.missing_words)] = "NULL"
-        if model.markers and source.kind == "number":
-            numbers = (sql.exact(number).name for number in model.markers)
-            cases[f"({value}) IN ({', '.join(numbers)})"] = "NULL"
+    """A column as a double or as a text for `spellings`, and NULL for a gap."""
+    if source.kind != "category":
+        return typed.read(model, source)
+    return spelled(model.lookups[model.texts.index(source)], source.name, model.missing_words)
+
+
+def spelled(lookup: Lookup, name: str, gaps: tuple[str, ...] = ()) -> str:
+    """A cell's key, or its own text where that key is shared."""
+    text, cases = sql.text(typed.cell(name)), {}
+    key = _key(lookup, text)
+    if kept := _without_keys(lookup):
+        cases[among(text, kept)] = text
+        # Some of these keys are texts that are kept. This is neither a key nor such a text.
+        cases[among(key, sorted(lookup.shared))] = f"' ' || {key} || ' ?'"
+    if gaps:
+        word = key if lookup.folds else typed.word(text)
+        alike = [k for k in spellings(lookup) if k.strip().lower() in ("", "nan", *gaps)]
+        cases[typed.is_gap(word) + (f" AND NOT {among(key, alike)}" if alike else "")] = "NULL"
     whens = "".join(f"WHEN {condition} THEN {result} " for condition, result in cases.items())
-    return f"CASE {whens}ELSE {value} END" if cases else value
+    return f"CASE {whens}ELSE {key} END" if cases else key
 
 
-def among(value: str, texts: Iterable[str]) -> str:
-    first, *others = map(sql.string, texts)
-    return f"{value} IN ({', '.join([first, *others])})" if others else f"{value} = {first}"
+def spellings(lookup: Lookup) -> dict[str, int]:
+    """The code of each text that `spelled` may give for a level."""
+    keys = {key: code for key, code in lookup.keys.items() if code < lookup.n_levels}
+    return keys | _without_keys(lookup)
+
+
+def _without_keys(lookup: Lookup) -> dict[str, int]:
+    """The texts whose key may be a shared one, whichever letters a database can lower."""
+    return {
+        text: code
+        for text, code in (lookup.texts.items() if lookup.shared else ())
+        if code < lookup.n_levels and {lookup.key(text), lookup.key(text.lower())} & lookup.shared
+    }
+
+
+def _key(lookup: Lookup, text: str) -> str:
+    """`Lookup.key`, but for runs of over four spaces."""
+    if lookup.folds:
+        text = f"lower(trim({text}, dpplc_blanks))"
+        if any(" " in key for key in (*lookup.keys, *lookup.shared)):
+            # Levels have few kinds of blank inside them, but any is a space in a key.
+            inner = set("\t\r\n").intersection("".join(lookup.texts)) | {"\u00a0"}
+            for blank in (*sorted(inner), "  ", "  "):
+                text = f"replace({text}, {sql.string(blank)}, ' ')"
+    if not lookup.trims:
+        return text
+    point = f"rtrim(ltrim({text}, '-{typed.DIGITS}'), '{typed.DIGITS}') = '.'"
+    whens = f"WHEN {point} THEN rtrim(rtrim({text}, '0'), '.') "
+    if lookup.unpads:
+        is_padded = f"substr({text}, 1, 1) = '0' AND ltrim({text}, '{typed.DIGITS}') = ''"
+        whens += f"WHEN {is_padded} THEN coalesce(nullif(ltrim({text}, '0'), ''), '0') "
+    return f"CASE {whens}ELSE {text} END"
 
 
 def scaled(model: Description, feature: ScaledFeature, value: str, code: str) -> str:
@@ -73,8 +100,9 @@ def scaled(model: Description, feature: ScaledFeature, value: str, code: str) ->
     elif feature.kind == "missing":
         value = sql.double(f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END")
     else:
-        known = spellings(model.texts[feature.place].levels)
-        same = among(value, (text for text, level in known.items() if level == feature.level))
+        known = spellings(model.lookups[feature.place])
+        own = model.texts[feature.place].levels.index(feature.level)
+        same = among(value, (text for text, found in known.items() if found == own))
         rest = f"WHEN {value} IS NULL THEN {fill} " if feature.fill != feature.other else ""
         rest += f"WHEN {among(value, known)} THEN 0 " if feature.other else ""
         other = sql.exact(feature.other).name
@@ -113,56 +141,3 @@ def _of_number(feature: ScaledFeature, value: str) -> str:
 def unscaled(feature: ScaledFeature, value: float) -> float:
     """A scaled value in the user's units, or the nearest that a double holds."""
     return min(max(feature.center + feature.scale * value, -_LARGEST), _LARGEST)
-
-
-def spellings(known: Iterable[str]) -> dict[str, str]:
-    """Map each known text, and a database's other spelling of the same value, to that text."""
-    known = list(known)
-    return {_other_spelling(value): value for value in known} | {value: value for value in known}
-
-
-def _other_spelling(value: str) -> str:
-    if re.fullmatch(r"0|-?[1-9][0-9]*", value):
-        return f"{value}.0"
-    if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", value):
-        return f"{value} 00:00:00"
-    return {"true": "1", "false": "0"}.get(value, value)
-
-
-def _number(cell: str) -> str:
-    """NULL for NaN, which sorts above all numbers, and for the '' of a CSV imported to SQLite."""
-    value = sql.double(cell)
-    is_finite = f"abs({value}) <= {literal(_LARGEST)}"
-    return f"CASE WHEN {sql.text(cell)} <> '' AND {is_finite} THEN {value} END"
-
-
-def _boolean(cell: str) -> str:
-    """PostgreSQL casts a boolean to text, but not to a double."""
-    word = sql.text(cell)
-    return f"CASE lower({word}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {_number(word)} END"
-
-
-def days(cell: str) -> str:
-    """Days since 1970 in UTC, from ISO 8601 text: the databases share no date function."""
-    stamp = f"nullif({sql.text(cell)}, '')"
-    year, month, day = (_field(stamp, *place) for place in ((1, 4), (6, 2), (9, 2)))
-    # In years that begin on 1 March the leap day comes last, and months average 30.6 days.
-    years = f"({year} - CASE WHEN {month} < 3 THEN 1 ELSE 0 END)"
-    months = f"({month} + CASE WHEN {month} < 3 THEN 9 ELSE -3 END)"
-    leap_days = f"floor({years} / 4) - floor({years} / 100) + floor({years} / 400)"
-    date = f"365 * {years} + {leap_days} + floor((153 * {months} + 2) / 5) + {day} - 719469"
-    return f"{date} + ({_seconds(stamp)}) / 86400"
-
-
-def _seconds(stamp: str) -> str:
-    zone = f"ltrim(substr({stamp}, 11), ' T:.{_DIGITS}')"
-    clock = f"substr({stamp}, 1, length({stamp}) - length({zone}))"
-    sign = f"CASE WHEN {zone} LIKE '-%' THEN -60 ELSE 60 END"
-    offset = f"{sign} * (60 * {_field(zone, 2, 2)} + {_field(zone, 5, 2)})"
-    hours, minutes, seconds = (_field(clock, *place) for place in ((12, 2), (15, 2), (18, 12)))
-    return f"3600 * {hours} + 60 * {minutes} + {seconds} - {offset}"
-
-
-def _field(stamp: str, start: int, length: int) -> str:
-    """The number at this place in the text: 0 past its end."""
-    return sql.double(f"'0' || substr({stamp}, {start}, {length})")

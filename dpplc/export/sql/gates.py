@@ -103,8 +103,7 @@ def _nearest(model: Description, gates: dict[int, Any]) -> Part:
 
 
 def _given(model: Description, gates: dict[int, Any]) -> Part:
-    codes = {text: code for code, text in enumerate(model.groups)}
-    ids = [(other, codes[text]) for other, text in spellings(model.groups).items()]
+    ids = list(spellings(model.group_lookup).items())
     unseen = [
         (voter, gate.n_known + component, share)
         for voter, gate in gates.items()

@@ -34,8 +34,8 @@ def _cells(model: Description) -> str:
     sources |= {f"t{k}": source for k, source in enumerate(model.texts)}
     values = {key: cells.read(model, source) for key, source in sources.items()}
     if model.groups:
-        values["group_id"] = sql.text(cells.cell(model.group_column or "group_id"))
-    query = sql.select(["i.dpplc_row", *values.values()], "FROM numbered i")
+        values["group_id"] = cells.spelled(model.group_lookup, model.group_column or "group_id")
+    query = sql.select(["i.dpplc_row", *values.values()], "FROM readable i")
     return sql.stage("cells", ["id", *values], query)
 
 
@@ -44,9 +44,9 @@ def _codes(model: Description) -> Iterator[str]:
     if not (levels := model.levels):
         return
     rows = []
-    for place, known in enumerate(levels.values()):
-        codes = {text: code for code, text in enumerate(known)}
-        rows += [(place, other, codes[text]) for other, text in cells.spellings(known).items()]
+    for place, k in enumerate(levels):
+        known = cells.spellings(model.lookups[model.features[k].place])
+        rows += [(place, text, code) for text, code in known.items()]
     yield sql.values("levels", ("place", "spelling", "code"), rows)
     yield sql.values("categories", ["place"], ([place] for place in range(len(levels))))
     cell = sql.choice("place", [f"t{model.features[k].place}" for k in levels])

@@ -44,6 +44,11 @@ def string(text: str) -> str:
     return "'" + without_nul(text, "SQL").replace("'", "''") + "'"
 
 
+def among(value: str, texts: Iterable[str]) -> str:
+    first, *others = map(string, texts)
+    return f"{value} IN ({', '.join([first, *others])})" if others else f"{value} = {first}"
+
+
 def identifier(name: str) -> str:
     if not name:
         raise Error("SQL cannot name a column that has an empty name. Rename it, and fit again.")

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from dpplc.export.description import Description, ScaledFeature
 from dpplc.export.expressions import literal
-from dpplc.export.sql.cells import among, spellings, unscaled
+from dpplc.export.sql.cells import spellings, unscaled
 from dpplc.export.sql.scorecard.cases import Doubles, case, results
-from dpplc.export.sql.syntax import double
+from dpplc.export.sql.syntax import among, double
 from dpplc.features.encoding import Source
 from dpplc.features.feature import Feature
 from dpplc.features.scaling import Scaling
@@ -101,8 +101,7 @@ class InputColumn:
 
     @cached_property
     def _spellings(self) -> list[tuple[str, int]]:
-        codes = {level: code for code, level in enumerate(self.source.levels)}
-        return [(text, codes[level]) for text, level in spellings(self.source.levels).items()]
+        return list(spellings(self.model.lookups[self.model.texts.index(self.source)]).items())
 
     def _among(self, is_chosen: Sequence[bool]) -> str:
         return among(self.name, (t for t, code in self._spellings if is_chosen[code]))

@@ -29,6 +29,9 @@ _STAGES = {
     "log_odds": "",
     "odds": "",
 }
+# Before 3.39, SQLite merges even materialized stages, and copies each column's arithmetic into
+# every use until the memory runs out. It merges none that has an offset.
+_BARRIER = "LIMIT 1000000000000000 OFFSET 0"
 # PostgreSQL allows 1,664 columns in a result, and 63 bytes in a name.
 _MAX_NAMES = 1_500
 _STEM_BYTES = 56
@@ -101,10 +104,10 @@ class Sheet:
         return line(self.column_of[k].name, in_units(feature, keys), heights, unit)
 
     def stages(self) -> Iterator[str]:
-        kept, source = "i.dpplc_row", "numbered i"
+        kept, source = "i.dpplc_row", "readable i"
         for stage, comment in _STAGES.items():
             if columns := [f"{value} AS {name}" for value, name in self._names[stage].items()]:
                 heading = f"\n-- {comment}\n" if comment else ""
-                query = sql.select([kept, *columns], f"FROM {source}")
+                query = sql.select([kept, *columns], f"FROM {source} {_BARRIER}")
                 yield f"{heading}{stage} AS MATERIALIZED (\n  {query}\n)"
                 kept, source = "*", stage
