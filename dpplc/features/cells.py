@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -133,14 +134,17 @@ def kind_of(column: Column, origin: Origin) -> Kind:
 
 
 def convert(column: Column, kind: Kind, origin: Origin, usual: Notation | None = None) -> Column:
-    """The column as the given kind. ``usual`` settles what the file and the column leave open."""
+    """The column as the given kind. ``usual`` settles what the file and the column leave open.
+
+    If it names no unit, the column may mix several.
+    """
     if kind == "category":
         return as_category(column)
-    usual = usual or Notation()
+    may_mix, usual = usual is not None and usual.unit is None, usual or Notation()
     if column.is_coded:
-        column = without_words(column.text or column, origin.missing_words)
-        read = _read_dates if kind == "date" else _read_numbers
-        column = read(replace(column, kind=kind), origin, usual)
+        column = replace(without_words(column.text or column, origin.missing_words), kind=kind)
+        read = _read_dates if kind == "date" else partial(_read_numbers, may_mix=may_mix)
+        column = read(column, origin, usual)
     if (kind == "date") == (column.kind == "date"):
         return _in_unit(without_markers(column, origin.missing_words), origin, usual)
     present = ~column.missing()
@@ -174,6 +178,7 @@ def _read_categories(column: Column, origin: Origin) -> Column:
     read = replace(with_gaps(column, origin), kind="category")
     if origin.keeps_case or not (column.kind == "text" or origin.is_text_file):
         return read
+    read = read.respelled([text.strip() for text in read.levels])  # as a file's reader does
     return read.respelled(fold_strays(read.levels, read.level_counts()))
 
 
@@ -210,7 +215,7 @@ def _are_mostly(fits: Callable[[str], bool], texts: list[str], counts: np.ndarra
     return bool(are_markers or share <= 0.1 or (share <= 0.5 and len(others) <= 3))
 
 
-def _read_numbers(column: Column, origin: Origin, usual: Notation) -> Column:
+def _read_numbers(column: Column, origin: Origin, usual: Notation, may_mix: bool) -> Column:
     texts, typed = column.levels, "".join(column.levels)
     is_open = origin.is_text_file or usual.decimal == "," or "," in typed
     stated = origin.notation.decimal or (None if is_open else ".")
@@ -233,13 +238,15 @@ def _read_numbers(column: Column, origin: Origin, usual: Notation) -> Column:
     if sign := _UNITS.search(typed):
         units = {"".join(_UNITS.findall(t)[:1]) for t, v in zip(texts, values, strict=True) if v}
         # An amount with no sign is in the currency of the others.
-        if len(units - {""}) > 1 or units in ({"", "%"}, {"", ":"}):
+        if len(units - {""}) <= 1 and units not in ({"", "%"}, {"", ":"}):
+            largest = float(np.nanmax(np.abs(cells))) if sign[0] == "%" else 0.0
+            notation = replace(notation, unit=sign[0], largest=largest)
+        elif not may_mix:
             raise Error(
                 f"Column {quoted(column.name)} mixes the units {listed(sorted(units))}. Write all "
-                f"its cells in one, or name it in {setting('category')}."
+                f"its cells in one, or name it in {setting('category')}. With --number, 10% is 0.1 "
+                "and no currency is converted."
             )
-        largest = float(np.nanmax(np.abs(cells))) if sign[0] == "%" else 0.0
-        notation = replace(notation, unit=sign[0], largest=largest)
     return Column(column.name, column.kind, cells, notation=notation)
 
 

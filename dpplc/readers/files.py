@@ -13,7 +13,7 @@ import numpy as np
 from dpplc.errors import Error, needing_memory, tell
 from dpplc.features.cells import convert, for_each, interpret
 from dpplc.features.gaps import with_gaps
-from dpplc.features.notation import USUAL_MISSING
+from dpplc.features.notation import USUAL_MISSING, Notation
 from dpplc.features.table import (
     NESTED,
     Column,
@@ -200,7 +200,7 @@ class TableFile:
             typed = column.text or column
             if kind == "drop":
                 return replace(blank(typed.name, kind, len(table)), text=typed)
-            column = convert(typed, kind, table.origin)
+            column = convert(typed, kind, table.origin, Notation())
             # Floats are never taken for codes.
             return replace(column, values=column.values * 1.0) if kind == "number" else column
 

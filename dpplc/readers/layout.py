@@ -241,7 +241,9 @@ def _width(block: TextBlock, start: int, header: list[str], hints: Hints) -> int
     regular = block.n_cells[start:] <= n_cells
     filled = block.n_filled[start:][regular]
     if header:
-        return max(len(header), int(np.quantile(filled, 1 - _REMARK_SHARE, method="higher")))
+        expected = (k for k in range(len(header), n_cells + 1) if f"col{k}" in (hints.names or ()))
+        usual = int(np.quantile(filled, 1 - _REMARK_SHARE, method="higher"))
+        return max(len(header), usual, *expected)
     return max(int(filled.max()), min(n_cells, hints.n_columns))
 
 

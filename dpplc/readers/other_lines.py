@@ -113,7 +113,7 @@ def _is_sum(block: TextBlock, start: int, row: int, origin: Origin) -> bool:
         *parts, total = (parse_number(cell, mark) or 0 for cell in cells)
         if abs(total) > 1:  # a 0 or a 1 would agree by chance
             agree.append(math.isclose(sum(parts), total, rel_tol=1e-4))
-    return row > start and any(agree) and 2 * sum(agree) >= len(agree)
+    return row > start + 1 and any(agree) and 2 * sum(agree) >= len(agree)
 
 
 def _refuse_ragged(block: TextBlock, layout: Layout, origin: Origin) -> None:

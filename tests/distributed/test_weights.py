@@ -19,11 +19,12 @@ FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "w": WEIGHTS, "y": Y})
 
 def test_weights_may_be_local_lazy_or_a_column(client):
     rows = da.from_array(X, (300, 2))
-    model = dpplc.fit(rows, Y, sample_weight=WEIGHTS, **QUICK)
+    options = QUICK | {"weight_kind": "counts"}
+    model = dpplc.fit(rows, Y, sample_weight=WEIGHTS, **options)
     assert model.posteriors[0].group_sizes.sum() == pytest.approx(WEIGHTS.sum(), rel=0.01)
-    assert_same_fit(dpplc.fit(rows, Y, sample_weight=da.from_array(WEIGHTS, 250), **QUICK), model)
-    assert_same_fit(dpplc.fit(dd.from_pandas(FRAME, 3), "y", sample_weight="w", **QUICK), model)
-    local = dpplc.fit(X, Y, sample_weight=da.from_array(WEIGHTS, 250), **QUICK)
+    assert_same_fit(dpplc.fit(rows, Y, sample_weight=da.from_array(WEIGHTS, 250), **options), model)
+    assert_same_fit(dpplc.fit(dd.from_pandas(FRAME, 3), "y", sample_weight="w", **options), model)
+    local = dpplc.fit(X, Y, sample_weight=da.from_array(WEIGHTS, 250), **options)
     np.testing.assert_allclose(model.predict_proba(X), local.predict_proba(X), atol=0.2)
 
 

@@ -181,3 +181,15 @@ def test_the_compiled_scorer_knows_markers_and_trainings_spellings():
     rows = {"n": [-999, 1, -999, 2], "c": list(scorer.levels["c"])}
     found = scorer.score(np.column_stack([rows["n"], range(4)]))
     np.testing.assert_allclose(found, model.predict_proba(rows), 0, 1e-5)
+
+
+def test_sqlite_does_no_more_for_each_row_when_there_are_more_rows():
+    def instructions(n_rows):
+        hundreds = []
+        with closing(sqlite3.connect(":memory:")) as database:
+            pd.DataFrame({"v": np.arange(n_rows)}).to_sql("dpplc_input", database, index=False)
+            database.set_progress_handler(lambda: hundreds.append(None), 100)
+            database.execute(render(of_one_column("number"), "sql").decode()).fetchall()
+        return len(hundreds)
+
+    assert instructions(1000) < 1.2 * 10 * instructions(100)

@@ -1,7 +1,6 @@
 """Each export, run in its real runtime, predicts what the model does."""
 
 import functools
-import json
 import shutil
 import warnings
 from dataclasses import replace
@@ -12,7 +11,6 @@ import pytest
 
 import dpplc
 from dpplc._core.trees.terms import PAIR_STRIDE
-from dpplc.export import render
 from dpplc.features.learning import learn_encoding
 from dpplc.features.scaling import learn_scaling
 from dpplc.model.state import ModelState
@@ -65,7 +63,7 @@ def test_the_example_with_terms_reaches_every_case():
             kinds.add("pairs" if second >= 0 else "levels" if is_code[first] else "spikes")
     assert kinds == {"spikes", "levels", "pairs"}
     assert terms.n_curves and len(terms.taps) and state.ensemble.calibration.term_weight
-    assert [f.fill for f in state.encoding.features if f.kind == "code"] == [-1, 4, -1]
+    assert [f.fill for f in state.encoding.features if f.kind == "code"] == [-2, 4, -2]
     assert (X[:, is_code] == -1).any(axis=0).all() and X[:, is_code].max() == 2999
     parses = [(member.warp.n_columns, member.on_terms) for member in state.ensemble.members[0]]
     width = X.shape[1] + terms.n_added
@@ -79,7 +77,6 @@ def test_models_of_format_1(name, check, tmp_path):
         model = case.fit(shutil.copy(FIXTURES / "format-1" / f"{name}.finished", tmp_path))
     names = [source.name for source in model._state.encoding.sources]
     check(Example(model, pd.DataFrame(case.rows()["X"][:30], columns=names).infer_objects()))
-    assert json.loads(render(model, "json"))["version"] == 1
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

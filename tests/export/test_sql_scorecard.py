@@ -153,7 +153,7 @@ def test_segments_and_slopes_are_the_pieces_in_the_users_units():
     model, X = two_planes()
     query, pieces = render(model, "sql").decode(), model.pieces()
     assert len(pieces) > 1
-    assert len(query) < 6000
+    assert len(query) < 7000
     counts = stage(model, X, "segments")["segment"].value_counts().sort_index()
     assert counts.tolist() == [piece.n_rows for piece in pieces]
     slopes = [float(x.replace(" ", "")) for x in re.findall(r'(. \S+) \* "debt input"', query)]

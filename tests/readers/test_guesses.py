@@ -31,7 +31,7 @@ def test_a_guess_about_a_column(cells, told, is_file, tmp_path):
     path = file_of(tmp_path, v=cells, y=[0, 1])
     with pytest.warns(dpplc.DataWarning, match=told) as caught:
         fit(path if is_file else pd.read_csv(path), "y")
-    assert [w.filename for w in caught if w.category is dpplc.DataWarning] == [
+    assert [w.filename for w in caught if issubclass(w.category, dpplc.DataWarning)] == [
         fit.__code__.co_filename
     ]
 
@@ -102,6 +102,11 @@ def test_a_model_remembers_the_unit_of_a_column():
     ]:
         with pytest.raises(dpplc.Error, match=fault):
             apply(training, later)
+
+
+def test_units_may_mix_in_a_column_that_is_declared_a_number(tmp_path):
+    table = dpplc.read_table(file_of(tmp_path, v=["10%", "0.2"]), number="v")
+    assert table["v"][:2].tolist() == [0.1, 0.2]
 
 
 def test_a_lone_comma_in_a_frame_is_not_guessed():

@@ -7,7 +7,7 @@ import pytest
 
 import dpplc
 from dpplc.readers.files import TableFile
-from tests.support.columns import fit
+from tests.support.columns import apply, fit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -81,8 +81,14 @@ def test_a_remark_beside_the_table_moves_no_name_and_is_no_column(place):
     assert (table.names, table["sick"][:3].tolist()) == (("serial", "sick"), [0, 1, 0])
 
 
+def test_an_unnamed_column_that_a_model_needs_is_one_however_few_its_values():
+    later = io.StringIO("a,b,c,\n" + "1,1,1,\n" * 20 + "2,2,2,6\n")
+    assert apply(io.StringIO("a,b,c,\n1,1,1,5\n2,2,2,7\n"), later)[-1] == [2, 2, 2, 6]
+
+
 def test_a_shop_named_total_is_data():
     assert len(read(HEADER + "Total,1,0\n" + ROWS + "Total,2,1\n")) == 14
+    assert len(read("part,year\n" + "Urban,2024\nTotal,2024\n" * 5)) == 10
     assert len(read(HEADER + ROWS + "Total,2,1\n", skip_footer=0)) == 13
 
 

@@ -61,5 +61,7 @@ def _results(odds: list[str]) -> str:
     ]
     shares = [f"{own} / ({' + '.join(odds)})" for own in odds]
     best = case(beats_the_rest, str(len(odds) - 1))
-    query = sql.select(["dpplc_row", best, *shares], "FROM odds")
+    # Each group is one row. Ungrouped, SQLite expects a single row, and scans them all for each.
+    columns = (f"max({value})" for value in (best, *shares))
+    query = sql.select(["dpplc_row", *columns], "FROM odds GROUP BY dpplc_row")
     return sql.stage("results", ["id", "best", *sql.numbered("p", len(odds))], query)
