@@ -20,6 +20,7 @@ Rows = NDArray[np.float32]
 _LOSS_FLOOR = 1e-6
 SHUFFLED_ROWS = 400
 _CERTAIN = 3.0  # probit scores past this are as good as equal
+_CHANCE_NATS = 15  # that a full model gains on its training rows where there is no more to find
 _MISFIT_ROWS, _MISFIT_DRAWS, _MISFIT_LEVEL = 1000, 100, 0.9
 
 
@@ -51,7 +52,9 @@ def assess(
     found = Assessment(importances, ranges, spreads, float(loss))
     if full is None:
         return found
-    return replace(found, full_log_loss=float(full_loss), misfits=_misfits(state, full, X, groups))
+    is_worse = (loss - full_loss) * len(X) > _CHANCE_NATS
+    misfits = _misfits(state, full, X, groups) if is_worse else None
+    return replace(found, full_log_loss=float(full_loss), misfits=misfits)
 
 
 def shuffled_importances(state: ModelState, X: Rows) -> Floats:
@@ -89,16 +92,29 @@ def _gated_features(ensemble: Ensemble) -> set[int]:
 
 
 def _misfits(state: ModelState, full: Ensemble, X: Rows, groups: Codes) -> Floats:
-    """Return the least variance, by class, with which intervals hold the full model as stated."""
+    """Return the least variance, by class, with which intervals hold the truth as often as stated.
+
+    There is none if they hold the full model that often. Otherwise the truth is drawn from the full
+    model's own intervals, since it has found only a part of what is there.
+    """
     (some,) = choose_rows([len(X)], _MISFIT_ROWS)
-    X, groups = X[some], None if groups is None else groups[some]
-    own, wanted = (
-        _scores(ensemble.predict_proba(X, groups)) for ensemble in (state.ensemble, full)
+    X, groups, z = X[some], None if groups is None else groups[some], ndtri((1 + _MISFIT_LEVEL) / 2)
+
+    def scores(model: ModelState) -> tuple[Floats, Floats]:
+        ends = Intervals(model, _MISFIT_LEVEL, 1, _MISFIT_DRAWS).ends(X, groups)
+        return _scores(model.ensemble.predict_proba(X, groups)), _scores(ends)
+
+    (own, ends), (wanted, doubt) = map(
+        scores, (state, replace(state, ensemble=full, is_compact=False))
     )
-    ends = _scores(Intervals(state, _MISFIT_LEVEL, 1, _MISFIT_DRAWS).ends(X, groups))
-    reach = np.where(wanted < own, ends[:, 0], ends[:, 1]) - own
-    needed = np.quantile((wanted - own) ** 2 - reach**2, _MISFIT_LEVEL, axis=0)
-    return np.maximum(needed, 0) / ndtri((1 + _MISFIT_LEVEL) / 2) ** 2
+
+    def needed(truth: Floats) -> Floats:
+        reach = np.where(truth < own, ends[:, 0], ends[:, 1]) - own
+        return np.quantile((truth - own) ** 2 - reach**2, _MISFIT_LEVEL, axis=0).clip(0) / z**2
+
+    normals = np.random.default_rng(0).standard_normal((len(X), 1))
+    drawn = wanted + normals * (doubt[:, 1] - doubt[:, 0]) / (2 * z)
+    return np.where(needed(wanted) > 0, needed(drawn), 0)
 
 
 def _scores(probabilities: Floats) -> Floats:

@@ -45,22 +45,27 @@ class Calibration:
         """Return the calibration that goes on by a share of the way from ``start`` to this one."""
         if self.sharpness < start.sharpness:  # stop short of reversing the pieces
             share = min(share, 0.5 * self.sharpness / (start.sharpness - self.sharpness))
+        sharpness = self.sharpness + share * (self.sharpness - start.sharpness)
+        term_weight = self.term_weight + share * (self.term_weight - start.term_weight)
         return Calibration(
-            self.sharpness + share * (self.sharpness - start.sharpness),
+            sharpness,
             self.offsets + share * (self.offsets - start.offsets),
-            self.term_weight + share * (self.term_weight - start.term_weight),
+            max(term_weight, -LOGITS_A_PROBIT * CalibrationPrior.taken_back * sharpness),
         )
 
 
 @dataclass(frozen=True)
 class CalibrationPrior:
-    """The precisions that hold a calibration to the pooled probabilities as they are."""
+    """The precisions that hold a calibration to the pooled probabilities, and its one bound."""
 
     scale: float = 4.0  # of the scores as a whole
     # What is added to that for scales above 1. A few rows that all happen to be right ask for one.
     sharpening: float = 11.0
     terms: float = 2.0  # of the share of them that is handed from the parses to the terms alone
     offsets: float = 30.0
+    # The parses' odds hold the terms too, so a negative weight on those can bring out what the
+    # pieces add. It may take back this share of them, and so never turns them round.
+    taken_back: float = 0.5
 
 
 def fit_calibration(
@@ -98,14 +103,20 @@ def fit_calibration(
     )
     precision = np.diag([prior.scale, prior.terms][:k] + [prior.offsets] * len(pooled))
     found, losses = _maximise(inputs, truth, weights, centre, precision, prior.sharpening, first)
-    across = np.concatenate([[1.0, -1.0][:k], np.zeros(len(pooled))])  # reads off the sharpness
-    if found @ across < _LEAST_SHARPNESS:
-        slide = across / precision.diagonal()
-        centre += slide * (_LEAST_SHARPNESS - 1) / (slide @ across)
-        precision += 1e9 * np.outer(across, across)
-        found, losses = _maximise(inputs, truth, weights, centre, precision, 0, centre)
-    term_weight = LOGITS_A_PROBIT * float(found[1]) if k == 2 else 0.0
-    return Calibration(float(found @ across), found[k:] - found[:k] @ pivots, term_weight), losses
+    # Each row of these reads off the sharpness, or the terms' weight, which must not fall too far.
+    bounds = np.array([[1.0, -1.0], [prior.taken_back, 1 - prior.taken_back]])
+    bounds = np.pad(bounds[:k, :k], ((0, 0), (0, len(pooled))))
+    least, is_held = np.array([_LEAST_SHARPNESS, 0.0])[:k], np.zeros(k, bool)
+    while (is_past := (bounds @ found < least) & ~is_held).any():
+        is_held |= is_past
+        held, slides = bounds[is_held], bounds[is_held] / precision.diagonal()
+        nearest = centre + np.linalg.solve(held @ slides.T, least[is_held] - held @ centre) @ slides
+        stiff = precision + 1e9 * held.T @ held
+        found, losses = _maximise(inputs, truth, weights, nearest, stiff, prior.sharpening, nearest)
+    sharpness = float(bounds[0] @ found)
+    share = max(float(found[1]), -prior.taken_back * sharpness) if k == 2 else 0.0
+    term_weight = LOGITS_A_PROBIT * share
+    return Calibration(sharpness, found[k:] - found[:k] @ pivots, term_weight), losses
 
 
 def _maximise(

@@ -61,7 +61,7 @@ class Preparation:
     @property
     def width(self) -> int:
         """The features with indicators for codes, as the compact model's chain will hold them."""
-        return len(self.encoding.one_hot) or self.n_features
+        return max(len(self.encoding.one_hot), self.n_features)
 
     @property
     def n_given_groups(self) -> int:

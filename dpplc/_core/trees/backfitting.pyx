@@ -52,6 +52,7 @@ cdef enum:
     FEWEST_COUNTED = 16  # with fewer levels, a line in their counts adds nothing
 
 cdef double MOST_VARIANCE = 100
+cdef double RISING = 1.25  # the factor, in one pass, by which a variance counts as still rising
 # Outweighs the rounding of float32 sums, which could leave collinear lines indefinite.
 cdef double JITTER = 1e-5
 cdef double LEAST_BINDING = 0.02  # the change in a curve by which its constraint counts as binding
@@ -230,16 +231,15 @@ cdef class Backfitter(Workspace):
         weight of that guess, and the weight of the common variance in each term's own. A weight is
         a number of coefficients. With None, the variances stay as they are.
         """
-        cdef bint learns = hyperprior is not None
+        cdef bint is_rising, learns = hyperprior is not None
         cdef double moved
         cdef int _
         with nogil:
             self._start()
             for _ in range(most_passes - 1):
                 moved = self._pass(False)
-                if learns:
-                    self._learn_variances(&hyperprior[0, 0, 0])
-                if moved < tolerance:
+                is_rising = learns and self._learn_variances(&hyperprior[0, 0, 0])
+                if moved < tolerance and not is_rising:
                     break
             self._pass(True)
             self._write_values()
@@ -603,8 +603,13 @@ cdef class Backfitter(Workspace):
             for k in range(m):
                 term.spreads[k] += self.product[k] ** 2
 
-    cdef void _learn_variances(self, const double* hyperprior) noexcept nogil:
-        """MacKay's update: the squared coefficients, over the number that the rows have fixed."""
+    cdef bint _learn_variances(self, const double* hyperprior) noexcept nogil:
+        """MacKay's update: the squared coefficients, over the number that the rows have fixed.
+
+        Return whether any spikes' variance is still rising. It starts so small that they hardly
+        move the sums until it has risen several times.
+        """
+        cdef bint is_rising = False
         cdef double squares[N_KINDS * N_COMPONENTS]
         cdef double fixed[N_KINDS * N_COMPONENTS]
         cdef Py_ssize_t t, k, part
@@ -625,9 +630,11 @@ cdef class Backfitter(Workspace):
                 if pooling and k != CURVE * N_COMPONENTS + LINE:
                     variance = term.squares[part] + pooling * squares[k] / fixed[k]
                     variance /= max(term.fixed[part], 0) + pooling
+                    is_rising |= term.kind == SPIKES and variance > RISING * term.variances[part]
                     term.variances[part] = min(variance, MOST_VARIANCE)
         k = CURVE * N_COMPONENTS + LINE
         self._shrink_slopes(squares[k] / fixed[k], hyperprior[3 * k + 2])
+        return is_rising
 
     cdef void _shrink_slopes(self, double common, double weight) noexcept nogil:
         """Set the variances of the curves' lines. Curves are the first terms."""

@@ -72,7 +72,10 @@ class HoldoutScorer:
 
     def of_terms(self, sums: Floats) -> HoldoutScore:
         """Judge shared terms alone, by their sums for each (class, held-out row)."""
-        return self.of_parses(ndtr(sums)[None], sums)
+        pooled, prior = ndtr(sums), replace(self._settings.calibration, taken_back=0)
+        weighed = sums if self._weighs_terms else None
+        found, losses = fit_calibration(pooled, weighed, self._truth, self._weights, prior)
+        return HoldoutScore(self._by_unit(losses), found, pooled)
 
     def of_parses(
         self, votes: Floats, sums: Floats | None, start: Calibration | None = None

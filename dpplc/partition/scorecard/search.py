@@ -49,8 +49,7 @@ def search_scorecard(
     terms = as_points(fitted, gains, settings)
     some = rng.permutation(len(rows.X))[: settings.sample_rows]
     sample = _Sample(rows.X[some], rows.signs[:, some], rows.weights[some], max_leaves, settings)
-    monotone = np.abs(rows.monotone).max(axis=0)
-    warps = sample.columns(terms, *_candidates(fitted, encoding, sample.X, monotone, settings))
+    warps = sample.columns(terms, *_candidates(fitted, encoding, sample.X, settings), rows.monotone)
     classes = range(len(warps))
     first = terms, each(partial(sample.segments, warps, sample.sums(terms)), classes)
     if not any(isinstance(tree, Branch) for _, tree in first[1]):
@@ -79,12 +78,15 @@ class _Sample:
     def sums(self, terms: Terms) -> Floats:
         return terms.extend(self.X)[:, self.X.shape[1] :].T
 
-    def columns(self, terms: Terms, candidates: Warp, effects: Floats) -> list[Warp]:
+    def columns(
+        self, terms: Terms, candidates: Warp, effects: Floats, monotone: NDArray[np.int8]
+    ) -> list[Warp]:
         """Return each class's best candidates, by their own effects and their interactions."""
         table, warps = candidates.transform(self.X), []
-        for signs, sums in zip(self.signs, self.sums(terms), strict=True):
+        for signs, sums, directions in zip(self.signs, self.sums(terms), monotone, strict=True):
             products = interaction_strengths(table, signs, sums, self.weights)
             ranked = np.argsort(-(effects**2) - self.settings.interaction * products, kind="stable")
+            ranked = ranked[directions[candidates.sources[ranked]] == 0]
             warps.append(candidates.take(np.sort(ranked[: self.settings.n_columns])))
         return warps
 
@@ -131,22 +133,18 @@ class _Sample:
 
 
 def _candidates(
-    fitted: FoldedTerms,
-    encoding: Encoding,
-    X: ScaledRows,
-    monotone: NDArray[np.int8],
-    settings: ScorecardSettings,
+    fitted: FoldedTerms, encoding: Encoding, X: ScaledRows, settings: ScorecardSettings
 ) -> tuple[Warp, Floats]:
     """Return the columns that pieces may read, and how far each one's own term moves the rows."""
     terms, (sources, codes) = fitted.terms[-1], encoding.one_hot_sources
     effects, is_single = np.zeros(X.shape[1]), fitted.kinds <= TermKind.LEVELS
     effects[terms.sources[is_single, 0]] = fitted.strengths()[is_single].max(axis=1) + 1e-6
     effects = effects[encoding.term_sources]
-    worths = np.where(monotone == 0, effects, 0)[sources]
+    worths = effects[sources]
     for level in np.flatnonzero(~np.isnan(codes)):
         worths[level] *= np.mean(X[:, sources[level]] == codes[level])
     best = np.argsort(-worths, kind="stable")[
         : min(settings.most_screened, np.count_nonzero(worths))
     ]
-    warp = linear_warp(encoding, X, np.sort(best), monotone, 0)
+    warp = linear_warp(encoding, X, np.sort(best), np.zeros(X.shape[1], np.int8), 0)
     return warp, effects[warp.sources] * warp.transform(X).std(axis=0).clip(0, 1)
