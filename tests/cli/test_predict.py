@@ -146,7 +146,7 @@ def test_evaluate_agrees_with_scikit_learn(model, tmp_path):
         }
     )
     assert "1 row with no label" in done.err
-    assert run("evaluate", model, data).text.startswith("rows      600\nerror  ")
+    assert run("evaluate", model, data).text.startswith("rows               600\nerror  ")
 
 
 def test_evaluate_refuses_unknown_labels_and_none(model, tmp_path):
