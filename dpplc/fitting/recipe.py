@@ -63,6 +63,7 @@ def folded_sample(
         fold_rows(*parts, rng, settings, are_counts=training.are_counts, keys=keys),
         monotone=class_directions(preparation, options, anchor_of(preparation, options)),
         term_sources=preparation.encoding.term_sources,
+        gap_codes=np.array([feature.fill for feature in preparation.encoding.features]),
     )
 
 

@@ -5,6 +5,7 @@ outside all the known levels' effects.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,18 +19,20 @@ from dpplc.partition.terms import Terms
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-_POOL_ROWS = 10  # so many rows of rare levels weigh as much as the average of all the levels does
+# A level of few rows is rare in all its pairs at once, which can carry it far from the others. So
+# it takes this many rows to weigh as much as the average of all the levels, and fewer weigh little.
+_POOL_ROWS = 25
 _FILLED_CELLS = 3  # a pair's table is filled in if that makes it at most so many times as large
 _PULL = 0.01  # in probits a standard deviation: of values with one effect, the central one is taken
 
 
 @dataclass(frozen=True, eq=False)
 class _Levels:
-    """A category's codes, ``UNKNOWN`` and ``RARE`` first, and what those two are averages of."""
+    """A category's codes, ``UNKNOWN`` and ``RARE`` first, and those that become averages."""
 
     keys: Floats
-    shares: Floats
-    mixtures: Floats  # (2, keys)
+    mixed: Indices
+    mixtures: Floats  # (mixed, keys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +48,9 @@ class _Table:
     cells: Floats
 
 
-def pool_trust(n_rows: float) -> float:
+def pool_trust(n_rows: Any) -> Any:
     """Return how far a new level is scored by this many rows of rare ones, and not as average."""
-    return n_rows / (n_rows + _POOL_ROWS)
+    return n_rows**2 / (n_rows**2 + _POOL_ROWS**2)
 
 
 def with_unknowns(
@@ -56,8 +59,7 @@ def with_unknowns(
     is_code: NDArray[np.bool_],
     is_rare: NDArray[np.bool_],
     n_rows: int,
-    *,
-    may_center: bool = True,
+    gap_codes: Floats | None = None,
 ) -> tuple[Terms, Floats]:
     """Return terms with keys for a new gap and a new level, and the shares of their keys.
 
@@ -65,8 +67,9 @@ def with_unknowns(
     level gets the effect of those that are rare, shrunk towards that. No sum changes for any other
     level. ``shares`` of the ``n_rows`` and ``is_rare`` go by key.
 
-    If ``may_center``, pairs with few empty cells also give their main effects to their categories'
-    own terms. That changes the taps, so no piece may read those yet.
+    A new fit also gives each feature's ``gap_codes``, and then more changes: gaps that training had
+    only a few of are shrunk likewise, and pairs with few empty cells give their main effects to
+    their categories' own terms. No piece may have read the terms yet.
     """
     n_classes, spans = terms.n_classes, list(map(slice, terms.starts[:-1], terms.starts[1:]))
     unseen = np.repeat(terms.unseen_variances, np.diff(terms.starts), axis=0)
@@ -75,12 +78,14 @@ def with_unknowns(
     levels, own, intercepts = {}, {}, terms.intercepts.astype(np.float64)
     for t in np.flatnonzero(is_code[terms.sources[:, 0]] & (terms.sources[:, 1] < 0)).tolist():
         source = int(terms.sources[t, 0])
-        levels[source], tables[t] = _completed(tables[t], is_rare[spans[t]], n_rows)
+        gap = UNKNOWN if gap_codes is None else gap_codes[source]
+        levels[source], tables[t] = _completed(tables[t], is_rare[spans[t]], gap, n_rows)
         tables[t].cells[1, n_classes:] += terms.unseen_variances[t]  # it differs from the pool too
         own[source] = tables[t].cells[:, :n_classes]
     for t in np.flatnonzero(terms.sources[:, 1] >= 0).tolist():
         first, second = terms.sources[t].tolist()
-        tables[t], margins = _completed_pair(tables[t], levels[first], levels[second], may_center)
+        sides = levels[first], levels[second]
+        tables[t], margins = _completed_pair(tables[t], *sides, may_center=gap_codes is not None)
         if margins is not None:
             mean = margins[0][0]
             own[first] += margins[0] - mean
@@ -110,15 +115,22 @@ def _parts(table: _Table) -> tuple[Floats, Floats, Floats]:
     return table.keys, table.shares, table.cells
 
 
-def _completed(table: _Table, is_rare: NDArray[np.bool_], n_rows: int) -> tuple[_Levels, _Table]:
+def _completed(
+    table: _Table, is_rare: NDArray[np.bool_], gap: float, n_rows: int
+) -> tuple[_Levels, _Table]:
     keys = np.union1d(table.keys, [UNKNOWN, RARE])
     places = keys.searchsorted(table.keys)
     (shares, pool), cells = np.zeros((2, len(keys))), np.zeros((len(keys), table.cells.shape[1]))
     shares[places], pool[places], cells[places] = table.shares, table.shares * is_rare, table.cells
-    trust = pool_trust(n_rows * pool.sum())
-    mixtures = np.array([shares, (1 - trust) * shares + trust * pool / (pool.sum() or 1)])
-    cells[:2] = mixtures @ cells
-    return _Levels(keys, shares, mixtures), _Table(keys, shares, cells)
+    pools = {0: 0 * pool, 1: pool}
+    if gap == keys[-1]:
+        pools[len(keys) - 1] = shares * (keys == gap)
+    mixed, parts = np.array(list(pools)), np.array(list(pools.values()))
+    sizes = parts.sum(axis=1, keepdims=True)
+    trusts = pool_trust(n_rows * sizes)
+    mixtures = (1 - trusts) * shares + trusts * parts / np.maximum(sizes, 1e-300)
+    cells[mixed] = mixtures @ cells
+    return _Levels(keys, mixed, mixtures), _Table(keys, shares, cells)
 
 
 def _completed_pair(
@@ -132,15 +144,15 @@ def _completed_pair(
     if may_center and shape[0] * shape[1] <= _FILLED_CELLS * len(a) + 2 * sum(shape):
         full = np.zeros((*shape, cells.shape[1]))
         full[b, a] = cells
-        full[:, :2] = first.mixtures @ full
-        full[:2] = np.tensordot(second.mixtures, full, 1)
+        full[:, first.mixed] = first.mixtures @ full
+        full[second.mixed] = np.tensordot(second.mixtures, full, 1)
         values = full[:, :, : cells.shape[1] // 2]
         margins = values[0].copy(), values[:, 0].copy()
         values -= margins[0] + margins[1][:, None] - margins[0][0]
         places, cells = np.arange(shape[0] * shape[1]), full.reshape(-1, cells.shape[1])
     else:
-        a, b, cells = _with_averages(a, b, cells, first.mixtures, shape[0])
-        b, a, cells = _with_averages(b, a, cells, second.mixtures, shape[1])
+        a, b, cells = _with_averages(a, b, cells, first, shape[0])
+        b, a, cells = _with_averages(b, a, cells, second, shape[1])
         order = np.argsort(places := b * shape[1] + a)
         places, cells = places[order], cells[order]
     shares = np.zeros(len(places))
@@ -150,18 +162,19 @@ def _completed_pair(
 
 
 def _with_averages(
-    along: Indices, across: Indices, cells: Floats, mixtures: Floats, n_across: int
+    along: Indices, across: Indices, cells: Floats, levels: _Levels, n_across: int
 ) -> tuple[Indices, Indices, Floats]:
-    """Put averages of a sparse table's cells in the first two places along one of its sides."""
-    width, used, is_kept = cells.shape[1], np.flatnonzero(np.bincount(across)), along >= 2
+    """Put averages of a sparse table's cells in the mixed places along one of its sides."""
+    width, used = cells.shape[1], np.flatnonzero(np.bincount(across))
+    is_kept = (along[:, None] != levels.mixed).all(axis=1)
     places = (across[:, None] * width + np.arange(width)).ravel()
     averages = [
         np.bincount(places, (cells * weights[along, None]).ravel(), n_across * width)
-        for weights in mixtures
+        for weights in levels.mixtures
     ]
     return (
-        np.append(along[is_kept], np.arange(2).repeat(len(used))),
-        np.concatenate([across[is_kept], used, used]),
+        np.append(along[is_kept], levels.mixed.repeat(len(used))),
+        np.append(across[is_kept], np.tile(used, len(averages))),
         np.vstack([cells[is_kept], *(part.reshape(-1, width)[used] for part in averages)]),
     )
 

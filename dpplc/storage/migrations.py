@@ -142,7 +142,7 @@ def _with_unknowns(model: Content) -> Content:
         ):
             if source in trusts and second < 0:
                 trusts[source] = pool_trust(n_rows * shares[start:stop] @ is_rare[start:stop])
-        terms, _ = with_unknowns(terms, shares, encoding.is_code, is_rare, n_rows, may_center=False)
+        terms, _ = with_unknowns(terms, shares, encoding.is_code, is_rare, n_rows)
     n_levels = Counter(feature.column for feature in encoding.features if feature.kind == "level")
     pooled = {name for name, levels in encoding.positions.items() if n_levels[name] < len(levels)}
     features = tuple(

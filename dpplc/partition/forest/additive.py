@@ -67,7 +67,7 @@ class FoldedTerms:
         values = self.terms[fold].values
         return np.sqrt(np.maximum(self.mean_of(values**2) - self.mean_of(values) ** 2, 0))
 
-    def with_unknowns(self, is_code: NDArray[np.bool_], n_rows: int) -> "FoldedTerms":
+    def with_unknowns(self, is_code: NDArray[np.bool_], rows: FoldedRows) -> "FoldedTerms":
         """Return the terms with effects for new levels and new gaps. All folds go at once."""
         last, width = self.terms[-1], self.terms[-1].n_classes
         stacked: dict[str, Any] = {
@@ -75,7 +75,7 @@ class FoldedTerms:
         }
         is_rare = last.keys == RARE
         whole, shares = with_unknowns(
-            replace(last, **stacked), self.shares, is_code, is_rare, n_rows
+            replace(last, **stacked), self.shares, is_code, is_rare, len(rows.X), rows.gap_codes
         )
         terms = [
             replace(whole, **{n: getattr(whole, n)[..., k : k + width].copy() for n in _BY_CLASS})
@@ -128,7 +128,7 @@ def fit_terms(
     most_keys = settings.most_pair_values // len(rows.signs)
     pairs = bin_pairs(categories[: settings.most_paired], most_keys, settings.min_level_count, each)
     if not pairs:
-        return best.with_unknowns(is_code, len(rows.X))
+        return best.with_unknowns(is_code, rows)
     paired = BinnedRows(singles + pairs + units, len(rows.X))
     score, chosen = scorer.of_terms(best.held_out_sums(rows, each)), None
     # Only the winner needs its fit with every row, but idle threads can have each one ready.
@@ -143,7 +143,7 @@ def fit_terms(
     if chosen is not None:
         total, trial = chosen
         best = folded(paired, trial + fitter.refit(paired, folds[n_tried:], fits[n_tried:], total))
-    return best.with_unknowns(is_code, len(rows.X))
+    return best.with_unknowns(is_code, rows)
 
 
 @dataclass(frozen=True)

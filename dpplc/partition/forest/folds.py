@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.errors import Error
+from dpplc.features.feature import UNKNOWN
 from dpplc.features.labels import decided_codes
 from dpplc.features.sparse import ScaledRows, row_hashes
 from dpplc.partition.forest.settings import FoldSettings
@@ -39,6 +40,7 @@ class FoldedRows:
     discount: float  # by which the weights were scaled
     monotone: NDArray[np.int8]  # by those classes and by feature: 1 to only rise, -1 to only fall
     term_sources: NDArray[np.intp]  # by feature: the one that has its term
+    gap_codes: NDArray[np.float64]  # by feature: what a gap is filled with
     units: Indices | None = None  # the user's, whose rows are held out together
     offsets: NDArray[np.float32] | None = None  # like the signs: margins that terms add to
 
@@ -94,6 +96,7 @@ def fold_rows(
         share,
         np.zeros((len(signs), X.shape[1]), np.int8),
         np.arange(X.shape[1]),
+        np.full(X.shape[1], float(UNKNOWN)),
         given,
     )
 
