@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -10,7 +11,6 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.features.dates import DATE_ORDERS, FIRST_YEAR, is_date, parse_date
-from dpplc.features.gaps import identities as identities
 from dpplc.features.gaps import with_gaps, without_markers, without_words
 from dpplc.features.notation import (
     DECIMAL_MARKS,
@@ -28,6 +28,7 @@ from dpplc.features.spellings import PADDED, fold_strays
 from dpplc.features.table import (
     DATE,
     EXACT_INTEGERS,
+    IN_SECONDS,
     Column,
     Kind,
     Origin,
@@ -84,6 +85,25 @@ def interpret(column: Column, origin: Origin) -> Column:
     return replace(read, text=column.text or column)
 
 
+def learned_notation(column: Column, sample: np.ndarray, origin: Origin) -> Notation:
+    """What later tables are held to, from a column that has been read and some of its numbers."""
+    notation = column.notation
+    if column.kind == "date":
+        first, last = (1970 + sample.min() // 365.2425, 1970 + sample.max() // 365.2425)
+        is_earlier = 1000 < first < FIRST_YEAR and last < first + 99
+        return replace(
+            notation, first_year=notation.first_year or (int(first) if is_earlier else None)
+        )
+    if column.kind == "number" and origin.notation.decimal == ",":
+        notation = replace(notation, decimal=notation.decimal or ",")
+    if column.note == IN_SECONDS or notation.unit == ":":
+        return replace(
+            notation, unit=":", largest=float(np.abs(column.values[~column.missing()]).max())
+        )
+    is_bare = notation.unit is None and max(sample.max(), -float(sample.min())) > 1
+    return replace(notation, unit="") if is_bare else notation
+
+
 def with_decimal_mark(table: Table) -> Table:
     """The table with the decimal comma that its text shows, if no reader has looked for one."""
     origin = table.origin
@@ -93,10 +113,6 @@ def with_decimal_mark(table: Table) -> Table:
     if not any("," in "".join(levels) for levels in texts) or guess_decimal(texts) != ",":
         return table
     return replace(table, origin=replace(origin, notation=replace(origin.notation, decimal=",")))
-
-
-def spelled_kind(column: Column, origin: Origin) -> tuple[Kind]:
-    return (kind_of(column, origin),)
 
 
 def kind_of(column: Column, origin: Origin) -> Kind:
@@ -118,14 +134,17 @@ def kind_of(column: Column, origin: Origin) -> Kind:
 
 
 def convert(column: Column, kind: Kind, origin: Origin, usual: Notation | None = None) -> Column:
-    """The column as the given kind. ``usual`` settles what the file and the column leave open."""
+    """The column as the given kind. ``usual`` settles what the file and the column leave open.
+
+    If it names no unit, the column may mix several.
+    """
     if kind == "category":
         return as_category(column)
-    usual = usual or Notation()
+    may_mix, usual = usual is not None and usual.unit is None, usual or Notation()
     if column.is_coded:
-        column = without_words(column.text or column, origin.missing_words)
-        read = _read_dates if kind == "date" else _read_numbers
-        column = read(replace(column, kind=kind), origin, usual)
+        column = replace(without_words(column.text or column, origin.missing_words), kind=kind)
+        read = _read_dates if kind == "date" else partial(_read_numbers, may_mix=may_mix)
+        column = read(column, origin, usual)
     if (kind == "date") == (column.kind == "date"):
         return _in_unit(without_markers(column, origin.missing_words), origin, usual)
     present = ~column.missing()
@@ -159,8 +178,8 @@ def _read_categories(column: Column, origin: Origin) -> Column:
     read = replace(with_gaps(column, origin), kind="category")
     if origin.keeps_case or not (column.kind == "text" or origin.is_text_file):
         return read
-    texts, guesses = fold_strays(read.levels, read.level_counts(), f"Column {quoted(column.name)}")
-    return replace(read.respelled(texts), guesses=guesses)
+    read = read.respelled([text.strip() for text in read.levels])  # as a file's reader does
+    return read.respelled(fold_strays(read.levels, read.level_counts()))
 
 
 def _are_long_codes(column: Column) -> bool:
@@ -196,7 +215,7 @@ def _are_mostly(fits: Callable[[str], bool], texts: list[str], counts: np.ndarra
     return bool(are_markers or share <= 0.1 or (share <= 0.5 and len(others) <= 3))
 
 
-def _read_numbers(column: Column, origin: Origin, usual: Notation) -> Column:
+def _read_numbers(column: Column, origin: Origin, usual: Notation, may_mix: bool) -> Column:
     texts, typed = column.levels, "".join(column.levels)
     is_open = origin.is_text_file or usual.decimal == "," or "," in typed
     stated = origin.notation.decimal or (None if is_open else ".")
@@ -219,13 +238,15 @@ def _read_numbers(column: Column, origin: Origin, usual: Notation) -> Column:
     if sign := _UNITS.search(typed):
         units = {"".join(_UNITS.findall(t)[:1]) for t, v in zip(texts, values, strict=True) if v}
         # An amount with no sign is in the currency of the others.
-        if len(units - {""}) > 1 or units in ({"", "%"}, {"", ":"}):
+        if len(units - {""}) <= 1 and units not in ({"", "%"}, {"", ":"}):
+            largest = float(np.nanmax(np.abs(cells))) if sign[0] == "%" else 0.0
+            notation = replace(notation, unit=sign[0], largest=largest)
+        elif not may_mix:
             raise Error(
                 f"Column {quoted(column.name)} mixes the units {listed(sorted(units))}. Write all "
-                f"its cells in one, or name it in {setting('category')}."
+                f"its cells in one, or name it in {setting('category')}. With --number, 10% is 0.1 "
+                "and no currency is converted."
             )
-        largest = float(np.nanmax(np.abs(cells))) if sign[0] == "%" else 0.0
-        notation = replace(notation, unit=sign[0], largest=largest)
     return Column(column.name, column.kind, cells, notation=notation)
 
 

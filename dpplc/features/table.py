@@ -7,7 +7,6 @@ import numbers
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.features.notation import USUAL_MISSING, Notation
 from dpplc.memory import available_memory, describe_size
+from dpplc.threads import cached_property
 
 Kind = Literal["number", "boolean", "date", "category", "text", "drop"]
 Rows = slice | np.ndarray
@@ -28,6 +28,7 @@ MAX_COLUMNS = 20_000
 _SURELY_FREE_BYTES = 1 << 24
 # Ends the note of a column that is left out because its cells hold several values each.
 NESTED = "Flatten it or drop it"
+IN_SECONDS = "in seconds"  # the note of a column of times or durations
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
@@ -48,7 +49,6 @@ class Column:
 
     ``text`` is the column as it was typed, if its values may have lost what tells two cells apart.
     ``is_ordered`` says that ``levels`` are in an ordered categorical's own order.
-    ``guesses`` were made in reading the values, and are yet to be told.
     """
 
     name: str
@@ -58,7 +58,6 @@ class Column:
     note: str = ""
     notation: Notation = field(default_factory=Notation)
     text: "Column | None" = None
-    guesses: tuple[str, ...] = ()
     is_ordered: bool = False
 
     def take(self, rows: Rows) -> "Column":

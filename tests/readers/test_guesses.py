@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import dpplc
-from dpplc.features.learning import learn_encoding
+from dpplc.features.learning import ColumnRoles, learn_encoding
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.columns import N_ROWS, X, apply, cycled, file_of, fit
 from tests.support.tables import encoded, save
@@ -22,8 +22,8 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.mark.parametrize(
     ("cells", "told"),
     [
-        (range(1, N_ROWS + 1), "'v' looks like a row number"),
-        (range(1000, 0, -2), "'v' looks like a row number"),
+        (range(1, N_ROWS + 1), "Left out 'v'.*serial number"),
+        (range(1000, 0, -2), "Left out 'v'.*serial number"),
     ],
 )
 @pytest.mark.parametrize("is_file", [True, False])
@@ -31,7 +31,7 @@ def test_a_guess_about_a_column(cells, told, is_file, tmp_path):
     path = file_of(tmp_path, v=cells, y=[0, 1])
     with pytest.warns(dpplc.DataWarning, match=told) as caught:
         fit(path if is_file else pd.read_csv(path), "y")
-    assert [w.filename for w in caught if w.category is dpplc.DataWarning] == [
+    assert [w.filename for w in caught if issubclass(w.category, dpplc.DataWarning)] == [
         fit.__code__.co_filename
     ]
 
@@ -61,6 +61,10 @@ def test_one_error_names_every_column_that_cannot_be_read(tmp_path):
     path = file_of(tmp_path, day=["01/02/2024"], rate=["5%", "7"], y=[0, 1])
     with pytest.raises(dpplc.Error, match=r"'day', 'rate' cannot.*--date-order.*--category"):
         dpplc.read_table(path)
+    with pytest.raises(dpplc.Error, match="'day', 'rate' cannot"):
+        fit(path, "y")
+    with pytest.raises(dpplc.Error, match="'a', 'b' cannot"):
+        apply({"a": [1, 2], "b": [1, 2]}, {"a": ["one"], "b": ["two"]})
 
 
 def test_a_spreadsheets_errors_are_gaps_among_numbers():
@@ -80,6 +84,7 @@ def test_the_first_year_holds_for_later_tables(tmp_path):
     table = dpplc.read_table(file_of(tmp_path, born=["3/25/40", "3/26/05"]), first_year=1930)
     assert table["born"][:2].astype("datetime64[Y]").astype(str).tolist() == ["1940", "2005"]
     assert apply(table, {"x": [0], "born": ["12/31/68"]}) == [[0, -366]]
+    assert apply({"born": ["1940-03-25", "2005-03-26"]}, {"born": ["12/31/68"]}) == [[-366]]
 
 
 def test_a_model_remembers_the_unit_of_a_column():
@@ -90,11 +95,18 @@ def test_a_model_remembers_the_unit_of_a_column():
     )
     for training, later, fault in [
         (percents, {"rate": [20]}, "20 has no percent sign"),
+        (percents, np.array([[20.0]]), "20 has no percent sign"),
+        ({"rate": [1, 89]}, {"rate": ["80%"]}, "in training it was bare numbers"),
         ({"rate": ["0.5%", "3%"]}, {"rate": ["0.9"]}, "0.9 has no percent sign"),
         ({"rate": ["$5", "$6"]}, {"rate": ["€5"]}, r"is in '€', but in training it was in '\$'"),
     ]:
         with pytest.raises(dpplc.Error, match=fault):
             apply(training, later)
+
+
+def test_units_may_mix_in_a_column_that_is_declared_a_number(tmp_path):
+    table = dpplc.read_table(file_of(tmp_path, v=["10%", "0.2"]), number="v")
+    assert table["v"][:2].tolist() == [0.1, 0.2]
 
 
 def test_a_lone_comma_in_a_frame_is_not_guessed():
@@ -110,7 +122,7 @@ def test_a_class_of_one_odd_row():
 @pytest.mark.parametrize("bases", [(0, 1), (1, 0)])
 def test_svmlight_files_that_count_from_different_indices(bases, tmp_path):
     training, later = (save(tmp_path, f"1 {k}:1\n0 {k + 1}:2\n", f"{k}.svm") for k in bases)
-    encoding = learn_encoding(as_table(training), target="label")
+    encoding = learn_encoding(as_table(training), ColumnRoles("label"))
     extra = f"f{2 * bases[1]}"
     with pytest.raises(dpplc.Error, match=f"indices from {bases[1]}.*'{extra}' with --drop"):
         as_aligned_table(later, encoding)
