@@ -18,6 +18,7 @@ from dpplc.model.consensus import consensus, piece_draws
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.rules import identified_pieces
 from dpplc.options import FitOptions
+from dpplc.partition.forest.folds import unit_codes
 from dpplc.partition.forest.holdout import HeldOut
 from dpplc.partition.gates import TreeGate
 from dpplc.partition.readable import readable_tree
@@ -51,6 +52,8 @@ def fit_compact(
     sample = sample.take(np.random.default_rng(seed).permutation(len(sample)))
     encoding, scaling = preparation.encoding, preparation.scaling
     directions = class_directions(preparation, options, anchor)
+    keys = sample.fold_keys if preparation.time_column is None else None
+    units = None if keys is None else unit_codes(keys)
     by_class = dict(zip(training.decided_codes, directions, strict=True))
 
     def parse(code: int) -> tuple[Warp | None, Node]:
@@ -64,6 +67,7 @@ def fit_compact(
             positive,
             _most_leaves(READABLE.max_leaves, options),
             sample.weights,
+            units=units,
             may_cut=monotone[warp.sources] == 0,
             may_mix=LinearColumns.of(encoding, scaling, warp).is_number(encoding),
         )

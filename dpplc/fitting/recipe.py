@@ -15,6 +15,7 @@ from dpplc.partition.calibration import Calibration
 from dpplc.partition.forest.folds import FoldedRows, FoldKeys, fold_rows
 from dpplc.partition.forest.holdout import HeldOut
 from dpplc.partition.forest.settings import FoldSettings
+from dpplc.partition.gates import NearestGate
 from dpplc.partition.odds import OddsShift, fit_odds_shift
 from dpplc.rowstore.preparation import Preparation
 
@@ -70,36 +71,46 @@ def folded_sample(
 def with_odds(fitted: Fitted, training: Training, weighing: Weighing) -> Fitted:
     """Give the classes the odds that they have under the user's weights.
 
-    A calibration takes the change if there is one. Otherwise the hyperplanes do.
+    A calibration takes the change if there is one. So does a new one for the separable parses of
+    two classes, whose average is far from a probit. Otherwise the hyperplanes take it.
     """
     ensemble, held_out = fitted.ensemble, fitted.held_out
     if (odds := weighing.odds) is None:
         return fitted
-    if (calibration := ensemble.calibration) is not None:
-        assert held_out is not None
-        calibration = _calibration_with_odds(ensemble, calibration, held_out, odds)
+    if ensemble.calibration is not None and held_out is not None:
+        rows = ensemble.combine(held_out.pooled, held_out.sums), held_out.codes, held_out.weights
+    else:
+        sample = training.sample(TREES.sample_size(training.n_features))
+        weights = np.ones(len(sample), np.float32) if sample.weights is None else sample.weights
+        rows = ensemble.predict_proba(np.asarray(sample.X), sample.groups), sample.codes, weights
+    calibration = ensemble.calibration
+    if len(odds) == 2 and isinstance(ensemble.members[0][0].gate, NearestGate):
+        calibration = Calibration(1.0, np.zeros(1))
+    if calibration is not None:
+        calibration = _with_odds(calibration, ensemble.anchor, *rows, odds)
         return replace(fitted, ensemble=replace(ensemble, calibration=calibration))
-    rows = training.sample(TREES.sample_size(training.n_features))
-    probabilities = ensemble.predict_proba(np.asarray(rows.X), rows.groups)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    shift = fit_odds_shift(probabilities, rows.codes, weights, odds, is_probit=True)
+    shift = fit_odds_shift(*rows, odds, is_probit=True)
     if held_out is not None:
         held_out = replace(held_out, pooled=shift.of_pooled(held_out.pooled))
     return Fitted(ensemble.shifted(shift), held_out, fitted.neutral, shift)
 
 
-def _calibration_with_odds(
-    ensemble: Ensemble, calibration: Calibration, held_out: HeldOut, odds: NDArray[np.float64]
+def _with_odds(
+    calibration: Calibration,
+    anchor: int | None,
+    probabilities: NDArray[np.float64],
+    codes: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    odds: NDArray[np.float64],
 ) -> Calibration:
     """Of several classes, each one's log odds move by Bayes' rule. Two also get a gain."""
-    probabilities = ensemble.combine(held_out.pooled, held_out.sums)
     if len(odds) > 2:
         moves = np.log(odds)
-        if ensemble.anchor is not None:
-            rivals = np.delete([held_out.weights @ probabilities, odds], ensemble.anchor, axis=1)
-            moves[ensemble.anchor] -= np.log(np.average(rivals[1], weights=rivals[0] + 1e-30))
+        if anchor is not None:
+            rivals = np.delete([weights @ probabilities, odds], anchor, axis=1)
+            moves[anchor] -= np.log(np.average(rivals[1], weights=rivals[0] + 1e-30))
         return replace(calibration, offsets=calibration.offsets + moves)
-    shift = fit_odds_shift(probabilities, held_out.codes, held_out.weights, odds, is_probit=False)
+    shift = fit_odds_shift(probabilities, codes, weights, odds, is_probit=False)
     gain = float(shift.gains[0])
     offsets = gain * calibration.offsets + shift.intercepts
     return Calibration(gain * calibration.sharpness, offsets, gain * calibration.term_weight)

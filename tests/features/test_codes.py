@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dpplc
-from dpplc.features.learning import learn_encoding
+from dpplc.features.learning import LevelRule, learn_encoding
 from dpplc.readers.inputs import as_table
 
 
@@ -13,7 +13,7 @@ def names(numbers):
 
 
 def coded(**columns):
-    return learn_encoding(as_table(columns), coded=True)
+    return learn_encoding(as_table(columns), rule=LevelRule(coded=True))
 
 
 def codes_of(encoding, cells):
@@ -29,7 +29,7 @@ def test_each_level_has_a_code_of_its_own(n_levels, n_each):
     assert 1 <= len(encoding.one_hot) <= 64
 
 
-def test_past_ten_thousand_levels_those_seen_once_are_forgotten():
+def test_levels_seen_once_are_forgotten():
     twice, once = names(range(11_000)), names(range(11_000, 11_500))
     encoding = coded(c=np.concatenate([twice, once, twice]))
     assert min(codes_of(encoding, twice)) == 0
@@ -43,10 +43,10 @@ def test_an_identifier_is_still_left_out(n_distinct):
     assert encoding.feature_names == encoding.as_one_hot.feature_names == ("x",)
 
 
-def test_a_gap_is_a_level_if_training_had_gaps_and_else_counts_as_unseen():
+def test_a_gap_is_a_level_if_training_had_gaps_and_else_has_a_code_apart():
     cells = ["b", "a", None, "new"]
     assert codes_of(coded(c=["a", "b", None] * 5), cells) == [1, 0, 2, -1]
-    assert codes_of(coded(c=["a", "b"] * 5), cells) == [1, 0, -1, -1]
+    assert codes_of(coded(c=["a", "b"] * 5), cells) == [1, 0, -2, -1]
 
 
 def test_the_one_hot_features_are_those_of_an_encoding_without_codes():

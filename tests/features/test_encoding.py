@@ -5,14 +5,16 @@ import pandas as pd
 import pytest
 
 from dpplc.errors import DataWarning, Error
-from dpplc.features.encoding import Encoding, Feature, Source
-from dpplc.features.learning import learn_encoding
+from dpplc.features.encoding import Encoding, Source
+from dpplc.features.feature import Feature
+from dpplc.features.learning import ColumnRoles, LevelRule, learn_encoding
 from dpplc.readers.files import read_table
 from dpplc.readers.inputs import as_aligned_table, as_table
 from tests.support.tables import encoded, save
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+EVERY_LEVEL = LevelRule(min_count=1)
 TRAINING = {
     "size": [1.0, None, 5.0, 9.0],
     "colour": ["red", "blue", "green", "red"],
@@ -26,7 +28,7 @@ def apply(encoding, X):
 
 @pytest.fixture
 def encoding():
-    return learn_encoding(as_table(TRAINING), target="y")
+    return learn_encoding(as_table(TRAINING), ColumnRoles(target="y"), EVERY_LEVEL)
 
 
 def test_features():
@@ -90,9 +92,9 @@ def test_an_identifier_is_left_out_and_that_is_said():
 
 def test_rare_categories_are_pooled_and_are_not_unseen():
     towns = {"town": ["a"] * 50 + ["b"] * 50 + [f"t{k}" for k in range(300)]}
-    encoding = learn_encoding(as_table(towns))
+    encoding = learn_encoding(as_table(towns), rule=EVERY_LEVEL)
     assert encoding.feature_names == ("town=a", "town=b")
-    assert "300 rarest are pooled" in encoding.describe()[0]
+    assert "rarest 300 are pooled" in encoding.describe()[0]
     assert apply(encoding, {"town": ["t7"]}) == [[0, 0]]
 
 
@@ -102,7 +104,7 @@ def test_many_common_categories_give_a_bounded_width():
 
 def test_categories_that_a_later_reader_took_for_numbers_still_match(tmp_path):
     codes = pd.DataFrame({"code": pd.Categorical(["007", "1.50", "x"])})
-    encoding = learn_encoding(as_table(codes))
+    encoding = learn_encoding(as_table(codes), rule=EVERY_LEVEL)
     expected = [[1, 0, 0], [0, 1, 0]]
     assert apply(encoding, {"code": [7, 1.5]}) == expected
     assert apply(encoding, save(tmp_path, "code\n7\n1.50\n")) == expected
@@ -119,13 +121,13 @@ def test_a_file_and_the_frame_that_pandas_makes_of_it_agree_both_ways(tmp_path):
     path = save(tmp_path, "n,job\n1, clerk\n2, ?\n3, cook\n4, clerk\n")
     frame = pd.read_csv(path)
     for training in (path, frame):
-        encoding = learn_encoding(as_table(training))
+        encoding = learn_encoding(as_table(training), rule=EVERY_LEVEL)
         assert apply(encoding, path) == apply(encoding, frame)
 
 
 def test_an_empty_last_column_of_a_file_without_a_header_keeps_its_place(tmp_path):
     training = read_table(save(tmp_path, "a,1,2\nb,3,4\na,5,6\n"), header=False)
-    encoding = learn_encoding(as_table(training), target=0)
+    encoding = learn_encoding(as_table(training), ColumnRoles(target=0))
     assert apply(encoding, save(tmp_path, "7,\n", "later.csv")) == [[7, 4]]
 
 
@@ -153,8 +155,22 @@ def test_an_unknown_column_gets_a_suggestion():
 
 @pytest.mark.parametrize(
     "feature",
-    [Feature("b", "number"), Feature("a", "level", "x"), Feature("a", "number", fill=np.nan)],
+    [Feature("b", "number"), Feature("a", "level", "x")],
 )
 def test_an_inconsistent_encoding_is_refused(feature):
     with pytest.raises(Error, match="invalid feature"):
         Encoding((Source("a", "number"),), (feature,))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"kind": "number", "fill": np.nan},
+        {"kind": "level", "is_float32": True},
+        {"kind": "rank"},
+        {"kind": "rank", "knots": (1.0, 0.0), "heights": (0.0, 1.0)},
+    ],
+)
+def test_an_impossible_feature_is_refused(fields):
+    with pytest.raises(Error, match="not valid"):
+        Feature("a", **fields)

@@ -9,7 +9,7 @@ import pandas as pd
 
 import dpplc
 from dpplc._core.trees.terms import PAIR_STRIDE
-from dpplc.features.learning import learn_encoding
+from dpplc.features.learning import LevelRule, learn_encoding
 from dpplc.features.scaling import learn_scaling
 from dpplc.model.ensemble import Ensemble, Member
 from dpplc.model.state import ModelState
@@ -169,7 +169,7 @@ def built(kinds=KINDS, *, n_classes=2, n_towns=40, with_columns=(True, False, Tr
     """
     rng = np.random.default_rng(n_classes)
     frame, n_scores = _shop_rows(rng, n_towns), 1 if n_classes == 2 else n_classes
-    encoding = learn_encoding(as_table(frame), coded=True)
+    encoding = learn_encoding(as_table(frame), rule=LevelRule(min_count=1, coded=True))
     features = encoding.transform(as_table(frame))
     scaling = learn_scaling(features, is_code=encoding.is_code)
     X, terms = scaling.transform(features), None

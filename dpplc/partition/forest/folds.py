@@ -78,10 +78,14 @@ def fold_rows(
         fold_of = _latest(keys.values, codes, settings)
     else:
         if keys is not None:
-            units = given = _given_units(keys.values)
-        unit_codes = np.empty(units.max() + 1, np.int32)
-        unit_codes[units] = codes
-        fold_of = _deal(unit_codes * (given is None), codes, rng, settings)[units]
+            units = given = unit_codes(keys.values)
+            if not given.any():
+                raise Error(
+                    "hold_out_by has one value in every row, so none can be held out by it."
+                )
+        strata = np.empty(units.max() + 1, np.int32)
+        strata[units] = codes if given is None else 0
+        fold_of = _deal(strata, codes, rng, settings)[units]
     if keys is None and np.any(is_heavy := is_apart & (sizes >= 2)):
         places, weights, fold_of = _dealt_one_by_one(is_heavy, weights, fold_of, rng)
         X, codes = X[places], codes[places]
@@ -126,12 +130,10 @@ def _units(
     return units, apart, ~apart & ~is_mixed[pattern]
 
 
-def _given_units(hashes: NDArray[np.float64]) -> Indices:
+def unit_codes(hashes: NDArray[np.float64]) -> Indices:
     """Number the ids by their first rows, whatever their spelling. A row with none is a unit."""
     keys = np.where(np.isnan(hashes), -1.0 - np.arange(len(hashes)), hashes)
     _, first, units = np.unique(keys, return_index=True, return_inverse=True)
-    if len(first) < 2:
-        raise Error("hold_out_by has one value in every row, so no rows can be held out by it.")
     return np.argsort(np.argsort(first)).astype(np.int32)[units]
 
 

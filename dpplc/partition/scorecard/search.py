@@ -48,7 +48,10 @@ def search_scorecard(
     gains = held_out_gains(sums, rows, settings)
     terms = as_points(fitted, gains, settings)
     some = rng.permutation(len(rows.X))[: settings.sample_rows]
-    sample = _Sample(rows.X[some], rows.signs[:, some], rows.weights[some], max_leaves, settings)
+    units = None if rows.units is None else rows.units[some]
+    sample = _Sample(
+        rows.X[some], rows.signs[:, some], rows.weights[some], units, max_leaves, settings
+    )
     warps = sample.columns(terms, *_candidates(fitted, encoding, sample.X, settings), rows.monotone)
     classes = range(len(warps))
     first = terms, each(partial(sample.segments, warps, sample.sums(terms)), classes)
@@ -72,6 +75,7 @@ class _Sample:
     X: ScaledRows
     signs: NDArray[np.float32]
     weights: NDArray[np.float32]
+    units: NDArray[np.int32] | None
     max_leaves: int
     settings: ScorecardSettings
 
@@ -94,7 +98,13 @@ class _Sample:
         """Parse one class, and keep the columns that are cut or have a clear slope somewhere."""
         columns, positive = warps[k].transform(self.X), self.signs[k] > 0
         found = readable_tree(
-            columns, positive, self.max_leaves, self.weights, offsets=sums[k], may_mix=False
+            columns,
+            positive,
+            self.max_leaves,
+            self.weights,
+            offsets=sums[k],
+            units=self.units,
+            may_mix=False,
         )
         is_kept = np.zeros(warps[k].n_columns, bool)
         if isinstance(found.tree, Branch):
