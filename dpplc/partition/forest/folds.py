@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.errors import Error
+from dpplc.features.feature import UNKNOWN
 from dpplc.features.labels import decided_codes
 from dpplc.features.sparse import ScaledRows, row_hashes
 from dpplc.partition.forest.settings import FoldSettings
@@ -39,6 +40,7 @@ class FoldedRows:
     discount: float  # by which the weights were scaled
     monotone: NDArray[np.int8]  # by those classes and by feature: 1 to only rise, -1 to only fall
     term_sources: NDArray[np.intp]  # by feature: the one that has its term
+    gap_codes: NDArray[np.float64]  # by feature: what a gap is filled with
     units: Indices | None = None  # the user's, whose rows are held out together
     offsets: NDArray[np.float32] | None = None  # like the signs: margins that terms add to
 
@@ -76,10 +78,14 @@ def fold_rows(
         fold_of = _latest(keys.values, codes, settings)
     else:
         if keys is not None:
-            units = given = _given_units(keys.values)
-        unit_codes = np.empty(units.max() + 1, np.int32)
-        unit_codes[units] = codes
-        fold_of = _deal(unit_codes * (given is None), codes, rng, settings)[units]
+            units = given = unit_codes(keys.values)
+            if not given.any():
+                raise Error(
+                    "hold_out_by has one value in every row, so none can be held out by it."
+                )
+        strata = np.empty(units.max() + 1, np.int32)
+        strata[units] = codes if given is None else 0
+        fold_of = _deal(strata, codes, rng, settings)[units]
     if keys is None and np.any(is_heavy := is_apart & (sizes >= 2)):
         places, weights, fold_of = _dealt_one_by_one(is_heavy, weights, fold_of, rng)
         X, codes = X[places], codes[places]
@@ -94,6 +100,7 @@ def fold_rows(
         share,
         np.zeros((len(signs), X.shape[1]), np.int8),
         np.arange(X.shape[1]),
+        np.full(X.shape[1], float(UNKNOWN)),
         given,
     )
 
@@ -123,12 +130,10 @@ def _units(
     return units, apart, ~apart & ~is_mixed[pattern]
 
 
-def _given_units(hashes: NDArray[np.float64]) -> Indices:
+def unit_codes(hashes: NDArray[np.float64]) -> Indices:
     """Number the ids by their first rows, whatever their spelling. A row with none is a unit."""
     keys = np.where(np.isnan(hashes), -1.0 - np.arange(len(hashes)), hashes)
     _, first, units = np.unique(keys, return_index=True, return_inverse=True)
-    if len(first) < 2:
-        raise Error("hold_out_by has one value in every row, so no rows can be held out by it.")
     return np.argsort(np.argsort(first)).astype(np.int32)[units]
 
 
