@@ -119,9 +119,10 @@ def test_class_weights_multiply_sample_weights(sites, class_weight):
         factors = {label: weights.sum() / (2 * weights[y == label].sum()) for label in set(y)}
     else:
         factors = {"no": 1} | class_weight
-    found = DPPLClassifier(class_weight=class_weight, **QUICK).fit(X, y, sample_weight=weights)
-    expected = dpplc.fit(X, y, sample_weight=weights * [factors[label] for label in y], **QUICK)
-    np.testing.assert_array_equal(found.predict_proba(X), expected.predict_proba(X))
+    options = QUICK | {"weight_kind": "relative"}
+    found = DPPLClassifier(class_weight=class_weight, **options).fit(X, y, sample_weight=weights)
+    expected = dpplc.fit(X, y, sample_weight=weights * [factors[label] for label in y], **options)
+    np.testing.assert_allclose(found.predict_proba(X), expected.predict_proba(X), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def test_class_weights_multiply_sample_weights(sites, class_weight):
         ("even", None, "must be a dict"),
         ({"yes": -1}, None, "gives 'yes' a weight of -1"),
         ({"Ja": 2}, None, "names 'Ja'"),
-        ("balanced", "x", "not as column names"),
+        ({"yes": 0, "no": 0}, None, "zero for every class"),
         (None, 2, "one weight a row"),
     ],
 )

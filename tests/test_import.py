@@ -51,7 +51,7 @@ sys.modules.update(dict.fromkeys(sys.argv[2:]))
 import dpplc, numpy
 X = numpy.random.default_rng(0).normal(size=(40, 2))
 model = dpplc.fit(X, X[:, 0] > 0, n_parses=1)
-model.export(sys.argv[1], to="c")
+model.export(sys.argv[1] + ".c")
 model.save(sys.argv[1])
 print(dpplc.load(sys.argv[1]).predict([[9, 0], [-9, 0]]))
 """

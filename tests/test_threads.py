@@ -1,6 +1,10 @@
+import re
 import subprocess
 import sys
 import sysconfig
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -45,6 +49,52 @@ def test_the_blas_limit_lasts_until_its_last_user_leaves():
         assert blas_threads() <= {1}
         second.__exit__(None, None, None)
         assert blas_threads() == before
+
+
+def test_the_limit_can_be_set_on_another_thread_afterwards():
+    def limited():
+        with threadpool_limits(1, "blas"):
+            return blas_threads()
+
+    def use():
+        with threads.single_blas_thread():
+            pass
+
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        first.submit(use).result()
+        before = blas_threads()
+        assert second.submit(limited).result() <= {1}
+        assert blas_threads() == before
+
+
+def test_a_cached_property_does_not_wait_for_another_objects():
+    """A forked child would wait for ever, for a thread that it does not have."""
+    entered, leave = threading.Event(), threading.Event()
+
+    class Reading:
+        def __init__(self, is_slow):
+            self.is_slow = is_slow
+
+        @threads.cached_property
+        def value(self):
+            if self.is_slow:
+                entered.set()
+                return leave.wait(30)
+            return object()
+
+    with ThreadPoolExecutor(1) as pool:
+        slow, quick = pool.submit(lambda: Reading(True).value), Reading(False)
+        entered.wait()
+        assert quick.value is quick.value
+        leave.set()
+        assert slow.result()
+
+
+def test_no_module_uses_the_cached_property_that_locks():
+    for path in Path(threads.__file__).parent.rglob("*.py"):
+        assert not re.search(r"functools( import .*|\.)cached_property", path.read_text("utf-8")), (
+            path
+        )
 
 
 @pytest.mark.parametrize("n_cores", [1, 2])

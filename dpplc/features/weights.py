@@ -71,7 +71,7 @@ class WeightSums:
 
     @property
     def may_be_counts(self) -> bool:
-        return not (self.fractions.any() or (self.are_even and self.rows.max() > 1))
+        return not (self.fractions.any() or (self.are_even and np.any(self.rows > 1)))
 
 
 @dataclass(frozen=True, eq=False)

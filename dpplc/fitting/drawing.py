@@ -84,7 +84,7 @@ def _state_of(
         return state
     probabilities = fitted.ensemble.combine(rows.pooled, rows.sums)
     weights = rows.weights / preparation.weighing.factors[rows.codes]
-    holdout = Holdout.of(probabilities, rows.codes, weights, state.positive, len(rows.codes))
+    holdout = Holdout.of(probabilities, rows.codes, weights, state.positive)
     return replace(state, holdout=holdout)
 
 

@@ -107,10 +107,20 @@ def _with_odds(
     if len(odds) > 2:
         moves = np.log(odds)
         if anchor is not None:
-            rivals = np.delete([weights @ probabilities, odds], anchor, axis=1)
-            moves[anchor] -= np.log(np.average(rivals[1], weights=rivals[0] + 1e-30))
+            moves[anchor] = _anchors_move(weights[:, None] * probabilities, anchor, odds)
         return replace(calibration, offsets=calibration.offsets + moves)
     shift = fit_odds_shift(probabilities, codes, weights, odds, is_probit=False)
     gain = float(shift.gains[0])
     offsets = gain * calibration.offsets + shift.intercepts
     return Calibration(gain * calibration.sharpness, offsets, gain * calibration.term_weight)
+
+
+def _anchors_move(masses: NDArray[np.float64], anchor: int, odds: NDArray[np.float64]) -> float:
+    """Return the mean move in an anchor's log odds, over the rows as far as they are in doubt.
+
+    It differs by row, since the rivals' odds move too.
+    """
+    rivals, wanted = np.delete(masses, anchor, axis=1), masses * odds
+    moves = np.log(odds[anchor] * rivals.sum(axis=1) / (rivals @ np.delete(odds, anchor)))
+    doubts = wanted[:, anchor] * (1 - wanted[:, anchor] / wanted.sum(axis=1))
+    return float(np.average(moves, weights=doubts + 1e-300))

@@ -143,14 +143,16 @@ def _unscaled(state: ModelState, place: int, values: Floats) -> Floats:
     raw = feature.to_numbers(state.scaling.center[place] + scale * values)
     sizes = -np.log10(np.diff(np.array(feature.knots) / 2) if feature.knots else [scale])
     shortest = raw.copy()
-    for places in range(int(sizes.max()) + _MOST_DIGITS, int(sizes.min()) - _MOST_DIGITS, -1):
+    for digits in range(int(sizes.max()) + _MOST_DIGITS, int(sizes.min()) - _MOST_DIGITS, -1):
         with np.errstate(all="ignore"):
-            rounded = np.round(raw, np.clip(places, -300, 300))
+            rounded = np.round(raw, np.clip(digits, -300, 300))
         is_same = state.scaled_numbers(place, rounded) == values.astype(np.float32)
         is_same &= np.isfinite(rounded)
-        if feature.knots:  # a rank is flat beyond them
-            is_same &= np.abs(rounded - raw) <= 1e-6 * np.abs(raw)
         shortest[is_same] = rounded[is_same]
+    if feature.knots:  # a rank is flat beyond them, and may be all but flat beside one
+        knots = np.array(feature.knots)
+        places, own = np.nonzero(values[:, None] == state.scaled_numbers(place, knots))
+        shortest[places] = knots[own]
     return shortest + 0.0
 
 

@@ -39,7 +39,7 @@ class Holdout:
 
     @classmethod
     def of(
-        cls, probabilities: Floats, codes: np.ndarray, weights: Floats, positive: int, n_rows: int
+        cls, probabilities: Floats, codes: np.ndarray, weights: Floats, positive: int
     ) -> "Holdout":
         """Score probabilities by (row, class)."""
         shares, auc, precision = weights / weights.sum(), None, None
@@ -53,17 +53,17 @@ class Holdout:
             error=float((probabilities.argmax(axis=1) != codes) @ shares),
             auc=auc,
             average_precision=precision,
-            n_rows=n_rows,
+            n_rows=len(codes),
         )
 
     def __str__(self) -> str:
-        parts = [
-            f"log loss {self.log_loss:.4f} (baseline {self.baseline_log_loss:.4f})",
-            f"error {self.error:.2%}",
-        ]
-        if self.auc is not None:
-            parts += [f"AUC {self.auc:.3f}", f"average precision {self.average_precision:.3f}"]
-        return f"Held out, {self.n_rows:,} rows: {', '.join(parts)}"
+        text = (
+            f"Log loss on {self.n_rows:,} held-out rows: {self.log_loss:.4f}, against "
+            f"{self.baseline_log_loss:.4f} for the classes' shares\nError {self.error:.2%}"
+        )
+        if self.auc is None:
+            return text
+        return f"{text}, AUC {self.auc:.3f}, average precision {self.average_precision:.3f}"
 
 
 def ranking(scores: Floats, is_positive: NDArray[np.bool_], weights: Floats) -> tuple[float, float]:

@@ -36,7 +36,7 @@ class _Levels:
 
 
 @dataclass(frozen=True, eq=False)
-class _Table:
+class _Cells:
     """A term's keys and their shares of the rows.
 
     Its ``cells`` are each class's values, and then their variances less that of a key not seen. So
@@ -74,7 +74,7 @@ def with_unknowns(
     n_classes, spans = terms.n_classes, list(map(slice, terms.starts[:-1], terms.starts[1:]))
     unseen = np.repeat(terms.unseen_variances, np.diff(terms.starts), axis=0)
     cells = np.hstack([terms.values, terms.variances - unseen], dtype=np.float64)
-    tables = [_Table(terms.keys[span], shares[span], cells[span]) for span in spans]
+    tables = [_Cells(terms.keys[span], shares[span], cells[span]) for span in spans]
     levels, own, intercepts = {}, {}, terms.intercepts.astype(np.float64)
     for t in np.flatnonzero(is_code[terms.sources[:, 0]] & (terms.sources[:, 1] < 0)).tolist():
         source = int(terms.sources[t, 0])
@@ -111,13 +111,13 @@ def with_unknowns(
     return completed, shares
 
 
-def _parts(table: _Table) -> tuple[Floats, Floats, Floats]:
+def _parts(table: _Cells) -> tuple[Floats, Floats, Floats]:
     return table.keys, table.shares, table.cells
 
 
 def _completed(
-    table: _Table, is_rare: NDArray[np.bool_], gap: float, n_rows: int
-) -> tuple[_Levels, _Table]:
+    table: _Cells, is_rare: NDArray[np.bool_], gap: float, n_rows: int
+) -> tuple[_Levels, _Cells]:
     keys = np.union1d(table.keys, [UNKNOWN, RARE])
     places = keys.searchsorted(table.keys)
     (shares, pool), cells = np.zeros((2, len(keys))), np.zeros((len(keys), table.cells.shape[1]))
@@ -130,12 +130,12 @@ def _completed(
     trusts = pool_trust(n_rows * sizes)
     mixtures = (1 - trusts) * shares + trusts * parts / np.maximum(sizes, 1e-300)
     cells[mixed] = mixtures @ cells
-    return _Levels(keys, mixed, mixtures), _Table(keys, shares, cells)
+    return _Levels(keys, mixed, mixtures), _Cells(keys, shares, cells)
 
 
 def _completed_pair(
-    table: _Table, first: _Levels, second: _Levels, may_center: bool
-) -> tuple[_Table, tuple[Floats, Floats] | None]:
+    table: _Cells, first: _Levels, second: _Levels, may_center: bool
+) -> tuple[_Cells, tuple[Floats, Floats] | None]:
     """Return a pair's table and, if it was centered, the main effects that were taken from it."""
     seconds = np.floor((table.keys - UNKNOWN) / PAIR_STRIDE)
     a = first.keys.searchsorted(table.keys - PAIR_STRIDE * seconds)
@@ -158,7 +158,7 @@ def _completed_pair(
     shares = np.zeros(len(places))
     shares[places.searchsorted(had)] = table.shares
     keys = first.keys[places % shape[1]] + PAIR_STRIDE * second.keys[places // shape[1]]
-    return _Table(keys, shares, cells), margins
+    return _Cells(keys, shares, cells), margins
 
 
 def _with_averages(

@@ -108,7 +108,7 @@ class LabelCounts:
             raise Error(ALL_ZERO)
         if n_rows + self.n_unlabelled == 0:
             raise Error("The table is empty: it has no rows.")
-        stood_for = self.sums.total if n_rows and self.sums.may_be_counts else self.sums.rows
+        stood_for = self.sums.total if self.sums.may_be_counts else self.sums.rows
         if self.are_text[0]:
             labels.check_ends(self.classes, stood_for, self.ends, self.origin)
         labels.check_classes(self.classes, stood_for.astype(np.int64))

@@ -208,10 +208,8 @@ class Preparer:
             "weight kind",
             lambda: rows.weight_kind(sums, self.roles) if given == "auto" else given,
         )
-        if kind == "products" and self.options.class_weight is not None:
-            # The checkpoint's rows have the class weights in them, so no odds are left to move.
-            is_weighted = bool(np.any(by_class != 1)) or not sums.are_ones
-            return Weighing("counts", by_class, by_class), is_weighted
+        if kind == "products":  # the checkpoint's rows have both kinds of weight in them, as given
+            return Weighing(None, by_class, by_class), not (sums.are_ones and all(by_class == 1))
         if sums.are_ones:
             return Weighing.of(None, sums, by_class), False
         if kind == "relative":

@@ -21,7 +21,7 @@ def test_the_report_says_how_each_column_was_read(tmp_path):
     rows[0][-1] = rows[1][-1] = None
     data = save(tmp_path, "Customers\n" + as_csv(rows, names=["id", *NAMES], date="%d/%m/%Y"))
     done = run("fit", data, "--target", "label", "-o", tmp_path / "m", "--drop", "rate", *QUICK)
-    assert done.out.splitlines()[:8] == [
+    assert done.out.splitlines()[:7] == [
         "id      left out  118 different values, none common: an identifier or free text",
         "amount  number    3 missing",
         "rate    left out",
@@ -29,9 +29,9 @@ def test_the_report_says_how_each_column_was_read(tmp_path):
         "joined  date      day first; 4 missing",
         "member  boolean",
         "label   target",
-        "Skipped 1 line above the table: 'Customers'. --skip-rows (skip_rows= in read_table) "
-        "settles that.",
     ]
+    assert "warning: Skipped 1 line above the table: 'Customers'." in done.err
+    assert "held-out rows" in done.out
     assert "warning: Left out 2 rows with no label." in done.err
 
 
@@ -69,7 +69,7 @@ def test_svmlight_needs_no_target(tmp_path):
         ("x,z\n1,a\n2,b\n", [], "no column 'y'"),
         ("1,a\n2,b\n", [], "No header was found"),
         ("y\na\nb\n", [], "no column to learn from"),
-        ("x,y\n1,a\n2,b\n", ["--group", "y"], "both the target and the group"),
+        ("x,y\n1,a\n2,b\n", ["--group", "y"], "both the labels and the groups"),
         ("x,y\n1,a\n2,b\n", ["--drop", "y"], "cannot be dropped"),
         ("x,g,y\n1,u,a\n2,,b\n", ["--group", "g"], "line 3"),
         ("x,y\n1,a\n2,b\n", ["--n-parses", "0"], "--n-parses: it must be a whole number"),
@@ -125,3 +125,28 @@ def test_a_bad_weight_is_named_by_its_line(tmp_path):
     line = refusal("fit", data, "--target", "y", "--weight", "n", "-o", tmp_path / "m")
     assert "Column 'n' is 'many' at" in line
     assert "line 4" in line
+
+
+def test_the_hold_out_and_the_weights_are_set_by_flags_and_reported(tmp_path):
+    rows = (
+        f"c{k // 4},{k % 50},{k * 7 % 11},{1 + k % 3},{'ab'[k * 7 % 11 > 4]}\n" for k in range(200)
+    )
+    data, path = save(tmp_path, "who,day,x,n,y\n" + "".join(rows)), tmp_path / "m"
+    common = "fit", data, "--target", "y", "--weight", "n", "-o", path, *QUICK
+    done = run(
+        *common, "--hold-out-by", "who", "--weight-kind", "relative", "--positive-class", "a"
+    )
+    model = dpplc.load(path)
+    assert (model.feature_names, model.positive_class) == (("day", "x"), "a")
+    assert "Weights: taken as relative weights" in done.out
+    assert str(model.holdout()) in done.out
+    run(
+        *common,
+        "--hold-out-latest",
+        "day",
+        "--weight-kind",
+        "relative",
+        "--class-weight",
+        "balanced",
+    )
+    assert dpplc.load(path).holdout().n_rows == 48

@@ -135,14 +135,18 @@ def test_evaluate_agrees_with_scikit_learn(model, tmp_path):
     y = [row[-1] for row in rows]
     data = save(tmp_path, as_csv([*rows, [*rows[0][:-1], None]]))
     proba = dpplc.load(model).predict_proba(data)[:-1]
-    done = run("evaluate", model, data, "--json")
-    found = json.loads(done.out)
-    assert {name: found[name] for name in ("rows", "error", "log_loss", "auc")} == pytest.approx(
+    done = run("evaluate", model, data, "--json", "--threshold", "0.3")
+    flagged = np.where(proba[:, 1] >= 0.3, "yes", "no")
+    assert json.loads(done.out) == pytest.approx(
         {
             "rows": 600,
             "error": metrics.zero_one_loss(y, np.where(proba[:, 1] > 0.5, "yes", "no")),
             "log_loss": metrics.log_loss(y, proba),
             "auc": metrics.roc_auc_score(y, proba[:, 1]),
+            "average_precision": metrics.average_precision_score(y, proba[:, 1], pos_label="yes"),
+            "threshold": 0.3,
+            "precision": metrics.precision_score(y, flagged, pos_label="yes"),
+            "recall": metrics.recall_score(y, flagged, pos_label="yes"),
         }
     )
     assert "1 row with no label" in done.err

@@ -79,10 +79,10 @@ def test_columns_without_names_match_by_position_with_or_without_the_target(enco
         apply(encoding, [[2]])
 
 
-def test_an_unseen_category_is_counted_and_is_none_of_the_known(encoding):
+def test_an_unseen_category_is_counted_and_is_the_average_of_the_known(encoding):
     later = {"size": [1, 1, 1], "colour": ["pink", None, "pink"]}
     with pytest.warns(DataWarning, match=r"2 rows of column 'colour' \('pink'\)"):
-        assert apply(encoding, later) == [[1, 0, 0, 0, 0]] * 3
+        assert apply(encoding, later) == [[1, 0, 0.25, 0.25, 0.5]] * 3
 
 
 def test_an_identifier_is_left_out_and_that_is_said():

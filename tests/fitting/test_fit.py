@@ -46,7 +46,7 @@ def test_every_option_is_a_documented_keyword_with_its_declared_default():
         ({"group_ids": "site"}, "group_ids"),
         ({"X": FRAME, "y": "lable"}, "no column 'lable'.*'label'"),
         ({"X": FRAME, "group_column": "city"}, "no column 'city'"),
-        ({"X": FRAME, "y": "label", "group_column": "label"}, "both the target and the group"),
+        ({"X": FRAME, "y": "label", "group_column": "label"}, "both the labels and the groups"),
         ({"X": FRAME, "group_column": "site", "group_ids": y}, "not both"),
         ({"group_column": y}, "as group_ids"),
         ({"X": "no such file.csv", "y": "label"}, "no such file.csv"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 
 import dpplc
-from tests.support.examples import quick_fit
+from tests.support.examples import log_loss, quick_fit
 from tests.support.runtimes import RUNTIMES
 
 STEPS = np.array([-1e9, -999, -30, *np.linspace(-3, 3, 25), 30, 999_999, 1e9])
@@ -69,10 +69,47 @@ def test_a_true_direction_costs_nothing_and_a_false_one_hands_the_effect_to_a_tw
         assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < bound
 
 
+@pytest.mark.parametrize("parser", ["tree", "scorecard"])
+def test_a_true_direction_costs_nothing_with_ordered_classes(parser):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 2))
+    y = np.digitize(2 * X[:, 0] + X[:, 1] / 2 + rng.normal(0, 0.7, 4000), [-1.5, 0, 1.5])
+    free, held = (quick_fit(X[:2000], y[:2000], parser=parser, monotone=m) for m in (None, {0: 1}))
+    assert log_loss(held, X[2000:], y[2000:]) < 1.02 * log_loss(free, X[2000:], y[2000:])
+    assert log_loss(held.compact(), X[2000:], y[2000:]) < 1.15 * log_loss(free, X[2000:], y[2000:])
+
+
+@pytest.mark.parametrize("parser", ["tree", "scorecard"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_it_is_about_the_positive_class(parser, n_classes):
+    X, y = awkward(3, n_classes)
+    model = quick_fit(X, y, parser=parser, monotone={"a": 1}, positive_class=0)
+    for each in (model, model.compact()):
+        assert_monotone(each.predict_proba(along(X, "a"))[:, :1], 1)
+
+
+@pytest.mark.parametrize("way", ["series", "column", "disk"])
+def test_an_ordered_categorys_last_level_is_the_positive_class(way):
+    x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    y = pd.Categorical(np.where(2 * x + noise > 0, "high", "low"), ["low", "high"], ordered=True)
+    frame = pd.DataFrame({"x": x, "y": y})
+    rows = (frame[["x"]], frame["y"]) if way == "series" else (frame, "y")
+    model = quick_fit(*rows, monotone={"x": 1}, memory_limit="200MB" if way == "disk" else None)
+    assert (model.classes.tolist(), model.positive_class) == (["high", "low"], "high")
+    ends = {"x": [-2, 0, 2]}
+    assert np.diff(model.predict_proba(ends)[::2, 0]) > 0.9
+    assert model.predict(ends, threshold=0.1).tolist() == ["low", "high", "high"]
+    assert (
+        model.pieces()[0].label == model.curve("x").label == model.explain(ends).labels[0] == "high"
+    )
+    assert model.pieces()[0].coef[0] > 0
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         ({"monotone": {"c": 1}}, "no column 'c'"),
+        ({"positive_class": 7}, "positive_class must be one of 0, 1"),
         ({"monotone": {"kind": 1}}, "holds text"),
         ({"monotone": {"a": 1, 0: -1}}, "both directions"),
         ({"monotone": {"a": 1}, "group_column": "kind"}, "given groups"),

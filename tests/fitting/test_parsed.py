@@ -11,15 +11,14 @@ from dpplc.fitting.parsed import fit_parsed
 from dpplc.options import FitOptions
 from dpplc.partition.calibration import Calibration
 from dpplc.partition.forest import parses
-from tests.support.training import training_of
+from tests.support.training import preparation_of, training_of
 
 
 def fit(X, codes, n_threads=1, n_coded=0, **options):
     """The first ``n_coded`` columns are the codes of categories."""
     training = training_of(X.astype(np.float32), codes.astype(int), n_threads=n_threads)
-    is_code = np.arange(X.shape[1]) < n_coded
-    free = np.zeros(X.shape[1], np.int8)
-    return fit_parsed(training, is_code, free, FitOptions(**options), np.random.SeedSequence(0))
+    preparation, seed = preparation_of(training, n_coded), np.random.SeedSequence(0)
+    return fit_parsed(training, preparation, FitOptions(**options), seed).ensemble
 
 
 def table(margin, n_rows, n_columns=2, seed=0):

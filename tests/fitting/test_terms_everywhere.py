@@ -48,7 +48,7 @@ def test_a_killed_fit_resumes_to_the_same_model(tmp_path):
     path, root = tmp_path / "checkpoint", Path(__file__).parents[2]
     killed = subprocess.run([sys.executable, "-c", KILLED, path], cwd=root, check=False)
     assert killed.returncode == -signal.SIGKILL
-    assert read_container(path, "checkpoint")["values"]["parses"][2]["record"] == "terms"
+    assert read_container(path, "checkpoint")["values"]["parses"]["terms"]["record"] == "terms"
     resumed = dpplc.fit(X, y, checkpoint=path, **OPTIONS)
     assert pickle.dumps(resumed) == pickle.dumps(terms_example().model)
 

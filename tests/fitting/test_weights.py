@@ -42,7 +42,8 @@ def test_rows_of_weight_zero_have_no_effect_at_all(way, recwarn):
     expected = fit(rows[kept], Y[kept], sample_weight=WEIGHTS[kept], **shorter)
     assert_same_fit(model, expected)
     assert model.classes.tolist() == [0, 1]
-    assert model.posteriors[0].group_sizes.sum() == pytest.approx(WEIGHTS.sum(), rel=0.03)
+    effective = sum(WEIGHTS[k == Y].sum() ** 2 / np.sum(WEIGHTS[k == Y] ** 2) for k in (0, 1))
+    assert model.posteriors[0].group_sizes.sum() == pytest.approx(effective, rel=0.03)
     assert not [warning for warning in recwarn if warning.category is dpplc.DataWarning]
 
 
@@ -60,7 +61,7 @@ def test_other_samplers_refuse_weights(sampler):
 def test_given_groups_predict_as_they_do_with_repeats():
     counts, long = np.where(Y == 1, 4, 1), {"n_warmup": 50, "n_draws": 400}
     each = np.arange(400).repeat(counts)
-    weighted = fit(X, group_ids=SITES, sample_weight=counts, **long)
+    weighted = fit(X, group_ids=SITES, sample_weight=counts, weight_kind="counts", **long)
     repeated = fit(X[each], Y[each], group_ids=SITES[each], **long)
     plain = fit(X, group_ids=SITES, **long)
     found, expected, other = (m.predict_proba(X, SITES) for m in (weighted, repeated, plain))
@@ -126,16 +127,17 @@ def test_bad_weights_are_refused(way, options, cause):
         fit(FRAME, **options, **WAYS[way])
 
 
-def test_weights_that_are_shares_are_reported():
+def test_counts_that_are_shares_are_reported():
     with pytest.warns(dpplc.DataWarning, match="add up to 1,"):
-        fit(sample_weight=np.full(400, 1 / 400))
+        fit(sample_weight=np.full(400, 1 / 400), weight_kind="counts")
 
 
+@pytest.mark.parametrize("kind", ["counts", "relative"])
 @pytest.mark.parametrize("scale", [1e-12, 1e8])
 @pytest.mark.parametrize("way", ["tree", "groups"])
 @pytest.mark.filterwarnings("ignore::dpplc.DataWarning", "error::RuntimeWarning")
-def test_extreme_weights_give_a_model(way, scale):
-    model = fit(sample_weight=scale * WEIGHTS, **WAYS[way])
+def test_extreme_weights_give_a_model(way, scale, kind):
+    model = fit(sample_weight=scale * WEIGHTS, weight_kind=kind, **WAYS[way])
     assert np.isfinite(model.predict_proba(X, WAYS[way].get("group_ids"))).all()
     assert model.summary()
 
@@ -144,7 +146,7 @@ def test_to_a_checkpoint_other_weights_are_other_data(tmp_path):
     path = tmp_path / "weighted"
     first = fit(sample_weight=WEIGHTS, checkpoint=path)
     assert_same_fit(fit(sample_weight=WEIGHTS, checkpoint=path), first)
-    for other in (2 * WEIGHTS, WEIGHTS > 0):
+    for other in (WEIGHTS**2, WEIGHTS > 0):
         with pytest.raises(dpplc.Error, match="other data"):
             fit(sample_weight=other, checkpoint=path)
     path = tmp_path / "plain"

@@ -52,3 +52,13 @@ def test_no_rows_change_nothing():
     none = np.empty((1, 0))
     found, _ = fit_calibration(none, none, none > 0, none[0], CalibrationPrior())
     assert (found.sharpness, found.term_weight, found.offsets.tolist()) == (1, 0, [0])
+
+
+@pytest.mark.parametrize("planted_weights", [(0.5, -3.0), (-1.0, -1.0), (-0.5, 1.0)])
+def test_rows_that_contradict_the_model_blunt_it_but_do_not_reverse_it(planted_weights):
+    pooled, sums, truth, _ = planted(*planted_weights, [0.0])
+    found, _ = fit_calibration(pooled, sums, truth, np.ones(N_ROWS), CalibrationPrior())
+    further = found.beyond(Calibration(1.0, np.zeros(1), 1.0), 0.5)
+    for each in (found, further):
+        # Log odds rise at least 1.59 times as fast as a probit's margin.
+        assert each.sharpness > 0 and each.term_weight > -1.59 * each.sharpness

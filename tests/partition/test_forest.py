@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from dpplc.partition.forest.folds import fold_rows
+from dpplc.partition.forest.folds import FoldKeys, fold_rows
 from dpplc.partition.forest.search import stage_sizes
 from dpplc.partition.forest.settings import FoldSettings
 
 
-def folded(X, codes, weights=None):
+def folded(X, codes, weights=None, **how):
     X, codes = np.array(X, np.float32).reshape(len(codes), -1), np.array(codes, np.int32)
-    return fold_rows(X, codes, weights, np.random.default_rng(0), FoldSettings())
+    return fold_rows(X, codes, weights, np.random.default_rng(0), FoldSettings(), **how)
 
 
 def fold_of(rows):
@@ -40,12 +40,31 @@ def test_folds_are_disjoint_and_share_out_each_class(counts, n_folds, n_held_out
         assert np.all(np.abs(np.bincount(codes[fold]) - expected) <= 1)
 
 
-def test_copies_share_a_fold_and_count_once_as_weights_do():
+def test_copies_share_a_fold_and_count_once_as_counts_do():
     X, codes = np.arange(200), np.arange(200) % 3
     once, copies = folded(X, codes), folded(np.tile(X, 4), np.tile(codes, 4))
     np.testing.assert_array_equal(fold_of(copies), np.tile(fold_of(once), 4))
     assert np.all(copies.weights == 0.25)
-    assert np.all(folded(X, codes, np.full(200, 4, np.float32)).weights == 1)
+    assert np.all(folded(X, codes, np.full(200, 4, np.float32), are_counts=True).weights == 1)
+
+
+def test_a_large_count_is_dealt_into_every_fold():
+    counts = np.float32([9e6, 1e6, 5e6, 5e6] * 8)
+    rows = folded([0, 0, 1, 1] * 8, [0, 1, 0, 1] * 8, counts, are_counts=True)
+    for fold in rows.folds:
+        own = fold[rows.X[fold, 0] == 0]
+        assert np.average(rows.codes[own], weights=rows.weights[own]) == pytest.approx(
+            0.1, abs=1e-3
+        )
+    assert rows.weights.sum() == pytest.approx(counts.sum())
+
+
+def test_the_users_keys_decide_the_folds():
+    X, codes, keys = np.arange(400), np.arange(400) % 2, np.arange(400.0) // 10
+    by = fold_of(folded(X, codes, keys=FoldKeys("by", keys))).reshape(40, 10)
+    assert np.all(by == by[:, :1]) and np.bincount(by[:, 0]).tolist() == [10] * 4
+    (latest,) = folded(X, codes, keys=FoldKeys("latest", keys[::-1])).folds
+    assert latest.tolist() == list(range(100))
 
 
 @pytest.mark.parametrize("is_noisy", [False, True])

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import dpplc
+from dpplc.readers.inputs import as_table
 from dpplc.storage import container
 from dpplc.storage.models import RECORDS
 from dpplc.storage.records import stored_fields
@@ -85,13 +86,25 @@ def fixture_case(path):
     return Example(dpplc.load(path), rows, expected["group_ids"]), expected
 
 
+def known_rows(case, path):
+    """Before format 3, a new level or a new gap was scored as a zero, which loading corrects."""
+    encoding = case.model._state.encoding
+    unknown = encoding.unknown_cells(encoding.align(as_table(case.rows))).values()
+    is_corrected = path.parent.name in ("format-1", "format-2")
+    rows = ~np.any([np.zeros(len(case.rows), bool), *unknown], axis=0) | (not is_corrected)
+    assert rows.sum() >= 4
+    return rows
+
+
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.dpplc")), ids=lambda path: path.stem)
 def test_a_fixture_predicts_as_when_it_was_written(path):
     case, expected = fixture_case(path)
     assert case.model.classes.tolist() == expected["classes"]
+    rows = known_rows(case, path)
+    expected = {name: np.array(expected[name])[rows] for name in ("probabilities", "compact")}
     # Vector paths round differently.
-    np.testing.assert_allclose(case.probabilities(), expected["probabilities"], atol=1e-5)
-    assert_same_compact(case.model, case.probabilities(case.model.compact()), expected)
+    np.testing.assert_allclose(case.probabilities()[rows], expected["probabilities"], atol=1e-5)
+    assert_same_compact(case.model, case.probabilities(case.model.compact())[rows], expected)
 
 
 @pytest.mark.parametrize("version", range(1, container.FORMAT_VERSION + 1))
@@ -99,7 +112,9 @@ def test_a_pickle_of_each_version_opens(version):
     folder = FIXTURES / f"format-{version}"
     case, expected = fixture_case(folder / "numeric.dpplc")
     model = pickle.loads((folder / "compact.pickle").read_bytes())
-    np.testing.assert_allclose(case.probabilities(model), expected["compact"], atol=1e-5)
+    rows = known_rows(case, folder / "compact.pickle")
+    found = case.probabilities(model)[rows]
+    np.testing.assert_allclose(found, np.array(expected["compact"])[rows], atol=1e-5)
 
 
 def test_the_newest_fixtures_hold_every_record():

@@ -31,7 +31,8 @@ def write(name, case):
 
 if __name__ == "__main__":
     FOLDER.mkdir()
-    for name in ("numeric", "mixed", "separable", "scorecard", "named-groups", "random-effects"):
+    names = "numeric", "mixed", "separable", "scorecard", "ranks", "scorecard-of-ranks"
+    for name in (*names, "named-groups", "random-effects", "weighted-groups"):
         write(name, example(name))
     write("terms", terms_example())
     (FOLDER / "compact.pickle").write_bytes(pickle.dumps(example("compact-numeric").model))

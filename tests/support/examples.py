@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 import dpplc
 from dpplc._core.trees.terms import PAIR_STRIDE
@@ -40,6 +41,12 @@ def quick_fit(X, y, **options):
     defaults = {"n_parses": 2, "n_draws": 12, "n_warmup": 12, "n_jobs": 1, "random_state": 0}
     with warnings.catch_warnings(action="ignore", category=dpplc.ConvergenceWarning):
         return dpplc.fit(X, y, **defaults | options)
+
+
+def log_loss(model, X, y, group_ids=None):
+    with warnings.catch_warnings(action="ignore", category=dpplc.DataWarning):
+        probabilities = model.predict_proba(X, group_ids)
+    return -np.log(probabilities[np.arange(len(y)), model.classes.searchsorted(y)]).mean()
 
 
 def _numeric_rows(rng, n):
@@ -89,6 +96,21 @@ def _grouped(ids, unseen, n_classes, **options):
     y = np.digitize(signal, [0, 0.7][: n_classes - 1])
     model = quick_fit(X, y, group_ids=[ids[code] for code in codes], n_chains=2, **options)
     return Example(model, X[:30], [*ids, unseen, None] * 5)
+
+
+def _blurred(**options):
+    """Three ordered classes, from columns that need ranks or rounding. The first is monotone."""
+    rng = np.random.default_rng(4)
+    u, item = rng.normal(size=(2, 900)), rng.integers(40, size=900)
+    frame = pd.DataFrame({"p": 10 ** (-20 * ndtr(u[0])), "price": item + 100.99})
+    frame["far"] = np.where(rng.random(900) < 0.5, 0, 1e9 + u[1].round(1))
+    signal = u[0] + u[1] * (frame["far"] > 0) + item % 2 + 0.3 * rng.normal(size=900)
+    y = np.digitize(signal, [0, 1])
+    model = quick_fit(frame, y, max_groups=4, monotone={"p": 1}, positive_class=0, **options)
+    rows = frame[:50].copy()
+    rows.loc[:9, "price"] = rows["price"][:10].astype(np.float32)
+    rows.loc[10], rows.loc[11], rows.loc[12] = np.nan, 1e300, -1e300
+    return Example(model, rows)
 
 
 def _shop_rows(rng, n_towns):
@@ -217,6 +239,10 @@ _MAKERS = {
     "random-effects": lambda: _grouped(
         list("abcd"), "e", n_classes=2, shared="b", random_intercept=True, random_slopes=True
     ),
+    "weighted-groups": lambda: _grouped(list("abcd"), "e", n_classes=2, class_weight={1: 5}),
+    "ranks": _blurred,
+    "scorecard-of-ranks": lambda: _blurred(parser="scorecard"),
+    "compact-of-ranks": lambda: _compact("ranks"),
     "terms": lambda: built(n_towns=3000),
     "terms-of-many-classes": lambda: built(n_classes=5),
     "terms-alone": lambda: built(n_classes=3, with_columns=[False]),

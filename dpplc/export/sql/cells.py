@@ -5,7 +5,7 @@ import sys
 from dpplc.errors import Error
 from dpplc.export import formulas
 from dpplc.export.description import Description, ScaledFeature
-from dpplc.export.expressions import Expression, literal
+from dpplc.export.expressions import Expression, float32, literal, rewrite
 from dpplc.export.lookup import Lookup
 from dpplc.export.sql import syntax as sql
 from dpplc.export.sql import typed
@@ -119,7 +119,7 @@ def scaled(model: Description, feature: ScaledFeature, value: str, code: str) ->
 def _of_number(feature: ScaledFeature, value: str) -> str:
     """`Feature.of_numbers`. A rank's line is found by halving."""
     if feature.is_float32:
-        value = f"({sql.expression(formulas.rounded(Expression(value)))})"
+        value = f"({sql.expression(rewrite(formulas.rounded(Expression(value)), {'float32': float32}))})"
     if not feature.knots:
         return value
     knots, heights = ([*map(sql.exact, part)] for part in (feature.knots, feature.heights))
