@@ -119,7 +119,8 @@ def scaled(model: Description, feature: ScaledFeature, value: str, code: str) ->
 def _of_number(feature: ScaledFeature, value: str) -> str:
     """`Feature.of_numbers`. A rank's line is found by halving."""
     if feature.is_float32:
-        value = f"({sql.expression(rewrite(formulas.rounded(Expression(value)), {'float32': float32}))})"
+        rounded = rewrite(formulas.rounded(Expression(value)), {"float32": float32})
+        value = f"({sql.expression(rounded)})"
     if not feature.knots:
         return value
     knots, heights = ([*map(sql.exact, part)] for part in (feature.knots, feature.heights))
