@@ -59,6 +59,23 @@ def categories():
     return {"X": cells, "y": (rows["y"] ^ (colours == "red")) | (towns < 7)}
 
 
+def grouped_categories():
+    """Given groups, with a skewed number, and categories of 2, of 3 and of 40 levels."""
+    rows, each = skewed(), np.arange(400)
+    kinds = np.array(["red", "green", "blue", None], object)[each % 7 % 4]
+    sizes = np.where(each % 5 < 2, "small", "large").astype(object)
+    towns = np.array([f"town {'ab'[k % 2]}{k}" for k in np.maximum(each % 80, 40) % 40], object)
+    towns[::3], towns[1::9] = "town c", "town d"
+    cells = np.column_stack([rows["X"].astype(object), kinds, sizes, towns])
+    return rows | {"X": cells, "y": rows["y"] | (kinds == "red")}
+
+
+def without_groups():
+    return {
+        name: cells[:150] for name, cells in grouped_categories().items() if name != "group_ids"
+    }
+
+
 def ripples(n_rows=5000):
     """Rows for so many groups that format 1 learned the base measure's mean."""
     x, z = uniform(n_rows, 2).T
@@ -121,6 +138,7 @@ CASES = {
     "learned-mean": Case(ripples, {"n_parses": 1, "max_groups": 55}, posterior=0),
     "compact": Case(wedge, posterior=2),
     "separable": Case(lambda: wedge(150), {"parser": "separable"}),
+    "separable-categories": Case(without_groups, {"parser": "separable"}),
     "multiclass": Case(three_classes, posterior=4),
     "categories": Case(categories, {"max_groups": 3}),
     "terms": Case(with_terms_as_cells),
@@ -129,6 +147,7 @@ CASES = {
     "class-weights": Case(weighted(three_classes), {"class_weight": "balanced"}),
     "monotone": Case(three_classes, {"monotone": {2: 1}}),
     "groups": Case(grouped, {"n_chains": 2}, **_GIVEN),
+    "groups-categories": Case(grouped_categories, {"n_chains": 2}, chain=1),
     "groups-weights": Case(weighted(grouped), {"n_chains": 2}, **_GIVEN),
     "groups-random": Case(
         grouped,

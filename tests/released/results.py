@@ -31,6 +31,13 @@ def make():
         "posterior": posterior,
         "pieces": parsed.pieces() + given.pieces(),
         "diagnostics": given.diagnostics(),
+        "readings": [
+            parsed.explain(rows["X"][:3]),
+            parsed.importances(),
+            parsed.curve(0),
+            given.effects(),
+            given.group_effects(),
+        ],
         "table": dpplc.read_table(io.BytesIO(CSV)),
         "functions": [dpplc.fit, dpplc.load, dpplc.read_table, dpplc.sample_posterior],
     }
@@ -47,6 +54,9 @@ def describe(name, result):
                 {f.name: repr(np.asarray(getattr(each, f.name)).tolist()) for f in fields(each)}
                 for each in records
             ]
+        case "readings":
+            tables = (reading.to_dict() for reading in result)
+            return [{key: repr(np.asarray(t[key]).tolist()) for key in t} for t in tables]
         case "table":
             return {column: repr(result[column].tolist()) for column in result.names}
     return [function is getattr(dpplc, function.__name__) for function in result]
