@@ -195,7 +195,7 @@ def inspect(folder: Path, tables: list[str]) -> None:
             min(timeit.repeat(partial(method, X_test), number=1, repeat=3))
             for method in (model.explain, partial(model.predict_proba, n_jobs=1))
         )
-        terms = model._state.ensemble.terms
+        terms = model._state.terms
         counts = [
             (len(p.group_sizes), p.n_pieces.mean(), p.concentration.mean())
             for p in model.posteriors

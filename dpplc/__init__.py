@@ -6,9 +6,7 @@ never imports the sampler.
 """
 
 import sys
-from functools import partial
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from dpplc.errors import ConvergenceWarning, DataWarning, Error
@@ -23,12 +21,11 @@ if TYPE_CHECKING:
     from dpplc.model.effects import GroupEffects, PopulationEffects
     from dpplc.model.explanation import Explanation
     from dpplc.model.holdout import Holdout
-    from dpplc.model.model import Model
+    from dpplc.model.model import Model, load
     from dpplc.readers.files import read_table
     from dpplc.sampling.diagnostics import Diagnostics
     from dpplc.sampling.posterior import Posterior
     from dpplc.sampling.sample import sample_posterior
-    from dpplc.storage.models import load
 
 __version__ = "0.3.0"
 
@@ -55,39 +52,35 @@ __all__ = [
     "sample_posterior",
 ]
 
+# Each name's module. Besides the public ones, these are the classes that a pickled result holds.
 _HOMES = {
-    "DPPLClassifier": "estimator",
-    "Diagnostics": "sampling.diagnostics",
-    "EffectCurve": "model.curves",
-    "PopulationEffects": "model.effects",
-    "Explanation": "model.explanation",
-    "GroupEffects": "model.effects",
-    "Holdout": "model.holdout",
-    "IdentifierWarning": "features.learning",
-    "Model": "model.model",
-    "Piece": "model.compact",
-    "Posterior": "sampling.posterior",
-    "UnseenWarning": "features.matching",
-    "fit": "fitting.fit",
-    "load": "storage.models",
-    "read_table": "readers.files",
-    "sample_posterior": "sampling.sample",
+    name: module
+    for module, names in {
+        "estimator": "DPPLClassifier",
+        "features.learning": "IdentifierWarning",
+        "features.matching": "UnseenWarning",
+        "features.notation": "Notation",
+        "features.table": "Column Origin Table",
+        "fitting.fit": "fit",
+        "model.compact": "Piece",
+        "model.curves": "EffectCurve",
+        "model.effects": "GroupEffects PopulationEffects",
+        "model.explanation": "Explanation Importances",
+        "model.holdout": "Holdout",
+        "model.model": "Model load",
+        "readers.files": "DataTable read_table",
+        "sampling.diagnostics": "Diagnostics TraceCheck",
+        "sampling.posterior": "Posterior",
+        "sampling.sample": "sample_posterior",
+    }.items()
+    for name in names.split()
 }
-
-# A pickle names the module of each class or function. These have moved since release 0.1.0:
-# by former module, each name and its home today.
-_MOVED: dict[str, dict[str, str]] = {
-    "diagnostics": {},
-    "diagnostics.report": dict.fromkeys(["Diagnostics", "TraceCheck"], "sampling.diagnostics"),
-    "fitting.entry": {"fit": "fitting.fit"},
-    "model.pieces": {"Piece": "model.compact"},
-    "posterior": {"Posterior": "sampling.posterior"},
-    "sampling.entry": {"sample_posterior": "sampling.sample"},
-    "tables": {},
-    "tables.notation": {"Notation": "features.notation"},
-    "tables.reading": dict.fromkeys(["DataTable", "read_table"], "readers.files"),
-    "tables.table": dict.fromkeys(["Column", "Origin", "Table"], "features.table"),
-}
+# Pickles now name this module as their classes' home. Those of format 1 name these, which are gone.
+_FORMER_MODULES = (
+    *("diagnostics", "diagnostics.report", "fitting.entry", "model.pieces", "posterior"),
+    *("sampling.entry", "tables", "tables.notation", "tables.reading", "tables.table"),
+)
+sys.modules.update({f"{__name__}.{former}": sys.modules[__name__] for former in _FORMER_MODULES})
 
 
 def get_include() -> str:
@@ -105,24 +98,11 @@ def get_include() -> str:
 def __getattr__(name: str) -> Any:
     if name in ("capi", "plots"):
         return import_module(f"{__name__}.{name}")
-    value = globals()[name] = _from_home(__name__, _HOMES, name)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     return value
 
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
-
-
-def _from_home(module: str, homes: dict[str, str], name: str) -> Any:
-    if name not in homes:
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{homes[name]}"), name)
-
-
-def _stand_in_for_former_modules() -> None:
-    for former, homes in _MOVED.items():
-        module = sys.modules[f"{__name__}.{former}"] = ModuleType(f"{__name__}.{former}")
-        vars(module)["__getattr__"] = partial(_from_home, module.__name__, homes)
-
-
-_stand_in_for_former_modules()

@@ -7,15 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.errors import Error
-from dpplc.export.description import input_columns
-from dpplc.features.encoding import Encoding, Source
 from dpplc.features.notation import markers
 from dpplc.model.model import Model
-from dpplc.model.state import ModelState
 from dpplc.options import check_count, check_random_state
+from dpplc.predictor.predictor import Predictor
 from dpplc.seeds import root_seed, stream_key
-
-FEATURE_KINDS = ("number", "rank", "level", "missing", "code")
 
 Doubles = NDArray[np.float64]
 
@@ -92,7 +88,7 @@ def group_and_pieces(gram: Any, shift: Any, weights: Any, counts: Any) -> tuple[
     return S, b, w, m
 
 
-def state_of(model: Any) -> ModelState:
+def predictor_of(model: Any) -> Predictor:
     if not isinstance(model, Model):
         raise Error(
             f"model must be a dpplc.Model; found {type(model).__name__}. "
@@ -101,42 +97,29 @@ def state_of(model: Any) -> ModelState:
     return model._state
 
 
-def columns_and_levels(state: ModelState) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
-    """After a column's levels come the other texts that training had for one, or for a gap."""
-    sources = input_columns(state.encoding)
-    coded = (source for source in sources if source.kind == "category")
-    levels = {s.name: (*s.levels, *_other_spellings(state.encoding, s)) for s in coded}
-    return tuple(source.name for source in sources), levels
+def levels_and_features(
+    predictor: Predictor,
+) -> tuple[dict[str, tuple[str, ...]], Doubles, Doubles]:
+    """Return each category's texts, and the `Encoding.feature_table` of cells that may be aliases.
 
-
-def _other_spellings(encoding: Encoding, source: Source) -> dict[str, float]:
-    """The position of the level that each stands for, or NaN. Gaps come first."""
-    meanings, positions = encoding.spellings(source), encoding.positions[source.name]
-    texts = sorted(meanings.keys() & set(source.spellings), key=lambda t: (bool(meanings[t]), t))
-    return {t: np.nan if (level := meanings[t]) is None else positions[level] for t in texts}
-
-
-def features_and_points(state: ModelState) -> tuple[Doubles, Doubles]:
-    """Return a row for each feature, with the fields of the struct Feature, and their points."""
-    encoding, rows, points = state.encoding, [], [0.0]  # a spare one, so that they have an address
-    sources = {source.name: (k, source) for k, source in enumerate(input_columns(encoding))}
-    gaps = markers(frozenset(encoding.missing_words or ()))
-    # By column: the cells that stand for others, and then those others.
-    aliases: dict[str, tuple[int, int]] = {}
+    After a column's levels come the other texts that training had for a gap, and then for a level.
+    """
+    encoding, levels, aliases = predictor.encoding, {}, {}
+    names = tuple(source.name for source in encoding.inputs)
+    table, points = encoding.feature_table(names, predictor.scaling)
+    gaps, added = markers(frozenset(encoding.missing_words or ())), points.tolist()
     for source in encoding.used:
         cells = dict.fromkeys(gaps if source.kind == "number" else (), np.nan)
         if source.kind == "category":
-            cells = dict(enumerate(_other_spellings(encoding, source).values(), len(source.levels)))
-        aliases[source.name] = len(points), len(cells)
-        points += [*cells, *cells.values()]
-    for feature in encoding.features:
-        place, source = sources[feature.column]
-        level = source.levels.index(feature.level) if feature.kind == "level" else -1
-        kind = place, FEATURE_KINDS.index(feature.kind), level, feature.fill, feature.other
-        rank = feature.is_float32, len(points), len(feature.knots)
-        rows.append((*kind, len(source.levels), *aliases[source.name], *rank))
-        points += feature.knots + feature.heights
-    return np.column_stack([rows, state.scaling.center, state.scaling.scale]), np.array(points)
+            meanings, codes = encoding.spellings(source), encoding.positions[source.name]
+            texts = sorted((bool(meanings[t]), t) for t in meanings.keys() & set(source.spellings))
+            levels[source.name] = (*source.levels, *(text for _, text in texts))
+            meant = (np.nan if (level := meanings[t]) is None else codes[level] for _, t in texts)
+            cells = dict(enumerate(meant, len(codes)))
+        aliases[source.name] = len(added), len(cells)
+        added += [*cells, *cells.values()]
+    table[:, -2:] = [aliases[feature.column] for feature in encoding.features]
+    return levels, table, np.array(added)
 
 
 def group_codes(codes: Any, n_rows: int, n_groups: int) -> NDArray[np.int32]:

@@ -22,20 +22,18 @@ cdef class Scorer:
     cdef object owners
 
     def __cinit__(self, model):
-        state = arguments.state_of(model)
-        self.columns, self.levels = arguments.columns_and_levels(state)
         cdef const double[:, ::1] features
         cdef const double[::1] points
-        features, points = arguments.features_and_points(state)
-        cdef scoring.EnsembleScorer kernel = state.ensemble.scorer
+        predictor = arguments.predictor_of(model)
+        self.columns = tuple(source.name for source in predictor.encoding.inputs)
+        self.levels, features, points = arguments.levels_and_features(predictor)
+        cdef scoring.EnsembleScorer kernel = predictor.scorer
         self.owners = features, points, kernel
         self.handle = Handle(
             n_columns=len(self.columns),
-            n_features=features.shape[0],
             n_classes=kernel.n_classes,
-            n_groups=len(state.group_ids or ()),
-            features=<const Feature*>&features[0, 0],
-            points=&points[0],
+            n_groups=len(predictor.group_ids or ()),
+            encoder=Encoder(features.shape[0], <const Feature*>&features[0, 0], &points[0]),
             kernel=<void*>kernel,
         )
 

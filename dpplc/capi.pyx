@@ -5,7 +5,7 @@ manual. The Python functions here run the same code on arrays, after checking th
 """
 
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, NAN, floor, isfinite, isnan, log
+from libc.math cimport INFINITY, NAN, isfinite, isnan, log
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
@@ -13,14 +13,13 @@ from dpplc._core.kernels cimport cholesky, streams, truncnorm
 from dpplc._core.kernels.gamma_weights cimport expand_weights, log_piece_fit, softmax
 from dpplc._core.kernels.streams cimport Stream
 from dpplc._core.trees cimport scoring
+from dpplc.features.encoder cimport Encoder, Feature, scale_rows
 
 import numpy as np
 
 from dpplc import _capi_arguments as arguments
 from dpplc.errors import Error
 from dpplc.options import check_positive, check_sigma
-from dpplc.features.feature import FLOAT32_LIMIT, RARE
-from dpplc.features.scaling import SCALED_LIMIT
 
 __all__ = [
     "API_VERSION",
@@ -35,29 +34,14 @@ __all__ = [
 
 API_VERSION = DPPLC_API_VERSION
 
-cdef double scaled_limit = SCALED_LIMIT, float32_limit = FLOAT32_LIMIT, rare = RARE
-
 
 cdef enum:
     BLOCK_ROWS = 64  # scaled at a time
 
 
-cdef enum:
-    NUMBER, RANK, LEVEL, MISSING, CODE  # the order of _capi_arguments.FEATURE_KINDS
-
-
-cdef struct Feature:
-    # A row of _capi_arguments.features_and_points. `level` is a level's position. In the handle's
-    # points are, from `first_alias`, the cells that stand for others and then those
-    # others; and from `first_point`, a rank's knots and then its heights.
-    double column, kind, level, fill, other, n_levels, first_alias, n_aliases
-    double is_float32, first_point, n_knots, center, scale
-
-
 cdef struct Handle:
-    Py_ssize_t n_columns, n_features, n_classes, n_groups
-    const Feature* features
-    const double* points
+    Py_ssize_t n_columns, n_classes, n_groups
+    Encoder encoder
     void* kernel
 
 
@@ -243,58 +227,7 @@ cdef Py_ssize_t dpplc_score_work_size(const dpplc_scorer* scorer) noexcept nogil
 
 cdef inline Py_ssize_t block_size(const Handle* handle) noexcept nogil:
     """The doubles that a block of scaled rows takes."""
-    return BLOCK_ROWS * handle.n_features * sizeof(float) // sizeof(double)
-
-
-cdef inline double meant(const Handle* handle, const Feature* feature, double cell) noexcept nogil:
-    """NaN for a marker such as -999, and for another spelling its level or NaN."""
-    cdef const double* aliases = handle.points + <Py_ssize_t>feature.first_alias
-    cdef Py_ssize_t k, count = <Py_ssize_t>feature.n_aliases
-    for k in range(0 if 0 <= cell < feature.n_levels else count):
-        if cell == aliases[k]:
-            return aliases[count + k]
-    return cell
-
-
-cdef double number_value(const Handle* handle, const Feature* feature, double x) noexcept nogil:
-    """`Feature.of_numbers`."""
-    cdef Py_ssize_t n_knots = <Py_ssize_t>feature.n_knots, count = n_knots - 1
-    cdef const double* low = handle.points + <Py_ssize_t>feature.first_point
-    if feature.is_float32:
-        x = <float>max(min(x, float32_limit), -float32_limit)
-    if not n_knots:
-        return x
-    while count > 1:
-        if low[count // 2] <= x:
-            low += count // 2
-        count -= count // 2
-    x = max(min((x - low[0]) / (low[1] - low[0]), 1.0), 0.0)
-    return low[n_knots] + x * (low[n_knots + 1] - low[n_knots])
-
-
-cdef bint scale_row(const Handle* handle, const double* row, float* scaled) noexcept nogil:
-    """`Encoding.transform`, then `Scaling.transform`. False if a cell is infinite."""
-    cdef const Feature* feature
-    cdef double cell, value
-    cdef Py_ssize_t i
-    for i in range(handle.n_features):
-        feature = handle.features + i
-        cell = meant(handle, feature, row[<Py_ssize_t>feature.column])
-        if feature.kind <= RANK:
-            if not (isfinite(cell) or isnan(cell)):
-                return False
-            value = number_value(handle, feature, feature.fill if isnan(cell) else cell)
-        elif feature.kind == MISSING:
-            value = isnan(cell) != 0
-        elif 0 <= cell < feature.n_levels and cell == floor(cell):
-            value = cell if feature.kind == CODE else cell == feature.level
-        elif isnan(cell):
-            value = feature.fill
-        else:
-            value = feature.other if feature.kind == LEVEL else rare
-        value = (value - feature.center) / feature.scale
-        scaled[i] = <float>max(min(value, scaled_limit), -scaled_limit)
-    return True
+    return BLOCK_ROWS * handle.encoder.n_features * sizeof(float) // sizeof(double)
 
 
 cdef dpplc_status dpplc_score(
@@ -315,8 +248,8 @@ cdef dpplc_status dpplc_score(
         for i in range(count):
             if groups and not DPPLC_UNSEEN_GROUP <= groups[i] < handle.n_groups:
                 return DPPLC_BAD_ARGUMENT
-            if not scale_row(handle, rows + i * handle.n_columns, scaled + i * handle.n_features):
-                return DPPLC_NOT_FINITE
+        if not scale_rows(&handle.encoder, rows, handle.n_columns, count, scaled):
+            return DPPLC_NOT_FINITE
         (<scoring.EnsembleScorer>handle.kernel).score(
             scaled, groups, count, work + block_size(handle), out
         )

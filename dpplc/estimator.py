@@ -11,8 +11,8 @@ from dpplc.errors import Error, import_extra, warn
 from dpplc.features.matching import are_positions
 from dpplc.features.weights import check_weights
 from dpplc.fitting.fit import fit
-from dpplc.model.ensemble import probit_score
 from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
+from dpplc.predictor.link import probit_score
 from dpplc.readers.inputs import as_table
 from dpplc.readers.pairing import check_order
 

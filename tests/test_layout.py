@@ -13,17 +13,20 @@ import dpplc
 
 PACKAGE = Path(dpplc.__file__).parent
 LAYERS = [
-    {"errors", "options", "seeds", "threads", "memory", "chunks", "invariants"},
+    {"errors", "options", "seeds", "threads", "memory", "chunks", "invariants", "pickling"},
     {"_core/kernels"},
     {"_core/mcmc"},
     {"_core/trees"},
     {"features"},
     {"readers"},
+    {"predictor"},
     {"sampling"},
-    {"partition"},
-    {"model"},
+    {"learning"},
     {"rowstore"},
-    {"storage", "export", "plots", "capi", "_capi_arguments", "_capi_arrays"},
+    {"storage"},
+    {"export"},
+    {"model"},
+    {"plots", "capi", "_capi_arguments", "_capi_arrays"},
     {"fitting"},
     {"distributed", "estimator"},
     {"cli", "__main__", "__init__"},
@@ -31,8 +34,6 @@ LAYERS = [
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 # Entry points that delegate to a later layer, by an import inside the function.
 DELEGATIONS = {
-    ("model/model.py", "dpplc.storage.models"),  # Model.save, and pickling
-    ("model/model.py", "dpplc.export"),  # Model.export
     ("model/model.py", "dpplc.fitting.adapt"),  # Model.adapt
     ("model/model.py", "dpplc.distributed.prediction"),  # Dask input to predict
     ("rowstore/loading.py", "dpplc.distributed.loading"),  # Dask input to fit
@@ -94,17 +95,22 @@ def test_imports_point_up_but_for_the_named_delegations():
 
 @pytest.mark.parametrize(
     ("importer", "forbidden"),
-    [("features/", "dpplc.readers"), ("sampling/reference/", "dpplc._core")],
+    [
+        ("features/", "dpplc.readers"),
+        ("sampling/reference/", "dpplc._core"),
+        ("predictor/", ("dpplc.sampling", "dpplc._core.mcmc")),
+        ("export/", ("dpplc.sampling", "dpplc.learning")),
+    ],
 )
 def test_what_must_stay_apart(importer, forbidden):
     assert [i for i in IMPORTS if i[0].startswith(importer) and i[1].startswith(forbidden)] == []
 
 
 def test_a_model_reads_draws_but_imports_no_sampler():
-    draws = {f"dpplc.sampling.{name}" for name in ("posterior", "moments", "diagnostics")}
+    draws = {f"dpplc.sampling.{name}" for name in ("posterior", "consensus", "diagnostics")}
     imported = {module for file, module, _ in IMPORTS if part_of(file) == "model"}
     assert {m for m in imported if m.startswith(("dpplc.sampling", "dpplc._core.mcmc"))} <= draws
-    code = "import sys, dpplc.storage.models; print(*sys.modules)"
+    code = "import sys, dpplc; dpplc.Model, dpplc.load; print(*sys.modules)"
     assert "_core.mcmc" not in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     model = flags.load_model(arguments)
     if output == "-":
         with open_output(output) as file:
-            file.write(render(model, to))
+            file.write(render(model._state, to))
         return
     output = output or _default_output(Path(arguments.model), FORMATS[to].suffix)
     check_output(output, arguments.model)

@@ -212,7 +212,7 @@ class ClusterStore:
         self._packings.close()
         self._blocks.close()
 
-    def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
+    def concurrent_jobs(self, n_jobs: int, n_threads: int, n_features: int) -> int:
         client = self._blocks.client
         limits = [w["memory_limit"] or 0 for w in client.scheduler_info()["workers"].values()]
         # Workers with no limit are taken to share a machine like this one.

@@ -1,4 +1,4 @@
-"""One C99 file: the description as tables, inside the fixed scorer of ``scorer.c.in``."""
+"""One C99 file: the predictor as tables, inside the fixed scorer of ``scorer.c.in``."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,45 +8,57 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.export.description import Description, Voter, arrays_of, without_nul
+from dpplc.export import formulas
+from dpplc.export.arrays import arrays_of, check_size, distinct_warps, term_arrays
 from dpplc.export.expressions import Formula, literal, parameters_and_body, shortest, spell
+from dpplc.export.inputs import Inputs, without_nul
 from dpplc.export.lookup import Lookup
-from dpplc.partition.gates import NearestGate, TreeGate
+from dpplc.predictor.gates import GivenGate, NearestGate, TreeGate
+from dpplc.predictor.predictor import Predictor
+from dpplc.predictor.warp import Warp
 
 MAX_NUMBERS = 20_000_000
 
 _ITEMS_A_LINE = 12
+# Each gate's kind, and the array whose length is its size.
+_GATES = {
+    TreeGate: ("TREE", "children"),
+    NearestGate: ("NEAREST", "points"),
+    GivenGate: ("GIVEN", "unseen"),
+}
 _KEY_SLACK = 64  # for the zeros that a key drops
 # No quote or backslash, no "?" (trigraphs), and nothing that looks like the edge of a comment.
 _ESCAPED = re.compile(rb"[^ A-Za-z0-9_.,:;=<>()+-]")
 
 
-def render(model: Description) -> bytes:
-    model.check_size(MAX_NUMBERS, "C")
-    keys = (key for lookup in (*model.lookups, model.group_lookup) for key in lookup.keys)
+def render(model: Predictor, inputs: Inputs) -> bytes:
+    check_size(model, MAX_NUMBERS, "C")
+    keys = (
+        key for lookup in (*inputs.lookups.values(), inputs.group_lookup) for key in lookup.keys
+    )
     sizes = {
         "CLASSES": len(model.classes),
-        "SCORES": model.n_scores,
-        "FEATURES": len(model.features),
+        "SCORES": model.n_scored,
+        "FEATURES": model.n_features,
         "EXTENDED": model.n_extended,
         "COLUMNS": model.n_columns,
-        "VOTERS": len(model.voters),
-        "GROUPS": len(model.groups),
+        "MEMBERS": len(model.each_member),
+        "GROUPS": len(inputs.groups),
         "KEY_BYTES": _KEY_SLACK + max(len(key.encode()) for key in ["", *keys]),
     }
-    offsets = _array("offsets", np.array(model.offsets))
+    offsets = _array("offsets", model.offsets)
     anchor = f"static const int anchor = {-1 if model.anchor is None else model.anchor};"
-    parts = (_names, _features, _terms, _warps, _voters)
+    tables = *_names(model, inputs), *_features(model, inputs), *_terms(model), *_members(model)
     source = Template(_resource("scorer.c.in")).substitute(
         header=_resource("scorer.h"),
         sizes=", ".join(f"N_{name} = {size}" for name, size in sizes.items()),
-        tables="\n".join([*(table for part in parts for table in part(model)), offsets, anchor]),
-        formulas="\n\n".join(map(_function, model.all_formulas)),
+        tables="\n".join([*tables, offsets, anchor]),
+        formulas="\n\n".join(map(_function, formulas.all_of(model))),
     )
     return source.encode("ascii")
 
 
-def render_header(_: Description) -> bytes:
+def render_header(*_: object) -> bytes:
     """The declarations that the C file opens with. They depend on no model, so never go stale."""
     return _resource("scorer.h").encode("ascii")
 
@@ -62,15 +74,15 @@ def _function(formula: Formula) -> str:
     return f"static double {formula.__name__}({declared}) {{\n    return {value};\n}}"
 
 
-def _names(model: Description) -> Iterator[str]:
+def _names(model: Predictor, inputs: Inputs) -> Iterator[str]:
     for count, name, items in (
         ("n_classes", "classes", model.labels),
-        ("n_numbers", "number_names", model.number_names),
-        ("n_texts", "text_names", model.text_names),
+        ("n_numbers", "number_names", inputs.number_names),
+        ("n_texts", "text_names", inputs.text_names),
     ):
         yield f"const int DPPLC({count}) = {len(items)};"
         yield _table(f"const char *const DPPLC({name})", [*map(_string, items), "NULL"])
-    yield from _lookup("group_ids", model.group_lookup)
+    yield from _lookup("group_ids", inputs.group_lookup)
 
 
 def _lookup(name: str, lookup: Lookup) -> Iterator[str]:
@@ -90,49 +102,42 @@ def _dictionary(name: str, codes: dict[str, int]) -> str:
     return _table(f"static const struct entry {name}", _lines(entries or ["{NULL,-1}"]))
 
 
-def _features(model: Description) -> Iterator[str]:
+def _features(model: Predictor, inputs: Inputs) -> Iterator[str]:
     rows = []
-    for place in sorted({feature.place for feature in model.features if feature.reads_text}):
-        yield from _lookup(f"column{place}", model.lookups[place])
-    yield _table("static const double markers", [*map(literal, model.markers), "0"])
-    for index, feature in enumerate(model.features):
-        missing = "MISSING_TEXT" if feature.reads_text else "MISSING_NUMBER"
-        kinds = {"missing": missing, "rank": "NUMBER"}
-        kind, place = kinds.get(feature.kind, feature.kind.upper()), feature.place
-        if feature.reads_text:
-            levels = model.texts[place].levels
-            level = levels.index(feature.level) if feature.kind == "level" else -1
-            known = f"&column{place}, 0, {len(levels)}, {level}"
+    yield _table("static const double markers", [*map(literal, inputs.markers), "0"])
+    for k, feature in enumerate(model.encoding.features):
+        place = inputs.places[feature.column]
+        if feature.kind == "code":
+            yield from _lookup(f"column{place}", lookup := inputs.lookups[feature.column])
+            known = f"&column{place}, 0, {lookup.n_levels}"
         else:
-            known = f"NULL, {len(model.markers) * (model.numbers[place].kind == 'number')}, 0, -1"
+            known = f"NULL, {len(inputs.markers) * (inputs.numbers[place].kind == 'number')}, 0"
         if feature.knots:
-            yield _table(
-                f"static const double rank{index}", map(literal, feature.knots + feature.heights)
-            )
-        mapping = f"{len(feature.knots)}, {f'rank{index}' if feature.knots else 'NULL'}"
-        numbers = ", ".join(
-            map(literal, (feature.fill, feature.other, feature.center, feature.scale))
-        )
-        rows.append(f"{{{kind}, {place}, {known}, {feature.is_float32:d}, {mapping}, {numbers}}}")
+            points = map(literal, feature.knots + feature.heights)
+            yield _table(f"static const double rank{k}", points)
+        flags = f"{feature.kind == 'missing':d}, {feature.is_float32:d}"
+        rank = f"{len(feature.knots)}, {f'rank{k}' if feature.knots else 'NULL'}"
+        numbers = map(literal, (feature.fill, model.scaling.center[k], model.scaling.scale[k]))
+        rows.append(f"{{{place}, {known}, {flags}, {rank}, {', '.join(numbers)}}}")
     yield _table("static const struct feature features", rows)
 
 
-def _terms(model: Description) -> Iterator[str]:
+def _terms(model: Predictor) -> Iterator[str]:
     fields: dict[str, Any] = {"n_terms": 0}
     if (terms := model.terms) is not None:
-        tables, pointers = _arrays("terms", model.term_arrays)
+        tables, pointers = _arrays("terms", term_arrays(model))
         yield from tables
         sizes = {
             "n_terms": len(terms.sources),
             "n_curves": terms.n_curves,
-            "n_taps": len(terms.taps),
+            "n_exposed": len(terms.exposed),
         }
         fields = {**sizes, "weight": literal(model.term_weight), **pointers}
     yield f"static const struct terms terms = {_initializer(fields)};"
 
 
-def _warps(model: Description) -> Iterator[str]:
-    for index, warp in enumerate(model.warps):
+def _warps(warps: list[Warp]) -> Iterator[str]:
+    for index, warp in enumerate(warps):
         _, stops = _spans(warp.slopes)
         kept = np.arange(warp.knots.shape[1]) <= stops[:, None]
         arrays = {
@@ -147,17 +152,28 @@ def _warps(model: Description) -> Iterator[str]:
         yield f"static const struct warp warp{index} = {_initializer(pointers)};"
 
 
-def _voters(model: Description) -> Iterator[str]:
-    rows = []
-    for index, voter in enumerate(model.voters):
-        arrays = arrays_of(voter) | arrays_of(voter.gate)
-        for name in ("factors", "directions"):
-            if name in arrays:
-                arrays |= _trimmed(name, arrays.pop(name))
-        tables, pointers = _arrays(f"voter{index}", arrays)
+def _members(model: Predictor) -> Iterator[str]:
+    (warps, places), rows = distinct_warps(model), []
+    yield from _warps(warps)
+    for index, (k, member) in enumerate(model.each_member):
+        arrays = arrays_of(member.moments) | arrays_of(member.gate)
+        gate, counted = _GATES[type(member.gate)]
+        fields = {
+            "score": k,
+            "on_terms": int(member.on_terms),
+            "weight": literal(1 / len(model.members[k])),
+            "warp": f"&warp{places[index]}",
+            "n_columns": member.warp.n_columns,
+            "rank": member.moments.factors.shape[1],
+            "gate": gate,
+            "gate_size": len(arrays[counted]),
+        }
+        for name in arrays.keys() & {"factors", "directions"}:
+            arrays |= _trimmed(name, arrays.pop(name))
+        tables, pointers = _arrays(f"member{index}", dict(sorted(arrays.items())))
         yield from tables
-        rows.append(_initializer(_voter_fields(voter) | pointers))
-    yield _table("static const struct voter voters", rows)
+        rows.append(_initializer(fields | pointers))
+    yield _table("static const struct member members", rows)
 
 
 def _trimmed(name: str, array: np.ndarray) -> dict[str, np.ndarray]:
@@ -177,25 +193,6 @@ def _spans(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     places, is_used = np.broadcast_to(np.arange(rows.shape[1]), rows.shape), rows != 0
     stops = (places + 1).max(axis=1, where=is_used, initial=0)
     return np.minimum(places.min(axis=1, where=is_used, initial=rows.shape[1]), stops), stops
-
-
-def _voter_fields(voter: Voter) -> dict[str, Any]:
-    if isinstance(voter.gate, TreeGate):
-        gate, size = "TREE", len(voter.gate.children)
-    elif isinstance(voter.gate, NearestGate):
-        gate, size = "NEAREST", len(voter.gate.points)
-    else:
-        gate, size = "GIVEN", len(voter.gate.unseen)
-    return {
-        "score": voter.score,
-        "on_terms": int(voter.on_terms),
-        "weight": literal(voter.weight),
-        "warp": "NULL" if voter.warp is None else f"&warp{voter.warp}",
-        "n_columns": voter.means.shape[1] - 1,
-        "rank": voter.factors.shape[1],
-        "gate": gate,
-        "gate_size": size,
-    }
 
 
 def _arrays(owner: str, arrays: dict[str, np.ndarray]) -> tuple[list[str], dict[str, str]]:

@@ -9,7 +9,7 @@ from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.export.expressions import Expression, Formula, Term, call
 from dpplc.features.feature import FLOAT32_LIMIT
 from dpplc.features.scaling import SCALED_LIMIT
-from dpplc.model.ensemble import Ensemble
+from dpplc.predictor.predictor import Predictor
 
 # Keeps a logarithm finite. onnxruntime drops the addition of a constant that is 0 in float32.
 _NEGLIGIBLE = 1e-30
@@ -50,7 +50,7 @@ def right_share(past: Expression, width: Expression) -> Expression:
 
 
 def standardised(margin: Expression, variance: Expression) -> Expression:
-    """A group's margin, shrunk for the doubt in its weights."""
+    """A group's margin, shrunk for the variance of its weights."""
     return margin / call("sqrt", 1 + variance)
 
 
@@ -64,8 +64,8 @@ def weighted_sum(total: Expression, weight: Term) -> Expression:
     return weight * call("clip", total, -SUM_LIMIT, SUM_LIMIT)
 
 
-def link(ensemble: Ensemble) -> Formula:
-    """Return this ensemble's ``score``; see `Ensemble.combine`."""
+def link(model: Predictor) -> Formula:
+    """Return this model's ``score``; see `Predictor.combine`."""
 
     def score(average: Expression, offset: Term) -> Expression:
         """A class's log probability, up to a constant; that of the first of two classes is 0.
@@ -73,9 +73,9 @@ def link(ensemble: Ensemble) -> Formula:
         ``offset`` includes the ``weighted_sum`` of any shared terms.
         """
         p = call("clip", average, 0, 1)
-        if ensemble.calibration is not None:
-            return ensemble.calibration.sharpness * _log_odds(p, ODDS_FLOOR) + offset
-        if ensemble.n_classes == 2:
+        if model.calibration is not None:
+            return model.calibration.sharpness * _log_odds(p, ODDS_FLOOR) + offset
+        if model.n_scored == 1:
             return _log_odds(p, _NEGLIGIBLE) + offset
         return call("log", p + SHARE_FLOOR) + offset
 
@@ -83,8 +83,13 @@ def link(ensemble: Ensemble) -> Formula:
 
 
 def own_odds(average: Expression, offset: Term) -> Expression:
-    """The log odds of an anchor against all the other classes; see `Ensemble`."""
+    """The log odds of an anchor against all the other classes; see `Predictor`."""
     return _log_odds(call("clip", average, 0, 1), ODDS_FLOOR) + offset
+
+
+def all_of(model: Predictor) -> tuple[Formula, ...]:
+    of_terms = pair_key, interpolated, weighted_sum
+    return rounded, scaled, *of_terms, ramp, right_share, vote, link(model), own_odds
 
 
 def _log_odds(p: Expression, floor: float) -> Expression:

@@ -6,18 +6,23 @@ share are scored, as in the compiled scorer.
 
 import json
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from dpplc.export import formulas
-from dpplc.export.description import Description, GivenMixture, ScaledFeature, Voter
+from dpplc.export.arrays import check_size, distinct_warps
 from dpplc.export.expressions import Expression, Term, call
+from dpplc.export.inputs import Inputs
 from dpplc.export.onnx_graph import Graph, Port
 from dpplc.export.onnx_lookup import TEXT_OPERATORS, codes_of
-from dpplc.partition.gates import NearestGate, TreeGate
-from dpplc.partition.terms import Terms
-from dpplc.partition.warp import Warp
+from dpplc.features.feature import Feature
+from dpplc.predictor.gates import GivenGate, NearestGate, TreeGate
+from dpplc.predictor.members import Member
+from dpplc.predictor.predictor import Predictor
+from dpplc.predictor.terms import Terms
+from dpplc.predictor.warp import Warp
 
 # A protocol buffer holds less than 2 GiB.
 MAX_NUMBERS = 400_000_000
@@ -28,24 +33,23 @@ _TEXT_VERSIONS = {"": 20, "ai.onnx.ml": 4}, 9
 _ROWS = "rows"
 
 
-def render(model: Description) -> bytes:
-    model.check_size(MAX_NUMBERS, "ONNX")
-    graph, ports = Graph(), _ports(model)
-    features = _features(graph, model)
-    offsets = graph.doubles(np.array(model.offsets))
-    sums: list[Term] = [0.0] * model.n_scores
+def render(model: Predictor, inputs: Inputs) -> bytes:
+    check_size(model, MAX_NUMBERS, "ONNX")
+    graph, ports = Graph(), _ports(inputs)
+    features = _features(graph, model, inputs)
+    offsets = graph.doubles(model.offsets)
+    sums: list[Term] = [0.0] * model.n_scored
     if model.terms is not None:
         features, totals = _extended(graph, model.terms, features)
         offsets = offsets + formulas.weighted_sum(totals, model.term_weight)
-        sums = [graph.node("Gather", totals, np.int64(k), axis=1) for k in range(model.n_scores)]
-    codes = codes_of(graph, Expression("group"), model.group_lookup) if model.groups else None
-    warped = [_warped(graph, warp, features) for warp in model.warps]
-    averages: list[Term] = [0.0] * model.n_scores
-    for voter in model.voters:
-        x = features if voter.warp is None else warped[voter.warp]
-        added = sums[voter.score] if voter.on_terms else 0.0
-        weighted = voter.weight * votes(graph, voter, x, codes, added)
-        averages[voter.score] = graph.node("Add", averages[voter.score], weighted)
+        sums = [graph.node("Gather", totals, np.int64(k), axis=1) for k in range(model.n_scored)]
+    codes = codes_of(graph, Expression("group"), inputs.group_lookup) if inputs.groups else None
+    warps, places = distinct_warps(model)
+    warped = [_warped(graph, warp, features) for warp in warps]
+    averages: list[Term] = [0.0] * model.n_scored
+    for (k, member), place in zip(model.each_member, places, strict=True):
+        own = votes(graph, member, warped[place], codes, sums[k] if member.on_terms else 0.0)
+        averages[k] = graph.node("Add", averages[k], 1 / len(model.members[k]) * own)
     proto = graph.finish(ports, _outputs(graph, model, averages, offsets))
     helper = graph.onnx.helper
     domains = {node.domain for node in proto.node}
@@ -57,59 +61,51 @@ def render(model: Description) -> bytes:
     )
     names = {
         "classes": model.labels,
-        "number_names": model.number_names,
-        "text_names": model.text_names,
-        "missing_text": _missing_text(model),
+        "number_names": inputs.number_names,
+        "text_names": inputs.text_names,
+        "missing_text": _missing_text(inputs),
     }
     helper.set_model_props(whole, {key: json.dumps(value) for key, value in names.items()})
     return whole.SerializeToString()
 
 
-def _ports(model: Description) -> list[Port]:
+def _ports(inputs: Inputs) -> list[Port]:
     ports: list[Port] = []
-    if model.number_names:
-        ports.append(("X", np.float64, (_ROWS, len(model.number_names))))
-    if model.text_names:
-        ports.append(("texts", object, (_ROWS, len(model.text_names))))
-    if model.groups:
+    if inputs.number_names:
+        ports.append(("X", np.float64, (_ROWS, len(inputs.number_names))))
+    if inputs.text_names:
+        ports.append(("texts", object, (_ROWS, len(inputs.text_names))))
+    if inputs.groups:
         ports.append(("group", object, (_ROWS,)))
     return ports
 
 
-def _missing_text(model: Description) -> str:
+def _missing_text(inputs: Inputs) -> str:
     """A tensor of strings has no null, so a string that is no category stands for one."""
-    levels = {level for source in model.texts for level in source.levels}
+    levels = {level for source in inputs.texts for level in source.levels}
     text = ""
     while text in levels:
         text += "?"
     return text
 
 
-def _features(graph: Graph, model: Description) -> Expression:
+def _features(graph: Graph, model: Predictor, inputs: Inputs) -> Expression:
     """Return the scaled features, worked out in a block for each kind and then put in order."""
-    blocks, order = [], []
-    codes = _text_codes(graph, model) if model.texts else None
-    for is_text, kind in sorted({(f.reads_text, f.kind) for f in model.features}):
-        chosen = [
-            i for i, f in enumerate(model.features) if (f.reads_text, f.kind) == (is_text, kind)
-        ]
-        features = [model.features[i] for i in chosen]
-        source = codes if is_text and codes else Expression("X")
-        cells = graph.node("Gather", source, [f.place for f in features], axis=1)
-        blocks.append((_text_block if is_text else _number_block)(graph, model, features, cells))
-        order += chosen
+    blocks, features = [], model.encoding.features
+    order = sorted(range(len(features)), key=lambda k: features[k].kind)
+    for kind, own in groupby((features[k] for k in order), lambda feature: feature.kind):
+        blocks.append((_codes if kind == "code" else _numbers)(graph, inputs, list(own)))
     values = graph.node("Gather", graph.node("Concat", *blocks, axis=1), np.argsort(order), axis=1)
-    centers, scales = np.array([(f.center, f.scale) for f in model.features]).T
-    scaled = formulas.scaled(values, graph.doubles(centers), graph.doubles(scales))
-    return Expression(graph.name_of(scaled))
+    centers, scales = map(graph.doubles, (model.scaling.center, model.scaling.scale))
+    return Expression(graph.name_of(formulas.scaled(values, centers, scales)))
 
 
-def _number_block(
-    graph: Graph, model: Description, features: list[ScaledFeature], cells: Expression
-) -> Expression:
+def _numbers(graph: Graph, inputs: Inputs, features: list[Feature]) -> Expression:
+    places = [inputs.places[feature.column] for feature in features]
+    cells = graph.node("Gather", Expression("X"), places, axis=1)
     is_missing = graph.node("Not", graph.node("Equal", cells, cells))
-    is_number = np.array([model.numbers[f.place].kind == "number" for f in features])
-    for marker in model.markers:
+    is_number = np.array([inputs.numbers[place].kind == "number" for place in places])
+    for marker in inputs.markers:
         is_marker = graph.node("Equal", cells, np.where(is_number, marker, np.nan))
         is_missing = graph.node("Or", is_missing, is_marker)
     if features[0].kind == "missing":
@@ -128,30 +124,17 @@ def _number_block(
     return formulas.interpolated(values, *points)
 
 
-def _text_block(
-    graph: Graph, model: Description, features: list[ScaledFeature], codes: Expression
-) -> Expression:
-    levels = [model.texts[f.place].levels for f in features]
-    is_missing = graph.node("Equal", codes, list(map(len, levels)))
-    fills = np.array([f.fill for f in features])
-    if features[0].kind == "missing":
-        return graph.cast(is_missing, np.float64)
-    if features[0].kind == "code":
-        return graph.node("Where", is_missing, fills, graph.cast(codes, np.float64))
-    wanted = [known.index(f.level) for known, f in zip(levels, features, strict=True)]
-    is_level = graph.cast(graph.node("Equal", codes, wanted), np.float64)
-    others = np.array([f.other for f in features])
-    values = graph.node("Where", graph.node("Less", codes, [0]), others, is_level)
-    return graph.node("Where", is_missing, fills, values)
-
-
-def _text_codes(graph: Graph, model: Description) -> Expression:
-    """Return each text's position among its column's levels: -1 if unseen, and a gap after all."""
-    missing, columns = _missing_text(model), []
-    for place, lookup in enumerate(model.lookups):
-        cells = graph.node("Gather", Expression("texts"), np.int64(place), axis=1)
-        with_gap = replace(lookup, texts=lookup.texts | {missing: lookup.n_levels})
-        columns.append(graph.node("Unsqueeze", codes_of(graph, cells, with_gap), [1]))
+def _codes(graph: Graph, inputs: Inputs, features: list[Feature]) -> Expression:
+    missing, columns = _missing_text(inputs), []
+    for feature in features:
+        lookup, place = inputs.lookups[feature.column], np.int64(inputs.places[feature.column])
+        cells = graph.node("Gather", Expression("texts"), place, axis=1)
+        codes = codes_of(
+            graph, cells, replace(lookup, texts=lookup.texts | {missing: lookup.n_levels})
+        )
+        is_missing = graph.node("Equal", codes, [lookup.n_levels])
+        values = graph.node("Where", is_missing, feature.fill, graph.cast(codes, np.float64))
+        columns.append(graph.node("Unsqueeze", values, [1]))
     return graph.node("Concat", *columns, axis=1)
 
 
@@ -170,9 +153,9 @@ def _extended(graph: Graph, terms: Terms, features: Expression) -> tuple[Express
             blocks.append(block(graph, terms, np.array(chosen), features, table))
     values = graph.node("Concat", *blocks, axis=1)
     sums = call("float32", graph.node("ReduceSum", values, [1], keepdims=0))
-    places = (terms.taps[:, 0].astype(np.int64) + 1) * n_scores + terms.taps[:, 1]
-    taps = graph.node("Gather", graph.node("Flatten", values), places, axis=1)
-    return graph.node("Concat", features, sums, call("float32", taps), axis=1), sums
+    places = (terms.exposed[:, 0].astype(np.int64) + 1) * n_scores + terms.exposed[:, 1]
+    exposed = graph.node("Gather", graph.node("Flatten", values), places, axis=1)
+    return graph.node("Concat", features, sums, call("float32", exposed), axis=1), sums
 
 
 def _curves(
@@ -228,22 +211,22 @@ def _warped(graph: Graph, warp: Warp, features: Expression) -> Expression:
 
 
 def _outputs(
-    graph: Graph, model: Description, averages: list[Term], offsets: Expression
+    graph: Graph, model: Predictor, averages: list[Term], offsets: Expression
 ) -> list[tuple[Expression, Port]]:
     columns = [graph.node("Unsqueeze", average, [1]) for average in averages]
     pooled = graph.node("Concat", *columns, axis=1)
-    scores = model.score(pooled, offsets)
+    scores = formulas.link(model)(pooled, offsets)
     if model.anchor is not None:
-        is_anchor = np.arange(model.n_scores) == model.anchor
+        is_anchor = np.arange(model.n_scored) == model.anchor
         rivals = graph.node(
             "ReduceSum", graph.node("Where", is_anchor, 0.0, call("exp", scores)), [1]
         )
         own = formulas.own_odds(pooled, offsets) + call("log", rivals)
         scores = graph.node("Where", is_anchor, own, scores)
-    if model.n_scores == 1:
+    if model.n_scored == 1:
         scores = graph.node("Pad", scores, [0, 1, 0, 0])
     probabilities = graph.node("Softmax", scores, axis=1)
-    labels = model.classes if model.has_numeric_labels else np.array(model.labels, object)
+    labels = model.classes if model.classes.dtype.kind in "biuf" else np.array(model.labels, object)
     best = graph.node("Gather", labels, graph.node("ArgMax", scores, axis=1, keepdims=0))
     return [
         (best, ("label", labels.dtype.type, (_ROWS,))),
@@ -260,26 +243,26 @@ class Pairs(NamedTuple):
 
 
 def votes(
-    graph: Graph, voter: Voter, x: Expression, codes: Expression | None, sums: Term
+    graph: Graph, member: Member, x: Expression, codes: Expression | None, sums: Term
 ) -> Expression:
     """Return a vector. ``x`` is (rows, columns); ``codes`` has each row's given group, or -1.
 
     ``sums`` are added to each row's margins.
     """
     n_rows = graph.node("Shape", x, end=1)
-    if isinstance(voter.gate, TreeGate):
-        pairs = _tree(graph, voter.gate, x, n_rows)
-    elif isinstance(voter.gate, NearestGate):
-        pairs = _nearest(graph, voter.gate, x, n_rows)
+    if isinstance(member.gate, TreeGate):
+        pairs = _tree(graph, member.gate, x, n_rows)
+    elif isinstance(member.gate, NearestGate):
+        pairs = _nearest(graph, member.gate, x, n_rows)
     else:
         assert codes is not None
-        pairs = _given(graph, voter.gate, codes)
+        pairs = _given(graph, member.gate, codes)
     ones = graph.filled(graph.node("Concat", n_rows, [1], axis=0), 1.0)
     design = graph.node("Gather", graph.node("Concat", x, ones, axis=1), pairs.rows)
-    means = graph.node("Gather", graph.doubles(voter.means), pairs.groups)
+    means = graph.node("Gather", graph.doubles(member.moments.means), pairs.groups)
     margins = graph.node("ReduceSum", design * means, [1], keepdims=0)
     margins += graph.node("Gather", graph.node("Expand", sums, n_rows), pairs.rows)
-    variances = _variances(graph, voter.factors, design, pairs.groups)
+    variances = _variances(graph, member.moments.factors, design, pairs.groups)
     weighted = pairs.shares * formulas.vote(margins, variances)
     zeros = graph.filled(n_rows, 0.0)
     return graph.node("ScatterElements", zeros, pairs.rows, weighted, reduction="add")
@@ -346,11 +329,11 @@ def _nearest(graph: Graph, gate: NearestGate, x: Expression, n_rows: Expression)
     return _one_group_each(graph, groups, n_rows)
 
 
-def _given(graph: Graph, gate: GivenMixture, codes: Expression) -> Pairs:
+def _given(graph: Graph, gate: GivenGate, codes: Expression) -> Pairs:
     """Column 0 of the shares stands for the row's own group; the others are the mixture's."""
     is_unseen = graph.node("Unsqueeze", graph.node("Less", codes, [0]), [1])
     own = np.append(1.0, np.zeros(len(gate.unseen)))
-    shares = graph.node("Where", is_unseen, np.append(0.0, gate.unseen), own)
+    shares = graph.node("Where", is_unseen, np.append(0.0, gate.mixture), own)
     rows, groups, kept = _with_a_share(graph, shares, np.arange(len(own)) + gate.n_known - 1)
     is_own = graph.node("Less", groups, [gate.n_known])
     return Pairs(rows, graph.node("Where", is_own, graph.node("Gather", codes, rows), groups), kept)

@@ -10,10 +10,12 @@ import numpy as np
 from dpplc.chunks import CHUNK_CELLS, cut_rows
 from dpplc.errors import Error, warn
 from dpplc.features.cells import convert, for_each
-from dpplc.features.feature import RARE, Feature
+from dpplc.features.encoder import encode
+from dpplc.features.feature import KINDS, RARE, Feature, OneHot
 from dpplc.features.gaps import identities
 from dpplc.features.matching import TrainingColumns, UnseenWarning, find_unseen
 from dpplc.features.notation import USUAL_MISSING, Notation, markers
+from dpplc.features.scaling import Scaling
 from dpplc.features.spellings import KnownTexts
 from dpplc.features.table import (
     NESTED,
@@ -33,7 +35,7 @@ _FEATURE_KINDS = {
     "number": ("number", "rank", "missing"),
     "boolean": ("number", "missing"),
     "date": ("number", "rank", "missing"),
-    "category": ("level", "missing", "code"),
+    "category": ("code",),
 }
 # So many rows may all be empty by chance: in a column that had no gaps in training, and in another.
 _EMPTY_BY_CHANCE = 1, 100
@@ -64,11 +66,8 @@ class Encoding:
     ``named`` is false if the names were made up, as an array's are. ``target`` and the fields that
     end in ``column`` name those that held the labels, the group ids, the weights and the ids to
     hold out by, if any did. ``stated`` are the reading options that were given, and
-    ``missing_words`` the words that meant a gap. Format 1 has them only for a text file.
-
-    Shared terms take each category as one code, and some numbers by their ranks. Hyperplanes that
-    people read need an indicator for each common level and no ranks, so such an encoding also lists
-    all the features in that form, ``one_hot``.
+    ``missing_words`` the words that meant a gap. If that is None, a data frame's texts are
+    taken as they are.
     """
 
     sources: tuple[Source, ...]
@@ -79,32 +78,31 @@ class Encoding:
     weight_column: str | None = None
     hold_out_column: str | None = None
     missing_words: tuple[str, ...] | None = None
-    one_hot: tuple[Feature, ...] = ()
     stated: tuple[tuple[str, str | int | tuple[str, ...]], ...] = ()
 
     def __post_init__(self) -> None:
-        kinds = {source.name: source.kind for source in self.sources}
-        if len(kinds) != len(self.sources) or not self.features:
+        sources = {source.name: source for source in self.sources}
+        if len(sources) != len(self.sources) or not self.features:
             raise Error("The encoding has repeated columns or no features.")
-        if not self.roles.keys() <= kinds.keys():
+        if not self.roles.keys() <= sources.keys():
             raise Error("The encoding's target, group or weight is not one of its columns.")
-        levels = {(source.name, level) for source in self.sources for level in source.levels}
-        for feature in self.features + self.one_hot:
-            allowed = _FEATURE_KINDS.get(kinds.get(feature.column, "drop"), ())
-            unknown = feature.kind == "level" and (feature.column, feature.level) not in levels
-            if feature.kind not in allowed or unknown:
+        for feature in self.features:
+            source = sources.get(feature.column) or Source("", "drop")
+            are_known = all(0 <= code <= len(source.levels) for code in feature.indicated)
+            if feature.kind not in _FEATURE_KINDS.get(source.kind, ()) or not are_known:
                 raise Error(f"The encoding has an invalid feature, {quoted(feature)}.")
-        given = {(feature.column, feature.kind) for feature in self.features}
-        for feature in self.one_hot:
-            keys = {(feature.column, feature.kind), (feature.column, "code")}
-            if feature.kind in ("code", "rank") or given.isdisjoint(keys):
-                raise Error(f"The encoding has a stray one-hot feature, {quoted(feature)}.")
 
     @cached_property
     def used(self) -> tuple[Source, ...]:
         """The columns that prediction needs."""
-        names = {feature.column for feature in self.features}
-        return tuple(source for source in self.sources if source.name in names)
+        return tuple(source for source in self.sources if source.name in self._needed)
+
+    @cached_property
+    def inputs(self) -> tuple[Source, ...]:
+        """The cells of a row, for other runtimes. Those known by position all keep their places."""
+        return (
+            self.used if self.named else tuple(s for s in self.sources if s.name not in self.roles)
+        )
 
     @property
     def roles(self) -> dict[str, str]:
@@ -116,7 +114,7 @@ class Encoding:
     @cached_property
     def with_gaps(self) -> frozenset[str]:
         """The columns that had gaps in training."""
-        return frozenset(f.column for f in self.as_one_hot.features if f.kind == "missing")
+        return frozenset(f.column for f in self.one_hot if f.kind == "missing")
 
     @cached_property
     def term_sources(self) -> np.ndarray:
@@ -127,19 +125,27 @@ class Encoding:
 
     def with_fills(self, fills: Mapping[str, float]) -> "Encoding":
         """This encoding, with other values for the gaps in some columns of numbers."""
-
-        def filled(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
-            return tuple(
-                replace(f, fill=fills[f.column]) if f.is_numeric and f.column in fills else f
-                for f in features
-            )
-
-        return replace(self, features=filled(self.features), one_hot=filled(self.one_hot))
+        features = (
+            replace(f, fill=fills[f.column]) if f.is_numeric and f.column in fills else f
+            for f in self.features
+        )
+        return replace(self, features=tuple(features))
 
     @cached_property
-    def as_one_hot(self) -> "Encoding":
-        """This encoding with indicators in place of any codes."""
-        return replace(self, features=self.one_hot, one_hot=()) if self.one_hot else self
+    def one_hot(self) -> tuple[OneHot, ...]:
+        """The features that people read: an indicator for each common level, and no ranks."""
+        sources, found = {source.name: source for source in self.used}, []
+        for k, feature in enumerate(self.features):
+            name, source = feature.column, sources[feature.column]
+            if feature.kind in ("number", "missing"):
+                kind = source.kind if feature.kind == "number" else feature.kind
+                found.append(OneHot(feature.name, name, kind, k))
+            for code in feature.indicated:
+                if code < len(source.levels):
+                    found.append(OneHot(f"{name}={source.levels[code]}", name, "level", k, code))
+                else:
+                    found.append(OneHot(f"{name} is missing", name, "missing", k, code))
+        return tuple(found)
 
     @cached_property
     def is_code(self) -> np.ndarray:
@@ -148,24 +154,9 @@ class Encoding:
 
     @cached_property
     def one_hot_sources(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each one-hot feature, the feature that gives it, and the code that it indicates.
-
-        The code is NaN if the one is a copy of the other.
-        """
-        if not self.one_hot:
-            return np.arange(len(self.features)), np.full(len(self.features), np.nan)
-        places = {(feature.column, feature.kind): k for k, feature in enumerate(self.features)}
-        sources, codes = [], []
-        for feature in self.one_hot:
-            if (source := places.get((feature.column, "code"))) is None:
-                source, code = places[feature.column, feature.kind], np.nan
-            elif feature.kind == "missing":
-                code = self.features[source].fill
-            else:
-                code = self.positions[feature.column][feature.level]
-            sources.append(source)
-            codes.append(code)
-        return np.array(sources), np.array(codes, np.float64)
+        """Each one-hot feature's source, and its code or NaN."""
+        codes = np.array([feature.code for feature in self.one_hot], np.float64)
+        return np.array([feature.source for feature in self.one_hot], np.intp), codes
 
     @cached_property
     def positions(self) -> dict[str, dict[str, int]]:
@@ -175,7 +166,7 @@ class Encoding:
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
-        return tuple(feature.name for feature in self.features)
+        return tuple(feature.name for feature in self.one_hot)
 
     def features_of(self, key: str | int) -> tuple[Source, list[int]]:
         """The column with this name or position, and the features that are made of it."""
@@ -252,33 +243,47 @@ class Encoding:
         columns = (c if c.name == name else replace(c, name=name) for c, name in given)
         return replace(table, data=tuple(for_each(cast, columns)))
 
-    def transform(self, table: Table) -> np.ndarray:
-        """The (n, d) float64 features, all finite. It may be the table's own memory."""
-        return self.transform_aligned(self.align(table))
+    def transform(self, table: Table, scaling: Scaling | None = None) -> np.ndarray:
+        """The (n, d) features: scaled in float32, or else in float64 and perhaps not a copy."""
+        return self.transform_aligned(self.align(table), scaling)
 
-    def transform_aligned(self, table: Table) -> np.ndarray:
+    def transform_aligned(self, table: Table, scaling: Scaling | None = None) -> np.ndarray:
         """The features of a table that `align` gave, or of some of its rows."""
-        if self._is_plain(table := table.dense()):
-            copy = np.array if self._converted else np.asarray
-            return self._convert(copy(table.data, np.float64))
-        matrix = np.zeros((len(table), len(self.features)), order="F")
-        places = {name: index for index, name in enumerate(table.names)}
-        finished = self._copy_numbers(matrix, table, places)
-        for name, features in self._by_column.items():
-            if name in finished:
-                continue
-            column = table.column_at(places[name])
-            if column.is_coded:
-                _write_levels(matrix, column, features, self.positions[name])
-            else:
-                _write_numbers(matrix, finite_numbers(column, table), features)
-        return self._convert(matrix)
+        table = table.dense()
+        if scaling is None and self._is_plain(table):
+            return np.asarray(table.data, np.float64)
+        if table.is_matrix:
+            cells = np.require(table.data, "f4" if table.data.dtype == np.float32 else "f8", "A")
+        else:
+            cells = np.empty((len(table), len(self.used)), order="F")
+            columns = dict(zip(table.names, table.data, strict=True))
+            for k, source in enumerate(self.used):
+                cells[:, k] = self._cells(columns[source.name])
+        matrix = np.empty((len(table), len(self.features)), "f8" if scaling is None else "f4")
+        names = table.names if table.is_matrix else None
+        if not encode(*self.feature_table(names, scaling), cells, matrix):
+            for source in self.used:
+                finite_numbers(table.column(source.name), table)
+        return matrix
+
+    def feature_table(
+        self, names: tuple[str, ...] | None, scaling: Scaling | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The features as encoder.pxd has them, for cells of these columns or of those used."""
+        table, points = self._feature_table
+        table = table.copy()
+        if names is not None and names != self._plain_names:
+            places = dict(zip(names, range(len(names)), strict=True))
+            table[:, 6] = [places[feature.column] for feature in self.features]
+        if scaling is not None:
+            table[:, 7], table[:, 8] = scaling.center, scaling.scale
+        return table, points
 
     def transform_sparsely(self, table: Table) -> list[Any]:
         """The features of a table that `align` gave, as runs of rows in SciPy's CSR form."""
         from scipy.sparse import csr_array
 
-        if table.is_sparse_matrix and self._is_plain(table) and not self._converted:
+        if table.is_sparse_matrix and self._is_plain(table):
             return [table.data]
         runs = cut_rows(len(table), self.chunk_rows)
         return [csr_array(self.transform_aligned(table.take(rows))) for rows in runs]
@@ -358,32 +363,29 @@ class Encoding:
     @cached_property
     def _plain_names(self) -> tuple[str, ...] | None:
         """The features' columns, if each feature is just a column of numbers."""
-        return self.feature_names if all(f.kind == "number" for f in self.features) else None
+        is_plain = all(f.kind == "number" and not f.is_float32 for f in self.features)
+        return self.feature_names if is_plain else None
 
     @cached_property
-    def _by_column(self) -> dict[str, dict[int, Feature]]:
-        grouped: dict[str, dict[int, Feature]] = {}
-        for index, feature in enumerate(self.features):
-            grouped.setdefault(feature.column, {})[index] = feature
-        return grouped
+    def _needed(self) -> frozenset[str]:
+        return frozenset(feature.column for feature in self.features)
 
     @cached_property
-    def _copied(self) -> dict[str, int]:
-        """The feature that copies each column of numbers or booleans, gaps aside."""
-        plain = {source.name for source in self.used if source.kind in ("number", "boolean")}
-        features = enumerate(self.features)
-        plain -= {feature.column for feature in self.features if feature.kind == "rank"}
-        return {f.column: k for k, f in features if f.kind == "number" and f.column in plain}
+    def _feature_table(self) -> tuple[np.ndarray, np.ndarray]:
+        rows, points = [], [0.0]  # a spare one, so that they have an address
+        places = {source.name: k for k, source in enumerate(self.used)}
+        for f in self.features:
+            kind, n_levels = KINDS.index(f.kind), len(self.positions.get(f.column, ()))
+            rank = f.is_float32, len(points), len(f.knots)
+            rows.append((kind, f.fill, n_levels, *rank, places[f.column], 0, 1, 0, 0))
+            points += f.knots + f.heights
+        return np.array(rows, np.float64), np.array(points)
 
-    @cached_property
-    def _converted(self) -> dict[int, Feature]:
-        """The features of numbers that are more than a copy of their cells."""
-        return {k: f for k, f in enumerate(self.features) if f.is_float32 or f.kind == "rank"}
-
-    def _convert(self, matrix: np.ndarray) -> np.ndarray:
-        for index, feature in self._converted.items():
-            matrix[:, index] = feature.of_numbers(matrix[:, index])
-        return matrix
+    def _cells(self, column: Column) -> np.ndarray:
+        if not column.is_coded:
+            return _numbers(column)
+        codes = map(self.positions[column.name].get, column.levels, repeat(RARE))
+        return np.array([*codes, np.nan]).take(column.values)
 
     def _empty_columns(self, table: Table) -> list[str]:
         if len(table) <= min(_EMPTY_BY_CHANCE) or table.is_sparse_matrix:
@@ -395,7 +397,7 @@ class Encoding:
         return [
             name
             for place in places
-            if (name := table.names[place]) in self._by_column
+            if (name := table.names[place]) in self._needed
             and len(table) > _EMPTY_BY_CHANCE[name in self.with_gaps]
             and table.column_at(place).missing().all()
         ]
@@ -403,17 +405,6 @@ class Encoding:
     def _is_plain(self, table: Table) -> bool:
         """Whether a table is a matrix of the features as they are."""
         return table.names == self._plain_names and table.is_finite_matrix()
-
-    def _copy_numbers(self, matrix: np.ndarray, table: Table, places: dict[str, int]) -> set[str]:
-        """Copy the numeric columns, and return those with no gap or infinity to see to."""
-        with np.errstate(all="ignore"):
-            for name, index in self._copied.items():
-                if table.is_matrix:
-                    matrix[:, index] = table.data[:, places[name]]
-                else:
-                    matrix[:, index] = table.data[places[name]].values
-            is_finite = np.isfinite(matrix.sum(axis=0)).tolist()
-        return {name for name, index in self._copied.items() if is_finite[index]}
 
     def _cast(self, column: Column, source: Source, origin: Origin) -> Column:
         """A column as the kind that it had in training, with categories spelled as they were."""
@@ -426,12 +417,16 @@ class Encoding:
         return cast.respelled(self.read_as(source.name, cast.levels, origin))
 
 
-def finite_numbers(column: Column, table: Table) -> np.ndarray:
-    """A column of numbers, booleans or dates as float64, with NaN for missing."""
+def _numbers(column: Column) -> np.ndarray:
     if column.kind == "date":
         return (column.values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
     with np.errstate(over="ignore"):
-        values = np.asarray(column.values, np.float64)
+        return np.asarray(column.values, np.float64)
+
+
+def finite_numbers(column: Column, table: Table) -> np.ndarray:
+    """A column of numbers, booleans or dates as float64, with NaN for missing."""
+    values = _numbers(column)
     if (infinite := np.isinf(values)).any():
         row = int(infinite.argmax())
         raise Error(
@@ -446,33 +441,3 @@ def _starts_with_gap(column: Column) -> bool:
         return False
     first = column.values[0]
     return bool(first < 0 if column.is_coded else first != first)
-
-
-def _write_numbers(matrix: np.ndarray, values: np.ndarray, features: dict[int, Feature]) -> None:
-    missing = np.isnan(values)
-    for index, feature in features.items():
-        if feature.kind == "missing":
-            matrix[:, index] = missing
-        else:
-            matrix[:, index] = np.where(missing, feature.fill, values) if missing.any() else values
-
-
-def _write_levels(
-    matrix: np.ndarray, column: Column, features: dict[int, Feature], positions: dict[str, int]
-) -> None:
-    index, first = next(iter(features.items()))
-    if first.kind == "code":
-        codes = [*map(positions.get, column.levels, repeat(RARE)), first.fill]
-        matrix[:, index] = np.array(codes, np.float64).take(column.values)
-        return
-    places = {f.level if f.kind == "level" else None: index for index, f in features.items()}
-    hot = np.array([places.get(level, -1) for level in (*column.levels, None)])[column.values]
-    rows = np.flatnonzero(hot >= 0)
-    matrix[rows, hot[rows]] = 1.0
-    is_other = np.array([*(level not in positions for level in column.levels), False])
-    levels = {index: f for index, f in features.items() if f.kind == "level"}
-    for name, is_so in (("other", is_other[column.values]), ("fill", column.values < 0)):
-        if levels and is_so.any():
-            matrix[np.ix_(is_so, np.array(list(levels)))] = [
-                getattr(f, name) for f in levels.values()
-            ]

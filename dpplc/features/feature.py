@@ -1,7 +1,7 @@
 """One column of the matrix that a model sees, and how a cell gives it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from dpplc.invariants import require
 # The codes of a level that is too rare to be named or is new, and of a gap where training had none.
 RARE, UNKNOWN = -1, -2
 FLOAT32_LIMIT = 1e38
+KINDS = ("number", "rank", "missing", "code")
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,7 @@ class Feature:
              days since 1970-01-01 UTC, with the time of day as a fraction
     rank     that number, mapped by the straight lines from ``knots`` to ``heights``,
              which are flat beyond the ends
-    level    1 if the cell's text equals ``level``; ``fill`` if it is missing; ``other``
-             if it is not among its source's ``levels``; else 0
-    missing  1 if the cell is missing, else 0
+    missing  1 if the number is missing, else 0
     code     the text's position in its source's ``levels``, or ``RARE`` if it is not
              there; ``fill`` if the cell is missing, which is ``UNKNOWN`` if training had
              no gaps
@@ -34,19 +33,25 @@ class Feature:
 
     With ``is_float32`` a number is first rounded to float32, so that a value such as 9.99 finds
     its own effect whichever precision it comes in.
+
+    Hyperplanes that people read see a code as one-hot columns: one for each of the ``indicated``
+    codes, which had these ``shares`` of the rows. If ``is_pooled``, the others are all zeros.
     """
 
     column: str
-    kind: Literal["number", "rank", "level", "missing", "code"]
-    level: str = ""
+    kind: Literal["number", "rank", "missing", "code"]
     fill: float = 0.0
-    other: float = 0.0
     is_float32: bool = False
     knots: tuple[float, ...] = ()
     heights: tuple[float, ...] = ()
+    indicated: tuple[int, ...] = ()
+    shares: tuple[float, ...] = ()
+    is_pooled: bool = False
 
     def __post_init__(self) -> None:
-        require(abs(self.fill) < np.inf and abs(self.other) < np.inf, "fills must be finite")
+        require(abs(self.fill) < np.inf, "fills must be finite")
+        are_shares = all(0 <= share <= 1 for share in self.shares)
+        require(are_shares and len(self.shares) == len(self.indicated), "levels must have shares")
         require(self.is_numeric or not self.is_float32, "only numbers are rounded")
         is_mapped = len(self.knots) == len(self.heights) and len(self.knots) != 1
         require(is_mapped and bool(self.knots) == (self.kind == "rank"), "ranks must have knots")
@@ -57,7 +62,7 @@ class Feature:
 
     @property
     def name(self) -> str:
-        suffix = {"level": f"={self.level}", "missing": " is missing", "rank": " rank"}
+        suffix = {"missing": " is missing", "rank": " rank"}
         return self.column + suffix.get(self.kind, "")
 
     @property
@@ -73,3 +78,17 @@ class Feature:
     def to_numbers(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return numbers that give a numeric feature these values."""
         return np.interp(values, self.heights, self.knots) if self.knots else values
+
+
+class OneHot(NamedTuple):
+    """One of ``model.feature_names``: the feature at ``source``, or whether that is ``code``."""
+
+    name: str
+    column: str
+    kind: str  # that of a column of numbers, dates or booleans; or "level" or "missing"
+    source: int
+    code: int | None = None
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("number", "date")

@@ -38,8 +38,8 @@ from dpplc.features.table import (
 _MAX_LEVEL_FEATURES = 64
 _MIN_LEVEL_ROWS = 5
 _MIN_LEVEL_SHARE = 0.002
-# The most levels that are named: with indicators, and with codes, which stay below the limit of
-# scaled values.
+# The most levels that are named: without shared terms, and with them. Codes stay below the limit
+# of scaled values.
 _MAX_NAMED_LEVELS, _MAX_CODES = 10_000, 999_999
 # A column whose levels average fewer rows than this is too like an identifier to have effects.
 _MIN_ROWS_A_CODE = 1.5
@@ -97,10 +97,10 @@ class ColumnRoles:
 
 @dataclass(frozen=True, eq=False)
 class LevelRule:
-    """Which levels of a category are named, and whether the category becomes one code."""
+    """Which levels of a category are named, and whether shared terms give each an effect."""
 
     min_count: int = 2
-    coded: bool = False
+    has_terms: bool = False
     counts: NDArray[np.float32] | None = None  # the rows that each row stands for
 
 
@@ -138,18 +138,13 @@ def learn_encoding(
     if not features:
         reasons = "".join(f" {quoted(s.name)}: {s.note}." for s in sources[:5] if s.note)
         raise Error(f"The table has no column to learn from.{reasons}")
-    check_width(len(features), "With a column for each category, the table")
-    _warn_of_identifiers(sources)
-    has_codes = rule.coded and any(source.kind == "category" for source in sources)
-    codes = (
-        feature
-        for source, made in encoded
-        for feature in ([_code(source, made)] if source.kind == "category" else made)
+    check_width(
+        sum(len(f.indicated) or 1 for f in features), "With a column for each category, the table"
     )
+    _warn_of_identifiers(sources)
     return Encoding(
         sources=sources,
-        features=tuple(codes) if has_codes else features,
-        one_hot=features if has_codes else (),
+        features=features,
         named=table.named,
         missing_words=tuple(sorted(table.origin.missing_words)),
         stated=table.origin.stated,
@@ -194,11 +189,6 @@ def _is_serial(column: Column, origin: Origin) -> bool:
     return bool(step <= _SERIAL_STEP and n_rows >= 2 * _SERIAL_REPEATS * step)
 
 
-def _code(source: Source, one_hot: list[Feature]) -> Feature:
-    has_gaps = one_hot[-1].kind == "missing"
-    return Feature(source.name, "code", fill=float(len(source.levels) if has_gaps else UNKNOWN))
-
-
 def _encode(column: Column, table: Table, rule: LevelRule, is_finite: bool) -> Encoded:
     n_missing = 0 if is_finite else int(np.count_nonzero(column.missing()))
     if n_missing == len(table):
@@ -210,7 +200,7 @@ def _encode(column: Column, table: Table, rule: LevelRule, is_finite: bool) -> E
     )
     notes = [source.note, column.note]
     if n_missing and source.kind != "drop":
-        features.append(Feature(column.name, "missing"))
+        features += [] if column.is_coded else [Feature(column.name, "missing")]
         notes.append(f"{n_missing:,} missing")
     note = "; ".join(filter(None, notes))
     return source if note == source.note else replace(source, note=note), features
@@ -243,27 +233,33 @@ def _categories(column: Column, n_missing: int, rule: LevelRule) -> Encoded:
         return Source(column.name, "drop", note=f"always {quoted(ranked[0])}"), []
     total = sum(counts.values())
     common = _common_levels(named, counts)
-    if rule.coded and not common and total >= _MIN_ROWS_A_CODE * len(ranked):
+    if rule.has_terms and not common and total >= _MIN_ROWS_A_CODE * len(ranked):
         common = named[:1]
     if not common:
         note = f"{len(ranked):,} different values, none common: {_IDENTIFIER}"
         return Source(column.name, "drop", note=note), []
     note, is_pooled = counted(len(ranked), "level"), len(common) < len(ranked)
-    named = named[: _MAX_CODES if rule.coded else _MAX_NAMED_LEVELS]
-    if n_pooled := len(ranked) - len(named if rule.coded else common):
+    named = named[: _MAX_CODES if rule.has_terms else _MAX_NAMED_LEVELS]
+    if n_pooled := len(ranked) - len(named if rule.has_terms else common):
         note += f", of which the rarest {n_pooled:,} {'is' if n_pooled == 1 else 'are'} pooled"
     if not is_pooled and len(ranked) + (n_missing > 0) <= 2:
         common = ranked[1:]  # the commoner needs no feature of its own
-    # What training lacked counts as the average of the levels, or as one of any that are pooled.
-    shares = {level: counts[level] / total for level in sorted(common, key=fold)}
-    features = [
-        Feature(column.name, "level", level, share * (not n_missing), share * (not is_pooled))
-        for level, share in shares.items()
-    ]
+    levels = tuple(sorted(named))
+    codes = dict(zip(levels, range(len(levels)), strict=True))
+    indicated = {codes[level]: counts[level] for level in sorted(common, key=fold)}
+    if n_missing:
+        gaps = n_missing if rule.counts is None else float(rule.counts @ (column.values < 0))
+        indicated[len(levels)], total = gaps, total + gaps
+    feature = Feature(
+        column.name,
+        "code",
+        fill=float(len(levels) if n_missing else UNKNOWN),
+        indicated=tuple(indicated),
+        shares=tuple(count / total for count in indicated.values()),
+        is_pooled=is_pooled,
+    )
     spellings = _spellings(column, set(named), counts)
-    return Source(
-        column.name, "category", tuple(sorted(named)), note, spellings=spellings
-    ), features
+    return Source(column.name, "category", levels, note, spellings=spellings), [feature]
 
 
 def _level_counts(column: Column, rule: LevelRule) -> np.ndarray:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
+from dpplc.pickling import pickled_by_name
+
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -39,6 +41,7 @@ _TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]|\d(?=:..:)):([0-5]\d)(?::([0-5]\d(?:\
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 
+@pickled_by_name
 @dataclass(frozen=True)
 class Notation:
     """The conventions of a file or a column. None stands for not known.

@@ -33,7 +33,7 @@ def resolved(
 ) -> tuple[Encoding, Scaling]:
     """Add the ranks and the rounding that the features ``X`` of some rows call for."""
     kinds = {source.name: source.kind for source in encoding.used}
-    features, ranks, changed = list(encoding.features), {}, {}
+    features, ranks = list(encoding.features), {}
     numbers = np.flatnonzero([f.is_numeric and kinds[f.column] != "boolean" for f in features])
     for run in cut_rows(len(numbers), CHUNK_CELLS // len(X)) if len(numbers) else ():
         some = numbers[run]
@@ -42,18 +42,16 @@ def resolved(
         for k, values, has_rank in zip(some.tolist(), ordered, is_lost, strict=True):
             feature = features[k]
             if kinds[feature.column] == "number" and _needs_rounding(values):
-                features[k] = changed[feature] = replace(feature, is_float32=True)
+                features[k] = replace(feature, is_float32=True)
             if has_rank:
                 ranks[k] = _rank_of(features[k], values)
     if not ranks:
-        one_hot = tuple(changed.get(feature, feature) for feature in encoding.one_hot)
-        return replace(encoding, features=tuple(features), one_hot=one_hot), scaling
-    one_hot = tuple(changed.get(f, f) for f in encoding.as_one_hot.features)
+        return replace(encoding, features=tuple(features)), scaling
     added = learn_scaling(
         np.column_stack([f.of_numbers(X[:, k]) for k, f in ranks.items()]), weights
     )
     return (
-        replace(encoding, features=(*features, *ranks.values()), one_hot=one_hot),
+        replace(encoding, features=(*features, *ranks.values())),
         Scaling(np.append(scaling.center, added.center), np.append(scaling.scale, added.scale)),
     )
 

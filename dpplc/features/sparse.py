@@ -17,14 +17,14 @@ Floats = NDArray[np.float32]
 
 # Rows are held sparse if they have more features than this, of which so many rows show at most this
 # share to be other than zero.
-NARROW_FEATURES, _GLANCED_ROWS, _SPARSE_SHARE = 128, 200, 0.15
+NARROW_FEATURES, _SAMPLED_ROWS, _SPARSE_SHARE = 128, 200, 0.15
 
 
 def is_mostly_zeros(encoding: Encoding, table: Table) -> bool:
     """Whether to hold rows sparse. It goes by the values, so any form gives the same model."""
     if len(encoding.features) <= NARROW_FEATURES or encoding.is_code.any():
         return False
-    features = encoding.transform(table.take(choose_rows([len(table)], _GLANCED_ROWS)[0]))
+    features = encoding.transform(table.take(choose_rows([len(table)], _SAMPLED_ROWS)[0]))
     return int(np.count_nonzero(features)) <= _SPARSE_SHARE * features.size
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.features.notation import USUAL_MISSING, Notation
 from dpplc.memory import available_memory, describe_size
+from dpplc.pickling import pickled_by_name
 from dpplc.threads import cached_property
 
 Kind = Literal["number", "boolean", "date", "category", "text", "drop"]
@@ -32,6 +33,7 @@ IN_SECONDS = "in seconds"  # the note of a column of times or durations
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
+@pickled_by_name
 @dataclass(frozen=True, eq=False)
 class Column:
     """One column of a table.
@@ -91,6 +93,7 @@ class Column:
         return self.values
 
 
+@pickled_by_name
 @dataclass(frozen=True, eq=False)
 class Origin:
     """Where a table's rows came from, and how their text is to be read.
@@ -141,6 +144,7 @@ class Origin:
         return replace(self, positions=positions[rows])
 
 
+@pickled_by_name
 @dataclass(frozen=True, eq=False)
 class Table:
     """Named columns of one length. ``named`` is false if the names were made up."""

@@ -1,7 +1,7 @@
 """Adds groups to a fitted model from their own rows alone."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,14 @@ from dpplc.features.learning import ColumnRoles
 from dpplc.features.notation import typed_values
 from dpplc.features.table import Table, as_text, listed
 from dpplc.features.weights import ALL_ZERO
-from dpplc.model.compact import compact_state
-from dpplc.model.ensemble import Ensemble, Member
-from dpplc.model.given import given_member
+from dpplc.learning.members import member_of
 from dpplc.model.state import ModelState
 from dpplc.options import FitOptions, RandomState, check_random_state
+from dpplc.predictor.members import Member
 from dpplc.readers.inputs import as_aligned_table, is_single_id
 from dpplc.readers.pairing import paired
 from dpplc.rowstore.batches import Batch
+from dpplc.sampling.posterior import Posterior
 from dpplc.sampling.probit import SignedRows
 from dpplc.sampling.seating import seat_groups
 from dpplc.seeds import root_seed
@@ -64,23 +64,22 @@ def adapt(
     everyone = [*state.group_ids, *new_ids]
     all_ids, places = encode_groups(everyone, len(everyone))
 
-    def adapted(member: Member, code: int) -> Member:
-        signed = SignedRows.of(member.columns(rows), codes[order] == code, weights)
+    def adapted(member: Member, posterior: Posterior, code: int) -> tuple[Member, Posterior]:
+        signed = SignedRows.of(member.warp.transform(rows), codes[order] == code, weights)
         by_group = [signed[start:stop] for start, stop in pairwise(starts)]
-        posterior = seat_groups(member.posterior, by_group, np.argsort(places), rng)
-        return given_member(posterior, member.warp)
+        posterior = seat_groups(posterior, by_group, np.argsort(places), rng)
+        return member_of(posterior, member.warp, None), posterior
 
     # The new rows are seated among the pieces as those were learned, before any shift of the odds.
     shift = state.odds_shift
-    learned = state.ensemble if shift is None else state.ensemble.shifted(shift.inverse)
-    members = tuple(
-        tuple(adapted(member, code) for member in own)
-        for own, code in zip(learned.members, state.decided_codes, strict=True)
-    )
-    ensemble = Ensemble(state.n_features, members)
-    ensemble = ensemble if shift is None else ensemble.shifted(shift)
-    full = replace(state, group_ids=all_ids, ensemble=ensemble, is_compact=False, holdout=None)
-    return compact_state(full) if state.is_compact else full
+    learned = state if shift is None else state.shifted(shift.inverse)
+    by_class = zip(learned.members, learned.posteriors, state.decided_codes, strict=True)
+    found = [zip(*map(adapted, *own, repeat(code)), strict=True) for *own, code in by_class]
+    members, posteriors = zip(*found, strict=True)
+    changed = {"members": members, "posteriors": posteriors, "cards": (), "holdout": None}
+    full = replace(state, group_ids=all_ids, **changed)
+    full = full if shift is None else full.shifted(shift)
+    return full.as_compact() if state.cards else full
 
 
 def _evidence(state: ModelState, batch: Batch, codes: np.ndarray, kind: str) -> np.ndarray:

@@ -4,9 +4,12 @@ Beside the draws and the chains' states, it holds each choice that they depend o
 the parses and the plans. So it still resumes after the way of making those choices has changed.
 """
 
+import hashlib
 import threading
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -15,13 +18,16 @@ import numpy as np
 from dpplc.errors import Error, warn
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import Scaling
+from dpplc.model.files import RECORDS
 from dpplc.options import FitOptions
+from dpplc.rowstore.blocks import Block, RowStore, Transform
+from dpplc.rowstore.preparation import Preparation
 from dpplc.sampling.chain import Snapshot
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.seeds import root_seed
+from dpplc.storage import migrations
 from dpplc.storage.atomic import check_writable
 from dpplc.storage.container import read_container, reading, write_container
-from dpplc.storage.models import RECORDS
 from dpplc.storage.records import from_records, to_records
 
 Value = TypeVar("Value")
@@ -68,13 +74,19 @@ class Checkpoint:
             if self._unsaved:
                 self._save()
 
-    def match_data(self, digests: list[str]) -> None:
-        """Refuse other rows than those that the file was made from. A new one keeps the first."""
-        if self._data not in (None, *digests):
-            raise self.refusal("from other data, or from the same rows in other blocks")
+    def match_data(self, preparation: Preparation, store: RowStore) -> None:
+        """Refuse other rows than those that the file was made from."""
+        as_hashed = migrations.rows_as_hashed(self._values, preparation.encoding)
+        blocks = b"".join(store.visit([partial(_digest, as_hashed)] * len(store.block_sizes)))
+        digests = [
+            hashlib.sha256(hashlib.sha256(ascii(form).encode()).digest() + blocks).hexdigest()
+            for form in migrations.labels_as_hashed(preparation.classes, preparation.group_ids)
+        ]
         if self._data is None:
             self._data = digests[0]
             self._save()
+        elif self._data not in digests:
+            raise self.refusal("from other data, or from the same rows in other blocks")
 
     def match_features(self, encoding: Encoding, scaling: Scaling) -> tuple[Encoding, Scaling]:
         """Return the file's own, to which its draws belong. Refuse other columns."""
@@ -177,6 +189,10 @@ class Checkpoint:
         )
 
 
+def _digest(as_hashed: Transform, block: Block) -> bytes:
+    return replace(block, X=as_hashed(block.X)).digest()
+
+
 def _stored(value: Any, records: Mapping[str, type] | None) -> Any:
     names = {kind: record for record, kind in {**_RECORDS, **(records or {})}.items()}
     return to_records(_as_tuples(value), names)
@@ -187,7 +203,7 @@ def _as_tuples(value: Any) -> Any:
 
 
 def _same_columns(before: Encoding, now: Encoding) -> bool:
-    """A column's kind is a choice of the release, and may differ. The digest covers its cells."""
+    """A column's kind is one of the choices that the file keeps. The digest covers its cells."""
     outlines = [
         ([source.name for source in encoding.sources], encoding.target, encoding.group_column)
         for encoding in (before, now)

@@ -4,9 +4,9 @@
 import math
 from dataclasses import dataclass, replace
 
+from dpplc.learning.forest.settings import SearchSettings
+from dpplc.learning.scorecard.settings import ScorecardSettings
 from dpplc.options import FitOptions
-from dpplc.partition.forest.settings import SearchSettings
-from dpplc.partition.scorecard.settings import ScorecardSettings
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 
 
@@ -86,6 +86,9 @@ class SeparableDefaults:
     chains: ParsedDefaults = ParsedDefaults(
         max_groups=128, n_warmup=15, n_draws=32, init="auto", slow_thin=10
     )
+    # A parse keeps a column for every so many rows, within these bounds. Time is their square.
+    rows_per_column: int = 50
+    n_columns: tuple[int, int] = (64, 128)
     rows_per_group: int = 10  # the paper's groups are small, so that each can be separable
     # The paper's σ = λ = 1 as the centres of priors. Groups off the origin need wider intercepts.
     prior: Prior = Prior(concentration_shape=1.0, slopes=Scale(1.0, 1.0), intercept=Scale(2.0, 1.0))
@@ -138,8 +141,6 @@ class ScorecardDefaults:
     )
 
 
-# The sample on which importances and training losses are measured.
-ASSESSED_ROWS, ASSESSED_CELLS = 5000, 1 << 21
 TREES = TreeDefaults()
 SEPARABLE = SeparableDefaults()
 READABLE = ReadableDefaults()

@@ -1,6 +1,5 @@
 """The public `fit`."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import fields, replace
@@ -8,18 +7,17 @@ from typing import Any
 
 from dpplc.errors import ConvergenceWarning, needing_memory, warn
 from dpplc.features.learning import ColumnRoles
+from dpplc.fitting.assembly import assemble_model
 from dpplc.fitting.checkpoint import Checkpoint
-from dpplc.fitting.drawing import draw_model
 from dpplc.fitting.progress import Monitor, progress_bar
 from dpplc.fitting.training import Training
 from dpplc.model.model import Model
 from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.readers.inputs import as_file
 from dpplc.rowstore.batches import Beside, find_roles
-from dpplc.rowstore.blocks import Block, RowStore
 from dpplc.rowstore.budget import AMPLE, check_groups_fit
 from dpplc.rowstore.loading import budget_for, load_rows
-from dpplc.rowstore.preparation import Preparation, Preparer
+from dpplc.rowstore.preparation import Preparer
 from dpplc.sampling.diagnostics import is_plainly_settled, warn_unless_converged
 from dpplc.sampling.moves import check_takes_weights
 from dpplc.seeds import root_seed
@@ -153,8 +151,7 @@ def fit(
     model = _fit_model(as_file(X) or X, roles, beside, has_terms, options)
     try:
         if not model.interrupted:
-            by_class = model._state.ensemble.members
-            if not all(is_plainly_settled([m.posterior for m in own]) for own in by_class):
+            if not all(map(is_plainly_settled, model._state.posteriors)):
                 warn_unless_converged(model.diagnostics())
             return model
     except KeyboardInterrupt:
@@ -186,9 +183,9 @@ def _fit_model(
         preparation, store = stack.enter_context(loaded)
         if preparation.is_weighted:
             check_takes_weights(options.sampler)
-        check_groups_fit(preparation.n_given_groups, preparation.n_features)
+        check_groups_fit(preparation.n_given_groups, preparation.width)
         if checkpoint is not None:
-            checkpoint.match_data(_digests(preparation, store))
+            checkpoint.match_data(preparation, store)
         training = Training(
             store,
             preparation.class_counts,
@@ -202,9 +199,4 @@ def _fit_model(
         )
         seed = root_seed(options.random_state) if checkpoint is None else checkpoint.seed
         stack.enter_context(single_blas_thread())
-        return draw_model(training, preparation, options, seed, monitor)
-
-
-def _digests(preparation: Preparation, store: RowStore) -> list[str]:
-    blocks = b"".join(store.visit([Block.digest] * len(store.block_sizes)))
-    return [hashlib.sha256(digest + blocks).hexdigest() for digest in preparation.digests()]
+        return assemble_model(training, preparation, options, seed, monitor)

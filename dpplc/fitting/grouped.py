@@ -1,7 +1,6 @@
 """Fits rows that come with their groups."""
 # ruff: noqa: RUF009  (a Prior is frozen, so it can be a default)
 
-from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
@@ -12,14 +11,18 @@ from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import has_two_values
 from dpplc.features.table import counted
 from dpplc.fitting.defaults import overruled
-from dpplc.fitting.recipe import Fitted
+from dpplc.fitting.members import Chains, draw_members
+from dpplc.fitting.recipe import Fitted, new_state
 from dpplc.fitting.training import Training
-from dpplc.model.ensemble import Ensemble, Member
-from dpplc.model.given import given_member
+from dpplc.learning.forest.holdout import HeldOut
+from dpplc.learning.warps import base_columns
+from dpplc.model.intervals import left_out_probabilities
 from dpplc.options import ColumnKey, FitOptions
-from dpplc.partition.warp import Warp, base_columns
-from dpplc.rowstore.blocks import Block
+from dpplc.predictor.one_hot import LinearColumns
+from dpplc.predictor.warp import Warp
+from dpplc.rowstore.preparation import Preparation
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
+from dpplc.sampling.posterior import Posterior
 from dpplc.seeds import child_seed
 
 
@@ -36,7 +39,7 @@ class FeatureRoles:
 
     @classmethod
     def of(cls, encoding: Encoding, X: NDArray[np.float32], options: FitOptions) -> "FeatureRoles":
-        """Read them from the options, and from some scaled rows."""
+        """Read them from the options, and from some rows' one-hot features."""
         shared, slopes = _features_of(encoding, "shared", options.shared), options.random_slopes
         if isinstance(slopes, tuple):
             random = _features_of(encoding, "random_slopes", slopes)
@@ -45,23 +48,21 @@ class FeatureRoles:
         indicators = np.array([has_two_values(column) for column in np.sort(X, axis=0).T])
         return cls(indicators, shared, np.append(random, options.random_intercept))
 
-    def under(self, warp: Warp | None) -> "FeatureRoles":
+    def under(self, warp: Warp) -> "FeatureRoles":
         """Return the roles of a warp's columns."""
-        if warp is None:
-            return self
         kept = warp.sources
         return FeatureRoles(self.indicators[kept], self.shared[kept], self.random[[*kept, -1]])
 
 
 def _features_of(encoding: Encoding, option: str, keys: tuple[ColumnKey, ...]) -> NDArray[np.bool_]:
-    """Mark every feature of the columns that an option names."""
+    """Mark every one-hot feature of the columns that an option names."""
     marked = np.zeros(len(encoding.features), bool)
     for key in keys:
         try:
             marked[encoding.features_of(key)[1]] = True
         except Error as fault:
             raise Error(f"{option} cannot be used. {fault}") from None
-    return marked
+    return marked[encoding.one_hot_sources[0]]
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,7 @@ GROUPED = GroupedDefaults()
 
 
 def fit_grouped(
-    training: Training, encoding: Encoding, options: FitOptions, seed: np.random.SeedSequence
+    training: Training, preparation: Preparation, options: FitOptions, seed: np.random.SeedSequence
 ) -> Fitted:
     """Draw a posterior over the given groups for each class against the rest.
 
@@ -190,52 +191,41 @@ def fit_grouped(
     second is drawn with them quantile-normalised, and joins the predictions unless it fits clearly
     worse. Checkpoints know that one by the keys "evening" and "evened".
     """
-    sizes = training.n_rows, training.n_given_groups, len(training.decided_codes)
+    encoding, codes = preparation.encoding, training.decided_codes
+    sizes = training.n_rows, training.n_given_groups, len(codes)
     sample = training.sample(GROUPED.surveyed_rows)
-    X = np.asarray(sample.X)
+    one_hot = LinearColumns.whole(encoding, preparation.scaling)
+    X = one_hot.warp.transform(sample.X)
     roles = FeatureRoles.of(encoding, X, options)
     GROUPED.warn_if_slow(*sizes, roles, options)
-    covariance = _covariance(sample)
+    bulk = np.clip(X, -GROUPED.bulk, GROUPED.bulk)
+    covariance = np.atleast_2d(np.cov(bulk, rowvar=False, bias=True, aweights=sample.weights))
 
-    def fit_classes(warp: Warp | None) -> list[Member]:
-        plan, n_chains = GROUPED.plan(*sizes, roles.under(warp), options)
+    def chains(name: str, warp: Warp, roles: FeatureRoles) -> list[Chains]:
+        plan, n_chains = GROUPED.plan(*sizes, roles, options)
         if plan.moves and np.linalg.eigvalsh(covariance)[0] < GROUPED.collinear:
-            plan = replace(plan, moves=tuple(name for name in plan.moves if name != "batched"))
+            plan = replace(plan, moves=tuple(move for move in plan.moves if move != "batched"))
+        seeds = (child_seed(seed, code, int(bool(name))) for code in codes)
+        return [Chains(name, warp, None, plan, own, n_chains) for own in seeds]
 
-        def fit_class(code: int) -> Member:
-            posterior = training.posterior(
-                None,
-                training.n_given_groups,
-                code,
-                plan,
-                child_seed(seed, code, int(warp is not None)),
-                f"{'' if warp is None else 'evened, '}class {code + 1}",
-                n_chains,
-                warp=None if warp is None else warp.transform,
-            )
-            if warp is None:
-                posterior = replace(posterior, row_covariance=covariance.astype(np.float32))
-            return given_member(posterior, warp)
-
-        return training.map(fit_class, training.decided_codes)
-
-    warp = None
+    fits = [chains("", one_hot.warp, roles)]
     if options.sampler == "auto":  # no other computes the likelihood that compares the two fits
         (warp,) = training.remembered("evening", lambda: (_normalising_warp(X),))
-    if warp is not None:
-        training.expect(len(training.decided_codes))
-    fits = [fit_classes(None)]
-    if warp is not None:
-        with suppress(KeyboardInterrupt):  # the training has noted it, and the first fit stands
-            normalised = fit_classes(warp)
-            if _loss(normalised) < GROUPED.comparable * _loss(fits[0]):
-                fits.append(normalised)
-    return Fitted(Ensemble(training.n_features, tuple(zip(*fits, strict=True))))
-
-
-def _covariance(sample: Block) -> NDArray[np.float64]:
-    bulk = np.clip(sample.X, -GROUPED.bulk, GROUPED.bulk)
-    return np.atleast_2d(np.cov(bulk, rowvar=False, bias=True, aweights=sample.weights))
+        if warp is not None:
+            training.expect(len(codes))
+            fits.append(chains("evened, ", one_hot.composed(encoding, warp), roles.under(warp)))
+    members, posteriors = draw_members(training, fits)
+    linear, *others = map(_loss, zip(*posteriors, strict=True))
+    n_kept = 1 + sum(loss < GROUPED.comparable * linear for loss in others)
+    posteriors = tuple(
+        (replace(own[0], row_covariance=covariance.astype(np.float32)), *own[1:n_kept])
+        for own in posteriors
+    )
+    state = new_state(preparation, tuple(own[:n_kept] for own in members), posteriors)
+    rows, weights = training.assessed_rows()
+    left = np.minimum(weights, 1) if training.are_counts else weights  # a count loses one row
+    pooled = left_out_probabilities(state, np.asarray(rows.X), rows.groups, rows.codes, left)
+    return state, HeldOut(pooled, None, rows.codes, weights)
 
 
 def _normalising_warp(X: NDArray[np.float32]) -> Warp | None:
@@ -247,6 +237,6 @@ def _normalising_warp(X: NDArray[np.float32]) -> Warp | None:
     return warp if np.any((before * after).sum(axis=0) < GROUPED.unskewed * lengths) else None
 
 
-def _loss(members: list[Member]) -> float:
-    traces = (member.posterior.log_likelihood for member in members)
+def _loss(posteriors: tuple[Posterior, ...]) -> float:
+    traces = (posterior.log_likelihood for posterior in posteriors)
     return -sum(float(trace.mean()) for trace in traces if trace is not None)

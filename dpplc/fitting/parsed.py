@@ -3,25 +3,28 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.fitting.defaults import SEPARABLE, TREES, ParsedDefaults
-from dpplc.fitting.recipe import Fitted, anchor_of, folded_sample
+from dpplc.fitting.members import Chains, draw_members
+from dpplc.fitting.recipe import Fitted, anchor_of, folded_sample, new_state
 from dpplc.fitting.training import Training
-from dpplc.model.ensemble import Ensemble, Member
+from dpplc.learning.forest.holdout import HeldOut
+from dpplc.learning.forest.parses import TreeSnapshot
+from dpplc.learning.forest.search import TreeSearch
+from dpplc.learning.screening import strongest_features
+from dpplc.learning.separable import SeparableParse, parse_separable
+from dpplc.learning.warps import base_columns
 from dpplc.options import FitOptions
-from dpplc.partition.calibration import Calibration
-from dpplc.partition.forest.holdout import HeldOut
-from dpplc.partition.forest.parses import TreeSnapshot
-from dpplc.partition.forest.search import TreeSearch
-from dpplc.partition.gates import NearestGate, TreeGate
-from dpplc.partition.separable import SeparableParse, parse_separable, select_features
-from dpplc.partition.terms import Terms
-from dpplc.partition.warp import Warp, base_columns
+from dpplc.predictor.gates import NearestGate, TreeGate
+from dpplc.predictor.link import Calibration
+from dpplc.predictor.one_hot import LinearColumns
+from dpplc.predictor.terms import Terms
+from dpplc.predictor.warp import Warp
 from dpplc.rowstore.preparation import Preparation
-from dpplc.sampling.moments import Moments
 from dpplc.sampling.plan import Prior
 from dpplc.seeds import child_seed
 
@@ -38,7 +41,7 @@ class Parse:
 
 @dataclass(frozen=True, eq=False)
 class Parsing:
-    """What a parser finds. The fields after the first are those of `Ensemble` and `Fitted`."""
+    """What a parser finds. ``neutral`` has each scaled feature's value for a new gap."""
 
     parses: tuple[tuple[Parse, ...], ...]  # by parse, and then by class
     calibration: Calibration | None = None
@@ -73,39 +76,30 @@ def fit_parsed(
     def make_parses() -> Parsing:
         if options.parser == "tree":
             return tree_parses(training, preparation, options, child_seed(seed, 0))
-        return separable_parses(training, options, child_seed(seed, 0))
+        return separable_parses(training, preparation, options, child_seed(seed, 0))
 
     found = training.remembered("parses", make_parses, _RECORDS)
-    parses, terms = found.parses, found.terms
-    rows = training if terms is None else training.extended(terms.extend)
 
-    def fit_member(number: int, k: int, parse: Parse) -> Member:
-        code = training.decided_codes[k]
-        has_offset = terms is not None and parse.on_terms
-        warp = parse.warp.with_copy_of(training.n_features + k) if has_offset else parse.warp
+    def chains(number: int, code: int, parse: Parse) -> Chains:
         n_weights = parse.gate.n_groups * (parse.warp.n_columns + 1)
-        posterior = (rows if parse.on_terms else training).posterior(
-            parse.gate.route,
-            parse.gate.n_groups,
-            code,
-            _chains(options).plan(parse.prior, training.n_rows / n_weights, options),
+        plan = _chains(options).plan(parse.prior, training.n_rows / n_weights, options)
+        own = (
             child_seed(seed, 1, number, code),
-            f"parse {number + 1}, class {code + 1}",
             1 if options.n_chains == "auto" else options.n_chains,
-            warp=warp.transform,
-            has_offset=has_offset,
         )
-        return Member(
-            parse.gate, Moments.of_draws(posterior), posterior, parse.warp, parse.on_terms
-        )
+        return Chains(f"parse {number + 1}, ", parse.warp, parse.gate, plan, *own, parse.on_terms)
 
-    def fit_parse(number: int) -> list[Member]:
-        return [fit_member(number, k, parse) for k, parse in enumerate(parses[number])]
-
-    by_parse = rows.map(fit_parse, range(len(parses)), partial=True)
-    members = tuple(zip(*by_parse, strict=True))
-    ensemble = Ensemble(training.n_features, members, found.calibration, terms, found.anchor)
-    return Fitted(ensemble, found.held_out, found.neutral)
+    by_parse = [
+        [chains(number, *pair) for pair in zip(training.decided_codes, parses, strict=True)]
+        for number, parses in enumerate(found.parses)
+    ]
+    drawn = draw_members(training, by_parse, found.terms)
+    link: dict[str, Any] = {
+        "terms": found.terms,
+        "calibration": found.calibration,
+        "anchor": found.anchor,
+    }
+    return new_state(preparation, *drawn, found.neutral, **link), found.held_out
 
 
 def tree_parses(
@@ -127,7 +121,7 @@ def tree_parses(
         replace(settings, terms=replace(settings.terms, min_level_count=options.min_level_count)),
         partial(training.map, packs_rows=False),
         training,
-        training.abreast(n_trees, packs_rows=False),
+        training.concurrent_jobs(n_trees, packs_rows=False),
         anchor,
     ).run()
     has_terms = forest.terms is not None
@@ -154,23 +148,26 @@ def _as_parse(tree: TreeSnapshot, has_terms: bool, discount: float) -> Parse:
 
 
 def separable_parses(
-    training: Training, options: FitOptions, seed: np.random.SeedSequence
+    training: Training, preparation: Preparation, options: FitOptions, seed: np.random.SeedSequence
 ) -> Parsing:
     """Gather separable groups in a sample, and count the rows of the whole table left over."""
-    sample = training.sample(SEPARABLE.sample_rows)
-    X = np.asarray(sample.X)
-    clipped, _ = base_columns(X)
-    max_groups = group_limit(training, options, len(X) / SEPARABLE.rows_per_group)
+    sample, encoding = training.sample(SEPARABLE.sample_rows), preparation.encoding
+    one_hot = LinearColumns.whole(encoding, preparation.scaling)
+    clipped, _ = base_columns(one_hot.warp.transform(sample.X))
+    max_groups = group_limit(training, options, len(sample) / SEPARABLE.rows_per_group)
+    most = int(np.clip(len(sample) // SEPARABLE.rows_per_column, *SEPARABLE.n_columns))
 
     def gather(job: tuple[int, int]) -> tuple[Warp, SeparableParse]:
         positive, rng = sample.codes == job[1], np.random.default_rng(child_seed(seed, *job))
-        warp = select_features(clipped, X, positive, rng)
-        return warp, parse_separable(warp.transform(X), positive, max_groups, rng, sample.weights)
+        kept = strongest_features(encoding, sample.X, positive, sample.weights, most)
+        warp = one_hot.composed(
+            encoding, clipped.take(np.flatnonzero(np.isin(clipped.sources, kept)))
+        )
+        columns = warp.transform(sample.X)
+        return warp, parse_separable(columns, positive, max_groups, rng, sample.weights)
 
-    width, jobs = (
-        len(training.decided_codes),
-        list(product(range(options.n_parses), training.decided_codes)),
-    )
+    width = len(training.decided_codes)
+    jobs = list(product(range(options.n_parses), training.decided_codes))
     gathered = zip(jobs, training.map(gather, jobs, packs_rows=False), strict=True)
     parses = [_count_leftovers(training, code, *found) for (_, code), found in gathered]
     return Parsing(tuple(tuple(parses[k : k + width]) for k in range(0, len(parses), width)))

@@ -3,6 +3,7 @@
 The compact model is that alone. A scorecard has it on top of shared terms.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,31 +12,34 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr
 
+from dpplc.features.encoding import Encoding
 from dpplc.fitting.defaults import READABLE, SCORECARD, overruled
-from dpplc.fitting.recipe import Fitted, anchor_of, class_directions, folded_sample
+from dpplc.fitting.members import Chains, draw_members
+from dpplc.fitting.recipe import Fitted, anchor_of, class_directions, folded_sample, new_state
 from dpplc.fitting.training import Training
-from dpplc.model.consensus import consensus, piece_draws
-from dpplc.model.ensemble import Ensemble, Member
-from dpplc.model.rules import identified_pieces
+from dpplc.learning.cards import card_of, identified
+from dpplc.learning.forest.folds import unit_codes
+from dpplc.learning.forest.holdout import HeldOut
+from dpplc.learning.readable import readable_tree
+from dpplc.learning.readable.tree import Branch, Cut, ReadableParse, as_gate, numbered, substitute
+from dpplc.learning.scorecard.search import search_scorecard
+from dpplc.learning.screening import strongest_features
+from dpplc.learning.unknowns import neutral_values
+from dpplc.learning.warps import linear_columns
+from dpplc.model.state import ModelState
 from dpplc.options import FitOptions
-from dpplc.partition.forest.folds import unit_codes
-from dpplc.partition.forest.holdout import HeldOut
-from dpplc.partition.gates import TreeGate
-from dpplc.partition.readable import readable_tree
-from dpplc.partition.readable.columns import LinearColumns, linear_warp, screen_features
-from dpplc.partition.readable.tree import Branch, Cut, Node, as_gate, leaves, numbered, substitute
-from dpplc.partition.scorecard.search import search_scorecard
-from dpplc.partition.terms import Terms
-from dpplc.partition.unknowns import neutral_values
-from dpplc.partition.warp import Warp
+from dpplc.predictor.card import Card, Rules
+from dpplc.predictor.members import Member, Moments
+from dpplc.predictor.terms import Terms
 from dpplc.rowstore.preparation import Preparation
-from dpplc.sampling.moments import Moments
+from dpplc.sampling.consensus import consensus, piece_draws
+from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import Posterior
 from dpplc.seeds import child_seed
 
 Floats = NDArray[np.float64]
 
-_RECORDS = {"branch": Branch, "cut": Cut, "held out": HeldOut}
+_RECORDS = {"readable parse": ReadableParse, "branch": Branch, "cut": Cut, "held out": HeldOut}
 _SHRINKAGES = np.linspace(1, 0.2, 41)
 _SHRUNK_ON_ROWS = 500
 
@@ -46,61 +50,49 @@ def fit_compact(
     anchor: int | None,
     options: FitOptions,
     seed: np.random.SeedSequence,
-) -> Fitted:
+) -> ModelState:
     """Parse a sample of the rows for each class, and draw that parse's posterior from them all."""
     sample = training.sample(READABLE.sample_rows)
     sample = sample.take(np.random.default_rng(seed).permutation(len(sample)))
-    encoding, scaling = preparation.encoding, preparation.scaling
+    encoding, codes = preparation.encoding, training.decided_codes
     directions = class_directions(preparation, options, anchor)
     keys = sample.fold_keys if preparation.time_column is None else None
     units = None if keys is None else unit_codes(keys)
-    by_class = dict(zip(training.decided_codes, directions, strict=True))
 
-    def parse(code: int) -> tuple[Warp | None, Node]:
-        positive, monotone = sample.codes == code, by_class[code]
-        residuals = positive - np.average(positive, weights=sample.weights)
-        residuals *= 1 if sample.weights is None else sample.weights
-        features = screen_features(encoding, sample.X, residuals, READABLE.max_columns)
-        warp = linear_warp(encoding, sample.X, features, monotone, READABLE.least_reach)
+    def parse(k: int) -> ReadableParse:
+        X, positive = sample.X, sample.codes == codes[k]
+        places = strongest_features(encoding, X, positive, sample.weights, READABLE.max_columns)
+        how = places, directions[k], READABLE.least_reach
+        columns = linear_columns(encoding, preparation.scaling, X, *how)
         found = readable_tree(
-            warp.transform(sample.X),
+            columns.warp.transform(X),
             positive,
             _most_leaves(READABLE.max_leaves, options),
             sample.weights,
             units=units,
-            may_cut=monotone[warp.sources] == 0,
-            may_mix=LinearColumns.of(encoding, scaling, warp).is_number(encoding),
+            may_cut=directions[k, columns.warp.sources] == 0,
+            may_mix=np.array([feature.is_number for feature in columns.features(encoding)], bool),
         )
-        return warp, numbered(found.tree)
+        return ReadableParse(columns, numbered(found.tree))
 
-    def fit_class(code: int) -> tuple[Member]:
-        # A checkpoint of format 1 has no warp, and keeps the plain mean planes that it had.
-        warp, tree = training.remembered(
-            f"compact tree, class {code + 1}", partial(parse, code), _RECORDS
+    def remembered(k: int) -> ReadableParse:
+        return training.remembered(
+            f"compact tree, class {codes[k] + 1}", partial(parse, k), _RECORDS
         )
-        X = np.asarray(sample.X) if warp is None else warp.transform(sample.X)
-        gate = as_gate(tree, X.shape[1])
-        posterior = training.posterior(
-            gate.route,
-            len(leaves(tree)),
-            code,
-            READABLE.plan(training.n_rows, X.shape[1], options),
-            child_seed(seed, code),
-            f"compact, class {code + 1}",
-            warp=None if warp is None else warp.transform,
-        )
-        partition = consensus(posterior)
-        draws = piece_draws(posterior, partition)
-        planes, pieces = draws.mean(axis=0), partition[gate.route(X)]
-        if warp is not None:
-            planes *= [[_shrinkage(draws[:, c], X[pieces == c])] for c in range(len(planes))]
-            planes[:, :-1] *= planes[:, :-1] * by_class[code][warp.sources] >= 0
-            columns = LinearColumns.of(encoding, scaling, warp)
-            planes = identified_pieces(planes, gate, partition, encoding, columns)
-        return (_member(warp, tree, posterior, partition, planes),)
 
-    members = tuple(training.map(fit_class, training.decided_codes))
-    return Fitted(Ensemble(training.n_features, members, anchor=anchor))
+    parses = training.map(remembered, range(len(codes)), packs_rows=False)
+    plans = (READABLE.plan(training.n_rows, p.columns.warp.n_columns, options) for p in parses)
+    chains = [
+        _chains("compact, ", own, plan, child_seed(seed, code))
+        for own, plan, code in zip(parses, plans, codes, strict=True)
+    ]
+    _, posteriors = draw_members(training, [chains])
+    found = [
+        _with_card(own, posterior, encoding, (own.columns.warp.transform(sample.X), signs))
+        for own, (posterior,), signs in zip(parses, posteriors, directions, strict=True)
+    ]
+    members, cards = zip(*found, strict=True)
+    return new_state(preparation, members, posteriors, cards=cards, anchor=anchor)
 
 
 def fit_scorecard(
@@ -108,58 +100,47 @@ def fit_scorecard(
 ) -> Fitted:
     """Find terms and segments in a sample, and draw the segments' posterior from all the rows."""
     settings, encoding = SCORECARD.search, preparation.encoding
-
     settings = replace(
         settings, terms=replace(settings.terms, min_level_count=options.min_level_count)
     )
 
-    def search() -> tuple[Terms, list[tuple[Warp, Node]], int | None, HeldOut | None, list[Any]]:
-        """Return the card, and the held-out rows: their terms' sums, and each class's columns."""
+    def search() -> tuple[Terms, Sequence[ReadableParse], int | None, HeldOut | None, list[Any]]:
+        """Return the parts, and the held-out rows: their terms' sums, and each class's columns."""
         rng = np.random.default_rng(child_seed(seed, 0))
         rows = folded_sample(training, preparation, options, rng, settings.folds)
-        most = _most_leaves(settings.max_leaves, options)
+        how = _most_leaves(settings.max_leaves, options), rng, settings
         each = partial(training.map, packs_rows=False)
-        terms, parses, sums = search_scorecard(rows, encoding, most, rng, settings, each)
-        columns = [warp.transform(rows.X[rows.held_out]) for warp, _ in parses]
+        terms, parses, sums = search_scorecard(rows, encoding, preparation.scaling, *how, each)
+        columns = [parse.columns.warp.transform(rows.X[rows.held_out]) for parse in parses]
         held_out = HeldOut.of(rows, ndtr(sums), sums)
         return terms, parses, anchor_of(preparation, options), held_out, columns
 
     terms, parses, anchor, held_out, columns = training.remembered("scorecard", search, _RECORDS)
-    rows = training.extended(terms.extend)
-
-    def fit_class(k: int) -> tuple[Member]:
-        code, (warp, tree) = training.decided_codes[k], parses[k]
-        gate = as_gate(tree, warp.n_columns)
-        posterior = rows.posterior(
-            gate.route,
-            len(leaves(tree)),
-            code,
-            overruled(SCORECARD.plan, options),
-            child_seed(seed, 1, code),
-            f"scorecard, class {code + 1}",
-            SCORECARD.n_chains if options.n_chains == "auto" else options.n_chains,
-            warp=warp.with_copy_of(training.n_features + k).transform,
-            has_offset=True,
-        )
-        partition = consensus(posterior)
-        planes = piece_draws(posterior, partition).mean(axis=0)
-        linear = LinearColumns.of(encoding, preparation.scaling, warp)
-        planes = identified_pieces(planes, gate, partition, encoding, linear)
-        return (_member(warp, tree, posterior, partition, planes),)
-
-    members = rows.map(fit_class, range(len(parses)))
+    plan = overruled(SCORECARD.plan, options)
+    count = SCORECARD.n_chains if options.n_chains == "auto" else options.n_chains
+    chains = [
+        _chains("scorecard, ", parse, plan, child_seed(seed, 1, code), count)
+        for parse, code in zip(parses, training.decided_codes, strict=True)
+    ]
+    _, posteriors = draw_members(training, [chains], terms)
+    found = [_with_card(own, p, encoding) for own, (p,) in zip(parses, posteriors, strict=True)]
+    members, cards = zip(*found, strict=True)
     if held_out is not None and held_out.sums is not None:
-        # the few hyperplanes have seen these rows, but the terms have not
-        added = [_margins(member, X) for (member,), X in zip(members, columns, strict=True)]
+        # The few hyperplanes have seen these rows, but the terms have not.
+        added = []
+        for (member,), X in zip(members, columns, strict=True):
+            planes = member.moments.means[member.gate.route(X)]
+            added.append(np.einsum("ia,ia->i", X, planes[:, :-1]) + planes[:, -1])
         held_out = replace(held_out, pooled=ndtr(held_out.sums + np.transpose(added)), sums=None)
-    ensemble = Ensemble(training.n_features, tuple(members), None, terms, anchor)
-    return Fitted(ensemble, held_out, neutral_values(terms, training.n_features))
+    neutral, fields = neutral_values(terms, training.n_features), {"terms": terms, "anchor": anchor}
+    return new_state(preparation, members, posteriors, neutral, cards=cards, **fields), held_out
 
 
-def _margins(member: Member, columns: NDArray[np.float32]) -> Floats:
-    assert isinstance(member.gate, TreeGate)
-    planes = member.moments.means[member.gate.route(columns)]
-    return np.einsum("ia,ia->i", columns, planes[:, :-1]) + planes[:, -1]
+def _chains(
+    name: str, parse: ReadableParse, plan: ChainPlan, seed: np.random.SeedSequence, count: int = 1
+) -> Chains:
+    warp = parse.columns.warp
+    return Chains(name, warp, as_gate(parse.tree, warp.n_columns), plan, seed, count)
 
 
 def _most_leaves(most: int, options: FitOptions) -> int:
@@ -178,11 +159,27 @@ def _shrinkage(draws: Floats, X: NDArray[np.float32]) -> float:
     return _SHRINKAGES[np.argmax(log_ndtr(tried) @ wanted + log_ndtr(-tried) @ (1 - wanted))]
 
 
-def _member(
-    warp: Warp | None, tree: Node, posterior: Posterior, partition: NDArray[np.intp], planes: Floats
-) -> Member:
-    """Send the leaves of each consensus piece to its first group, which joins neighbours."""
-    _, first_group = np.unique(partition, return_index=True)
-    joined = substitute(tree, lambda group: int(first_group[partition[group]]))
-    gate = as_gate(joined, planes.shape[1] - 1)
-    return Member(gate, Moments.exact(planes[partition]), posterior, warp)
+def _with_card(
+    parse: ReadableParse,
+    posterior: Posterior,
+    encoding: Encoding,
+    shrunk_on: tuple[NDArray[np.float32], NDArray[np.int8]] | None = None,
+) -> tuple[tuple[Member], Card]:
+    """Return the member that has one plane for each consensus piece, and its card.
+
+    Given some rows' columns and the features' directions, the planes are shrunk and kept to those.
+    """
+    columns, pieces = parse.columns, consensus(posterior)
+    draws, first_group = piece_draws(posterior, pieces), np.unique(pieces, return_index=True)[1]
+    # The leaves of each piece go to its first group, which joins neighbours.
+    joined = substitute(parse.tree, lambda group: int(first_group[pieces[group]]))
+    gate, planes = as_gate(joined, columns.warp.n_columns), draws.mean(axis=0)
+    if not parse.is_raw:
+        if shrunk_on is not None:
+            X, reached = shrunk_on[0], pieces[gate.route(shrunk_on[0])]
+            planes *= [[_shrinkage(draws[:, c], X[reached == c])] for c in range(len(planes))]
+            planes[:, :-1] *= planes[:, :-1] * shrunk_on[1][columns.warp.sources] >= 0
+        how = encoding, columns, Rules.of(gate, columns), pieces
+        planes, draws = identified(planes, *how), identified(draws, *how)
+    member = Member(columns.warp, gate, Moments.exact(planes[pieces]))
+    return (member,), card_of(columns, member, pieces, posterior.group_sizes, draws)

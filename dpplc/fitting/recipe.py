@@ -1,33 +1,50 @@
 """What the recipes share: the rows in folds, the classes' directions, and the last step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc.features.labels import decided_codes
-from dpplc.features.weights import Weighing
 from dpplc.fitting.defaults import TREES
 from dpplc.fitting.training import Training
-from dpplc.model.ensemble import Ensemble
+from dpplc.learning.forest.folds import FoldedRows, FoldKeys, fold_rows
+from dpplc.learning.forest.holdout import HeldOut
+from dpplc.learning.forest.settings import FoldSettings
+from dpplc.learning.odds import fit_odds_shift
+from dpplc.learning.unknowns import with_neutral_fills
+from dpplc.model.state import ModelState, Posteriors
 from dpplc.options import FitOptions
-from dpplc.partition.calibration import Calibration
-from dpplc.partition.forest.folds import FoldedRows, FoldKeys, fold_rows
-from dpplc.partition.forest.holdout import HeldOut
-from dpplc.partition.forest.settings import FoldSettings
-from dpplc.partition.gates import NearestGate
-from dpplc.partition.odds import OddsShift, fit_odds_shift
+from dpplc.predictor.gates import NearestGate
+from dpplc.predictor.link import Calibration
+from dpplc.predictor.predictor import Members
 from dpplc.rowstore.preparation import Preparation
 
+# What a recipe returns: a model, and what it makes of any rows that it held out.
+Fitted: TypeAlias = tuple[ModelState, HeldOut | None]
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What a recipe returns. ``neutral`` has each scaled feature's value for a new gap."""
 
-    ensemble: Ensemble
-    held_out: HeldOut | None = None
-    neutral: NDArray[np.float64] | None = None
-    shift: OddsShift | None = None  # that its hyperplanes have been given
+def new_state(
+    preparation: Preparation,
+    members: Members,
+    posteriors: Posteriors,
+    neutral: NDArray[np.float64] | None = None,
+    **fields: Any,
+) -> ModelState:
+    """Return a model's state. ``neutral`` has each scaled feature's value for a new gap."""
+    neutral = np.zeros(preparation.n_features) if neutral is None else neutral
+    return ModelState(
+        classes=preparation.classes,
+        positive=preparation.positive,
+        encoding=with_neutral_fills(preparation.encoding, preparation.scaling, neutral),
+        scaling=preparation.scaling,
+        group_ids=preparation.group_ids,
+        weighing=preparation.weighing,
+        members=members,
+        posteriors=posteriors,
+        **fields,
+    )
 
 
 def anchor_of(preparation: Preparation, options: FitOptions) -> int | None:
@@ -68,31 +85,29 @@ def folded_sample(
     )
 
 
-def with_odds(fitted: Fitted, training: Training, weighing: Weighing) -> Fitted:
+def with_odds(state: ModelState, held_out: HeldOut | None, training: Training) -> Fitted:
     """Give the classes the odds that they have under the user's weights.
 
     A calibration takes the change if there is one. So does a new one for the separable parses of
     two classes, whose average is far from a probit. Otherwise the hyperplanes take it.
     """
-    ensemble, held_out = fitted.ensemble, fitted.held_out
-    if (odds := weighing.odds) is None:
-        return fitted
-    if ensemble.calibration is not None and held_out is not None:
-        rows = ensemble.combine(held_out.pooled, held_out.sums), held_out.codes, held_out.weights
+    if state.weighing is None or (odds := state.weighing.odds) is None:
+        return state, held_out
+    if (calibration := state.calibration) is not None and held_out is not None:
+        rows = state.combine(held_out.pooled, held_out.sums), held_out.codes, held_out.weights
     else:
         sample = training.sample(TREES.sample_size(training.n_features))
         weights = np.ones(len(sample), np.float32) if sample.weights is None else sample.weights
-        rows = ensemble.predict_proba(np.asarray(sample.X), sample.groups), sample.codes, weights
-    calibration = ensemble.calibration
-    if len(odds) == 2 and isinstance(ensemble.members[0][0].gate, NearestGate):
+        rows = state.predict_proba(np.asarray(sample.X), sample.groups), sample.codes, weights
+    if len(odds) == 2 and isinstance(state.members[0][0].gate, NearestGate):
         calibration = Calibration(1.0, np.zeros(1))
     if calibration is not None:
-        calibration = _with_odds(calibration, ensemble.anchor, *rows, odds)
-        return replace(fitted, ensemble=replace(ensemble, calibration=calibration))
+        calibration = _with_odds(calibration, state.anchor, *rows, odds)
+        return replace(state, calibration=calibration), held_out
     shift = fit_odds_shift(*rows, odds, is_probit=True)
     if held_out is not None:
         held_out = replace(held_out, pooled=shift.of_pooled(held_out.pooled))
-    return Fitted(ensemble.shifted(shift), held_out, fitted.neutral, shift)
+    return replace(state.shifted(shift), odds_shift=shift), held_out
 
 
 def _with_odds(
@@ -116,11 +131,11 @@ def _with_odds(
 
 
 def _anchors_move(masses: NDArray[np.float64], anchor: int, odds: NDArray[np.float64]) -> float:
-    """Return the mean move in an anchor's log odds, over the rows as far as they are in doubt.
+    """Return the mean move in an anchor's log odds, over the rows by the variance of their labels.
 
     It differs by row, since the rivals' odds move too.
     """
     rivals, wanted = np.delete(masses, anchor, axis=1), masses * odds
     moves = np.log(odds[anchor] * rivals.sum(axis=1) / (rivals @ np.delete(odds, anchor)))
-    doubts = wanted[:, anchor] * (1 - wanted[:, anchor] / wanted.sum(axis=1))
-    return float(np.average(moves, weights=doubts + 1e-300))
+    variances = wanted[:, anchor] * (1 - wanted[:, anchor] / wanted.sum(axis=1))
+    return float(np.average(moves, weights=variances + 1e-300))

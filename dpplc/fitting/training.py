@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 
 # Each job on a sample works on several copies of it.
 _MAX_JOBS_ON_SAMPLES = 8
+_ASSESSED_ROWS, _ASSESSED_CELLS = 5000, 1 << 21
 
 
 class Training:
@@ -54,6 +55,7 @@ class Training:
         self.n_given_groups = n_given_groups
         self.are_counts = are_counts  # whether each row stands for as many as its weight
         self._width = width or n_features  # by which memory is reckoned
+        self._sampled_width = self._width if n_given_groups else n_features
         self._store = store
         self._n_threads = n_threads
         self._monitor = monitor
@@ -116,6 +118,11 @@ class Training:
                 rows = replace(rows.take(places), weights=weights)
             subset = self._subset = n_kept, rows
         return subset[1]
+
+    def assessed_rows(self) -> tuple[Block, np.ndarray]:
+        """Return the sample on which importances and losses are measured, and its weights."""
+        rows = self.sample(min(_ASSESSED_ROWS, _ASSESSED_CELLS // self._sampled_width))
+        return rows, np.ones(len(rows), np.float32) if rows.weights is None else rows.weights
 
     def on_sample(self, max_rows: int) -> "Training":
         """Return a training on a sample in memory, which reports to nobody."""
@@ -180,7 +187,9 @@ class Training:
         Jobs that draw no posterior should say so by ``packs_rows``, and call `check` often.
         """
         items = list(items)
-        results = self._run(job, items, max(self.abreast(len(items), packs_rows=packs_rows), 1))
+        results = self._run(
+            job, items, max(self.concurrent_jobs(len(items), packs_rows=packs_rows), 1)
+        )
         if len(results) < len(items) and not (partial and results):
             raise KeyboardInterrupt
         return results
@@ -216,12 +225,12 @@ class Training:
         """Raise KeyboardInterrupt after Ctrl-C, which reaches no thread but the main one."""
         self._monitor.check()
 
-    def abreast(self, n_jobs: int, *, packs_rows: bool) -> int:
+    def concurrent_jobs(self, n_jobs: int, *, packs_rows: bool) -> int:
         """Return how many jobs may run at once."""
         if self._budget is not None:
             return 1
         if packs_rows:
-            return self._store.abreast(n_jobs, self.n_threads, self.n_features)
+            return self._store.concurrent_jobs(n_jobs, self.n_threads, self._sampled_width)
         return min(n_jobs, self.n_threads, _MAX_JOBS_ON_SAMPLES)
 
     def _run(self, job: Callable[[Item], Result], items: list[Item], width: int) -> list[Result]:

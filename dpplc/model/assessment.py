@@ -8,11 +8,12 @@ from scipy.special import ndtri
 
 from dpplc.chunks import CHUNK_CELLS, choose_rows, cut_rows
 from dpplc.features.scaling import bulk_range, ordinary
-from dpplc.model.ensemble import Codes, Ensemble, probit_score
 from dpplc.model.explanation import Explainer
 from dpplc.model.intervals import Intervals
 from dpplc.model.state import Assessment, ModelState
-from dpplc.partition.gates import GivenGate
+from dpplc.predictor.gates import GivenGate
+from dpplc.predictor.link import probit_score
+from dpplc.predictor.predictor import Codes, Predictor
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.float32]
@@ -30,15 +31,15 @@ def assess(
     groups: Codes,
     codes: NDArray[np.int32],
     weights: Floats,
-    full: Ensemble | None = None,
+    full: ModelState | None = None,
 ) -> Assessment:
     """Measure a model on scaled training rows, and against any ``full`` one that it simplifies."""
     explainer, sizes, losses = Explainer(state), np.zeros(len(state.encoding.used)), np.zeros(2)
     for rows in cut_rows(len(X), CHUNK_CELLS // (4 * X.shape[1])):
         own = None if groups is None else groups[rows]
         sizes += weights[rows] @ np.abs(explainer.explain(X[rows], own, None)[:, 3:])
-        for k, ensemble in enumerate(filter(None, (state.ensemble, full))):
-            given = ensemble.predict_proba(X[rows], own)[np.arange(len(X[rows])), codes[rows]]
+        for k, model in enumerate(filter(None, (state, full))):
+            given = model.predict_proba(X[rows], own)[np.arange(len(X[rows])), codes[rows]]
             losses[k] -= weights[rows] @ np.log(np.maximum(given, _LOSS_FLOOR))
     ranges, spreads = np.empty((2, X.shape[1])), np.empty(X.shape[1])
     for k, feature in enumerate(X.T):
@@ -57,41 +58,41 @@ def assess(
     return replace(found, full_log_loss=float(full_loss), misfits=misfits)
 
 
-def shuffled_importances(state: ModelState, X: Rows) -> Floats:
+def shuffled_importances(state: Predictor, X: Rows) -> Floats:
     """Return how far rows' scores move when a column that the gates read is shuffled.
 
     A column that only decides which piece applies contributes nothing on the way from the average
     row, though the model needs it. The move is the difference of two draws, so it is divided by √2.
     """
-    ensemble, features = state.ensemble, state.encoding.features
+    features = state.encoding.features
     columns = np.array([feature.column for feature in features])
-    gated = {features[k].column for k in _gated_features(ensemble)}
-    probabilities, donors = ensemble.predict_proba(X), np.random.default_rng(0).permutation(len(X))
+    gated = {features[k].column for k in _gated_features(state)}
+    probabilities, donors = state.predict_proba(X), np.random.default_rng(0).permutation(len(X))
     own = np.arange(len(X)), probabilities.argmax(axis=1)
     scores, moves = _scores(probabilities[own]), np.zeros(len(state.encoding.used))
     for k, source in enumerate(state.encoding.used):
         if source.name in gated:
             shuffled = np.where(columns == source.name, X[donors], X)
-            moves[k] = np.abs(_scores(ensemble.predict_proba(shuffled)[own]) - scores).mean()
+            moves[k] = np.abs(_scores(state.predict_proba(shuffled)[own]) - scores).mean()
     return moves / np.sqrt(2)
 
 
-def _gated_features(ensemble: Ensemble) -> set[int]:
+def _gated_features(state: Predictor) -> set[int]:
     """The features that any gate reads, directly or through a term of their own."""
-    behind = np.arange(ensemble.n_features)
-    if (terms := ensemble.terms) is not None:
+    behind = np.arange(state.n_features)
+    if (terms := state.terms) is not None:
         behind = np.concatenate(
-            [behind, [-1] * terms.n_classes, terms.sources[terms.taps[:, 0], 0]]
+            [behind, [-1] * terms.n_classes, terms.sources[terms.exposed[:, 0], 0]]
         )
     found: set[int] = set()
-    for member in (member for members in ensemble.members for member in members):
+    for _, member in state.each_member:
         if not isinstance(gate := member.gate, GivenGate):
-            read = behind if member.warp is None else behind[member.warp.sources]
+            read = behind[member.warp.sources]
             found.update(read[getattr(gate, "directions", np.ones((1, len(read)))).any(axis=0)])
     return found - {-1}
 
 
-def _misfits(state: ModelState, full: Ensemble, X: Rows, groups: Codes) -> Floats:
+def _misfits(state: ModelState, full: ModelState, X: Rows, groups: Codes) -> Floats:
     """Return the least variance, by class, with which intervals hold the truth as often as stated.
 
     There is none if they hold the full model that often. Otherwise the truth is drawn from the full
@@ -102,18 +103,16 @@ def _misfits(state: ModelState, full: Ensemble, X: Rows, groups: Codes) -> Float
 
     def scores(model: ModelState) -> tuple[Floats, Floats]:
         ends = Intervals(model, _MISFIT_LEVEL, 1, _MISFIT_DRAWS).ends(X, groups)
-        return _scores(model.ensemble.predict_proba(X, groups)), _scores(ends)
+        return _scores(model.predict_proba(X, groups)), _scores(ends)
 
-    (own, ends), (wanted, doubt) = map(
-        scores, (state, replace(state, ensemble=full, is_compact=False))
-    )
+    (own, ends), (wanted, full_ends) = scores(state), scores(full)
 
     def needed(truth: Floats) -> Floats:
         reach = np.where(truth < own, ends[:, 0], ends[:, 1]) - own
         return np.quantile((truth - own) ** 2 - reach**2, _MISFIT_LEVEL, axis=0).clip(0) / z**2
 
     normals = np.random.default_rng(0).standard_normal((len(X), 1))
-    drawn = wanted + normals * (doubt[:, 1] - doubt[:, 0]) / (2 * z)
+    drawn = wanted + normals * (full_ends[:, 1] - full_ends[:, 0]) / (2 * z)
     return np.where(needed(wanted) > 0, needed(drawn), 0)
 
 

@@ -10,11 +10,12 @@ from scipy.special import ndtri
 from dpplc.features.encoding import Source
 from dpplc.features.feature import UNKNOWN
 from dpplc.features.scaling import SENTINEL_GAP
-from dpplc.model.ensemble import probit_score
 from dpplc.model.intervals import Intervals
 from dpplc.model.state import ModelState
 from dpplc.model.tabular import Tabular
-from dpplc.partition.terms import Terms
+from dpplc.pickling import pickled_by_name
+from dpplc.predictor.link import probit_score
+from dpplc.predictor.terms import Terms
 
 Floats = NDArray[np.float64]
 
@@ -24,6 +25,7 @@ _SECONDS_A_DAY = 86_400
 _MOST_DIGITS = 10
 
 
+@pickled_by_name
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class EffectCurve(Tabular):
     """What a column adds to a class's score, in probit units, as against the average row.
@@ -56,19 +58,21 @@ class EffectCurve(Tabular):
 def effect_curve(state: ModelState, column: str | int, code: int, level: float) -> EffectCurve:
     """Return a column's shared terms or, if the model has none, its score along the column."""
     source, features = state.encoding.features_of(column)
-    terms, k = state.ensemble.terms, code if len(state.classes) > 2 else 0
+    terms, k = state.terms, state.scored(code)
     if terms is not None:
         terms = terms.only(np.isin(terms.sources, features).sum(axis=1) > 0)
     if source.kind == "category":
-        x, rows = _levels(state, source, features)
-        special: list[Any] = [None] * (len(rows) - len(x))
+        x = np.array(source.levels, object)
+        special: list[Any] = [None] * (source.name in state.encoding.with_gaps)
+        rows = _average_rows(state, len(x) + len(special))
+        rows[:, features[0]] = range(len(rows))
     else:
         x, special, rows = _numbers(state, source, features, terms)
     if terms is None:
         bands = _profile(state, rows, code, level)
     else:
         bands = _from_terms(terms, np.vstack([rows, _average_rows(state, 1)]), len(x), k, level)
-        bands = bands if code or len(state.classes) > 2 else -bands[[0, 2, 1]]
+        bands = bands if state.sign_of(code) > 0 else -bands[[0, 2, 1]]
     effect, lower, upper = bands[:, : len(x)]
     return EffectCurve(
         column=source.name,
@@ -84,21 +88,6 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
 def _average_rows(state: ModelState, count: int) -> NDArray[np.float32]:
     """Return scaled rows with each number at its mean, and each category unknown."""
     return np.tile(UNKNOWN * state.encoding.is_code.astype(np.float32), (count, 1))
-
-
-def _levels(
-    state: ModelState, source: Source, features: list[int]
-) -> tuple[np.ndarray, NDArray[np.float32]]:
-    """Return a category's levels, and a row for each; then one for a gap, if training had any."""
-    has_gaps = source.name in state.encoding.with_gaps
-    names = np.array([*source.levels, None][: len(source.levels) + has_gaps], object)
-    rows = _average_rows(state, len(names))
-    for place in features:
-        feature = state.encoding.features[place]
-        wanted = np.array(feature.level if feature.kind == "level" else None, object)
-        values = np.arange(len(names)) if feature.kind == "code" else np.equal(names, wanted)
-        rows[:, place] = (values - state.scaling.center[place]) / state.scaling.scale[place]
-    return names[: len(source.levels)], rows
 
 
 def _numbers(
@@ -123,18 +112,17 @@ def _numbers(
             is_far = (keys < ends[0] - reach) | (keys > ends[1] + reach)
             along, keys = keys[~is_far], keys[is_far]
         off = np.union1d(off, keys)
-    bends = state.scaled_numbers(place, np.array(feature.knots))  # of the map to its ranks
+    bends = _scaled(state, place, np.array(feature.knots))  # of the map to its ranks
     along = np.union1d(along, bends[(along[0] < bends) & (bends < along[-1])])
     x, exact = (_unscaled(state, place, values) for values in (along, off))
     has_gaps = source.name in state.encoding.with_gaps
-    numbers = np.concatenate([x, exact, [feature.fill] * has_gaps])
-    rows = _average_rows(state, len(numbers))
-    for own in features:
-        if state.encoding.features[own].is_numeric:
-            rows[:, own] = state.scaled_numbers(own, numbers)
-        else:
-            rows[:, own] = (np.arange(len(rows)) == len(rows) - 1) - state.scaling.center[own]
+    numbers = np.concatenate([x, exact, [np.nan] * has_gaps])
+    rows = _average_rows(state, len(numbers)) + state.scaled_cells(source.name, numbers)
     return _typed(x, source), [*_typed(exact, source).tolist(), *[None] * has_gaps], rows
+
+
+def _scaled(state: ModelState, place: int, numbers: Floats) -> NDArray[np.float32]:
+    return state.scaled_cells(state.encoding.features[place].column, numbers)[:, place]
 
 
 def _unscaled(state: ModelState, place: int, values: Floats) -> Floats:
@@ -146,12 +134,14 @@ def _unscaled(state: ModelState, place: int, values: Floats) -> Floats:
     for digits in range(int(sizes.max()) + _MOST_DIGITS, int(sizes.min()) - _MOST_DIGITS, -1):
         with np.errstate(all="ignore"):
             rounded = np.round(raw, np.clip(digits, -300, 300))
-        is_same = state.scaled_numbers(place, rounded) == values.astype(np.float32)
+        is_same = _scaled(
+            state, place, np.where(np.isfinite(rounded), rounded, raw)
+        ) == values.astype(np.float32)
         is_same &= np.isfinite(rounded)
         shortest[is_same] = rounded[is_same]
     if feature.knots:  # a rank is flat beyond them, and may be all but flat beside one
         knots = np.array(feature.knots)
-        places, own = np.nonzero(values[:, None] == state.scaled_numbers(place, knots))
+        places, own = np.nonzero(values[:, None] == _scaled(state, place, knots))
         shortest[places] = knots[own]
     return shortest + 0.0
 
@@ -183,6 +173,6 @@ def _from_terms(
 
 def _profile(state: ModelState, rows: NDArray[np.float32], code: int, level: float) -> Floats:
     """Return the scores of these rows and their ends, less the score of the average row."""
-    scores = probit_score(state.ensemble.predict_proba(np.vstack([rows, _average_rows(state, 1)])))
+    scores = probit_score(state.predict_proba(np.vstack([rows, _average_rows(state, 1)])))
     ends = probit_score(Intervals(state, level, 1).ends(rows, None)[:, :, code])
     return np.vstack([scores[:-1, code], ends.T]) - scores[-1, code]

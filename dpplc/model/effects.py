@@ -9,18 +9,19 @@ from numpy.typing import NDArray
 
 from dpplc.errors import Error
 from dpplc.features.table import counted
-from dpplc.model.compact import feature_spreads, member_partition
-from dpplc.model.consensus import membership
-from dpplc.model.given import Floats
+from dpplc.learning.members import Floats
+from dpplc.model.compact import feature_spreads
 from dpplc.model.state import ModelState
 from dpplc.model.tabular import Tabular, table_lines
-from dpplc.partition.readable.columns import LinearColumns
+from dpplc.pickling import pickled_by_name
+from dpplc.sampling.consensus import membership
 from dpplc.sampling.posterior import Posterior, by_runs
 
 INTERCEPT = "(intercept)"
 _MAX_FEATURES = 15  # in a summary
 
 
+@pickled_by_name
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PopulationEffects(Tabular):
     """The average of the groups' own coefficients, each group counted by its rows.
@@ -62,6 +63,7 @@ class PopulationEffects(Tabular):
         }
 
 
+@pickled_by_name
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GroupEffects(Tabular):
     """Each group's own coefficients: its piece's, plus any deviation from them.
@@ -130,8 +132,7 @@ def group_effects(compact: ModelState, code: int, level: float) -> GroupEffects:
     """Return one class's effects in each given group, from the compact model's state."""
     parts = [_summary(draws, level) for _, draws in coefficient_draws(compact, code)]
     mean, lower, upper = np.concatenate(parts, axis=1)
-    (member,) = compact.members_of(code)
-    partition, _ = member_partition(member)
+    posterior, pieces = linear_posterior(compact, code), compact.cards[compact.scored(code)].pieces
     return GroupEffects(
         label=compact.classes.tolist()[code],
         feature_names=compact.encoding.feature_names,
@@ -141,9 +142,9 @@ def group_effects(compact: ModelState, code: int, level: float) -> GroupEffects:
         upper=upper[:, :-1],
         intercept=mean[:, -1],
         intercept_interval=np.array([lower[:, -1], upper[:, -1]]),
-        n_rows=member.posterior.group_sizes.copy(),
-        piece=partition,
-        membership=membership(member.posterior, partition),
+        n_rows=posterior.group_sizes.copy(),
+        piece=pieces.copy(),
+        membership=membership(posterior, pieces),
     )
 
 
@@ -154,26 +155,23 @@ def linear_posterior(state: ModelState, code: int) -> Posterior:
             "This needs a model that was fitted with group_ids or group_column. Without groups, "
             "see pieces(), curve() and posteriors."
         )
-    return state.members_of(code)[0].posterior
+    return state.posteriors[state.scored(code)][0]
 
 
 def coefficient_draws(state: ModelState, code: int) -> Iterator[tuple[slice, Floats]]:
     """Yield runs of groups with their coefficients, shaped (chain, draw, group, d + 1)."""
-    posterior = linear_posterior(state, code)
-    columns = LinearColumns.of(state.encoding, state.scaling, None)
+    posterior, columns = linear_posterior(state, code), state.one_hot
     for groups, weights in by_runs(posterior):
-        yield groups, sign_of(state, code) * columns.unscaled(columns.centered(weights))
-
-
-def sign_of(state: ModelState, code: int) -> int:
-    """Return -1 for the first of two classes, which has the second's weights turned round."""
-    return -1 if len(state.classes) == 2 and code == 0 else 1
+        yield (
+            groups,
+            state.sign_of(code) * columns.unscaled(columns.centered(state.encoding, weights)),
+        )
 
 
 def population_draws(state: ModelState, code: int) -> tuple[Floats, Floats]:
     """Return the groups' average coefficients and their spread, shaped (chain, draw, d + 1)."""
     sizes = linear_posterior(state, code).group_sizes
-    shares, units = sizes / sizes.sum(), np.append(state.scaling.scale, 1)
+    shares, units = sizes / sizes.sum(), np.append(state.one_hot.scaling.scale, 1)
     first = total = squares = np.zeros(0)
     for groups, draws in coefficient_draws(state, code):
         if groups.start == 0:
@@ -209,8 +207,7 @@ def population_lines(state: ModelState, code: int, level: float) -> Iterator[str
 
 def consensus_lines(compact: ModelState, code: int) -> Iterator[str]:
     """Yield what a summary says of the pieces of given groups, after the distribution of K."""
-    (member,) = compact.members_of(code)
-    posterior, planes = member.posterior, member_partition(member)[1]
+    posterior, planes = linear_posterior(compact, code), compact.cards[compact.scored(code)].planes
     if (posterior.n_pieces != len(planes)).any():
         count = counted(len(planes), "piece")
         yield f"That is K, which counts each draw's pieces. The consensus below has {count}: it"
@@ -226,12 +223,12 @@ def consensus_lines(compact: ModelState, code: int) -> Iterator[str]:
 
 def _differ_in_intercepts(compact: ModelState, code: int) -> bool:
     """Whether that is most of the way to the nearest other piece, for most of the rows."""
-    (member,) = compact.members_of(code)
-    partition, planes = member_partition(member)
-    planes = planes * np.append(feature_spreads(compact, code) / compact.scaling.scale, 1)
+    card = compact.cards[compact.scored(code)]
+    planes = card.planes * np.append(feature_spreads(compact, code), 1)
+    planes[:, -1] += card.planes[:, :-1] @ card.columns.scaling.center  # at the average row
     is_so = np.zeros(len(planes), bool)
     for piece, plane in enumerate(planes if len(planes) > 1 else ()):
         squares = np.square(np.delete(planes, piece, axis=0) - plane)
         nearest = squares[squares.sum(axis=1).argmin()]
         is_so[piece] = nearest[-1] > nearest[:-1].sum()
-    return bool(np.average(is_so[partition], weights=member.posterior.group_sizes) > 0.5)
+    return bool(np.average(is_so, weights=card.n_rows) > 0.5)

@@ -8,15 +8,17 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from dpplc._core.trees.attribution import Attributor
-from dpplc.model.ensemble import SURE, Codes, Member, probit_score
-from dpplc.model.state import ModelState
 from dpplc.model.tabular import Tabular
-from dpplc.partition.calibration import LOGITS_A_PROBIT
-from dpplc.partition.gates import GivenGate
+from dpplc.pickling import pickled_by_name
+from dpplc.predictor.gates import GivenGate
+from dpplc.predictor.link import LOGITS_A_PROBIT, SURE, probit_score
+from dpplc.predictor.members import Member
+from dpplc.predictor.predictor import Codes, Predictor
 
 Floats = NDArray[np.float64]
 
 
+@pickled_by_name
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(Tabular):
     """Each row's score, as a base plus a contribution from each column.
@@ -45,12 +47,13 @@ class Explanation(Tabular):
         return own | dict(zip(self.columns, self.contributions.T, strict=True))
 
 
+@pickled_by_name
 class Importances(Tabular, dict[str, float]):
     """A dict from each column to how far it moves the scores on average, largest first."""
 
     @classmethod
-    def of(cls, state: ModelState, means: Floats) -> "Importances":
-        used, order = state.encoding.used, np.argsort(-means, kind="stable")
+    def of(cls, model: Predictor, means: Floats) -> "Importances":
+        used, order = model.encoding.used, np.argsort(-means, kind="stable")
         return cls((used[k].name, float(means[k])) for k in order)
 
     def to_dict(self) -> dict[str, Any]:
@@ -60,49 +63,50 @@ class Importances(Tabular, dict[str, float]):
 class Explainer:
     """Explains scaled rows under one model."""
 
-    def __init__(self, state: ModelState) -> None:
-        self._ensemble = ensemble = state.ensemble
-        self._positive = state.positive
-        terms, calibration, n_scored = ensemble.terms, ensemble.calibration, len(ensemble.members)
+    def __init__(self, model: Predictor) -> None:
+        self._model = model
+        terms, calibration, n_scored = model.terms, model.calibration, len(model.members)
         means, offsets = np.empty((0, n_scored), np.float32), np.zeros(n_scored)
         if terms is not None:
             means, offsets = terms.means, terms.intercepts + terms.means.sum(0, dtype=np.float64)
         gains = 1.0, 0.0
         if calibration is not None:
             gains = calibration.sharpness, calibration.term_weight / LOGITS_A_PROBIT
-        places = {source.name: k for k, source in enumerate(state.encoding.used)}
-        columns = np.array([places[f.column] for f in state.encoding.features], np.int32)
-        self._attributor = Attributor(ensemble.scorer, columns, means, offsets, gains)
+        places = {source.name: k for k, source in enumerate(model.encoding.used)}
+        columns = np.array([places[f.column] for f in model.encoding.features], np.int32)
+        self._attributor = Attributor(model.scorer, columns, means, offsets, gains)
         pooled = np.transpose(
             [
                 np.mean([_at_average_row(member, offset) for member in members], axis=0)
-                for members, offset in zip(ensemble.members, offsets, strict=True)
+                for members, offset in zip(model.members, offsets, strict=True)
             ]
         )
         sums = None if terms is None else np.broadcast_to(offsets, pooled.shape)
-        self._averages = ensemble.combine(pooled, sums)  # by given group, and last for any other
+        self._averages = model.combine(pooled, sums)  # by given group, and last for any other
 
     def explain(self, X: NDArray[np.float32], groups: Codes, code: int | None) -> Floats:
         """Return each row's class, score, base and contributions, side by side.
 
         With no code, the class is the positive one of two, or the most probable of more.
         """
-        probabilities, each = self._ensemble.predict_proba(X, groups), np.arange(len(X))
+        probabilities, each = self._model.predict_proba(X, groups), np.arange(len(X))
         groups = np.full(len(X), -1, np.int32) if groups is None else groups.astype(np.int32)
-        if code is None and self._ensemble.n_classes > 2:
+        if code is None and len(self._model.classes) > 2:
             codes = probabilities.argmax(axis=1)
         else:
-            codes = np.full(len(X), self._positive if code is None else code)
-        if self._ensemble.n_classes == 2:
-            says = 2.0 * codes[:, None] - 1
+            codes = np.full(len(X), self._model.positive if code is None else code)
+        if len(self._model.classes) == 2:
+            weights = 2.0 * codes[:, None] - 1
         else:  # a class gains what its rivals lose, each as far as it is the one to beat
-            says = -_rivals(probabilities, codes) / 2 - _rivals(self._averages[groups], codes) / 2
-            says[each, codes] = 1
+            weights = (
+                -_rivals(probabilities, codes) / 2 - _rivals(self._averages[groups], codes) / 2
+            )
+            weights[each, codes] = 1
         scores, bases = (
             probit_score(probabilities[each, codes]),
             probit_score(self._averages)[groups, codes],
         )
-        parts = self._attributor.attribute(X, groups, says, scores - bases)
+        parts = self._attributor.attribute(X, groups, weights, scores - bases)
         return np.column_stack([codes, scores, np.where(parts.any(axis=1), bases, scores), parts])
 
 

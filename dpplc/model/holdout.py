@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from dpplc.pickling import pickled_by_name
+
 Floats = NDArray[np.float64]
 
 LEAST_PROBABILITY = 1e-15
 
 
+@pickled_by_name
 @dataclass(frozen=True, kw_only=True)
 class Holdout:
     """A model's score on training rows that were held out from the part of it that scored them.

@@ -9,16 +9,15 @@ from scipy.special import log_ndtr
 from dpplc.errors import Error
 from dpplc.features.labels import label_codes
 from dpplc.features.table import Table, as_text, counted
+from dpplc.learning.members import Floats
 from dpplc.model.effects import (
     INTERCEPT,
     coefficient_draws,
     linear_posterior,
     population_draws,
-    sign_of,
 )
-from dpplc.model.ensemble import Codes
-from dpplc.model.given import Floats
 from dpplc.model.state import ModelState
+from dpplc.predictor.predictor import Codes
 from dpplc.readers.inputs import as_column
 from dpplc.sampling.posterior import arviz_traces, by_runs, inference_data
 
@@ -51,7 +50,8 @@ def to_arviz(state: ModelState, code: int, rows: tuple[Table, Codes] | None, y: 
             n_unseen = counted(len(labelled) if own is None else (own[labelled] < 0).sum(), "row")
             raise Error(f"A log likelihood needs each row's group; {n_unseen} had no known one.")
         is_label = codes[labelled] == code
-        X, signs = state.scaled(table)[labelled], np.where(is_label, 1, -1) * sign_of(state, code)
+        X = state.one_hot.warp.transform(state.scaled(table)[labelled])
+        signs = np.where(is_label, 1, -1) * state.sign_of(code)
         groups["log_likelihood"] = {"y": _log_likelihoods(state, code, X, own[labelled], signs)}
         groups["observed_data"] = {"y": is_label.astype(np.int8)}
         coords["row"] = labelled.tolist()

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from dpplc.errors import Error
-from dpplc.invariants import require
-from dpplc.model.compact import compact_draws
-from dpplc.model.consensus import evenly
-from dpplc.model.ensemble import SURE, Codes, Member, probit_score
-from dpplc.model.given import Floats, unseen_weights
+from dpplc.learning.cards import identified
+from dpplc.learning.members import Floats, unseen_weights
 from dpplc.model.state import ModelState
-from dpplc.partition.gates import GivenGate, Share
+from dpplc.predictor.gates import GivenGate, Share
+from dpplc.predictor.link import SURE, probit_score
+from dpplc.predictor.predictor import Codes
+from dpplc.sampling.consensus import evenly, piece_draws
 from dpplc.threads import cached_property
 
 _MAX_DRAWS = 1000  # of a class, over all its parses
@@ -65,11 +65,10 @@ def left_out_probabilities(
     """
     pooled = np.zeros((len(X), len(state.decided_codes)))
     for k, code in enumerate(state.decided_codes):
-        for member in (members := state.members_of(code)):
-            count = min(member.posterior.n_pieces.size, _LEFT_OUT_DRAWS)
-            draws = _MemberDraws(member, count, state).probabilities(
-                X, groups, np.zeros((len(X), 1))
-            )
+        for parse, posterior in enumerate(members := state.posteriors[k]):
+            count = min(posterior.n_pieces.size, _LEFT_OUT_DRAWS)
+            own = _MemberDraws(state, k, parse, count)
+            draws = own.probabilities(X, groups, np.zeros((len(X), 1)))
             likelihoods = np.where(codes[:, None] == code, draws, 1 - draws).clip(SURE)
             ratios = (likelihoods / likelihoods.min(axis=1, keepdims=True)) ** -weights[:, None]
             ratios = np.minimum(ratios, count**0.5 * ratios.mean(axis=1, keepdims=True))
@@ -83,18 +82,19 @@ class Intervals:
     def __init__(
         self, state: ModelState, level: float, n_threads: int, max_draws: int = _MAX_DRAWS
     ) -> None:
-        self._ensemble, self._n_threads, self._level = state.ensemble, n_threads, level
+        self._state, self._n_threads, self._level = state, n_threads, level
         self._misfits = None if state.assessment is None else state.assessment.misfits
         self._quantiles = (1 - level) / 2, (1 + level) / 2
-        classes = state.ensemble.members
-        available = max(sum(m.posterior.n_pieces.size for m in members) for members in classes)
+        available = max(sum(p.n_pieces.size for p in own) for own in state.posteriors)
         self._n_draws = min(available, max_draws)
         rng = np.random.default_rng(0)
-        self._classes = [_ClassDraws(own, self._n_draws, state, rng) for own in classes]
+        self._classes = [
+            _ClassDraws(state, k, self._n_draws, rng) for k in range(len(state.members))
+        ]
 
     def ends(self, X: NDArray[np.float32], groups: Codes) -> Floats:
         """Return the lower and upper ends for scaled rows, of shape (rows, 2, classes)."""
-        mean = self._ensemble.predict_proba(X, groups, self._n_threads)
+        mean = self._state.predict_proba(X, groups, self._n_threads)
         ends = np.stack([mean, mean], axis=1)
         step = max(1, _BLOCK_VALUES // (self._n_draws * len(self._classes)))
 
@@ -111,7 +111,7 @@ class Intervals:
         return widened(ends, mean, self._misfits, self._level)
 
     def _quantiles_of(self, X: NDArray[np.float32], groups: Codes) -> Floats:
-        terms, (rows, sums) = self._ensemble.terms, self._ensemble.extended(X)
+        terms, (rows, sums) = self._state.terms, self._state.extended(X)
         spreads = np.zeros_like(sums)
         if terms is not None:
             spreads = np.sqrt(terms.variance(X) + _GAIN_SHARE * terms.gain_variances * sums**2)
@@ -120,7 +120,7 @@ class Intervals:
             for k, draws in enumerate(self._classes)
         ]
         pooled, drawn_sums = (np.stack(part, axis=-1) for part in zip(*by_class, strict=True))
-        draws = self._ensemble.combine(pooled, None if terms is None else drawn_sums)
+        draws = self._state.combine(pooled, None if terms is None else drawn_sums)
         # These ranks give the stated coverage however few the draws are.
         return np.quantile(draws, self._quantiles, axis=1, method="weibull")
 
@@ -133,11 +133,10 @@ class _ClassDraws:
     The chains held the shared terms fixed, so a normal draw of their sum joins each draw here.
     """
 
-    def __init__(
-        self, members: tuple[Member, ...], count: int, state: ModelState, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, state: ModelState, k: int, count: int, rng: np.random.Generator) -> None:
+        members = range(len(state.members[k]))
         each = -(-count // len(members))
-        self._members = [_MemberDraws(member, each, state) for member in members]
+        self._members = [_MemberDraws(state, k, parse, each) for parse in members]
         self._ranks = rng.permutation(evenly(each, count))  # shuffled, as classes are independent
         self._shares = rng.dirichlet(np.full(len(members), _BOOTSTRAP_SHAPE), count).T
         # Even quantiles in place of random draws, dealt out so that each parse gets a full spread.
@@ -162,18 +161,17 @@ class _ClassDraws:
 class _MemberDraws:
     """A fixed number of a member's draws."""
 
-    def __init__(self, member: Member, count: int, state: ModelState) -> None:
-        fits = member.posterior.piece_weights.shape[1] == member.moments.means.shape[1]
-        require(fits, "a posterior must have its member's columns")
-        self._member, self._count = member, count
-        self._consensus = None
-        if state.is_compact:
-            partition, _, draws = compact_draws(state, member)
-            self._consensus = partition, draws[evenly(len(draws), count)]
+    def __init__(self, state: ModelState, k: int, parse: int, count: int) -> None:
+        self._member, self._posterior = state.members[k][parse], state.posteriors[k][parse]
+        self._count, self._consensus = count, None
+        for card in state.cards[k : k + 1]:
+            draws, how = piece_draws(self._posterior, card.pieces), (card.rules, card.pieces)
+            draws = identified(draws[evenly(len(draws), count)], state.encoding, card.columns, *how)
+            self._consensus = card.pieces, draws
 
     def probabilities(self, X: NDArray[np.float32], groups: Codes, offsets: Floats) -> Floats:
         """Return each row's probability in each draw, given its offset in each."""
-        columns, gate = self._member.columns(X), self._member.gate
+        columns, gate = self._member.warp.transform(X), self._member.gate
         shares = _by_group(groups, len(X)) if isinstance(gate, GivenGate) else gate.shares(columns)
         total = np.zeros((len(X), self._count))
         for group, rows, share in shares:
@@ -189,13 +187,13 @@ class _MemberDraws:
         if self._consensus is not None:
             partition, draws = self._consensus
             return draws[:, partition[group]]
-        draws = self._member.posterior._weights_of(np.array([group]))
+        draws = self._posterior._weights_of(np.array([group]))
         draws = draws.reshape(-1, draws.shape[-1])
         return draws[evenly(len(draws), self._count)]
 
     @cached_property
     def _unseen(self) -> Floats:
-        return unseen_weights(self._member.posterior, self._count)
+        return unseen_weights(self._posterior, self._count)
 
 
 def _by_group(groups: Codes, n_rows: int) -> Iterator[Share]:

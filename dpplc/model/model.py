@@ -13,21 +13,23 @@ from dpplc.features.group_ids import group_codes
 from dpplc.features.matching import UnseenWarning
 from dpplc.features.table import Table, quoted
 from dpplc.model.assessment import SHUFFLED_ROWS, shuffled_importances
-from dpplc.model.compact import Piece, class_pieces, compact_state, locate
+from dpplc.model.compact import Piece, class_pieces
 from dpplc.model.curves import EffectCurve, effect_curve
 from dpplc.model.effects import GroupEffects, PopulationEffects, group_effects, population_effects
-from dpplc.model.ensemble import Codes
 from dpplc.model.explanation import Explainer, Explanation, Importances
+from dpplc.model.files import read_state, state_bytes, write_state
 from dpplc.model.holdout import Holdout
 from dpplc.model.inference_data import to_arviz
 from dpplc.model.intervals import Intervals, check_level, unknown_variances, widened
 from dpplc.model.state import ModelState
 from dpplc.model.summary import as_html, diagnostics_of, headline, summarise
-from dpplc.options import PathLike, RandomState, check_n_jobs, check_probability
+from dpplc.options import PathLike, RandomState, check_n_jobs, check_path, check_probability
+from dpplc.predictor.predictor import Codes
 from dpplc.readers.inputs import as_aligned_table, as_ids, is_single_id
 from dpplc.readers.pairing import check_order, is_dask
 from dpplc.sampling.diagnostics import Diagnostics
 from dpplc.sampling.posterior import Posterior
+from dpplc.storage.models import unpickle_model
 from dpplc.threads import cached_property, count_threads
 
 _CHUNK_VALUES = 1 << 21
@@ -47,9 +49,12 @@ class Model:
         return as_html(self._finished_state(), self.summary())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from dpplc.storage.models import reduce_model
+        """A pickle holds the bytes of a model file, so that it lasts as long as one."""
+        return unpickle_model, (state_bytes(self._finished_state()),)
 
-        return reduce_model(self)
+    @classmethod
+    def _from_bytes(cls, data: bytes) -> "Model":
+        return cls(read_state(data))
 
     @property
     def classes(self) -> np.ndarray:
@@ -59,7 +64,7 @@ class Model:
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The features made of the table's columns, in the order of each piece's ``coef``."""
-        return self._state.encoding.as_one_hot.feature_names
+        return self._state.encoding.feature_names
 
     @property
     def group_ids(self) -> tuple[Any, ...] | None:
@@ -88,7 +93,7 @@ class Model:
         Their weights apply to the model's own scaled features, with the intercept last. With
         given groups, a class's first posterior gives its pieces; skewed features may add a second.
         """
-        return [member.posterior for members in self._state.ensemble.members for member in members]
+        return [posterior for own in self._state.posteriors for posterior in own]
 
     def predict(
         self,
@@ -112,7 +117,7 @@ class Model:
         state, n_jobs = self._state, check_n_jobs("n_jobs", n_jobs)
 
         def labels(rows: NDArray[np.float32], groups: NDArray[np.int32] | None) -> np.ndarray:
-            probabilities = state.ensemble.predict_proba(rows, groups, n_jobs)
+            probabilities = state.predict_proba(rows, groups, n_jobs)
             return state.classes[decide(probabilities, threshold, state.positive)]
 
         return map_chunks(state, *read_rows(state, X, group_ids), labels)
@@ -142,7 +147,7 @@ class Model:
         return map_chunks(
             state,
             *read_rows(state, X, group_ids),
-            lambda rows, groups: state.ensemble.predict_proba(rows, groups, n_jobs),
+            lambda rows, groups: state.predict_proba(rows, groups, n_jobs),
         )
 
     def predict_interval(
@@ -172,13 +177,13 @@ class Model:
         n_threads = count_threads(check_n_jobs("n_jobs", n_jobs))
         table, groups = read_rows(self._state, X, group_ids)
         unknown = self._state.encoding.unknown_cells(table)
-        state = self._finished_state() if unknown or self._state.is_compact else self._state
+        state = self._finished_state() if unknown or self._state.cards else self._state
         ends = map_chunks(state, table, groups, Intervals(state, level, n_threads).ends)
         if unknown and state.assessment is not None:
             variances = unknown_variances(state, unknown)
             (rows,) = np.nonzero(variances)
             own = table.take(rows), None if groups is None else groups[rows]
-            mean = map_chunks(state, *own, state.ensemble.predict_proba)
+            mean = map_chunks(state, *own, state.predict_proba)
             ends[rows] = widened(ends[rows], mean, variances[rows, None], level)
         return ends[:, 0], ends[:, 1]
 
@@ -220,8 +225,8 @@ class Model:
             return Importances.of(self._state, np.maximum(sizes, moves))
         if (assessment := self._finished_state().assessment) is None:
             raise Error(
-                "This model holds no importances: its fit was interrupted, or its file is of "
-                "format 1. Pass some rows, as in importances(X)."
+                "This model holds no importances: its fit was interrupted, or its file has none. "
+                "Pass some rows, as in importances(X)."
             )
         return Importances.of(self._state, assessment.importances)
 
@@ -272,15 +277,15 @@ class Model:
         state = self.compact()._state
         if label is None and len(state.classes) > 2:
             raise Error("Each class has pieces of its own: choose one with label=.")
-        (member,) = state.members_of(state.class_code(label))
-        return map_chunks(state, *read_rows(state, X, group_ids), locate(member))
+        locate = partial(state.locate, state.class_code(label))
+        return map_chunks(state, *read_rows(state, X, group_ids), locate)
 
     def compact(self) -> "Model":
         """Return the model for people to read: hard cuts, and one hyperplane for each piece.
 
         Its predictions are exactly those of :meth:`pieces`. A scorecard is its own compact model.
         """
-        return self if self._state.is_compact else self._compact
+        return self if self._state.cards else self._compact
 
     def pieces(self, label: Any = None, *, level: float = 0.9) -> list[Piece]:
         """Return the compact model's pieces, those with most rows first.
@@ -302,7 +307,7 @@ class Model:
         The parameters are those of :meth:`pieces`.
         """
         state, level, codes = self._finished_state(), check_level(level), self._codes(label)
-        compact = self.compact()._finished_state() if self._has_compact else None
+        compact = self.compact()._finished_state() if state.has_compact else None
         return summarise(state, compact, codes, level)
 
     def diagnostics(self) -> Diagnostics:
@@ -347,15 +352,13 @@ class Model:
 
         It replaces only an empty file or a model, and an interrupted model no finished one.
         """
-        from dpplc.storage.models import save_model
-
-        save_model(self, path)
+        write_state(self._finished_state(), path)
 
     def export(self, path: PathLike, to: str | None = None) -> None:
         """Write the model as "onnx", "c", "h", "sql" or "json"; by default, as the suffix says."""
         from dpplc.export import export_model
 
-        export_model(self, path, to=to)
+        export_model(self._state, path, to=to)
 
     def _finished_state(self) -> ModelState:
         """Return the state with all that is only read. Threads that race here find the same."""
@@ -363,17 +366,12 @@ class Model:
             self._state, self._finish = finish(), None
         return self._state
 
-    @property
-    def _has_compact(self) -> bool:
-        state = self._finished_state()
-        return state.is_compact or state.compact is not None or state.group_ids is not None
-
     @cached_property
     def _compact(self) -> "Model":
         state = self._finished_state()
-        if not self._has_compact:
+        if not state.has_compact:
             raise Error("The fit was interrupted before its compact model was drawn. Fit again.")
-        return Model(compact_state(state))
+        return Model(state.as_compact())
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -401,6 +399,28 @@ class Model:
         from dpplc.distributed.prediction import predict_lazily
 
         return predict_lazily(self, method, X, group_ids, **options)
+
+
+def load(path: PathLike) -> Model:
+    """Read a model that `Model.save` wrote, in this release or any earlier one.
+
+    The file holds data only: nothing in it is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    Model
+        It predicts bit for bit as the saved model did.
+
+    Raises
+    ------
+    dpplc.Error
+        If the file is missing, cut short, corrupt, not a model, or from a newer format.
+    """
+    return Model(read_state(check_path("path", path)))
 
 
 def decide(probabilities: np.ndarray, threshold: float | None, positive: int) -> NDArray[np.intp]:
@@ -450,7 +470,7 @@ def map_chunks(
 
     def run(rows: slice) -> np.ndarray:
         part = table if rows.stop - rows.start >= len(table) else table.take(rows)
-        scaled = state.scaling.transform(state.encoding.transform_aligned(part))
+        scaled = state.encoding.transform_aligned(part, state.scaling)
         return function(scaled, None if groups is None else groups[rows])
 
     width = state.n_features + 3 * len(state.classes) + values_a_row

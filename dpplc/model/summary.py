@@ -12,12 +12,11 @@ from dpplc.features.weights import MEANINGS
 from dpplc.model.compact import Piece, class_pieces, feature_spreads
 from dpplc.model.curves import EffectCurve, effect_curve
 from dpplc.model.effects import consensus_lines, population_lines
-from dpplc.model.ensemble import Member
 from dpplc.model.explanation import Importances
 from dpplc.model.state import ModelState
 from dpplc.model.tabular import Text, printable, spelled
-from dpplc.partition.gates import NearestGate
-from dpplc.partition.terms import Terms
+from dpplc.predictor.gates import NearestGate
+from dpplc.predictor.terms import Terms
 from dpplc.sampling.diagnostics import Diagnostics, diagnose
 from dpplc.sampling.posterior import Posterior
 
@@ -32,18 +31,18 @@ _WORSE_FACTOR = 1.3  # in log loss, by which the compact model is much worse tha
 
 def headline(state: ModelState) -> str:
     """Return the model's sizes in one line."""
-    members = state.ensemble.members[0]
+    posteriors = state.posteriors[0]
     parts = [
-        counted(int(members[0].posterior.group_sizes.sum()), "row"),
-        counted(len(state.encoding.as_one_hot.features), "feature"),
+        counted(int(posteriors[0].group_sizes.sum()), "row"),
+        counted(len(state.encoding.one_hot), "feature"),
         f"{len(state.classes):,} classes",
     ]
     if state.group_ids is not None:
         parts.append(counted(len(state.group_ids), "given group"))
-    elif not state.is_compact:
-        parts.append(counted(len(members), "parse"))
+    elif not state.cards:
+        parts.append(counted(len(posteriors), "parse"))
     kind = "scorecard" if state.is_scorecard else "compact"
-    flags = {kind: state.is_compact, "interrupted": state.interrupted}
+    flags = {kind: bool(state.cards), "interrupted": state.interrupted}
     return ", ".join(parts + [name for name, is_set in flags.items() if is_set])
 
 
@@ -65,9 +64,9 @@ def diagnostics_of(state: ModelState) -> Diagnostics:
     """Check the posterior of each class and parse."""
     labels = state.classes.tolist()
     return diagnose(
-        (labels[code], parse, member.posterior)
-        for code in state.decided_codes
-        for parse, member in enumerate(state.members_of(code))
+        (labels[code], parse, posterior)
+        for code, own in zip(state.decided_codes, state.posteriors, strict=True)
+        for parse, posterior in enumerate(own)
     )
 
 
@@ -77,9 +76,9 @@ def summarise(
     """Return the summary of some of a model's classes, given its compact form if it has one."""
     lines = [f"dpplc model: {headline(state)}", f"Classes: {listed(state.classes)}"]
     lines += fit_lines(state)
-    if state.ensemble.terms is not None:
-        lines.append(_shared_terms(state.ensemble.terms, state))
-    if state.assessment is not None and not state.is_compact:
+    if state.terms is not None:
+        lines.append(_shared_terms(state.terms, state))
+    if state.assessment is not None and not state.cards:
         ranked = Importances.of(state, state.assessment.importances)
         lines.append(f"Columns that matter most: {listed(list(ranked)[:5])}")
     if compact is not None and not state.is_scorecard:
@@ -92,9 +91,9 @@ def summarise(
             lines += _points(state, code, level)
         if compact is not None:
             lines += _count(compact, code)
-        if state.group_ids is None and not state.is_compact:
-            lines += _parses(state.members_of(code))
-        elif len(state.members_of(code)) > 1:
+        if state.group_ids is None and not state.cards:
+            lines += _parses(state, state.scored(code))
+        elif len(state.members[0]) > 1:
             lines.append("The full model averages this with a fit to quantile-normalised features.")
         if compact is not None:
             lines += _pieces(compact, code, level)
@@ -151,7 +150,7 @@ def _shortfall(compact: ModelState) -> Iterator[str]:
 
 def _points(state: ModelState, code: int, level: float) -> Iterator[str]:
     """Yield a scorecard's terms, those that matter most first."""
-    terms, names = state.ensemble.terms, [source.name for source in state.encoding.used]
+    terms, names = state.terms, [source.name for source in state.encoding.used]
     assert terms is not None
     if state.assessment is not None:
         names = list(Importances.of(state, state.assessment.importances))
@@ -200,7 +199,7 @@ def _column_points(curve: EffectCurve) -> Iterator[str]:
 
 
 def _count(compact: ModelState, code: int) -> Iterator[str]:
-    posterior = compact.members_of(code)[0].posterior
+    posterior = compact.posteriors[compact.scored(code)][0]
     shares = {k: share for k, share in count_shares(posterior).items() if share >= 0.005}
     if 0 < len(shares) <= _MAX_COUNTS:
         counts = ", ".join(f"P({count}) = {share:.2f}" for count, share in shares.items())
@@ -215,9 +214,10 @@ def _count(compact: ModelState, code: int) -> Iterator[str]:
         yield from consensus_lines(compact, code)
 
 
-def _parses(members: Sequence[Member]) -> Iterator[str]:
+def _parses(state: ModelState, k: int) -> Iterator[str]:
+    members = state.members[k]
     groups = np.mean([member.gate.n_groups for member in members])
-    pieces = np.mean([member.posterior.n_pieces.mean() for member in members])
+    pieces = np.mean([posterior.n_pieces.mean() for posterior in state.posteriors[k]])
     yield (
         f"The compact model is shown below. The full model's parses average {groups:.1f} groups "
         f"and {pieces:.1f} pieces."

@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpplc.model.compact import member_partition
-from dpplc.model.consensus import consensus, evenly
 from dpplc.model.model import Model
 from dpplc.model.summary import count_shares
 from dpplc.options import check_choice
 from dpplc.plots import style
+from dpplc.sampling.consensus import consensus, evenly
 from dpplc.sampling.posterior import Posterior
 from dpplc.sampling.posterior import traces as named_traces
 
@@ -31,8 +30,8 @@ def coclustering(
     (posterior,), which = _posteriors(model, label, compact=True)
     ids = model.group_ids if isinstance(model, Model) else None
     if isinstance(model, Model) and ids:
-        (member,) = model.compact()._state.members_of(model._state.class_code(label))
-        order = np.argsort(member_partition(member)[0], kind="stable")
+        state = model.compact()._state
+        order = np.argsort(state.cards[state.scored(state.class_code(label))].pieces, kind="stable")
     else:
         order = np.argsort(consensus(posterior), kind="stable")
     shown = order[evenly(len(order), min(len(order), _MAX_GROUPS))]
@@ -94,5 +93,5 @@ def _posteriors(
         return [model], ""
     state = style.state_of(model)
     code = state.class_code(label)
-    members = (model.compact()._state if compact else state).members_of(code)
-    return [member.posterior for member in members], style.for_class(state, code)
+    posteriors = (model.compact()._state if compact else state).posteriors[state.scored(code)]
+    return list(posteriors), style.for_class(state, code)

@@ -79,12 +79,12 @@ def calibration(
         state,
         data.table,
         data.groups,
-        lambda rows, groups: state.ensemble.predict_proba(rows, groups, available_cores())[:, code],
+        lambda rows, groups: state.predict_proba(rows, groups, available_cores())[:, code],
     )[labelled]
     # Bins hold equal sums of the rows' standard deviations, so they are finest where rows are many.
     ordered = np.sort(predicted)
-    doubts = np.cumsum(np.sqrt(ordered * (1 - ordered)) + _LEAST_DOUBT)
-    edges = ordered[doubts.searchsorted(doubts[-1] * np.arange(1, _N_BINS) / _N_BINS)]
+    spreads = np.cumsum(np.sqrt(ordered * (1 - ordered)) + _LEAST_DOUBT)
+    edges = ordered[spreads.searchsorted(spreads[-1] * np.arange(1, _N_BINS) / _N_BINS)]
     _, bins, counts = np.unique(
         edges.searchsorted(predicted), return_inverse=True, return_counts=True
     )

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpplc.model.compact import locate, member_partition
 from dpplc.model.intervals import Intervals, check_level
 from dpplc.model.model import Model
 from dpplc.plots import style
@@ -51,7 +50,7 @@ def boundary(
     state = style.state_of(model)
     code = state.class_code(label)
     view = slice_of(state, read_data(state, X, y, group_ids), features, n_steps=240)
-    probabilities = state.ensemble.predict_proba(view.grid, view.grid_groups, available_cores())
+    probabilities = state.predict_proba(view.grid, view.grid_groups, available_cores())
     ax = style.axes(ax)
     if len(view.features) == 1:
         return _curve(ax, view, code, probabilities[:, code], "Predicted probability")
@@ -87,7 +86,7 @@ def uncertainty(
     ax = style.axes(ax)
     if len(view.features) == 1:
         ax.fill_between(view.axes[0], ends[:, 0], ends[:, 1], color="0.8", linewidth=0)
-        mean = state.ensemble.predict_proba(view.grid, view.grid_groups)[:, code]
+        mean = state.predict_proba(view.grid, view.grid_groups)[:, code]
         return _curve(ax, view, code, mean, f"Probability and its {interval}")
     image = _shade(ax, view, ends[:, 1] - ends[:, 0], cmap="Purples", vmin=0, alpha=0.7)
     ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.04, 1)))
@@ -142,11 +141,11 @@ def _curve(ax: "Axes", view: Slice, code: int, probability: np.ndarray, title: s
 def _draw_pieces(ax: "Axes", view: Slice, model: Model, code: int) -> list[tuple[Any, str]]:
     """Draw each piece's line where the piece applies, and return their legend entries."""
     compact = model.compact()._state
-    (member,) = compact.members_of(code)
-    columns, sums = member.columns(view.grid), compact.ensemble.extended(view.grid)[1]
-    offsets = sums[:, code if len(compact.classes) > 2 else 0]
-    planes = member_partition(member)[1][:_MAX_LEGEND]
-    located = view.image(locate(member)(view.grid, view.grid_groups))
+    k = compact.scored(code)
+    (member,), firsts = compact.members[k], np.unique(compact.cards[k].pieces, return_index=True)[1]
+    columns, offsets = member.warp.transform(view.grid), compact.extended(view.grid)[1][:, k]
+    planes = member.moments.means[firsts[:_MAX_LEGEND]]
+    located = view.image(compact.locate(code, view.grid, view.grid_groups))
     entries = []
     for number, plane in enumerate(planes):
         covered = (located == number) | (located < 0)

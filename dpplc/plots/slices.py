@@ -1,6 +1,6 @@
 """A grid over one or two features, with the others held at typical values.
 
-Users name one-hot features, and a model may read codes. Along an indicator's axis, its category is
+Users name one-hot features, and a model reads codes. Along an indicator's axis, its category is
 then that level from a half upwards, and the commonest other level below.
 """
 
@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from dpplc.errors import Error
 from dpplc.features.feature import RARE
 from dpplc.features.table import find_column
-from dpplc.model.ensemble import Codes
 from dpplc.model.state import ModelState
 from dpplc.plots.data import Data
 from dpplc.plots.style import short
+from dpplc.predictor.predictor import Codes
 from dpplc.threads import cached_property
 
 _MAX_POINTS = 3000
@@ -47,7 +47,7 @@ class Slice:
         """The scaled rows of the grid, the first feature changing fastest."""
         mesh = np.meshgrid(*self.ticks)
         typical = np.median(self.rows, axis=0)
-        sources, codes = self._sources
+        (sources, codes), features = self._sources, self.state.encoding.features
         for source in np.flatnonzero(self.state.encoding.is_code):
             typical[source] = _commonest(self.rows[:, source], codes[sources == source])
         grid = np.tile(typical, (mesh[0].size, 1))
@@ -57,7 +57,7 @@ class Slice:
                 if (rank := self.state.encoding.term_sources[source]) != source:
                     center, scale = self.state.scaling.center, self.state.scaling.scale
                     numbers = center[source] + scale[source] * part.ravel()
-                    grid[:, rank] = self.state.scaled_numbers(rank, numbers)
+                    grid[:, rank] = self.state.scaled_cells(features[rank].column, numbers)[:, rank]
             else:
                 grid[part.ravel() >= 0.5, source] = code
         return grid
@@ -78,9 +78,7 @@ class Slice:
 
     @property
     def names(self) -> list[str]:
-        return [
-            short(self.state.encoding.as_one_hot.feature_names[index]) for index in self.features
-        ]
+        return [short(self.state.encoding.feature_names[index]) for index in self.features]
 
     @property
     def remarks(self) -> str:
@@ -137,7 +135,7 @@ def slice_of(state: ModelState, data: Data, features: Any, n_steps: int) -> Slic
 def _named(state: ModelState, features: Any) -> tuple[int, ...]:
     names = list(features) if isinstance(features, Sequence | np.ndarray) else [features]
     names = [features] if isinstance(features, str) else names
-    found = tuple(find_column(state.encoding.as_one_hot.feature_names, name) for name in names)
+    found = tuple(find_column(state.encoding.feature_names, name) for name in names)
     if len(found) not in (1, 2) or len(set(found)) < len(found):
         raise Error(f"features must name one feature, or two different ones; found {features!r}.")
     return found
@@ -150,12 +148,12 @@ def _most_telling(state: ModelState, rows: NDArray[np.float32]) -> tuple[int, ..
     """
     sources, codes = state.encoding.one_hot_sources
     some = rows[:200]
-    predicted = state.ensemble.predict_proba(some)
+    predicted = state.predict_proba(some)
 
     def rank(source: int) -> tuple[bool, float]:
         shuffled, both = some.copy(), [source, state.encoding.term_sources[source]]
         shuffled[:, both] = some[::-1, both]
-        change = np.abs(state.ensemble.predict_proba(shuffled) - predicted).sum()
+        change = np.abs(state.predict_proba(shuffled) - predicted).sum()
         return not state.encoding.is_code[source] and len(np.unique(rows[:, source])) > 2, change
 
     spreads = _one_hot(rows, sources, codes).var(axis=0)

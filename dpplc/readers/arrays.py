@@ -32,7 +32,7 @@ from dpplc.features.table import (
 
 _DATES = (datetime.date, np.datetime64)
 _CONTAINERS = (Mapping, Set, list, tuple, bytearray, np.ndarray, complex)
-_GLANCE_CELLS = 100
+_FIRST_CELLS = 100
 
 
 class CellTypeError(Error, TypeError):
@@ -77,7 +77,7 @@ def table_from_mapping(X: Mapping[Any, Any]) -> Table:
 
 def _listed_column(name: str, cells: Any) -> Column:
     if isinstance(cells, list) and any(
-        isinstance(cell, list | dict) for cell in cells[:_GLANCE_CELLS]
+        isinstance(cell, list | dict) for cell in cells[:_FIRST_CELLS]
     ):
         return nested_column(name, len(cells), f"Column {quoted(name)} holds nested values.")
     return column_from_array(name, as_array(cells))
@@ -147,7 +147,7 @@ def column_from_array(name: str, cells: np.ndarray) -> Column:
 
 def column_from_objects(name: str, cells: list[Any]) -> Column:
     """A column of Python objects: numbers, booleans or dates if all are, and otherwise text."""
-    if any(isinstance(cell, str) for cell in cells[:_GLANCE_CELLS]):
+    if any(isinstance(cell, str) for cell in cells[:_FIRST_CELLS]):
         return _text_column(name, cells)
     types = set(map(type, cells))
     if not types <= {float, int, bool, type(None)} or {float, bool} <= types:

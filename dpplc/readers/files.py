@@ -28,6 +28,7 @@ from dpplc.features.table import (
     quoted,
 )
 from dpplc.options import PathLike
+from dpplc.pickling import pickled_by_name
 from dpplc.readers.byte_source import ByteSource
 from dpplc.readers.delimited import read_delimited
 from dpplc.readers.excel import read_sheet
@@ -219,6 +220,7 @@ def _mixed_columns(parts: list[Table]) -> frozenset[int]:
     )
 
 
+@pickled_by_name
 class DataTable:
     """A file's columns, read as numbers, booleans, dates and categories.
 

@@ -116,7 +116,7 @@ class RowStore(Protocol):
     def block_sizes(self) -> Sequence[int]:
         """The number of rows in each block."""
 
-    def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
+    def concurrent_jobs(self, n_jobs: int, n_threads: int, n_features: int) -> int:
         """Return how many of some jobs, which each pack the rows, may run at once."""
 
     def chain_threads(self, n_chains: int, n_threads: int) -> int:

@@ -47,7 +47,7 @@ class MemoryStore:
     def holding(cls, block: Block, sizes: Sequence[int] | None = None) -> "MemoryStore":
         return cls(block.take, sizes or [len(block)], block)
 
-    def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
+    def concurrent_jobs(self, n_jobs: int, n_threads: int, n_features: int) -> int:
         width = min(n_jobs, n_threads)
         return width if width * sum(self.block_sizes) * n_features <= _SIDE_BY_SIDE_CELLS else 1
 
@@ -108,12 +108,13 @@ def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, Memor
     if not batch.table.is_sparse_matrix:
         check_rows_fit(packed_bytes(len(batch.table), len(batch.table.names)), "these rows")
     preparation = preparer.learn(batch.count_labels().settled(), surveyed := batch.surveyed())
-    is_sparse = preparer.coded and is_mostly_zeros(preparation.encoding, surveyed.table)
+    is_sparse = preparer.has_terms and is_mostly_zeros(preparation.encoding, surveyed.table)
     del surveyed
     width = NARROW_FEATURES if is_sparse else preparation.width
     check_rows_fit(packed_bytes(preparation.n_rows, width), "these rows")
     is_grouped = preparation.group_ids is not None
     narrowing = min(preparation.width // preparation.n_features, _CODES_FACTOR)
+    narrowing = preparer.settled("block factor", lambda: narrowing if preparer.has_terms else 1)
     sizes = preparation.block_sizes(
         MAX_BLOCK_CELLS * (_GIVEN_GROUPS_FACTOR if is_grouped else narrowing)
     )

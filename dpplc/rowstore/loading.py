@@ -24,7 +24,7 @@ Loaded = AbstractContextManager[tuple[Preparation, RowStore]]
 
 # A cell of a file is held as float64, and again as float32 when packed.
 _FILE_CELL_BYTES = 12
-_GLANCE_BYTES = 1 << 20
+_SAMPLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,6 @@ def _expecting(file: TableFile, roles: ColumnRoles) -> TableFile:
 def _check_file_fits(file: TableFile) -> None:
     """Refuse a file that is too large to read, judging by the cells in its first megabyte."""
     if file.size * _FILE_CELL_BYTES > available_memory():
-        glance = islice(file.batches(_GLANCE_BYTES), 2)  # a reader may start with a short batch
-        n_cells = max(len(table) * len(table.names) for table in glance)
-        check_rows_fit(n_cells * max(1, file.size / _GLANCE_BYTES) * _FILE_CELL_BYTES, "this file")
+        first = islice(file.batches(_SAMPLE_BYTES), 2)  # a reader may start with a short batch
+        n_cells = max(len(table) * len(table.names) for table in first)
+        check_rows_fit(n_cells * max(1, file.size / _SAMPLE_BYTES) * _FILE_CELL_BYTES, "this file")

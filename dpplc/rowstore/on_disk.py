@@ -89,7 +89,7 @@ class DiskStore:
         most_rows = max(self.block_sizes)
         self._workers = cache(lambda count: files.enter_context(worker_pool(count, most_rows)))
 
-    def abreast(self, n_jobs: int, n_threads: int, n_features: int) -> int:
+    def concurrent_jobs(self, n_jobs: int, n_threads: int, n_features: int) -> int:
         return 1
 
     def chain_threads(self, n_chains: int, n_threads: int) -> int:
@@ -131,7 +131,7 @@ def load_on_disk(
     n_rows, n_groups = preparation.n_rows, preparation.n_given_groups
     budget.check(preparation.width, n_groups)
     # As they are, packed, and with any terms.
-    check_room(scratch_dir, (2 + preparer.coded) * packed_bytes(n_rows, preparation.width))
+    check_room(scratch_dir, (2 + preparer.has_terms) * packed_bytes(n_rows, preparation.width))
     sizes = preparation.block_sizes(budget.block_cells)
     blocks = prepare_blocks(stream, preparation, sizes)
     if len(sizes) > 1 and n_groups * _MIN_GROUP_ROWS > sizes[-1]:

@@ -1,9 +1,7 @@
 """Encode: turns batches into blocks, with labels and groups coded and features scaled."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,8 +19,8 @@ from dpplc.features.scaling import Scaling, learn_scaling
 from dpplc.features.sparse import ScaledRows, SparseRows, is_mostly_zeros
 from dpplc.features.table import Table, find_column, listed, quoted
 from dpplc.features.weights import Weighing, class_weights, warn_of_shares
+from dpplc.learning.forest.settings import ColumnSettings
 from dpplc.options import FitOptions
-from dpplc.partition.forest.settings import ColumnSettings
 from dpplc.rowstore.batches import Batch, BatchStream, LabelCounts, SurveyedRows, hashed
 from dpplc.rowstore.blocks import Block, recut
 
@@ -60,7 +58,7 @@ class Preparation:
 
     @property
     def width(self) -> int:
-        """The features with indicators for codes, as the compact model's chain will hold them."""
+        """The features with indicators for codes, as a chain that is linear in them holds them."""
         return max(len(self.encoding.one_hot), self.n_features)
 
     @property
@@ -102,20 +100,12 @@ class Preparation:
     def block_sizes(self, max_cells: int) -> list[int]:
         """Return the sizes of equal blocks of all the rows, each of at most so many values.
 
-        Terms append each class's sum and taps. A block has room to double, and shrinks past that.
+        Terms append columns for each class. A block has room to double, and shrinks past that.
         """
-        taps = min(self.n_features, ColumnSettings.most_taps)
-        added = self.has_terms * len(decided_codes(len(self.classes))) * (1 + taps)
+        exposed = min(self.n_features, ColumnSettings.most_exposed)
+        added = self.has_terms * len(decided_codes(len(self.classes))) * (1 + exposed)
         most_rows = max_cells // max(self.width, (self.width + added) // 2)
         return [run.stop - run.start for run in cut_rows(self.n_rows, most_rows)]
-
-    def digests(self) -> list[bytes]:
-        """Return a hash of what the blocks leave out, the labels and the ids; then any older ones.
-
-        In a checkpoint of format 1, a file's booleans were hashed as the text that spelled them.
-        """
-        forms = product(_spelled(self.classes.tolist()), _spelled(self.group_ids))
-        return [hashlib.sha256(ascii(form).encode()).digest() for form in forms]
 
     def _times(self, table: Table, name: str) -> NDArray[np.float64]:
         """A serial number tells the rows' order too, though it is no feature."""
@@ -128,23 +118,15 @@ class Preparation:
         return finite_numbers(column, table)
 
     def _features(self, table: Table, sparsely: bool) -> ScaledRows:
-        """Encode and scale, a chunk at a time so that float64 features are never held in full."""
+        """Encode and scale, a chunk at a time so that float64 cells are never held in full."""
         table = self.encoding.align(table)
         if sparsely:
             return SparseRows.scaled(self.encoding.transform_sparsely(table), self.scaling)
         return stack_chunks(
-            lambda rows: self.scaling.transform(self.encoding.transform_aligned(table.take(rows))),
+            lambda rows: self.encoding.transform_aligned(table.take(rows), self.scaling),
             len(table),
             self.encoding.chunk_rows,
         )
-
-
-def _spelled(values: list | tuple | None) -> list[list | tuple | None]:
-    """Return the values, and if they are booleans, each way in which a file writes them."""
-    if not values or not isinstance(values[0], bool):
-        return [values]
-    cases = str.title, str.lower, str.upper
-    return [values, *(type(values)(case(str(value)) for value in values) for case in cases)]
 
 
 class EarlierChoices(Protocol):
@@ -163,14 +145,14 @@ class Preparer:
     max_cells: int
     options: FitOptions = field(default_factory=FitOptions)
     earlier: EarlierChoices | None = None
-    coded: bool = False  # whether the fit has shared terms, which take categories as codes
+    has_terms: bool = False
     n_threads: int = 1
 
     def learn(self, counted: LabelCounts, rows: SurveyedRows) -> Preparation:
         """Learn from the counts of all rows, and from all or some of the labelled ones."""
         weighing, is_weighted = self._weighing(counted, rows)
         counts = rows.weights if weighing.kind == "counts" else None
-        rule = LevelRule(self.options.min_level_count, self.coded, counts)
+        rule = LevelRule(self.options.min_level_count, self.has_terms, counts)
         encoding = learn_encoding(rows.table, self.roles, rule)
         n_kept = min(max(1, self.max_cells // len(encoding.features)), _SCALED_ON_ROWS)
         if len(rows.table) > n_kept:
@@ -179,7 +161,7 @@ class Preparer:
         weights = rows.weights if weighing.kind == "counts" else None
         features = encoding.transform(rows.table)
         scaling = learn_scaling(features, weights, encoding.is_code, self.n_threads)
-        if self.coded and not is_mostly_zeros(encoding, rows.table):
+        if self.has_terms and not is_mostly_zeros(encoding, rows.table):
             encoding, scaling = resolved(encoding, scaling, features, weights)
         if self.earlier is not None:
             encoding, scaling = self.earlier.match_features(encoding, scaling)
@@ -192,19 +174,19 @@ class Preparer:
             scaling,
             weighing,
             is_weighted,
-            self.coded,
-            self._settled("positive class", lambda: self._positive(counted)) % len(counted.classes),
+            self.has_terms,
+            self.settled("positive class", lambda: self._positive(counted)) % len(counted.classes),
             None if latest is None else names[find_column(names, latest)],
         )
 
-    def _settled(self, name: str, choose: Callable[[], Value]) -> Value:
+    def settled(self, name: str, choose: Callable[[], Value]) -> Value:
         return choose() if self.earlier is None else self.earlier.settle(name, choose)
 
     def _weighing(self, counted: LabelCounts, rows: SurveyedRows) -> tuple[Weighing, bool]:
         """Return how to take the weights, and whether the rows that are learned from have any."""
         sums, given = counted.sums, self.options.weight_kind
         by_class = class_weights(self.options.class_weight, counted.classes, sums)
-        kind: Any = self._settled(
+        kind: Any = self.settled(
             "weight kind",
             lambda: rows.weight_kind(sums, self.roles) if given == "auto" else given,
         )

@@ -19,7 +19,7 @@ from dpplc.sampling.posterior import DrawBuffer
 
 Snapshot: TypeAlias = dict[str, NDArray[Any]]
 
-# What older checkpoints lack. Zeros, with which a chain starts, stand in for it.
+# Tuning that a snapshot may leave out. Zeros, with which a chain starts, stand in for it.
 _OPTIONAL = ("state.trusted", "state.batch", "state.sites_fitted")  # how their names begin
 _BUFFER = 1 << 18  # floats of pieces' weights that one call of the kernel may keep
 
@@ -128,8 +128,10 @@ def _check(rows: Rows, status: int) -> None:
 class WarmupTuning:
     """How a chain starts. These values change its speed of mixing, and never its posterior."""
 
-    glances: int = 6  # the most Newton steps on a sample of a large group, before those on it all
-    glance_settled: float = 20.0  # for each column; the sample is no closer to the whole
+    subsample_steps: int = (
+        6  # the most Newton steps on a sample of a large group, before those on it all
+    )
+    subsample_settled: float = 20.0  # for each column; the sample is no closer to the whole
     newton_steps: int = 4  # which bring the sites near enough for expectation propagation
     # Squared standard deviations. A mean that a step moved less needs no more steps of that kind.
     newton_settled: float = 2.0
@@ -167,8 +169,10 @@ class Warmup:
         sites = self.parts.sites
         is_hasty = self.plan.n_warmup < self.tuning.thorough_sweeps
         near, settled = (self.tuning.newton_settled, self.tuning.settled) if is_hasty else (0, 0)
-        for step in range(self.tuning.glances):
-            self.check(sites.glance(self.tuning.glance_settled * state.d if step else 0))
+        for step in range(self.tuning.subsample_steps):
+            self.check(
+                sites.fit_on_subsample(self.tuning.subsample_settled * state.d if step else 0)
+            )
         for step in range(self.tuning.newton_steps):
             self.check(sites.refit(alone=False, newton=True, settled=near if step else 0))
             self._centre()

@@ -13,6 +13,7 @@ import numpy as np
 
 from dpplc.errors import ConvergenceWarning, warn
 from dpplc.features.table import quoted
+from dpplc.pickling import pickled_by_name
 from dpplc.sampling.posterior import MoveCount, Posterior, add_counts, traces
 from dpplc.sampling.rhat_ess import ess_bulk, ess_tail, relative_gap, rhat
 
@@ -28,6 +29,7 @@ _PREDICTIVE = ("log_likelihood", "weight_norm")
 _HARMLESS_GAP = 0.25
 
 
+@pickled_by_name
 @dataclass(frozen=True, kw_only=True)
 class TraceCheck:
     """The statistics of one quantity in the chains of one parse and class."""
@@ -44,6 +46,7 @@ class TraceCheck:
     ess_tail: float
 
 
+@pickled_by_name
 @dataclass(frozen=True, repr=False)
 class Diagnostics:
     """How well a model's chains have mixed. Print it for a table.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dpplc.chunks import cut_rows
 from dpplc.errors import Error, import_extra
 from dpplc.invariants import check_array, require
+from dpplc.pickling import pickled_by_name
 from dpplc.sampling.plan import Prior
 from dpplc.threads import cached_property
 
@@ -18,6 +19,7 @@ _CHUNK_VALUES = 1 << 20
 _COUNT_KEY = "count."  # in a snapshot, before a move's name
 
 
+@pickled_by_name
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Posterior:
     """Draws from the posterior of the partition and the weights.
@@ -45,7 +47,7 @@ class Posterior:
         for a group that has rows.
     move_counts : tuple of (str, int, int)
         Each move that can reject, with the proposals that it made after warm-up and those that
-        were accepted, summed over the chains. It is empty in a posterior from release 0.1.0.
+        were accepted, summed over the chains.
     deviations : ndarray of shape (chain, draw, J, r), or None
         With random effects, how far each group is from its piece, in the r columns that have them.
     deviation_scale : ndarray of shape (chain, draw, d), or None

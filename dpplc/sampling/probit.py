@@ -65,10 +65,13 @@ class Plane:
         return self.loss + self.complexity
 
 
-def inverse_mills(margins: Floats, log_cdf: Floats) -> Floats:
-    """Return φ/Φ, the slope of a row's log likelihood in its margin."""
-    logs = -0.5 * margins**2 - _LOG_ROOT_TWO_PI - log_cdf
-    return np.exp(logs, out=-margins, where=margins > _FAR_MARGIN)
+def derivatives(margins: Floats, log_cdf: Floats | None = None) -> tuple[Floats, Floats]:
+    """Return the slope of log Φ at each margin, which is φ/Φ, and minus its second derivative."""
+    logs = (
+        -0.5 * margins**2 - _LOG_ROOT_TWO_PI - (log_ndtr(margins) if log_cdf is None else log_cdf)
+    )
+    slopes = np.exp(logs, out=-margins, where=margins > _FAR_MARGIN)
+    return slopes, np.clip(slopes * (slopes + margins), 0, 1)
 
 
 def fit_plane(signed: SignedRows, start: Plane | None = None) -> Plane:
@@ -85,8 +88,8 @@ def fit_plane(signed: SignedRows, start: Plane | None = None) -> Plane:
     margins = signed.margins(weights)
     log_cdf = log_ndtr(margins)
     for _ in range(_NEWTON_STEPS):
-        slopes = inverse_mills(margins, log_cdf)
-        rooted = rows * np.sqrt(counts * np.clip(slopes * (slopes + margins), 0, 1))[:, None]
+        slopes, curvatures = derivatives(margins, log_cdf)
+        rooted = rows * np.sqrt(counts * curvatures)[:, None]
         precision = rooted.T @ rooted
         precision.flat[:: width + 1] += ridge
         covariance = np.linalg.inv(precision)
@@ -139,9 +142,8 @@ def expectation_propagation(
         variance = np.einsum("ij,ij->i", rows @ covariance, rows) * np.minimum(counts, 1)
         remaining = np.maximum(1 - tau * variance, 1e-9)
         m, v = (rows @ centre - nu * variance) / remaining, variance / remaining
-        t = m / np.sqrt(1 + v)
-        r = inverse_mills(t, log_ndtr(t))
-        beta = np.clip(r * (r + t), 0, 1) / (1 + v)
+        r, curvatures = derivatives(m / np.sqrt(1 + v))
+        beta = curvatures / (1 + v)
         tau += _EP_DAMPING * (beta / (1 - beta * v) - tau)
         nu += _EP_DAMPING * ((r / np.sqrt(1 + v) + beta * m) / (1 - beta * v) - nu)
     return rows.T * (counts * tau) @ rows, counts * nu @ rows

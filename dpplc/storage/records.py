@@ -16,6 +16,39 @@ from typing import Any, Literal
 import numpy as np
 
 from dpplc.errors import Error
+from dpplc.features.encoding import Encoding, Source
+from dpplc.features.feature import Feature
+from dpplc.features.notation import Notation
+from dpplc.features.scaling import Scaling
+from dpplc.predictor.card import Card, Rules
+from dpplc.predictor.gates import GivenGate, NearestGate, TreeGate
+from dpplc.predictor.link import Calibration
+from dpplc.predictor.members import Member, Moments
+from dpplc.predictor.one_hot import LinearColumns
+from dpplc.predictor.terms import Terms
+from dpplc.predictor.warp import Warp
+from dpplc.sampling.posterior import Posterior
+
+# The records that models and checkpoints are both made of.
+PARTS: dict[str, type] = {
+    "encoding": Encoding,
+    "source": Source,
+    "notation": Notation,
+    "feature": Feature,
+    "scaling": Scaling,
+    "calibration": Calibration,
+    "terms": Terms,
+    "member": Member,
+    "warp": Warp,
+    "tree gate": TreeGate,
+    "nearest gate": NearestGate,
+    "given gate": GivenGate,
+    "moments": Moments,
+    "card": Card,
+    "linear columns": LinearColumns,
+    "rules": Rules,
+    "posterior": Posterior,
+}
 
 _NAME = "record"
 _SCALARS: dict[type, Any] = {bool: bool | np.bool_, int: numbers.Integral, float: numbers.Real}

@@ -11,8 +11,8 @@ from scipy.special import log_ndtr, ndtr
 from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
 from dpplc.features.scaling import Scaling
 from dpplc.features.sparse import SparseRows
-from dpplc.partition.forest.binning import BinnedRows, bin_feature, bin_pairs
-from dpplc.partition.forest.settings import TermSettings
+from dpplc.learning.forest.binning import BinnedRows, bin_feature, bin_pairs
+from dpplc.learning.forest.settings import TermSettings
 
 HYPERPRIOR = np.tile([0.01, 1.0, 0.5], (len(TermKind), len(Component), 1))
 

@@ -7,8 +7,8 @@ import pytest
 from scipy.special import log_ndtr, ndtr, softmax
 
 from dpplc._core.trees.growth import TreeGrower
-from dpplc.partition.forest.settings import GrowthSettings
-from dpplc.partition.gates import TreeGate
+from dpplc.learning.forest.settings import GrowthSettings
+from dpplc.predictor.gates import TreeGate
 from dpplc.sampling.probit import SignedRows, expectation_propagation
 
 SETTLED = GrowthSettings(root_passes=25, leaf_passes=25)

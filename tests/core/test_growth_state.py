@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from dpplc.partition.forest.settings import GrowthSettings
+from dpplc.learning.forest.settings import GrowthSettings
 from tests.core.test_growth import grow, grower
 from tests.support.large import wedge
 

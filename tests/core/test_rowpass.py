@@ -183,7 +183,7 @@ def test_the_series_of_a_batch_holds_at_every_margin(vector_path):
 def test_a_glance_reads_one_strip_in_eight(vector_path):
     X = np.random.default_rng(0).normal(size=(1000, 2)).astype(np.float32)
     rows = memory_rows(X, np.ones(1000, bool), np.arange(1000) // 400)
-    (found,) = rows.sums(request(Kind.GLANCE, [[0.5, -1]], [[0, 1, 2]]))
+    (found,) = rows.sums(request(Kind.SUBSAMPLE, [[0.5, -1]], [[0, 1, 2]]))
     expected = derivatives(X[np.arange(1000) // 16 % 8 == 0].astype(float), np.array([0.5, -1]))
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 

@@ -52,10 +52,10 @@ def test_the_result_of_a_slow_task_is_freed_without_the_garbage_collector(client
 
 def test_as_many_jobs_run_together_as_the_workers_have_room_for(client, monkeypatch):
     with store_on(client) as store:
-        assert store.abreast(5, 1, 4) == 5
+        assert store.concurrent_jobs(5, 1, 4) == 5
         one_packing = packed_bytes(sum(store.block_sizes), 4)
         monkeypatch.setattr("dpplc.distributed.store.available_memory", lambda: 11 * one_packing)
-        assert (store.abreast(5, 1, 4), store.abreast(5, 1, 400)) == (2, 1)
+        assert (store.concurrent_jobs(5, 1, 4), store.concurrent_jobs(5, 1, 400)) == (2, 1)
 
 
 def test_offsets_and_weights_give_the_draws_of_memory(client):

@@ -126,7 +126,7 @@ def typed_in(database, model, columns, rows):
     statements = [
         f"CREATE TABLE dpplc_input ({columns})",
         f"INSERT INTO dpplc_input VALUES ({'), ('.join(rows)})",
-        render(model, "sql").decode(),
+        render(model._state, "sql").decode(),
     ]
     if database == "postgresql":
         with postgresql.connect() as connection:
@@ -164,7 +164,7 @@ def test_sqlite_does_not_take_nanoseconds_for_seconds(tmp_path):
 
 @pytest.mark.parametrize("kind", ["date", "percent", "duration"])
 def test_the_query_has_no_placeholder_and_no_stage_that_old_sqlite_would_merge(kind):
-    query = render(of_one_column(kind), "sql").decode()
+    query = render(of_one_column(kind)._state, "sql").decode()
     assert "%" not in query
     assert query.count(" OFFSET 0") == query.count("SELECT\n    *") + 1
     with closing(sqlite3.connect(":memory:")) as database:
@@ -189,7 +189,7 @@ def test_sqlite_does_no_more_for_each_row_when_there_are_more_rows():
         with closing(sqlite3.connect(":memory:")) as database:
             pd.DataFrame({"v": np.arange(n_rows)}).to_sql("dpplc_input", database, index=False)
             database.set_progress_handler(lambda: hundreds.append(None), 100)
-            database.execute(render(of_one_column("number"), "sql").decode()).fetchall()
+            database.execute(render(of_one_column("number")._state, "sql").decode()).fetchall()
         return len(hundreds)
 
     assert instructions(1000) < 1.2 * 10 * instructions(100)

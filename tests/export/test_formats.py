@@ -36,7 +36,7 @@ def test_the_elementary_float32_rounds_as_a_cast_does():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_onnx_passes_its_checker(name):
-    onnx.checker.check_model(render(example(name).model, "onnx"), full_check=True)
+    onnx.checker.check_model(render(example(name).model._state, "onnx"), full_check=True)
 
 
 def test_onnx_of_an_array_takes_that_one_matrix_with_any_number_of_rows():
@@ -44,7 +44,7 @@ def test_onnx_of_an_array_takes_that_one_matrix_with_any_number_of_rows():
     X = np.random.default_rng(0).normal(size=(200, 3))
     X[:, 1] = np.nan
     model = quick_fit(X, X[:, 0] * X[:, 2] > 0)
-    session = onnxruntime.InferenceSession(render(model, "onnx"))
+    session = onnxruntime.InferenceSession(render(model._state, "onnx"))
     assert [(port.name, port.shape) for port in session.get_inputs()] == [("X", ["rows", 3])]
     for n in (0, 1, 200):
         labels, probabilities = session.run(None, {"X": X[:n]})
@@ -74,24 +74,24 @@ def test_two_c_models_link_into_one_program_through_the_header(language, tmp_pat
 
 @pytest.mark.parametrize("name", ["terms", "separable"])
 def test_json_has_one_version_whatever_the_model(name):
-    assert json.loads(render(example(name).model, "json"))["version"] == 3
+    assert json.loads(render(example(name).model._state, "json"))["version"] == 3
 
 
 def test_c_spells_each_float32_exactly_and_leaves_out_padding():
     case = example("terms")
     with np.printoptions(legacy="1.13"):
-        source, ensemble = render(case.model, "c").decode(), case.model._state.ensemble
+        source = render(case.model._state, "c").decode()
 
     def table(name):
         items = re.search(rf"float {name}\[\] = {{(.*?),\s*}}", source, re.DOTALL)[1]
         return np.float32(items.replace("f", "").split(","))
 
-    member = ensemble.members[0][0]
+    member = case.model._state.members[0][0]
     for name, array in {
-        "terms_values": ensemble.terms.values,
+        "terms_values": case.model._state.terms.values,
         "warp0_slopes": member.warp.slopes,
-        "voter0_factors_values": member.moments.factors,
-        "voter0_directions_values": member.gate.directions,
+        "member0_factors_values": member.moments.factors,
+        "member0_directions_values": member.gate.directions,
     }.items():
         assert np.array_equal(table(name), array[array != 0])
 

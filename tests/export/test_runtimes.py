@@ -11,14 +11,11 @@ import pytest
 
 import dpplc
 from dpplc._core.trees.terms import PAIR_STRIDE
-from dpplc.features.learning import learn_encoding
-from dpplc.features.scaling import learn_scaling
-from dpplc.model.state import ModelState
+from dpplc.predictor.members import Moments
 from dpplc.readers.inputs import as_table
-from dpplc.sampling.moments import Moments
 from tests.released.cases import CASES, FIXTURES
-from tests.support.ensembles import random_ensemble, random_tree, random_warp
 from tests.support.examples import NAMES, Example, built, example, quick_fit
+from tests.support.predictors import random_model, random_tree, random_warp, state_of
 from tests.support.runtimes import RUNTIMES
 from tests.support.terms import terms_example
 
@@ -50,7 +47,7 @@ def test_a_fitted_model_with_every_kind_of_term(check):
 def test_the_example_with_terms_reaches_every_case():
     case = example("terms")
     state = case.model._state
-    terms, is_code = state.ensemble.terms, state.encoding.is_code
+    terms, is_code = state.terms, state.encoding.is_code
     X = state.scaled(as_table(case.rows)).astype(float)
     kinds = set()
     for t, (first, second) in enumerate(terms.sources):
@@ -62,10 +59,10 @@ def test_the_example_with_terms_reaches_every_case():
             assert 0 < is_found.mean() < 1
             kinds.add("pairs" if second >= 0 else "levels" if is_code[first] else "spikes")
     assert kinds == {"spikes", "levels", "pairs"}
-    assert terms.n_curves and len(terms.taps) and state.ensemble.calibration.term_weight
+    assert terms.n_curves and len(terms.exposed) and state.calibration.term_weight
     assert [f.fill for f in state.encoding.features if f.kind == "code"] == [-2, 4, -2]
     assert (X[:, is_code] == -1).any(axis=0).all() and X[:, is_code].max() == 2999
-    parses = [(member.warp.n_columns, member.on_terms) for member in state.ensemble.members[0]]
+    parses = [(member.warp.n_columns, member.on_terms) for member in state.members[0]]
     width = X.shape[1] + terms.n_added
     assert parses == [(width, True), (0, True), (width, False)]
 
@@ -83,14 +80,8 @@ def test_models_of_format_1(name, check, tmp_path):
 @pytest.mark.parametrize("calibrated", [False, True])
 def test_random_trees_with_hard_cuts_and_warps_of_different_widths(n_classes, calibrated, check):
     rng = np.random.default_rng(n_classes)
-    rows = pd.DataFrame(rng.standard_t(2, size=(100, 5)), columns=list("abcde"))
-    state = ModelState(
-        classes=np.arange(n_classes),
-        encoding=learn_encoding(as_table(rows)),
-        scaling=learn_scaling(rows.to_numpy()),
-        group_ids=None,
-        ensemble=random_ensemble(rng, n_classes=n_classes, calibrated=calibrated),
-    )
+    rows = pd.DataFrame(rng.standard_t(2, size=(100, 5))).add_prefix("x")
+    state = random_model(rng, n_classes=n_classes, calibrated=calibrated)
     check(Example(dpplc.Model(state), rows))
 
 
@@ -117,7 +108,7 @@ def many_classes(kind):
         return Example(quick_fit(X, np.arange(320) % 64, n_parses=1).compact(), X[:3])
     case = built(["curves"] if kind == "terms" else None, n_classes=64, with_columns=[False])
     state = case.model._state
-    n_sources = state.n_features + (state.ensemble.terms.n_added if kind == "terms" else 0)
+    n_sources = state.n_features + (state.terms.n_added if kind == "terms" else 0)
     members = tuple(
         tuple(
             replace(
@@ -128,10 +119,12 @@ def many_classes(kind):
             )
             for _ in range(8 if kind == "parses" else 1)
         )
-        for (first,) in state.ensemble.members
+        for (first,) in state.members
     )
-    ensemble = replace(state.ensemble, members=members)
-    return Example(dpplc.Model(replace(state, ensemble=ensemble)), case.rows[:3])
+    link = {"terms": state.terms, "calibration": state.calibration}
+    return Example(
+        dpplc.Model(state_of(state.encoding, state.scaling, members, **link)), case.rows[:3]
+    )
 
 
 @pytest.mark.parametrize("kind", ["parses", "terms", "compact"])
@@ -167,7 +160,7 @@ def test_given_groups_with_warped_columns(check):
     X, ids = rng.normal(size=(400, 2)), ["a", "b", "c", "d"] * 100
     rows = pd.DataFrame(np.exp(1.5 * X), columns=["u", "v"])
     model = quick_fit(rows, 1 * (X.sum(axis=1) + rng.normal(size=400) > 0), group_ids=ids)
-    assert any(member.warp for member in model._state.ensemble.members[0])
+    assert len(model.posteriors) == 2
     check(Example(model, rows[:40], ["a", "d", "new", None] * 10))
 
 

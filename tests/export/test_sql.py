@@ -63,7 +63,7 @@ def test_sql_reads_a_view_with_a_group_column_and_names_its_results(run):
     run("CREATE TABLE features (key TEXT, x FLOAT8, kind FLOAT8, site TIMESTAMP)")
     run(f"INSERT INTO features VALUES ('k', {gap}, 3, '2021-01-01 00:00:00')")
     run("CREATE VIEW dpplc_input AS SELECT * FROM features")
-    names, (row,) = run(render(model, "sql").decode())
+    names, (row,) = run(render(model._state, "sql").decode())
     probabilities = [f"p_{label}" for label in model.classes]
     assert names == ["dpplc_row", "key", "x", "kind", "site", "prediction", *probabilities]
     expected = model.predict_proba(X[5:6].assign(x=np.nan))
@@ -89,7 +89,7 @@ def test_sql_takes_other_types_and_extreme_values_without_an_error(is_compact, r
     run("INSERT INTO dpplc_input VALUES (1e308, 3, 'true'), (-1e308, 0, '1'), (1e-300, 7, 'FALSE')")
     rows = pd.DataFrame({"tiny": [1e308, -1e308, 1e-300], "whole": [3, 0, 7]})
     expected = model.predict_proba(rows.assign(flag=[True, True, False]))
-    found = [row[-2:] for row in run(render(model, "sql").decode())[1]]
+    found = [row[-2:] for row in run(render(model._state, "sql").decode())[1]]
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -99,7 +99,7 @@ def test_sqlite_does_no_more_for_each_row_when_there_are_more_levels():
         with sqlite() as database:
             pd.concat([case.rows[:20]] * copies).to_sql("dpplc_input", database, index=False)
             database.set_progress_handler(lambda: hundreds.append(None), 100)
-            database.execute(render(case.model, "sql").decode()).fetchall()
+            database.execute(render(case.model._state, "sql").decode()).fetchall()
         return len(hundreds)
 
     few, many = (instructions(c, 2) - instructions(c, 1) for c in (built(), built(n_towns=800)))
@@ -108,14 +108,14 @@ def test_sqlite_does_no_more_for_each_row_when_there_are_more_levels():
 
 def test_levels_and_terms_count_towards_the_limit(monkeypatch):
     monkeypatch.setattr(sql, "MAX_NUMBERS", 3000)
-    render(built().model, "sql")
+    render(built().model._state, "sql")
     for case in (built(None, n_towns=3000), built(n_towns=1000)):
         with pytest.raises(dpplc.Error, match="too large for SQL"):
-            render(case.model, "sql")
+            render(case.model._state, "sql")
 
 
 def test_sqlite_does_not_read_an_absent_column_as_text():
     with sqlite() as database:
         database.execute("CREATE TABLE dpplc_input (a, b)")
         with pytest.raises(sqlite3.OperationalError, match=r"no such column: i\.time"):
-            database.execute(render(example("numeric").model, "sql").decode())
+            database.execute(render(example("numeric").model._state, "sql").decode())

@@ -13,13 +13,12 @@ import pytest
 import dpplc
 from dpplc.export import render
 from dpplc.export.sql import scorecard
-from dpplc.features.scaling import SCALED_LIMIT
-from dpplc.model.ensemble import Member
-from dpplc.partition.warp import Warp
+from dpplc.learning.cards import card_of
+from dpplc.learning.warps import linear_columns
+from dpplc.predictor.members import Member, Moments
 from dpplc.readers.inputs import as_table
-from dpplc.sampling.moments import Moments
-from tests.support.ensembles import _one_draw, random_tree
 from tests.support.examples import Example, built, quick_fit
+from tests.support.predictors import random_tree, state_of
 from tests.support.runtimes import RUNTIMES
 
 EXACT = r"(-?[\d.]+e[-+]?\d+)"
@@ -27,11 +26,11 @@ EXACT = r"(-?[\d.]+e[-+]?\d+)"
 
 @functools.cache
 def exported(model):
-    return render(model, "sql")
+    return render(model._state, "sql")
 
 
 def is_spelled_out(model):
-    return b"RECURSIVE" not in render(model, "sql")
+    return b"RECURSIVE" not in render(model._state, "sql")
 
 
 def stage(model, rows, name):
@@ -47,32 +46,32 @@ def random_scorecard(cuts, n_classes=2):
     """Every kind of term and of column. Each threshold is the value of one of the rows."""
     case, rng = built(n_classes=n_classes), np.random.default_rng(0)
     state = case.model._state
-    terms = state.ensemble.terms
-    taps = np.int32([(term, term % terms.n_classes) for term in range(len(terms.sources))])
-    terms = replace(terms, taps=taps)
-    extended = terms.extend(state.scaled(as_table(case.rows)))
-    n, n_scores = state.n_features, terms.n_classes
-    knots = [[-SCALED_LIMIT, SCALED_LIMIT], [-1.0, 1.5], [-2.0, -0.5, 0.25, 3.0]]
-    on_one = [*range(n), *(n + n_scores + np.flatnonzero(terms.sources[:, 1] < 0))]
+    encoding, X = state.encoding, state.scaled(as_table(case.rows))
+    # A clump of far values gives the first column sentinels, at which it turns back.
+    learned = np.vstack([X[14:], np.tile(np.float32([500, *X[14, 1:]]), (4, 1))])
+    places, free = np.arange(len(encoding.one_hot)), np.zeros(X.shape[1], np.int8)
+    columns = linear_columns(encoding, state.scaling, learned, places, free, 1.0)
+    warp, m = columns.warp, len(columns.places)
+    assert len(warp.curve(0)[0]) > 2
 
-    def member(shift):
-        shapes = (np.array(knots[(k + shift) % 3]) for k in range(extended.shape[1]))
-        curves = [(x, x if len(x) == 2 else np.sort(rng.normal(size=len(x)))) for x in shapes]
-        warp = Warp.of_curves(range(len(curves)), curves)
-        warp = replace(warp, offsets=np.float32([heights[0] for _, heights in curves]))
-        gate = random_tree(rng, warp.n_columns, len(on_one) + 1)
-        kept = np.zeros(gate.directions.shape, bool)
-        for cut, column in enumerate(rng.permutation(on_one)):
-            kept[cut, {"single": column, "slanted": slice(n), "sum": n}[cuts]] = True
-        directions = kept * (np.sign(gate.directions) if cuts == "single" else gate.directions)
-        along = warp.transform(extended) @ directions.T
-        thresholds = along[rng.integers(14, len(along), size=len(kept)), range(len(kept))]
+    def member():
+        gate = random_tree(rng, m, 3 * m + 1)
+        directions = gate.directions
+        if cuts == "single":
+            directions = (
+                np.sign(directions) * np.eye(m, dtype=np.float32)[rng.permutation(3 * m) % m]
+            )
+        along = warp.transform(X) @ directions.T
+        thresholds = along[rng.integers(14, len(along), size=3 * m), range(3 * m)]
         gate = replace(gate, directions=directions, thresholds=thresholds, widths=0 * gate.widths)
-        means = np.float32(0.2 * rng.normal(size=(gate.n_groups, warp.n_columns + 1)))
-        return (Member(gate, Moments.exact(means), _one_draw(means), warp, on_terms=shift < 2),)
+        return (Member(warp, gate, Moments.exact(0.2 * rng.normal(size=(gate.n_groups, m + 1)))),)
 
-    ensemble = replace(state.ensemble, members=tuple(map(member, range(n_scores))), terms=terms)
-    return Example(dpplc.Model(replace(state, ensemble=ensemble)), case.rows)
+    members, pieces = tuple(member() for _ in state.members), np.arange(3 * m + 1)
+    cards = tuple(
+        card_of(columns, own, pieces, pieces + 1, own.moments.means[None]) for (own,) in members
+    )
+    link = {"terms": state.terms, "calibration": state.calibration, "cards": cards}
+    return Example(dpplc.Model(state_of(encoding, state.scaling, members, **link)), case.rows)
 
 
 def with_rows_at_the_edges(case):
@@ -104,12 +103,6 @@ def test_it_agrees_with_the_model_on_either_side_of_each_jump(cuts, n_classes, c
     check(with_rows_at_the_edges(random_scorecard(cuts, n_classes)))
 
 
-def test_a_cut_on_the_sum_of_terms_is_left_to_the_general_query(check):
-    case = random_scorecard("sum")
-    assert not is_spelled_out(case.model)
-    check(case)
-
-
 def test_a_model_too_long_to_read_is_left_to_the_general_query(monkeypatch):
     monkeypatch.setattr(scorecard, "MAX_VALUES", 50)
     assert not is_spelled_out(random_scorecard("single").model)
@@ -118,14 +111,13 @@ def test_a_model_too_long_to_read_is_left_to_the_general_query(monkeypatch):
 def test_a_curve_so_steep_that_rounding_shows_is_spelled_on_the_rounded_number(check):
     case = random_scorecard("single")
     state = case.model._state
-    terms, (amount,) = state.ensemble.terms, state.ensemble.terms.sources[0, :1]
+    terms, (amount,) = state.terms, state.terms.sources[0, :1]
     keys = terms.keys.copy()
     keys[:2] = 0.5, 0.50001
-    ensemble = replace(state.ensemble, terms=replace(terms, keys=keys))
-    model = dpplc.Model(replace(state, ensemble=ensemble))
+    model = dpplc.Model(replace(state, terms=replace(terms, keys=keys)))
     scaled = np.linspace(*keys[:2], len(case.rows))
     amounts = state.scaling.center[amount] + state.scaling.scale[amount] * scaled
-    assert b'WHEN "amount scaled" < 0.50001' in render(model, "sql")
+    assert b'WHEN "amount scaled" < 0.50001' in render(model._state, "sql")
     check(Example(model, case.rows.assign(amount=amounts)))
 
 
@@ -134,7 +126,7 @@ def test_the_named_effects_sum_to_the_terms():
     state, found = case.model._state, stage(case.model, case.rows, "totals")
     effects = found.filter(regex=" effect$")
     assert {"amount effect", "town effect", "size with town effect"} <= set(effects)
-    terms = state.ensemble.terms
+    terms = state.terms
     sums = terms.extend(state.scaled(as_table(case.rows)))[:, state.n_features]
     np.testing.assert_allclose(effects.sum(axis=1) + terms.intercepts, sums, atol=2e-6)
     np.testing.assert_allclose(found["sum of effects"], sums, atol=2e-6)
@@ -151,7 +143,7 @@ def two_planes():
 
 def test_segments_and_slopes_are_the_pieces_in_the_users_units():
     model, X = two_planes()
-    query, pieces = render(model, "sql").decode(), model.pieces()
+    query, pieces = render(model._state, "sql").decode(), model.pieces()
     assert len(pieces) > 1
     assert len(query) < 7000
     counts = stage(model, X, "segments")["segment"].value_counts().sort_index()
@@ -167,7 +159,7 @@ def test_sentinels_leave_cuts_and_slopes_in_the_users_units(check):
     y = np.where(X["a"] > 50, 1, -1) * (X["b"] - 50) / 4 + rng.normal(size=600) > 0
     X = X.mask(rng.random(X.shape) < 0.03, 999_999)
     model = quick_fit(X, y).compact()
-    query = render(model, "sql").decode()
+    query = render(model._state, "sql").decode()
     assert re.search(rf'"a" > {EXACT}.* THEN [12]', query)
     slopes = [float(x.replace(" ", "")) for x in re.findall(r'(. \S+) \* "b input"', query)]
     np.testing.assert_allclose(slopes, [piece.coef[1] for piece in model.pieces()], rtol=1e-6)

@@ -1,10 +1,12 @@
-"""Categories as codes, for shared terms."""
+"""Categories as codes."""
 
 import numpy as np
 import pytest
 
 import dpplc
 from dpplc.features.learning import LevelRule, learn_encoding
+from dpplc.features.scaling import learn_scaling
+from dpplc.predictor.one_hot import LinearColumns
 from dpplc.readers.inputs import as_table
 
 
@@ -13,7 +15,7 @@ def names(numbers):
 
 
 def coded(**columns):
-    return learn_encoding(as_table(columns), rule=LevelRule(coded=True))
+    return learn_encoding(as_table(columns), rule=LevelRule(has_terms=True))
 
 
 def codes_of(encoding, cells):
@@ -40,7 +42,7 @@ def test_levels_seen_once_are_forgotten():
 def test_an_identifier_is_still_left_out(n_distinct):
     with pytest.warns(dpplc.DataWarning, match="Left out 'c'"):
         encoding = coded(c=names(np.arange(300) % n_distinct), x=np.arange(300) % 7)
-    assert encoding.feature_names == encoding.as_one_hot.feature_names == ("x",)
+    assert encoding.feature_names == ("x",)
 
 
 def test_a_gap_is_a_level_if_training_had_gaps_and_else_has_a_code_apart():
@@ -49,18 +51,29 @@ def test_a_gap_is_a_level_if_training_had_gaps_and_else_has_a_code_apart():
     assert codes_of(coded(c=["a", "b"] * 5), cells) == [1, 0, -2, -1]
 
 
-def test_the_one_hot_features_are_those_of_an_encoding_without_codes():
+def test_one_hot_columns_are_a_warp_of_the_codes():
     rng = np.random.default_rng(0)
     columns = {"c": names(rng.integers(80, size=900)), "x": rng.normal(size=900)}
     columns |= {"two": names(rng.integers(2, size=900)), "one": names([0] * 900)}
     columns["c"][::9], columns["x"][::7], columns["one"][::5] = None, np.nan, None
     table, encoding = as_table(columns), coded(**columns)
-    plain = learn_encoding(table)
-    assert encoding.as_one_hot.features == plain.features
-    sources, codes = encoding.one_hot_sources
-    values = encoding.transform(table)[:, sources]
-    assert np.array_equal(
-        np.where(np.isnan(codes), values, values == codes), plain.transform(table)
+    features = encoding.transform(table)
+    scaling = learn_scaling(features, is_code=encoding.is_code)
+    whole = LinearColumns.whole(encoding, scaling)
+    scaled = whole.warp.transform(encoding.transform(table, scaling))
+    found = dict(
+        zip(
+            encoding.feature_names,
+            (whole.scaling.center + whole.scaling.scale * scaled).T,
+            strict=True,
+        )
+    )
+    assert len(found) == 64 + 1 + 2 + 1 + 1
+    for name in found.keys() - {"x", "x is missing"}:
+        column, _, level = name.removesuffix(" is missing").partition("=")
+        np.testing.assert_allclose(found[name], np.equal(columns[column], level or None), atol=1e-6)
+    np.testing.assert_allclose(
+        scaled[:, encoding.is_code[whole.warp.sources]].mean(0), 0, atol=1e-5
     )
 
 

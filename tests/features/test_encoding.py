@@ -10,7 +10,7 @@ from dpplc.features.feature import Feature
 from dpplc.features.learning import ColumnRoles, LevelRule, learn_encoding
 from dpplc.readers.files import read_table
 from dpplc.readers.inputs import as_aligned_table, as_table
-from tests.support.tables import encoded, save
+from tests.support.tables import encoded, one_hot, save
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -23,7 +23,7 @@ TRAINING = {
 
 
 def apply(encoding, X):
-    return encoding.transform(as_aligned_table(X, encoding)).tolist()
+    return one_hot(encoding, as_aligned_table(X, encoding)).tolist()
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_an_unknown_column_gets_a_suggestion():
 
 @pytest.mark.parametrize(
     "feature",
-    [Feature("b", "number"), Feature("a", "level", "x")],
+    [Feature("b", "number"), Feature("a", "code")],
 )
 def test_an_inconsistent_encoding_is_refused(feature):
     with pytest.raises(Error, match="invalid feature"):
@@ -166,7 +166,8 @@ def test_an_inconsistent_encoding_is_refused(feature):
     "fields",
     [
         {"kind": "number", "fill": np.nan},
-        {"kind": "level", "is_float32": True},
+        {"kind": "code", "is_float32": True},
+        {"kind": "code", "indicated": (0,), "shares": (1.5,)},
         {"kind": "rank"},
         {"kind": "rank", "knots": (1.0, 0.0), "heights": (0.0, 1.0)},
     ],

@@ -15,7 +15,7 @@ from dpplc.errors import ConvergenceWarning, Error
 from dpplc.features.scaling import learn_scaling
 from dpplc.fitting import checkpoint, defaults, parsed, readable, training
 from dpplc.fitting.progress import PosteriorWatcher
-from dpplc.partition.forest import parses, search
+from dpplc.learning.forest import parses, search
 from dpplc.rowstore import preparation
 from dpplc.storage.container import read_container
 from tests.support.checkpoints import FIXTURE, fit_fixture

@@ -59,7 +59,7 @@ def test_a_pair_that_one_row_had_leaves_no_trace():
         "category"
     )
     state = quick_fit(rows, (a + b) % 2 + rng.normal(0, 0.5, 3000) > 0.5)._state
-    terms, codes = state.ensemble.terms, state.scaled(as_table(rows)).astype(float)
+    terms, codes = state.terms, state.scaled(as_table(rows)).astype(float)
     (t,) = np.flatnonzero((np.sort(terms.sources) == [2, 3]).all(axis=1))
     own = codes[:, terms.sources[t]]
     keys, counts = np.unique(own[own.min(axis=1) >= 0] @ [1, 2**21], return_counts=True)

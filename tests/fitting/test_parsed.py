@@ -8,9 +8,9 @@ from scipy.special import gammaln, ndtr, softmax
 
 from dpplc._core.trees.growth import TreeGrower
 from dpplc.fitting.parsed import fit_parsed
+from dpplc.learning.forest import parses
 from dpplc.options import FitOptions
-from dpplc.partition.calibration import Calibration
-from dpplc.partition.forest import parses
+from dpplc.predictor.link import Calibration
 from tests.support.training import preparation_of, training_of
 
 
@@ -18,7 +18,7 @@ def fit(X, codes, n_threads=1, n_coded=0, **options):
     """The first ``n_coded`` columns are the codes of categories."""
     training = training_of(X.astype(np.float32), codes.astype(int), n_threads=n_threads)
     preparation, seed = preparation_of(training, n_coded), np.random.SeedSequence(0)
-    return fit_parsed(training, preparation, FitOptions(**options), seed).ensemble
+    return fit_parsed(training, preparation, FitOptions(**options), seed)[0]
 
 
 def table(margin, n_rows, n_columns=2, seed=0):
@@ -32,20 +32,20 @@ def saddle(a, b):
     return 3 * a * b
 
 
-def sizes(ensemble):
-    return [member.gate.n_groups for members in ensemble.members for member in members]
+def sizes(model):
+    return [member.gate.n_groups for members in model.members for member in members]
 
 
-def miss(ensemble, X, truth):
-    return np.abs(ensemble.predict_proba(X)[:, 1] - truth).mean()
+def miss(model, X, truth):
+    return np.abs(model.predict_proba(X)[:, 1] - truth).mean()
 
 
 @pytest.mark.parametrize(("n_rows", "seed"), [(150, 0), (1000, 1), (1000, 2), (7000, 3)])
 def test_linear_data_gives_a_linear_model(n_rows, seed):
     X, y, truth = table(lambda a, b: a - 0.5 * b, n_rows, 5, seed)
-    ensemble = fit(X, y)
-    assert sizes(ensemble) == [1] * 8
-    assert miss(ensemble, X, truth) < 0.9 / n_rows**0.5
+    model = fit(X, y)
+    assert sizes(model) == [1] * 8
+    assert miss(model, X, truth) < 0.9 / n_rows**0.5
 
 
 def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
@@ -58,21 +58,21 @@ def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
 
     monkeypatch.setattr(parses, "TreeGrower", Watched)
     X, y, truth = table(lambda a, b: np.sin(2 * a) + b**2 / 2 - 0.7, 5000, 4)
-    ensemble = fit(X, y)
-    assert sizes(ensemble) == [1] * 8
-    assert miss(ensemble, X, truth) < 0.025
+    model = fit(X, y)
+    assert sizes(model) == [1] * 8
+    assert miss(model, X, truth) < 0.025
     assert 1 < max(asked) < 10
 
 
 def test_pieces_on_terms_merge_their_groups():
     """Here the first cuts just miss the boundary, and the next two stages gain nothing."""
     X, y, truth = table(lambda a, b: np.sin(5 * a) + 0.8 * b * np.sign(a), 12_000, 6, seed=1)
-    ensemble = fit(X, y)
-    posteriors = [member.posterior for member in ensemble.members[0]]
-    assert ensemble.terms is not None
-    assert np.mean([p.n_pieces.mean() for p in posteriors]) < 0.9 * np.mean(sizes(ensemble))
+    model = fit(X, y)
+    posteriors = model.posteriors[0]
+    assert model.terms is not None
+    assert np.mean([p.n_pieces.mean() for p in posteriors]) < 0.9 * np.mean(sizes(model))
     assert np.mean([p.concentration.mean() for p in posteriors]) < 10
-    assert miss(ensemble, X, truth) < 0.04
+    assert miss(model, X, truth) < 0.04
 
 
 def test_terms_are_dropped_where_they_are_in_the_way():
@@ -80,16 +80,16 @@ def test_terms_are_dropped_where_they_are_in_the_way():
     rng = np.random.default_rng(0)
     cluster = rng.integers(100, size=8000)
     X, y = rng.normal(size=(100, 6))[cluster] + 0.1 * rng.normal(size=(8000, 6)), cluster % 2
-    ensemble = fit(X[:6000], y[:6000])
-    assert ensemble.terms is None
-    assert miss(ensemble, X[6000:], y[6000:]) < 0.01
+    model = fit(X[:6000], y[:6000])
+    assert model.terms is None
+    assert miss(model, X[6000:], y[6000:]) < 0.01
 
 
 def test_both_kinds_of_parse_are_kept_where_they_are_close():
     X, y, truth = table(lambda a, b: saddle(a, b) / 2 + np.sin(4 * a), 2500, 4)
-    ensemble = fit(X[:1500], y[:1500])
-    assert [member.on_terms for member in ensemble.members[0]] == [True, False] * 4
-    assert miss(ensemble, X[1500:], truth[1500:]) < 0.06
+    model = fit(X[:1500], y[:1500])
+    assert [member.on_terms for member in model.members[0]] == [True, False] * 4
+    assert miss(model, X[1500:], truth[1500:]) < 0.06
 
 
 def test_held_out_rows_do_not_help_to_choose_the_columns_that_they_judge():
@@ -111,26 +111,26 @@ def test_pairs_of_categories_are_kept_only_where_they_pay(has_pairs):
     X = rng.integers(40, size=(20_000, 3))
     margins = rng.normal(size=40)[X[:, 0]] + has_pairs * rng.normal(size=(40, 40))[X[:, 1], X[:, 2]]
     y = rng.random(20_000) < ndtr(margins)
-    ensemble, threaded = (fit(X, y, n_threads, n_coded=3) for n_threads in (1, 8))
-    np.testing.assert_array_equal(ensemble.terms.values, threaded.terms.values)
-    assert ([1, 2] in np.sort(ensemble.terms.sources).tolist()) == has_pairs
-    assert miss(ensemble, X, ndtr(margins)) < (0.12 if has_pairs else 0.03)
+    model, threaded = (fit(X, y, n_threads, n_coded=3) for n_threads in (1, 8))
+    np.testing.assert_array_equal(model.terms.values, threaded.terms.values)
+    assert ([1, 2] in np.sort(model.terms.sources).tolist()) == has_pairs
+    assert miss(model, X, ndtr(margins)) < (0.12 if has_pairs else 0.03)
 
 
 def test_a_negative_weight_on_the_terms_does_not_turn_far_rows_about():
     X, y, _ = table(lambda a, b: a - 0.5 * b, 300)
-    ensemble = fit(X, y)
-    steep = replace(ensemble.terms, values=30 * ensemble.terms.values)
-    ensemble = replace(ensemble, terms=steep, calibration=Calibration(1.5, np.zeros(1), -1.0))
-    low, high = ensemble.predict_proba(np.array([[-2, 2], [2, -2]]))[:, 1]
+    model = fit(X, y)
+    steep = replace(model.terms, values=30 * model.terms.values)
+    model = replace(model, terms=steep, calibration=Calibration(1.5, np.zeros(1), -1.0))
+    low, high = model.predict_proba(np.array([[-2, 2], [2, -2]]))[:, 1]
     assert low < 1e-3 < 1 - 1e-3 < high
 
 
 @pytest.mark.parametrize(("margin", "n_tables"), [(saddle, 32), (lambda a, b: 0.5 * a, 4)])
 def test_copies_of_each_row_cost_little(margin, n_tables):
     def loss(X, y, copies):
-        ensemble = fit(np.tile(X[:300], (copies, 1)), np.tile(y[:300], copies))
-        return -np.log(ensemble.predict_proba(X[300:])[np.arange(3000), 1 * y[300:]]).mean()
+        model = fit(np.tile(X[:300], (copies, 1)), np.tile(y[:300], copies))
+        return -np.log(model.predict_proba(X[300:])[np.arange(3000), 1 * y[300:]]).mean()
 
     # One saddle's ratio has a standard deviation of 4%, so it takes many to tell their mean.
     tables = [table(margin, 3300, 5, seed)[:2] for seed in range(n_tables)]
@@ -140,10 +140,10 @@ def test_copies_of_each_row_cost_little(margin, n_tables):
 @pytest.mark.parametrize(("n_parses", "most"), [(1, 0.06), (3, 0.05), (8, 0.04)])
 def test_a_saddle_gives_a_tree_and_near_true_probabilities(n_parses, most):
     X, y, truth = table(saddle, 3000)
-    ensemble = fit(X[:1000], y[:1000], n_parses=n_parses)
-    assert len(sizes(ensemble)) == n_parses
-    assert min(sizes(ensemble)) > 1
-    assert np.abs(ensemble.predict_proba(X[1000:])[:, 1] - truth[1000:]).mean() < most
+    model = fit(X[:1000], y[:1000], n_parses=n_parses)
+    assert len(sizes(model)) == n_parses
+    assert min(sizes(model)) > 1
+    assert np.abs(model.predict_proba(X[1000:])[:, 1] - truth[1000:]).mean() < most
 
 
 def test_classes_in_rings_are_told_apart():
@@ -156,8 +156,8 @@ def test_classes_in_rings_are_told_apart():
 def test_predictions_come_from_the_draws():
     X, y, _ = table(saddle, 300)
     for n_draws in (2, 40):  # fewer than the columns, and more
-        member = fit(X, y, n_parses=1, n_draws=n_draws).members[0][0]
-        draws = member.posterior.group_weights()[0]
+        model = fit(X, y, n_parses=1, n_draws=n_draws)
+        member, draws = model.members[0][0], model.posteriors[0][0].group_weights()[0]
         factors = member.moments.factors
         np.testing.assert_allclose(member.moments.means, draws.mean(axis=0), atol=1e-5)
         np.testing.assert_allclose(factors[0].T @ factors[0], np.cov(draws[:, 0].T), atol=1e-4)
@@ -165,7 +165,7 @@ def test_predictions_come_from_the_draws():
 
 def drawn(steepness, parser, shape=np.subtract):
     X, y, _ = table(lambda a, b: steepness * shape(a, b), 600 if parser != "tree" else 3000)
-    return fit(X, y, n_parses=1, n_warmup=100, n_draws=400, parser=parser).members[0][0].posterior
+    return fit(X, y, n_parses=1, n_warmup=100, n_draws=400, parser=parser).posteriors[0][0]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_the_concentration_follows_the_number_of_pieces():
 def test_sigma_and_concentration_are_fixed_if_given():
     X, y, _ = table(saddle, 300)
     options = {"sigma": 0.5, "concentration": 2.0, "n_draws": 7, "n_chains": 2, "max_groups": 3}
-    given = fit(X, y, n_parses=1, **options).members[0][0].posterior
+    given = fit(X, y, n_parses=1, **options).posteriors[0][0]
     assert given.assignments.shape == (2, 7, 3)
     assert np.all(given.concentration == 2)
     assert np.all(given.base_scale == 0.5)

@@ -97,9 +97,9 @@ def test_a_rare_wild_column_cannot_make_a_row_certain():
 def test_a_plane_on_nearly_separable_rows_is_no_surer_than_its_posterior():
     X, y = linear_rows(np.random.default_rng(0), 100, np.full(15, 1.5))
     compact = compact_fit(X, y)
-    (member,), scaled = compact._state.members_of(1), compact._state.scaling.transform(X)
-    draws = member.posterior.group_weights()[0, :, 0]
-    margins = member.columns(scaled) @ draws[:, :-1].T + draws[:, -1]
+    (member,), scaled = compact._state.members[0], compact._state.scaling.transform(X)
+    draws = compact.posteriors[0].group_weights()[0, :, 0]
+    margins = member.warp.transform(scaled) @ draws[:, :-1].T + draws[:, -1]
     wanted = ndtr(margins).mean(axis=1)
 
     def divergence(p):

@@ -3,8 +3,10 @@ import pytest
 from scipy.special import ndtr
 
 import dpplc
+from dpplc.readers.inputs import as_table
 from tests.support.credit import applicants, credit_model
 from tests.support.examples import quick_fit
+from tests.support.tables import one_hot
 
 X, y = applicants()
 
@@ -31,7 +33,7 @@ def test_its_probability_can_be_worked_out_by_hand():
             )
         else:
             points += cells.map(dict(zip(curve.x, curve.effect, strict=True)))
-    features = card._state.encoding.as_one_hot.transform(dpplc.readers.inputs.as_table(rows))
+    features = one_hot(card._state.encoding, as_table(rows))
     pieces = [card.pieces()[k] for k in card.predict_piece(rows)]
     points += [
         p.coef @ x.clip(*p.limits) + p.intercept for p, x in zip(pieces, features, strict=True)

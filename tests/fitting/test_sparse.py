@@ -67,8 +67,8 @@ def test_only_copies_share_a_hash(both):
 
 
 def test_terms_and_their_taps_are_those_of_the_dense_rows(both):
-    taps = np.array([[0, 0], [40, 0]], np.int32)
-    terms = replace(fitted()._state.ensemble.terms, taps=taps)
+    exposed = np.array([[0, 0], [40, 0]], np.int32)
+    terms = replace(fitted()._state.terms, exposed=exposed)
     np.testing.assert_allclose(terms.extend(both[0]), terms.extend(both[1]), rtol=0, atol=1e-6)
 
 

@@ -90,7 +90,7 @@ def test_a_new_level_is_like_those_that_came_once_but_a_new_gap_is_not(kind):
 @pytest.mark.parametrize("kind", ["tree", "scorecard"])
 def test_a_curve_has_all_of_its_columns_main_effect(kind):
     X, model = skewed_levels()[0][:500], fitted(kind)
-    assert np.any(model._state.ensemble.terms.sources[:, 1] >= 0)
+    assert np.any(model._state.terms.sources[:, 1] >= 0)
     for name in NAMES:
         curve = model.curve(name)
         scores = [mean_score(model, X.assign(**{name: level})) for level in curve.x]

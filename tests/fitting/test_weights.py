@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dpplc
-from dpplc.export.description import input_columns
+from dpplc import capi
 from tests.support.large import QUICK, assert_same_fit, wedge
 
 pytestmark = pytest.mark.filterwarnings("ignore::dpplc.errors.ConvergenceWarning")
@@ -96,7 +96,7 @@ def test_by_position_the_groups_outlast_the_weights():
     for layout in (rows[:, :-1], rows[:, 1:-1]):
         np.testing.assert_array_equal(model.predict_proba(layout), expected)
     np.testing.assert_array_equal(model.predict_proba(X, SITES), expected)
-    assert len(input_columns(model._state.encoding)) == 3
+    assert len(capi.Scorer(model).columns) == 3
 
 
 def test_a_stream_may_have_batches_with_no_weights_to_speak_of(monkeypatch):

@@ -102,15 +102,14 @@ class TestIntervals:
         assert lower[0, 0] == pytest.approx(1 - upper[0, 1])
 
     def test_copies_of_a_parse_do_not_narrow_them(self, model):
-        def mean_width(members):
-            state = replace(
-                model._state, ensemble=replace(model._state.ensemble, members=(members,))
-            )
-            lower, upper = dpplc.Model(state).predict_interval(FRAME)
+        def mean_width(copies):
+            parts = {
+                n: (getattr(model._state, n)[0][:1] * copies,) for n in ("members", "posteriors")
+            }
+            lower, upper = dpplc.Model(replace(model._state, **parts)).predict_interval(FRAME)
             return np.mean(upper - lower)
 
-        first = model._state.ensemble.members[0][:1]
-        assert mean_width(8 * first) == pytest.approx(mean_width(first), rel=0.15)
+        assert mean_width(8) == pytest.approx(mean_width(1), rel=0.15)
 
     def test_an_unseen_group_could_be_of_either_kind(self, grouped):
         lower, upper = grouped.predict_interval([[2, 0], [2, 0]], group_ids=[0, "new"])
@@ -226,7 +225,7 @@ class TestSummary:
     [
         {"classes": np.array([1, 2, 3])},
         {"group_ids": ("a",)},
-        {"is_compact": True},
+        {"anchor": 0},
     ],
     ids=lambda damage: next(iter(damage)),
 )

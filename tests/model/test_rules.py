@@ -3,14 +3,16 @@ import pytest
 
 from dpplc.features.encoding import Encoding, Feature, Source
 from dpplc.features.scaling import Scaling
+from dpplc.learning.cards import card_of
+from dpplc.learning.readable.tree import Branch, Cut, as_gate
 from dpplc.model.rules import regions
-from dpplc.partition.readable.columns import LinearColumns
-from dpplc.partition.readable.tree import Branch, Cut, as_gate
+from dpplc.predictor.members import Member, Moments
+from dpplc.predictor.one_hot import LinearColumns
 
 COLUMNS = {
     "age": ("number", Feature("age", "number"), 40, 10),
     "pay": ("number", Feature("pay", "number"), 1000, 500),
-    "job": ("category", Feature("job", "level", "cook"), 0.2, 1),
+    "job": ("category", Feature("job", "code", indicated=(0,), shares=(0.2,)), 0, 1),
     "smokes": ("boolean", Feature("smokes", "number"), 0.5, 1),
     "height": ("number", Feature("height", "missing"), 0.1, 1),
     "joined": ("date", Feature("joined", "number"), 18262, 2000),
@@ -26,10 +28,12 @@ def cut(threshold, **terms):
     return Cut(np.array([terms.get(name, 0.0) for name in COLUMNS]), threshold)
 
 
-def rules(tree):
-    return dict(
-        regions(as_gate(tree, len(COLUMNS)), ENCODING, LinearColumns.of(ENCODING, SCALING, None))
-    )
+def rules(tree, encoding=ENCODING, scaling=SCALING):
+    columns = LinearColumns.whole(encoding, scaling)
+    gate = as_gate(tree, len(columns.places))
+    planes, pieces = np.zeros((gate.n_groups, gate.n_columns + 1)), np.arange(gate.n_groups)
+    member = Member(columns.warp, gate, Moments.exact(planes))
+    return dict(regions(card_of(columns, member, pieces, pieces + 1, planes[None]), encoding))
 
 
 @pytest.mark.parametrize(
@@ -56,12 +60,11 @@ def test_cuts_on_one_column_become_a_range():
 
 
 def test_cuts_on_one_category_name_its_levels():
-    features = tuple(Feature("job", "level", level) for level in "abc")
-    encoding = Encoding((Source("job", "category", tuple("abc")),), features)
-    columns = LinearColumns.of(encoding, Scaling(np.full(3, 0.3), np.ones(3)), None)
+    feature = Feature("job", "code", indicated=(0, 1, 2), shares=(0.3,) * 3)
+    encoding = Encoding((Source("job", "category", tuple("abc")),), (feature,))
     a, b, _ = (Cut(direction, 0.2) for direction in np.eye(3))
-    found = regions(as_gate(Branch(a, Branch(b, 0, 1), 2), 3), encoding, columns)
-    assert dict(found) == {0: "job not in (a, b)", 1: "job = b", 2: "job = a"}
+    found = rules(Branch(a, Branch(b, 0, 1), 2), encoding, Scaling(np.zeros(1), np.ones(1)))
+    assert found == {0: "job not in (a, b)", 1: "job = b", 2: "job = a"}
 
 
 def test_no_cuts():

@@ -1,12 +1,13 @@
 """Pickled results of every release open whole, though their classes have moved."""
 
 import pickle
+import pickletools
 import subprocess
 import sys
 
 import dpplc
 from tests.released.cases import FIXTURES
-from tests.released.results import describe
+from tests.released.results import describe, make
 from tests.released.test_stored import each, expected_of
 
 
@@ -27,6 +28,13 @@ def test_a_pickled_result_holds_what_it_did(path):
 def test_it_opens_before_the_package_is_imported(path):
     code = "import pickle, sys; pickle.load(sys.stdin.buffer)"
     subprocess.run([sys.executable, "-c", code], input=path.read_bytes(), check=True)
+
+
+def test_a_new_pickle_names_no_module_but_the_package():
+    data = pickle.dumps([result for name, result in make().items() if name != "functions"])
+    texts = {text for _, text, _ in pickletools.genops(data) if isinstance(text, str)}
+    assert {text for text in texts if text.startswith("dpplc")} == {"dpplc"}
+    assert pickle.loads(data)
 
 
 def test_a_pickled_table_can_be_fitted_and_predicted():

@@ -50,7 +50,7 @@ def test_groups_that_cannot_fit_are_refused(monkeypatch):
 
 
 def test_running_out_of_memory_all_the_same_names_the_option(monkeypatch):
-    monkeypatch.setattr(fit, "draw_model", lambda *_: np.empty(2**60, np.int8))
+    monkeypatch.setattr(fit, "assemble_model", lambda *_: np.empty(2**60, np.int8))
     with pytest.raises(Error, match=r"ran out of memory.*memory_limit"):
         dpplc.fit(*wedge(50))
 

@@ -13,9 +13,9 @@ import pandas as pd
 import pytest
 
 import dpplc
+from dpplc.model.files import RECORDS
 from dpplc.readers.inputs import as_table
 from dpplc.storage import container
-from dpplc.storage.models import RECORDS
 from dpplc.storage.records import stored_fields
 from tests.support.examples import NAMES, Example, example, quick_fit
 from tests.support.model_fuzzer import places, replaced, trial
@@ -23,7 +23,7 @@ from tests.support.posteriors import assert_same_compact
 from tests.support.terms import terms_example
 
 FIXTURES = Path(__file__).with_name("fixtures")
-MEMBER = ("ensemble", "members", 0, 0)
+MEMBER = ("members", 0, 0)
 
 
 def reloaded(model, folder):
@@ -138,10 +138,6 @@ def with_first(value):
     return change
 
 
-def with_twice_the_groups(moments):
-    return moments | {name: np.repeat(moments[name], 2, axis=0) for name in ("means", "factors")}
-
-
 @pytest.mark.parametrize(
     ("name", "where", "change"),
     [
@@ -152,7 +148,7 @@ def with_twice_the_groups(moments):
         ("numeric", (*MEMBER, "moments", "means"), with_first(np.nan)),
         ("numeric", (*MEMBER, "moments", "means"), lambda array: array.astype(float)),
         ("numeric", (*MEMBER, "moments", "factors"), lambda array: array[1:]),
-        ("numeric", (*MEMBER, "posterior", "assignments"), with_first(10**6)),
+        ("numeric", ("posteriors", 0, 0, "assignments"), with_first(10**6)),
         ("numeric", (*MEMBER, "gate"), lambda gate: None),
         ("numeric", (*MEMBER, "gate"), lambda gate: gate | {"record": "os.system"}),
         ("numeric", (*MEMBER, "gate"), lambda gate: gate | {"extra": 1}),
@@ -164,9 +160,9 @@ def with_twice_the_groups(moments):
         ("named-groups", ("group_ids",), lambda ids: ids[1:]),
         # The fuzzer found these.
         ("mixed", ("encoding", "sources", 1, "levels"), lambda levels: ()),
-        ("compact-numeric", (*MEMBER, "posterior", "group_sizes"), np.zeros_like),
-        ("compact-numeric", (*MEMBER, "gate", "directions"), np.zeros_like),
-        ("compact-numeric", (*MEMBER, "moments"), with_twice_the_groups),
+        ("compact-numeric", ("posteriors", 0, 0, "group_sizes"), np.zeros_like),
+        ("compact-numeric", ("cards", 0, "rules", "multipliers"), np.zeros_like),
+        ("compact-numeric", ("cards", 0, "pieces"), lambda pieces: pieces.repeat(2)),
         ("named-groups", ("group_ids", 0), lambda group: np.zeros(2)),
     ],
 )
@@ -192,15 +188,17 @@ def test_fuzzed_files_with_terms_are_refused_or_work():
 @pytest.mark.parametrize(
     ("where", "change"),
     [
-        (("ensemble", "terms", "sources"), with_first(10**6)),
-        (("ensemble", "terms", "starts"), lambda starts: starts + 1),
-        (("ensemble", "terms", "keys"), np.flip),
-        (("ensemble", "terms", "values"), lambda values: values[1:]),
-        (("ensemble", "terms", "variances"), with_first(-1)),
-        (("ensemble", "terms", "taps"), lambda taps: np.int32([[10**6, 0]])),
+        (("terms", "sources"), with_first(10**6)),
+        (("terms", "starts"), lambda starts: starts + 1),
+        (("terms", "keys"), np.flip),
+        (("terms", "values"), lambda values: values[1:]),
+        (("terms", "variances"), with_first(-1)),
+        (("terms", "exposed"), lambda exposed: np.int32([[10**6, 0]])),
         (("compact", "members", 0, 0, "warp"), lambda warp: None),
-        (("encoding", "one_hot", 0, "kind"), lambda kind: "missing"),
-        (("ensemble", "terms", "means"), lambda means: means[1:]),
+        (("encoding", "features", 3, "indicated"), lambda codes: (99, *codes[1:])),
+        (("compact", "cards", 0, "pieces"), lambda pieces: pieces + 1),
+        (("compact", "cards", 0, "columns", "places"), lambda places: places + 50),
+        (("terms", "means"), lambda means: means[1:]),
         (("assessment", "importances"), lambda importances: importances[1:]),
     ],
 )

@@ -31,8 +31,16 @@ def write(name, case):
 
 if __name__ == "__main__":
     FOLDER.mkdir()
-    names = "numeric", "mixed", "separable", "scorecard", "ranks", "scorecard-of-ranks"
-    for name in (*names, "named-groups", "random-effects", "weighted-groups"):
+    names = (
+        "numeric",
+        "mixed",
+        "separable",
+        "separable-mixed",
+        "scorecard",
+        "ranks",
+        "scorecard-of-ranks",
+    )
+    for name in (*names, "named-groups", "groups-mixed", "random-effects", "weighted-groups"):
         write(name, example(name))
     write("terms", terms_example())
     (FOLDER / "compact.pickle").write_bytes(pickle.dumps(example("compact-numeric").model))

@@ -5,7 +5,7 @@ import numpy as np
 import dpplc
 from dpplc.features.learning import LevelRule, learn_encoding
 from dpplc.readers.inputs import as_aligned_table, as_table
-from tests.support.tables import save
+from tests.support.tables import one_hot, save
 
 N_ROWS = 90
 X = np.random.default_rng(0).normal(size=N_ROWS).round(3)
@@ -27,4 +27,4 @@ def file_of(folder, **columns):
 
 def apply(training, later):
     encoding = learn_encoding(as_table(training), rule=LevelRule(min_count=1))
-    return encoding.transform(as_aligned_table(later, encoding)).tolist()
+    return one_hot(encoding, as_aligned_table(later, encoding)).tolist()

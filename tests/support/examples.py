@@ -12,14 +12,12 @@ import dpplc
 from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.features.learning import LevelRule, learn_encoding
 from dpplc.features.scaling import learn_scaling
-from dpplc.model.ensemble import Ensemble, Member
-from dpplc.model.state import ModelState
-from dpplc.partition.calibration import Calibration
-from dpplc.partition.terms import Terms
-from dpplc.partition.warp import Warp
+from dpplc.predictor.link import Calibration
+from dpplc.predictor.members import Member, Moments
+from dpplc.predictor.terms import Terms
+from dpplc.predictor.warp import Warp
 from dpplc.readers.inputs import as_table
-from dpplc.sampling.moments import Moments
-from tests.support.ensembles import random_ensemble, random_tree
+from tests.support.predictors import random_tree, state_of
 
 # Text that would end a string or a comment, or start one, in C or in SQL.
 AWKWARD = ['it\'s "so"', "*/ /* \\", "a\nb -- ; ??/", "žluť %s $x {0}"]
@@ -98,6 +96,11 @@ def _grouped(ids, unseen, n_classes, **options):
     return Example(model, X[:30], [*ids, unseen, None] * 5)
 
 
+def _grouped_mixed():
+    case = _mixed(group_ids=list("abcd") * 100, n_chains=2)
+    return Example(case.model, case.rows, list("abcde") * 12)
+
+
 def _blurred(**options):
     """Three ordered classes, from columns that need ranks or rounding. The first is monotone."""
     rng = np.random.default_rng(4)
@@ -160,7 +163,7 @@ def _random_terms(rng, X, names, n_scores, kinds):
         keys=np.concatenate([[], *keys]),
         values=values,
         intercepts=0.3 * rng.standard_normal(n_scores, np.float32),
-        taps=np.array(
+        exposed=np.array(
             [(t, k) for t in range(0, len(keys), 2) for k in range(t % n_scores, n_scores, 3)],
             np.int32,
         ).reshape(-1, 2),
@@ -171,16 +174,16 @@ def _random_terms(rng, X, names, n_scores, kinds):
     )
 
 
-def _random_member(rng, sources, posterior, on_terms):
+def _random_member(rng, sources, on_terms):
     """A tree on a bent line in each source, with triangular factors and some cuts on one column."""
-    m, n_groups = len(sources), posterior.assignments.shape[2] if len(sources) else 1
+    m, n_groups = len(sources), 4 if len(sources) else 1
     knots = [np.linspace(-2, 5, rng.integers(2, 5)) for _ in sources]
     warp = Warp.of_curves(sources, [(k, rng.normal(size=len(k))) for k in knots])
     gate = random_tree(rng, m, n_groups)
     gate.directions[::2] *= np.arange(m) == rng.integers(max(m, 1))
     means = 0.3 * rng.standard_normal((n_groups, m + 1), np.float32)
     factors = np.triu(0.2 * rng.standard_normal((n_groups, m + 1, m + 1), np.float32))
-    return Member(gate, Moments(means, factors), posterior, warp, on_terms)
+    return Member(warp, gate, Moments(means, factors), on_terms)
 
 
 def built(kinds=KINDS, *, n_classes=2, n_towns=40, with_columns=(True, False, True)):
@@ -191,29 +194,22 @@ def built(kinds=KINDS, *, n_classes=2, n_towns=40, with_columns=(True, False, Tr
     """
     rng = np.random.default_rng(n_classes)
     frame, n_scores = _shop_rows(rng, n_towns), 1 if n_classes == 2 else n_classes
-    encoding = learn_encoding(as_table(frame), rule=LevelRule(min_count=1, coded=True))
+    encoding = learn_encoding(as_table(frame), rule=LevelRule(min_count=1, has_terms=True))
     features = encoding.transform(as_table(frame))
     scaling = learn_scaling(features, is_code=encoding.is_code)
     X, terms = scaling.transform(features), None
     if kinds is not None:
-        terms = _random_terms(rng, X, encoding.feature_names, n_scores, kinds)
+        terms = _random_terms(rng, X, [f.name for f in encoding.features], n_scores, kinds)
     sources = range(X.shape[1] + (terms.n_added if terms else 0))
-    posterior = random_ensemble(rng, n_groups=4).members[0][0].posterior
     members = tuple(
         tuple(
-            _random_member(rng, sources if has else (), posterior, on_terms=number < 2)
+            _random_member(rng, sources if has else (), on_terms=number < 2)
             for number, has in enumerate(with_columns)
         )
         for _ in range(n_scores)
     )
     calibration = Calibration(0.8, rng.normal(size=n_scores), term_weight=0.6)
-    state = ModelState(
-        classes=np.arange(n_classes),
-        encoding=encoding,
-        scaling=scaling,
-        group_ids=None,
-        ensemble=Ensemble(X.shape[1], members, calibration, terms),
-    )
+    state = state_of(encoding, scaling, members, calibration=calibration, terms=terms)
     rows = frame.sample(70, random_state=0).reset_index(drop=True)
     for row, name in enumerate(("town", AWKWARD[1], "size")):
         rows.loc[[row, 6], name], rows.loc[[3 + row, 7], name] = "unseen", None
@@ -233,6 +229,8 @@ _MAKERS = {
     "numeric": _numeric,
     "mixed": _mixed,
     "separable": lambda: _numeric(parser="separable"),
+    "separable-mixed": lambda: _mixed(parser="separable"),
+    "groups-mixed": _grouped_mixed,
     "scorecard": lambda: _mixed(parser="scorecard"),
     "named-groups": lambda: _grouped(AWKWARD, "elsewhere", n_classes=3),
     "numbered-groups": lambda: _grouped([-3, 0, 7, 10**12], 8, n_classes=2),

@@ -18,7 +18,7 @@ import dpplc
 from dpplc import capi
 from dpplc.export import render
 from dpplc.storage import container
-from dpplc.storage.models import reduce_model, unpickle_model
+from dpplc.storage.models import unpickle_model
 from tests.support.containers import seal, split
 from tests.support.examples import NAMES, example
 from tests.support.terms import terms_example
@@ -109,7 +109,7 @@ def use(model, case):
         lambda: str(model.summary()),
         lambda: str(model.diagnostics()),
         lambda: model.adapt(rows, model.classes[[0, 1] * 3], ["new"] * 6),
-        lambda: render(model, "json"),
+        lambda: render(model._state, "json"),
         lambda: (scorer := capi.Scorer(model)).score(np.zeros((1, len(scorer.columns)))),
     ]
     for attempt in uses:
@@ -121,7 +121,7 @@ def trial(seed, case=None):
     """Return "refused" or "loaded"."""
     rng = np.random.default_rng(seed)
     case = case or example(pick(rng, NAMES))
-    _, (data,) = reduce_model(case.model)
+    _, (data,) = case.model.__reduce__()
     with warnings.catch_warnings(action="ignore"):
         damaged = damaged_file(rng, data)
         try:

@@ -164,15 +164,15 @@ class JsonScorer:
         x = np.array([self._feature(f, numbers, texts) for f in self.model["features"]])
         sums, offsets = np.zeros(len(self.model["offsets"])), self.model["offsets"]
         if terms := self.model["terms"]:
-            sums, taps = self._terms(terms, x)
+            sums, exposed = self._terms(terms, x)
             x, offsets = (
-                np.concatenate([x, sums, taps]),
+                np.concatenate([x, sums, exposed]),
                 offsets + self.weighted_sum(sums, terms["weight"]),
             )
         warped = [self._warp(warp, x) for warp in self.model["warps"]]
         averages = np.zeros(len(self.model["offsets"]))
         for voter in self.model["voters"]:
-            columns = x if voter["warp"] is None else warped[voter["warp"]]
+            columns = warped[voter["warp"]]
             row, added = np.append(columns, 1), voter["on_terms"] * sums[voter["score"]]
             for j, share in self._shares(voter["gate"], columns, group):
                 variance = sum(np.dot(factor, row) ** 2 for factor in voter["factors"][j])
@@ -186,11 +186,8 @@ class JsonScorer:
     def _feature(self, feature, numbers, texts):
         place, kind = feature["place"], feature["kind"]
         if feature["reads_text"]:
-            levels = self.model["levels"][place]
             value = self._code(texts[place], place)
-            is_missing = value == len(levels)
-            if kind == "level" and not is_missing:
-                value = feature["other"] if value < 0 else levels[value] == feature["level"]
+            is_missing = value == len(self.model["levels"][place])
         else:
             value = numbers[place]
             is_missing = math.isnan(value) or value in self.model["missing_numbers"]
@@ -218,8 +215,8 @@ class JsonScorer:
     def _terms(self, terms, x):
         parts = [self._term(terms, t, x) for t in range(len(terms["sources"]))]
         sums = sum(parts, np.array(terms["intercepts"]))
-        taps = [parts[t][k] for t, k in terms["taps"]]
-        return np.float32(sums).astype(float), np.float32(taps).astype(float)
+        exposed = [parts[t][k] for t, k in terms["taps"]]
+        return np.float32(sums).astype(float), np.float32(exposed).astype(float)
 
     def _term(self, terms, t, x):
         (first, second), (start, stop) = terms["sources"][t], terms["starts"][t : t + 2]

@@ -12,6 +12,7 @@ import zipfile
 import numpy as np
 
 from dpplc.features.learning import ColumnRoles, LevelRule, learn_encoding
+from dpplc.predictor.one_hot import indicator
 from dpplc.readers.inputs import as_table
 
 NAMES = ["amount", "rate", "city", "joined", "member", "label"]
@@ -177,8 +178,17 @@ def save(folder, content, name="data.csv"):
     return path
 
 
+def one_hot(encoding, table):
+    """The values of ``feature_names``, unscaled."""
+    columns = encoding.transform(table)[:, encoding.one_hot_sources[0]]
+    for k, feature in enumerate(encoding.one_hot):
+        if feature.code is not None:
+            columns[:, k] = np.interp(columns[:, k], *indicator(encoding, feature))
+    return columns
+
+
 def encoded(X, **roles):
     """A table's features by name, with the encoding learned from that table."""
     table = as_table(X)
     encoding = learn_encoding(table, ColumnRoles(**roles), LevelRule(min_count=1))
-    return dict(zip(encoding.feature_names, encoding.transform(table).T.tolist(), strict=True))
+    return dict(zip(encoding.feature_names, one_hot(encoding, table).T.tolist(), strict=True))

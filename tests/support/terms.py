@@ -17,7 +17,7 @@ def table():
 
 
 def assert_has_every_term(model):
-    terms, is_code = model._state.ensemble.terms, model._state.encoding.is_code
+    terms, is_code = model._state.terms, model._state.encoding.is_code
     first, second = terms.sources[terms.n_curves :].T
     assert terms.n_curves
     assert set(is_code[first[second < 0]]) == {False, True}

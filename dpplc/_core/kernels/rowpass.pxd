@@ -5,7 +5,7 @@ from dpplc._core.kernels.cholesky cimport packed_size
 cdef enum:
     STRIP = 16  # DP_STRIP in simd/paths.h
     BLOCK_STRIPS = 256
-    GLANCE_STEP = 8
+    SUBSAMPLE_STEP = 8
     SHIFTS = 18  # DP_SHIFTS in simd/rowpass.h
 
 # Columns that may follow a strip's d columns, in this order.
@@ -25,7 +25,7 @@ cpdef enum Kind:
     # From w, SHIFTS vectors v, and how many of those are wanted: Σ log Φ(m), then its change from
     # w to each w + v. Short vectors cost far less than a LIKELIHOOD each.
     BATCH = 6
-    GLANCE = 7  # LAPLACE over one strip in GLANCE_STEP
+    SUBSAMPLE = 7  # LAPLACE over one strip in SUBSAMPLE_STEP
 
 
 cdef struct Run:

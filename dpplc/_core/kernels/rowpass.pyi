@@ -12,7 +12,7 @@ class Kind(IntEnum):
     SITES = 4
     GRAM = 5
     BATCH = 6
-    GLANCE = 7
+    SUBSAMPLE = 7
 
 def scratch_size(d: int) -> int: ...
 def width_of_sums(kind: int, d: int) -> int: ...

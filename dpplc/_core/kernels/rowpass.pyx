@@ -167,10 +167,10 @@ cdef void sum_runs(
     cdef dp_tile* tile = &work.tile
     cdef Strips strips
     cdef Py_ssize_t width = d + count_extras(extras)
-    cdef Py_ssize_t step = GLANCE_STEP if kind == GLANCE else 1
+    cdef Py_ssize_t step = SUBSAMPLE_STEP if kind == SUBSAMPLE else 1
     cdef int s = 0, count = _list_strips(width, runs, n_runs, step, &strips)
     # A matrix is reduced once a tile, so its tiles are longer. Only brief kinds mix sets in one.
-    cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE or kind == GLANCE
+    cdef bint matrix = kind == GRAM or kind == SITES or kind == LAPLACE or kind == SUBSAMPLE
     cdef bint is_brief = not matrix and kind != BATCH
     cdef const float* head[DP_TILE_STRIPS]
     cdef int k, capacity = DP_MOST_STRIPS if matrix else DP_TILE_STRIPS

@@ -17,7 +17,7 @@ from dpplc._core.kernels.gaussian cimport (
     square_distance,
     whiten,
 )
-from dpplc._core.kernels.rowpass cimport GLANCE, GLANCE_STEP, LAPLACE, SITES, parameter_width
+from dpplc._core.kernels.rowpass cimport SUBSAMPLE, SUBSAMPLE_STEP, LAPLACE, SITES, parameter_width
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, SINGULAR
 
 cdef double DAMPING = 0.8
@@ -115,10 +115,10 @@ cdef class Sites(Workspace):
             kind, 0, 0, 0, self.state.each_start, self._members, self._parameter_of,
             self._parameters,
         )
-        cdef Py_ssize_t worth_a_glance = GLANCE_STEP * self.state.rows.many_rows // 2
+        cdef Py_ssize_t worth_sampling = SUBSAMPLE_STEP * self.state.rows.many_rows // 2
         for i in range(self.state.n_groups):
             j = self.state.members[i]
-            if kind == GLANCE and self.state.rows.sizes[j] < worth_a_glance:
+            if kind == SUBSAMPLE and self.state.rows.sizes[j] < worth_sampling:
                 continue
             piece = j if alone else self.state.piece_of[j]
             if piece != factored:
@@ -174,11 +174,11 @@ cdef class Sites(Workspace):
             status = self._refit(LAPLACE if newton else SITES, alone, settled)
         return status
 
-    def glance(self, double settled):
+    def fit_on_subsample(self, double settled):
         """As a Newton ``refit``, but of the largest groups alone, and on a sample of their rows."""
         cdef Status status
         with nogil:
-            status = self._refit(GLANCE, False, settled)
+            status = self._refit(SUBSAMPLE, False, settled)
         return status
 
     def copy_to_alone(self):

@@ -16,6 +16,6 @@ class Attributor:
         self,
         X: NDArray[np.float32],
         groups: NDArray[np.int32],
-        says: NDArray[np.float64],
+        by_class: NDArray[np.float64],
         wanted: NDArray[np.float64],
     ) -> NDArray[np.float64]: ...

@@ -151,18 +151,18 @@ cdef class Attributor:
             raise ValueError("the columns or the offsets do not have this model's shape")
 
     def attribute(
-        self, const float[:, ::1] X, const int32_t[::1] groups, const double[:, ::1] says,
+        self, const float[:, ::1] X, const int32_t[::1] groups, const double[:, ::1] by_class,
         const double[::1] wanted,
     ):
         """Return contributions that sum to ``wanted``, unless all are zero.
 
-        ``says`` has, for each row, the weight of each class's margin in its score.
+        ``by_class`` has, for each row, the weight of each class's margin in its score.
         """
         cdef Py_ssize_t i, count, start = 0, n = X.shape[0], width = self.scorer.n_extended
-        if X.shape[1] != self.scorer.n_features or says.shape[1] != self.n_scored:
+        if X.shape[1] != self.scorer.n_features or by_class.shape[1] != self.n_scored:
             raise ValueError("the rows do not have this model's shape")
-        if not n == groups.shape[0] == says.shape[0] == wanted.shape[0]:
-            raise ValueError("each row must have a group, says and a sum")
+        if not n == groups.shape[0] == by_class.shape[0] == wanted.shape[0]:
+            raise ValueError("each row must have a group, class weights and a sum")
         contributions = np.zeros((n, self.n_columns))
         cdef double[:, ::1] out = contributions
         cdef double[::1] scratch = np.empty(extension_scratch(&self.scorer.terms) + 1)
@@ -182,7 +182,7 @@ cdef class Attributor:
                 memset(&parts[0, 0], 0, count * width * sizeof(float))
                 for i in range(self.scorer.n_members):
                     self._add_member(
-                        self.scorer.members + i, &rows[0, 0], &groups[start], &says[start, 0],
+                        self.scorer.members + i, &rows[0, 0], &groups[start], &by_class[start, 0],
                         count, &room[0], &parts[0, 0],
                     )
                 self._gather(&rows[0, 0], &parts[0, 0], count, &scratch[0], &out[start, 0])
@@ -195,14 +195,14 @@ cdef class Attributor:
         return member.column - (self.scorer.n_classes == 2)
 
     cdef void _add_member(
-        self, const Member* member, const float* rows, const int32_t* groups, const double* says,
-        Py_ssize_t n, float* room, float* parts,
+        self, const Member* member, const float* rows, const int32_t* groups,
+        const double* by_class, Py_ssize_t n, float* room, float* parts,
     ) noexcept nogil:
-        """Add a contribution for each feature, and a multiplier for each sum and tap."""
+        """Add a contribution for each feature, and a multiplier for each sum and exposed term."""
         cdef int a, source, k = self._class_of(member), stride = member.moments.stride
         cdef int n_features = self.scorer.n_features, width = self.scorer.n_extended
         cdef Py_ssize_t i
-        cdef double say
+        cdef double weight
         cdef Path path
         fill_columns(member, rows, width, <int>n, room + stride)
         for i in range(n):
@@ -212,14 +212,14 @@ cdef class Attributor:
                 path.rise = rows[i * width + n_features + k] - path.offset
             memset(room, 0, stride * sizeof(float))
             follow(&path, groups[i])
-            say = says[i * self.n_scored + k] * self.shares[k]
+            weight = by_class[i * self.n_scored + k] * self.shares[k]
             if width > n_features:
-                parts[n_features + k] += say * (
+                parts[n_features + k] += weight * (
                     member.on_terms * self.piece_gain * path.offset_gradient + self.term_gain
                 )
             for a in range(member.moments.width - 1):
-                source = member.warp.sources[a] if member.is_warped else a
-                parts[source] += say * self.piece_gain * room[a] * (
+                source = member.warp.sources[a]
+                parts[source] += weight * self.piece_gain * room[a] * (
                     path.columns[a] if source < n_features
                     else member.warp.slopes[a * member.warp.n_ramps]  # such a column is a line
                 )
@@ -229,9 +229,9 @@ cdef class Attributor:
         self, const float* rows, const float* parts, Py_ssize_t n, double* values, double* out
     ) noexcept nogil:
         """Add the features' contributions and the terms' to their columns. A pair's is halved."""
-        cdef Py_ssize_t i, a, c, t, tap = 0, width = self.scorer.n_extended
+        cdef Py_ssize_t i, a, c, t, slot = 0, width = self.scorer.n_extended
         cdef Py_ssize_t n_features = self.scorer.n_features
-        cdef const int32_t* taps = self.scorer.terms.taps
+        cdef const int32_t* exposed = self.scorer.terms.exposed
         for i in range(n):
             for a in range(n_features):
                 out[i * self.n_columns + self.columns[a]] += parts[i * width + a]
@@ -239,10 +239,10 @@ cdef class Attributor:
             evaluate(&self.scorer.terms, t, rows, width, n, values)
             for c in range(self.n_scored):
                 self._add_term(t, c, values, parts + n_features + c, n, out)
-            while tap < self.scorer.terms.n_taps and taps[2 * tap] == t:
-                a = n_features + self.n_scored + tap
-                self._add_term(t, taps[2 * tap + 1], values, parts + a, n, out)
-                tap += 1
+            while slot < self.scorer.terms.n_exposed and exposed[2 * slot] == t:
+                a = n_features + self.n_scored + slot
+                self._add_term(t, exposed[2 * slot + 1], values, parts + a, n, out)
+                slot += 1
 
     cdef void _add_term(
         self, Py_ssize_t t, Py_ssize_t c, const double* values, const float* multipliers,

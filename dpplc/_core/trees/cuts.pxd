@@ -15,7 +15,7 @@ cdef struct Cut:
     float* direction
 
 cdef struct CutSettings:
-    # Fields of dpplc.partition.forest.settings.GrowthSettings.
+    # Fields of dpplc.learning.forest.settings.GrowthSettings.
     int min_rows, n_edges, n_oblique, oblique_rows, search_rows
     double min_share, axis_share
 

@@ -1,4 +1,4 @@
-"""Warps and hard gates, on the arrays of dpplc.partition's classes, which have checked them."""
+"""Warps and hard gates, on the arrays of dpplc.predictor's classes, which have checked them."""
 
 from dpplc._core.kernels.cpu cimport active_path
 

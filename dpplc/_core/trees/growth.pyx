@@ -41,7 +41,7 @@ cdef double MOST_VARIANCE = 400
 
 
 cdef struct FitSettings:
-    # Fields of dpplc.partition.forest.settings.GrowthSettings.
+    # Fields of dpplc.learning.forest.settings.GrowthSettings.
     double root_scale, leaf_scale, intercept_scale, scale_worth, pooling
     int root_passes, leaf_passes
 

@@ -18,7 +18,7 @@ cdef enum GateKind:
 cdef struct Member:
     int column  # of the pooled probabilities
     dp_moments moments
-    bint is_warped, on_terms
+    bint on_terms
     dp_warp warp
     GateKind kind
     dp_tree tree

@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,7 @@ SUM_LIMIT: float
 class EnsembleScorer:
     n_features: int
     n_classes: int
-    def __init__(
-        self,
-        n_features: int,
-        members: Sequence[Sequence[Any]],
-        calibration: Any,
-        terms: Any,
-        anchor: int | None = None,
-    ) -> None: ...
+    def __init__(self, predictor: Any) -> None: ...
     def fill(
         self, X: NDArray[np.float32], groups: NDArray[np.int32] | None, out: NDArray[np.float64]
     ) -> None: ...

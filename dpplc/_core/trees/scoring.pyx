@@ -1,11 +1,11 @@
-"""Probabilities from an ensemble, by the formula in dpplc.model.ensemble.
+"""Probabilities from scaled rows, by the formula in dpplc.predictor.predictor.
 
 A scorer is built once from classes that have checked their arrays. After that, scoring allocates
 nothing and changes nothing, so any number of threads may share it.
 """
 
 from libc.math cimport INFINITY, exp, log
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from dpplc._core.kernels.cpu cimport active_path
 from dpplc._core.trees.gating cimport nearest_point, view_tree, view_warp, warp_rows
@@ -42,11 +42,8 @@ cdef void fill_columns(
 ) noexcept nogil:
     cdef int i, stride = member.moments.stride
     memset(columns, 0, <size_t>n * stride * sizeof(float))
-    if member.is_warped:
-        warp_rows(&member.warp, rows, n_features, columns, stride, n)
+    warp_rows(&member.warp, rows, n_features, columns, stride, n)
     for i in range(n):
-        if not member.is_warped:
-            memcpy(columns + i * stride, rows + i * n_features, n_features * sizeof(float))
         columns[i * stride + member.moments.width - 1] = 1
 
 
@@ -147,26 +144,25 @@ cdef dp_moments pack_moments(object moments, list owned) except *:
 
 
 cdef class EnsembleScorer:
-    """Scores rows under members, by class and then by parse, a calibration, terms and an anchor.
+    """Points at the arrays of a `Predictor`, and scores scaled rows."""
 
-    A member is anything with a ``gate``, ``moments``, ``on_terms``, and a ``warp`` or None.
-    """
-
-    def __cinit__(self, int n_features, members, calibration, terms, anchor=None):
-        self.n_features, self.n_classes = n_features, max(2, len(members))
+    def __cinit__(self, predictor):
+        members, calibration, terms = predictor.members, predictor.calibration, predictor.terms
+        self.n_features, self.n_classes = predictor.n_features, len(predictor.classes)
         cdef unsigned char[::1] memory = np.zeros(sum(map(len, members)) * sizeof(Member), np.uint8)
         cdef const double[::1] offsets
         self.members = <Member*>&memory[0]
         self.owned = [memory, members, calibration, terms]
-        self.n_extended = n_features
+        self.n_extended = predictor.n_extended
         if terms is not None:
-            self.terms, self.n_extended = view_terms(terms), n_features + terms.n_added
+            self.terms = view_terms(terms)
         for k, parses in enumerate(members):
             for source in parses:
                 self.members[self.n_members].column = k + (self.n_classes == 2)
                 self.add_member(self.members + self.n_members, source)
                 self.n_members += 1
-        self.link = Link(self.n_classes, -1 if anchor is None else anchor, 0, 0, NULL)
+        anchor = -1 if predictor.anchor is None else predictor.anchor
+        self.link = Link(self.n_classes, anchor, 0, 0, NULL)
         if calibration is not None:
             offsets = calibration.offsets
             self.link.sharpness, self.link.offsets = calibration.sharpness, &offsets[0]
@@ -180,9 +176,7 @@ cdef class EnsembleScorer:
         member.moments = pack_moments(source.moments, self.owned)
         self.stride = max(self.stride, member.moments.stride)
         member.on_terms = self.terms.n_classes > 0 and source.on_terms
-        member.is_warped = source.warp is not None
-        if member.is_warped:
-            member.warp = view_warp(source.warp)
+        member.warp = view_warp(source.warp)
         if hasattr(gate, "points"):
             points, point_groups = np.ascontiguousarray(gate.points.T), gate.groups
             self.owned.append(points)

@@ -5,15 +5,15 @@ cdef enum:
     BLOCK = 128
 
 cdef struct TermTables:
-    # The arrays of a dpplc.partition.terms.Terms.
-    Py_ssize_t n_terms, n_curves, n_classes, n_taps
+    # The arrays of a dpplc.predictor.terms.Terms.
+    Py_ssize_t n_terms, n_curves, n_classes, n_exposed
     const int32_t* sources
     const int64_t* starts
     const double* keys
     const float* values
     const float* unseen  # by term and class; NULL for zeros
     const float* intercepts
-    const int32_t* taps
+    const int32_t* exposed
 
 
 cdef TermTables view_terms(object terms) except *
@@ -27,7 +27,7 @@ cdef void evaluate(
 # The doubles of scratch that `extend_rows` needs.
 cdef Py_ssize_t extension_scratch(const TermTables* terms) noexcept nogil
 
-# Copies n rows of n_features to `out`, each followed by its sum for each class, then its taps.
+# Copies n rows of n_features to `out`, each followed by its sum for each class, then exposed terms.
 cdef void extend_rows(
     const TermTables* terms, const float* rows, Py_ssize_t n_features, Py_ssize_t n,
     double* scratch, float* out,

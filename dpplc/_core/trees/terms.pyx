@@ -11,14 +11,14 @@ cdef double pair_stride = PAIR_STRIDE
 
 cdef TermTables view_terms(object terms) except *:
     """Point at the arrays. The caller keeps them alive."""
-    cdef const int32_t[:, ::1] sources = terms.sources, taps = terms.taps
+    cdef const int32_t[:, ::1] sources = terms.sources, exposed = terms.exposed
     cdef const int64_t[::1] starts = terms.starts
     cdef const double[::1] keys = terms.keys
     cdef const float[:, ::1] values = terms.values
     cdef const float[::1] intercepts = terms.intercepts
     return TermTables(
-        sources.shape[0], terms.n_curves, intercepts.shape[0], taps.shape[0],
-        &sources[0, 0], &starts[0], &keys[0], &values[0, 0], NULL, &intercepts[0], &taps[0, 0],
+        sources.shape[0], terms.n_curves, intercepts.shape[0], exposed.shape[0],
+        &sources[0, 0], &starts[0], &keys[0], &values[0, 0], NULL, &intercepts[0], &exposed[0, 0],
     )
 
 
@@ -94,12 +94,12 @@ cdef void extend_rows(
     const TermTables* terms, const float* rows, Py_ssize_t n_features, Py_ssize_t n,
     double* scratch, float* out,
 ) noexcept nogil:
-    cdef Py_ssize_t i, c, t, tap, count, n_classes = terms.n_classes
-    cdef Py_ssize_t first_tap = n_features + n_classes, width = first_tap + terms.n_taps
+    cdef Py_ssize_t i, c, t, slot, count, n_classes = terms.n_classes
+    cdef Py_ssize_t first_slot = n_features + n_classes, width = first_slot + terms.n_exposed
     cdef double* sums = scratch
     cdef double* part = scratch + BLOCK * n_classes
     while n > 0:
-        count, tap = min(n, <Py_ssize_t>BLOCK), 0
+        count, slot = min(n, <Py_ssize_t>BLOCK), 0
         for c in range(n_classes):
             for i in range(count):
                 sums[c * BLOCK + i] = terms.intercepts[c]
@@ -108,11 +108,11 @@ cdef void extend_rows(
             for c in range(n_classes):
                 for i in range(count):
                     sums[c * BLOCK + i] += part[c * BLOCK + i]
-            while tap < terms.n_taps and terms.taps[2 * tap] == t:
-                c = terms.taps[2 * tap + 1]
+            while slot < terms.n_exposed and terms.exposed[2 * slot] == t:
+                c = terms.exposed[2 * slot + 1]
                 for i in range(count):
-                    out[i * width + first_tap + tap] = <float>part[c * BLOCK + i]
-                tap += 1
+                    out[i * width + first_slot + slot] = <float>part[c * BLOCK + i]
+                slot += 1
         for i in range(count):
             memcpy(out + i * width, rows + i * n_features, n_features * sizeof(float))
             for c in range(n_classes):
@@ -121,9 +121,9 @@ cdef void extend_rows(
 
 
 def extend(terms, const float[:, ::1] X):
-    """Return rows that have every source, each followed by its sums and its taps."""
+    """Return rows that have every source, each followed by its sums and its exposed terms."""
     cdef TermTables tables = view_terms(terms)
-    extended = np.empty((X.shape[0], X.shape[1] + tables.n_classes + tables.n_taps), np.float32)
+    extended = np.empty((X.shape[0], X.shape[1] + tables.n_classes + tables.n_exposed), np.float32)
     cdef float[:, ::1] out = extended
     cdef double[::1] scratch = np.empty(extension_scratch(&tables))
     with nogil:
@@ -132,12 +132,12 @@ def extend(terms, const float[:, ::1] X):
 
 
 def added_to_sparse(terms, csc, const float[::1] fills):
-    """Return the sums and the taps of sparse rows, for terms that each read one feature."""
+    """Return the sums and exposed terms of sparse rows, for terms that each read one feature."""
     cdef TermTables tables = view_terms(terms)
     cdef const int64_t[::1] starts = csc.indptr.astype(np.int64)
     cdef const int32_t[::1] rows = csc.indices.astype(np.int32, copy=False)
     cdef const float[::1] values = csc.data
-    cdef Py_ssize_t i, c, t, count, start, stop, tap = 0, first_tap, n_classes = tables.n_classes
+    cdef Py_ssize_t i, c, t, count, start, stop, slot = 0, first_slot, n_classes = tables.n_classes
     # What each row has beyond a row of fills, and that row.
     beyond, usual = np.zeros((csc.shape[0], terms.n_added)), np.zeros(terms.n_added)
     cdef double[:, ::1] out = beyond, part = np.empty((n_classes, BLOCK))
@@ -150,10 +150,10 @@ def added_to_sparse(terms, csc, const float[::1] fills):
             for c in range(n_classes):
                 at_fill[c] = part[c, 0]
                 total[c] += at_fill[c]
-            first_tap = tap
-            while tap < tables.n_taps and tables.taps[2 * tap] == t:
-                total[n_classes + tap] = at_fill[tables.taps[2 * tap + 1]]
-                tap += 1
+            first_slot = slot
+            while slot < tables.n_exposed and tables.exposed[2 * slot] == t:
+                total[n_classes + slot] = at_fill[tables.exposed[2 * slot + 1]]
+                slot += 1
             start, stop = starts[tables.sources[2 * t]], starts[tables.sources[2 * t] + 1]
             while start < stop:
                 count = min(stop - start, <Py_ssize_t>BLOCK)
@@ -164,8 +164,8 @@ def added_to_sparse(terms, csc, const float[::1] fills):
                     for c in range(n_classes):
                         part[c, i] -= at_fill[c]
                         out[rows[start + i], c] += part[c, i]
-                    for c in range(first_tap, tap):
-                        out[rows[start + i], n_classes + c] = part[tables.taps[2 * c + 1], i]
+                    for c in range(first_slot, slot):
+                        out[rows[start + i], n_classes + c] = part[tables.exposed[2 * c + 1], i]
                 start += count
     return (beyond + usual).astype(np.float32)
 

@@ -5,9 +5,11 @@ tables of constants. Either way the stages end in ``results(id, best, p0, ...)``
 appears only as literals and quoted names.
 """
 
-from dpplc.export.description import Description, too_large
+from dpplc.export.arrays import check_size, too_large
+from dpplc.export.inputs import Inputs
 from dpplc.export.sql import cells, joined, scorecard, typed
 from dpplc.export.sql import syntax as sql
+from dpplc.predictor.predictor import Predictor
 
 MAX_NUMBERS = 1_000_000
 # SQLite allows 2,000 columns in a result, and the stages add a few of their own.
@@ -21,22 +23,24 @@ _HEADER = """\
 """
 
 
-def render(model: Description) -> bytes:
-    model.check_size(MAX_NUMBERS, "SQL")
+def render(model: Predictor, inputs: Inputs) -> bytes:
+    check_size(model, MAX_NUMBERS, "SQL")
     width = max(
-        len(model.numbers + model.texts) + len(model.classes), model.n_extended, model.n_columns
+        len(inputs.numbers + inputs.texts) + len(model.classes), model.n_extended, model.n_columns
     )
     if width > MAX_COLUMNS:
         raise too_large("SQL", f"{width:,} columns", MAX_COLUMNS)
-    cells.check_names(model)
-    spelled_out = scorecard.stages(model)
-    stages = ",\n".join([*typed.stages(model), *(spelled_out or joined.stages(model))])
+    cells.check_names(inputs)
+    spelled_out = scorecard.stages(model, inputs)
+    stages = ",\n".join([*typed.stages(inputs), *(spelled_out or joined.stages(model, inputs))])
     opening = "WITH" if spelled_out else "WITH RECURSIVE"
     return f"{_HEADER}{opening}\n{stages}\n{_result(model)};\n".encode()
 
 
-def _result(model: Description) -> str:
-    labels = [text if model.has_numeric_labels else sql.string(text) for text in model.labels]
+def _result(model: Predictor) -> str:
+    labels = [
+        text if model.classes.dtype.kind in "biuf" else sql.string(text) for text in model.labels
+    ]
     choices = " ".join(f"WHEN {k} THEN {label}" for k, label in enumerate(labels))
     names = [f"r.p{k} AS {sql.identifier(f'p_{label}')}" for k, label in enumerate(model.labels)]
     return sql.select(

@@ -4,23 +4,25 @@ import sys
 
 from dpplc.errors import Error
 from dpplc.export import formulas
-from dpplc.export.description import Description, ScaledFeature
 from dpplc.export.expressions import Expression, float32, literal, rewrite
+from dpplc.export.inputs import Inputs
 from dpplc.export.lookup import Lookup
 from dpplc.export.sql import syntax as sql
 from dpplc.export.sql import typed
 from dpplc.export.sql.syntax import among
 from dpplc.features.encoding import Source
-from dpplc.features.scaling import SCALED_LIMIT
+from dpplc.features.feature import Feature
+from dpplc.features.scaling import SCALED_LIMIT, Scaling
 from dpplc.features.table import quoted
+from dpplc.predictor.predictor import Predictor
 
 _LARGEST = sys.float_info.max
 
 
-def check_names(model: Description) -> None:
-    names = [source.name for source in model.numbers + model.texts if source.kind != "drop"]
+def check_names(inputs: Inputs) -> None:
+    names = [source.name for source in inputs.numbers + inputs.texts if source.kind != "drop"]
     seen: dict[bytes, str] = {}
-    names += [model.group_column or "group_id"] * bool(model.groups)
+    names += [inputs.group_column or "group_id"] * bool(inputs.groups)
     for name in ("dpplc_row", *typed.CONSTANTS, *names):
         if (key := name.encode().lower()) in seen:
             raise Error(
@@ -30,11 +32,11 @@ def check_names(model: Description) -> None:
         seen[key] = name
 
 
-def read(model: Description, source: Source) -> str:
+def read(inputs: Inputs, source: Source) -> str:
     """A column as a double or as a text for `spellings`, and NULL for a gap."""
     if source.kind != "category":
-        return typed.read(model, source)
-    return spelled(model.lookups[model.texts.index(source)], source.name, model.missing_words)
+        return typed.read(inputs, source)
+    return spelled(inputs.lookups[source.name], source.name, inputs.missing_words)
 
 
 def spelled(lookup: Lookup, name: str, gaps: tuple[str, ...] = ()) -> str:
@@ -87,36 +89,29 @@ def _key(lookup: Lookup, text: str) -> str:
     return f"CASE {whens}ELSE {text} END"
 
 
-def scaled(model: Description, feature: ScaledFeature, value: str, code: str) -> str:
+def scaled(model: Predictor, k: int, value: str, code: str) -> str:
     """`formulas.scaled` before its rounding, from a cell that has been read and its level's code.
 
     It clips before it divides, which could overflow.
     """
+    feature, scaling = model.encoding.features[k], model.scaling
     fill = sql.exact(feature.fill).name
     if feature.is_numeric:
         value = _of_number(feature, f"coalesce({value}, {fill})")
     elif feature.kind == "code":
         value = sql.double(f"CASE WHEN {value} IS NULL THEN {fill} ELSE {code} END")
-    elif feature.kind == "missing":
-        value = sql.double(f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END")
     else:
-        known = spellings(model.lookups[feature.place])
-        own = model.texts[feature.place].levels.index(feature.level)
-        same = among(value, (text for text, found in known.items() if found == own))
-        rest = f"WHEN {value} IS NULL THEN {fill} " if feature.fill != feature.other else ""
-        rest += f"WHEN {among(value, known)} THEN 0 " if feature.other else ""
-        other = sql.exact(feature.other).name
-        value = sql.double(f"CASE WHEN {same} THEN 1 {rest}ELSE {other} END")
-    ratio = (Expression(value) - sql.exact(feature.center)) / sql.exact(feature.scale)
+        value = sql.double(f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END")
+    ratio = (Expression(value) - sql.exact(scaling.center[k])) / sql.exact(scaling.scale[k])
     if feature.kind != "number":
         return sql.expression(ratio)
-    low, high = (literal(unscaled(feature, limit)) for limit in (-SCALED_LIMIT, SCALED_LIMIT))
+    low, high = (literal(unscaled(scaling, k, limit)) for limit in (-SCALED_LIMIT, SCALED_LIMIT))
     limit = literal(SCALED_LIMIT)
     ends = f"WHEN {value} < {low} THEN -{limit} WHEN {value} > {high} THEN {limit}"
     return f"CASE {ends} ELSE {sql.expression(ratio)} END"
 
 
-def _of_number(feature: ScaledFeature, value: str) -> str:
+def _of_number(feature: Feature, value: str) -> str:
     """`Feature.of_numbers`. A rank's line is found by halving."""
     if feature.is_float32:
         rounded = rewrite(formulas.rounded(Expression(value)), {"float32": float32})
@@ -139,6 +134,6 @@ def _of_number(feature: ScaledFeature, value: str) -> str:
     return f"({after(0, len(knots))})"
 
 
-def unscaled(feature: ScaledFeature, value: float) -> float:
+def unscaled(scaling: Scaling, k: int, value: float) -> float:
     """A scaled value in the user's units, or the nearest that a double holds."""
-    return min(max(feature.center + feature.scale * value, -_LARGEST), _LARGEST)
+    return min(max(float(scaling.center[k]) + float(scaling.scale[k]) * value, -_LARGEST), _LARGEST)

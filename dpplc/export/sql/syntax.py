@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from dpplc.errors import Error
 from dpplc.export import formulas
-from dpplc.export.description import without_nul
 from dpplc.export.expressions import Expression, Term, float32, literal, spell
-from dpplc.partition.warp import Warp
+from dpplc.export.inputs import without_nul
+from dpplc.predictor.warp import Warp
 
 _SPELLINGS = {
     "clip": "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END",

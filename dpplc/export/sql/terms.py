@@ -7,18 +7,18 @@ They read ``features(id, f0, ...)``, and end in ``extended(id, f0, ...)``. Betwe
 from collections.abc import Iterator
 
 from dpplc.export import formulas
-from dpplc.export.description import Description
 from dpplc.export.expressions import Expression, Term, literal, shortest
 from dpplc.export.sql import syntax as sql
 from dpplc.export.sql.syntax import numbered
 from dpplc.features.scaling import SCALED_LIMIT
-from dpplc.partition.terms import Terms
+from dpplc.predictor.predictor import Predictor
+from dpplc.predictor.terms import Terms
 
 _INTERCEPTS = -1  # as a term
 _BEYOND = 2 * SCALED_LIMIT
 
 
-def stages(model: Description) -> Iterator[str]:
+def stages(model: Predictor) -> Iterator[str]:
     if (terms := model.terms) is None:
         return
     intercepts = map(literal, terms.intercepts.tolist())
@@ -33,7 +33,7 @@ def stages(model: Description) -> Iterator[str]:
             table, query = render(terms)
             yield table
             parts.append(query)
-    values = numbered("v", model.n_scores)
+    values = numbered("v", model.n_scored)
     yield sql.stage("parts", ["id", "term", *values], *parts)
     yield from _extended(model, terms)
 
@@ -95,11 +95,11 @@ def _lookups(terms: Terms) -> tuple[str, str]:
     )
 
 
-def _extended(model: Description, terms: Terms) -> Iterator[str]:
+def _extended(model: Predictor, terms: Terms) -> Iterator[str]:
     names = numbered("f", model.n_extended)
-    features, added = names[: len(model.features)], names[len(model.features) :]
-    sums = [f"sum(v{k})" for k in range(model.n_scores)]
-    sums += [f"sum(CASE WHEN term = {t} THEN v{k} ELSE 0e0 END)" for t, k in terms.taps.tolist()]
+    features, added = names[: model.n_features], names[model.n_features :]
+    sums = [f"sum(v{k})" for k in range(model.n_scored)]
+    sums += [f"sum(CASE WHEN term = {t} THEN v{k} ELSE 0e0 END)" for t, k in terms.exposed.tolist()]
     yield sql.stage("added", ["id", *added], sql.select(["id", *sums], "FROM parts GROUP BY id"))
     columns = ["id", *features, *map(sql.rounded, added)]
     query = sql.select(columns, "FROM features JOIN added USING (id)")

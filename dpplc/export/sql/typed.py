@@ -6,8 +6,8 @@ matching. The query has no percent sign of its own, which some drivers take for 
 
 from collections.abc import Iterator
 
-from dpplc.export.description import Description
 from dpplc.export.expressions import literal
+from dpplc.export.inputs import Inputs
 from dpplc.export.lookup import BLANKS
 from dpplc.export.sql import syntax as sql
 from dpplc.features.encoding import Source
@@ -35,17 +35,17 @@ def is_gap(lowered: str) -> str:
     return f"replace(dpplc_gaps, '|' || {lowered} || '|', '') <> dpplc_gaps"
 
 
-def stages(model: Description) -> Iterator[str]:
+def stages(inputs: Inputs) -> Iterator[str]:
     """Number the rows, and keep as ``readable`` those that can be scored as the model would."""
     yield "numbered AS MATERIALIZED (SELECT row_number() OVER () AS dpplc_row, * FROM dpplc_input)"
-    gaps = "|".join(["", "", *sorted({"nan", *(model.missing_words or USUAL_MISSING)}), ""])
+    gaps = "|".join(["", "", *sorted({"nan", *(inputs.missing_words or USUAL_MISSING)}), ""])
     constants = sql.select(map(sql.string, (gaps, BLANKS)), "").rstrip()
     yield sql.stage("constants", CONSTANTS, constants)
     whens = "".join(
         f"\n    WHEN {fault} THEN 1 = 0"
-        for source in model.numbers
+        for source in inputs.numbers
         if source.kind != "drop"
-        for fault in _faults(model, source)
+        for fault in _faults(inputs, source)
     )
     where = f"\n  WHERE CASE{whens}\n    ELSE 1 = 1\n  END" if whens else ""
     yield (
@@ -54,7 +54,7 @@ def stages(model: Description) -> Iterator[str]:
     )
 
 
-def read(model: Description, source: Source) -> str:
+def read(inputs: Inputs, source: Source) -> str:
     """A readable cell of a number, a boolean or a date as a double, and NULL for a gap."""
     typed = cell(source.name)
     cases = {is_gap(word(typed)): "NULL"}
@@ -68,14 +68,14 @@ def read(model: Description, source: Source) -> str:
         cases[sql.among(truth, ["true", "false"])] = f"CASE {truth} WHEN 'true' THEN 1 ELSE 0 END"
         # PostgreSQL casts a boolean to text, but not to a double. SQLite's text has fewer digits.
         value = sql.double(truth if source.kind == "boolean" else typed)
-    if model.markers and source.kind == "number":
-        numbers = (sql.exact(number).name for number in model.markers)
+    if inputs.markers and source.kind == "number":
+        numbers = (sql.exact(number).name for number in inputs.markers)
         cases[f"{value} IN ({', '.join(numbers)})"] = "NULL"
     whens = "".join(f"WHEN {condition} THEN {result} " for condition, result in cases.items())
     return f"CASE {whens}ELSE {value} END"
 
 
-def _faults(model: Description, source: Source) -> Iterator[str]:
+def _faults(inputs: Inputs, source: Source) -> Iterator[str]:
     """The conditions, to be tried in turn, under which a cell cannot be read."""
     typed, notation = cell(source.name), source.notation
     lowered = word(typed)
@@ -90,7 +90,7 @@ def _faults(model: Description, source: Source) -> Iterator[str]:
         yield f"{has_point} AND {_is_number(lowered)} AND NOT ({_has_numeric_type(typed)})"
     if notation.largest:
         limit = notation.largest * _LONGEST_DURATION if _is_time(source) else notation.bare_limit
-        yield f"{_is_number(lowered)} AND abs({read(model, source)}) > {literal(limit)}"
+        yield f"{_is_number(lowered)} AND abs({read(inputs, source)}) > {literal(limit)}"
 
 
 def _is_time(source: Source) -> bool:

@@ -1,4 +1,4 @@
-/* The vector part of gating.pyx. The structs mirror the classes of dpplc.partition. */
+/* The vector part of gating.pyx. The structs mirror the classes of dpplc.predictor. */
 #ifndef DPPLC_GATING_H
 #define DPPLC_GATING_H
 

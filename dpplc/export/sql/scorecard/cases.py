@@ -6,9 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.export.description import ScaledFeature
 from dpplc.export.expressions import literal
-from dpplc.export.sql.cells import unscaled
 
 Doubles: TypeAlias = NDArray[np.float64]
 Branch: TypeAlias = tuple[str, str]  # a condition and its result
@@ -47,12 +45,6 @@ def line(
             rise = f" {_signed(slope)} * {past}" if slope else ""
             branches.append((f"{x} < {spelled(knots[i + 1])}", spelled(levels[i]) + rise))
     return branches, spelled(levels[-1])
-
-
-def in_units(feature: ScaledFeature, keys: Doubles) -> list[float]:
-    """Scaled values in the user's units, as short as their rounding to float32 allows."""
-    pairs = zip(keys.tolist(), resolution(keys).tolist(), strict=True)
-    return [short(unscaled(feature, key), feature.scale * step / 2) for key, step in pairs]
 
 
 def resolution(keys: Doubles) -> Doubles:

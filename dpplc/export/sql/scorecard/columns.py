@@ -11,20 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.export.description import Description, ScaledFeature
 from dpplc.export.expressions import literal
-from dpplc.export.sql.cells import spellings, unscaled
 from dpplc.export.sql.scorecard.cases import Doubles, case, results
 from dpplc.export.sql.syntax import among, double
 from dpplc.features.encoding import Source
-from dpplc.features.feature import Feature
-from dpplc.features.scaling import Scaling
+from dpplc.predictor.predictor import Predictor
 from dpplc.threads import cached_property
 
 UNSEEN = -1.0
 
 _LARGEST = sys.float_info.max
-_NUMBER_FIELDS = "kind", "is_float32", "knots", "heights"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +30,10 @@ class InputColumn:
     Here a cell is a float: NaN for a gap, and for a category its level's position or ``UNSEEN``.
     """
 
-    model: Description
+    model: Predictor
     source: Source
     name: str
-    features: dict[int, ScaledFeature]  # by their positions in a scaled row
+    codes: dict[str, int]  # of a category's spellings
 
     @property
     def is_text(self) -> bool:
@@ -50,20 +46,7 @@ class InputColumn:
 
     def rows(self, cells: Doubles) -> NDArray[np.float32]:
         """Return scaled rows with these cells, and zeros for the other columns' features."""
-        rows = np.zeros((len(cells), len(self.model.features)), np.float32)
-        for k, feature in self.features.items():
-            values = np.where(np.isnan(cells), feature.fill, cells)
-            if feature.is_numeric:
-                own = Feature("", **{name: getattr(feature, name) for name in _NUMBER_FIELDS})
-                values = own.of_numbers(values)
-            elif feature.kind == "missing":
-                values = np.isnan(cells)
-            elif feature.kind == "level":
-                is_level = cells == self.source.levels.index(feature.level)
-                values = np.select([cells >= 0, cells < 0], [is_level, feature.other], feature.fill)
-            scaling = Scaling(np.array([feature.center]), np.array([feature.scale]))
-            rows[:, k] = scaling.transform(values[:, None])[:, 0]
-        return rows
+        return self.model.scaled_cells(self.source.name, cells)
 
     def by_case(self, texts: Sequence[str], depth: int = 0) -> str:
         """The expression that has these results, as text, for `every_case`."""
@@ -77,10 +60,10 @@ class InputColumn:
         """The same for numbers. Left as decimals, their products could overflow in DuckDB."""
         return double(self.by_case(results(values)))
 
-    def where(self, holds: Callable[[Doubles], NDArray[np.bool_]], keys: Doubles) -> str:
+    def where(self, holds: Callable[[Doubles], NDArray[np.bool_]], keys: list[float]) -> str:
         """A condition that is true for just the cells for which ``holds`` is.
 
-        For a number, that changes at most once between two neighbours among the scaled ``keys``.
+        For a number, that changes at most once between two neighbours among the ``keys``.
         """
         if self.is_text:
             *known, other, gap = holds(self.every_case).tolist()
@@ -99,17 +82,13 @@ class InputColumn:
         ends = zip(map(literal, firsts), map(literal, lasts), strict=True)
         return [f"{self.name} BETWEEN {first} AND {last}" for first, last in ends]
 
-    @cached_property
-    def _spellings(self) -> list[tuple[str, int]]:
-        return list(spellings(self.model.lookups[self.model.texts.index(self.source)]).items())
-
     def _among(self, is_chosen: Sequence[bool]) -> str:
-        return among(self.name, (t for t, code in self._spellings if is_chosen[code]))
+        return among(self.name, (t for t, code in self.codes.items() if is_chosen[code]))
 
-    def _ranges(self, holds: Callable[[Doubles], NDArray[np.bool_]], keys: Doubles) -> list[str]:
-        numbers = [feature for feature in self.features.values() if feature.kind == "number"]
-        inner = [unscaled(f, key) for f in numbers for key in keys.tolist()]
-        probes = np.unique([-_LARGEST, *inner, _LARGEST])
+    def _ranges(
+        self, holds: Callable[[Doubles], NDArray[np.bool_]], keys: list[float]
+    ) -> list[str]:
+        probes = np.unique([-_LARGEST, *keys, _LARGEST])
         found = holds(probes)
         (changes,) = np.nonzero(found[1:] != found[:-1])
         lasts, _ = _bisect(

@@ -9,7 +9,7 @@ from dpplc.export.sql import syntax as sql
 from dpplc.export.sql.scorecard.cases import Doubles, case, new_line, results
 from dpplc.export.sql.scorecard.columns import UNSEEN, InputColumn
 from dpplc.export.sql.scorecard.sheet import Sheet, UnreadableError
-from dpplc.partition.terms import Terms
+from dpplc.predictor.terms import Terms
 
 _MAX_PAIRS = 50_000  # of two categories' levels
 
@@ -31,7 +31,7 @@ class Effects:
         """The keys that any of these terms has, in order."""
         return np.unique(np.concatenate([[], *(self.terms.keys[self._span(t)] for t in terms)]))
 
-    def define(self, terms: list[int], score: int, kind: str = "effect") -> str:
+    def define(self, terms: list[int], score: int) -> str:
         """Return the name of the sum of some terms that read the same columns."""
         first, *others = columns = self.columns_of(terms[0])
         if others:
@@ -41,7 +41,7 @@ class Effects:
         else:
             value = self._of_number(first, terms, score)
         title = " with ".join(column.source.name for column in columns)
-        return self.sheet.define("effects", f"{title} {kind}", value, score)
+        return self.sheet.define("effects", f"{title} effect", value, score)
 
     def _total(self, score: int) -> str:
         (intercept,) = results(self.terms.intercepts[[score]].astype(np.float64))
@@ -79,7 +79,9 @@ class Effects:
         present, gap = results(self._sum(terms, score, rows))
         branches = [(f"{column.name} IS NULL", gap)]
         read = {term: int(self.terms.sources[term, 0]) for term in terms}
-        on_number = [term for term in terms if column.features[read[term]].is_numeric]
+        on_number = [
+            term for term in terms if self.sheet.model.encoding.features[read[term]].is_numeric
+        ]
         if not on_number:
             return sql.double(case(branches, present))
         number = read[on_number[0]]

@@ -1,16 +1,16 @@
 """The named columns of a spelled-out query, each in its stage."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, count
 
 import numpy as np
 
-from dpplc.export.description import Description, ScaledFeature
+from dpplc.export.inputs import Inputs
 from dpplc.export.sql import cells
 from dpplc.export.sql import syntax as sql
-from dpplc.export.sql.scorecard.cases import Branch, Doubles, in_units, line, resolution
+from dpplc.export.sql.scorecard.cases import Branch, Doubles, line, resolution, short
 from dpplc.export.sql.scorecard.columns import InputColumn
+from dpplc.predictor.predictor import Predictor
 
 # Each stage, with the comment that heads it. One that has no columns is left out.
 _STAGES = {
@@ -46,23 +46,21 @@ class UnreadableError(Exception):
 class Sheet:
     """Each stage keeps the columns of those before it, so a reader can stop at any one."""
 
-    def __init__(self, model: Description) -> None:
-        self.model = model
-        self._taken = {b"dpplc_row"}
+    def __init__(self, model: Predictor, inputs: Inputs) -> None:
+        self.model, self._taken, columns = model, {b"dpplc_row"}, {}
         self._names: dict[str, dict[str, str]] = {stage: {} for stage in _STAGES}
-        self.column_of: dict[int, InputColumn] = {}  # by the position of a feature
-        by_source: dict[tuple[bool, int], dict[int, ScaledFeature]] = defaultdict(dict)
-        for k, feature in enumerate(model.features):
-            by_source[feature.reads_text, feature.place][k] = feature
-        for (is_text, place), features in by_source.items():
-            source = (model.texts if is_text else model.numbers)[place]
-            name = self.define("cells", source.name, cells.read(model, source))
-            self.column_of |= dict.fromkeys(features, InputColumn(model, source, name, features))
+        for source in model.encoding.used:
+            name = self.define("cells", source.name, cells.read(inputs, source))
+            codes = (
+                cells.spellings(inputs.lookups[source.name]) if source.kind == "category" else {}
+            )
+            columns[source.name] = InputColumn(model, source, name, codes)
+        self.column_of = [columns[feature.column] for feature in model.encoding.features]
 
     def define(self, stage: str, title: str, value: str, score: int | None = None) -> str:
         """Return the name of the stage's column that has this value, adding it if it is new."""
         if value not in self._names[stage]:
-            if score is not None and self.model.n_scores > 1:
+            if score is not None and self.model.n_scored > 1:
                 title = f"{title} for {self.model.labels[score]}"
             self._names[stage][value] = sql.identifier(self._new_name(title))
         return self._names[stage][value]
@@ -76,32 +74,33 @@ class Sheet:
         self._taken.add(name.encode().lower())
         return name
 
-    def title(self, k: int) -> str:
-        """The name of feature ``k``, as `Feature` gives it."""
-        feature = self.model.features[k]
-        suffix = {"level": f"={feature.level}", "missing": " is missing", "rank": " rank"}
-        return self.column_of[k].source.name + suffix.get(feature.kind, "")
-
     def rounded(self, k: int) -> str:
         """The name of feature ``k`` exactly as the model sees it."""
-        column, feature = self.column_of[k], self.model.features[k]
+        column, title = self.column_of[k], self.model.encoding.features[k].name
         code = column.by_case([*map(str, range(len(column.source.levels))), "-1", "-1"])
-        value = cells.scaled(self.model, feature, column.name, code)
-        scaled = self.define("scaled", f"{self.title(k)} unrounded", value)
-        return self.define("rounded", f"{self.title(k)} scaled", sql.rounded(scaled))
+        value = cells.scaled(self.model, k, column.name, code)
+        scaled = self.define("scaled", f"{title} unrounded", value)
+        return self.define("rounded", f"{title} scaled", sql.rounded(scaled))
+
+    def in_units(self, k: int, keys: Doubles) -> list[float]:
+        """Scaled values of number ``k`` in the user's units, as short as their rounding allows."""
+        scaling = self.model.scaling
+        pairs = zip(keys.tolist(), (scaling.scale[k] * resolution(keys) / 2).tolist(), strict=True)
+        return [short(cells.unscaled(scaling, k, key), step) for key, step in pairs]
 
     def curve(
         self, k: int, keys: Doubles, heights: Doubles, unit: float = 1.0
     ) -> tuple[list[Branch], str]:
         """A `line` in number ``k``: in the user's units, unless the model's rounding would show."""
-        feature = self.model.features[k]
-        steps = resolution(keys) + np.spacing(abs(feature.center)) / feature.scale
+        feature, scaling = self.model.encoding.features[k], self.model.scaling
+        center, scale = scaling.center[k], scaling.scale[k]
+        steps = resolution(keys) + np.spacing(abs(center)) / scale
         if feature.is_float32:
-            steps += resolution(feature.center + feature.scale * keys) / feature.scale
+            steps += resolution(center + scale * keys) / scale
         drifts = np.abs(np.diff(heights) / np.diff(keys)) * np.maximum(steps[1:], steps[:-1])
         if feature.knots or np.any(drifts > _MAX_DRIFT * unit):
             return line(self.rounded(k), keys.tolist(), heights, unit)
-        return line(self.column_of[k].name, in_units(feature, keys), heights, unit)
+        return line(self.column_of[k].name, self.in_units(k, keys), heights, unit)
 
     def stages(self) -> Iterator[str]:
         kept, source = "i.dpplc_row", "readable i"

@@ -1,0 +1,63 @@
+"""Turns parses into members: warp the rows, route them, and sample. Every recipe ends in this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from dpplc.fitting.training import Training
+from dpplc.learning.members import member_of
+from dpplc.model.state import Posteriors
+from dpplc.predictor.gates import NearestGate, TreeGate
+from dpplc.predictor.members import Member
+from dpplc.predictor.predictor import Members
+from dpplc.predictor.terms import Terms
+from dpplc.predictor.warp import Warp
+from dpplc.sampling.plan import ChainPlan
+from dpplc.sampling.posterior import Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """How to sample one class under one parse. No gate means the given groups."""
+
+    name: str  # a checkpoint files the chains under this and their class
+    warp: Warp
+    gate: TreeGate | NearestGate | None
+    plan: ChainPlan
+    seed: np.random.SeedSequence
+    count: int = 1
+    on_terms: bool = True
+
+
+def draw_members(
+    training: Training, by_parse: Sequence[Sequence[Chains]], terms: Terms | None = None
+) -> tuple[Members, Posteriors]:
+    """Sample each parse's classes on all the rows. Ctrl-C leaves out the parses that lack one."""
+    extended = training if terms is None else training.extended(terms.extend)
+    classes = range(len(training.decided_codes))
+
+    def draw(job: tuple[int, int]) -> tuple[tuple[int, int], tuple[Member, Posterior]]:
+        chains, code = by_parse[job[0]][job[1]], training.decided_codes[job[1]]
+        warp, gate, has_offset = chains.warp, chains.gate, terms is not None and chains.on_terms
+        posterior = (extended if has_offset else training).posterior(
+            gate.route if gate else None,
+            gate.n_groups if gate else training.n_given_groups,
+            code,
+            chains.plan,
+            chains.seed,
+            f"{chains.name}class {code + 1}",
+            chains.count,
+            warp=(
+                warp.with_copy_of(training.n_features + job[1]) if has_offset else warp
+            ).transform,
+            has_offset=has_offset,
+        )
+        return job, (member_of(posterior, warp, gate, chains.on_terms), posterior)
+
+    drawn = dict(extended.map(draw, product(range(len(by_parse)), classes), partial=True))
+    if not (whole := [p for p in range(len(by_parse)) if all((p, k) in drawn for k in classes)]):
+        raise KeyboardInterrupt
+    members = tuple(tuple(drawn[p, k][0] for p in whole) for k in classes)
+    return members, tuple(tuple(drawn[p, k][1] for p in whole) for k in classes)

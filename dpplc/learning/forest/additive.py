@@ -1,0 +1,253 @@
+"""Fits the shared terms: on all of a sample for the model, and without each fold to judge by."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
+from dpplc.chunks import cut_rows
+from dpplc.features.feature import RARE
+from dpplc.learning.forest.binning import BinnedRows, bin_feature, bin_pairs, bin_units
+from dpplc.learning.forest.folds import FoldedRows
+from dpplc.learning.forest.holdout import HoldoutScorer
+from dpplc.learning.forest.journal import Journal, step_name
+from dpplc.learning.forest.settings import TermSettings
+from dpplc.learning.unknowns import pool_trust, with_unknowns
+from dpplc.predictor.terms import Terms
+from dpplc.threads import Mapper
+
+NONE_EXPOSED = np.empty((0, 2), np.int32)
+_ROWS_A_JOB = 2048
+_BY_CLASS = "values", "intercepts", "means", "variances", "unseen_variances", "gain_variances"
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFit:
+    """One class's terms, by key of the binned rows."""
+
+    intercept: float
+    values: Floats
+    spreads: Floats  # the posterior variance of each value
+    gain_variance: float
+    variances: Floats  # of the prior, by term and `Component`
+
+
+@dataclass(frozen=True, eq=False)
+class FoldedTerms:
+    """The terms without each fold in turn, and last with every row."""
+
+    terms: list[Terms]
+    kinds: NDArray[np.int32]  # by term
+    shares: Floats  # of the rows, by key
+
+    def held_out_sums(self, rows: FoldedRows, each: Mapper) -> NDArray[np.float32]:
+        """Return the sums, by (class, held-out row), of terms that have not seen the row."""
+        jobs = [
+            (terms, fold[run])
+            for terms, fold in zip(self.terms, rows.folds, strict=False)
+            for run in cut_rows(len(fold), _ROWS_A_JOB)
+        ]
+        sums = each(lambda job: job[0].extend(rows.X[job[1]])[:, rows.X.shape[1] :], jobs)
+        return np.ascontiguousarray(np.vstack(sums).T)
+
+    def mean_of(self, values: NDArray[np.floating]) -> Floats:
+        """Return each term's mean over the rows, of columns that have a value for each key."""
+        return np.add.reduceat(values * self.shares[:, None], self.terms[-1].starts[:-1])
+
+    def strengths(self, fold: int = -1) -> Floats:
+        """Return the standard deviation over the rows of each (term, class), without a fold."""
+        values = self.terms[fold].values
+        return np.sqrt(np.maximum(self.mean_of(values**2) - self.mean_of(values) ** 2, 0))
+
+    def with_unknowns(self, is_code: NDArray[np.bool_], rows: FoldedRows) -> "FoldedTerms":
+        """Return the terms with effects for new levels and new gaps. All folds go at once."""
+        last, width = self.terms[-1], self.terms[-1].n_classes
+        stacked: dict[str, Any] = {
+            name: np.hstack([getattr(terms, name) for terms in self.terms]) for name in _BY_CLASS
+        }
+        is_rare = last.keys == RARE
+        whole, shares = with_unknowns(
+            replace(last, **stacked), self.shares, is_code, is_rare, len(rows.X), rows.gap_codes
+        )
+        terms = [
+            replace(whole, **{n: getattr(whole, n)[..., k : k + width].copy() for n in _BY_CLASS})
+            for k in range(0, whole.n_classes, width)
+        ]
+        return FoldedTerms(terms, self.kinds, shares)
+
+    def pool_trusts(self, n_rows: int) -> dict[int, float]:
+        """Return, by category, how far its rare levels speak for a new one."""
+        terms, (chosen,) = self.terms[-1], np.nonzero(self.kinds == TermKind.LEVELS)
+        shares = self.shares[terms.starts[chosen] + 1]  # the rare ones' key is the second
+        pairs = zip(terms.sources[chosen, 0].tolist(), shares.tolist(), strict=True)
+        return {source: pool_trust(n_rows * share) for source, share in pairs}
+
+
+def fit_terms(
+    rows: FoldedRows,
+    is_code: NDArray[np.bool_],
+    scorer: HoldoutScorer,
+    settings: TermSettings,
+    each: Mapper,
+    n_concurrent: int = 1,
+    journal: Journal | None = None,
+) -> FoldedTerms:
+    """Fit a term for each feature, and for pairs of categories if held-out rows find them useful.
+
+    Pairs overlap so much that MacKay's update, which weighs each term alone, would shrink them to
+    nothing. So they share one variance, which rises while the held-out rows clearly gain.
+    """
+    sources = np.unique(rows.term_sources).tolist()
+    by_feature = each(partial(bin_feature, rows.X, is_code, settings), sources)
+    singles = [
+        term
+        for terms, source in zip(by_feature, sources, strict=True)
+        for term in (terms[:1] if rows.monotone[:, source].any() else terms)  # spikes have no order
+    ]
+    singles.sort(key=lambda term: term.kind)
+    folds: list[int | None] = [*range(len(rows.folds)), None]
+    fitter = _Fitter(rows, settings, each, journal)
+    # The units' own effects are fitted too, and left out afterwards. Or else what tells the units
+    # apart would take those up, and be trusted as if each row were a unit.
+    units = [] if rows.units is None else [bin_units(rows.units)]
+    binned = BinnedRows(singles + units, len(rows.X))
+    fits = fitter.fit(binned, folds)
+    folded = partial(_folded, has_units=bool(units))
+    best = folded(binned, fits)
+
+    strongest = np.argsort(-best.strengths().max(axis=1), kind="stable")
+    categories = [singles[t] for t in strongest if singles[t].kind == TermKind.LEVELS]
+    most_keys = settings.most_pair_values // len(rows.signs)
+    pairs = bin_pairs(categories[: settings.most_paired], most_keys, settings.min_level_count, each)
+    if not pairs:
+        return best.with_unknowns(is_code, rows)
+    paired = BinnedRows(singles + pairs + units, len(rows.X))
+    score, chosen = scorer.of_terms(best.held_out_sums(rows, each)), None
+    # Only the winner needs its fit with every row, but idle threads can have each one ready.
+    n_tried = len(folds) - (n_concurrent < len(folds) * len(rows.signs))
+    for total in settings.pair_variances:
+        trial = fitter.refit(paired, folds[:n_tried], fits, total)
+        found = scorer.of_terms(folded(paired, trial).held_out_sums(rows, each))
+        is_enough = chosen is not None or found.loss < (1 - settings.least_pair_gain) * score.loss
+        if not (is_enough and found.beats(score, settings.pair_margin)):
+            break
+        score, chosen = found, (total, trial)
+    if chosen is not None:
+        total, trial = chosen
+        best = folded(paired, trial + fitter.refit(paired, folds[n_tried:], fits[n_tried:], total))
+    return best.with_unknowns(is_code, rows)
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    """Fits each class against the rest, without each of some folds. None is no fold."""
+
+    rows: FoldedRows
+    settings: TermSettings
+    each: Mapper
+    journal: Journal | None
+
+    def fit(self, binned: BinnedRows, folds: Sequence[int | None]) -> list[list[AdditiveFit]]:
+        """Learn the prior variances too."""
+        hyperprior = np.tile([1.0, 1.0, 0.0], (len(TermKind), len(Component), 1))
+        hyperprior[TermKind.CURVE] = self.settings.line, self.settings.rough, self.settings.smooth
+        hyperprior[TermKind.LEVELS, :2] = self.settings.counts, self.settings.levels
+        hyperprior[TermKind.SPIKES, Component.ROUGH] = self.settings.spikes
+        hyperprior[:, :, 0] *= min(1, self.settings.guessed_terms / max(len(binned.kinds), 1))
+        guesses = [[hyperprior[binned.kinds, :, 0]] * len(self.rows.signs)] * len(folds)
+        return self._run("singles", binned, folds, guesses, hyperprior)
+
+    def refit(
+        self,
+        paired: BinnedRows,
+        folds: Sequence[int | None],
+        fits: Sequence[Sequence[AdditiveFit]],
+        total: float,
+    ) -> list[list[AdditiveFit]]:
+        """Keep the variances of these fits, and give the pairs that much between them."""
+        n_pairs = int(np.count_nonzero(paired.kinds == TermKind.PAIR))
+        added = np.tile([self.settings.counts.guess, total / n_pairs, 0.0], (n_pairs, 1))
+        first = int(np.argmax(paired.kinds == TermKind.PAIR))
+        variances = [[np.insert(fit.variances, first, added, 0) for fit in row] for row in fits]
+        return self._run(f"pairs {total}", paired, folds, variances, None)
+
+    def _run(
+        self,
+        name: str,
+        binned: BinnedRows,
+        folds: Sequence[int | None],
+        variances: Sequence[Sequence[Floats]],
+        hyperprior: Floats | None,
+    ) -> list[list[AdditiveFit]]:
+        def run(job: tuple[int, int]) -> AdditiveFit:
+            signs, weights = self.rows.signs[job[1]], self.rows.weights_without(folds[job[0]])
+            rate = (weights[signs > 0].sum(dtype=float) + 0.5) / (weights.sum(dtype=float) + 1)
+            learned = np.array(variances[job[0]][job[1]], order="C")
+            directions = self.rows.monotone[job[1], binned.sources[:, 0]]
+            offsets = None if self.rows.offsets is None else self.rows.offsets[job[1]]
+            start = ndtri(rate) if offsets is None else 0
+            fitter = Backfitter(binned, signs, weights, learned, start, directions, offsets)
+            fitter.run(self.settings.most_passes, self.settings.tolerance, hyperprior)
+            return AdditiveFit(
+                fitter.intercept, fitter.values, fitter.spreads, fitter.gain_variance, learned
+            )
+
+        def step(job: tuple[int, int]) -> AdditiveFit:
+            if self.journal is None:
+                return run(job)
+            key = step_name(f"terms/{name}", folds[job[0]], job[1])
+            return self.journal.remembered(key, partial(run, job), {"additive": AdditiveFit})
+
+        width = len(self.rows.signs)
+        fits = self.each(step, product(range(len(folds)), range(width)))
+        return [fits[start : start + width] for start in range(0, len(fits), width)]
+
+
+def _means(binned: BinnedRows, values: Floats) -> Floats:
+    return np.add.reduceat(values * binned.shares, binned.starts[:-1])
+
+
+def _folded(
+    binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]], has_units: bool
+) -> FoldedTerms:
+    def by_class(arrays: Sequence[Floats | float]) -> NDArray[np.float32]:
+        return np.ascontiguousarray(np.array(arrays).T, np.float32)
+
+    has_levels = (binned.kinds == TermKind.LEVELS) | (binned.kinds == TermKind.PAIR)
+    terms = [
+        Terms(
+            n_curves=int(np.count_nonzero(binned.kinds == TermKind.CURVE)),
+            sources=binned.sources,
+            starts=binned.starts,
+            keys=binned.keys,
+            values=by_class([fit.values for fit in row]),
+            intercepts=by_class([fit.intercept for fit in row]),
+            exposed=NONE_EXPOSED,
+            means=by_class([_means(binned, fit.values) for fit in row]),
+            variances=by_class([fit.spreads for fit in row]),
+            gain_variances=by_class([fit.gain_variance for fit in row]),
+            unseen_variances=by_class(
+                [has_levels * fit.variances[:, Component.ROUGH] for fit in row]
+            ),
+        )
+        for row in fits
+    ]
+    if not has_units:
+        return FoldedTerms(terms, binned.kinds, binned.shares)
+    shares = binned.shares[: binned.starts[-2]]
+    return FoldedTerms(list(map(_for_new_units, terms)), binned.kinds[:-1], shares)
+
+
+def _for_new_units(terms: Terms) -> Terms:
+    """Average over the last term, as over a normal one: that leaves a probit of smaller margins."""
+    others = terms.only(np.arange(len(terms.sources)) < len(terms.sources) - 1)
+    shifted = replace(others, intercepts=terms.intercepts + terms.means[-1])
+    return shifted.times(1 / np.sqrt(1 + terms.unseen_variances[-1]))

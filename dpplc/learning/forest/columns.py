@@ -1,0 +1,189 @@
+"""Chooses the few columns that each class's pieces see.
+
+The candidates are numbers, indicators of common levels, the values of terms that are far from
+straight, and the sum of the terms. They are ranked by their own effect, and by how far the
+residuals of the terms depend on their products with other candidates. Each fold has a ranking of
+its own, from the other rows: one that had seen the fold would flatter the pieces on a wide table.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.trees.backfitting import TermKind
+from dpplc.chunks import choose_rows, cut_rows
+from dpplc.features.sparse import ScaledRows
+from dpplc.learning.forest.additive import FoldedTerms
+from dpplc.learning.forest.folds import FoldedRows
+from dpplc.learning.forest.settings import ColumnSettings
+from dpplc.learning.screening import worths
+from dpplc.learning.warps import INDICATOR_GAIN, feature_curves, indicator_curve
+from dpplc.predictor.terms import Terms
+from dpplc.predictor.warp import Curve, Warp
+
+Floats = NDArray[np.floating]
+Indices = NDArray[np.intp]
+
+_EVERY_CLASS = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A warp of extended rows into candidates, and what each is worth to each class."""
+
+    exposed: NDArray[np.int32]
+    warp: Warp
+    worths: Floats  # (folds, classes, candidates): a standard deviation of the margin, or 0
+    reads_terms: NDArray[np.bool_]  # by candidate
+    normalised: Indices  # by candidate: its quantile-normalised form, or itself
+
+    def picks(
+        self,
+        fold: int,
+        k: int,
+        most: int,
+        noise: float,
+        rng: np.random.Generator,
+        *,
+        on_terms: bool,
+        normalised: bool,
+    ) -> Indices:
+        """Return one tree's columns, for the class at this place among those with members.
+
+        The ranking has some noise, so that the parses differ and more columns get a turn.
+        """
+        scores = self.worths[fold, k] * np.exp(noise * rng.normal(size=len(self.normalised)))
+        scores[self.reads_terms] *= on_terms
+        best = np.argsort(-scores, kind="stable")[: min(most, np.count_nonzero(scores))]
+        return self.normalised[best] if normalised else best
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    source: int  # in the extended row
+    curve: Curve
+    effects: Floats  # by fold and class
+    owner: int = _EVERY_CLASS
+
+
+def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettings) -> Columns:
+    """Rank the candidates, on some of the rows. None moves with a class's monotone features."""
+    (some,) = choose_rows([len(rows.X)], settings.screened_rows)
+    n_features, n_scored, folds = rows.X.shape[1], len(rows.signs), range(len(rows.folds))
+    strengths = np.array([fitted.strengths(fold) for fold in folds])
+    bends = np.array([_bends(fitted, fold, strengths[fold]) for fold in folds])
+    ranks = np.argsort(np.argsort(-bends.mean(axis=0), axis=0, kind="stable"), axis=0)
+    is_exposed = (ranks < settings.most_exposed) & (bends.mean(axis=0) > settings.least_bend)
+    exposed = np.argwhere(is_exposed).astype(np.int32, order="C")
+    terms = replace(fitted.terms[-1], exposed=exposed)
+    extended = terms.extend(rows.X[some])
+
+    numbers, twins = _numbers(fitted, strengths, extended, settings)
+    candidates = numbers + _indicators(fitted, len(folds), settings)
+    for k in range(n_scored):
+        # A class's own sum comes first, since through it a piece can rescale all the terms. Other
+        # classes' sums tell a piece which rival it is up against.
+        effects = np.tile(
+            np.where(np.arange(n_scored) == k, 1e3, settings.rival_effect), (len(folds), 1)
+        )
+        candidates.append(
+            _Candidate(n_features + k, _standardised(extended[:, n_features + k]), effects)
+        )
+    for source, (t, owner) in enumerate(exposed.tolist(), n_features + n_scored):
+        candidates.append(
+            _Candidate(source, _standardised(extended[:, source]), bends[:, t], owner)
+        )
+
+    everything = candidates + twins
+    warp = Warp.of_curves([c.source for c in everything], [c.curve for c in everything])
+    table = warp.transform(extended)
+    normalised = np.arange(len(candidates))
+    normalised[: len(twins)] += len(candidates)
+    effects = np.stack([c.effects for c in candidates], axis=2)
+    found = np.zeros(effects.shape)
+    # The folds of a large table have too few of these rows to need tests of their own.
+    tested = cut_rows(len(folds), 1 if len(some) == len(rows.X) else len(folds))
+    for run, k in product(tested, range(n_scored)):
+        own = np.flatnonzero([c.owner in (k, _EVERY_CLASS) for c in candidates])
+        how = (
+            rows.signs[k, some],
+            extended[:, n_features + k],
+            rows.weights_without(run.start)[some],
+        )
+        found[run, k, own] = 1e-6 + worths(effects[run, k, own], table[:, normalised[own]], *how)
+    sources = warp.sources[: len(candidates)]
+    for k, directions in enumerate(rows.monotone):
+        found[:, k, _moves_with(directions != 0, terms)[sources]] = 0
+    centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
+    centered = centered.with_unknowns(fitted.pool_trusts(len(rows.X)))
+    return Columns(exposed, centered, found, sources >= n_features, normalised)
+
+
+def _moves_with(features: NDArray[np.bool_], terms: Terms) -> NDArray[np.bool_]:
+    """Return whether each place of an extended row depends on any of these features."""
+    exposed = features[terms.sources[terms.exposed[:, 0], 0]]
+    return np.concatenate([features, np.full(terms.n_classes, features.any()), exposed])
+
+
+def _numbers(
+    fitted: FoldedTerms, strengths: Floats, X: ScaledRows, settings: ColumnSettings
+) -> tuple[list[_Candidate], list[_Candidate]]:
+    """Return the strongest numbers that vary in these rows, clipped and quantile-normalised.
+
+    Dense ones are ranked among themselves, so that thousands of rare ones cannot crowd them out.
+    """
+    terms = fitted.terms[-1]
+    own = strengths[:, : terms.n_curves].max(axis=2)
+    is_dense = np.maximum.reduceat(fitted.shares, terms.starts[:-1])[: terms.n_curves] < 0.9
+    ranks = np.argsort(np.argsort(-own, kind="stable"))
+    ranks[:, is_dense] = np.argsort(np.argsort(-own[:, is_dense], kind="stable"))
+    strongest = np.argsort(ranks.min(axis=0), kind="stable")  # each fold's best in turn
+    clipped, normalised = [], []
+    for t in strongest[: settings.most_screened].tolist():
+        source = int(terms.sources[t, 0])
+        if curves := feature_curves(X[:, source]):
+            clipped.append(_Candidate(source, curves[0], strengths[:, t]))
+            normalised.append(_Candidate(source, curves[1], strengths[:, t]))
+    return clipped, normalised
+
+
+def _indicators(fitted: FoldedTerms, n_folds: int, settings: ColumnSettings) -> list[_Candidate]:
+    """Return the common levels of each category, less one of them if that is all there are."""
+    terms, found = fitted.terms[-1], []
+    for t in np.flatnonzero(fitted.kinds == TermKind.LEVELS).tolist():
+        start, stop = terms.starts[t : t + 2]
+        commonest = start + np.argsort(-fitted.shares[start:stop], kind="stable")
+        commonest = commonest[: np.count_nonzero(fitted.shares[start:stop]) - 1]
+        for key in commonest[fitted.shares[commonest] > settings.level_share].tolist():
+            curve = indicator_curve(terms.keys[key], INDICATOR_GAIN)
+            effects = (
+                np.abs([own.values[key] - own.means[t] for own in fitted.terms[:n_folds]])
+                * fitted.shares[key] ** 0.5
+            )
+            found.append(
+                _Candidate(int(terms.sources[t, 0]), curve, settings.level_discount * effects)
+            )
+    return sorted(found, key=lambda level: -level.effects.max())[: settings.most_screened]
+
+
+def _bends(fitted: FoldedTerms, fold: int, strengths: Floats) -> Floats:
+    """Return how far each (term, class) is from anything that a number could stand for."""
+    terms = fitted.terms[fold]
+    sizes = np.diff(terms.starts)
+    line = np.where(np.repeat(fitted.kinds == TermKind.CURVE, sizes), terms.keys, 0)[:, None]
+    line -= np.repeat(fitted.mean_of(line), sizes, axis=0)
+    straight = fitted.mean_of(line * terms.values) ** 2 / (fitted.mean_of(line**2) + 1e-12)
+    bends = np.sqrt(np.maximum(strengths**2 - straight, 0))
+    n_seen = np.add.reduceat(fitted.shares > 0, terms.starts[:-1], dtype=np.intp)
+    is_straight = np.where(fitted.kinds == TermKind.CURVE, sizes, n_seen) <= 2
+    bends[is_straight | (fitted.kinds > TermKind.LEVELS)] = 0
+    return bends
+
+
+def _standardised(values: NDArray[np.float32]) -> Curve:
+    """Return a line of unit spread, which goes on for a while past these values."""
+    spread = float(values.std()) + 0.02
+    ends = np.array([values.min() - 2 * spread, values.max() + 2 * spread])
+    return ends, ends / spread

@@ -1,0 +1,115 @@
+"""Judges a model by the rows that it held out, and calibrates it on them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, xlogy
+
+from dpplc.learning.calibration import extrapolated, fit_calibration
+from dpplc.learning.forest.folds import FoldedRows
+from dpplc.learning.forest.settings import SearchSettings
+from dpplc.predictor.link import Calibration
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Some rows, and what a model that had not seen them makes of them before its calibration."""
+
+    pooled: NDArray[np.floating]  # (rows, classes that have members)
+    sums: NDArray[np.floating] | None  # of the terms, likewise
+    codes: NDArray[np.int32]
+    weights: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, rows: FoldedRows, pooled: Floats, sums: Floats | None) -> "HeldOut":
+        """Take the folds' rows, given arrays by (class, held-out row)."""
+        by_row = (None if part is None else np.ascontiguousarray(part.T) for part in (pooled, sums))
+        return cls(*by_row, rows.codes[rows.held_out], rows.weights[rows.held_out])  # type: ignore
+
+
+@dataclass(frozen=True, eq=False)
+class HoldoutScore:
+    """How one model fares: each held-out unit's weighted log loss, under its calibration."""
+
+    losses: NDArray[np.floating]
+    calibration: Calibration
+    pooled: Floats  # its probabilities before the calibration, by (class, held-out row)
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum(dtype=float))
+
+    def beats(self, simpler: "HoldoutScore", margin: float) -> bool:
+        """Whether the loss is below a simpler model's by so many standard errors."""
+        gains = simpler.losses - self.losses
+        return bool(gains.sum() > margin * np.linalg.norm(gains))
+
+
+class HoldoutScorer:
+    """Judges each row by the k parses that held it out.
+
+    They are fewer than the model will average, so they favour small trees and a blunt calibration.
+    The loss of all the parses is extrapolated from theirs, since the excess loss of an average of
+    k falls as 1/k.
+    """
+
+    def __init__(self, rows: FoldedRows, n_averaged: int, settings: SearchSettings) -> None:
+        self._truth = rows.signs[:, rows.held_out] > 0
+        self._weights = rows.weights[rows.held_out]
+        self._units = None if rows.units is None else rows.units[rows.held_out]
+        self._n_averaged, self._settings = n_averaged, settings
+        # A weight of their own could be negative, and turn a monotone term about.
+        self._weighs_terms = not rows.monotone.any()
+
+    @property
+    def base_loss(self) -> float:
+        """The loss of predicting each class's share of the held-out rows."""
+        counts = self._truth @ self._weights.astype(np.float64)
+        counts = np.append(counts, max(self._weights.sum(dtype=float) - counts.sum(), 0))
+        return float(xlogy(counts.sum(), counts.sum()) - xlogy(counts, counts).sum())
+
+    def of_terms(self, sums: Floats) -> HoldoutScore:
+        """Judge shared terms alone, by their sums for each (class, held-out row)."""
+        pooled, prior = ndtr(sums), replace(self._settings.calibration, taken_back=0)
+        weighed = sums if self._weighs_terms else None
+        found, losses = fit_calibration(pooled, weighed, self._truth, self._weights, prior)
+        return HoldoutScore(self._by_unit(losses), found, pooled)
+
+    def of_parses(
+        self, votes: Floats, sums: Floats | None, start: Calibration | None = None
+    ) -> HoldoutScore:
+        """Return what is expected of the model, from votes by (turn of the folds, class, row)."""
+        k, prior = len(votes), self._settings.calibration
+        sums = sums if self._weighs_terms else None
+        pooled = votes.mean(axis=0)
+        joint, losses = fit_calibration(pooled, sums, self._truth, self._weights, prior, start)
+        if k == 1 or k >= self._n_averaged:
+            return HoldoutScore(self._by_unit(losses), joint, pooled)
+        lone, lone_losses = fit_calibration(
+            np.hstack(tuple(votes)),
+            None if sums is None else np.tile(sums, k),
+            np.tile(self._truth, k),
+            np.tile(self._weights / k, k),
+            prior,
+            joint,
+        )
+        onwards = self._settings.trust * (1 - k / self._n_averaged) / (k - 1)
+        losses += onwards * (losses - lone_losses.reshape(k, -1).mean(axis=0))
+        return HoldoutScore(self._by_unit(losses), extrapolated(lone, joint, onwards), pooled)
+
+    def anchored(self, score: HoldoutScore, anchor: int) -> Calibration:
+        """Return the calibration under which one class keeps its own odds; see `Predictor`."""
+        prior, is_rival = self._settings.calibration, np.arange(len(self._truth)) != anchor
+        fixed, weights = replace(prior, scale=1e9), self._weights * ~self._truth[anchor]
+        pooled, truth = score.pooled, self._truth
+        own, _ = fit_calibration(pooled[~is_rival], None, truth[~is_rival], self._weights, fixed)
+        rivals, _ = fit_calibration(pooled[is_rival], None, truth[is_rival], weights, prior)
+        return replace(rivals, offsets=np.insert(rivals.offsets, anchor, own.offsets))
+
+    def _by_unit(self, losses: NDArray[np.floating]) -> NDArray[np.floating]:
+        """The rows of a unit gain or lose together, which a standard error must allow for."""
+        weighted = self._weights * losses
+        return weighted if self._units is None else np.bincount(self._units, weighted) + 0.0

@@ -1,0 +1,157 @@
+"""Tuned values of the search for terms and trees, which benchmarks/defaults.py cross-validates."""
+# ruff: noqa: RUF009  (the settings are frozen, so they can be defaults)
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dpplc.learning.calibration import CalibrationPrior
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldSettings:
+    """Which rows are held out."""
+
+    # The number of folds, by effective size: the rows, or 10 times those outside the largest class
+    # if that is less. A small table needs all its rows to judge by. With fewer folds, more parses
+    # share each, and their average is more like the model.
+    n_folds: tuple[tuple[int, int], ...] = ((15_000, 1), (6000, 2), (0, 4))
+    fewest_parts: int = 4  # so that a parse learns from at least three quarters of the rows
+    held_out_rows: int = 6000  # fewer cannot see the gains of large trees on a noisy table
+    # Identical rows are dealt one by one if there are this many of them, and they either have
+    # several labels or are more than this share of the table.
+    fewest_apart: int = 8
+    common_share: float = 0.02
+
+
+class Hyperprior(NamedTuple):
+    """How one kind of prior variance is learned. Weights count coefficients' worth of evidence."""
+
+    guess: float  # at the variance that such terms have in common
+    weight: float  # of that guess
+    pooling: float  # the weight of the common variance in each term's own
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermSettings:
+    """The shared terms."""
+
+    n_bins: int = 512  # a curve is fitted to its bins' means, so they must be narrow
+    most_knots: int = 32  # a step costs their cube, and trees find what is sharper
+    rows_per_knot: int = 25
+    knots_a_row: float = 2.0  # over all the curves of a wide table
+    # A number has spikes if more than ``fewest_spikes`` of its values each come this often. With
+    # fewer, the curve has about a knot for each.
+    spike_rows: int = 5
+    min_level_count: int = 2  # rarer pairs and spikes have no effect of their own
+    fewest_spikes: int = 32
+    # Noisy tables settle in a few passes. Separable ones never do, as their slopes keep growing.
+    most_passes: int = 16
+    tolerance: float = 0.03
+    guessed_terms: int = 20  # more terms than this share the variances that are guessed for so many
+    # One slope says little about its own variance, so slopes share a mixture of variances; their
+    # pooling is the weight of the guess at that. Bends are pooled lightly, since most columns have
+    # none and a few have large ones.
+    line: Hyperprior = Hyperprior(0.25, 2.0, 8.0)
+    rough: Hyperprior = Hyperprior(0.002, 1.0, 0.3)
+    smooth: Hyperprior = Hyperprior(0.006, 1.0, 0.3)
+    levels: Hyperprior = Hyperprior(0.05, 1.0, 1.0)
+    counts: Hyperprior = Hyperprior(0.003, 1.0, 2.0)  # of the slope on the log of a level's count
+    spikes: Hyperprior = Hyperprior(0.001, 1.0, 1.0)
+    # The strongest categories are paired. Time goes as their square, and a model stores each value.
+    most_paired: int = 10
+    most_pair_values: int = 300_000
+    # The variances that all pairs may have between them, and the standard errors by which each
+    # must beat the last.
+    pair_variances: tuple[float, ...] = (0.1, 0.6, 3.6)
+    pair_margin: float = 1.0
+    least_pair_gain: float = 0.0  # as a share of the loss
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnSettings:
+    """How the candidates for the pieces' columns are ranked. Effects are in probit units."""
+
+    # The screen for interactions costs these rows times the square of the candidates.
+    screened_rows: int = 6000
+    most_screened: int = 96  # numbers, and as many levels
+    level_share: float = 0.03  # a rarer level cannot fill one side of a cut
+    level_discount: float = 0.5  # its category's own term competes for a place too
+    rival_effect: float = 0.2  # what another class's sum of terms is taken to be worth
+    # A term's value is a candidate if it is among the furthest from a straight line.
+    most_exposed: int = 10
+    least_bend: float = 0.03
+
+
+@dataclass(frozen=True, kw_only=True)
+class GrowthSettings:
+    """One tree. The defaults are for trees on shared terms."""
+
+    # A row costs the square of the columns. Between these limits, there is one for so many rows.
+    n_columns: tuple[int, int] = (20, 20)
+    rows_a_column: int = 400
+    column_noise: float = 0.25  # in logs, on each candidate's worth
+    most_rows: int = 40_000  # the chain sees all rows; each tree learns from its own subset
+    # Guesses at the prior's scale: of the root's slopes, of later leaves' slopes, and of the root's
+    # intercept. A leaf is expected to be steeper than a whole table.
+    root_scale: float = 0.2
+    leaf_scale: float = 0.7
+    intercept_scale: float = 0.5
+    # In weights' worth of evidence: that guess, and the common scale in each column's own.
+    scale_worth: float = 4.0
+    pooling: float = 1.0
+    # Of expectation propagation. Children start from their parent's sites, and so need fewer.
+    root_passes: int = 3
+    leaf_passes: int = 3
+    # Few and random cuts make the parses differ, which is worth more than better single trees.
+    axis_share: float = 0.45
+    n_oblique: int = 2
+    n_edges: int = 8
+    oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
+    search_rows: int = 1200  # a larger leaf is sampled
+    # On each side of a cut: the rows, and the share of the curvature.
+    min_rows: int = 3
+    min_share: float = 0.25
+    # Half-widths of a soft cut, in standard deviations of its leaf's rows across it.
+    softnesses: tuple[float, float, float] = (0.15, 0.4, 0.8)
+
+    def most_columns(self, n_rows: int) -> int:
+        return min(max(n_rows // self.rows_a_column, self.n_columns[0]), self.n_columns[1])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
+    """The whole search. Margins are in standard errors of the held-out loss."""
+
+    folds: FoldSettings = FoldSettings()
+    terms: TermSettings = TermSettings()
+    columns: ColumnSettings = ColumnSettings()
+    on_terms: GrowthSettings = GrowthSettings()
+    # With no terms the pieces carry the whole boundary, and averaging favours a broad prior.
+    geometric: GrowthSettings = GrowthSettings(
+        n_columns=(32, 96),
+        root_scale=0.5,
+        leaf_scale=3.0,
+        intercept_scale=2.0,
+        pooling=2.0,
+        root_passes=7,
+        n_edges=16,
+    )
+    calibration: CalibrationPrior = CalibrationPrior()
+    # The kinds of tree to grow: the first always, and the second as its rival.
+    recipes: tuple[str, ...] = ("on_terms", "geometric")
+    growth_rate: float = 1.7  # in leaves, from one stage to the next
+    # Growth ends when so many stages together have gained less than this share of the loss.
+    patience: int = 2
+    least_gain: float = 0.001
+    # From this many leaves a stage adds so much size and time that it must gain more.
+    large_tree: int = 100
+    least_large_gain: float = 0.03
+    margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
+    trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
+    # The rival starts if, by this stage, the loss is below a share of the terms' own, or a share of
+    # that of the classes' rates. The two kinds err differently, so their mixture beats each, unless
+    # one is to lead the other by this much in the log of the loss.
+    rival_stage: int = 3
+    geometric_gain: float = 0.88
+    geometric_noise: float = 0.35
+    clear_lead: float = 0.1

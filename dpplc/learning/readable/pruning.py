@@ -1,0 +1,148 @@
+"""Simplifies a grown tree: shares planes between leaves, moves cuts, and drops what does not pay.
+
+A greedy cut is placed before the planes below it are known. Moving it afterwards frees the
+leaves that only patched its error, and so the count of pieces comes down.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc.learning.readable.growth import (
+    SEARCH,
+    CutRows,
+    description_length,
+    place,
+    short_forms,
+)
+from dpplc.learning.readable.tree import Branch, Node, cuts, join, leaves, route, substitute
+from dpplc.sampling.probit import Floats, Plane, SignedRows, fit_plane
+
+
+@dataclass(frozen=True)
+class PrunedTree:
+    """A tree, the planes that its leaves name, and its description length."""
+
+    tree: Node
+    planes: list[Plane]
+    cost: float
+
+
+class Pruner:
+    """A tree's planes, and each row's loss under each of them."""
+
+    def __init__(
+        self, rows: CutRows, signed: SignedRows, planes: list[Plane], min_gain: float
+    ) -> None:
+        self._X, self._may_mix = rows.X, rows.may_mix
+        self._signed, self._min_gain = signed, min_gain
+        self._planes = list(planes)
+        self._losses = np.array([signed.losses(plane.weights) for plane in planes])
+        self._uses: Counter[int] = Counter()
+
+    def prune_and_merge(self, tree: Node) -> PrunedTree:
+        """Return the tree after rounds of merging and recutting."""
+        cost = np.inf
+        for _ in range(SEARCH.max_rounds):
+            tree = self._merge(tree)
+            self._uses = Counter(leaves(tree))
+            tree = self._recut(tree, np.arange(len(self._X)))
+            self._refit(tree)
+            before, cost = cost, self._cost(tree)
+            if cost > before - self._min_gain:
+                break
+        tree = self._merge(tree)
+        return PrunedTree(tree, self._planes, self._cost(tree))
+
+    def _set(self, piece: int, plane: Plane) -> None:
+        self._planes[piece] = plane
+        self._losses[piece] = self._signed.losses(plane.weights)
+
+    def _refit(self, tree: Node) -> None:
+        pieces = route(tree, self._X)
+        for piece in set(leaves(tree)):
+            self._set(piece, fit_plane(self._signed[pieces == piece], self._planes[piece]))
+
+    def _cost(self, tree: Node) -> float:
+        planes = sum(self._planes[piece].cost + self._min_gain for piece in set(leaves(tree)))
+        return planes + self._cuts_length(tree, len(self._X))
+
+    def _cuts_length(self, node: Node, n_rows: int) -> float:
+        return sum(description_length(cut, n_rows) for cut in cuts(node))
+
+    def _merge(self, tree: Node) -> Node:
+        """Give two pieces one plane wherever the evidence does not tell them apart."""
+        pieces = route(tree, self._X)
+        under = np.array([np.bincount(pieces, loss, len(self._planes)) for loss in self._losses])
+        pairs = combinations(sorted(set(leaves(tree))), 2)
+        ranked = sorted((self._rough_loss(a, b, under), a, b) for a, b in pairs)
+        merged_into = np.arange(len(self._planes))
+        for rough_loss, *pair in ranked:
+            if rough_loss > SEARCH.merge_screen:
+                break
+            a, b = sorted(merged_into[pair], key=lambda piece: -self._planes[piece].loss)
+            if a == b:
+                continue
+            rows = ((merged_into == a) | (merged_into == b))[pieces]
+            both = fit_plane(self._signed[rows], self._planes[a])
+            if both.cost < self._planes[a].cost + self._planes[b].cost + self._min_gain:
+                merged_into[merged_into == b] = a
+                self._set(a, both)
+        return substitute(tree, lambda piece: int(merged_into[piece]))
+
+    def _rough_loss(self, a: int, b: int, under: np.ndarray) -> float:
+        """Estimate what merging two pieces loses, as a multiple of what it saves."""
+        first, second = self._planes[a], self._planes[b]
+        apart = first.weights - second.weights
+        halfway = 0.5 * apart @ np.linalg.solve(first.covariance + second.covariance, apart)
+        loss = min(halfway, under[a, b] - under[b, b], under[b, a] - under[a, a])
+        return float(loss) / (min(first.complexity, second.complexity) + self._min_gain)
+
+    def _recut(self, node: Node, rows: NDArray[np.intp]) -> Node:
+        """Move each cut from the top down, with the planes held, or drop one side of it."""
+        if not isinstance(node, Branch):
+            return self._reassign(node, rows)
+        X = self._X[rows]
+        sides = route(node.left, X), route(node.right, X)
+        saving = self._losses[sides[0], rows] - self._losses[sides[1], rows]
+        placed = place(X, [node.cut.direction, *self._intersections(sides, rows)], saving)
+        only_left = self._upkeep(node.right, len(rows))
+        only_right = self._upkeep(node.left, len(rows)) + saving.sum()
+        if placed is None or placed[1] < max(only_left, only_right):
+            kept, dropped = (
+                (node.left, node.right) if only_left >= only_right else (node.right, node.left)
+            )
+            self._uses -= Counter(leaves(dropped))
+            return self._recut(kept, rows)
+        goes_right = placed[0].goes_right(X)
+        left = self._recut(node.left, rows[~goes_right])
+        return join(placed[0], left, self._recut(node.right, rows[goes_right]))
+
+    def _intersections(
+        self, sides: Iterable[NDArray[np.intp]], rows: NDArray[np.intp]
+    ) -> list[Floats]:
+        """Return the directions across which the busiest planes of the two sides meet."""
+        busiest = [np.argsort(-np.bincount(side, self._signed.counts[rows]))[:2] for side in sides]
+        apart = (self._planes[a].weights - self._planes[b].weights for a, b in product(*busiest))
+        return [form for weights in apart for form in short_forms(weights[:-1], self._may_mix)]
+
+    def _upkeep(self, node: Node, n_rows: int) -> float:
+        """Return the cost of a subtree's cuts, and of the planes that only it uses."""
+        own = [
+            piece for piece, count in Counter(leaves(node)).items() if count >= self._uses[piece]
+        ]
+        complexity = sum(self._planes[piece].complexity + self._min_gain for piece in own)
+        return complexity + self._cuts_length(node, n_rows)
+
+    def _reassign(self, piece: int, rows: NDArray[np.intp]) -> int:
+        """Return the plane in use that suits a leaf's rows best."""
+        costs = {other: self._losses[other, rows].sum() for other in +self._uses}
+        costs[piece] += self._upkeep(piece, len(rows))
+        best = min(costs, key=costs.__getitem__)
+        self._uses[piece] -= 1
+        self._uses[best] += 1
+        return best

@@ -1,1 +1,0 @@
-"""Parsers, which split rows into groups, and the gates that send new rows to those groups."""

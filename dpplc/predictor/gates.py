@@ -1,0 +1,166 @@
+"""Gates: the rules that send a row to groups."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.trees.gating import nearest_points, route_tree
+from dpplc.invariants import check_array, require
+from dpplc.threads import cached_property
+
+MAX_DEPTH = 48
+
+# A group, the rows that reach it, and the weight with which each does.
+Share: TypeAlias = tuple[int, NDArray[np.intp], NDArray[np.float64]]
+
+
+def _rows(X: NDArray[np.floating], n_columns: int) -> NDArray[np.float32]:
+    require(X.shape[1] == n_columns, f"rows must have the gate's {n_columns} columns")
+    return np.ascontiguousarray(X, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class TreeGate:
+    """A binary tree of cuts, whose root is cut 0. With no cuts, every row is in group 0.
+
+    A row at cut ``i`` lies ``u = directions[i] @ x - thresholds[i]`` past it. A hard cut, of
+    width 0, sends the row right if ``u > 0``. A soft cut sends right the share
+    ``(1 + s)² (2 - s) / 4`` of it, with ``s = clip(u / widths[i], -1, 1)``.
+
+    ``children[i]`` holds the left and the right child: a later cut, or ``~group`` for a leaf.
+    Leaves may share a group.
+    """
+
+    directions: NDArray[np.float32]  # (cuts, m)
+    thresholds: NDArray[np.float32]  # (cuts,)
+    widths: NDArray[np.float32]  # (cuts,)
+    children: NDArray[np.int32]  # (cuts, 2)
+
+    def __post_init__(self) -> None:
+        n, _ = check_array("cut directions", self.directions, np.float32, (None, None))
+        check_array("cut thresholds", self.thresholds, np.float32, (n,))
+        check_array("cut widths", self.widths, np.float32, (n,))
+        check_array("cut children", self.children, np.int32, (n, 2))
+        require(np.all(self.widths >= 0), "cut widths must not be negative")
+        parents, _ = np.nonzero(self.children >= 0)
+        inner = self.children[self.children >= 0]
+        is_tree = np.array_equal(np.sort(inner), np.arange(1, n)) and np.all(inner > parents)
+        require(is_tree, "each cut but the first must be the child of one earlier cut")
+        require(self.depth <= MAX_DEPTH, f"a tree has at most {MAX_DEPTH} levels")
+
+    @classmethod
+    def single(cls, n_columns: int) -> "TreeGate":
+        """Return the gate with one group."""
+        none = np.empty(0, np.float32)
+        return cls(np.empty((0, n_columns), np.float32), none, none, np.empty((0, 2), np.int32))
+
+    @property
+    def n_columns(self) -> int:
+        return self.directions.shape[1]
+
+    @property
+    def n_groups(self) -> int:
+        return int(np.max(~self.children, initial=0)) + 1
+
+    @cached_property
+    def depth(self) -> int:
+        """The most cuts on the way to a leaf."""
+        depths = [1] * len(self.children)
+        for parent, pair in enumerate(self.children.tolist()):
+            for child in pair:
+                if child >= 0:
+                    depths[child] = depths[parent] + 1
+        return max(depths, default=0)
+
+    def route(self, X: NDArray[np.float32]) -> NDArray[np.int32]:
+        """Return each row's group, with every cut taken as hard."""
+        return route_tree(self, _rows(X, self.n_columns))
+
+    def shares(self, X: NDArray[np.float32]) -> Iterator[Share]:
+        """Yield, leaf by leaf, the rows that reach it. A row's weights sum to 1."""
+        waiting = [(0 if len(self.widths) else ~0, np.arange(len(X)), np.ones(len(X)))]
+        while waiting:
+            node, rows, weights = waiting.pop()
+            if node < 0:
+                yield ~node, rows, weights
+                continue
+            past = X[rows] @ self.directions[node].astype(np.float64) - self.thresholds[node]
+            right = right_share(past, self.widths[node])
+            for child, share in zip(self.children[node], (1 - right, right), strict=True):
+                if (kept := share > 0).any():
+                    waiting.append((int(child), rows[kept], weights[kept] * share[kept]))
+
+
+def right_share(past: NDArray[np.float64], width: float) -> NDArray[np.float64]:
+    """Return the share of a row that goes right, given how far it lies past a cut."""
+    if width == 0:
+        return (past > 0).astype(np.float64)
+    s = np.clip(past / float(width), -1, 1)
+    return (1 + s) ** 2 * (2 - s) / 4
+
+
+@dataclass(frozen=True, eq=False)
+class NearestGate:
+    """Sends a row to the group of the nearest training row; the first, if several are."""
+
+    points: NDArray[np.float32]  # (n, m)
+    groups: NDArray[np.int32]  # (n,)
+    n_leftovers: int = 0  # training rows that fitted no separable group
+
+    def __post_init__(self) -> None:
+        n, _ = check_array("gate points", self.points, np.float32, (None, None))
+        check_array("gate groups", self.groups, np.int32, (n,))
+        require(n > 0 and self.groups.min() >= 0, "a gate needs points, each with a group")
+        require(self.n_leftovers >= 0, "a count of leftover rows must not be negative")
+
+    @property
+    def n_columns(self) -> int:
+        return self.points.shape[1]
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.groups.max()) + 1
+
+    def route(self, X: NDArray[np.float32]) -> NDArray[np.int32]:
+        """Return each row's group."""
+        return self.groups[nearest_points(self.points, _rows(X, self.n_columns))]
+
+    def shares(self, X: NDArray[np.float32]) -> Iterator[Share]:
+        """Yield, group by group, the rows that reach it, each with weight 1."""
+        groups = self.route(X)
+        for group in np.unique(groups):
+            rows = np.flatnonzero(groups == group)
+            yield int(group), rows, np.ones(len(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class GivenGate:
+    """Sends a row to the group that comes with it.
+
+    A row of an unseen group, coded -1, goes to a mixture: component ``i`` has the weight
+    ``unseen[i]``, and its moments follow the known groups', at ``n_known + i``.
+    """
+
+    n_known: int
+    unseen: NDArray[np.float32]  # (components,)
+
+    def __post_init__(self) -> None:
+        require(type(self.n_known) is int and self.n_known > 0, "a gate needs a known group")
+        check_array("unseen-group weights", self.unseen, np.float32, (None,))
+        is_mixture = np.all(self.unseen >= 0) and abs(self.unseen.sum(dtype=float) - 1) < 1e-5
+        require(is_mixture, "unseen-group weights must be shares that sum to 1")
+
+    @property
+    def n_groups(self) -> int:
+        return self.n_known + len(self.unseen)
+
+    @property
+    def mixture(self) -> NDArray[np.float64]:
+        """``unseen``, summing to 1 in float64, as the odds of a sure class need."""
+        return self.unseen / self.unseen.sum(dtype=np.float64, keepdims=True)
+
+
+Gate: TypeAlias = TreeGate | NearestGate | GivenGate

@@ -1,0 +1,134 @@
+"""The columns that a parse and its hyperplanes see, as piecewise linear maps of the features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpplc._core.trees.gating import apply_warp
+from dpplc.features.feature import RARE, UNKNOWN
+from dpplc.features.scaling import SCALED_LIMIT
+from dpplc.features.sparse import ScaledRows, SparseRows
+from dpplc.invariants import check_array, require
+
+Curve = tuple[NDArray[np.float64], NDArray[np.float64]]  # knots, and the heights there
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """Columns that are each a sum of ramps in one feature.
+
+    Column ``k`` reads the feature ``x = X[:, sources[k]]`` and is::
+
+        offsets[k] + sum(slopes[k, i] * (clip(x, knots[k, i], knots[k, i + 1]) - knots[k, i]))
+
+    It is summed in float64 and rounded once to float32. Unused ramps have a slope of zero.
+    """
+
+    sources: NDArray[np.int32]  # (m,)
+    offsets: NDArray[np.float32]  # (m,)
+    knots: NDArray[np.float32]  # (m, ramps + 1)
+    slopes: NDArray[np.float32]  # (m, ramps)
+
+    def __post_init__(self) -> None:
+        (m,) = check_array("warp sources", self.sources, np.int32, (None,))
+        check_array("warp offsets", self.offsets, np.float32, (m,))
+        _, n_ramps = check_array("warp slopes", self.slopes, np.float32, (m, None))
+        check_array("warp knots", self.knots, np.float32, (m, n_ramps + 1))
+        require(np.all(self.sources >= 0), "warp sources must not be negative")
+        require(np.all(np.diff(self.knots) >= 0), "warp knots must be in order")
+
+    @classmethod
+    def of_curves(cls, sources: Sequence[int], curves: Sequence[Curve]) -> "Warp":
+        """Return columns that follow these curves, each shifted to start from zero."""
+        n_ramps = max((len(knots) - 1 for knots, _ in curves), default=1)
+        all_knots = np.empty((len(curves), n_ramps + 1), np.float32)
+        slopes = np.zeros((len(curves), n_ramps), np.float32)
+        for k, (knots, heights) in enumerate(curves):
+            all_knots[k] = knots[-1]
+            all_knots[k, : len(knots)] = knots
+            slopes[k, : len(knots) - 1] = (heights[1:] - heights[:-1]) / (knots[1:] - knots[:-1])
+        return cls(
+            np.array(sources, np.int32), np.zeros(len(curves), np.float32), all_knots, slopes
+        )
+
+    @classmethod
+    def copies(cls, sources: Sequence[int] | NDArray[np.integer]) -> "Warp":
+        """Return columns that are these features as they are."""
+        ones = np.ones((len(sources), 1), np.float32)
+        knots = ones * np.array([-SCALED_LIMIT, SCALED_LIMIT], np.float32)
+        return cls(np.array(sources, np.int32), knots[:, 0].copy(), knots, ones)
+
+    @property
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return self.sources, self.offsets, self.knots, self.slopes
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.sources)
+
+    def transform(self, X: ScaledRows) -> NDArray[np.float32]:
+        """Return the columns, of shape (rows, m), for scaled rows."""
+        require(np.all(self.sources < X.shape[1]), "rows must have each feature that a warp reads")
+        if isinstance(X, SparseRows):
+            in_order = replace(self, sources=np.arange(self.n_columns, dtype=np.int32))
+            return apply_warp(in_order, X[:, self.sources])
+        return apply_warp(self, np.ascontiguousarray(X, np.float32))
+
+    def take(self, columns: NDArray[np.integer]) -> "Warp":
+        """Return the warp of some of the columns."""
+        return Warp(*(array[columns] for array in self.arrays))
+
+    def with_copy_of(self, source: int) -> "Warp":
+        """Return these columns, and then one feature as it is."""
+        copy = Warp.copies([source])
+        added = *copy.arrays[:2], *copy._padded(self.slopes.shape[1])
+        return Warp(*map(np.concatenate, zip(self.arrays, added, strict=True)))
+
+    def times(self, gains: NDArray[np.float32]) -> "Warp":
+        """Return the warp with each column multiplied by its gain."""
+        return Warp(self.sources, self.offsets * gains, self.knots, self.slopes * gains[:, None])
+
+    def centered(self, X: ScaledRows) -> "Warp":
+        """Return the warp with each column shifted to a mean of zero on these rows."""
+        means = self.transform(X).mean(axis=0, dtype=np.float64)
+        return replace(self, offsets=self.offsets - means.astype(np.float32))
+
+    def curve(self, k: int) -> Curve:
+        """Return the distinct knots of a column, and its values there."""
+        knots = self.knots[k].astype(np.float64)
+        heights = np.cumsum(np.append(self.offsets[k], self.slopes[k] * np.diff(knots)))
+        is_new = np.diff(knots, prepend=-np.inf) > 0
+        return knots[is_new], heights[is_new]
+
+    def with_unknowns(self, trusts: Mapping[int, float]) -> "Warp":
+        """Return a centered warp whose columns of codes are at their mean, 0, for a new gap.
+
+        ``trusts`` say, by code feature, how much of its own value a new level keeps.
+        """
+        curves = {}
+        for k in np.flatnonzero(np.isin(self.sources, list(trusts))).tolist():
+            old, heights = self.curve(k)
+            knots = np.union1d(old[old >= 0], [UNKNOWN, RARE, 0])
+            heights = np.interp(knots, old, heights)
+            heights[:2] *= 0, trusts[int(self.sources[k])]
+            curves[k] = knots, heights
+        return self.with_curves(curves)
+
+    def with_curves(self, curves: Mapping[int, Curve]) -> "Warp":
+        """Return the warp with other curves for some of its columns."""
+        if not curves:
+            return self
+        chosen, offsets = list(curves), self.offsets.copy()
+        new = Warp.of_curves(chosen, list(curves.values()))
+        n_ramps = max(self.slopes.shape[1], new.slopes.shape[1])
+        knots, slopes = self._padded(n_ramps)
+        knots[chosen], slopes[chosen] = new._padded(n_ramps)
+        offsets[chosen] = [heights[0] for _, heights in curves.values()]
+        return Warp(self.sources, offsets, knots, slopes)
+
+    def _padded(self, n_ramps: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        pad = (0, 0), (0, n_ramps - self.slopes.shape[1])
+        return np.pad(self.knots, pad, "edge"), np.pad(self.slopes, pad)
