@@ -3,7 +3,6 @@ import os
 import pickle
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dpplc
-from dpplc import estimator
 from dpplc.estimator import DPPLClassifier
 from tests.support.credit import applicants
+from tests.support.large import interrupt_at
 
 QUICK = {"n_parses": 1, "n_draws": 20, "n_warmup": 10, "random_state": 0}
 CHECKS = """
@@ -158,11 +157,9 @@ def test_a_pickle_holds_the_model_file(sites, tmp_path):
     np.testing.assert_array_equal(pickle.loads(pickled).predict_proba(sites[0]), expected)
 
 
-def test_ctrl_c_stops_the_caller_and_keeps_the_model(sites, monkeypatch):
-    cut_short = dpplc.Model(replace(dpplc.fit(*sites, **QUICK)._state, interrupted=True))
-    monkeypatch.setattr(estimator, "fit", lambda *_, **__: cut_short)
-    classifier = DPPLClassifier()
-    with pytest.raises(KeyboardInterrupt):
+def test_ctrl_c_stops_the_caller_and_keeps_the_model(sites):
+    classifier = DPPLClassifier(n_jobs=1)
+    with interrupt_at(posterior=1, sweep=8), pytest.raises(KeyboardInterrupt):
         classifier.fit(*sites)
     assert classifier.predict(sites[0]).shape == (200,)
 

@@ -1,11 +1,9 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import dpplc
-from dpplc.cli import fit as command
 from tests.support.commands import QUICK, attempt, fitted, refusal, run
+from tests.support.large import interrupt_at
 from tests.support.tables import NAMES, as_csv, customers, save
 
 
@@ -93,15 +91,15 @@ def test_paths_are_checked_before_the_fit(data, tmp_path):
     assert "--target" in refusal("fit", data, "-o", tmp_path / "m")
 
 
-def test_ctrl_c_saves_what_was_drawn(data, model, tmp_path, monkeypatch):
-    cut_short = dpplc.Model(replace(dpplc.load(model)._state, interrupted=True))
-    monkeypatch.setattr(command, "fit", lambda *_, **__: cut_short)
-    done = attempt("fit", data, "--target", "label", "-o", tmp_path / "m")
+def test_ctrl_c_saves_what_was_drawn(data, model, tmp_path):
+    with interrupt_at(posterior=1, sweep=8):
+        done = attempt("fit", data, "--target", "label", "-o", tmp_path / "m", "--n-jobs", 1)
     assert done.status == 130
     assert "is saved in" in done.err
     assert dpplc.load(tmp_path / "m").interrupted
     finished = save(tmp_path, model.read_bytes(), "finished")
-    done = attempt("fit", data, "--target", "label", "-o", finished)
+    with interrupt_at(posterior=1, sweep=8):
+        done = attempt("fit", data, "--target", "label", "-o", finished, "--n-jobs", 1)
     assert (done.status, finished.read_bytes()) == (130, model.read_bytes())
     assert "is saved in" in done.err
     assert dpplc.load(tmp_path / "finished.interrupted").interrupted

@@ -4,6 +4,7 @@ import re
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,13 +23,18 @@ PACKAGE = Path(dpplc.__file__).parent
 SOURCES = [path for path in PACKAGE.rglob("*.p[yx][xdi]") if path.suffix != ".pyi"]
 
 
-def finishes_while_the_gil_is_held(rows, sampler, patience):
-    plan = ChainPlan(n_warmup=0, n_draws=300, thin=10, sampler=sampler, prior=LEARNED)
+def new_chain(rows, sampler, n_draws):
+    """Return a call that runs a chain to its end, and an array that each draw makes nonzero."""
+    plan = ChainPlan(n_warmup=0, n_draws=n_draws, thin=10, sampler=sampler, prior=LEARNED)
     draws = DrawBuffer(1, plan.n_draws, ROWS.census.sizes, ROWS.census.n_columns)
     chain = Chain(rows, plan, 0, draws, 0)
     chain.start()
-    (drawn,) = draws.by_draw["concentration"]
-    thread = threading.Thread(target=chain.advance, args=[plan.n_sweeps])
+    return partial(chain.advance, plan.n_sweeps), draws.by_draw["concentration"][0]
+
+
+def finishes_while_the_gil_is_held(rows, sampler, patience, n_draws=300):
+    run, drawn = new_chain(rows, sampler, n_draws)
+    thread = threading.Thread(target=run)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)  # so this thread keeps the GIL from when the other gives it up
     try:
@@ -50,10 +56,15 @@ def test_sweeps_over_several_shards_need_no_gil(sampler):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_sweep_that_takes_the_gil_would_be_noticed():
+    """It waits 20 times as long as the chain needs, so a chain that took no GIL would finish."""
     rows = PythonRows(
         ROWS.census.sizes, ROWS.census.n_columns, lambda *fields: ROWS.sums(Request(*fields))
     )
-    assert not finishes_while_the_gil_is_held(rows, "paper", patience=0.2)
+    (run, drawn), start = new_chain(rows, "paper", 10), time.monotonic()
+    run()
+    patience = 20 * (time.monotonic() - start)
+    assert drawn[-1]
+    assert not finishes_while_the_gil_is_held(rows, "paper", patience, 10)
 
 
 @pytest.mark.skipif(

@@ -12,7 +12,6 @@ import pytest
 
 import dpplc
 from dpplc.export import render
-from dpplc.export.sql import scorecard
 from dpplc.learning.cards import card_of
 from dpplc.learning.warps import linear_columns
 from dpplc.predictor.members import Member, Moments
@@ -42,9 +41,9 @@ def stage(model, rows, name):
 
 
 @functools.cache
-def random_scorecard(cuts, n_classes=2):
+def random_scorecard(cuts, n_classes=2, n_towns=40):
     """Every kind of term and of column. Each threshold is the value of one of the rows."""
-    case, rng = built(n_classes=n_classes), np.random.default_rng(0)
+    case, rng = built(n_classes=n_classes, n_towns=n_towns), np.random.default_rng(0)
     state = case.model._state
     encoding, X = state.encoding, state.scaled(as_table(case.rows))
     # A clump of far values gives the first column sentinels, at which it turns back.
@@ -100,12 +99,12 @@ def check(request, tmp_path):
 
 @pytest.mark.parametrize(("cuts", "n_classes"), [("single", 2), ("single", 3), ("slanted", 2)])
 def test_it_agrees_with_the_model_on_either_side_of_each_jump(cuts, n_classes, check):
+    assert is_spelled_out(random_scorecard(cuts, n_classes).model)
     check(with_rows_at_the_edges(random_scorecard(cuts, n_classes)))
 
 
-def test_a_model_too_long_to_read_is_left_to_the_general_query(monkeypatch):
-    monkeypatch.setattr(scorecard, "MAX_VALUES", 50)
-    assert not is_spelled_out(random_scorecard("single").model)
+def test_a_model_too_long_to_read_is_left_to_the_general_query():
+    assert not is_spelled_out(random_scorecard("single", n_towns=3000).model)
 
 
 def test_a_curve_so_steep_that_rounding_shows_is_spelled_on_the_rounded_number(check):

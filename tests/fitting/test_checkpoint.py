@@ -17,7 +17,7 @@ from dpplc.fitting import checkpoint, defaults, parsed, readable, training
 from dpplc.fitting.progress import PosteriorWatcher
 from dpplc.learning.forest import parses, search
 from dpplc.rowstore import preparation
-from dpplc.storage.container import read_container
+from dpplc.storage.container import read_container, write_container
 from tests.support.checkpoints import FIXTURE, fit_fixture
 from tests.support.large import QUICK, assert_same_fit, interrupt_at, wedge
 
@@ -81,11 +81,13 @@ def test_an_interrupted_fit_goes_on_from_where_it_stopped(tmp_path, monkeypatch)
     assert_same_fit(resumed, dpplc.fit(X, y, **options))
 
 
-def test_a_finished_fit_is_not_drawn_again_even_with_no_seed(tmp_path, monkeypatch):
+def test_a_finished_fit_is_not_drawn_again_even_with_no_seed(tmp_path):
     options = QUICK | {"random_state": None, "checkpoint": tmp_path / "run"}
     options["checkpoint"].touch()
     first = dpplc.fit(*wedge(300), **options)
-    monkeypatch.setattr(training, "draw_posterior", None)
+    # Under another seed, anything that was drawn again would differ.
+    path = options["checkpoint"]
+    write_container(path, "checkpoint", read_container(path, "checkpoint") | {"seed": "0"})
     assert_same_fit(dpplc.fit(*wedge(300), **options), first)
 
 

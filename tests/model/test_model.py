@@ -53,16 +53,17 @@ class TestPrediction:
         with pytest.raises(dpplc.Error, match="two classes"):
             three_classes.predict(FRAME, threshold=0.5)
 
-    def test_chunks_and_threads_change_nothing(self, grouped, monkeypatch):
-        def everything(n_jobs):
-            return (
-                grouped.predict_proba(SITE_X, SITES + 1, n_jobs=n_jobs),
-                *grouped.predict_interval(SITE_X, 0.8, SITES + 1, n_jobs=n_jobs),
-            )
+    def test_chunks_and_threads_change_nothing(self, grouped):
+        def everything(copies, n_jobs):
+            X, ids = np.tile(SITE_X, (copies, 1)), np.tile(SITES + 1, copies)
+            found = grouped.predict_proba(X, ids, n_jobs=n_jobs)[-len(SITES) :]
+            X, ids = X[: 20 * len(SITES)], ids[: 20 * len(SITES)]
+            ends = grouped.predict_interval(X, 0.8, ids, n_jobs=n_jobs)
+            return found, *(end[-len(SITES) :] for end in ends)
 
-        whole = everything(1)
-        monkeypatch.setattr("dpplc.model.model._CHUNK_VALUES", 700)
-        assert np.allclose(everything(2), whole, rtol=0, atol=1e-12)
+        assert np.allclose(
+            everything(600_000 // len(SITES), 2), everything(1, 1), rtol=0, atol=1e-12
+        )
 
     @pytest.mark.memory
     def test_memory_does_not_grow_with_the_rows(self):

@@ -36,7 +36,10 @@ def test_only_pieces_that_are_far_from_gaussian_get_the_slow_moves(is_separable)
     plan = ChainPlan(n_warmup=8, n_draws=400, prior=Prior(slopes=Scale(5.0)))
     post = draw_posterior(rows := ThroughPython(rows), plan, np.random.SeedSequence(0))
     assert (rows.kinds.count(Kind.LATENT) >= 400) == is_separable
-    assert is_separable or ess_bulk(post.group_weights()[:, :, 0, 1]) > 300
+    # A separable piece has about 80 effective draws, but any one weight's estimate runs from 13 to
+    # 130 with the seed. So its bound is on their median.
+    sizes = [ess_bulk(post.group_weights()[:, :, 0, a]) for a in range(10)]
+    assert np.median(sizes) > 55 if is_separable else sizes[1] > 300
 
 
 def test_the_weights_of_a_separable_piece_mix():
