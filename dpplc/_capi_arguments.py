@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.errors import Error
 from dpplc.features.notation import markers
 from dpplc.model.model import Model
 from dpplc.options import check_count, check_random_state
 from dpplc.predictor.predictor import Predictor
 from dpplc.seeds import root_seed, stream_key
-
-Doubles = NDArray[np.float64]
 
 
 def doubles(

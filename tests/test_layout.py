@@ -13,7 +13,17 @@ import dpplc
 
 PACKAGE = Path(dpplc.__file__).parent
 LAYERS = [
-    {"errors", "options", "seeds", "threads", "memory", "chunks", "invariants", "pickling"},
+    {
+        "errors",
+        "options",
+        "seeds",
+        "threads",
+        "memory",
+        "chunks",
+        "invariants",
+        "pickling",
+        "array_types",
+    },
     {"_core/kernels"},
     {"_core/mcmc"},
     {"_core/trees"},

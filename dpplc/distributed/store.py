@@ -18,8 +18,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from distributed import Actor, Client, Future
-from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.distributed import worker
 from dpplc.distributed.relay import Relay
 from dpplc.distributed.waiting import POLL_SECONDS, attempts, gathered, results, worker_threads
@@ -192,7 +192,7 @@ class ClusterRows:
         self._packings, self._key = packings, key
         self.census = Census(n_groups, packings.relay.ask((key, None)))
 
-    def sums(self, request: Request) -> NDArray[np.float64]:
+    def sums(self, request: Request) -> Doubles:
         return join(request, self.census.n_columns, self._packings.relay.ask((self._key, request)))
 
     def cancel(self) -> None:

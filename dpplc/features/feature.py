@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.invariants import require
 
 # The codes of a level that is too rare to be named or is new, and of a gap where training had none.
@@ -69,13 +69,13 @@ class Feature:
     def is_numeric(self) -> bool:
         return self.kind in ("number", "rank")
 
-    def of_numbers(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def of_numbers(self, values: Doubles) -> Doubles:
         """Return a numeric feature's value for each of these numbers."""
         if self.is_float32:
             values = values.clip(-FLOAT32_LIMIT, FLOAT32_LIMIT).astype(np.float32).astype(float)
         return np.interp(values, self.knots, self.heights) if self.knots else values
 
-    def to_numbers(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def to_numbers(self, values: Doubles) -> Doubles:
         """Return numbers that give a numeric feature these values."""
         return np.interp(values, self.heights, self.knots) if self.knots else values
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Singles
 from dpplc.errors import DataWarning, Error, warn
 from dpplc.features.cells import (
     FEW_LEVELS,
@@ -101,7 +101,7 @@ class LevelRule:
 
     min_count: int = 2
     has_terms: bool = False
-    counts: NDArray[np.float32] | None = None  # the rows that each row stands for
+    counts: Singles | None = None  # the rows that each row stands for
 
 
 def learn_encoding(

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.chunks import CHUNK_CELLS, cut_rows
 from dpplc.features.encoding import Encoding
 from dpplc.features.feature import FLOAT32_LIMIT, Feature
 from dpplc.features.scaling import SCALED_LIMIT, Scaling, learn_scaling
-
-Floats = NDArray[np.float64]
 
 _REPEATS = 5  # rows, of a value that may get an effect of its own
 _FEWEST_REPEATED = 32  # a curve has a knot for each of so few, and needs no exact match
@@ -29,7 +28,7 @@ _KNOTS = 48
 
 
 def resolved(
-    encoding: Encoding, scaling: Scaling, X: Floats, weights: NDArray[np.float32] | None
+    encoding: Encoding, scaling: Scaling, X: Doubles, weights: Singles | None
 ) -> tuple[Encoding, Scaling]:
     """Add the ranks and the rounding that the features ``X`` of some rows call for."""
     kinds = {source.name: source.kind for source in encoding.used}
@@ -56,7 +55,7 @@ def resolved(
     )
 
 
-def _loses_order(ordered: Floats, scaling: Scaling) -> NDArray[np.bool_]:
+def _loses_order(ordered: Doubles, scaling: Scaling) -> NDArray[np.bool_]:
     """Whether each sorted column, once scaled, has values that merge or that crowd together."""
     probes = ordered[:, _REPEATS // 2 :: max(_REPEATS, ordered.shape[1] // _MOST_PROBES)] / 2
     with np.errstate(over="ignore"):
@@ -70,11 +69,11 @@ def _loses_order(ordered: Floats, scaling: Scaling) -> NDArray[np.bool_]:
     return merge.any(axis=1) | (np.count_nonzero(crowd, axis=1) >= 2)
 
 
-def _differ(ordered: Floats) -> NDArray[np.bool_]:
+def _differ(ordered: Doubles) -> NDArray[np.bool_]:
     return np.diff(ordered) > _FLOAT64_NOISE * np.abs(ordered[:, 1:])
 
 
-def _needs_rounding(ordered: Floats) -> bool:
+def _needs_rounding(ordered: Doubles) -> bool:
     """Whether many values repeat that have another float32 form, and that form keeps them apart."""
     repeated = ordered[_REPEATS - 1 :][ordered[_REPEATS - 1 :] == ordered[: 1 - _REPEATS]]
     if np.count_nonzero(repeated[1:] != repeated[:-1]) < _FEWEST_REPEATED:
@@ -88,7 +87,7 @@ def _needs_rounding(ordered: Floats) -> bool:
     return bool(n_kept >= _KEPT_SHARE * n_all)
 
 
-def _rank_of(number: Feature, ordered: Floats) -> Feature:
+def _rank_of(number: Feature, ordered: Doubles) -> Feature:
     """Return the map of a number to its normal scores.
 
     Knots are spread evenly over the rows and the distinct values alike. A gap that takes up most of

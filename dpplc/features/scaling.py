@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Floats, Singles
 from dpplc.invariants import check_array, require
 from dpplc.threads import map_ahead
 
@@ -22,15 +23,15 @@ _BLOCK_VALUES = 1 << 16
 class Scaling:
     """The affine map ``(x - center) / scale`` of each column."""
 
-    center: NDArray[np.float64]
-    scale: NDArray[np.float64]
+    center: Doubles
+    scale: Doubles
 
     def __post_init__(self) -> None:
         check_array("scaling centers", self.center, np.float64, (None,))
         check_array("scaling scales", self.scale, np.float64, self.center.shape)
         require(np.all(self.scale > 0), "scaling scales must be positive")
 
-    def transform(self, X: NDArray[np.number]) -> NDArray[np.float32]:
+    def transform(self, X: NDArray[np.number]) -> Singles:
         """Scale rows in float64, stop them at ``SCALED_LIMIT`` and round them to float32."""
         scaled = np.empty(X.shape, np.float32)
         step = max(1, _BLOCK_VALUES // max(1, X.shape[1]))
@@ -44,7 +45,7 @@ class Scaling:
 
 def learn_scaling(
     X: NDArray[np.number],
-    weights: NDArray[np.floating] | None = None,
+    weights: Floats | None = None,
     is_code: NDArray[np.bool_] | None = None,
     n_threads: int = 1,
 ) -> Scaling:
@@ -68,9 +69,7 @@ def learn_scaling(
     return Scaling(center, scale)
 
 
-def _centers_and_scales(
-    columns: NDArray[np.float64], counts: NDArray[np.floating] | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _centers_and_scales(columns: Doubles, counts: Floats | None) -> tuple[Doubles, Doubles]:
     """Return the mean and the standard deviation of each of ``columns``, with the tails clipped.
 
     A column of two values keeps a unit range instead: dividing a rare indicator by its small
@@ -106,9 +105,7 @@ def _centers_and_scales(
     return np.where(varies, center * unit, least), scale
 
 
-def bulk_range(
-    ordered: NDArray[np.float64], counts: NDArray[np.floating] | None = None
-) -> NDArray[np.float64]:
+def bulk_range(ordered: Doubles, counts: Floats | None = None) -> Doubles:
     """Return the least and the greatest of sorted values, once the extremes are set aside."""
     cut = _tail_rows(len(ordered) if counts is None else round(float(counts.sum())))
     if counts is None:
@@ -117,7 +114,7 @@ def bulk_range(
     return ordered[[low, -1 - high]]
 
 
-def ordinary(ordered: NDArray[np.float64]) -> slice:
+def ordinary(ordered: Doubles) -> slice:
     """Return the sorted values that are not sentinels.
 
     Sentinels, such as 999999 for "not known", are a tight clump far from all other values, with
@@ -128,13 +125,13 @@ def ordinary(ordered: NDArray[np.float64]) -> slice:
     return slice(_count_sentinels(-ordered[::-1]), len(ordered) - _count_sentinels(ordered))
 
 
-def _may_have_sentinels(ordered: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _may_have_sentinels(ordered: Doubles) -> NDArray[np.bool_]:
     inner = int(_SENTINEL_SHARE * len(ordered))
     (low, high), (first, last) = bulk_range(ordered) / 8, ordered[[inner, -1 - inner]] / 8
     return np.maximum(high - last, first - low) / SENTINEL_GAP > last - first
 
 
-def _count_sentinels(ordered: NDArray[np.float64]) -> int:
+def _count_sentinels(ordered: Doubles) -> int:
     """Return how many of the greatest values are sentinels."""
     inner = int(_SENTINEL_SHARE * len(ordered))
     top = ordered[-1 - inner : len(ordered) - _tail_rows(len(ordered))] / 8  # which cannot overflow
@@ -150,6 +147,6 @@ def _tail_rows(n_rows: int) -> int:
     return min(math.ceil(_TAIL * n_rows), (n_rows - 1) // 2)
 
 
-def has_two_values(ordered: NDArray[np.float64]) -> bool:
+def has_two_values(ordered: Doubles) -> bool:
     """Whether each of the sorted values is the first or the last."""
     return bool(np.all((ordered == ordered[0]) | (ordered == ordered[-1])))

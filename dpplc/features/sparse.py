@@ -7,13 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Singles
 from dpplc.chunks import choose_rows
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import SCALED_LIMIT, Scaling
 from dpplc.features.table import Table
 from dpplc.threads import cached_property
-
-Floats = NDArray[np.float32]
 
 # Rows are held sparse if they have more features than this, of which so many rows show at most this
 # share to be other than zero.
@@ -36,7 +35,7 @@ class SparseRows:
     """
 
     csr: Any  # a SciPy array of float32, in which a stored zero counts
-    fills: Floats
+    fills: Singles
 
     @classmethod
     def scaled(cls, parts: Sequence[Any], scaling: Scaling) -> "SparseRows":
@@ -73,22 +72,22 @@ class SparseRows:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(_filled(self.csr, self.fills), dtype)
 
-    def stored(self, column: int | np.integer) -> tuple[NDArray[np.integer], Floats]:
+    def stored(self, column: int | np.integer) -> tuple[NDArray[np.integer], Singles]:
         """Return the rows in which a column has a value of its own, and those values."""
         own = slice(*self.csc.indptr[column : column + 2])
         return self.csc.indices[own], self.csc.data[own]
 
 
-ScaledRows: TypeAlias = Floats | SparseRows
+ScaledRows: TypeAlias = Singles | SparseRows
 
 
-def _filled(matrix: Any, fills: Floats) -> Floats:
+def _filled(matrix: Any, fills: Singles) -> Singles:
     dense, cells = np.tile(fills, (matrix.shape[0], 1)), matrix.tocoo()
     dense[cells.row, cells.col] = cells.data
     return dense
 
 
-def with_columns(X: ScaledRows, added: Floats) -> ScaledRows:
+def with_columns(X: ScaledRows, added: Singles) -> ScaledRows:
     """Return rows with more columns after their own."""
     if not isinstance(X, SparseRows):
         return np.hstack([X, added])

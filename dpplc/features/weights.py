@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Floats, Singles
 from dpplc.errors import Error, warn
 from dpplc.features.cells import convert
 from dpplc.features.group_ids import look_up, plain
@@ -19,7 +20,6 @@ from dpplc.features.table import Column, Origin, check_length, listed, quoted
 from dpplc.invariants import check_array, require
 from dpplc.options import LARGEST_WEIGHT
 
-Floats = NDArray[np.float64]
 WeightKind: TypeAlias = Literal["counts", "relative"]
 
 ALL_ZERO = "The weight is zero in every row that has a label. At least one must be above zero."
@@ -36,11 +36,11 @@ _REPEATED_SHARE, _MIXED_SHARE = 0.05, 0.1
 class WeightSums:
     """Sums over each class's rows, which add up over the parts of a table."""
 
-    rows: Floats
-    total: Floats
-    squares: Floats
-    ones: Floats  # the rows whose weight is 1
-    fractions: Floats  # and those whose weight is not whole
+    rows: Doubles
+    total: Doubles
+    squares: Doubles
+    ones: Doubles  # the rows whose weight is 1
+    fractions: Doubles  # and those whose weight is not whole
 
     @classmethod
     def of(cls, codes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> "WeightSums":
@@ -79,8 +79,8 @@ class Weighing:
     """How a fit took its weights. ``kind`` is None if there were no sample weights."""
 
     kind: WeightKind | None
-    factors: Floats  # by class: turn the user's sample weights into those that were learned with
-    class_weights: Floats
+    factors: Doubles  # by class: turn the user's sample weights into those that were learned with
+    class_weights: Doubles
 
     def __post_init__(self) -> None:
         shape = check_array("weight factors", self.factors, np.float64, (None,))
@@ -88,12 +88,12 @@ class Weighing:
         require(np.all(self.factors > 0) and np.all(self.class_weights > 0), "weights are above 0")
 
     @classmethod
-    def of(cls, kind: WeightKind | None, sums: WeightSums, class_weights: Floats) -> "Weighing":
+    def of(cls, kind: WeightKind | None, sums: WeightSums, class_weights: Doubles) -> "Weighing":
         factors = sums.total / sums.squares if kind == "relative" else np.ones(len(sums.rows))
         return cls(kind, factors, class_weights)
 
     @property
-    def odds(self) -> Floats | None:
+    def odds(self) -> Doubles | None:
         """By class: what its odds are multiplied by after learning. None if they stay."""
         odds = self.class_weights / self.factors
         return None if np.allclose(odds / odds.max(), 1, rtol=0, atol=1e-6) else odds / odds.max()
@@ -115,7 +115,7 @@ def infer_kind(sums: WeightSums, patterns: np.ndarray, labels: np.ndarray) -> We
     return kind
 
 
-def class_weights(given: Any, classes: np.ndarray, sums: WeightSums) -> Floats:
+def class_weights(given: Any, classes: np.ndarray, sums: WeightSums) -> Doubles:
     """Return each class's weight from the checked option: None, "balanced" or (label, weight)s.
 
     A class that is not listed has 1. A fold may lack a class, so a spare label may be listed.
@@ -137,7 +137,7 @@ def class_weights(given: Any, classes: np.ndarray, sums: WeightSums) -> Floats:
     return np.maximum(weights, weights.max() / LARGEST_WEIGHT)
 
 
-def repeated(counts: NDArray[np.float32], most_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
+def repeated(counts: Singles, most_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
     """Return each row's place once for each row that it stands for, and any weights left over.
 
     If those would be too many, a row has fewer copies, which share its count.
@@ -150,7 +150,7 @@ def repeated(counts: NDArray[np.float32], most_rows: int) -> tuple[np.ndarray, n
     return places, None if np.all(weights == 1) else weights
 
 
-def check_weights(column: Column, n_rows: int, origin: Origin | None = None) -> NDArray[np.float32]:
+def check_weights(column: Column, n_rows: int, origin: Origin | None = None) -> Singles:
     """Return a column as weights. Refuses any cell that is not a number from 0 to the limit."""
     origin = origin or Origin()
     check_length("sample_weight", len(column.values), n_rows)
@@ -165,7 +165,7 @@ def check_weights(column: Column, n_rows: int, origin: Origin | None = None) -> 
     return weights.astype(np.float32)
 
 
-def whole_rows(totals: NDArray[np.floating]) -> NDArray[np.int64]:
+def whole_rows(totals: Floats) -> NDArray[np.int64]:
     """Return sums of weights as numbers of rows: rounded, and 0 only where there is no row."""
     return np.maximum(np.rint(totals), totals > 0).astype(np.int64)
 

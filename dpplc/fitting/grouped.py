@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Singles
 from dpplc.errors import Error, warn
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import has_two_values
@@ -38,7 +39,7 @@ class FeatureRoles:
     random: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, encoding: Encoding, X: NDArray[np.float32], options: FitOptions) -> "FeatureRoles":
+    def of(cls, encoding: Encoding, X: Singles, options: FitOptions) -> "FeatureRoles":
         """Read them from the options, and from some rows' one-hot features."""
         shared, slopes = _features_of(encoding, "shared", options.shared), options.random_slopes
         if isinstance(slopes, tuple):
@@ -228,7 +229,7 @@ def fit_grouped(
     return state, HeldOut(pooled, None, rows.codes, weights)
 
 
-def _normalising_warp(X: NDArray[np.float32]) -> Warp | None:
+def _normalising_warp(X: Singles) -> Warp | None:
     """Return the warp that quantile-normalises the features, unless it would change them little."""
     _, warp = base_columns(X)
     before, after = X[:, warp.sources].astype(np.float64), warp.transform(X)

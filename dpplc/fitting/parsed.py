@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.fitting.defaults import SEPARABLE, TREES, ParsedDefaults
 from dpplc.fitting.members import Chains, draw_members
 from dpplc.fitting.recipe import Fitted, anchor_of, folded_sample, new_state
@@ -48,7 +48,7 @@ class Parsing:
     terms: Terms | None = None
     anchor: int | None = None
     held_out: HeldOut | None = None
-    neutral: NDArray[np.float64] | None = None
+    neutral: Doubles | None = None
 
 
 _RECORDS = {"parsing": Parsing, "parse": Parse, "held out": HeldOut}

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.features.encoding import Encoding
 from dpplc.fitting.defaults import READABLE, SCORECARD, overruled
 from dpplc.fitting.members import Chains, draw_members
@@ -36,8 +37,6 @@ from dpplc.sampling.consensus import consensus, piece_draws
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import Posterior
 from dpplc.seeds import child_seed
-
-Floats = NDArray[np.float64]
 
 _RECORDS = {"readable parse": ReadableParse, "branch": Branch, "cut": Cut, "held out": HeldOut}
 _SHRINKAGES = np.linspace(1, 0.2, 41)
@@ -147,7 +146,7 @@ def _most_leaves(most: int, options: FitOptions) -> int:
     return most if options.max_groups == "auto" else min(options.max_groups, most)
 
 
-def _shrinkage(draws: Floats, X: NDArray[np.float32]) -> float:
+def _shrinkage(draws: Doubles, X: Singles) -> float:
     """Return the multiple of the mean draw that predicts most nearly as all the draws do.
 
     Where the rows are nearly separable, the mean by itself is far surer than the posterior is.
@@ -163,7 +162,7 @@ def _with_card(
     parse: ReadableParse,
     posterior: Posterior,
     encoding: Encoding,
-    shrunk_on: tuple[NDArray[np.float32], NDArray[np.int8]] | None = None,
+    shrunk_on: tuple[Singles, NDArray[np.int8]] | None = None,
 ) -> tuple[tuple[Member], Card]:
     """Return the member that has one plane for each consensus piece, and its card.
 

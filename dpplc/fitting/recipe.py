@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.features.labels import decided_codes
 from dpplc.fitting.defaults import TREES
 from dpplc.fitting.training import Training
@@ -29,7 +30,7 @@ def new_state(
     preparation: Preparation,
     members: Members,
     posteriors: Posteriors,
-    neutral: NDArray[np.float64] | None = None,
+    neutral: Doubles | None = None,
     **fields: Any,
 ) -> ModelState:
     """Return a model's state. ``neutral`` has each scaled feature's value for a new gap."""
@@ -113,10 +114,10 @@ def with_odds(state: ModelState, held_out: HeldOut | None, training: Training) -
 def _with_odds(
     calibration: Calibration,
     anchor: int | None,
-    probabilities: NDArray[np.float64],
+    probabilities: Doubles,
     codes: NDArray[np.int32],
-    weights: NDArray[np.float32],
-    odds: NDArray[np.float64],
+    weights: Singles,
+    odds: Doubles,
 ) -> Calibration:
     """Of several classes, each one's log odds move by Bayes' rule. Two also get a gain."""
     if len(odds) > 2:
@@ -130,7 +131,7 @@ def _with_odds(
     return Calibration(gain * calibration.sharpness, offsets, gain * calibration.term_weight)
 
 
-def _anchors_move(masses: NDArray[np.float64], anchor: int, odds: NDArray[np.float64]) -> float:
+def _anchors_move(masses: Doubles, anchor: int, odds: Doubles) -> float:
     """Return the mean move in an anchor's log odds, over the rows by the variance of their labels.
 
     It differs by row, since the rivals' odds move too.

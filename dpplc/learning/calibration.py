@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.scoring import ODDS_FLOOR, SUM_LIMIT
+from dpplc.array_types import Floats
 from dpplc.predictor.link import LOGITS_A_PROBIT, Calibration
 
 # Pieces that held-out rows find useless keep this much weight, so that none is reversed.
@@ -13,8 +14,6 @@ _LEAST_SHARPNESS = 0.02
 _MAX_STEPS = 15
 _MAX_STEP = 0.5
 _TOLERANCE = 0.02
-
-Floats = NDArray[np.floating]
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,17 @@
 """From one plane for each piece to a member that predicts by them, and the card that says so."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Floats, Indices
 from dpplc.features.encoding import Encoding
 from dpplc.predictor.card import Card, Rules
 from dpplc.predictor.members import Member
-from dpplc.predictor.one_hot import Floats, LinearColumns
-
-Indices = NDArray[np.intp]
+from dpplc.predictor.one_hot import LinearColumns
 
 
 @np.errstate(all="ignore")  # slopes in tiny units may overflow
 def card_of(
-    columns: LinearColumns, member: Member, pieces: Indices, sizes: np.ndarray, draws: Floats
+    columns: LinearColumns, member: Member, pieces: Indices, sizes: np.ndarray, draws: Doubles
 ) -> Card:
     """Return the card of exact planes, given each group's piece and rows, and the pieces' draws."""
     planes = columns.unscaled(member.moments.means[np.unique(pieces, return_index=True)[1]])
@@ -27,17 +25,17 @@ def card_of(
 
 
 def identified(
-    weights: NDArray[np.floating],
+    weights: Floats,
     encoding: Encoding,
     columns: LinearColumns,
     rules: Rules,
     pieces: Indices,
-) -> Floats:
+) -> Doubles:
     """Apply `LinearColumns.centered` to (..., pieces, weights), given what their rules fix."""
     if not len(rules.children):
         return columns.centered(encoding, weights)
     features, result = columns.features(encoding), np.array(weights, np.float64)
-    by_piece: dict[int, list[Floats]] = {}
+    by_piece: dict[int, list[Doubles]] = {}
     for group, ranges in rules.leaves():
         fixed = np.full(len(features), np.nan)
         for ((k, _), *others), (_, high) in ranges.items():

@@ -14,15 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr
 
+from dpplc.array_types import Doubles, Indices
 from dpplc.chunks import cut_rows
 from dpplc.features.encoding import Encoding
 from dpplc.learning.cards import card_of
-from dpplc.learning.members import Floats, base_moments, join_shares
+from dpplc.learning.members import base_moments, join_shares
 from dpplc.predictor.card import Card
 from dpplc.predictor.gates import GivenGate
 from dpplc.predictor.members import Member, Moments
 from dpplc.predictor.one_hot import LinearColumns
-from dpplc.sampling.consensus import Indices, piece_draws
+from dpplc.sampling.consensus import piece_draws
 from dpplc.sampling.posterior import Posterior
 from dpplc.sampling.probit import derivatives
 
@@ -68,7 +69,7 @@ def compact_given(
     return member, card_of(columns, member, pieces, posterior.group_sizes, draws)
 
 
-def distil(posterior: Posterior, moments: Moments) -> tuple[Indices, Floats]:
+def distil(posterior: Posterior, moments: Moments) -> tuple[Indices, Doubles]:
     """Return each group's piece, and the pieces' planes. ``moments`` are the full model's."""
     teacher = _Teacher(posterior, moments)
     partition = _start(posterior)
@@ -98,7 +99,7 @@ def _start(posterior: Posterior) -> Indices:
 
 
 def _not_worth_keeping(
-    best: Indices, second: Indices, savings: Floats, n_pieces: int
+    best: Indices, second: Indices, savings: Doubles, n_pieces: int
 ) -> NDArray[np.bool_]:
     """Mark the pieces that save too little, least first, but none that another falls back on."""
     dropped, needed = np.zeros((2, n_pieces), bool)
@@ -132,12 +133,12 @@ class _Teacher:
             spreads = np.quantile(variances, TUNING.variance_quantile, axis=1, keepdims=True)
             self._targets[some] = ndtr(self._means[some] @ probes.T / np.sqrt(1 + spreads))
 
-    def mean_of(self, groups: NDArray[np.bool_]) -> Floats:
+    def mean_of(self, groups: NDArray[np.bool_]) -> Doubles:
         """Return some groups' mean weights, each counted by its rows."""
         mean = np.average(self._means[groups], axis=0, weights=self._sizes[groups])
         return np.where(self._is_free, mean, self._shared)
 
-    def rank(self, planes: Floats) -> tuple[Indices, Indices, Floats]:
+    def rank(self, planes: Doubles) -> tuple[Indices, Indices, Doubles]:
         """Return each group's best plane, its next best, and the nats between them."""
         margins = self._probes @ planes.T
         log_no = log_ndtr(-margins)
@@ -149,13 +150,13 @@ class _Teacher:
         best, second, gaps = map(np.concatenate, zip(*parts, strict=True))
         return best, second, gaps * self._sizes / len(margins)
 
-    def fit(self, groups: NDArray[np.bool_], plane: Floats) -> Floats:
+    def fit(self, groups: NDArray[np.bool_], plane: Doubles) -> Doubles:
         """Improve a plane for some groups, by Newton's method."""
         target = np.average(self._targets[groups], axis=0, weights=self._sizes[groups])
         rows, shares = np.vstack([self._probes, -self._probes]), np.append(target, 1 - target)
         centre, ridge, free = self.mean_of(groups), TUNING.ridge * len(target), self._is_free
 
-        def loss(w: Floats) -> float:
+        def loss(w: Doubles) -> float:
             return 0.5 * ridge * np.square(w - centre).sum() - shares @ log_ndtr(rows @ w)
 
         for _ in range(TUNING.newton_steps):
@@ -169,7 +170,7 @@ class _Teacher:
         return plane
 
 
-def _probes(posterior: Posterior) -> Floats:
+def _probes(posterior: Posterior) -> Doubles:
     """Return points, each with a 1 appended, that have the rows' mean and covariance exactly."""
     n_features = posterior.piece_weights.shape[1] - 1
     half = max(TUNING.fewest_probes, TUNING.probes_a_column * n_features) // 2

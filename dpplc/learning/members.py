@@ -6,17 +6,15 @@ process, averaged over the draws. With random effects it then deviates from that
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Indices
 from dpplc.predictor.gates import Gate, GivenGate
 from dpplc.predictor.members import Member, Moments
 from dpplc.predictor.warp import Warp
-from dpplc.sampling.consensus import Indices, ThinnedDraws, consensus, evenly
+from dpplc.sampling.consensus import ThinnedDraws, consensus, evenly
 from dpplc.sampling.posterior import Posterior, by_runs
 
 _MAX_COMPONENTS = 16  # smaller consensus pieces share the last one
-
-Floats = NDArray[np.float64]
 
 
 def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: bool = True) -> Member:
@@ -48,13 +46,13 @@ def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: boo
     return Member(warp, gate, Moments(means, factors), on_terms)
 
 
-def join_shares(posterior: Posterior) -> Floats:
+def join_shares(posterior: Posterior) -> Doubles:
     """Return each draw's probability that a new group joins a piece that exists."""
     n_groups = len(posterior.group_sizes)
     return n_groups / (n_groups + posterior.concentration.ravel())
 
 
-def unseen_weights(posterior: Posterior, count: int) -> Floats:
+def unseen_weights(posterior: Posterior, count: int) -> Doubles:
     """Draw the weights of ``count`` new groups, the same ones on every call."""
     rng = np.random.default_rng(0)
     draws = evenly(posterior.n_pieces.size, count)
@@ -68,14 +66,14 @@ def unseen_weights(posterior: Posterior, count: int) -> Floats:
     return pieces if scales is None else rng.normal(pieces, scales[chain, draw])
 
 
-def base_moments(posterior: Posterior) -> tuple[Floats, Floats]:
+def base_moments(posterior: Posterior) -> tuple[Doubles, Doubles]:
     """Return the mean and the variances of the base measure, averaged over the draws."""
     means = posterior.base_mean.astype(np.float64)
     variances = np.square(posterior.base_scale, dtype=np.float64).mean(axis=(0, 1))
     return means.mean(axis=(0, 1)), variances + means.var(axis=(0, 1))
 
 
-def _unseen_mixture(posterior: Posterior) -> tuple[Floats, Floats, Floats]:
+def _unseen_mixture(posterior: Posterior) -> tuple[Doubles, Doubles, Doubles]:
     """Return shares, means and covariances: a Gaussian for each consensus piece, then the base."""
     draws, joins = ThinnedDraws.of(posterior), join_shares(posterior)
     each = np.broadcast_to(joins[draws.kept, None] / draws.pieces.size, draws.pieces.shape)

@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, ndtr, ndtri
 
+from dpplc.array_types import Doubles, Floats
 from dpplc.features.labels import decided_codes
 from dpplc.invariants import check_array, require
 from dpplc.predictor.members import shifted_planes
 from dpplc.sampling.posterior import Posterior
 from dpplc.sampling.probit import derivatives
-
-Floats = NDArray[np.float64]
 
 _BINS = 400
 _SURE = 1e-9
@@ -32,8 +31,8 @@ _MAX_STEPS, _TOLERANCE = 100, 1e-6
 class OddsShift:
     """Each scored class's margin becomes ``gains * margin + intercepts``."""
 
-    gains: Floats
-    intercepts: Floats
+    gains: Doubles
+    intercepts: Doubles
 
     def __post_init__(self) -> None:
         shape = check_array("gains", self.gains, np.float64, (None,))
@@ -44,7 +43,7 @@ class OddsShift:
     def inverse(self) -> "OddsShift":
         return OddsShift(1 / self.gains, -self.intercepts / self.gains)
 
-    def of_pooled(self, pooled: NDArray[np.floating]) -> Floats:
+    def of_pooled(self, pooled: Floats) -> Doubles:
         """Return what becomes of probabilities, by row and scored class."""
         return ndtr(
             self.gains * ndtri(pooled.astype(float).clip(_SURE, 1 - _SURE)) + self.intercepts
@@ -62,10 +61,10 @@ def shifted_posterior(posterior: Posterior, gain: float, intercept: float) -> Po
 
 
 def fit_odds_shift(
-    probabilities: Floats,
+    probabilities: Doubles,
     codes: NDArray[np.int32],
-    weights: NDArray[np.floating],
-    odds: Floats,
+    weights: Floats,
+    odds: Doubles,
     *,
     is_probit: bool,
 ) -> OddsShift:
@@ -88,7 +87,7 @@ def fit_odds_shift(
     return OddsShift(np.array(gains), np.array(intercepts))
 
 
-def _fit_line(scores: Floats, positive: Floats, negative: Floats, is_probit: bool) -> Floats:
+def _fit_line(scores: Doubles, positive: Doubles, negative: Doubles, is_probit: bool) -> Doubles:
     """Return the likeliest gain and intercept of binned scores, by Newton's method."""
     bins = np.rint((scores - scores.min()) * (_BINS / (np.ptp(scores) + _SURE))).astype(np.intp)
     centers = np.bincount(bins, scores) / np.maximum(np.bincount(bins), 1)

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dpplc.array_types import Floats, Indices, Singles
 from dpplc.features.encoding import Encoding
 from dpplc.features.sparse import ScaledRows
 from dpplc.sampling.probit import derivatives
-
-Floats = NDArray[np.floating]
 
 _INTERACTION = 8.0  # the weight of interactions, since terms have the main effects already
 _REACH = 4.0  # in scaled units
@@ -27,7 +26,7 @@ def strongest_features(
     positive: NDArray[np.bool_],
     weights: Floats | None,
     most: int,
-) -> NDArray[np.intp]:
+) -> Indices:
     """Return all the one-hot features or, of too many, those that vary most with the labels."""
     sources, codes = encoding.one_hot_sources
     if len(sources) <= most:
@@ -49,7 +48,7 @@ def strongest_features(
 
 
 def worths(
-    effects: Floats, columns: NDArray[np.float32], signs: Floats, sums: Floats, weights: Floats
+    effects: Floats, columns: Singles, signs: Floats, sums: Floats, weights: Floats
 ) -> Floats:
     """Return how far each column would move the margin, by its effect and by its interactions.
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.gating import nearest_points
+from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.predictor.gates import NearestGate
 from dpplc.sampling.probit import SignedRows, fit_plane
 
@@ -23,9 +24,9 @@ class SeparableParse:
     """The gate, and a hyperplane that separates each group, leftovers aside."""
 
     gate: NearestGate
-    planes: NDArray[np.float64]  # (groups, m + 1), the intercept last
+    planes: Doubles  # (groups, m + 1), the intercept last
 
-    def cells(self, X: NDArray[np.float32]) -> NDArray[np.int32]:
+    def cells(self, X: Singles) -> NDArray[np.int32]:
         """Return twice each row's group, plus 1 if it is on the positive side of that plane."""
         groups = self.gate.route(X)
         planes = self.planes[groups]
@@ -33,11 +34,11 @@ class SeparableParse:
 
 
 def parse_separable(
-    X: NDArray[np.float32],
+    X: Singles,
     positive: NDArray[np.bool_],
     max_groups: int,
     rng: np.random.Generator,
-    weights: NDArray[np.float32] | None = None,
+    weights: Singles | None = None,
 ) -> SeparableParse:
     """Split rows into at most ``max_groups`` groups."""
     points, positive = _distinct(X, positive, weights)
@@ -62,8 +63,8 @@ def parse_separable(
 
 
 def _distinct(
-    X: NDArray[np.float32], positive: NDArray[np.bool_], weights: NDArray[np.float32] | None
-) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    X: Singles, positive: NDArray[np.bool_], weights: Singles | None
+) -> tuple[Singles, NDArray[np.bool_]]:
     """Return the distinct rows, each with the label that has most of its copies' weight."""
     points, copies = np.unique(X, axis=0, return_inverse=True)
     signs = np.where(positive, 1, -1)
@@ -72,11 +73,11 @@ def _distinct(
 
 
 def _seed_pairs(
-    points: NDArray[np.float32], positive: NDArray[np.bool_], most: int, rng: np.random.Generator
-) -> NDArray[np.intp]:
+    points: Singles, positive: NDArray[np.bool_], most: int, rng: np.random.Generator
+) -> Indices:
     """Return disjoint (negative, positive) pairs, found by stepping to the nearest opposite row."""
 
-    def nearest(side: NDArray[np.bool_], rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    def nearest(side: NDArray[np.bool_], rows: Indices) -> Indices:
         return np.flatnonzero(side)[nearest_points(points[side], points[rows])]
 
     positives = nearest(positive, rng.permutation(len(points))[: 4 * most])
@@ -88,11 +89,11 @@ def _seed_pairs(
 
 
 def _plane(
-    points: NDArray[np.float64],
+    points: Doubles,
     positive: NDArray[np.bool_],
-    pair: NDArray[np.intp],
-    neighbours: NDArray[np.intp],
-) -> NDArray[np.float64]:
+    pair: Indices,
+    neighbours: Indices,
+) -> Doubles:
     """Return a plane between a pair that is sloped to fit its neighbours, or else its bisector."""
     middle, across = points[pair].mean(axis=0), points[pair[1]] - points[pair[0]]
     rows = np.union1d(pair, neighbours)

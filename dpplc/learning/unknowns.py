@@ -11,13 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.terms import PAIR_STRIDE
+from dpplc.array_types import Doubles, Indices
 from dpplc.features.encoding import Encoding
 from dpplc.features.feature import RARE, UNKNOWN
 from dpplc.features.scaling import Scaling
 from dpplc.predictor.terms import Terms
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 # A level of few rows is rare in all its pairs at once, which can carry it far from the others. So
 # it takes this many rows to weigh as much as the average of all the levels, and fewer weigh little.
@@ -30,9 +28,9 @@ _PULL = 0.01  # in probits a standard deviation: of values with one effect, the 
 class _Levels:
     """A category's codes, ``UNKNOWN`` and ``RARE`` first, and those that become averages."""
 
-    keys: Floats
+    keys: Doubles
     mixed: Indices
-    mixtures: Floats  # (mixed, keys)
+    mixtures: Doubles  # (mixed, keys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +41,9 @@ class _Cells:
     all of them are 0 for such a key.
     """
 
-    keys: Floats
-    shares: Floats
-    cells: Floats
+    keys: Doubles
+    shares: Doubles
+    cells: Doubles
 
 
 def pool_trust(n_rows: Any) -> Any:
@@ -55,12 +53,12 @@ def pool_trust(n_rows: Any) -> Any:
 
 def with_unknowns(
     terms: Terms,
-    shares: Floats,
+    shares: Doubles,
     is_code: NDArray[np.bool_],
     is_rare: NDArray[np.bool_],
     n_rows: int,
-    gap_codes: Floats | None = None,
-) -> tuple[Terms, Floats]:
+    gap_codes: Doubles | None = None,
+) -> tuple[Terms, Doubles]:
     """Return terms with keys for a new gap and a new level, and the shares of their keys.
 
     A new gap gets the average over a category's levels, in its own term and in each pair. A new
@@ -111,7 +109,7 @@ def with_unknowns(
     return completed, shares
 
 
-def _parts(table: _Cells) -> tuple[Floats, Floats, Floats]:
+def _parts(table: _Cells) -> tuple[Doubles, Doubles, Doubles]:
     return table.keys, table.shares, table.cells
 
 
@@ -135,7 +133,7 @@ def _completed(
 
 def _completed_pair(
     table: _Cells, first: _Levels, second: _Levels, may_center: bool
-) -> tuple[_Cells, tuple[Floats, Floats] | None]:
+) -> tuple[_Cells, tuple[Doubles, Doubles] | None]:
     """Return a pair's table and, if it was centered, the main effects that were taken from it."""
     seconds = np.floor((table.keys - UNKNOWN) / PAIR_STRIDE)
     a = first.keys.searchsorted(table.keys - PAIR_STRIDE * seconds)
@@ -162,8 +160,8 @@ def _completed_pair(
 
 
 def _with_averages(
-    along: Indices, across: Indices, cells: Floats, levels: _Levels, n_across: int
-) -> tuple[Indices, Indices, Floats]:
+    along: Indices, across: Indices, cells: Doubles, levels: _Levels, n_across: int
+) -> tuple[Indices, Indices, Doubles]:
     """Put averages of a sparse table's cells in the mixed places along one of its sides."""
     width, used = cells.shape[1], np.flatnonzero(np.bincount(across))
     is_kept = (along[:, None] != levels.mixed).all(axis=1)
@@ -179,7 +177,7 @@ def _with_averages(
     )
 
 
-def neutral_values(terms: Terms | None, n_features: int) -> Floats:
+def neutral_values(terms: Terms | None, n_features: int) -> Doubles:
     """Return each scaled feature's value at which its terms come nearest to their means.
 
     That is 0, the feature's own mean, if it has no curve.
@@ -203,7 +201,7 @@ def neutral_values(terms: Terms | None, n_features: int) -> Floats:
     return neutral
 
 
-def with_neutral_fills(encoding: Encoding, scaling: Scaling, neutral: Floats) -> Encoding:
+def with_neutral_fills(encoding: Encoding, scaling: Scaling, neutral: Doubles) -> Encoding:
     """Fill a gap with the neutral value, in each column of numbers that had none in training."""
     values, features = scaling.center + scaling.scale * neutral, encoding.features
     fills = {

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import Scaling, bulk_range, has_two_values, ordinary
 from dpplc.features.sparse import ScaledRows
-from dpplc.predictor.one_hot import Floats, LinearColumns, indicator
+from dpplc.predictor.one_hot import LinearColumns, indicator
 from dpplc.predictor.warp import Curve, Warp
 
 QUANTILES = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
@@ -23,7 +24,7 @@ _TURN = np.array([0.5, 0.75])  # where a curve turns back, on the way to the sen
 _BULKS, _LARGEST = 3.0, 6.0
 
 
-def base_columns(X: NDArray[np.float32]) -> tuple[Warp, Warp]:
+def base_columns(X: Singles) -> tuple[Warp, Warp]:
     """Return a clipped and a quantile-normalised column for each feature that varies."""
     curves = {source: both for source, x in enumerate(X.T) if (both := feature_curves(x))}
     clipped, normalised = (
@@ -33,7 +34,7 @@ def base_columns(X: NDArray[np.float32]) -> tuple[Warp, Warp]:
     return clipped, normalised
 
 
-def feature_curves(feature: NDArray[np.float32]) -> tuple[Curve, Curve] | None:
+def feature_curves(feature: Singles) -> tuple[Curve, Curve] | None:
     """Return a feature's clipped and quantile-normalised forms, or None if it does not vary.
 
     A clipped column is the feature with its outliers clipped. A normalised one lies halfway between
@@ -60,9 +61,7 @@ def feature_curves(feature: NDArray[np.float32]) -> tuple[Curve, Curve] | None:
     )
 
 
-def past_sentinels(
-    curve: Curve, ordered: NDArray[np.float64], values: NDArray[np.float64]
-) -> Curve:
+def past_sentinels(curve: Curve, ordered: Doubles, values: Doubles) -> Curve:
     """Return a curve that is back at its mean height, over the ordinary values, for the others."""
     knots, heights = curve
     if len(values) == len(ordered):
@@ -86,7 +85,7 @@ def linear_columns(
     encoding: Encoding,
     scaling: Scaling,
     X: ScaledRows,
-    places: NDArray[np.intp],
+    places: Indices,
     monotone: NDArray[np.int8],
     least_reach: float,
 ) -> LinearColumns:
@@ -115,7 +114,7 @@ def linear_columns(
     return LinearColumns.between(encoding, scaling, warp, kept, ends)
 
 
-def _line(values: Floats, least_reach: float) -> Curve:
+def _line(values: Doubles, least_reach: float) -> Curve:
     ends, bulk = values[[0, -1]], bulk_range(values)
     if bulk[0] < bulk[1]:
         ends = ends.clip(*(bulk + (_BULKS - 1) * (bulk - values.clip(*bulk).mean())))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.chunks import CHUNK_CELLS, choose_rows, cut_rows
 from dpplc.features.scaling import bulk_range, ordinary
 from dpplc.model.explanation import Explainer
@@ -14,9 +15,6 @@ from dpplc.model.state import Assessment, ModelState
 from dpplc.predictor.gates import GivenGate
 from dpplc.predictor.link import probit_score
 from dpplc.predictor.predictor import Codes, Predictor
-
-Floats = NDArray[np.float64]
-Rows = NDArray[np.float32]
 
 _LOSS_FLOOR = 1e-6
 SHUFFLED_ROWS = 400
@@ -27,10 +25,10 @@ _MISFIT_ROWS, _MISFIT_DRAWS, _MISFIT_LEVEL = 1000, 100, 0.9
 
 def assess(
     state: ModelState,
-    X: Rows,
+    X: Singles,
     groups: Codes,
     codes: NDArray[np.int32],
-    weights: Floats,
+    weights: Doubles,
     full: ModelState | None = None,
 ) -> Assessment:
     """Measure a model on scaled training rows, and against any ``full`` one that it simplifies."""
@@ -58,7 +56,7 @@ def assess(
     return replace(found, full_log_loss=float(full_loss), misfits=misfits)
 
 
-def shuffled_importances(state: Predictor, X: Rows) -> Floats:
+def shuffled_importances(state: Predictor, X: Singles) -> Doubles:
     """Return how far rows' scores move when a column that the gates read is shuffled.
 
     A column that only decides which piece applies contributes nothing on the way from the average
@@ -92,7 +90,7 @@ def _gated_features(state: Predictor) -> set[int]:
     return found - {-1}
 
 
-def _misfits(state: ModelState, full: ModelState, X: Rows, groups: Codes) -> Floats:
+def _misfits(state: ModelState, full: ModelState, X: Singles, groups: Codes) -> Doubles:
     """Return the least variance, by class, with which intervals hold the truth as often as stated.
 
     There is none if they hold the full model that often. Otherwise the truth is drawn from the full
@@ -101,13 +99,13 @@ def _misfits(state: ModelState, full: ModelState, X: Rows, groups: Codes) -> Flo
     (some,) = choose_rows([len(X)], _MISFIT_ROWS)
     X, groups, z = X[some], None if groups is None else groups[some], ndtri((1 + _MISFIT_LEVEL) / 2)
 
-    def scores(model: ModelState) -> tuple[Floats, Floats]:
+    def scores(model: ModelState) -> tuple[Doubles, Doubles]:
         ends = Intervals(model, _MISFIT_LEVEL, 1, _MISFIT_DRAWS).ends(X, groups)
         return _scores(model.predict_proba(X, groups)), _scores(ends)
 
     (own, ends), (wanted, full_ends) = scores(state), scores(full)
 
-    def needed(truth: Floats) -> Floats:
+    def needed(truth: Doubles) -> Doubles:
         reach = np.where(truth < own, ends[:, 0], ends[:, 1]) - own
         return np.quantile((truth - own) ** 2 - reach**2, _MISFIT_LEVEL, axis=0).clip(0) / z**2
 
@@ -116,5 +114,5 @@ def _misfits(state: ModelState, full: ModelState, X: Rows, groups: Codes) -> Flo
     return np.where(needed(wanted) > 0, needed(drawn), 0)
 
 
-def _scores(probabilities: Floats) -> Floats:
+def _scores(probabilities: Doubles) -> Doubles:
     return probit_score(probabilities).clip(-_CERTAIN, _CERTAIN)

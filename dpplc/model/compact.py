@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dpplc.array_types import Doubles
 from dpplc.features.table import as_text
 from dpplc.model.rules import regions
 from dpplc.model.state import ModelState
@@ -47,14 +47,14 @@ class Piece:
 
     label: Any
     feature_names: tuple[str, ...] = field(repr=False)
-    coef: NDArray[np.float64]
+    coef: Doubles
     intercept: float
-    coef_interval: NDArray[np.float64] = field(repr=False)
+    coef_interval: Doubles = field(repr=False)
     intercept_interval: tuple[float, float] = field(repr=False)
     n_rows: int
     regions: tuple[str, ...]
     group_ids: tuple[Any, ...] = field(repr=False)
-    limits: NDArray[np.float64] | None = field(default=None, repr=False)
+    limits: Doubles | None = field(default=None, repr=False)
 
 
 def class_pieces(model: Predictor, code: int, level: float) -> list[Piece]:
@@ -91,7 +91,7 @@ def class_pieces(model: Predictor, code: int, level: float) -> list[Piece]:
     ]
 
 
-def feature_spreads(state: ModelState, code: int) -> NDArray[np.float64]:
+def feature_spreads(state: ModelState, code: int) -> Doubles:
     """Return the standard deviation of each one-hot feature that a class's pieces read, or 0."""
     columns = state.cards[state.scored(code)].columns if state.cards else state.one_hot
     sources, means = columns.warp.sources, columns.scaling.center

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.features.encoding import Source
 from dpplc.features.feature import UNKNOWN
 from dpplc.features.scaling import SENTINEL_GAP
@@ -16,8 +16,6 @@ from dpplc.model.tabular import Tabular
 from dpplc.pickling import pickled_by_name
 from dpplc.predictor.link import probit_score
 from dpplc.predictor.terms import Terms
-
-Floats = NDArray[np.float64]
 
 _PROFILE_POINTS = 41
 _PROFILE_REACH = 2.0  # in standard deviations, for a model that has not kept its features' ranges
@@ -46,9 +44,9 @@ class EffectCurve(Tabular):
     column: str
     label: Any
     x: np.ndarray
-    effect: Floats
-    lower: Floats
-    upper: Floats
+    effect: Doubles
+    lower: Doubles
+    upper: Doubles
     special: dict[Any, float] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -85,14 +83,14 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
     )
 
 
-def _average_rows(state: ModelState, count: int) -> NDArray[np.float32]:
+def _average_rows(state: ModelState, count: int) -> Singles:
     """Return scaled rows with each number at its mean, and each category unknown."""
     return np.tile(UNKNOWN * state.encoding.is_code.astype(np.float32), (count, 1))
 
 
 def _numbers(
     state: ModelState, source: Source, features: list[int], terms: Terms | None
-) -> tuple[np.ndarray, list[Any], NDArray[np.float32]]:
+) -> tuple[np.ndarray, list[Any], Singles]:
     """Return a number's values along its curve and off it, and a row for each."""
     place = int(state.encoding.term_sources[features[0]])
     feature = state.encoding.features[place]
@@ -121,11 +119,11 @@ def _numbers(
     return _typed(x, source), [*_typed(exact, source).tolist(), *[None] * has_gaps], rows
 
 
-def _scaled(state: ModelState, place: int, numbers: Floats) -> NDArray[np.float32]:
+def _scaled(state: ModelState, place: int, numbers: Doubles) -> Singles:
     return state.scaled_cells(state.encoding.features[place].column, numbers)[:, place]
 
 
-def _unscaled(state: ModelState, place: int, values: Floats) -> Floats:
+def _unscaled(state: ModelState, place: int, values: Doubles) -> Doubles:
     """Return values in the user's units, each with the fewest digits that scale to its float32."""
     feature, scale = state.encoding.features[place], state.scaling.scale[place]
     raw = feature.to_numbers(state.scaling.center[place] + scale * values)
@@ -146,15 +144,13 @@ def _unscaled(state: ModelState, place: int, values: Floats) -> Floats:
     return shortest + 0.0
 
 
-def _typed(numbers: Floats, source: Source) -> np.ndarray:
+def _typed(numbers: Doubles, source: Source) -> np.ndarray:
     if source.kind == "date":
         return np.rint(numbers * _SECONDS_A_DAY).astype("datetime64[s]")
     return numbers > 0.5 if source.kind == "boolean" else numbers
 
 
-def _from_terms(
-    terms: Terms, rows: NDArray[np.float32], n_along: int, k: int, level: float
-) -> Floats:
+def _from_terms(terms: Terms, rows: Singles, n_along: int, k: int, level: float) -> Doubles:
     """Return the effects and their ends, for all rows but the last, which is the average one.
 
     The rows along a curve do without its spikes. A pair adds its mean over the other category.
@@ -171,7 +167,7 @@ def _from_terms(
     return effects + np.outer([0, -1, 1], ndtri((1 + level) / 2) * np.sqrt(variances))
 
 
-def _profile(state: ModelState, rows: NDArray[np.float32], code: int, level: float) -> Floats:
+def _profile(state: ModelState, rows: Singles, code: int, level: float) -> Doubles:
     """Return the scores of these rows and their ends, less the score of the average row."""
     scores = probit_score(state.predict_proba(np.vstack([rows, _average_rows(state, 1)])))
     ends = probit_score(Intervals(state, level, 1).ends(rows, None)[:, :, code])

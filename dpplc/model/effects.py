@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Indices
 from dpplc.errors import Error
 from dpplc.features.table import counted
-from dpplc.learning.members import Floats
 from dpplc.model.compact import feature_spreads
 from dpplc.model.state import ModelState
 from dpplc.model.tabular import Tabular, table_lines
@@ -44,10 +44,10 @@ class PopulationEffects(Tabular):
 
     label: Any
     feature_names: tuple[str, ...]
-    mean: Floats
-    lower: Floats
-    upper: Floats
-    spread: Floats
+    mean: Doubles
+    lower: Doubles
+    upper: Doubles
+    spread: Doubles
     intercept: float
     intercept_interval: tuple[float, float]
     intercept_spread: float
@@ -87,14 +87,14 @@ class GroupEffects(Tabular):
     label: Any
     feature_names: tuple[str, ...]
     group_ids: tuple[Any, ...]
-    mean: Floats
-    lower: Floats
-    upper: Floats
-    intercept: Floats
-    intercept_interval: Floats
+    mean: Doubles
+    lower: Doubles
+    upper: Doubles
+    intercept: Doubles
+    intercept_interval: Doubles
     n_rows: NDArray[np.int64]
-    piece: NDArray[np.intp]
-    membership: Floats
+    piece: Indices
+    membership: Doubles
 
     def to_dict(self) -> dict[str, Any]:
         """Return a row for each group and coefficient, ready for a data frame."""
@@ -158,7 +158,7 @@ def linear_posterior(state: ModelState, code: int) -> Posterior:
     return state.posteriors[state.scored(code)][0]
 
 
-def coefficient_draws(state: ModelState, code: int) -> Iterator[tuple[slice, Floats]]:
+def coefficient_draws(state: ModelState, code: int) -> Iterator[tuple[slice, Doubles]]:
     """Yield runs of groups with their coefficients, shaped (chain, draw, group, d + 1)."""
     posterior, columns = linear_posterior(state, code), state.one_hot
     for groups, weights in by_runs(posterior):
@@ -168,7 +168,7 @@ def coefficient_draws(state: ModelState, code: int) -> Iterator[tuple[slice, Flo
         )
 
 
-def population_draws(state: ModelState, code: int) -> tuple[Floats, Floats]:
+def population_draws(state: ModelState, code: int) -> tuple[Doubles, Doubles]:
     """Return the groups' average coefficients and their spread, shaped (chain, draw, d + 1)."""
     sizes = linear_posterior(state, code).group_sizes
     shares, units = sizes / sizes.sum(), np.append(state.one_hot.scaling.scale, 1)
@@ -184,7 +184,7 @@ def population_draws(state: ModelState, code: int) -> tuple[Floats, Floats]:
     return first + total / units, np.sqrt(np.maximum(squares - total**2, 0)) / units
 
 
-def _summary(draws: Floats, level: float) -> Floats:
+def _summary(draws: Doubles, level: float) -> Doubles:
     """Return the mean and the two ends, over the chains and the draws."""
     ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1), method="weibull")
     return np.array([draws.mean(axis=(0, 1)), *ends])

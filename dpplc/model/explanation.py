@@ -4,18 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from dpplc._core.trees.attribution import Attributor
+from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.model.tabular import Tabular
 from dpplc.pickling import pickled_by_name
 from dpplc.predictor.gates import GivenGate
 from dpplc.predictor.link import LOGITS_A_PROBIT, SURE, probit_score
 from dpplc.predictor.members import Member
 from dpplc.predictor.predictor import Codes, Predictor
-
-Floats = NDArray[np.float64]
 
 
 @pickled_by_name
@@ -37,9 +35,9 @@ class Explanation(Tabular):
     """
 
     labels: np.ndarray
-    score: Floats
-    base: Floats
-    contributions: Floats
+    score: Doubles
+    base: Doubles
+    contributions: Doubles
     columns: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,7 +50,7 @@ class Importances(Tabular, dict[str, float]):
     """A dict from each column to how far it moves the scores on average, largest first."""
 
     @classmethod
-    def of(cls, model: Predictor, means: Floats) -> "Importances":
+    def of(cls, model: Predictor, means: Doubles) -> "Importances":
         used, order = model.encoding.used, np.argsort(-means, kind="stable")
         return cls((used[k].name, float(means[k])) for k in order)
 
@@ -84,7 +82,7 @@ class Explainer:
         sums = None if terms is None else np.broadcast_to(offsets, pooled.shape)
         self._averages = model.combine(pooled, sums)  # by given group, and last for any other
 
-    def explain(self, X: NDArray[np.float32], groups: Codes, code: int | None) -> Floats:
+    def explain(self, X: Singles, groups: Codes, code: int | None) -> Doubles:
         """Return each row's class, score, base and contributions, side by side.
 
         With no code, the class is the positive one of two, or the most probable of more.
@@ -110,7 +108,7 @@ class Explainer:
         return np.column_stack([codes, scores, np.where(parts.any(axis=1), bases, scores), parts])
 
 
-def _at_average_row(member: Member, offset: float) -> Floats:
+def _at_average_row(member: Member, offset: float) -> Doubles:
     """Return a member's probability where all its columns are zero, for each given group."""
     means, factors, gate = member.moments.means, member.moments.factors, member.gate
     spreads = np.sqrt(1 + np.square(factors[:, :, -1], dtype=np.float64).sum(axis=1))
@@ -121,7 +119,7 @@ def _at_average_row(member: Member, offset: float) -> Floats:
     return np.sum([share * by_group[group] for group, _, share in shares], axis=0)
 
 
-def _rivals(probabilities: Floats, codes: NDArray[np.intp]) -> Floats:
+def _rivals(probabilities: Doubles, codes: Indices) -> Doubles:
     others = probabilities + SURE
     others[np.arange(len(codes)), codes] = 0
     return others / others.sum(axis=1, keepdims=True)

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from dpplc.array_types import Doubles
 from dpplc.pickling import pickled_by_name
-
-Floats = NDArray[np.float64]
 
 LEAST_PROBABILITY = 1e-15
 
@@ -42,7 +41,7 @@ class Holdout:
 
     @classmethod
     def of(
-        cls, probabilities: Floats, codes: np.ndarray, weights: Floats, positive: int
+        cls, probabilities: Doubles, codes: np.ndarray, weights: Doubles, positive: int
     ) -> "Holdout":
         """Score probabilities by (row, class)."""
         shares, auc, precision = weights / weights.sum(), None, None
@@ -69,7 +68,9 @@ class Holdout:
         return f"{text}, AUC {self.auc:.3f}, average precision {self.average_precision:.3f}"
 
 
-def ranking(scores: Floats, is_positive: NDArray[np.bool_], weights: Floats) -> tuple[float, float]:
+def ranking(
+    scores: Doubles, is_positive: NDArray[np.bool_], weights: Doubles
+) -> tuple[float, float]:
     """Return the AUC and the average precision of rows of both classes. Ties count together."""
     _, ranks = np.unique(-scores, return_inverse=True)
     hits, misses = (np.bincount(ranks, weights * side) for side in (is_positive, ~is_positive))

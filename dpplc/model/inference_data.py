@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.errors import Error
 from dpplc.features.labels import label_codes
 from dpplc.features.table import Table, as_text, counted
-from dpplc.learning.members import Floats
 from dpplc.model.effects import (
     INTERCEPT,
     coefficient_draws,
@@ -70,8 +70,8 @@ def _labels(state: ModelState, table: Table, y: Any) -> NDArray[np.integer]:
 
 
 def _log_likelihoods(
-    state: ModelState, code: int, X: NDArray[np.float32], groups: np.ndarray, signs: np.ndarray
-) -> Floats:
+    state: ModelState, code: int, X: Singles, groups: np.ndarray, signs: np.ndarray
+) -> Doubles:
     """Return log Φ(±wᵀx), shaped (chain, draw, row)."""
     posterior = linear_posterior(state, code)
     signed = np.column_stack([X, np.ones(len(X))]) * signs[:, None]

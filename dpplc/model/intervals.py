@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.errors import Error
 from dpplc.learning.cards import identified
-from dpplc.learning.members import Floats, unseen_weights
+from dpplc.learning.members import unseen_weights
 from dpplc.model.state import ModelState
 from dpplc.predictor.gates import GivenGate, Share
 from dpplc.predictor.link import SURE, probit_score
@@ -34,7 +34,7 @@ def check_level(level: Any) -> float:
     return float(level)
 
 
-def widened(ends: Floats, mean: Floats, variances: Floats, level: float) -> Floats:
+def widened(ends: Doubles, mean: Doubles, variances: Doubles, level: float) -> Doubles:
     """Return ends by (row, side, class) that also allow for these variances of the scores."""
     scores, added = probit_score(mean)[:, None], ndtri((1 + level) / 2) ** 2 * variances
     reach = np.sqrt(
@@ -44,7 +44,7 @@ def widened(ends: Floats, mean: Floats, variances: Floats, level: float) -> Floa
     return np.stack([np.minimum(wider, ends)[:, 0], np.maximum(wider, ends)[:, 1]], axis=1)
 
 
-def unknown_variances(state: ModelState, cells: Mapping[str, np.ndarray]) -> Floats:
+def unknown_variances(state: ModelState, cells: Mapping[str, np.ndarray]) -> Doubles:
     """Return the variance of each row's score over the values that its unknown cells might have.
 
     A column's importance is the mean size of its effect, which is taken to be normal.
@@ -56,8 +56,8 @@ def unknown_variances(state: ModelState, cells: Mapping[str, np.ndarray]) -> Flo
 
 
 def left_out_probabilities(
-    state: ModelState, X: NDArray[np.float32], groups: Codes, codes: np.ndarray, weights: Floats
-) -> Floats:
+    state: ModelState, X: Singles, groups: Codes, codes: np.ndarray, weights: Doubles
+) -> Doubles:
     """Return, by row and scored class, what given groups would say of a row had they not seen it.
 
     The draws are weighed by the inverse of the row's likelihood, and the largest weights are cut
@@ -92,7 +92,7 @@ class Intervals:
             _ClassDraws(state, k, self._n_draws, rng) for k in range(len(state.members))
         ]
 
-    def ends(self, X: NDArray[np.float32], groups: Codes) -> Floats:
+    def ends(self, X: Singles, groups: Codes) -> Doubles:
         """Return the lower and upper ends for scaled rows, of shape (rows, 2, classes)."""
         mean = self._state.predict_proba(X, groups, self._n_threads)
         ends = np.stack([mean, mean], axis=1)
@@ -110,7 +110,7 @@ class Intervals:
             return ends
         return widened(ends, mean, self._misfits, self._level)
 
-    def _quantiles_of(self, X: NDArray[np.float32], groups: Codes) -> Floats:
+    def _quantiles_of(self, X: Singles, groups: Codes) -> Doubles:
         terms, (rows, sums) = self._state.terms, self._state.extended(X)
         spreads = np.zeros_like(sums)
         if terms is not None:
@@ -145,8 +145,8 @@ class _ClassDraws:
         self._normals = rng.permuted(scores.T, axis=1)
 
     def probabilities(
-        self, X: NDArray[np.float32], groups: Codes, sums: Floats, spreads: Floats
-    ) -> tuple[Floats, Floats]:
+        self, X: Singles, groups: Codes, sums: Doubles, spreads: Doubles
+    ) -> tuple[Doubles, Doubles]:
         """Return each row's probability and its sum of terms, in each draw."""
         pooled, drawn_sums = np.zeros((2, len(X), len(self._ranks)))
         for member, shares, normals in zip(self._members, self._shares, self._normals, strict=True):
@@ -169,7 +169,7 @@ class _MemberDraws:
             draws = identified(draws[evenly(len(draws), count)], state.encoding, card.columns, *how)
             self._consensus = card.pieces, draws
 
-    def probabilities(self, X: NDArray[np.float32], groups: Codes, offsets: Floats) -> Floats:
+    def probabilities(self, X: Singles, groups: Codes, offsets: Doubles) -> Doubles:
         """Return each row's probability in each draw, given its offset in each."""
         columns, gate = self._member.warp.transform(X), self._member.gate
         shares = _by_group(groups, len(X)) if isinstance(gate, GivenGate) else gate.shares(columns)
@@ -181,7 +181,7 @@ class _MemberDraws:
             total[rows] += share[:, None] * ndtr(margins)
         return total
 
-    def _weights(self, group: int) -> Floats:
+    def _weights(self, group: int) -> Doubles:
         if group < 0:
             return self._unseen
         if self._consensus is not None:
@@ -192,7 +192,7 @@ class _MemberDraws:
         return draws[evenly(len(draws), self._count)]
 
     @cached_property
-    def _unseen(self) -> Floats:
+    def _unseen(self) -> Doubles:
         return unseen_weights(self._posterior, self._count)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Indices, Singles
 from dpplc.chunks import choose_rows, stack_chunks
 from dpplc.errors import Error, warn
 from dpplc.features.group_ids import group_codes
@@ -116,7 +117,7 @@ class Model:
             return self._lazily("predict", X, group_ids, threshold=threshold)
         state, n_jobs = self._state, check_n_jobs("n_jobs", n_jobs)
 
-        def labels(rows: NDArray[np.float32], groups: NDArray[np.int32] | None) -> np.ndarray:
+        def labels(rows: Singles, groups: NDArray[np.int32] | None) -> np.ndarray:
             probabilities = state.predict_proba(rows, groups, n_jobs)
             return state.classes[decide(probabilities, threshold, state.positive)]
 
@@ -267,9 +268,7 @@ class Model:
         rows = None if X is None else read_rows(self._state, X, group_ids)
         return to_arviz(self._state, self._state.class_code(label), rows, y)
 
-    def predict_piece(
-        self, X: Any, group_ids: Any = None, *, label: Any = None
-    ) -> NDArray[np.intp]:
+    def predict_piece(self, X: Any, group_ids: Any = None, *, label: Any = None) -> Indices:
         """Return each row's position in ``pieces(label=label)``; -1 if its group is unseen.
 
         With more than two classes, ``label`` is required.
@@ -423,7 +422,7 @@ def load(path: PathLike) -> Model:
     return Model(read_state(check_path("path", path)))
 
 
-def decide(probabilities: np.ndarray, threshold: float | None, positive: int) -> NDArray[np.intp]:
+def decide(probabilities: np.ndarray, threshold: float | None, positive: int) -> Indices:
     """Return each row's class code: the most probable, or by a threshold on one of two."""
     if threshold is None:
         return probabilities.argmax(axis=1)
@@ -460,7 +459,7 @@ def map_chunks(
     state: ModelState,
     table: Table,
     groups: Codes,
-    function: Callable[[NDArray[np.float32], Codes], np.ndarray],
+    function: Callable[[Singles, Codes], np.ndarray],
     values_a_row: int = 0,
 ) -> np.ndarray:
     """Stack a function's results over chunks of an aligned table, scaled, and their groups.

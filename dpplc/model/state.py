@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.features.weights import Weighing
 from dpplc.invariants import check_array, require
 from dpplc.learning.distil import compact_given
@@ -23,12 +23,12 @@ Posteriors: TypeAlias = tuple[tuple[Posterior, ...], ...]  # one for each member
 class Assessment:
     """What a model does on a sample of the training rows, which a model file does not keep."""
 
-    importances: NDArray[np.float64]  # by column that prediction needs
-    ranges: NDArray[np.float64]  # (2, features): the ends of the bulk of each scaled feature
-    spreads: NDArray[np.float64]  # and its standard deviation
+    importances: Doubles  # by column that prediction needs
+    ranges: Doubles  # (2, features): the ends of the bulk of each scaled feature
+    spreads: Doubles  # and its standard deviation
     log_loss: float
     full_log_loss: float | None = None  # beside a compact model's, that of the full one
-    misfits: NDArray[np.float64] | None = None  # by class: the variance of what it leaves out
+    misfits: Doubles | None = None  # by class: the variance of what it leaves out
 
     def __post_init__(self) -> None:
         check_array("importances", self.importances, np.float64, (None,))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.errors import Error
 from dpplc.features.feature import RARE
 from dpplc.features.table import find_column
@@ -30,20 +31,20 @@ class Slice:
 
     state: ModelState
     features: tuple[int, ...]  # among the one-hot features
-    rows: NDArray[np.float32]
+    rows: Singles
     codes: NDArray[np.int32]
     group: int  # the given group that all the rows are in, or else -1
     n_steps: int
 
     @cached_property
-    def ticks(self) -> list[NDArray[np.float64]]:
+    def ticks(self) -> list[Doubles]:
         """The grid's scaled positions along each feature, which leave out wild values."""
         low, high = np.quantile(self._shown, [0.002, 0.998], axis=0)
         margin = np.where(high > low, _MARGIN * (high - low), 1)
         return list(np.linspace(low - margin, high + margin, self.n_steps, dtype=np.float64).T)
 
     @cached_property
-    def grid(self) -> NDArray[np.float32]:
+    def grid(self) -> Singles:
         """The scaled rows of the grid, the first feature changing fastest."""
         mesh = np.meshgrid(*self.ticks)
         typical = np.median(self.rows, axis=0)
@@ -67,12 +68,12 @@ class Slice:
         return None if self.group < 0 else np.full(len(self.grid), self.group, np.int32)
 
     @property
-    def axes(self) -> list[NDArray[np.float64]]:
+    def axes(self) -> list[Doubles]:
         """The grid's positions in the user's units."""
         return self._unscaled(self.ticks)
 
     @property
-    def points(self) -> list[NDArray[np.float64]]:
+    def points(self) -> list[Doubles]:
         """The rows' positions in the user's units."""
         return self._unscaled(list(self._shown.T.astype(np.float64)))
 
@@ -101,21 +102,19 @@ class Slice:
         return sources[list(self.features)], codes[list(self.features)]
 
     @property
-    def _shown(self) -> NDArray[np.float32]:
+    def _shown(self) -> Singles:
         return _one_hot(self.rows, *self._sources)
 
-    def _unscaled(self, values: list[NDArray[np.float64]]) -> list[NDArray[np.float64]]:
+    def _unscaled(self, values: list[Doubles]) -> list[Doubles]:
         center, scale = self.state.scaling.center, self.state.scaling.scale
         return [v * scale[i] + center[i] for v, i in zip(values, self._sources[0], strict=True)]
 
 
-def _one_hot(
-    rows: NDArray[np.float32], sources: np.ndarray, codes: np.ndarray
-) -> NDArray[np.float32]:
+def _one_hot(rows: Singles, sources: np.ndarray, codes: np.ndarray) -> Singles:
     return np.where(np.isnan(codes), rows[:, sources], rows[:, sources] == codes)
 
 
-def _commonest(codes: NDArray[np.float32], but: np.ndarray) -> float:
+def _commonest(codes: Singles, but: np.ndarray) -> float:
     """Return the commonest code but these, or else that of an unseen level."""
     found, counts = np.unique(codes[~np.isin(codes, but)], return_counts=True)
     return float(found[counts.argmax()]) if len(found) else float(RARE)
@@ -141,7 +140,7 @@ def _named(state: ModelState, features: Any) -> tuple[int, ...]:
     return found
 
 
-def _most_telling(state: ModelState, rows: NDArray[np.float32]) -> tuple[int, ...]:
+def _most_telling(state: ModelState, rows: Singles) -> tuple[int, ...]:
     """Return the features whose shuffling moves the predictions most, indicators last.
 
     A category is shown by the indicator that varies most.

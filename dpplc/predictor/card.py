@@ -8,10 +8,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.invariants import check_array, require
 from dpplc.predictor.gates import Gate, TreeGate
 from dpplc.predictor.members import shifted_planes
-from dpplc.predictor.one_hot import Floats, LinearColumns
+from dpplc.predictor.one_hot import LinearColumns
 
 # Columns with their multipliers, of which the first is 1; and the values above one end, up to and
 # with the other.
@@ -23,8 +24,8 @@ Ranges: TypeAlias = dict[Sum, tuple[float, float]]
 class Rules:
     """A tree of cuts ``multipliers[i] @ x <= thresholds[i]``, with a `TreeGate`'s ``children``."""
 
-    multipliers: Floats
-    thresholds: Floats
+    multipliers: Doubles
+    thresholds: Doubles
     children: NDArray[np.int32]
 
     def __post_init__(self) -> None:
@@ -71,8 +72,8 @@ class Card:
     rules: Rules
     pieces: NDArray[np.int64]  # by group
     n_rows: NDArray[np.int64]  # by piece
-    planes: Floats  # by piece: a slope for each column, and then the intercept
-    errors: Floats  # their posterior standard deviations
+    planes: Doubles  # by piece: a slope for each column, and then the intercept
+    errors: Doubles  # their posterior standard deviations
 
     def __post_init__(self) -> None:
         (n_groups,), m = (

@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.gating import nearest_points, route_tree
+from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.invariants import check_array, require
 from dpplc.threads import cached_property
 
 MAX_DEPTH = 48
 
 # A group, the rows that reach it, and the weight with which each does.
-Share: TypeAlias = tuple[int, NDArray[np.intp], NDArray[np.float64]]
+Share: TypeAlias = tuple[int, Indices, Doubles]
 
 
-def _rows(X: NDArray[np.floating], n_columns: int) -> NDArray[np.float32]:
+def _rows(X: Floats, n_columns: int) -> Singles:
     require(X.shape[1] == n_columns, f"rows must have the gate's {n_columns} columns")
     return np.ascontiguousarray(X, np.float32)
 
@@ -34,9 +35,9 @@ class TreeGate:
     Leaves may share a group.
     """
 
-    directions: NDArray[np.float32]  # (cuts, m)
-    thresholds: NDArray[np.float32]  # (cuts,)
-    widths: NDArray[np.float32]  # (cuts,)
+    directions: Singles  # (cuts, m)
+    thresholds: Singles  # (cuts,)
+    widths: Singles  # (cuts,)
     children: NDArray[np.int32]  # (cuts, 2)
 
     def __post_init__(self) -> None:
@@ -75,11 +76,11 @@ class TreeGate:
                     depths[child] = depths[parent] + 1
         return max(depths, default=0)
 
-    def route(self, X: NDArray[np.float32]) -> NDArray[np.int32]:
+    def route(self, X: Singles) -> NDArray[np.int32]:
         """Return each row's group, with every cut taken as hard."""
         return route_tree(self, _rows(X, self.n_columns))
 
-    def shares(self, X: NDArray[np.float32]) -> Iterator[Share]:
+    def shares(self, X: Singles) -> Iterator[Share]:
         """Yield, leaf by leaf, the rows that reach it. A row's weights sum to 1."""
         waiting = [(0 if len(self.widths) else ~0, np.arange(len(X)), np.ones(len(X)))]
         while waiting:
@@ -94,7 +95,7 @@ class TreeGate:
                     waiting.append((int(child), rows[kept], weights[kept] * share[kept]))
 
 
-def right_share(past: NDArray[np.float64], width: float) -> NDArray[np.float64]:
+def right_share(past: Doubles, width: float) -> Doubles:
     """Return the share of a row that goes right, given how far it lies past a cut."""
     if width == 0:
         return (past > 0).astype(np.float64)
@@ -106,7 +107,7 @@ def right_share(past: NDArray[np.float64], width: float) -> NDArray[np.float64]:
 class NearestGate:
     """Sends a row to the group of the nearest training row; the first, if several are."""
 
-    points: NDArray[np.float32]  # (n, m)
+    points: Singles  # (n, m)
     groups: NDArray[np.int32]  # (n,)
     n_leftovers: int = 0  # training rows that fitted no separable group
 
@@ -124,11 +125,11 @@ class NearestGate:
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
 
-    def route(self, X: NDArray[np.float32]) -> NDArray[np.int32]:
+    def route(self, X: Singles) -> NDArray[np.int32]:
         """Return each row's group."""
         return self.groups[nearest_points(self.points, _rows(X, self.n_columns))]
 
-    def shares(self, X: NDArray[np.float32]) -> Iterator[Share]:
+    def shares(self, X: Singles) -> Iterator[Share]:
         """Yield, group by group, the rows that reach it, each with weight 1."""
         groups = self.route(X)
         for group in np.unique(groups):
@@ -145,7 +146,7 @@ class GivenGate:
     """
 
     n_known: int
-    unseen: NDArray[np.float32]  # (components,)
+    unseen: Singles  # (components,)
 
     def __post_init__(self) -> None:
         require(type(self.n_known) is int and self.n_known > 0, "a gate needs a known group")
@@ -158,7 +159,7 @@ class GivenGate:
         return self.n_known + len(self.unseen)
 
     @property
-    def mixture(self) -> NDArray[np.float64]:
+    def mixture(self) -> Doubles:
         """``unseen``, summing to 1 in float64, as the odds of a sure class need."""
         return self.unseen / self.unseen.sum(dtype=np.float64, keepdims=True)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dpplc.array_types import Doubles
 from dpplc.invariants import check_array, require
 
 # Log odds are about this many times a probit's margin, where probabilities are not near 0 or 1.
@@ -27,7 +27,7 @@ class Calibration:
     """
 
     sharpness: float
-    offsets: NDArray[np.float64]  # one for each tuple of members
+    offsets: Doubles  # one for each tuple of members
     term_weight: float = 0.0
 
     def __post_init__(self) -> None:
@@ -36,6 +36,6 @@ class Calibration:
         require(abs(self.term_weight) < _LARGEST_TERM, "the terms' weight must be in range")
 
 
-def probit_score(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
+def probit_score(probabilities: Doubles) -> Doubles:
     """Return Φ⁻¹ of probabilities, which stops short of infinity."""
     return ndtri(probabilities.clip(SURE, 1 - SURE))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Floats, Singles
 from dpplc.invariants import check_array, require
 from dpplc.predictor.gates import Gate, GivenGate
 from dpplc.predictor.warp import Warp
@@ -21,21 +21,21 @@ class Moments:
     At rank 0 that is a plain hyperplane.
     """
 
-    means: NDArray[np.float32]  # (groups, m + 1)
-    factors: NDArray[np.float32]  # (groups, rank, m + 1)
+    means: Singles  # (groups, m + 1)
+    factors: Singles  # (groups, rank, m + 1)
 
     def __post_init__(self) -> None:
         n_groups, width = check_array("weight means", self.means, np.float32, (None, None))
         check_array("weight factors", self.factors, np.float32, (n_groups, None, width))
 
     @classmethod
-    def exact(cls, weights: NDArray[np.floating]) -> "Moments":
+    def exact(cls, weights: Floats) -> "Moments":
         """Return the moments of weights, of shape (groups, m + 1), that have no variance."""
         factors = np.empty((len(weights), 0, weights.shape[1]), np.float32)
         return cls(np.ascontiguousarray(weights, np.float32), factors)
 
     @classmethod
-    def gaussian(cls, means: NDArray[np.floating], covariances: NDArray[np.floating]) -> "Moments":
+    def gaussian(cls, means: Floats, covariances: Floats) -> "Moments":
         """Return the moments of these means and covariances, which may be singular."""
         variances, axes = np.linalg.eigh(covariances)
         factors = np.sqrt(np.maximum(variances, 0))[:, :, None] * axes.swapaxes(1, 2)

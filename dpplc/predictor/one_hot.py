@@ -6,13 +6,12 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Floats
 from dpplc.features.encoding import Encoding
 from dpplc.features.feature import RARE, UNKNOWN, OneHot
 from dpplc.features.scaling import Scaling
 from dpplc.invariants import check_array, require
 from dpplc.predictor.warp import Curve, Warp
-
-Floats = NDArray[np.float64]
 
 _WHOLE_SHARE = 0.9  # a category's indicators stand for all of it if they cover this many rows
 
@@ -28,7 +27,7 @@ class LinearColumns:
     warp: Warp
     places: NDArray[np.int64]
     scaling: Scaling
-    limits: Floats
+    limits: Doubles
 
     def __post_init__(self) -> None:
         shape = check_array("places", self.places, np.int64, (self.warp.n_columns,))
@@ -50,7 +49,12 @@ class LinearColumns:
 
     @classmethod
     def between(
-        cls, encoding: Encoding, scaling: Scaling, warp: Warp, places: list[int], ends: list[Floats]
+        cls,
+        encoding: Encoding,
+        scaling: Scaling,
+        warp: Warp,
+        places: list[int],
+        ends: list[Doubles],
     ) -> "LinearColumns":
         """Return columns that rise straight between two ends: scaled numbers, or codes."""
         xs = np.array(ends, np.float32).astype(np.float64).reshape(-1, 2)
@@ -69,15 +73,15 @@ class LinearColumns:
     def features(self, encoding: Encoding) -> list[OneHot]:
         return [encoding.one_hot[place] for place in self.places]
 
-    def unscaled(self, weights: NDArray[np.floating]) -> Floats:
+    def unscaled(self, weights: Floats) -> Doubles:
         """Return weights, on the last axis, as slopes and an intercept in the user's units."""
         slopes = weights[..., :-1] / self.scaling.scale
         intercepts = weights[..., -1] - slopes @ self.scaling.center
         return np.concatenate([slopes, intercepts[..., None]], axis=-1)
 
     def centered(
-        self, encoding: Encoding, weights: NDArray[np.floating], fixed: Floats | None = None
-    ) -> Floats:
+        self, encoding: Encoding, weights: Floats, fixed: Doubles | None = None
+    ) -> Doubles:
         """Return one piece's weights without what its rows cannot tell from the intercept.
 
         A column that has a ``fixed`` value there, and not NaN, gets no slope. Each category's other
@@ -125,7 +129,7 @@ def indicator(encoding: Encoding, feature: OneHot) -> Curve:
     return knots, heights
 
 
-def _exactly(knots: Floats, heights: Floats) -> Curve:
+def _exactly(knots: Doubles, heights: Doubles) -> Curve:
     """Split each rise in two, so that float32 slopes sum to it. A nearest row may hang on a bit."""
     middles = knots[:-1] + 0.5, heights[:-1] + np.diff(heights).astype(np.float32)
     places = np.arange(1, len(knots))

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.scoring import EnsembleScorer
+from dpplc.array_types import Doubles, Floats, Singles
 from dpplc.chunks import cut_rows
 from dpplc.errors import Error
 from dpplc.features.encoder import encode
@@ -111,7 +112,7 @@ class Predictor:
         return list(map(as_text, self.classes))
 
     @property
-    def offsets(self) -> NDArray[np.float64]:
+    def offsets(self) -> Doubles:
         return np.zeros(self.n_scored) if self.calibration is None else self.calibration.offsets
 
     @property
@@ -158,11 +159,11 @@ class Predictor:
         """Return -1 for the first of two classes, which has the second's weights turned round."""
         return -1 if len(self.classes) == 2 and code == 0 else 1
 
-    def scaled(self, table: Table) -> NDArray[np.float32]:
+    def scaled(self, table: Table) -> Singles:
         """Return a table's features as the members see them."""
         return self.encoding.transform(table, self.scaling)
 
-    def scaled_cells(self, column: str, cells: NDArray[np.float64]) -> NDArray[np.float32]:
+    def scaled_cells(self, column: str, cells: Doubles) -> Singles:
         """Return scaled rows with these cells, as `encoder` has them, and 0 for other columns."""
         table, points = self.encoding.feature_table(None, self.scaling)
         own = self.encoding.features_of(column)[1]
@@ -172,16 +173,14 @@ class Predictor:
         rows[:, own] = found
         return rows
 
-    def extended(self, X: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+    def extended(self, X: Singles) -> tuple[Singles, Doubles]:
         """Return the rows that members read, and each one's sum of terms for each scored class."""
         if self.terms is None:
             return X, np.zeros((len(X), len(self.members)))
         X = self.terms.extend(X)
         return X, X[:, self.n_features : self.n_features + len(self.members)].astype(np.float64)
 
-    def predict_proba(
-        self, X: NDArray[np.float32], groups: Codes = None, n_jobs: int | None = 1
-    ) -> NDArray[np.float64]:
+    def predict_proba(self, X: Singles, groups: Codes = None, n_jobs: int | None = 1) -> Doubles:
         """Return the probabilities, of shape (rows, classes), of scaled rows.
 
         ``groups`` holds each row's given group, or -1 if unseen; None means all unseen.
@@ -197,9 +196,7 @@ class Predictor:
         list(map_ahead(fill, runs, count_threads(n_jobs) if len(runs) > 1 else 1))
         return probabilities
 
-    def combine(
-        self, pooled: NDArray[np.floating], sums: NDArray[np.floating] | None = None
-    ) -> NDArray[np.float64]:
+    def combine(self, pooled: Floats, sums: Floats | None = None) -> Doubles:
         """Turn pooled probabilities and any sums of terms, on the last axis, into the classes'."""
         probabilities = np.zeros((*pooled.shape[:-1], len(self.classes)))
         np.clip(pooled, 0, 1, out=probabilities[..., -len(self.members) :])
@@ -208,7 +205,7 @@ class Predictor:
         self.scorer.link_rows(probabilities.reshape(-1, len(self.classes)), sums)
         return probabilities
 
-    def locate(self, code: int, X: NDArray[np.float32], groups: Codes) -> NDArray[np.int64]:
+    def locate(self, code: int, X: Singles, groups: Codes) -> NDArray[np.int64]:
         """Return each scaled row's piece in a class's card, or -1 for an unseen group."""
         (member,), pieces = self.members[self.scored(code)], self.cards[self.scored(code)].pieces
         if isinstance(member.gate, GivenGate):

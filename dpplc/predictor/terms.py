@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.terms import added_to_sparse, extend, sum_variances
+from dpplc.array_types import Doubles, Floats, Singles
 from dpplc.features.sparse import ScaledRows, SparseRows, with_columns
 from dpplc.invariants import check_array, require
 
@@ -27,16 +28,16 @@ class Terms:
     n_curves: int
     sources: NDArray[np.int32]  # (terms, 2)
     starts: NDArray[np.int64]  # (terms + 1,)
-    keys: NDArray[np.float64]
-    values: NDArray[np.float32]  # (keys, classes)
-    intercepts: NDArray[np.float32]  # (classes,)
+    keys: Doubles
+    values: Singles  # (keys, classes)
+    intercepts: Singles  # (classes,)
     exposed: NDArray[np.int32]  # (exposed, 2), in order of their terms
-    means: NDArray[np.float32]  # (terms, classes), over the training rows; only for explanations
+    means: Singles  # (terms, classes), over the training rows; only for explanations
     # The posterior variance of each value, and of the 0 that a key not seen gets. Only intervals
     # use them.
-    variances: NDArray[np.float32]  # (keys, classes)
-    unseen_variances: NDArray[np.float32]  # (terms, classes)
-    gain_variances: NDArray[np.float32]  # (classes,): of a common multiple of them all
+    variances: Singles  # (keys, classes)
+    unseen_variances: Singles  # (terms, classes)
+    gain_variances: Singles  # (classes,): of a common multiple of them all
 
     def __post_init__(self) -> None:
         n_terms, _ = check_array("term sources", self.sources, np.int32, (None, 2))
@@ -92,7 +93,7 @@ class Terms:
             unseen_variances=self.unseen_variances[is_kept],
         )
 
-    def times(self, gains: NDArray[np.floating]) -> "Terms":
+    def times(self, gains: Floats) -> "Terms":
         """Return the terms with each class's multiplied by its gain."""
         gains = gains.astype(np.float32)
         return replace(
@@ -112,7 +113,7 @@ class Terms:
             return with_columns(X, added_to_sparse(self, X.csc, X.fills))
         return extend(self, np.ascontiguousarray(X, np.float32))
 
-    def variance(self, X: ScaledRows) -> NDArray[np.float64]:
+    def variance(self, X: ScaledRows) -> Doubles:
         """Return the variance of each row's sum for each class, taking terms as independent."""
         self._check_width(X)
         return sum_variances(self, np.ascontiguousarray(X, np.float32))

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.gating import apply_warp
+from dpplc.array_types import Doubles, Singles
 from dpplc.features.feature import RARE, UNKNOWN
 from dpplc.features.scaling import SCALED_LIMIT
 from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.invariants import check_array, require
 
-Curve = tuple[NDArray[np.float64], NDArray[np.float64]]  # knots, and the heights there
+Curve = tuple[Doubles, Doubles]  # knots, and the heights there
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +29,9 @@ class Warp:
     """
 
     sources: NDArray[np.int32]  # (m,)
-    offsets: NDArray[np.float32]  # (m,)
-    knots: NDArray[np.float32]  # (m, ramps + 1)
-    slopes: NDArray[np.float32]  # (m, ramps)
+    offsets: Singles  # (m,)
+    knots: Singles  # (m, ramps + 1)
+    slopes: Singles  # (m, ramps)
 
     def __post_init__(self) -> None:
         (m,) = check_array("warp sources", self.sources, np.int32, (None,))
@@ -69,7 +70,7 @@ class Warp:
     def n_columns(self) -> int:
         return len(self.sources)
 
-    def transform(self, X: ScaledRows) -> NDArray[np.float32]:
+    def transform(self, X: ScaledRows) -> Singles:
         """Return the columns, of shape (rows, m), for scaled rows."""
         require(np.all(self.sources < X.shape[1]), "rows must have each feature that a warp reads")
         if isinstance(X, SparseRows):
@@ -87,7 +88,7 @@ class Warp:
         added = *copy.arrays[:2], *copy._padded(self.slopes.shape[1])
         return Warp(*map(np.concatenate, zip(self.arrays, added, strict=True)))
 
-    def times(self, gains: NDArray[np.float32]) -> "Warp":
+    def times(self, gains: Singles) -> "Warp":
         """Return the warp with each column multiplied by its gain."""
         return Warp(self.sources, self.offsets * gains, self.knots, self.slopes * gains[:, None])
 
@@ -129,6 +130,6 @@ class Warp:
         offsets[chosen] = [heights[0] for _, heights in curves.values()]
         return Warp(self.sources, offsets, knots, slopes)
 
-    def _padded(self, n_ramps: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def _padded(self, n_ramps: int) -> tuple[Singles, Singles]:
         pad = (0, 0), (0, n_ramps - self.slopes.shape[1])
         return np.pad(self.knots, pad, "edge"), np.pad(self.slopes, pad)

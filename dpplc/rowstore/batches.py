@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.chunks import cut_rows
 from dpplc.errors import Error
 from dpplc.features import labels
@@ -148,7 +149,7 @@ class SurveyedRows:
     """
 
     table: Table
-    weights: NDArray[np.float32] | None
+    weights: Singles | None
     tags: NDArray[np.uint32] | None
 
     def take(self, rows: slice | np.ndarray) -> "SurveyedRows":
@@ -185,7 +186,7 @@ class Batch:
     table: Table
     y: Column
     group_ids: Ids | None
-    weights: NDArray[np.float32] | None = None
+    weights: Singles | None = None
     units: Ids | None = None  # the ids to hold out by
     n_weightless: int = 0
     are_text: tuple[bool, bool] = (False, False)
@@ -267,7 +268,7 @@ class Batch:
         return LabelCounts(classes, sums, n_unlabelled, ids, *details)
 
 
-def hashed(ids: Ids) -> NDArray[np.float64]:
+def hashed(ids: Ids) -> Doubles:
     """Return a 32-bit number for each id, the same in every batch and process; NaN for none."""
     found, codes = _distinct(ids)
     texts = (as_text(value).encode(errors="backslashreplace") for value in found)

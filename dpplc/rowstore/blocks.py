@@ -13,13 +13,14 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.chunks import CHUNK_CELLS, choose_rows, stack_chunks
 from dpplc.features.sparse import ScaledRows, SparseRows, stack_rows
 from dpplc.sampling.shards import RowProvider, Shard, pack_rows
 
 Result = TypeVar("Result")
 
-Route: TypeAlias = Callable[[NDArray[np.float32]], NDArray[np.int32]]
+Route: TypeAlias = Callable[[Singles], NDArray[np.int32]]
 Transform: TypeAlias = Callable[[ScaledRows], Any]
 
 
@@ -34,9 +35,9 @@ class Block:
     X: ScaledRows
     codes: NDArray[np.int32]
     groups: NDArray[np.int32] | None = None
-    weights: NDArray[np.float32] | None = None  # all above 0; None counts each row once
+    weights: Singles | None = None  # all above 0; None counts each row once
     # What decides the folds: a hash of the id to hold out by, or a time. NaN is none.
-    fold_keys: NDArray[np.float64] | None = None
+    fold_keys: Doubles | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -78,7 +79,7 @@ class Grouping:
     warp: Transform | None = None
     has_offset: bool = False
 
-    def apply(self, block: Block) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    def apply(self, block: Block) -> tuple[Singles, NDArray[np.int32]]:
         """Return a block's columns, with any offset, and each row's group."""
         X = np.asarray(block.X) if self.warp is None else in_chunks(self.warp, block.X)
         if self.route is not None:

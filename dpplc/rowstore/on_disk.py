@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpplc._core.kernels.worker_pool import WorkerPool
+from dpplc.array_types import Doubles
 from dpplc.rowstore.batches import BatchStream, survey
 from dpplc.rowstore.blocks import (
     Block,
@@ -51,7 +51,7 @@ class DiskRows:
         self._room -= shard.strips.nbytes
         (self._resident if self._room >= 0 else self._spilled).append(shard)
 
-    def sums(self, request: Request) -> NDArray[np.float64]:
+    def sums(self, request: Request) -> Doubles:
         return join(request, self.census.n_columns, self._parts(request))
 
     def cancel(self) -> None:

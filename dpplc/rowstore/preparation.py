@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.chunks import choose_rows, cut_rows, stack_chunks
 from dpplc.errors import Error
 from dpplc.features.cells import convert
@@ -107,7 +108,7 @@ class Preparation:
         most_rows = max_cells // max(self.width, (self.width + added) // 2)
         return [run.stop - run.start for run in cut_rows(self.n_rows, most_rows)]
 
-    def _times(self, table: Table, name: str) -> NDArray[np.float64]:
+    def _times(self, table: Table, name: str) -> Doubles:
         """A serial number tells the rows' order too, though it is no feature."""
         column = self.encoding.align(table).column(name)
         if column.is_coded:

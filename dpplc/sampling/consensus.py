@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Indices
 from dpplc.sampling.posterior import Posterior
 
 _MAX_ASSIGNMENTS = 1 << 22  # draws times groups; beyond it, draws are thinned
 _MIN_DRAWS = 50
 _N_STARTS = 8
 _MAX_ROUNDS = 5
-
-Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -58,13 +56,13 @@ def consensus(posterior: Posterior) -> Indices:
     return np.argsort(by_size)[partition]
 
 
-def piece_draws(posterior: Posterior, partition: Indices) -> NDArray[np.float64]:
+def piece_draws(posterior: Posterior, partition: Indices) -> Doubles:
     """Return draws of each consensus piece's weights, of shape (draws, pieces, d)."""
     stand_ins = _stand_ins(posterior, ThinnedDraws.of(posterior), partition)
     return posterior.piece_weights[stand_ins].astype(np.float64)
 
 
-def membership(posterior: Posterior, partition: Indices) -> NDArray[np.float64]:
+def membership(posterior: Posterior, partition: Indices) -> Doubles:
     """Return each group's probability of being in its consensus piece.
 
     In a draw it is so if its drawn piece stands for that one, and is mostly of that one's groups.
@@ -90,7 +88,7 @@ def _stand_ins(posterior: Posterior, draws: ThinnedDraws, partition: Indices) ->
     return first + winners.reshape(n_draws, n_pieces)
 
 
-def vote(boxes: Indices, choices: Indices, weights: NDArray[np.float64] | float = 1.0) -> Indices:
+def vote(boxes: Indices, choices: Indices, weights: Doubles | float = 1.0) -> Indices:
     """Return the choice with most weight in each box; the lowest, on a tie.
 
     The arguments broadcast against each other, with one element for each vote.

@@ -6,10 +6,10 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.mcmc.provider import PythonRows, Rows
+from dpplc.array_types import Doubles
 from dpplc.sampling.chain import Chain, Snapshot
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import DrawBuffer, Posterior
@@ -144,7 +144,7 @@ class _Run:
         if isinstance(provider, MemoryRows):
             return provider.compiled(workers)
 
-        def answer(*fields: Any) -> NDArray[np.float64]:
+        def answer(*fields: Any) -> Doubles:
             return provider.sums(Request(*fields))
 
         return PythonRows(census.sizes, census.n_columns, answer, census.extras)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.chunks import cut_rows
 from dpplc.errors import Error, import_extra
 from dpplc.invariants import check_array, require
@@ -57,16 +58,16 @@ class Posterior:
     """
 
     assignments: NDArray[np.int32]
-    piece_weights: NDArray[np.float32]
-    concentration: NDArray[np.float64]
-    base_mean: NDArray[np.float32]
-    base_scale: NDArray[np.float32]
-    log_likelihood: NDArray[np.float64] | None
+    piece_weights: Singles
+    concentration: Doubles
+    base_mean: Singles
+    base_scale: Singles
+    log_likelihood: Doubles | None
     group_sizes: NDArray[np.int64]
     move_counts: tuple[MoveCount, ...] = ()
-    deviations: NDArray[np.float32] | None = None
-    deviation_scale: NDArray[np.float32] | None = None
-    row_covariance: NDArray[np.float32] | None = None
+    deviations: Singles | None = None
+    deviation_scale: Singles | None = None
+    row_covariance: Singles | None = None
 
     def __post_init__(self) -> None:
         check_array("assignments", self.assignments, np.int32, (None, None, None))
@@ -119,12 +120,12 @@ class Posterior:
         return np.cumsum(self.n_pieces).reshape(self.n_pieces.shape) - self.n_pieces
 
     @cached_property
-    def _random(self) -> NDArray[np.intp]:
+    def _random(self) -> Indices:
         """The columns that have deviations."""
         scales = self.deviation_scale
         return np.flatnonzero(() if scales is None else scales.any(axis=(0, 1)))
 
-    def coclustering(self) -> NDArray[np.float64]:
+    def coclustering(self) -> Doubles:
         """Return the probability that two groups share a piece, shape (J, J)."""
         n_groups = self.assignments.shape[2]
         by_group = np.ascontiguousarray(self.assignments.reshape(-1, n_groups).T)
@@ -133,7 +134,7 @@ class Posterior:
             shared[j, j:] = shared[j:, j] = np.count_nonzero(by_group[j:] == pieces, axis=1)
         return shared / by_group.shape[1]
 
-    def group_weights(self) -> NDArray[np.float64]:
+    def group_weights(self) -> Doubles:
         """Return each group's weights, with any deviations, shape (chain, draw, J, d)."""
         return self._weights_of(slice(None))
 
@@ -142,7 +143,7 @@ class Posterior:
         variables = arviz_traces(self) | {"weights": self.group_weights()}
         return inference_data({"posterior": variables}, {"weights": ["group", "column"]})
 
-    def _weights_of(self, groups: slice | NDArray[np.integer]) -> NDArray[np.float64]:
+    def _weights_of(self, groups: slice | NDArray[np.integer]) -> Doubles:
         """Return ``group_weights()`` for some of the groups."""
         rows = self._first_piece[:, :, None] + self.assignments[:, :, groups]
         weights = self.piece_weights[rows].astype(np.float64)
@@ -160,7 +161,7 @@ def add_counts(counts: Iterable[MoveCount]) -> tuple[MoveCount, ...]:
     return tuple((name, *total) for name, total in sorted(totals.items()) if total[0])
 
 
-def by_runs(posterior: Posterior) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+def by_runs(posterior: Posterior) -> Iterator[tuple[slice, Doubles]]:
     """Yield runs of groups with their part of ``group_weights()``, which may be too large whole."""
     n_draws, d = posterior.n_pieces.size, posterior.piece_weights.shape[1]
     for groups in cut_rows(len(posterior.group_sizes), _CHUNK_VALUES // (d * max(d, n_draws))):
@@ -250,7 +251,7 @@ class DrawBuffer:
         first = self.counts[chain]
         return [array[chain, first : first + most] for array in self.by_draw.values()]
 
-    def keep(self, chain: int, n_draws: int, weights: NDArray[np.floating]) -> None:
+    def keep(self, chain: int, n_draws: int, weights: Floats) -> None:
         """Count the draws just written to ``room``, and copy their pieces' weights."""
         self._weights[chain].append(weights.astype(np.float32))
         self.counts[chain] += n_draws

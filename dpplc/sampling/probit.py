@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
+from dpplc.array_types import Floats
+
 _TOTAL_VARIANCE = 3.0  # of the weights together, before the rows say otherwise
 _NEWTON_STEPS = 25
 _NEWTON_TOLERANCE = 0.1  # nats that a Newton step must promise
 _FAR_MARGIN = -1e4  # below this, φ/Φ is minus the margin, and its log is lost to rounding
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
-Floats = NDArray[np.floating]
 
 _EP_ROUNDS = 60
 _EP_DAMPING = 0.5

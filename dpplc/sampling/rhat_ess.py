@@ -8,13 +8,15 @@ A trace with fewer than four draws a chain gives NaN.
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
+
+from dpplc.array_types import Doubles
 
 _MIN_DRAWS = 4
 _TAIL_PROBABILITIES = (0.05, 0.95)
 
-Trace = NDArray[np.float64]
+Trace = Doubles
 
 
 def rhat(trace: ArrayLike) -> float:

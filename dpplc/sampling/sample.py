@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc import options
+from dpplc.array_types import Floats, Singles
 from dpplc.errors import Error, needing_memory, warn
 from dpplc.features.group_ids import encode_groups
 from dpplc.features.table import check_length
@@ -154,8 +155,8 @@ def _prior(sigma: Any, concentration: Any) -> Prior:
 
 def _run_reference(
     backend: str,
-    groups: list[NDArray[np.floating]],
-    offsets: list[NDArray[np.floating]] | None,
+    groups: list[Floats],
+    offsets: list[Floats] | None,
     plan: ChainPlan,
     seed: np.random.SeedSequence,
     n_chains: int,
@@ -191,7 +192,7 @@ class _InterruptWarner:
 
 def check_rows(
     X: Any, y: Any, group_ids: Any
-) -> tuple[NDArray[np.floating], NDArray[np.bool_], NDArray[np.int32]]:
+) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int32]]:
     """Return X as floats, not copied if it already is, whether y is 1, and the groups' numbers."""
     X = _numbers("X", X)
     if X.ndim != 2:
@@ -208,7 +209,7 @@ def check_rows(
     return X, positive, encode_groups(as_ids(group_ids), len(X))[1]
 
 
-def _numbers(name: str, values: Any) -> NDArray[np.floating]:
+def _numbers(name: str, values: Any) -> Floats:
     if is_sparse(values) or np.ma.is_masked(values):
         raise Error(f"{name} must be a dense array with no masked values.")
     try:
@@ -222,7 +223,7 @@ def _numbers(name: str, values: Any) -> NDArray[np.floating]:
         raise Error(f"{name} must be an array of real numbers: {cause}.") from None
 
 
-def _refuse_value(X: NDArray[np.floating]) -> None:
+def _refuse_value(X: Floats) -> None:
     row, column = np.unravel_index(np.argmin(np.abs(X) <= LARGEST_VALUE), X.shape)
     value, place = X[row, column], f"in row {row}, column {column} (counting from 0)"
     if np.isnan(value):
@@ -232,7 +233,7 @@ def _refuse_value(X: NDArray[np.floating]) -> None:
     raise Error(f"X has {value:g} {place}, and the limit is ±{LARGEST_VALUE:g}. Scale the columns.")
 
 
-def _by_row(name: str, noun: str, values: Any, n_rows: int) -> NDArray[np.floating]:
+def _by_row(name: str, noun: str, values: Any, n_rows: int) -> Floats:
     array = _numbers(name, values)
     if array.ndim != 1 and array.shape[1:] != (1,):
         raise Error(f"{name} must have one {noun} a row; its shape is {array.shape}.")
@@ -240,7 +241,7 @@ def _by_row(name: str, noun: str, values: Any, n_rows: int) -> NDArray[np.floati
     return array.ravel()
 
 
-def _offsets(offset: Any, n_rows: int) -> NDArray[np.floating]:
+def _offsets(offset: Any, n_rows: int) -> Floats:
     offsets = _by_row("offset", "number", offset, n_rows)
     (others,) = np.nonzero(~(np.abs(offsets) <= LARGEST_OFFSET))
     if len(others):
@@ -251,7 +252,7 @@ def _offsets(offset: Any, n_rows: int) -> NDArray[np.floating]:
     return offsets
 
 
-def _weights(sample_weight: Any, n_rows: int) -> NDArray[np.float32]:
+def _weights(sample_weight: Any, n_rows: int) -> Singles:
     weights = check_weights(as_column(sample_weight, "sample_weight"), n_rows)
     if not weights.any():
         raise Error(ALL_ZERO)

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
+from dpplc.array_types import Doubles, Floats, Indices
 from dpplc.features.weights import whole_rows
 from dpplc.sampling.posterior import Posterior
 from dpplc.sampling.probit import SignedRows, expectation_propagation
@@ -23,9 +23,7 @@ _N_DEVIATIONS = 4  # from each old piece
 _LEAST_SCALE = 1e-3  # stands for a shared column's zero, where only a proposal depends on it
 _BLOCK_VALUES = 1 << 20
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Site = tuple[NDArray[np.floating], NDArray[np.floating]]  # a Gaussian stand-in: precision and shift
+Site = tuple[Floats, Floats]  # a Gaussian stand-in: precision and shift
 
 
 def seat_groups(
@@ -76,7 +74,7 @@ class _Restaurant:
             self._deviation_scale[:] = posterior.deviation_scale.reshape(n_draws, d)
         self._lone_scale = np.hypot(self._base_scale, self._deviation_scale)
 
-    def seat(self, signed: SignedRows, rng: np.random.Generator) -> tuple[Indices, Floats]:
+    def seat(self, signed: SignedRows, rng: np.random.Generator) -> tuple[Indices, Doubles]:
         """Add a group to every draw. Return its pieces, and its deviations from them."""
         typical_scale = np.maximum(np.median(self._lone_scale, axis=0), _LEAST_SCALE)
         site = expectation_propagation(signed, self._base_mean.mean(axis=0), typical_scale)
@@ -99,7 +97,7 @@ class _Restaurant:
 
     def _joining(
         self, signed: SignedRows, site: Site, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Doubles, Doubles]:
         """Return the group's weights if it joins a piece, and their log scores, piece by piece."""
         each = _N_DEVIATIONS if self._deviation_scale.any() else 1
         weights = self.weights.repeat(each, axis=1).astype(np.float64)
@@ -112,14 +110,14 @@ class _Restaurant:
 
     def _founding(
         self, signed: SignedRows, site: Site, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Doubles, Doubles]:
         """Return the same if it starts a piece."""
         means = self._base_mean[:, None].repeat(_N_PROPOSALS, axis=1)
         weights, scores = _propose(site, means, self._lone_scale, rng)
         scores += _log_likelihood(signed, np.concatenate(weights)).reshape(scores.shape)
         return weights, scores + self._log_concentration[:, None] - np.log(_N_PROPOSALS)
 
-    def _piece_given(self, weights: Floats, rng: np.random.Generator) -> Floats:
+    def _piece_given(self, weights: Doubles, rng: np.random.Generator) -> Doubles:
         """Draw a new piece's weights, given those of its one group."""
         if not self._deviation_scale.any():
             return weights
@@ -129,8 +127,8 @@ class _Restaurant:
 
 
 def _propose(
-    site: Site, means: Floats, scales: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+    site: Site, means: Doubles, scales: Doubles, rng: np.random.Generator
+) -> tuple[Doubles, Doubles]:
     """Return a proposal for each of ``means`` (draws, n, d), and its log prior over its density.
 
     Its prior is normal, with that mean and its draw's scales. It comes from that times the site.
@@ -152,7 +150,7 @@ def _propose(
     return proposals.swapaxes(1, 2), log_ratios
 
 
-def _log_likelihood(signed: SignedRows, weights: NDArray[np.floating]) -> Floats:
+def _log_likelihood(signed: SignedRows, weights: Floats) -> Doubles:
     total, step = np.zeros(len(weights)), max(1, _BLOCK_VALUES // len(weights))
     for start in range(0, len(signed.rows), step):
         some = signed[start : start + step]

@@ -18,6 +18,7 @@ from dpplc._core.kernels.rowpass import Extra, width_of_sums
 from dpplc._core.kernels.worker_pool import WorkerPool
 from dpplc._core.kernels.workspace import aligned_zeros
 from dpplc._core.mcmc.strips import ROWS_PER_STRIP, ShardRows, pack
+from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.features.weights import whole_rows
 from dpplc.threads import cached_property
 
@@ -37,15 +38,15 @@ class Request:
     starts: NDArray[np.int64]
     members: NDArray[np.int32]
     parameter_of: NDArray[np.int32]
-    parameters: NDArray[np.float32]
+    parameters: Singles
 
 
 @dataclass(frozen=True)
 class Part:
     """One shard's share of an answer: the sets that it has rows of, and their sums."""
 
-    sets: NDArray[np.intp]
-    sums: NDArray[np.float64]
+    sets: Indices
+    sums: Doubles
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Outline:
 
     groups: NDArray[np.int32]  # the groups that have rows here, ascending
     sizes: NDArray[np.int64]  # how many
-    totals: NDArray[np.float64] | None  # and the sums of their weights, if they have any
+    totals: Doubles | None  # and the sums of their weights, if they have any
     n_columns: int  # the width of a row, with any intercept
     extras: int  # each ``rowpass.Extra`` that follows those columns
 
@@ -88,7 +89,7 @@ class RowProvider(Protocol):
     def census(self) -> Census:
         """What all the shards hold."""
 
-    def sums(self, request: Request) -> NDArray[np.float64]:
+    def sums(self, request: Request) -> Doubles:
         """Return ``join`` of every shard's part. Chains side by side may call it at once."""
 
     def cancel(self) -> None:
@@ -99,7 +100,7 @@ class RowProvider(Protocol):
 class Shard:
     """Rows times their label's sign, sorted by group, each group padded to whole strips."""
 
-    strips: NDArray[np.float32]  # (strip, column, row of the strip)
+    strips: Singles  # (strip, column, row of the strip)
     outline: Outline
 
     def sums(self, request: Request, number: int, workers: WorkerPool | None = None) -> Part:
@@ -115,9 +116,7 @@ class Shard:
             )
         return Part(sets, sums)
 
-    def _own_sets(
-        self, request: Request
-    ) -> tuple[NDArray[np.intp], NDArray[np.int64], NDArray[np.int32]]:
+    def _own_sets(self, request: Request) -> tuple[Indices, NDArray[np.int64], NDArray[np.int32]]:
         """Return the request's sets without the groups that are not here."""
         groups = self.outline.groups
         is_here = np.zeros(groups.max(initial=0) + 2, np.bool_)
@@ -128,7 +127,7 @@ class Shard:
         return sets, np.append(starts[sets], starts[-1]), request.members[held]
 
 
-def join(request: Request, n_columns: int, parts: Iterable[Part]) -> NDArray[np.float64]:
+def join(request: Request, n_columns: int, parts: Iterable[Part]) -> Doubles:
     """Add up the parts of an answer, which must come in shard order."""
     total = np.zeros((len(request.parameter_of), width_of_sums(request.kind, n_columns)))
     for part in parts:
@@ -137,14 +136,14 @@ def join(request: Request, n_columns: int, parts: Iterable[Part]) -> NDArray[np.
 
 
 def pack_rows(
-    X: NDArray[np.floating],
+    X: Floats,
     positive: NDArray[np.bool_],
     group: NDArray[np.integer],
     n_groups: int,
     *,
     intercept: bool,
-    offsets: NDArray[np.floating] | None = None,
-    weights: NDArray[np.floating] | None = None,
+    offsets: Floats | None = None,
+    weights: Floats | None = None,
 ) -> Shard:
     """Pack finite float32 or float64 rows. An intercept is a last column of ones.
 
@@ -168,7 +167,7 @@ def pack_rows(
     return Shard(strips, Outline(groups.astype(np.int32), sizes[groups], totals, d, extras))
 
 
-def _unless_all(neutral: float, values: NDArray[np.floating] | None) -> NDArray[np.float32] | None:
+def _unless_all(neutral: float, values: Floats | None) -> Singles | None:
     if values is None:
         return None
     narrow = np.require(values, np.float32, "A")
@@ -205,7 +204,7 @@ class MemoryRows:
         """Return these rows for one chain, which then needs no GIL to get the same sums."""
         return ShardRows(self.shards, self.n_groups, workers)
 
-    def sums(self, request: Request, workers: WorkerPool | None = None) -> NDArray[np.float64]:
+    def sums(self, request: Request, workers: WorkerPool | None = None) -> Doubles:
         parts = (shard.sums(request, number, workers) for number, shard in enumerate(self.shards))
         return join(request, self.census.n_columns, parts)
 

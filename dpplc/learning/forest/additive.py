@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
+from dpplc.array_types import Doubles, Floats, Singles
 from dpplc.chunks import cut_rows
 from dpplc.features.feature import RARE
 from dpplc.learning.forest.binning import BinnedRows, bin_feature, bin_pairs, bin_units
@@ -26,18 +27,16 @@ NONE_EXPOSED = np.empty((0, 2), np.int32)
 _ROWS_A_JOB = 2048
 _BY_CLASS = "values", "intercepts", "means", "variances", "unseen_variances", "gain_variances"
 
-Floats = NDArray[np.float64]
-
 
 @dataclass(frozen=True, eq=False)
 class AdditiveFit:
     """One class's terms, by key of the binned rows."""
 
     intercept: float
-    values: Floats
-    spreads: Floats  # the posterior variance of each value
+    values: Doubles
+    spreads: Doubles  # the posterior variance of each value
     gain_variance: float
-    variances: Floats  # of the prior, by term and `Component`
+    variances: Doubles  # of the prior, by term and `Component`
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +45,9 @@ class FoldedTerms:
 
     terms: list[Terms]
     kinds: NDArray[np.int32]  # by term
-    shares: Floats  # of the rows, by key
+    shares: Doubles  # of the rows, by key
 
-    def held_out_sums(self, rows: FoldedRows, each: Mapper) -> NDArray[np.float32]:
+    def held_out_sums(self, rows: FoldedRows, each: Mapper) -> Singles:
         """Return the sums, by (class, held-out row), of terms that have not seen the row."""
         jobs = [
             (terms, fold[run])
@@ -58,11 +57,11 @@ class FoldedTerms:
         sums = each(lambda job: job[0].extend(rows.X[job[1]])[:, rows.X.shape[1] :], jobs)
         return np.ascontiguousarray(np.vstack(sums).T)
 
-    def mean_of(self, values: NDArray[np.floating]) -> Floats:
+    def mean_of(self, values: Floats) -> Doubles:
         """Return each term's mean over the rows, of columns that have a value for each key."""
         return np.add.reduceat(values * self.shares[:, None], self.terms[-1].starts[:-1])
 
-    def strengths(self, fold: int = -1) -> Floats:
+    def strengths(self, fold: int = -1) -> Doubles:
         """Return the standard deviation over the rows of each (term, class), without a fold."""
         values = self.terms[fold].values
         return np.sqrt(np.maximum(self.mean_of(values**2) - self.mean_of(values) ** 2, 0))
@@ -184,8 +183,8 @@ class _Fitter:
         name: str,
         binned: BinnedRows,
         folds: Sequence[int | None],
-        variances: Sequence[Sequence[Floats]],
-        hyperprior: Floats | None,
+        variances: Sequence[Sequence[Doubles]],
+        hyperprior: Doubles | None,
     ) -> list[list[AdditiveFit]]:
         def run(job: tuple[int, int]) -> AdditiveFit:
             signs, weights = self.rows.signs[job[1]], self.rows.weights_without(folds[job[0]])
@@ -211,14 +210,14 @@ class _Fitter:
         return [fits[start : start + width] for start in range(0, len(fits), width)]
 
 
-def _means(binned: BinnedRows, values: Floats) -> Floats:
+def _means(binned: BinnedRows, values: Doubles) -> Doubles:
     return np.add.reduceat(values * binned.shares, binned.starts[:-1])
 
 
 def _folded(
     binned: BinnedRows, fits: Sequence[Sequence[AdditiveFit]], has_units: bool
 ) -> FoldedTerms:
-    def by_class(arrays: Sequence[Floats | float]) -> NDArray[np.float32]:
+    def by_class(arrays: Sequence[Doubles | float]) -> Singles:
         return np.ascontiguousarray(np.array(arrays).T, np.float32)
 
     has_levels = (binned.kinds == TermKind.LEVELS) | (binned.kinds == TermKind.PAIR)

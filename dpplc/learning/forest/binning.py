@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dpplc._core.trees.backfitting import TermKind
 from dpplc._core.trees.terms import PAIR_STRIDE, find_cells
+from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.features.scaling import bulk_range, ordinary
 from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.learning.forest.settings import TermSettings
@@ -18,8 +19,6 @@ from dpplc.threads import Mapper
 _MARGIN = 1.0
 _MIN_GAP = 1e-6
 _LISTED_SHARE = 0.25  # a feature that stores more of its rows is read as a dense one
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +32,11 @@ class BinnedTerm:
 
     kind: TermKind
     sources: tuple[int, int]
-    keys: Floats
-    line: Floats  # by key: what a curve's slope multiplies
-    shares: Floats  # of the rows, by key
+    keys: Doubles
+    line: Doubles  # by key: what a curve's slope multiplies
+    shares: Doubles  # of the rows, by key
     cells: NDArray[np.int32]
-    places: Floats  # by cell
+    places: Doubles  # by cell
     rows: NDArray[np.int32] | None = None
     usual: int = -1
 
@@ -46,7 +45,7 @@ class BinnedRows:
     """Terms side by side, curves first, in the arrays that a `Backfitter` reads."""
 
     def __init__(self, terms: Sequence[BinnedTerm], n_rows: int) -> None:
-        def joined(name: str) -> Floats:
+        def joined(name: str) -> Doubles:
             return np.concatenate([np.empty(0), *(getattr(term, name) for term in terms)])
 
         self.kinds = np.array([term.kind for term in terms], np.int32)
@@ -76,7 +75,7 @@ def bin_feature(
 def _listed(
     term: BinnedTerm,
     rows: NDArray[np.integer],
-    stored: NDArray[np.float32],
+    stored: Singles,
     fill: float,
     n_rows: int,
 ) -> BinnedTerm:
@@ -99,7 +98,7 @@ def _listed(
 
 
 def _bin_values(
-    feature: NDArray[np.float32],
+    feature: Singles,
     source: int,
     is_code: bool,
     most_knots: int,
@@ -148,10 +147,10 @@ def bin_pairs(
 
 def _curve(
     source: int,
-    values: Floats,
-    ordered: Floats,
-    distinct: Floats,
-    bounds: NDArray[np.intp],
+    values: Doubles,
+    ordered: Doubles,
+    distinct: Doubles,
+    bounds: Indices,
     n_knots: int,
     settings: TermSettings,
 ) -> BinnedTerm:
@@ -171,7 +170,7 @@ def _curve(
     return BinnedTerm(TermKind.CURVE, (source, -1), knots, line, shares, cells, places)
 
 
-def _knots(ordered: Floats, distinct: Floats, count: int) -> tuple[Floats, Floats]:
+def _knots(ordered: Doubles, distinct: Doubles, count: int) -> tuple[Doubles, Doubles]:
     """Return knots from one end of a feature to the other, with its outliers clipped, and its line.
 
     Far values get knots of their own, where the line is back at the median.
@@ -190,7 +189,7 @@ def _knots(ordered: Floats, distinct: Floats, count: int) -> tuple[Floats, Float
     )
 
 
-def _far_knots(ordered: Floats, far: Floats, count: int) -> Floats:
+def _far_knots(ordered: Doubles, far: Doubles, count: int) -> Doubles:
     """Return some distinct far values: each if they are few, and else their ends and quantiles."""
     if len(far) <= count:
         return far
@@ -198,7 +197,7 @@ def _far_knots(ordered: Floats, far: Floats, count: int) -> Floats:
     return np.union1d(_spread(clump, far, count // 2), far[[0, -1]])
 
 
-def _spread(ordered: Floats, distinct: Floats, count: int) -> Floats:
+def _spread(ordered: Doubles, distinct: Doubles, count: int) -> Doubles:
     """Return values at even steps of a rank that counts rows and distinct values alike.
 
     Counting values finds the thin tail of a feature that is mostly one value.
@@ -229,15 +228,15 @@ def _bin_pair(first: BinnedTerm, second: BinnedTerm, min_count: int) -> BinnedTe
 def _lookup(
     kind: TermKind,
     sources: tuple[int, int],
-    keys: Floats,
-    counts: NDArray[np.intp],
+    keys: Doubles,
+    counts: Indices,
     cells: NDArray[np.int32],
 ) -> BinnedTerm:
     places = np.zeros(len(keys) + (kind >= TermKind.SPIKES))
     return BinnedTerm(kind, sources, keys, keys, counts / len(cells), cells, places)
 
 
-def _cells(keys: Floats, values: Floats) -> NDArray[np.int32]:
+def _cells(keys: Doubles, values: Doubles) -> NDArray[np.int32]:
     cells = np.empty(len(values), np.int32)
     find_cells(keys, values, cells)
     return cells

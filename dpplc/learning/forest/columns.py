@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.backfitting import TermKind
+from dpplc.array_types import Floats, Indices, Singles
 from dpplc.chunks import choose_rows, cut_rows
 from dpplc.features.sparse import ScaledRows
 from dpplc.learning.forest.additive import FoldedTerms
@@ -22,9 +23,6 @@ from dpplc.learning.screening import worths
 from dpplc.learning.warps import INDICATOR_GAIN, feature_curves, indicator_curve
 from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Curve, Warp
-
-Floats = NDArray[np.floating]
-Indices = NDArray[np.intp]
 
 _EVERY_CLASS = -1
 
@@ -182,7 +180,7 @@ def _bends(fitted: FoldedTerms, fold: int, strengths: Floats) -> Floats:
     return bends
 
 
-def _standardised(values: NDArray[np.float32]) -> Curve:
+def _standardised(values: Singles) -> Curve:
     """Return a line of unit spread, which goes on for a while past these values."""
     spread = float(values.std()) + 0.02
     ends = np.array([values.min() - 2 * spread, values.max() + 2 * spread])

@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.errors import Error
 from dpplc.features.feature import UNKNOWN
 from dpplc.features.labels import decided_codes
 from dpplc.features.sparse import ScaledRows, row_hashes
 from dpplc.learning.forest.settings import FoldSettings
 
-Indices = NDArray[np.int32]
-Weights = NDArray[np.float32]
+Weights = Singles
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class FoldKeys:
     """The user's choice of folds: by an id's hash, or the latest by a time. NaN is no key."""
 
     kind: Literal["by", "latest"]
-    values: NDArray[np.float64]
+    values: Doubles
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +33,19 @@ class FoldedRows:
     """
 
     X: ScaledRows
-    codes: Indices
-    signs: NDArray[np.float32]  # (classes that have members, rows)
+    codes: NDArray[np.int32]
+    signs: Singles  # (classes that have members, rows)
     weights: Weights
-    folds: tuple[Indices, ...]
+    folds: tuple[NDArray[np.int32], ...]
     discount: float  # by which the weights were scaled
     monotone: NDArray[np.int8]  # by those classes and by feature: 1 to only rise, -1 to only fall
-    term_sources: NDArray[np.intp]  # by feature: the one that has its term
-    gap_codes: NDArray[np.float64]  # by feature: what a gap is filled with
-    units: Indices | None = None  # the user's, whose rows are held out together
-    offsets: NDArray[np.float32] | None = None  # like the signs: margins that terms add to
+    term_sources: Indices  # by feature: the one that has its term
+    gap_codes: Doubles  # by feature: what a gap is filled with
+    units: NDArray[np.int32] | None = None  # the user's, whose rows are held out together
+    offsets: Singles | None = None  # like the signs: margins that terms add to
 
     @property
-    def held_out(self) -> Indices:
+    def held_out(self) -> NDArray[np.int32]:
         """The folds, end to end."""
         return np.concatenate(self.folds)
 
@@ -59,7 +59,7 @@ class FoldedRows:
 
 def fold_rows(
     X: ScaledRows,
-    codes: Indices,
+    codes: NDArray[np.int32],
     weights: Weights | None,
     rng: np.random.Generator,
     settings: FoldSettings,
@@ -106,7 +106,11 @@ def fold_rows(
 
 
 def _units(
-    X: ScaledRows, codes: Indices, counts: Weights, rng: np.random.Generator, settings: FoldSettings
+    X: ScaledRows,
+    codes: NDArray[np.int32],
+    counts: Weights,
+    rng: np.random.Generator,
+    settings: FoldSettings,
 ) -> tuple[NDArray[np.integer], NDArray[np.bool_], NDArray[np.bool_]]:
     """Number the sets of rows that must share a fold. Mark those apart, and those that are copies.
 
@@ -130,14 +134,14 @@ def _units(
     return units, apart, ~apart & ~is_mixed[pattern]
 
 
-def unit_codes(hashes: NDArray[np.float64]) -> Indices:
+def unit_codes(hashes: Doubles) -> NDArray[np.int32]:
     """Number the ids by their first rows, whatever their spelling. A row with none is a unit."""
     keys = np.where(np.isnan(hashes), -1.0 - np.arange(len(hashes)), hashes)
     _, first, units = np.unique(keys, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first)).astype(np.int32)[units]
 
 
-def _n_parts(n_units: int, codes: Indices, settings: FoldSettings) -> tuple[int, int]:
+def _n_parts(n_units: int, codes: NDArray[np.int32], settings: FoldSettings) -> tuple[int, int]:
     """Return the number of folds, and the number of parts of the table that each is one of."""
     # Rows of one dominant class tell little, so such a table counts as a smaller one.
     n_telling = min(n_units, 10 * (len(codes) - np.bincount(codes).max()))
@@ -146,8 +150,11 @@ def _n_parts(n_units: int, codes: Indices, settings: FoldSettings) -> tuple[int,
 
 
 def _deal(
-    strata: Indices, codes: Indices, rng: np.random.Generator, settings: FoldSettings
-) -> NDArray[np.intp]:
+    strata: NDArray[np.int32],
+    codes: NDArray[np.int32],
+    rng: np.random.Generator,
+    settings: FoldSettings,
+) -> Indices:
     """Return each unit's fold, or -1 if it is never held out. ``codes`` go by row."""
     shuffled, counts = rng.permutation(len(strata)), np.bincount(strata)
     dealt = shuffled[counts[strata[shuffled]] > 1]  # a class's only row is needed to learn from
@@ -159,7 +166,7 @@ def _deal(
     return folds
 
 
-def _latest(times: NDArray[np.float64], codes: Indices, settings: FoldSettings) -> NDArray[np.intp]:
+def _latest(times: Doubles, codes: NDArray[np.int32], settings: FoldSettings) -> Indices:
     """Return 0 for the latest rows, and -1 for the others. Rows of one time stay together."""
     ordered = np.sort(times[~np.isnan(times)])
     if not len(ordered) or ordered[0] == ordered[-1]:
@@ -172,9 +179,9 @@ def _latest(times: NDArray[np.float64], codes: Indices, settings: FoldSettings) 
 def _dealt_one_by_one(
     is_heavy: NDArray[np.bool_],
     counts: Weights,
-    fold_of: NDArray[np.intp],
+    fold_of: Indices,
     rng: np.random.Generator,
-) -> tuple[NDArray[np.intp], Weights, NDArray[np.intp]]:
+) -> tuple[Indices, Weights, Indices]:
     """Deal out the rows that some rows stand for. Return the new rows' places, counts and folds."""
     shares = np.bincount(fold_of + 1) / len(fold_of)
     whole = np.rint(counts[is_heavy]).astype(np.int64)

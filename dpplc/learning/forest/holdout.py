@@ -6,25 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, xlogy
 
+from dpplc.array_types import Floats, Singles
 from dpplc.learning.calibration import extrapolated, fit_calibration
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.settings import SearchSettings
 from dpplc.predictor.link import Calibration
-
-Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Some rows, and what a model that had not seen them makes of them before its calibration."""
 
-    pooled: NDArray[np.floating]  # (rows, classes that have members)
-    sums: NDArray[np.floating] | None  # of the terms, likewise
+    pooled: Floats  # (rows, classes that have members)
+    sums: Floats | None  # of the terms, likewise
     codes: NDArray[np.int32]
-    weights: NDArray[np.float32]
+    weights: Singles
 
     @classmethod
-    def of(cls, rows: FoldedRows, pooled: Floats, sums: Floats | None) -> "HeldOut":
+    def of(cls, rows: FoldedRows, pooled: Singles, sums: Singles | None) -> "HeldOut":
         """Take the folds' rows, given arrays by (class, held-out row)."""
         by_row = (None if part is None else np.ascontiguousarray(part.T) for part in (pooled, sums))
         return cls(*by_row, rows.codes[rows.held_out], rows.weights[rows.held_out])  # type: ignore
@@ -34,9 +33,9 @@ class HeldOut:
 class HoldoutScore:
     """How one model fares: each held-out unit's weighted log loss, under its calibration."""
 
-    losses: NDArray[np.floating]
+    losses: Floats
     calibration: Calibration
-    pooled: Floats  # its probabilities before the calibration, by (class, held-out row)
+    pooled: Singles  # its probabilities before the calibration, by (class, held-out row)
 
     @property
     def loss(self) -> float:
@@ -71,7 +70,7 @@ class HoldoutScorer:
         counts = np.append(counts, max(self._weights.sum(dtype=float) - counts.sum(), 0))
         return float(xlogy(counts.sum(), counts.sum()) - xlogy(counts, counts).sum())
 
-    def of_terms(self, sums: Floats) -> HoldoutScore:
+    def of_terms(self, sums: Singles) -> HoldoutScore:
         """Judge shared terms alone, by their sums for each (class, held-out row)."""
         pooled, prior = ndtr(sums), replace(self._settings.calibration, taken_back=0)
         weighed = sums if self._weighs_terms else None
@@ -79,7 +78,7 @@ class HoldoutScorer:
         return HoldoutScore(self._by_unit(losses), found, pooled)
 
     def of_parses(
-        self, votes: Floats, sums: Floats | None, start: Calibration | None = None
+        self, votes: Singles, sums: Singles | None, start: Calibration | None = None
     ) -> HoldoutScore:
         """Return what is expected of the model, from votes by (turn of the folds, class, row)."""
         k, prior = len(votes), self._settings.calibration
@@ -109,7 +108,7 @@ class HoldoutScorer:
         rivals, _ = fit_calibration(pooled[is_rival], None, truth[is_rival], weights, prior)
         return replace(rivals, offsets=np.insert(rivals.offsets, anchor, own.offsets))
 
-    def _by_unit(self, losses: NDArray[np.floating]) -> NDArray[np.floating]:
+    def _by_unit(self, losses: Floats) -> Floats:
         """The rows of a unit gain or lose together, which a standard error must allow for."""
         weighted = self._weights * losses
         return weighted if self._units is None else np.bincount(self._units, weighted) + 0.0

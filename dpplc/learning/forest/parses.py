@@ -5,9 +5,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpplc._core.trees.growth import TreeGrower
+from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.chunks import cut_rows
 from dpplc.learning.forest.additive import FoldedTerms
 from dpplc.learning.forest.columns import Columns
@@ -23,8 +23,6 @@ from dpplc.threads import Mapper
 KEPT_STAGES = 3  # whose votes a tree keeps, so that a new ensemble can tell how fast it gains
 _ROWS_A_JOB = 8192
 
-Floats = NDArray[np.float32]
-
 
 @dataclass(frozen=True, eq=False)
 class TreeSnapshot:
@@ -32,7 +30,7 @@ class TreeSnapshot:
 
     warp: Warp
     gate: TreeGate
-    scales: NDArray[np.float64]  # of the base measure, by column; the intercept's is last
+    scales: Doubles  # of the base measure, by column; the intercept's is last
     on_terms: bool
 
 
@@ -44,8 +42,8 @@ class _Tree:
     grower: TreeGrower
     name: str
     n_leaves: list[int] = field(default_factory=list)
-    scales: list[NDArray[np.float64]] = field(default_factory=list)
-    votes: dict[int, Floats] = field(default_factory=dict)  # each by (softness, held-out row)
+    scales: list[Doubles] = field(default_factory=list)
+    votes: dict[int, Singles] = field(default_factory=dict)  # each by (softness, held-out row)
 
     def grow(self, sizes: list[int]) -> None:
         """Grow through those of the sizes that are still to come, in one call."""
@@ -84,7 +82,7 @@ class GrowingParse:
     trees: list[_Tree]
     softnesses: tuple[float, ...]
 
-    def votes(self, stage: int, softness: int) -> Floats:
+    def votes(self, stage: int, softness: int) -> Singles:
         """Return a recent stage's probabilities, by (class, held-out row)."""
         return np.array([tree.votes[stage][softness] for tree in self.trees])
 
@@ -167,7 +165,7 @@ class ParseFactory:
             for number in numbers
         ]
 
-    def _tables(self, warp: Warp, on_terms: bool) -> list[tuple[Floats, Floats]]:
+    def _tables(self, warp: Warp, on_terms: bool) -> list[tuple[Singles, Singles]]:
         """Return, by fold, every row's columns under its terms, and each class's offsets."""
         X, n_folds = self.rows.X, len(self.rows.folds)
         n_tables, n_classes = n_folds if on_terms else 1, len(self.rows.signs)
@@ -191,9 +189,9 @@ class ParseFactory:
         self,
         number: int,
         k: int,
-        picks: NDArray[np.intp],
-        table: Floats,
-        offsets: Floats,
+        picks: Indices,
+        table: Singles,
+        offsets: Singles,
         growth: GrowthSettings,
     ) -> TreeGrower:
         rows, seed, fold = (

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.learning.forest.additive import FoldedTerms, fit_terms
 from dpplc.learning.forest.columns import choose_columns
 from dpplc.learning.forest.folds import FoldedRows
@@ -23,8 +24,6 @@ from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Warp
 from dpplc.threads import Mapper
 
-Floats = NDArray[np.float32]
-
 
 @dataclass(frozen=True, eq=False)
 class Forest:
@@ -34,7 +33,7 @@ class Forest:
     trees: list[list[TreeSnapshot]]  # by parse, then by class
     calibration: Calibration
     held_out: HeldOut
-    neutral: NDArray[np.float64]  # by feature: the value at which its terms are average
+    neutral: Doubles  # by feature: the value at which its terms are average
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +152,7 @@ class _Evaluator:
     search: TreeSearch
     factory: ParseFactory
     scorer: HoldoutScorer
-    sums: Floats  # of the terms, by (class, held-out row)
+    sums: Singles  # of the terms, by (class, held-out row)
 
     def ensemble(self, counts: dict[str, int]) -> "_Ensemble":
         """Return the first so many parses of each recipe, as far as each has grown."""

@@ -9,16 +9,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Floats
 from dpplc.learning.readable.growth import SEARCH, CutRows, grow
 from dpplc.learning.readable.hinges import hinged_trees
 from dpplc.learning.readable.pruning import PrunedTree, Pruner
-from dpplc.sampling.probit import Floats, Plane, SignedRows, derivatives, fit_plane
+from dpplc.sampling.probit import Plane, SignedRows, derivatives, fit_plane
 
 _UNIT_ROUNDS = 12
 
 
 def readable_tree(
-    X: NDArray[np.floating],
+    X: Floats,
     positive: NDArray[np.bool_],
     max_leaves: int,
     weights: Floats | None = None,

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Floats
 from dpplc.learning.readable.tree import Branch, Cut, Node, substitute
-from dpplc.sampling.probit import Floats, Plane, SignedRows, derivatives, fit_plane
+from dpplc.sampling.probit import Plane, SignedRows, derivatives, fit_plane
 
 
 @dataclass(frozen=True)

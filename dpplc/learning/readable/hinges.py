@@ -8,10 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dpplc.array_types import Floats
 from dpplc.learning.readable.growth import SEARCH, CutRows, description_length, short_forms
 from dpplc.learning.readable.pruning import PrunedTree
 from dpplc.learning.readable.tree import Branch, Cut, Node, cuts, leaves, route
-from dpplc.sampling.probit import Floats, Plane, SignedRows, fit_plane
+from dpplc.sampling.probit import Plane, SignedRows, fit_plane
 
 
 def hinged_trees(

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Floats, Indices
 from dpplc.learning.readable.growth import (
     SEARCH,
     CutRows,
@@ -20,7 +20,7 @@ from dpplc.learning.readable.growth import (
     short_forms,
 )
 from dpplc.learning.readable.tree import Branch, Node, cuts, join, leaves, route, substitute
-from dpplc.sampling.probit import Floats, Plane, SignedRows, fit_plane
+from dpplc.sampling.probit import Plane, SignedRows, fit_plane
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Pruner:
         loss = min(halfway, under[a, b] - under[b, b], under[b, a] - under[a, a])
         return float(loss) / (min(first.complexity, second.complexity) + self._min_gain)
 
-    def _recut(self, node: Node, rows: NDArray[np.intp]) -> Node:
+    def _recut(self, node: Node, rows: Indices) -> Node:
         """Move each cut from the top down, with the planes held, or drop one side of it."""
         if not isinstance(node, Branch):
             return self._reassign(node, rows)
@@ -122,9 +122,7 @@ class Pruner:
         left = self._recut(node.left, rows[~goes_right])
         return join(placed[0], left, self._recut(node.right, rows[goes_right]))
 
-    def _intersections(
-        self, sides: Iterable[NDArray[np.intp]], rows: NDArray[np.intp]
-    ) -> list[Floats]:
+    def _intersections(self, sides: Iterable[Indices], rows: Indices) -> list[Floats]:
         """Return the directions across which the busiest planes of the two sides meet."""
         busiest = [np.argsort(-np.bincount(side, self._signed.counts[rows]))[:2] for side in sides]
         apart = (self._planes[a].weights - self._planes[b].weights for a, b in product(*busiest))
@@ -138,7 +136,7 @@ class Pruner:
         complexity = sum(self._planes[piece].complexity + self._min_gain for piece in own)
         return complexity + self._cuts_length(node, n_rows)
 
-    def _reassign(self, piece: int, rows: NDArray[np.intp]) -> int:
+    def _reassign(self, piece: int, rows: Indices) -> int:
         """Return the plane in use that suits a leaf's rows best."""
         costs = {other: self._losses[other, rows].sum() for other in +self._uses}
         costs[piece] += self._upkeep(piece, len(rows))

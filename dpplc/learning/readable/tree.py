@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Floats, Indices
 from dpplc.predictor.gates import TreeGate
 from dpplc.predictor.one_hot import LinearColumns
 
@@ -16,10 +17,10 @@ from dpplc.predictor.one_hot import LinearColumns
 class Cut:
     """Sends a row right if ``direction @ x > threshold``."""
 
-    direction: NDArray[np.floating]
+    direction: Floats
     threshold: float
 
-    def goes_right(self, X: NDArray[np.floating]) -> NDArray[np.bool_]:
+    def goes_right(self, X: Floats) -> NDArray[np.bool_]:
         return X @ self.direction > self.threshold
 
 
@@ -54,7 +55,7 @@ def cuts(node: Node) -> Iterator[Cut]:
         yield from cuts(node.right)
 
 
-def route(node: Node, X: NDArray[np.floating]) -> NDArray[np.intp]:
+def route(node: Node, X: Floats) -> Indices:
     """Return the leaf that each row reaches."""
     if not isinstance(node, Branch):
         return np.full(len(X), node)
@@ -73,7 +74,7 @@ def join(cut: Cut, left: Node, right: Node) -> Node:
     return left if isinstance(left, int) and left == right else Branch(cut, left, right)
 
 
-def narrowed(node: Node, columns: NDArray[np.intp]) -> Node:
+def narrowed(node: Node, columns: Indices) -> Node:
     """Return a tree on only some of its columns, which must be all that its cuts read."""
     if not isinstance(node, Branch):
         return node

@@ -3,16 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
 from dpplc._core.trees.backfitting import TermKind
+from dpplc.array_types import Floats, Singles
 from dpplc.learning.forest.additive import FoldedTerms
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.scorecard.settings import ScorecardSettings
 from dpplc.predictor.terms import Terms
-
-Floats = NDArray[np.floating]
 
 
 def held_out_gains(sums: Floats, rows: FoldedRows, settings: ScorecardSettings) -> Floats:
@@ -48,7 +46,7 @@ def as_points(fitted: FoldedTerms, gains: Floats, settings: ScorecardSettings) -
             values.append(terms.values[own] - is_centered * mean)
             means.append((not is_centered) * mean)
 
-    def scaled(parts: list[Floats]) -> NDArray[np.float32]:
+    def scaled(parts: list[Floats]) -> Singles:
         joined = np.vstack([np.empty((0, len(gains))), *parts])
         return np.round(gains * joined, settings.decimals).astype(np.float32)
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.backfitting import TermKind
+from dpplc.array_types import Floats, Singles
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import Scaling
 from dpplc.features.sparse import ScaledRows
@@ -36,8 +37,6 @@ from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.terms import Terms
 from dpplc.sampling.probit import Plane, SignedRows, derivatives, fit_plane
 from dpplc.threads import Mapper
-
-Floats = NDArray[np.floating]
 
 
 def search_scorecard(
@@ -81,8 +80,8 @@ class _Sample:
     """The rows on which segments are sought."""
 
     X: ScaledRows
-    signs: NDArray[np.float32]
-    weights: NDArray[np.float32]
+    signs: Singles
+    weights: Singles
     units: NDArray[np.int32] | None
     max_leaves: int
     settings: ScorecardSettings

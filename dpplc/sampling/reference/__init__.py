@@ -8,6 +8,7 @@ its offset.
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Floats
 from dpplc.errors import Error
 from dpplc.sampling.plan import SINGULAR, ChainPlan
 from dpplc.sampling.posterior import DrawBuffer
@@ -19,11 +20,11 @@ BACKENDS = ("numpy", "python")
 
 
 def signed_groups(
-    X: NDArray[np.floating],
+    X: Floats,
     positive: NDArray[np.bool_],
     group: NDArray[np.integer],
     n_groups: int = 0,
-) -> list[NDArray[np.floating]]:
+) -> list[Floats]:
     """Return each group's rows, times their label's sign."""
     order = np.argsort(group, kind="stable")
     signed = X[order] * np.where(positive[order], 1.0, -1.0)[:, None]
@@ -32,10 +33,10 @@ def signed_groups(
 
 def start_chain(
     backend: str,
-    groups: list[NDArray[np.floating]],
+    groups: list[Floats],
     plan: ChainPlan,
     key: int,
-    offsets: list[NDArray[np.floating]] | None = None,
+    offsets: list[Floats] | None = None,
 ) -> LoopChain | VectorChain:
     """Return a chain that starts, as the compiled paper sampler does, with zero weights."""
     settings = (plan.prior.slopes.median, plan.prior.concentration, plan.init == "together", key)
@@ -51,8 +52,8 @@ def start_chain(
 def fill_draws(
     draws: DrawBuffer,
     backend: str,
-    groups: list[NDArray[np.floating]],
-    offsets: list[NDArray[np.floating]] | None,
+    groups: list[Floats],
+    offsets: list[Floats] | None,
     plan: ChainPlan,
     seed: np.random.SeedSequence,
 ) -> None:

@@ -3,12 +3,10 @@
 import random
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from dpplc.array_types import Floats
 from dpplc.sampling.reference import loops
-
-Floats = NDArray[np.floating]
 
 
 def positive_normals(means: Floats, rng: np.random.Generator) -> Floats:

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.export.expressions import literal
 
-Doubles: TypeAlias = NDArray[np.float64]
 Branch: TypeAlias = tuple[str, str]  # a condition and its result
 
 _TOLERANCE = 2e-7  # of a number that is added to a score

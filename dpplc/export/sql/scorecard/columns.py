@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles, Singles
 from dpplc.export.expressions import literal
-from dpplc.export.sql.scorecard.cases import Doubles, case, results
+from dpplc.export.sql.scorecard.cases import case, results
 from dpplc.export.sql.syntax import among, double
 from dpplc.features.encoding import Source
 from dpplc.predictor.predictor import Predictor
@@ -44,7 +45,7 @@ class InputColumn:
         """Each level, any other cell, and a gap."""
         return np.append(np.arange(len(self.source.levels)), [UNSEEN, np.nan])
 
-    def rows(self, cells: Doubles) -> NDArray[np.float32]:
+    def rows(self, cells: Doubles) -> Singles:
         """Return scaled rows with these cells, and zeros for the other columns' features."""
         return self.model.scaled_cells(self.source.name, cells)
 

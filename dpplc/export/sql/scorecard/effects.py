@@ -5,8 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from dpplc._core.trees.terms import PAIR_STRIDE
+from dpplc.array_types import Doubles
 from dpplc.export.sql import syntax as sql
-from dpplc.export.sql.scorecard.cases import Doubles, case, new_line, results
+from dpplc.export.sql.scorecard.cases import case, new_line, results
 from dpplc.export.sql.scorecard.columns import UNSEEN, InputColumn
 from dpplc.export.sql.scorecard.sheet import Sheet, UnreadableError
 from dpplc.predictor.terms import Terms

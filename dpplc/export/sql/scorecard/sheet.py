@@ -5,10 +5,11 @@ from itertools import chain, count
 
 import numpy as np
 
+from dpplc.array_types import Doubles
 from dpplc.export.inputs import Inputs
 from dpplc.export.sql import cells
 from dpplc.export.sql import syntax as sql
-from dpplc.export.sql.scorecard.cases import Branch, Doubles, line, resolution, short
+from dpplc.export.sql.scorecard.cases import Branch, line, resolution, short
 from dpplc.export.sql.scorecard.columns import InputColumn
 from dpplc.predictor.predictor import Predictor
 
