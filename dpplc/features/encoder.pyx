@@ -3,7 +3,7 @@
 A cell is a number, a category's position among its levels, or NaN for a gap.
 """
 
-from libc.math cimport INFINITY, fabs, floor, isnan
+from libc.math cimport INFINITY, copysign, fabs, isnan
 
 from dpplc.features.feature import FLOAT32_LIMIT, RARE
 from dpplc.features.scaling import SCALED_LIMIT
@@ -35,7 +35,7 @@ cdef double value_of(const Feature* feature, const double* points, double x) noe
         return isnan(x) != 0
     if isnan(x):
         x = feature.fill
-    elif feature.kind == CODE and not (0 <= x < feature.n_levels and x == floor(x)):
+    elif feature.kind == CODE and not (0 <= x < feature.n_levels and x == <int>x):
         return rare
     if feature.is_float32:
         x = <float>max(min(x, float32_limit), -float32_limit)
@@ -55,31 +55,31 @@ cdef bint encode_rows(
     Py_ssize_t n, feature_t* out,
 ) noexcept nogil:
     """Features in float32 are scaled, and stop at the limit. Those in float64 are not."""
-    cdef double values[BLOCK]
-    cdef double limit = scaled_limit
+    cdef double x, limit = scaled_limit
     cdef Feature feature
     cdef const cell_t* column
-    cdef Py_ssize_t i, k, count, start = 0
-    cdef bint are_finite
+    cdef feature_t* target
+    cdef Py_ssize_t i, k, count, start = 0, width = encoder.n_features
+    cdef bint is_plain
     while start < n:
         count = min(n - start, <Py_ssize_t>BLOCK)
         for k in range(encoder.n_features):
-            feature, are_finite = encoder.features[k], True
+            feature, target = encoder.features[k], out + start * width + k
             column = cells + start * row_step + <Py_ssize_t>feature.column * column_step
+            is_plain = not (feature.kind or feature.is_float32 or feature.n_aliases)
             for i in range(count):
-                values[i] = column[i * row_step]
-                are_finite &= fabs(values[i]) < INFINITY
-            if feature.kind or feature.is_float32 or feature.n_aliases or not are_finite:
-                for i in range(count):
-                    if feature.kind <= RANK and fabs(values[i]) == INFINITY:
+                x = column[i * row_step]
+                if feature.kind == CODE and 0 <= x < feature.n_levels and x == <int>x:
+                    pass
+                elif not (is_plain and fabs(x) < INFINITY):
+                    if feature.kind <= RANK and fabs(x) == INFINITY:
                         return False
-                    values[i] = value_of(&feature, encoder.points, values[i])
-            if feature_t is float:
-                for i in range(count):
-                    values[i] = (values[i] - feature.center) / feature.scale
-                    values[i] = max(min(values[i], limit), -limit)
-            for i in range(count):
-                out[(start + i) * encoder.n_features + k] = <feature_t>values[i]
+                    x = value_of(encoder.features + k, encoder.points, x)
+                if feature_t is float:
+                    x = (x - feature.center) / feature.scale
+                    if fabs(x) > limit:
+                        x = copysign(limit, x)
+                target[i * width] = <feature_t>x
         start += count
     return True
 

@@ -257,8 +257,9 @@ class Encoding:
         else:
             cells = np.empty((len(table), len(self.used)), order="F")
             columns = dict(zip(table.names, table.data, strict=True))
-            for k, source in enumerate(self.used):
-                cells[:, k] = self._cells(columns[source.name])
+            with np.errstate(over="ignore"):
+                for k, source in enumerate(self.used):
+                    cells[:, k] = self._cells(columns[source.name])
         matrix = np.empty((len(table), len(self.features)), "f8" if scaling is None else "f4")
         names = table.names if table.is_matrix else None
         if not encode(*self.feature_table(names, scaling), cells, matrix):
@@ -420,13 +421,13 @@ class Encoding:
 def _numbers(column: Column) -> np.ndarray:
     if column.kind == "date":
         return (column.values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-    with np.errstate(over="ignore"):
-        return np.asarray(column.values, np.float64)
+    return column.values
 
 
 def finite_numbers(column: Column, table: Table) -> np.ndarray:
     """A column of numbers, booleans or dates as float64, with NaN for missing."""
-    values = _numbers(column)
+    with np.errstate(over="ignore"):
+        values = np.asarray(_numbers(column), np.float64)
     if (infinite := np.isinf(values)).any():
         row = int(infinite.argmax())
         raise Error(

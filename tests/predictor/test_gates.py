@@ -5,6 +5,7 @@ import pytest
 
 from dpplc.errors import Error
 from dpplc.predictor.gates import MAX_DEPTH, GivenGate, NearestGate, TreeGate
+from dpplc.predictor.warp import Warp
 from tests.support.predictors import naive_columns, random_tree, random_warp
 
 
@@ -86,3 +87,12 @@ def test_unseen_weights_must_be_shares():
 def test_a_warp_is_its_sum_of_ramps(rng):
     warp, X = random_warp(rng, 4, 7), rng.standard_normal((300, 4), dtype=np.float32)
     np.testing.assert_allclose(warp.transform(X), naive_columns(warp, X), rtol=2e-7)
+
+
+@pytest.mark.usefixtures("vector_path")
+@pytest.mark.parametrize("sources", [range(19), range(3), [1, 0], []])
+def test_a_warp_of_copies_gives_the_features_up_to_the_limit(sources):
+    X = np.random.default_rng(0).standard_normal((300, 19), dtype=np.float32)
+    X[:2] = [[-1e7], [1e7]]
+    expected = X[:, list(sources)].clip(-1e6, 1e6)
+    np.testing.assert_allclose(Warp.copies(sources).transform(X), expected, rtol=0, atol=1e-9)

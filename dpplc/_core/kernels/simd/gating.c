@@ -23,8 +23,26 @@ static void warp_column(const dp_warp *warp, int k, const float *in, int64_t in_
     for (int i = 0; i < n; i++) out[i * out_stride + k] = (float)column[i];
 }
 
+/* Whether each column is the feature at its own place, clipped to the first column's ends. */
+static int only_clips(const dp_warp *warp) {
+    int all = warp->n_ramps == 1 && warp->n_columns > 0;
+    for (int k = 0; all && k < warp->n_columns; k++)
+        all = warp->sources[k] == k && warp->slopes[k] == 1 && warp->offsets[k] == warp->knots[0] &&
+              warp->knots[2 * k] == warp->knots[0] && warp->knots[2 * k + 1] == warp->knots[1];
+    return all;
+}
+
 void DP_NAME(dp_warp_rows)(const dp_warp *warp, const float *in, int64_t in_stride, float *out,
                            int64_t out_stride, int64_t n) {
+    if (only_clips(warp)) {
+        const float low = warp->knots[0], high = warp->knots[1];
+        for (int64_t i = 0; i < n; i++, in += in_stride, out += out_stride)
+            for (int k = 0, m = warp->n_columns; k < m; k++) {
+                float x = in[k] > low ? in[k] : low;
+                out[k] = x < high ? x : high;
+            }
+        return;
+    }
     for (int64_t start = 0; start < n; start += BLOCK) {
         int count = n - start < BLOCK ? (int)(n - start) : BLOCK;
         for (int k = 0; k < warp->n_columns; k++)
