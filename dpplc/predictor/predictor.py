@@ -85,7 +85,8 @@ class Predictor:
         require(len(self.cards) in (0, n_scored), "each scored class must have a card, or none")
         for card, (member, *others) in zip(self.cards, self.members, strict=False):
             sources = self.encoding.one_hot_sources[0][card.columns.places]
-            fits = np.array_equal(sources, member.warp.sources) and not others
+            fits = all(np.array_equal(sources, own.warp.sources) for own in (member, card.columns))
+            fits &= member.on_terms and not others
             fits &= bool(ids) or isinstance(member.gate, TreeGate)
             require(fits and len(card.pieces) >= (len(ids) or member.gate.n_groups), "a stray card")
 

@@ -21,6 +21,7 @@ _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 _EP_ROUNDS = 60
 _EP_DAMPING = 0.5
+_LEAST_PRECISION = 1e-9  # a flatter prior is lost to rounding beside the rows
 _EP_TOLERANCE = 0.01  # the whitened move of the mean at which expectation propagation stops
 
 
@@ -135,7 +136,7 @@ def expectation_propagation(
     tau, nu = np.zeros((2, len(rows)))
     centre = mean
     for iteration in range(_EP_ROUNDS):
-        precision = np.diag(scale**-2.0) + rows.T * (counts * tau) @ rows
+        precision = np.diag(np.maximum(scale**-2.0, _LEAST_PRECISION)) + rows.T * (counts * tau) @ rows
         covariance = np.linalg.inv(precision)
         before, centre = centre, covariance @ (mean / scale**2 + counts * nu @ rows)
         if iteration and (centre - before) @ precision @ (centre - before) < _EP_TOLERANCE**2:

@@ -141,7 +141,8 @@ class _Recoding:
                     "fill": float(gap if gap in codes else UNKNOWN),
                     "indicated": codes,
                     "shares": tuple(shares[list(own)].clip(0, 1).tolist()),
-                    "is_pooled": len(set(codes)) < gap + (gap in codes) > 2,
+                    # Of just two values, the commoner had no indicator, though it was no pool.
+                    "is_pooled": max(len(codes), 2) < gap + (gap in codes),
                 }
                 own = {min(own): own[min(own)] | code}
             features += [_PLAIN_FEATURE | feature for feature in own.values()]
@@ -164,12 +165,8 @@ class _Recoding:
         """Read a readable model's columns off its warp: a level at a peak, a number on a ramp."""
         if record is None:
             return self.whole
-        warp, (sources, codes), places, ends = (
-            self.warp(record),
-            self.encoding.one_hot_sources,
-            [],
-            [],
-        )
+        warp, places, ends = self.warp(record), [], []
+        sources, codes = self.encoding.one_hot_sources
         for k, source in enumerate(warp.sources):
             (own,), (knots, heights) = np.nonzero(sources == source), warp.curve(k)
             places.append(own[np.interp(np.nan_to_num(codes[own]), knots, heights).argmax()])
@@ -219,11 +216,8 @@ def _model_of_3(model: Content) -> Content:
     recoding, ensemble = _Recoding(model["encoding"], model["scaling"]), model.pop("ensemble")
     encoding, terms = recoding.encoding, _as_object(ensemble["terms"])
     n_rows = int(ensemble["members"][0][0]["posterior"]["group_sizes"].sum())
-    trusts = (
-        {}
-        if recoding.was_one_hot
-        else dict.fromkeys(np.flatnonzero(encoding.is_code).tolist(), 0.0)
-    )
+    codes = [] if recoding.was_one_hot else np.flatnonzero(encoding.is_code).tolist()
+    trusts = dict.fromkeys(codes, 0.0)
     if terms is not None:
         terms = _with_unknowns(terms, encoding, n_rows, trusts)
 
