@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dpplc.model.effects import GroupEffects, PopulationEffects
     from dpplc.model.explanation import Explanation
     from dpplc.model.holdout import Holdout
+    from dpplc.model.marginal_effects import MarginalEffects
     from dpplc.model.model import Model, load
     from dpplc.readers.files import read_table
     from dpplc.sampling.diagnostics import Diagnostics
@@ -40,6 +41,7 @@ __all__ = [
     "GroupEffects",
     "Holdout",
     "IdentifierWarning",
+    "MarginalEffects",
     "Model",
     "Piece",
     "PopulationEffects",
@@ -67,6 +69,7 @@ _HOMES = {
         "model.effects": "GroupEffects PopulationEffects",
         "model.explanation": "Explanation Importances",
         "model.holdout": "Holdout",
+        "model.marginal_effects": "MarginalEffects",
         "model.model": "Model load",
         "readers.files": "DataTable read_table",
         "sampling.diagnostics": "Diagnostics TraceCheck",

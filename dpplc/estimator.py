@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpplc.errors import Error, import_extra, warn
+from dpplc.errors import Error, import_extra
 from dpplc.features.matching import are_positions
 from dpplc.features.weights import check_weights
 from dpplc.fitting.fit import fit
+from dpplc.model.model import NEW_GROUP_ADVICE
 from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.predictor.link import probit_score
 from dpplc.readers.inputs import as_table
@@ -20,6 +21,7 @@ import_extra("sklearn", "sklearn", "DPPLClassifier")
 
 from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
 from sklearn.exceptions import DataConversionWarning  # noqa: E402
+from sklearn.metrics import accuracy_score  # noqa: E402
 from sklearn.utils.validation import check_is_fitted  # noqa: E402
 
 
@@ -48,7 +50,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
     # For pickles from before these existed.
     class_weight: Mapping[Any, float] | str | None = None
     monotone: Mapping[ColumnKey, int] | None = None
-    shared: ColumnKeys = FitOptions.shared
+    shared: bool | ColumnKeys = FitOptions.shared
     random_intercept: bool = FitOptions.random_intercept
     random_slopes: bool | ColumnKeys = FitOptions.random_slopes
     hold_out_by: Any = None
@@ -71,7 +73,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         weight_kind: str = FitOptions.weight_kind,
         class_weight: Mapping[Any, float] | str | None = None,
         min_level_count: int = FitOptions.min_level_count,
-        shared: ColumnKeys = FitOptions.shared,
+        shared: bool | ColumnKeys = FitOptions.shared,
         random_intercept: bool = FitOptions.random_intercept,
         random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
         sampler: str = FitOptions.sampler,
@@ -184,13 +186,13 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         importances = np.array([found.get(name, 0.0) for name in self._columns()])
         return importances / (importances.sum() or 1)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, group_ids: Any = None) -> float:
         """Return the share of rows whose label is predicted, each counted by its weight."""
         check_order(X=X, y=y, sample_weight=sample_weight)
         if isinstance(sample_weight, str):
             table = as_table(X)
             sample_weight = check_weights(table.column(sample_weight), len(table), table.origin)
-        return super().score(X, y, sample_weight)
+        return float(accuracy_score(y, self.predict(X, group_ids), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -213,10 +215,10 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         """Refuse an array of another width, in the words that scikit-learn's tools expect."""
         check_is_fitted(self, "model_")
         if self.model_.group_ids and group_ids is None and self.group_column is None:
-            warn(
-                "The estimator was fitted with group_ids and predicts without them, so every row "
-                "counts as one of an unseen group. A search passes them only to fit: keep the ids "
-                "in X, and name their column as group_column."
+            raise Error(
+                "The estimator was fitted with group_ids, and is asked without them. A search "
+                "passes them only to fit: keep the ids in X, and name their column as "
+                f"group_column. {NEW_GROUP_ADVICE}"
             )
         is_matrix = isinstance(X, np.ndarray) and X.ndim == 2
         may_differ = set(self.model_._state.encoding.roles.values()) - {"target"}

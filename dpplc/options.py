@@ -136,10 +136,10 @@ def check_columns(name: str, value: Any) -> tuple[ColumnKey, ...]:
     return tuple(sorted(keys, key=str)) if isinstance(value, set | frozenset) else keys
 
 
-def _flag_or_columns(name: str, value: Any) -> bool | tuple[ColumnKey, ...]:
+def _flag_or_columns(name: str, value: Any, none: Any = False) -> bool | tuple[ColumnKey, ...]:
     if isinstance(value, bool | np.bool_):
-        return bool(value)
-    return check_columns(f"{name}, if not True or False,", value) or False
+        return bool(value) or none
+    return check_columns(f"{name}, if not True or False,", value) or none
 
 
 def _directions(name: str, value: Any) -> tuple[tuple[ColumnKey, int], ...]:
@@ -196,8 +196,8 @@ def option(default: Any, check: Check, shape: str, summary: str, *, draws: bool 
     """Declare an option as a dataclass field.
 
     ``shape`` is what the command line shows for its value: N is a whole number, X is any number,
-    COLUMN may be repeated, and "" makes a switch. ``draws`` says whether it changes what is
-    drawn, or only how.
+    COLUMN may be repeated, COLUMN? may also stand for all, and "" makes a switch. ``draws`` says
+    whether it changes what is drawn, or only how.
     """
     metadata = {"check": check, "shape": shape, "help": summary, "draws": draws}
     return field(default=default, metadata=metadata)
@@ -245,8 +245,11 @@ class FitOptions:
     min_level_count: int = option(
         2, check_count, "N", "rarer levels are pooled, and the model does not name them"
     )
-    shared: tuple[ColumnKey, ...] = option(
-        (), check_columns, "COLUMN", "with given groups: a column with one coefficient for all"
+    shared: bool | tuple[ColumnKey, ...] = option(
+        (),
+        partial(_flag_or_columns, none=()),
+        "COLUMN?",
+        "with given groups: one coefficient for all in this column or, if none is named, in each",
     )
     random_intercept: bool = option(
         False, check_flag, "", "with given groups: each has its own intercept, about its piece's"
@@ -254,7 +257,7 @@ class FitOptions:
     random_slopes: bool | tuple[ColumnKey, ...] = option(
         False,
         _flag_or_columns,
-        "COLUMN",
+        "COLUMN?",
         "with given groups: each has its own slope for this column or, if none is named, for all",
     )
     sampler: str = option(

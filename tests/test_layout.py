@@ -117,7 +117,9 @@ def test_what_must_stay_apart(importer, forbidden):
 
 
 def test_a_model_reads_draws_but_imports_no_sampler():
-    draws = {f"dpplc.sampling.{name}" for name in ("posterior", "consensus", "diagnostics")}
+    draws = {
+        f"dpplc.sampling.{name}" for name in ("posterior", "consensus", "diagnostics", "averages")
+    }
     imported = {module for file, module, _ in IMPORTS if part_of(file) == "model"}
     assert {m for m in imported if m.startswith(("dpplc.sampling", "dpplc._core.mcmc"))} <= draws
     code = "import sys, dpplc; dpplc.Model, dpplc.load; print(*sys.modules)"

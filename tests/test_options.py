@@ -17,7 +17,7 @@ REFUSED = {
     "weight_kind": ["frequency", None],
     "class_weight": ["even", 2, [1, 2]],
     "min_level_count": [0, 1.5, None],
-    "shared": [None, True, 1.5, [["a"]], {"a": 1}],
+    "shared": [None, 1.5, [["a"]], {"a": 1}],
     "random_intercept": ["age", 1, None],
     "random_slopes": [None, [True], 0.5],
     "sampler": ["gibbs", 1],

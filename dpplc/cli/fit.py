@@ -96,7 +96,7 @@ def _fit(file: TableFile, arguments: argparse.Namespace) -> Model:
         raise Error(f"Name the column of labels with --target. There are {listed(head.names)}.")
     keys = (getattr(arguments, role) for role in _ROLES)
     group, weight, by, latest = (None if key is None else name(key) for key in keys)
-    slopes = arguments.random_slopes or []
+    shared, slopes = arguments.shared or [], arguments.random_slopes or []
     options = {option: getattr(arguments, option) for option in _OPTIONS}
     options.update(
         progress=not arguments.quiet,
@@ -104,7 +104,7 @@ def _fit(file: TableFile, arguments: argparse.Namespace) -> Model:
         hold_out_by=by,
         hold_out_latest=latest,
         monotone=[(name(key), sign) for key, sign in map(_direction, arguments.monotone or [])],
-        shared=[name(key) for key in arguments.shared or []],
+        shared=True in shared or [name(key) for key in shared],
         random_slopes=True in slopes or [name(key) for key in slopes],
     )
     if arguments.scheduler is None:

@@ -68,8 +68,8 @@ def add_fit_options(parser: Any, *names: str) -> None:
             settings = {"action": "store_true"}
         elif shape.startswith("COLUMN"):
             settings["action"] = "append"
-            if option.default is False:
-                settings.update(nargs="?", const=True)
+            if shape.endswith("?"):
+                settings.update(nargs="?", const=True, metavar=shape[:-1])
         else:
             read = checked(option.metadata["check"], _TYPES.get(shape, str))
             settings.update(type=read, default=option.default)

@@ -12,6 +12,7 @@ from dpplc.fitting.checkpoint import Checkpoint
 from dpplc.fitting.progress import Monitor, progress_bar
 from dpplc.fitting.training import Training
 from dpplc.model.model import Model
+from dpplc.model.summary import diagnostics_of
 from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.readers.inputs import as_file
 from dpplc.rowstore.batches import Beside, find_roles
@@ -41,7 +42,7 @@ def fit(
     weight_kind: str = FitOptions.weight_kind,
     class_weight: Mapping[Any, float] | str | None = None,
     min_level_count: int = FitOptions.min_level_count,
-    shared: ColumnKeys = FitOptions.shared,
+    shared: bool | ColumnKeys = FitOptions.shared,
     random_intercept: bool = FitOptions.random_intercept,
     random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
     sampler: str = FitOptions.sampler,
@@ -97,8 +98,8 @@ def fit(
         Multiplies each class's odds, after learning. "balanced" gives all the same total weight.
     min_level_count : int
         Levels, pairs of levels and exact values with fewer rows are pooled, and are not stored.
-    shared : list of str or int
-        With given groups, the columns that have one coefficient for all groups.
+    shared : bool, or list of str or int
+        With given groups, the columns that have one coefficient for all groups; if true, all do.
     random_intercept : bool
         With given groups, whether each has an intercept of its own, about its piece's.
     random_slopes : bool, or list of str or int
@@ -152,7 +153,7 @@ def fit(
     try:
         if not model.interrupted:
             if not all(map(is_plainly_settled, model._state.posteriors)):
-                warn_unless_converged(model.diagnostics())
+                warn_unless_converged(diagnostics_of(model._state, with_effects=False))
             return model
     except KeyboardInterrupt:
         model = Model(replace(model._state, interrupted=True))

@@ -11,13 +11,15 @@ from dpplc.errors import Error, warn
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import has_two_values
 from dpplc.features.table import counted
-from dpplc.fitting.defaults import overruled
+from dpplc.fitting.defaults import TREES, overruled
 from dpplc.fitting.members import Chains, draw_members
 from dpplc.fitting.recipe import Fitted, new_state
 from dpplc.fitting.training import Training
 from dpplc.learning.forest.holdout import HeldOut
+from dpplc.learning.given_columns import chained, given_columns
 from dpplc.learning.warps import base_columns
 from dpplc.model.intervals import left_out_probabilities
+from dpplc.model.state import Study
 from dpplc.options import ColumnKey, FitOptions
 from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.warp import Warp
@@ -39,26 +41,29 @@ class FeatureRoles:
     random: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, encoding: Encoding, X: Singles, options: FitOptions) -> "FeatureRoles":
-        """Read them from the options, and from some rows' one-hot features."""
-        shared, slopes = _features_of(encoding, "shared", options.shared), options.random_slopes
-        if isinstance(slopes, tuple):
-            random = _features_of(encoding, "random_slopes", slopes)
-        else:
-            random = ~shared & slopes
-        indicators = np.array([has_two_values(column) for column in np.sort(X, axis=0).T])
+    def of(
+        cls, encoding: Encoding, columns: LinearColumns, X: Singles, options: FitOptions
+    ) -> "FeatureRoles":
+        """Read them from the options, and from some rows' columns."""
+        shared = _features_of(encoding, "shared", options.shared)
+        random = _features_of(encoding, "random_slopes", options.random_slopes)
+        if options.random_slopes is True and options.shared is not True:
+            random &= ~shared
+        indicators = np.array([has_two_values(column) for column in np.sort(X, axis=0).T], bool)
+        shared, random = shared[columns.places], random[columns.places]
         return cls(indicators, shared, np.append(random, options.random_intercept))
 
-    def under(self, warp: Warp) -> "FeatureRoles":
-        """Return the roles of a warp's columns."""
-        kept = warp.sources
+    def take(self, kept: NDArray[np.integer]) -> "FeatureRoles":
+        """Return the roles of some of the features."""
         return FeatureRoles(self.indicators[kept], self.shared[kept], self.random[[*kept, -1]])
 
 
-def _features_of(encoding: Encoding, option: str, keys: tuple[ColumnKey, ...]) -> NDArray[np.bool_]:
+def _features_of(
+    encoding: Encoding, option: str, keys: bool | tuple[ColumnKey, ...]
+) -> NDArray[np.bool_]:
     """Mark every one-hot feature of the columns that an option names."""
-    marked = np.zeros(len(encoding.features), bool)
-    for key in keys:
+    marked = np.full(len(encoding.features), keys is True)
+    for key in keys if isinstance(keys, tuple) else ():
         try:
             marked[encoding.features_of(key)[1]] = True
         except Error as fault:
@@ -194,27 +199,35 @@ def fit_grouped(
     """
     encoding, codes = preparation.encoding, training.decided_codes
     sizes = training.n_rows, training.n_given_groups, len(codes)
+
+    def choose_columns() -> LinearColumns:
+        rows = training.sample(TREES.sample_size(preparation.width))
+        is_monotone = encoding.directions(options.monotone) != 0
+        return given_columns(encoding, preparation.scaling, rows.X, rows.weights, is_monotone)
+
+    columns = training.remembered("given columns", choose_columns)
     sample = training.sample(GROUPED.surveyed_rows)
-    one_hot = LinearColumns.whole(encoding, preparation.scaling)
-    X = one_hot.warp.transform(sample.X)
-    roles = FeatureRoles.of(encoding, X, options)
+    X = columns.warp.transform(sample.X)
+    roles = FeatureRoles.of(encoding, columns, X, options)
     GROUPED.warn_if_slow(*sizes, roles, options)
-    bulk = np.clip(X, -GROUPED.bulk, GROUPED.bulk)
-    covariance = np.atleast_2d(np.cov(bulk, rowvar=False, bias=True, aweights=sample.weights))
+    bulk = np.clip(X, -GROUPED.bulk, GROUPED.bulk).astype(float)
+    shares = np.ones(len(bulk)) if sample.weights is None else sample.weights.astype(float)
+    bulk -= shares @ bulk / shares.sum()
+    covariance = bulk.T * shares @ bulk / shares.sum()
 
     def chains(name: str, warp: Warp, roles: FeatureRoles) -> list[Chains]:
         plan, n_chains = GROUPED.plan(*sizes, roles, options)
-        if plan.moves and np.linalg.eigvalsh(covariance)[0] < GROUPED.collinear:
+        if plan.moves and np.any(np.linalg.eigvalsh(covariance) < GROUPED.collinear):
             plan = replace(plan, moves=tuple(move for move in plan.moves if move != "batched"))
         seeds = (child_seed(seed, code, int(bool(name))) for code in codes)
         return [Chains(name, warp, None, plan, own, n_chains) for own in seeds]
 
-    fits = [chains("", one_hot.warp, roles)]
+    fits = [chains("", columns.warp, roles)]
     if options.sampler == "auto":  # no other computes the likelihood that compares the two fits
         (warp,) = training.remembered("evening", lambda: (_normalising_warp(X),))
         if warp is not None:
             training.expect(len(codes))
-            fits.append(chains("evened, ", one_hot.composed(encoding, warp), roles.under(warp)))
+            fits.append(chains("evened, ", chained(columns.warp, warp), roles.take(warp.sources)))
     members, posteriors = draw_members(training, fits)
     linear, *others = map(_loss, zip(*posteriors, strict=True))
     n_kept = 1 + sum(loss < GROUPED.comparable * linear for loss in others)
@@ -222,7 +235,8 @@ def fit_grouped(
         (replace(own[0], row_covariance=covariance.astype(np.float32)), *own[1:n_kept])
         for own in posteriors
     )
-    state = new_state(preparation, tuple(own[:n_kept] for own in members), posteriors)
+    members = tuple(own[:n_kept] for own in members)
+    state = new_state(preparation, members, posteriors, study=Study(columns))
     rows, weights = training.assessed_rows()
     left = np.minimum(weights, 1) if training.are_counts else weights  # a count loses one row
     pooled = left_out_probabilities(state, np.asarray(rows.X), rows.groups, rows.codes, left)

@@ -53,20 +53,47 @@ TUNING = DistilTuning()
 
 
 def compact_given(
-    member: Member, posterior: Posterior, encoding: Encoding, columns: LinearColumns
+    member: Member, posterior: Posterior, encoding: Encoding, columns: LinearColumns, deviates: bool
 ) -> tuple[Member, Card]:
-    """Return the compact form of the member that is linear in the user's columns."""
+    """Return the compact form of the member that is linear in the user's columns.
+
+    If it ``deviates``, each group keeps its mean random effects beside its piece.
+    """
     pieces, planes = distil(posterior, member.moments)
-    planes = columns.centered(encoding, planes)
+    own = (
+        _with_deviations(planes[pieces], posterior, member.moments) if deviates else planes[pieces]
+    )
+    own, planes = columns.centered(encoding, own), columns.centered(encoding, planes)
     order = np.lexsort([*planes.T[::-1], -np.bincount(pieces, posterior.group_sizes)])
     pieces, planes = np.argsort(order)[pieces], planes[order]
     joins = join_shares(posterior).mean()
     shares = np.append(joins * np.bincount(pieces) / len(pieces), 1 - joins)
     base = columns.centered(encoding, base_moments(posterior)[0])
     gate = GivenGate(len(pieces), shares.astype(np.float32))
-    member = Member(member.warp, gate, Moments.exact(np.vstack([planes[pieces], planes, base])))
+    plain, member = (
+        Member(member.warp, gate, Moments.exact(np.vstack([known, planes, base])))
+        for known in (planes[pieces], own)
+    )
     draws = columns.centered(encoding, piece_draws(posterior, pieces))
-    return member, card_of(columns, member, pieces, posterior.group_sizes, draws)
+    return member, card_of(columns, plain, pieces, posterior.group_sizes, draws)
+
+
+def _with_deviations(planes: Doubles, posterior: Posterior, moments: Moments) -> Doubles:
+    """Give each group's plane its mean in the random columns, given the plane's other weights.
+
+    The covariance of a group's draws knows where its rows lie. If a column differs between groups,
+    an intercept is of use only beside the slope that it was drawn with.
+    """
+    random, n_groups = posterior._random, len(planes)
+    fixed = np.setdiff1d(np.arange(planes.shape[1]), random)
+    for some in cut_rows(n_groups, _CHUNK_VALUES // planes.shape[1] ** 2) if len(random) else ():
+        means = moments.means[:n_groups][some].astype(np.float64)
+        factors = moments.factors[:n_groups][some].astype(np.float64)
+        covariances = factors.swapaxes(1, 2) @ factors[:, :, fixed]
+        ridged = covariances[:, fixed] + TUNING.ridge * np.eye(len(fixed))
+        pulls = np.linalg.solve(ridged, (planes[some] - means)[:, fixed, None])
+        planes[some, random] = means[:, random] + (covariances[:, random] @ pulls)[:, :, 0]
+    return planes
 
 
 def distil(posterior: Posterior, moments: Moments) -> tuple[Indices, Doubles]:

@@ -93,7 +93,7 @@ def class_pieces(model: Predictor, code: int, level: float) -> list[Piece]:
 
 def feature_spreads(state: ModelState, code: int) -> Doubles:
     """Return the standard deviation of each one-hot feature that a class's pieces read, or 0."""
-    columns = state.cards[state.scored(code)].columns if state.cards else state.one_hot
+    columns = state.cards[state.scored(code)].columns if state.cards else state.linear_columns
     sources, means = columns.warp.sources, columns.scaling.center
     spreads, is_indicator = state.scaling.scale[sources], state.encoding.is_code[sources]
     if state.assessment is None:  # only a column of two values keeps a scale of exactly 1

@@ -1,6 +1,6 @@
 """What a study of given groups reports: the population's effects, and each group's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,61 +11,86 @@ from dpplc.array_types import Doubles, Indices
 from dpplc.errors import Error
 from dpplc.features.table import counted
 from dpplc.model.compact import feature_spreads
+from dpplc.model.contrasts import INTERCEPT, Contrasts
 from dpplc.model.state import ModelState
 from dpplc.model.tabular import Tabular, table_lines
 from dpplc.pickling import pickled_by_name
+from dpplc.sampling.averages import over_groups, over_population
 from dpplc.sampling.consensus import membership
+from dpplc.sampling.diagnostics import are_quotable
 from dpplc.sampling.posterior import Posterior, by_runs
 
-INTERCEPT = "(intercept)"
+AVERAGES = {"population": over_population, "groups": over_groups}
 _MAX_FEATURES = 15  # in a summary
+_NOT_CONVERGED = (
+    "The chains ended before these had converged. Raise n_draws to quote them; see diagnostics()."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Quotable(Tabular):
+    """A table of effects, which says so if the chains behind it are too short."""
+
+    converged: bool | None = None
+
+    def __repr__(self) -> str:
+        return super().__repr__() + f"\n{_NOT_CONVERGED}" * (self.converged is False)
 
 
 @pickled_by_name
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PopulationEffects(Tabular):
-    """The average of the groups' own coefficients, each group counted by its rows.
-
-    They are on the probit scale and in the units of `Piece.coef`. The intervals are that average's,
-    over these groups. They are not those of the mean of all groups that there could be.
+class PopulationEffects(Quotable):
+    """The groups' mean coefficients, on the probit scale and in the units of `Piece.coef`.
 
     Attributes
     ----------
     label : object
         The class whose probability rises along the coefficients.
+    over : {"population", "groups"}
+        Whether the mean is over all groups that there could be, or over the known ones.
     feature_names : tuple of str
     mean, lower, upper : ndarray of shape (d,)
-        Each average slope's posterior mean, and the ends of its credible interval.
+        Each mean slope's posterior mean, and the ends of its credible interval.
     spread : ndarray of shape (d,)
         The standard deviation of that slope between the groups.
+    spread_interval : ndarray of shape (2, d)
     intercept, intercept_spread : float
-    intercept_interval : tuple of two floats
+    intercept_interval, intercept_spread_interval : tuple of two floats
+    converged : bool
+        Whether each effect has an R-hat of at most 1.01, and 400 effective draws.
     """
 
     label: Any
+    over: str = "groups"
     feature_names: tuple[str, ...]
     mean: Doubles
     lower: Doubles
     upper: Doubles
     spread: Doubles
+    spread_interval: Doubles | None = None
     intercept: float
     intercept_interval: tuple[float, float]
     intercept_spread: float
+    intercept_spread_interval: tuple[float, float] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return a row for each feature and then the intercept, ready for a data frame."""
-        return {
+        table = {
             "feature": [*self.feature_names, INTERCEPT],
             "mean": np.append(self.mean, self.intercept),
             "lower": np.append(self.lower, self.intercept_interval[0]),
             "upper": np.append(self.upper, self.intercept_interval[1]),
             "spread": np.append(self.spread, self.intercept_spread),
         }
+        if self.spread_interval is not None and self.intercept_spread_interval is not None:
+            ends = np.column_stack([self.spread_interval, self.intercept_spread_interval])
+            table["spread_lower"], table["spread_upper"] = ends
+        return table
 
 
 @pickled_by_name
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class GroupEffects(Tabular):
+class GroupEffects(Quotable):
     """Each group's own coefficients: its piece's, plus any deviation from them.
 
     Attributes
@@ -82,6 +107,8 @@ class GroupEffects(Tabular):
         The group's position in ``model.pieces()``.
     membership : ndarray of shape (J,)
         The posterior probability that it is in that piece.
+    converged : bool
+        As in `PopulationEffects`.
     """
 
     label: Any
@@ -111,26 +138,33 @@ class GroupEffects(Tabular):
         }
 
 
-def population_effects(state: ModelState, code: int, level: float) -> PopulationEffects:
-    """Return one class's effects over all the given groups."""
-    averages, spreads = population_draws(state, code)
-    (mean, lower, upper), spread = _summary(averages, level), spreads.mean(axis=(0, 1))
+def population_effects(
+    state: ModelState, code: int, level: float, over: str, reference: Mapping[int, int]
+) -> PopulationEffects:
+    """Return one class's mean effects. ``reference`` has some categories' codes, by feature."""
+    contrasts = contrasts_of(state, code, reference)
+    means, spreads = average_draws(state.as_reported, code, over, contrasts)
+    (mean, lower, upper), spread = mean_and_ends(means, level), mean_and_ends(spreads, level)
     return PopulationEffects(
         label=state.classes.tolist()[code],
-        feature_names=state.encoding.feature_names,
+        over=over,
+        feature_names=contrasts.names,
         mean=mean[:-1],
         lower=lower[:-1],
         upper=upper[:-1],
-        spread=spread[:-1],
+        spread=spread[0, :-1],
+        spread_interval=spread[1:, :-1],
         intercept=float(mean[-1]),
         intercept_interval=(float(lower[-1]), float(upper[-1])),
-        intercept_spread=float(spread[-1]),
+        intercept_spread=float(spread[0, -1]),
+        intercept_spread_interval=(float(spread[1, -1]), float(spread[2, -1])),
+        converged=has_converged(state, code),
     )
 
 
 def group_effects(compact: ModelState, code: int, level: float) -> GroupEffects:
     """Return one class's effects in each given group, from the compact model's state."""
-    parts = [_summary(draws, level) for _, draws in coefficient_draws(compact, code)]
+    parts = [mean_and_ends(draws, level) for _, draws in coefficient_draws(compact, code)]
     mean, lower, upper = np.concatenate(parts, axis=1)
     posterior, pieces = linear_posterior(compact, code), compact.cards[compact.scored(code)].pieces
     return GroupEffects(
@@ -145,6 +179,7 @@ def group_effects(compact: ModelState, code: int, level: float) -> GroupEffects:
         n_rows=posterior.group_sizes.copy(),
         piece=pieces.copy(),
         membership=membership(posterior, pieces),
+        converged=has_converged(compact, code),
     )
 
 
@@ -158,33 +193,53 @@ def linear_posterior(state: ModelState, code: int) -> Posterior:
     return state.posteriors[state.scored(code)][0]
 
 
+def contrasts_of(
+    state: ModelState, code: int, reference: Mapping[int, int] | None = None
+) -> Contrasts:
+    """Return the way from the linear posterior's weights to one class's coefficients."""
+    linear_posterior(state, code)
+    found = Contrasts.of(state.encoding, state.linear_columns, reference)
+    return Contrasts(found.names, state.sign_of(code) * found.matrix + 0.0, found.units)
+
+
 def coefficient_draws(state: ModelState, code: int) -> Iterator[tuple[slice, Doubles]]:
     """Yield runs of groups with their coefficients, shaped (chain, draw, group, d + 1)."""
-    posterior, columns = linear_posterior(state, code), state.one_hot
-    for groups, weights in by_runs(posterior):
-        yield (
-            groups,
-            state.sign_of(code) * columns.unscaled(columns.centered(state.encoding, weights)),
-        )
+    contrasts = contrasts_of(state, code)
+    for groups, weights in by_runs(linear_posterior(state.as_reported, code)):
+        yield groups, contrasts.apply(weights)
 
 
-def population_draws(state: ModelState, code: int) -> tuple[Doubles, Doubles]:
-    """Return the groups' average coefficients and their spread, shaped (chain, draw, d + 1)."""
-    sizes = linear_posterior(state, code).group_sizes
-    shares, units = sizes / sizes.sum(), np.append(state.one_hot.scaling.scale, 1)
-    first = total = squares = np.zeros(0)
-    for groups, draws in coefficient_draws(state, code):
-        if groups.start == 0:
-            first = draws[:, :, 0]
-            total, squares = np.zeros((2, *first.shape))
-        # This leaves a shared slope exactly no spread, and keeps the squares from overflowing.
-        apart = (draws - first[:, :, None]) * units
-        total += shares[groups] @ apart
-        squares += shares[groups] @ apart**2
-    return first + total / units, np.sqrt(np.maximum(squares - total**2, 0)) / units
+def average_draws(
+    state: ModelState, code: int, over: str, contrasts: Contrasts
+) -> tuple[Doubles, Doubles]:
+    """Return the groups' mean coefficients and their spread, shaped (chain, draw, d + 1)."""
+    means, spreads = AVERAGES[over](linear_posterior(state, code), contrasts.matrix)
+    return means / contrasts.units, spreads / contrasts.units
 
 
-def _summary(draws: Doubles, level: float) -> Doubles:
+def effect_traces(state: ModelState, code: int) -> dict[str, Doubles]:
+    """Return the effects and the spreads by which convergence is judged, by name.
+
+    They are over the known groups. The population's have fresh noise in each draw, which would
+    hide how slowly a chain moves.
+    """
+    contrasts = contrasts_of(state, code)
+    parts = zip(("effect", "spread"), average_draws(state, code, "groups", contrasts), strict=True)
+    return {
+        f"{kind}[{name}]": draws[:, :, k]
+        for kind, draws in parts
+        for k, name in enumerate([*contrasts.names, INTERCEPT])
+        if draws[:, :, k].any()
+    }
+
+
+def has_converged(state: ModelState, code: int) -> bool:
+    """Whether one class's effects can be quoted."""
+    contrasts = contrasts_of(state, code).matrix
+    return are_quotable(over_groups(linear_posterior(state, code), contrasts)[0])
+
+
+def mean_and_ends(draws: Doubles, level: float) -> Doubles:
     """Return the mean and the two ends, over the chains and the draws."""
     ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1), method="weibull")
     return np.array([draws.mean(axis=(0, 1)), *ends])
@@ -192,16 +247,18 @@ def _summary(draws: Doubles, level: float) -> Doubles:
 
 def population_lines(state: ModelState, code: int, level: float) -> Iterator[str]:
     """Yield the table with which a summary opens."""
-    effects = population_effects(state, code, level)
+    effects = population_effects(state, code, level, "population", {})
     table, sizes = effects.to_dict(), np.hypot(effects.mean, effects.spread)
     ranked = np.argsort(-sizes * feature_spreads(state, code), kind="stable")
     shown = [*np.sort(ranked[:_MAX_FEATURES]), -1]
-    yield f"Effects over the population: the groups' average, with its {100 * level:g}% interval,"
-    yield "and the standard deviation between groups"
+    yield "Effects over the population: the mean, and the standard deviation between groups, each"
+    yield f"with its {100 * level:g}% interval"
     for line in table_lines({name: [cells[i] for i in shown] for name, cells in table.items()}):
         yield f"    {line}"
     if n_hidden := len(ranked[_MAX_FEATURES:]):
         yield f"    and {counted(n_hidden, 'feature')} of less weight; see effects()"
+    if not effects.converged:
+        yield _NOT_CONVERGED
     yield ""
 
 
@@ -213,8 +270,7 @@ def consensus_lines(compact: ModelState, code: int) -> Iterator[str]:
         yield f"That is K, which counts each draw's pieces. The consensus below has {count}: it"
         yield "leaves out those that are too small, too alike or too shifting to help it predict."
     if posterior.deviations is not None:
-        yield "Each group also deviates from its piece, which the compact model leaves out; see"
-        yield "group_effects()."
+        yield "Each group also deviates from its piece; see group_effects()."
     has_own_intercepts = planes.shape[1] - 1 in posterior._random
     if not has_own_intercepts and _differ_in_intercepts(compact, code):
         yield "The pieces differ mainly in their intercepts. With random_intercept=True"

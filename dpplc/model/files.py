@@ -11,7 +11,7 @@ from dpplc.errors import Error
 from dpplc.features.weights import Weighing
 from dpplc.learning.odds import OddsShift
 from dpplc.model.holdout import Holdout
-from dpplc.model.state import Assessment, Compact, ModelState
+from dpplc.model.state import Assessment, Compact, ModelState, Study
 from dpplc.options import PathLike
 from dpplc.storage import container
 from dpplc.storage.records import PARTS, from_records, to_records
@@ -19,6 +19,7 @@ from dpplc.storage.records import PARTS, from_records, to_records
 RECORDS: dict[str, type] = PARTS | {
     "model": ModelState,
     "compact": Compact,
+    "study": Study,
     "assessment": Assessment,
     "holdout": Holdout,
     "weighing": Weighing,

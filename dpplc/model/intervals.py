@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from dpplc.array_types import Doubles, Singles
+from dpplc.chunks import cut_rows
 from dpplc.errors import Error
 from dpplc.learning.cards import identified
 from dpplc.learning.members import unseen_weights
@@ -67,7 +68,7 @@ def left_out_probabilities(
     for k, code in enumerate(state.decided_codes):
         for parse, posterior in enumerate(members := state.posteriors[k]):
             count = min(posterior.n_pieces.size, _LEFT_OUT_DRAWS)
-            own = _MemberDraws(state, k, parse, count)
+            own = MemberDraws(state, k, parse, count)
             draws = own.probabilities(X, groups, np.zeros((len(X), 1)))
             likelihoods = np.where(codes[:, None] == code, draws, 1 - draws).clip(SURE)
             ratios = (likelihoods / likelihoods.min(axis=1, keepdims=True)) ** -weights[:, None]
@@ -110,19 +111,28 @@ class Intervals:
             return ends
         return widened(ends, mean, self._misfits, self._level)
 
+    def draws(self, X: Singles, groups: Codes) -> Doubles:
+        """Return the probabilities of scaled rows, of shape (rows, draws, classes)."""
+        found = np.empty((len(X), self._n_draws, len(self._state.classes)))
+        for rows in cut_rows(len(X), _BLOCK_VALUES // found.shape[1] // found.shape[2]):
+            found[rows] = self._drawn(X[rows], None if groups is None else groups[rows], True)
+        return found
+
     def _quantiles_of(self, X: Singles, groups: Codes) -> Doubles:
+        # These ranks give the stated coverage however few the draws are.
+        return np.quantile(self._drawn(X, groups, False), self._quantiles, axis=1, method="weibull")
+
+    def _drawn(self, X: Singles, groups: Codes, jointly: bool) -> Doubles:
         terms, (rows, sums) = self._state.terms, self._state.extended(X)
         spreads = np.zeros_like(sums)
         if terms is not None:
             spreads = np.sqrt(terms.variance(X) + _GAIN_SHARE * terms.gain_variances * sums**2)
         by_class = [
-            draws.probabilities(rows, groups, sums[:, k, None], spreads[:, k, None])
+            draws.probabilities(rows, groups, sums[:, k, None], spreads[:, k, None], jointly)
             for k, draws in enumerate(self._classes)
         ]
         pooled, drawn_sums = (np.stack(part, axis=-1) for part in zip(*by_class, strict=True))
-        draws = self._state.combine(pooled, None if terms is None else drawn_sums)
-        # These ranks give the stated coverage however few the draws are.
-        return np.quantile(draws, self._quantiles, axis=1, method="weibull")
+        return self._state.combine(pooled, None if terms is None else drawn_sums)
 
 
 class _ClassDraws:
@@ -136,7 +146,7 @@ class _ClassDraws:
     def __init__(self, state: ModelState, k: int, count: int, rng: np.random.Generator) -> None:
         members = range(len(state.members[k]))
         each = -(-count // len(members))
-        self._members = [_MemberDraws(state, k, parse, each) for parse in members]
+        self._members = [MemberDraws(state, k, parse, each) for parse in members]
         self._ranks = rng.permutation(evenly(each, count))  # shuffled, as classes are independent
         self._shares = rng.dirichlet(np.full(len(members), _BOOTSTRAP_SHAPE), count).T
         # Even quantiles in place of random draws, dealt out so that each parse gets a full spread.
@@ -145,26 +155,35 @@ class _ClassDraws:
         self._normals = rng.permuted(scores.T, axis=1)
 
     def probabilities(
-        self, X: Singles, groups: Codes, sums: Doubles, spreads: Doubles
+        self, X: Singles, groups: Codes, sums: Doubles, spreads: Doubles, jointly: bool
     ) -> tuple[Doubles, Doubles]:
-        """Return each row's probability and its sum of terms, in each draw."""
-        pooled, drawn_sums = np.zeros((2, len(X), len(self._ranks)))
+        """Return each row's probability and its sum of terms, in each draw.
+
+        Matching by rank loses how rows vary together. ``jointly`` puts each row's draws in the
+        order of the parses' plain average, which for one parse gives its own draws back.
+        """
+        pooled, drawn_sums, plain = np.zeros((3, len(X), len(self._ranks)))
         for member, shares, normals in zip(self._members, self._shares, self._normals, strict=True):
             offsets = sums + spreads * normals
             votes = member.probabilities(X, groups, offsets)
             ranked = votes.argsort()[:, self._ranks]
             pooled += shares * np.take_along_axis(votes, ranked, axis=1)
             drawn_sums += shares * np.take_along_axis(offsets, ranked, axis=1)
-        return pooled, drawn_sums
+            if jointly:
+                plain += votes[:, evenly(votes.shape[1], len(self._ranks))]
+        if not jointly:
+            return pooled, drawn_sums
+        order = np.take_along_axis(pooled.argsort(), plain.argsort().argsort(), axis=1)
+        return np.take_along_axis(pooled, order, 1), np.take_along_axis(drawn_sums, order, 1)
 
 
-class _MemberDraws:
+class MemberDraws:
     """A fixed number of a member's draws."""
 
     def __init__(self, state: ModelState, k: int, parse: int, count: int) -> None:
         self._member, self._posterior = state.members[k][parse], state.posteriors[k][parse]
         self._count, self._consensus = count, None
-        for card in state.cards[k : k + 1]:
+        for card in state.cards[k : k + 1] if self._posterior.deviations is None else ():
             draws, how = piece_draws(self._posterior, card.pieces), (card.rules, card.pieces)
             draws = identified(draws[evenly(len(draws), count)], state.encoding, card.columns, *how)
             self._consensus = card.pieces, draws

@@ -1,6 +1,6 @@
 """The fitted model, as users see it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,16 +15,33 @@ from dpplc.features.matching import UnseenWarning
 from dpplc.features.table import Table, quoted
 from dpplc.model.assessment import SHUFFLED_ROWS, shuffled_importances
 from dpplc.model.compact import Piece, class_pieces
+from dpplc.model.contrasts import reference_codes
 from dpplc.model.curves import EffectCurve, effect_curve
-from dpplc.model.effects import GroupEffects, PopulationEffects, group_effects, population_effects
+from dpplc.model.effects import (
+    AVERAGES,
+    GroupEffects,
+    PopulationEffects,
+    group_effects,
+    linear_posterior,
+    population_effects,
+)
 from dpplc.model.explanation import Explainer, Explanation, Importances
 from dpplc.model.files import read_state, state_bytes, write_state
 from dpplc.model.holdout import Holdout
 from dpplc.model.inference_data import to_arviz
 from dpplc.model.intervals import Intervals, check_level, unknown_variances, widened
+from dpplc.model.marginal_effects import MOST_ROWS, MarginalEffects, marginal_effects
 from dpplc.model.state import ModelState
 from dpplc.model.summary import as_html, diagnostics_of, headline, summarise
-from dpplc.options import PathLike, RandomState, check_n_jobs, check_path, check_probability
+from dpplc.options import (
+    ColumnKey,
+    PathLike,
+    RandomState,
+    check_choice,
+    check_n_jobs,
+    check_path,
+    check_probability,
+)
 from dpplc.predictor.predictor import Codes
 from dpplc.readers.inputs import as_aligned_table, as_ids, is_single_id
 from dpplc.readers.pairing import check_order, is_dask
@@ -34,6 +51,7 @@ from dpplc.storage.models import unpickle_model
 from dpplc.threads import cached_property, count_threads
 
 _CHUNK_VALUES = 1 << 21
+NEW_GROUP_ADVICE = 'To ask about a new group, give it any new id, as in group_ids="new".'
 
 
 class Model:
@@ -132,8 +150,8 @@ class Model:
             Anything that :func:`dpplc.fit` takes. Columns are matched by name if they have names.
             One row may also be a dict of values, or a pandas series.
         group_ids : array-like of shape (n,), or one id for all rows, optional
-            For a model with given groups; by default, its group column. A row with an unknown
-            id, or none, gets the mixture over the pieces that a new group could join.
+            For a model with given groups; by default, its group column. A row whose id is unknown
+            or missing gets the mixture over the pieces that a new group could join.
         n_jobs : int, optional
             The number of threads; by default, every core.
 
@@ -188,6 +206,17 @@ class Model:
             ends[rows] = widened(ends[rows], mean, variances[rows, None], level)
         return ends[:, 0], ends[:, 1]
 
+    def predict_draws(self, X: Any, group_ids: Any = None) -> np.ndarray:
+        """Return draws of the probabilities, of shape (draws, n, n_classes): at most 1,000.
+
+        A draw is one classifier, applied to every row, so any function of its probabilities has
+        the right posterior. The rows of all unseen groups count as those of one new group. The
+        parameters are those of :meth:`predict_proba`.
+        """
+        state = self._state
+        draws = map_chunks(state, *read_rows(state, X, group_ids), Intervals(state, 0.5, 1).draws)
+        return draws.swapaxes(0, 1)
+
     def holdout(self) -> Holdout | None:
         """Return the score on training rows that were held out, which estimates that on new rows.
 
@@ -240,12 +269,55 @@ class Model:
         level = check_level(level)
         return effect_curve(self._finished_state(), column, self._state.class_code(label), level)
 
-    def effects(self, level: float = 0.9, *, label: Any = None) -> PopulationEffects:
-        """Return the given groups' average coefficients, with intervals, and their spread.
+    def effects(
+        self,
+        level: float = 0.9,
+        *,
+        label: Any = None,
+        over: str = "population",
+        reference: Mapping[ColumnKey, Any] | None = None,
+    ) -> PopulationEffects:
+        """Return the given groups' mean coefficients and their spread, with intervals.
 
-        ``label`` picks the class; by default, the positive one.
+        Parameters
+        ----------
+        level : float
+            The posterior mass inside an interval.
+        label : optional
+            The class; by default, the positive one.
+        over : {"population", "groups"}
+            All groups that there could be, as in lme4's ``fixef``; or the known ones, each counted
+            by its rows.
+        reference : dict, optional
+            For some categories, the level to set the others against, in place of their average.
         """
-        return population_effects(self._state, self._state.class_code(label), check_level(level))
+        state, over = self._state, check_choice("over", over, tuple(AVERAGES))
+        codes = reference_codes(state.encoding, reference)
+        return population_effects(state, state.class_code(label), check_level(level), over, codes)
+
+    def marginal_effects(
+        self,
+        X: Any,
+        level: float = 0.9,
+        group_ids: Any = None,
+        *,
+        label: Any = None,
+        reference: Mapping[ColumnKey, Any] | None = None,
+    ) -> MarginalEffects:
+        """Return each feature's average effect on the probability, over rows of given groups.
+
+        Of more than 5,000 rows, a fixed sample is used. A category's reference level is by default
+        its commonest. The parameters are those of :meth:`predict_proba` and :meth:`effects`.
+        """
+        state, level, code = self._state, check_level(level), self._state.class_code(label)
+        linear_posterior(state, code)
+        given = reference_codes(state.encoding, reference)
+        table, groups = read_rows(state, X, group_ids)
+        if groups is None or not len(table):
+            raise Error("X has no rows, so there is nothing to average over.")
+        (some,) = choose_rows([len(table)], MOST_ROWS)
+        rows = state.scaled(table.take(some))
+        return marginal_effects(state, code, rows, groups[some], given, level)
 
     def group_effects(self, level: float = 0.9, *, label: Any = None) -> GroupEffects:
         """Return each given group's own coefficients, its piece, and its chance of being in that.
@@ -256,17 +328,24 @@ class Model:
         return group_effects(state, self._state.class_code(label), check_level(level))
 
     def to_arviz(
-        self, X: Any = None, y: Any = None, group_ids: Any = None, *, label: Any = None
+        self,
+        X: Any = None,
+        y: Any = None,
+        group_ids: Any = None,
+        *,
+        label: Any = None,
+        sample_weight: Any = None,
     ) -> Any:
         """Return the draws of a model with given groups, for ArviZ (the ``arviz`` extra).
 
-        They are ``effect``, ``spread`` and ``group_effect``, by feature and group, and the
-        quantities of :meth:`diagnostics`. Given the training rows, the result also has each one's
-        log likelihood, for ``arviz.loo`` and ``arviz.compare``. ``y`` is the target column by
-        default, and ``label`` picks the class that is set against the rest.
+        They are the population's ``effect`` and ``spread``, the known groups' ``average_effect``
+        and ``average_spread``, each ``group_effect``, and the quantities of :meth:`diagnostics`.
+        Given the training rows, the result also has each one's log likelihood, for ``arviz.loo``
+        and ``arviz.compare``. ``y`` and ``sample_weight`` are by default the columns that the fit
+        had, and ``label`` picks the class that is set against the rest.
         """
         rows = None if X is None else read_rows(self._state, X, group_ids)
-        return to_arviz(self._state, self._state.class_code(label), rows, y)
+        return to_arviz(self._state, self._state.class_code(label), rows, y, sample_weight)
 
     def predict_piece(self, X: Any, group_ids: Any = None, *, label: Any = None) -> Indices:
         """Return each row's position in ``pieces(label=label)``; -1 if its group is unseen.
@@ -429,7 +508,9 @@ def decide(probabilities: np.ndarray, threshold: float | None, positive: int) ->
     return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
 
 
-def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
+def read_rows(
+    state: ModelState, X: Any, group_ids: Any, *, needs_ids: bool = True
+) -> tuple[Table, Codes]:
     """Return the rows, and each one's given group: -1 if unseen, or None if no row has one."""
     table = as_aligned_table(X, state.encoding)
     if state.group_ids is None:
@@ -447,12 +528,13 @@ def read_rows(state: ModelState, X: Any, group_ids: Any) -> tuple[Table, Codes]:
         if n_unseen := int(np.count_nonzero(codes < 0)):
             warn(UnseenWarning({}, n_unseen))
         return table, codes
-    if state.encoding.group_column is not None:
-        warn(
-            f"The table lacks the group column, {quoted(state.encoding.group_column)}, so every "
-            "row counts as one of an unseen group. Add the column, or pass group_ids."
-        )
-    return table, None
+    if not needs_ids:
+        return table, None
+    if (column := state.encoding.group_column) is None:
+        fault = "The model has given groups, and needs each row's: pass group_ids (--group)."
+    else:
+        fault = f"The table lacks the group column, {quoted(column)}. Add it, or pass group_ids."
+    raise Error(f"{fault} {NEW_GROUP_ADVICE}")
 
 
 def map_chunks(

@@ -13,8 +13,10 @@ from dpplc.learning.odds import OddsShift, shifted_posterior
 from dpplc.model.holdout import Holdout
 from dpplc.predictor.card import Card
 from dpplc.predictor.gates import GivenGate
+from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.predictor import Members, Predictor
 from dpplc.sampling.posterior import Posterior
+from dpplc.threads import cached_property
 
 Posteriors: TypeAlias = tuple[tuple[Posterior, ...], ...]  # one for each member
 
@@ -48,6 +50,20 @@ class Compact:
     cards: tuple[Card, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What the effects of given groups are read with, besides their draws."""
+
+    columns: LinearColumns  # of each class's first member
+    # By class, a root of the covariance that doubt about the shared terms adds to all its weights.
+    term_errors: Doubles | None = None
+
+    def __post_init__(self) -> None:
+        if self.term_errors is not None:
+            d = len(self.columns.places) + 1
+            check_array("errors of the terms", self.term_errors, np.float64, (None, d, d))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelState(Predictor):
     """A predictor with its posteriors, and with what its fit found out about it.
@@ -65,6 +81,7 @@ class ModelState(Predictor):
     holdout: Holdout | None = None
     weighing: Weighing | None = None
     odds_shift: OddsShift | None = None
+    study: Study | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,8 +108,15 @@ class ModelState(Predictor):
                 fits &= posterior.piece_weights.shape[1] == member.warp.n_columns + 1
                 fits &= not self.cards or len(self.cards[k].pieces) == n_drawn
                 require(fits and posterior.group_sizes.any(), "a posterior must match its member")
-            is_linear = np.array_equal(members[0].warp.sources, self.encoding.one_hot_sources[0])
-            require(is_linear or not self.group_ids, "given groups must have one-hot features")
+            if self.group_ids:
+                columns, sources = self.linear_columns, self.encoding.one_hot_sources[0]
+                fits = bool(np.all(columns.places < len(sources))) and all(
+                    np.array_equal(sources[columns.places], own.warp.sources)
+                    for own in (members[0], columns)
+                )
+                require(fits, "given groups must have one-hot features")
+        errors = None if self.study is None else self.study.term_errors
+        require(errors is None or len(errors) == self.n_scored, "each class's terms have an error")
         if self.compact is not None:
             require(self.as_compact().cards, "a compact model must have cards")
 
@@ -100,18 +124,34 @@ class ModelState(Predictor):
     def has_compact(self) -> bool:
         return bool(self.cards or self.compact or self.group_ids)
 
+    @property
+    def linear_columns(self) -> LinearColumns:
+        """The columns of each class's first member, with given groups."""
+        return self.one_hot if self.study is None else self.study.columns
+
+    @cached_property
+    def as_reported(self) -> "ModelState":
+        """The state whose linear draws also hold the error of the terms."""
+        if self.study is None or self.study.term_errors is None:
+            return self
+        pairs = zip(self.posteriors, self.study.term_errors, strict=True)
+        posteriors = tuple((_with_noise(own[0], root), *own[1:]) for own, root in pairs)
+        return replace(self, posteriors=posteriors, study=replace(self.study, term_errors=None))
+
     def as_compact(self) -> "ModelState":
         """Return the state of the compact model, which given groups derive from their draws."""
         if (parts := self.compact) is None:
             posteriors = tuple(own[:1] for own in self.posteriors)
+            how = self.encoding, self.linear_columns, self.study is not None
             found = [
-                compact_given(members[0], posterior, self.encoding, self.one_hot)
-                for members, (posterior,) in zip(self.members, posteriors, strict=True)
+                compact_given(members[0], own[0], *how)
+                for members, own in zip(self.members, self.as_reported.posteriors, strict=True)
             ]
             parts = Compact(tuple((m,) for m, _ in found), posteriors, tuple(c for _, c in found))
         dropped: dict[str, Any] = dict.fromkeys(
-            ["terms", "calibration", "compact", "compact_assessment", "holdout"]
+            ["calibration", "compact", "compact_assessment", "holdout"]
         )
+        dropped["terms"] = self.terms if self.group_ids else None
         return replace(self, **vars(parts), **dropped, assessment=self.compact_assessment)
 
     def shifted(self, shift: OddsShift) -> "ModelState":
@@ -126,3 +166,12 @@ class ModelState(Predictor):
             cards=tuple(card.shifted(*move) for card, move in zip(self.cards, moves, strict=False)),
             terms=self.terms and self.terms.times(shift.gains),
         )
+
+
+def _with_noise(posterior: Posterior, root: Doubles) -> Posterior:
+    """Move all the weights of each draw by one normal vector."""
+    normals = np.random.default_rng(1).standard_normal(posterior.base_mean.shape)
+    noise = (normals @ root).astype(np.float32)
+    by_piece = noise.reshape(-1, len(root)).repeat(posterior.n_pieces.ravel(), axis=0)
+    weights, means = posterior.piece_weights + by_piece, posterior.base_mean + noise
+    return replace(posterior, piece_weights=weights, base_mean=means)

@@ -11,7 +11,7 @@ from dpplc.features.table import as_text, counted, listed, quoted
 from dpplc.features.weights import MEANINGS
 from dpplc.model.compact import Piece, class_pieces, feature_spreads
 from dpplc.model.curves import EffectCurve, effect_curve
-from dpplc.model.effects import consensus_lines, population_lines
+from dpplc.model.effects import consensus_lines, effect_traces, population_lines
 from dpplc.model.explanation import Importances
 from dpplc.model.state import ModelState
 from dpplc.model.tabular import Text, printable, spelled
@@ -60,14 +60,17 @@ def count_shares(posterior: Posterior) -> dict[int, float]:
     return dict(zip(counts.tolist(), (n_draws / n_draws.sum()).tolist(), strict=True))
 
 
-def diagnostics_of(state: ModelState) -> Diagnostics:
-    """Check the posterior of each class and parse."""
-    labels = state.classes.tolist()
-    return diagnose(
+def diagnostics_of(state: ModelState, *, with_effects: bool = True) -> Diagnostics:
+    """Check the posterior of each class and parse, and the effects of any given groups."""
+    labels, codes = state.classes.tolist(), state.decided_codes
+    posteriors = (
         (labels[code], parse, posterior)
-        for code, own in zip(state.decided_codes, state.posteriors, strict=True)
+        for code, own in zip(codes, state.posteriors, strict=True)
         for parse, posterior in enumerate(own)
     )
+    if not (with_effects and state.group_ids):
+        return diagnose(posteriors)
+    return diagnose(posteriors, {labels[code]: effect_traces(state, code) for code in codes})
 
 
 def summarise(

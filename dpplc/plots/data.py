@@ -24,9 +24,11 @@ class Data:
     groups: Codes
 
 
-def read_data(state: ModelState, X: Any, y: Any, group_ids: Any) -> Data:
+def read_data(
+    state: ModelState, X: Any, y: Any, group_ids: Any, *, needs_ids: bool = False
+) -> Data:
     """Read rows. ``y`` may name a column, and is the model's target column by default."""
-    table, groups = read_rows(state, X, group_ids)
+    table, groups = read_rows(state, X, group_ids, needs_ids=needs_ids)
     if not len(table):
         raise Error("X has no rows, so there is nothing to draw.")
     if y is None and state.encoding.target in table.names:

@@ -71,7 +71,7 @@ def calibration(
     axes follow the predictions, so a rare class fills the picture too.
     """
     state = style.state_of(model)
-    code, data = state.class_code(label), read_data(state, X, y, group_ids)
+    code, data = state.class_code(label), read_data(state, X, y, group_ids, needs_ids=True)
     labelled = data.codes >= 0
     if not labelled.any():
         raise Error("The calibration plot needs labels: pass y.")

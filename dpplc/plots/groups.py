@@ -7,7 +7,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.features.table import find_column
 from dpplc.model.compact import feature_spreads
-from dpplc.model.effects import INTERCEPT
+from dpplc.model.contrasts import INTERCEPT
 from dpplc.model.model import Model
 from dpplc.plots import style
 from dpplc.sampling.consensus import evenly

@@ -5,12 +5,13 @@ is needed to predict, so a fit warns only if its *predictions are in doubt*.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from dpplc.array_types import Doubles
 from dpplc.errors import ConvergenceWarning, warn
 from dpplc.features.table import quoted
 from dpplc.pickling import pickled_by_name
@@ -57,6 +58,7 @@ class Diagnostics:
         One for each class, parse and quantity, with the fields ``label``, ``parse``,
         ``quantity``, ``n_chains``, ``n_draws``, ``mean``, ``gap``, ``rhat``, ``ess_bulk``
         and ``ess_tail``. ``pandas.DataFrame(diagnostics.checks)`` makes a table of them.
+        Given groups add ``effect[name]`` and ``spread[name]`` for each feature.
     move_counts : tuple of (str, int, int)
         As in `Posterior`, summed over the classes and parses.
     """
@@ -84,14 +86,17 @@ class Diagnostics:
 
     def __repr__(self) -> str:
         lines = [f"{'':<16}{'R-hat':>7}{'worst':>7}{'bulk ESS':>10}{'tail ESS':>10}"]
-        for quantity in dict.fromkeys(check.quantity for check in self.checks):
-            own = [check for check in self.checks if check.quantity == quantity]
+        kinds = [check.quantity.partition("[")[0] for check in self.checks]
+        for quantity in dict.fromkeys(kinds):
+            own = [c for c, kind in zip(self.checks, kinds, strict=True) if kind == quantity]
             values = np.array([[c.rhat, c.ess_bulk, c.ess_tail] for c in own])
             median, bulk, tail = np.median(values, axis=0)
             worst = values[:, 0].max()
             lines.append(f"{quantity:<16}{median:>7.2f}{worst:>7.2f}{bulk:>10.0f}{tail:>10.0f}")
         if any(check.parse or check.label != self.checks[0].label for check in self.checks):
             lines.append("Medians over the parses and classes, each judged by itself.")
+        if "effect" in kinds:
+            lines.append("The effects and their spread are medians over the features.")
         if rates := [f"{name} {rate:.0%}" for name, rate in self.acceptance.items()]:
             lines.append("Proposals accepted: " + ", ".join(rates))
         return "\n".join([*lines, self._verdict()])
@@ -113,9 +118,19 @@ class Diagnostics:
         )
 
 
-def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
-    """Check each posterior, given with its class and the number of its parse."""
+def diagnose(
+    posteriors: Iterable[tuple[Any, int, Posterior]],
+    effects: Mapping[Any, Mapping[str, Doubles]] | None = None,
+) -> Diagnostics:
+    """Check each posterior, given with its class and the number of its parse.
+
+    ``effects`` has more traces of each class's first posterior.
+    """
     posteriors = list(posteriors)
+
+    def traces_of(label: Any, parse: int, posterior: Posterior) -> dict[str, Doubles]:
+        return traces(posterior) | dict(effects[label] if effects and not parse else {})
+
     return Diagnostics(
         tuple(
             TraceCheck(
@@ -131,9 +146,19 @@ def diagnose(posteriors: Iterable[tuple[Any, int, Posterior]]) -> Diagnostics:
                 ess_tail=ess_tail(trace),
             )
             for label, parse, posterior in posteriors
-            for quantity, trace in traces(posterior).items()
+            for quantity, trace in traces_of(label, parse, posterior).items()
         ),
         add_counts(count for *_, posterior in posteriors for count in posterior.move_counts),
+    )
+
+
+def are_quotable(draws: Doubles) -> bool:
+    """Whether each quantity of draws by (chain, draw, quantity) meets the usual limits."""
+    return all(
+        ess_bulk(trace) >= _CONVERGED_ESS
+        and rhat(trace) <= _CONVERGED_RHAT
+        and ess_tail(trace) >= _CONVERGED_ESS
+        for trace in np.moveaxis(draws, 2, 0)
     )
 
 

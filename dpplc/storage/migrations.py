@@ -52,7 +52,7 @@ _ADDED_IN_2: dict[str, Content] = {
     },
 }
 _ADDED_IN_3: dict[str, Content] = {
-    "model": {"holdout": None, "weighing": None, "odds_shift": None, "anchor": None},
+    "model": dict.fromkeys(["holdout", "weighing", "odds_shift", "anchor", "study"]),
     "assessment": {"misfits": None},
     "encoding": {"hold_out_column": None},
     "notation": {"first_year": 1969, "unit": None, "largest": 0.0},
@@ -190,6 +190,8 @@ def _checkpoint_of_3(values: Content) -> Content:
         features = (replace(f, fill=o["fill"]) for f, o in zip(encoding.features, old, strict=True))
         encoding = replace(encoding, features=tuple(features))
     values["features"] = _as_record((encoding, recoding.scaling))
+    if any(name.startswith(("evening", "plan of class")) for name in values):  # given groups
+        values["given columns"] = _as_record(recoding.whole)
 
     def readable(warp: Content | None, tree: Any) -> Content:
         columns = _as_record(recoding.columns(warp))

@@ -64,7 +64,8 @@ def test_a_killed_fit_resumes_to_the_same_draws(tmp_path, more, after):
     resumed = dpplc.fit(X, y, checkpoint=path, **options | {"n_jobs": 1})
     unbroken = dpplc.fit(X, y, **options)
     assert_same_fit(resumed, unbroken)
-    np.testing.assert_array_equal(resumed.predict_proba(X), unbroken.predict_proba(X))
+    ids = more.get("group_ids")
+    np.testing.assert_array_equal(resumed.predict_proba(X, ids), unbroken.predict_proba(X, ids))
 
 
 def test_an_interrupted_fit_goes_on_from_where_it_stopped(tmp_path, monkeypatch):

@@ -124,7 +124,7 @@ def test_ctrl_c_returns_a_model_of_what_was_drawn(tmp_path, options):
         model = dpplc.fit(X, y, n_warmup=5, n_draws=10**6, random_state=0, **options)
     assert model.interrupted
     assert all(1 <= posterior.n_pieces.shape[1] < 10**6 for posterior in model.posteriors)
-    assert np.mean(model.predict(X) == y) > 0.75
+    assert np.mean(model.predict(X, options.get("group_ids")) == y) > 0.75
     model.save(tmp_path / "model")
     assert dpplc.load(tmp_path / "model").interrupted
 

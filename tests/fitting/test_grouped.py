@@ -51,14 +51,14 @@ def test_an_unseen_group_gets_the_restaurant_mixture(model):
     spreads = np.sqrt(1 + posterior.base_scale**2 @ design.T**2)
     fresh = ndtr(posterior.base_mean @ design.T / spreads)
     exact = ((joined + concentration * fresh) / (12 + concentration)).mean(axis=(0, 1))
-    for ids in (None, "new", [99] * 50):
+    for ids in ([None] * 50, "new", [99] * 50):
         assert model.predict_proba(X[:50], ids)[:, 1] == pytest.approx(exact, abs=0.01)
 
 
 def test_known_and_unseen_rows_can_be_mixed(model):
     mixed = model.predict_proba(X[:2], [2, 99])
     assert np.array_equal(mixed[0], model.predict_proba(X[:1], 2)[0])
-    assert np.array_equal(mixed[1], model.predict_proba(X[1:2])[0])
+    assert np.array_equal(mixed[1], model.predict_proba(X[1:2], "new")[0])
 
 
 @pytest.mark.parametrize("ids", IDS.values(), ids=IDS)
@@ -78,9 +78,11 @@ def test_a_group_column_reaches_prediction():
     assert np.array_equal(
         model.predict_proba(frame), model.predict_proba(frame[["a", "b"]], GROUPS)
     )
-    with pytest.warns(dpplc.DataWarning, match="lacks the group column, 'site'"):
-        unseen = model.predict_proba(frame[["a", "b"]])
-    assert np.array_equal(unseen, model.predict_proba(frame, "new"))
+
+
+def test_a_model_that_is_asked_with_no_ids_says_how_to_ask_about_a_new_group(model):
+    with pytest.raises(dpplc.Error, match='pass group_ids.*as in group_ids="new"'):
+        model.predict(X)
 
 
 def test_groups_of_one_row_or_one_class_borrow_from_the_rest():
@@ -137,7 +139,7 @@ def test_intervals_cover_the_truth_as_often_as_they_say():
         lower, upper = model.predict_interval(X, 0.9, groups)
         truth = sites.probability(X, groups)
         covered.append(np.mean((lower[:, 1] <= truth) & (truth <= upper[:, 1])))
-        effects, truth = model.effects().to_dict(), sites.weights.mean(axis=0)
+        effects, truth = model.effects(over="groups").to_dict(), sites.weights.mean(axis=0)
         averages.append((effects["lower"] <= truth) & (truth <= effects["upper"]))
     assert 0.87 <= np.mean(covered) <= 0.93
     assert 0.87 <= np.mean(averages) <= 0.93

@@ -43,8 +43,12 @@ def fitted(kind):
     return quick_fit(*skewed_levels(), **OPTIONS[kind])
 
 
+def ids_for(model):
+    return model.group_ids and 0
+
+
 def mean_score(model, X):
-    return ndtri(model.predict_proba(X)[:, 1].clip(1e-9, 1 - 1e-9)).mean()
+    return ndtri(model.predict_proba(X, ids_for(model))[:, 1].clip(1e-9, 1 - 1e-9)).mean()
 
 
 @pytest.mark.parametrize("kind", [*OPTIONS, "compact"])
@@ -55,7 +59,8 @@ def test_it_scores_as_the_average_level_and_costs_less_than_shuffling(kind, cell
     for name in NAMES:
         shuffled, unknown = X.assign(**{name: X[name][::-1].to_numpy()}), X.assign(**{name: cell})
         assert mean_score(model, unknown) == pytest.approx(mean_score(model, shuffled), abs=0.12)
-        assert log_loss(model, unknown, y) < 1.02 * log_loss(model, shuffled, y)
+        losses = [log_loss(model, x, y, group_ids=ids_for(model)) for x in (unknown, shuffled)]
+        assert losses[0] < 1.02 * losses[1]
 
 
 @pytest.mark.parametrize("kind", ["tree", "scorecard"])
@@ -69,7 +74,8 @@ def test_a_new_gap_in_a_number_gets_its_curves_mean_and_not_its_medians_effect(k
 @pytest.mark.parametrize("cells", [{"a": None}, {"a": "new"}])
 def test_its_intervals_are_wider(kind, cells):
     X, model = skewed_levels()[0][:200], fitted(kind)
-    known, unknown = (np.subtract(*model.predict_interval(x)[::-1]) for x in (X, X.assign(**cells)))
+    ends = (model.predict_interval(x, 0.9, ids_for(model)) for x in (X, X.assign(**cells)))
+    known, unknown = (upper - lower for lower, upper in ends)
     assert unknown.mean() > 1.1 * known.mean()
 
 
@@ -82,7 +88,9 @@ def test_a_new_level_is_like_those_that_came_once_but_a_new_gap_is_not(kind):
     )
     y = rng.random(6000) < ndtr(np.where(is_once, 1, -1.5) + 0.3 * x)
     model = quick_fit({"mail": mail, "x": x}, y, **OPTIONS[kind])
-    new, gap = model.predict_proba({"mail": ["new.example", None], "x": [0, 0]})[:, 1]
+    new, gap = model.predict_proba({"mail": ["new.example", None], "x": [0, 0]}, ids_for(model))[
+        :, 1
+    ]
     assert new == pytest.approx(ndtr(1), abs=0.08)
     assert gap == pytest.approx(ndtr(-1.375), abs=0.05)
 

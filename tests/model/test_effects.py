@@ -54,7 +54,9 @@ def test_groups_count_by_their_rows_or_their_weights():
     model = fit(sample_weight=weights, random_slopes=True)
     own = model.group_effects()
     assert own.n_rows.tolist() == [240] + [40] * 5
-    assert model.effects().mean == pytest.approx(np.average(own.mean, axis=0, weights=own.n_rows))
+    assert model.effects(over="groups").mean == pytest.approx(
+        np.average(own.mean, axis=0, weights=own.n_rows)
+    )
 
 
 def test_the_first_of_two_classes_turns_the_effects_round(model):
@@ -131,7 +133,7 @@ def test_the_normalised_fit_keeps_the_roles_of_the_columns_that_it_has():
     table = SMALL[["site", "dose", "age"]].assign(dose=np.exp(SMALL.dose))
     table.insert(0, "constant", 1.0)
     first, second = fit(table, SMALL.cured, shared="age", random_slopes=["dose"]).posteriors
-    assert (first._random.tolist(), second._random.tolist()) == ([1], [0])
+    assert (first._random.tolist(), second._random.tolist()) == ([0], [0])
     assert np.flatnonzero(second.base_scale[0, 0] == 0).tolist() == [1]
 
 

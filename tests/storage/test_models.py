@@ -62,7 +62,7 @@ def test_odd_labels_and_group_ids_survive(labels, ids, tmp_path):
     loaded = reloaded(model, tmp_path)
     assert repr((loaded.classes, loaded.group_ids)) == repr((model.classes, model.group_ids))
     assert np.array_equal(loaded.predict_proba(X, groups), model.predict_proba(X, groups))
-    assert not np.array_equal(loaded.predict_proba(X, groups), loaded.predict_proba(X))
+    assert not np.array_equal(loaded.predict_proba(X, groups), loaded.predict_proba(X, "new"))
 
 
 def test_a_pickled_estimator_holds_a_model_file_and_no_inner_class(tmp_path):
