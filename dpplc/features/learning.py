@@ -26,6 +26,7 @@ from dpplc.features.table import (
     Column,
     Origin,
     Table,
+    as_category,
     check_width,
     counted,
     find_column,
@@ -102,6 +103,7 @@ class LevelRule:
     min_count: int = 2
     has_terms: bool = False
     counts: Singles | None = None  # the rows that each row stands for
+    crossed: tuple[str | int, ...] = ()  # groupings: categories that have no one-hot features
 
 
 def learn_encoding(
@@ -113,9 +115,12 @@ def learn_encoding(
     names, rule = (roles or ColumnRoles()).names(table), rule or LevelRule()
     table = with_decimal_mark(table)
     is_finite, serials = table.is_finite_matrix(), []
+    crossed = {table.names[find_column(table.names, key)] for key in rule.crossed}
 
     def encode(column: Column) -> Encoded:
         name = column.name
+        if name in crossed:
+            return _grouping(column, table, rule, names)
         if name == names.get("target"):
             _check_target(column, table.origin)
         if column.kind == "drop" or name in names.values():
@@ -150,6 +155,19 @@ def learn_encoding(
         stated=table.origin.stated,
         **names,
     )
+
+
+def _grouping(column: Column, table: Table, rule: LevelRule, roles: dict[str, str]) -> Encoded:
+    """A crossed grouping is a category, whatever it holds. A gap is no level of it."""
+    for role in (role for role, name in roles.items() if name == column.name):
+        raise Error(f"Column {quoted(column.name)} holds {_ROLES[role]}, so it cannot be crossed.")
+    read = column if column.kind == "drop" else interpret(as_category(column), table.origin)
+    source, features = Source(column.name, "drop", note=column.note), list[Feature]()
+    if read.is_coded:
+        source, features = _encode(read, table, replace(rule, has_terms=True), False)
+    if not features:
+        raise Error(f"Column {quoted(column.name)} cannot be crossed: {source.note}.")
+    return source, [Feature(column.name, "code", fill=float(UNKNOWN))]
 
 
 def _warn_of_identifiers(sources: tuple[Source, ...]) -> None:

@@ -75,9 +75,7 @@ class Predictor:
         require(fits, "a calibration must have an offset for each scored class")
         if (terms := self.terms) is not None:
             are_read = np.all(terms.sources < self.n_features)
-            require(
-                are_read and terms.n_classes == n_scored and not ids, "terms must match the model"
-            )
+            require(are_read and terms.n_classes == n_scored, "terms must match the model")
         for _, member in self.each_member:
             require(np.all(member.warp.sources < self.n_extended), "members must read the features")
             n_known = member.gate.n_known if isinstance(member.gate, GivenGate) else None
@@ -132,7 +130,7 @@ class Predictor:
 
     @property
     def is_scorecard(self) -> bool:
-        return bool(self.cards) and self.terms is not None
+        return bool(self.cards) and self.terms is not None and not self.group_ids
 
     @cached_property
     def scorer(self) -> EnsembleScorer:

@@ -153,7 +153,7 @@ class Preparer:
         """Learn from the counts of all rows, and from all or some of the labelled ones."""
         weighing, is_weighted = self._weighing(counted, rows)
         counts = rows.weights if weighing.kind == "counts" else None
-        rule = LevelRule(self.options.min_level_count, self.has_terms, counts)
+        rule = LevelRule(self.options.min_level_count, self.has_terms, counts, self.options.crossed)
         encoding = learn_encoding(rows.table, self.roles, rule)
         n_kept = min(max(1, self.max_cells // len(encoding.features)), _SCALED_ON_ROWS)
         if len(rows.table) > n_kept:
