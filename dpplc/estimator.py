@@ -53,6 +53,8 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
     shared: bool | ColumnKeys = FitOptions.shared
     random_intercept: bool = FitOptions.random_intercept
     random_slopes: bool | ColumnKeys = FitOptions.random_slopes
+    crossed: ColumnKeys = FitOptions.crossed
+    linear: bool = FitOptions.linear
     hold_out_by: Any = None
     hold_out_latest: ColumnKey | None = None
     positive_class: Any = None
@@ -76,6 +78,8 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         shared: bool | ColumnKeys = FitOptions.shared,
         random_intercept: bool = FitOptions.random_intercept,
         random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
+        crossed: ColumnKeys = FitOptions.crossed,
+        linear: bool = FitOptions.linear,
         sampler: str = FitOptions.sampler,
         sigma: float | Auto = FitOptions.sigma,
         concentration: float | Auto = FitOptions.concentration,
@@ -103,6 +107,8 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         self.shared = shared
         self.random_intercept = random_intercept
         self.random_slopes = random_slopes
+        self.crossed = crossed
+        self.linear = linear
         self.sampler = sampler
         self.sigma = sigma
         self.concentration = concentration

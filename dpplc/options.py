@@ -260,6 +260,18 @@ class FitOptions:
         "COLUMN?",
         "with given groups: each has its own slope for this column or, if none is named, for all",
     )
+    crossed: tuple[ColumnKey, ...] = option(
+        (),
+        check_columns,
+        "COLUMN",
+        "with given groups: a further grouping, whose levels have random intercepts",
+    )
+    linear: bool = option(
+        False,
+        check_flag,
+        "",
+        "with given groups: lines only, with no curves or pairs that all share",
+    )
     sampler: str = option(
         "auto",
         partial(check_choice, choices=SAMPLERS),
@@ -330,12 +342,12 @@ class FitOptions:
             )
         if has_groups and self.parser == "scorecard":
             raise Error("A scorecard finds its own segments. Leave out the groups, or the parser.")
-        if self.monotone and (has_groups or self.parser == "separable"):
+        if self.monotone and (self.linear if has_groups else self.parser == "separable"):
             raise Error(
-                "monotone holds through shared terms, which a fit with given groups or with "
+                "monotone holds through shared terms, which a fit with linear=True or with "
                 'parser="separable" does not have.'
             )
-        for name in ("shared", "random_intercept", "random_slopes"):
+        for name in ("shared", "random_intercept", "random_slopes", "crossed", "linear"):
             if getattr(self, name) and not has_groups:
                 raise Error(
                     f"{name} needs given groups. Pass group_ids or group_column (--group), or "

@@ -105,6 +105,7 @@ def _fit(file: TableFile, arguments: argparse.Namespace) -> Model:
         hold_out_latest=latest,
         monotone=[(name(key), sign) for key, sign in map(_direction, arguments.monotone or [])],
         shared=True in shared or [name(key) for key in shared],
+        crossed=[name(key) for key in arguments.crossed or []],
         random_slopes=True in slopes or [name(key) for key in slopes],
     )
     if arguments.scheduler is None:

@@ -66,6 +66,7 @@ def adapt(
 
     def adapted(member: Member, posterior: Posterior, code: int) -> tuple[Member, Posterior]:
         signed = SignedRows.of(member.warp.transform(rows), codes[order] == code, weights)
+        signed = replace(signed, offsets=signed.rows[:, -1] * sums[:, state.scored(code)])
         by_group = [signed[start:stop] for start, stop in pairwise(starts)]
         posterior = seat_groups(posterior, by_group, np.argsort(places), rng)
         return member_of(posterior, member.warp, None), posterior
@@ -73,6 +74,7 @@ def adapt(
     # The new rows are seated among the pieces as those were learned, before any shift of the odds.
     shift = state.odds_shift
     learned = state if shift is None else state.shifted(shift.inverse)
+    sums = learned.extended(rows)[1]
     by_class = zip(learned.members, learned.posteriors, state.decided_codes, strict=True)
     found = [zip(*map(adapted, *own, repeat(code)), strict=True) for *own, code in by_class]
     members, posteriors = zip(*found, strict=True)

@@ -45,6 +45,8 @@ def fit(
     shared: bool | ColumnKeys = FitOptions.shared,
     random_intercept: bool = FitOptions.random_intercept,
     random_slopes: bool | ColumnKeys = FitOptions.random_slopes,
+    crossed: ColumnKeys = FitOptions.crossed,
+    linear: bool = FitOptions.linear,
     sampler: str = FitOptions.sampler,
     sigma: float | Auto = FitOptions.sigma,
     concentration: float | Auto = FitOptions.concentration,
@@ -104,6 +106,12 @@ def fit(
         With given groups, whether each has an intercept of its own, about its piece's.
     random_slopes : bool, or list of str or int
         The same for the slopes of these columns or, if true, of all that are not shared.
+    crossed : list of str or int
+        With given groups, columns of further groupings, such as items. Each level has a random
+        intercept.
+    linear : bool
+        With given groups, whether to fit the paper's model alone. Otherwise all groups also share
+        curves and pairs, if held-out rows clearly gain by them.
     sampler : {"auto", "paper", "collapsed"}
         The moves of a sweep. All have the same posterior, and "auto" mixes fastest.
     sigma : float or "auto"
@@ -111,7 +119,8 @@ def fit(
     concentration : float or "auto"
         The Dirichlet process's λ, larger for more pieces; "auto" learns it.
     n_draws, n_warmup : int or "auto"
-        The draws that each chain keeps, and the sweeps that it discards first.
+        The draws that each chain keeps, and the sweeps that it discards first. With given groups,
+        "auto" draws until the effects have converged, up to a cap.
     n_chains : int or "auto"
         The chains for each parse.
     n_jobs : int, optional

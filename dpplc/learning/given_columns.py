@@ -24,12 +24,11 @@ def given_columns(
     scaling: Scaling,
     X: ScaledRows,
     weights: Singles | None,
-    is_monotone: NDArray[np.bool_],
+    has_line: NDArray[np.bool_],
 ) -> LinearColumns:
-    """Return a column for each one-hot feature that varies in these scaled rows.
+    """Return a column for each one-hot feature that is to have a line, and varies in scaled rows.
 
-    Sentinels and wild values count as the mean, or as the nearest ordinary value if their feature
-    is monotone. Such a column is scaled without them.
+    Sentinels and wild values count as the mean, and their column is scaled without them.
     """
     whole = LinearColumns.whole(encoding, scaling)
     center, scale, limits = whole.scaling.center.copy(), whole.scaling.scale.copy(), whole.limits
@@ -40,11 +39,11 @@ def given_columns(
         column = np.asarray(X[:, feature.source], np.float64)
         ordered = np.sort(column)
         values = _without_wild(ordered[ordinary(ordered)])
-        varies[k], ends = values[0] < values[-1], values[[0, -1]]
+        varies[k], ends = has_line[feature.source] and values[0] < values[-1], values[[0, -1]]
         if not varies[k]:
             continue
         has_far = np.array([ordered[0] < ends[0], ordered[-1] > ends[1]])
-        reach = np.ptp(ends) * np.where(has_far, 0.5 * (not is_monotone[feature.source]), _WILD_GAP)
+        reach = np.ptp(ends) * np.where(has_far, 0.5, _WILD_GAP)
         knots = (ends + reach * [-1, 1]).clip(-SCALED_LIMIT, SCALED_LIMIT)
         curves[k], limits[:, k] = (knots, knots), center[k] + scale[k] * knots
         if has_far.any():
@@ -54,8 +53,7 @@ def given_columns(
             )
             curves[k] = knots, (knots - own.center) / own.scale
             center[k], scale[k] = center[k] + scale[k] * own.center[0], scale[k] * own.scale[0]
-            if not is_monotone[feature.source]:
-                curves[k] = past_sentinels(curves[k], ordered, values)
+            curves[k] = past_sentinels(curves[k], ordered, values)
             with_far.append(feature.column)
     if with_far:
         warn(

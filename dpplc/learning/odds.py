@@ -24,6 +24,10 @@ _SURE = 1e-9
 _PRIOR_ROWS = 30
 _GAIN_PRECISION = 2.0
 _GAINS = 0.25, 4.0
+_MARGINS = (  # the arrays of a posterior that are in the margins' units
+    *("piece_weights", "base_mean", "base_scale", "deviations", "deviation_scale"),
+    *("crossed_effects", "crossed_scale"),
+)
 _MAX_STEPS, _TOLERANCE = 100, 1e-6
 
 
@@ -54,7 +58,7 @@ def shifted_posterior(posterior: Posterior, gain: float, intercept: float) -> Po
     """As `Member.shifted`."""
     moved: dict[str, Any] = {
         name: shifted_planes(array, gain, intercept * (name in ("piece_weights", "base_mean")))
-        for name in ("piece_weights", "base_mean", "base_scale", "deviations", "deviation_scale")
+        for name in _MARGINS
         if (array := getattr(posterior, name)) is not None
     }
     return replace(posterior, **moved)

@@ -13,7 +13,7 @@ from dpplc.features.table import counted
 from dpplc.model.compact import feature_spreads
 from dpplc.model.contrasts import INTERCEPT, Contrasts
 from dpplc.model.state import ModelState
-from dpplc.model.tabular import Tabular, table_lines
+from dpplc.model.tabular import Tabular, printable, spelled, table_lines
 from dpplc.pickling import pickled_by_name
 from dpplc.sampling.averages import over_groups, over_population
 from dpplc.sampling.consensus import membership
@@ -34,7 +34,11 @@ class Quotable(Tabular):
     converged: bool | None = None
 
     def __repr__(self) -> str:
-        return super().__repr__() + f"\n{_NOT_CONVERGED}" * (self.converged is False)
+        return "\n".join([super().__repr__(), *self._remarks()])
+
+    def _remarks(self) -> Iterator[str]:
+        if self.converged is False:
+            yield _NOT_CONVERGED
 
 
 @pickled_by_name
@@ -56,6 +60,9 @@ class PopulationEffects(Quotable):
     spread_interval : ndarray of shape (2, d)
     intercept, intercept_spread : float
     intercept_interval, intercept_spread_interval : tuple of two floats
+    crossed_spread : dict
+        For each crossed grouping, the standard deviation of its levels' effects: its posterior
+        mean, and the ends of its interval.
     converged : bool
         Whether each effect has an R-hat of at most 1.01, and 400 effective draws.
     """
@@ -72,6 +79,7 @@ class PopulationEffects(Quotable):
     intercept_interval: tuple[float, float]
     intercept_spread: float
     intercept_spread_interval: tuple[float, float] | None = None
+    crossed_spread: dict[str, tuple[float, ...]] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return a row for each feature and then the intercept, ready for a data frame."""
@@ -86,6 +94,14 @@ class PopulationEffects(Quotable):
             ends = np.column_stack([self.spread_interval, self.intercept_spread_interval])
             table["spread_lower"], table["spread_upper"] = ends
         return table
+
+    def _remarks(self) -> Iterator[str]:
+        for name, ends in (self.crossed_spread or {}).items():
+            mean, lower, upper = map(spelled, ends)
+            yield f"Spread between the levels of {printable(name)}: {mean} ({lower} to {upper})"
+        if np.isnan(self.mean).any():
+            yield "A monotone column has a curve and no slope; see curve() and marginal_effects()."
+        yield from super()._remarks()
 
 
 @pickled_by_name
@@ -145,6 +161,12 @@ def population_effects(
     contrasts = contrasts_of(state, code, reference)
     means, spreads = average_draws(state.as_reported, code, over, contrasts)
     (mean, lower, upper), spread = mean_and_ends(means, level), mean_and_ends(spreads, level)
+    for values in (mean, lower, upper, spread):
+        values[..., _without_lines(state)] = np.nan
+    scales, crossed = linear_posterior(state, code).crossed_scale, {}
+    if scales is not None:
+        ends = map(tuple, mean_and_ends(scales.astype(np.float64), level).T.tolist())
+        crossed = dict(zip(state.crossing.names, ends, strict=True))
     return PopulationEffects(
         label=state.classes.tolist()[code],
         over=over,
@@ -158,14 +180,23 @@ def population_effects(
         intercept_interval=(float(lower[-1]), float(upper[-1])),
         intercept_spread=float(spread[0, -1]),
         intercept_spread_interval=(float(spread[1, -1]), float(spread[2, -1])),
+        crossed_spread=crossed,
         converged=has_converged(state, code),
     )
+
+
+def _without_lines(state: ModelState) -> Indices:
+    """Return the one-hot features that are wholly in their curves, as monotone ones are."""
+    curved: Any = [] if state.terms is None else state.terms.sources[: state.terms.n_curves, 0]
+    sources = np.setdiff1d(curved, state.linear_columns.warp.sources)
+    return np.flatnonzero(np.isin(state.encoding.one_hot_sources[0], sources))
 
 
 def group_effects(compact: ModelState, code: int, level: float) -> GroupEffects:
     """Return one class's effects in each given group, from the compact model's state."""
     parts = [mean_and_ends(draws, level) for _, draws in coefficient_draws(compact, code)]
-    mean, lower, upper = np.concatenate(parts, axis=1)
+    mean, lower, upper = ends = np.concatenate(parts, axis=1)
+    ends[..., _without_lines(compact)] = np.nan
     posterior, pieces = linear_posterior(compact, code), compact.cards[compact.scored(code)].pieces
     return GroupEffects(
         label=compact.classes.tolist()[code],
@@ -225,12 +256,16 @@ def effect_traces(state: ModelState, code: int) -> dict[str, Doubles]:
     """
     contrasts = contrasts_of(state, code)
     parts = zip(("effect", "spread"), average_draws(state, code, "groups", contrasts), strict=True)
-    return {
+    found = {
         f"{kind}[{name}]": draws[:, :, k]
         for kind, draws in parts
         for k, name in enumerate([*contrasts.names, INTERCEPT])
         if draws[:, :, k].any()
     }
+    if (scales := linear_posterior(state, code).crossed_scale) is not None:
+        for k, name in enumerate(state.crossing.names):
+            found[f"spread[{name}]"] = scales[:, :, k].astype(np.float64)
+    return found
 
 
 def has_converged(state: ModelState, code: int) -> bool:
@@ -257,8 +292,7 @@ def population_lines(state: ModelState, code: int, level: float) -> Iterator[str
         yield f"    {line}"
     if n_hidden := len(ranked[_MAX_FEATURES:]):
         yield f"    and {counted(n_hidden, 'feature')} of less weight; see effects()"
-    if not effects.converged:
-        yield _NOT_CONVERGED
+    yield from effects._remarks()
     yield ""
 
 

@@ -22,6 +22,7 @@ _AVERAGES = {"population": ("effect", "spread"), "groups": ("average_effect", "a
 _DIMS = {
     **{name: ["feature"] for names in _AVERAGES.values() for name in names},
     "group_effect": ["group", "feature"],
+    "crossed_spread": ["grouping"],
     "y": ["row"],
     "weight": ["row"],
 }
@@ -44,6 +45,11 @@ def to_arviz(
         "feature": [*contrasts.names, INTERCEPT],
         "group": list(ids if are_plain else map(as_text, ids)),
     }
+    if (scales := linear_posterior(state, code).crossed_scale) is not None:
+        groups["posterior"]["crossed_spread"], coords["grouping"] = (
+            scales,
+            list(state.crossing.names),
+        )
     if rows is not None and (own := rows[1]) is not None:
         table = rows[0]
         codes = _labels(state, table, y)
@@ -107,4 +113,8 @@ def _log_likelihoods(
             own = order[starts[group] : starts[group + 1]]
             margins[:, :, own] = weights[:, :, place] @ signed[own].T
     margins += signs * state.extended(X)[1][:, state.scored(code)]
+    if state.terms is not None and state.crossing.sizes:
+        departures = state.crossing.departures(posterior, state.terms, state.scored(code))
+        for levels in state.crossing.levels(X).T:
+            margins += signs * departures[levels].T.reshape(margins.shape)
     return log_ndtr(margins, out=margins)

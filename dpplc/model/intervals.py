@@ -17,6 +17,7 @@ from dpplc.model.state import ModelState
 from dpplc.predictor.gates import GivenGate, Share
 from dpplc.predictor.link import SURE, probit_score
 from dpplc.predictor.predictor import Codes
+from dpplc.predictor.terms import Terms
 from dpplc.sampling.consensus import evenly, piece_draws
 from dpplc.threads import cached_property
 
@@ -57,7 +58,12 @@ def unknown_variances(state: ModelState, cells: Mapping[str, np.ndarray]) -> Dou
 
 
 def left_out_probabilities(
-    state: ModelState, X: Singles, groups: Codes, codes: np.ndarray, weights: Doubles
+    state: ModelState,
+    X: Singles,
+    groups: Codes,
+    offsets: Doubles,
+    codes: np.ndarray,
+    weights: Doubles,
 ) -> Doubles:
     """Return, by row and scored class, what given groups would say of a row had they not seen it.
 
@@ -69,7 +75,7 @@ def left_out_probabilities(
         for parse, posterior in enumerate(members := state.posteriors[k]):
             count = min(posterior.n_pieces.size, _LEFT_OUT_DRAWS)
             own = MemberDraws(state, k, parse, count)
-            draws = own.probabilities(X, groups, np.zeros((len(X), 1)))
+            draws = own.probabilities(X, groups, offsets[:, k, None])
             likelihoods = np.where(codes[:, None] == code, draws, 1 - draws).clip(SURE)
             ratios = (likelihoods / likelihoods.min(axis=1, keepdims=True)) ** -weights[:, None]
             ratios = np.minimum(ratios, count**0.5 * ratios.mean(axis=1, keepdims=True))
@@ -111,6 +117,12 @@ class Intervals:
             return ends
         return widened(ends, mean, self._misfits, self._level)
 
+    @cached_property
+    def _terms(self) -> Terms:
+        """The terms, with only the doubt that the draws lack."""
+        assert self._state.terms is not None
+        return self._state.crossing.taken_as_known(self._state.terms)
+
     def draws(self, X: Singles, groups: Codes) -> Doubles:
         """Return the probabilities of scaled rows, of shape (rows, draws, classes)."""
         found = np.empty((len(X), self._n_draws, len(self._state.classes)))
@@ -126,7 +138,9 @@ class Intervals:
         terms, (rows, sums) = self._state.terms, self._state.extended(X)
         spreads = np.zeros_like(sums)
         if terms is not None:
-            spreads = np.sqrt(terms.variance(X) + _GAIN_SHARE * terms.gain_variances * sums**2)
+            spreads = np.sqrt(
+                self._terms.variance(X) + _GAIN_SHARE * terms.gain_variances * sums**2
+            )
         by_class = [
             draws.probabilities(rows, groups, sums[:, k, None], spreads[:, k, None], jointly)
             for k, draws in enumerate(self._classes)
@@ -182,7 +196,10 @@ class MemberDraws:
 
     def __init__(self, state: ModelState, k: int, parse: int, count: int) -> None:
         self._member, self._posterior = state.members[k][parse], state.posteriors[k][parse]
-        self._count, self._consensus = count, None
+        self._count, self._consensus, self._crossing = count, None, state.crossing
+        if state.terms is not None and self._crossing.sizes:
+            departures = self._crossing.departures(self._posterior, state.terms, k)
+            self._departures = departures[:, evenly(departures.shape[1], count)]
         for card in state.cards[k : k + 1] if self._posterior.deviations is None else ():
             draws, how = piece_draws(self._posterior, card.pieces), (card.rules, card.pieces)
             draws = identified(draws[evenly(len(draws), count)], state.encoding, card.columns, *how)
@@ -193,6 +210,8 @@ class MemberDraws:
         columns, gate = self._member.warp.transform(X), self._member.gate
         shares = _by_group(groups, len(X)) if isinstance(gate, GivenGate) else gate.shares(columns)
         total = np.zeros((len(X), self._count))
+        for levels in self._crossing.levels(X).T:
+            offsets = offsets + self._departures[levels]
         for group, rows, share in shares:
             weights = self._weights(group)
             margins = columns[rows] @ weights[:, :-1].T + weights[:, -1]

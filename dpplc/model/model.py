@@ -27,6 +27,7 @@ from dpplc.model.effects import (
 )
 from dpplc.model.explanation import Explainer, Explanation, Importances
 from dpplc.model.files import read_state, state_bytes, write_state
+from dpplc.model.given_curves import with_line
 from dpplc.model.holdout import Holdout
 from dpplc.model.inference_data import to_arviz
 from dpplc.model.intervals import Intervals, check_level, unknown_variances, widened
@@ -263,11 +264,13 @@ class Model:
     def curve(self, column: str | int, *, level: float = 0.9, label: Any = None) -> EffectCurve:
         """Return a column's main effect, with its band, in the column's own units.
 
-        A model with no shared terms gives its score along the column, for the average row.
+        A model with no shared terms gives its score along the column, for the average row. With
+        given groups and terms, it is the population's.
         ``label`` picks the class; by default, the positive one.
         """
-        level = check_level(level)
-        return effect_curve(self._finished_state(), column, self._state.class_code(label), level)
+        level, code = check_level(level), self._state.class_code(label)
+        found = effect_curve(state := self._finished_state(), column, code, level)
+        return with_line(state, found, code, level) if state.group_ids and state.terms else found
 
     def effects(
         self,

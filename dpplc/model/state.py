@@ -8,6 +8,7 @@ import numpy as np
 from dpplc.array_types import Doubles
 from dpplc.features.weights import Weighing
 from dpplc.invariants import check_array, require
+from dpplc.learning.crossed import Crossing
 from dpplc.learning.distil import compact_given
 from dpplc.learning.odds import OddsShift, shifted_posterior
 from dpplc.model.holdout import Holdout
@@ -97,6 +98,9 @@ class ModelState(Predictor):
             require(
                 found.misfits is None or len(found.misfits) == n_classes, "classes need misfits"
             )
+        crossed = self.crossing.sizes
+        sizes = () if self.terms is None else tuple(np.diff(self.terms.starts))
+        require(sizes[len(sizes) - len(crossed) :] == crossed, "crossed groupings must have tables")
         for k, (members, posteriors) in enumerate(zip(self.members, self.posteriors, strict=True)):
             for member, posterior in zip(members, posteriors, strict=True):
                 gate, n_drawn = member.gate, len(posterior.group_sizes)
@@ -107,6 +111,9 @@ class ModelState(Predictor):
                 )
                 fits &= posterior.piece_weights.shape[1] == member.warp.n_columns + 1
                 fits &= not self.cards or len(self.cards[k].pieces) == n_drawn
+                drawn = posterior.crossed_effects, posterior.crossed_scale
+                widths = [0 if draws is None else draws.shape[2] for draws in drawn]
+                fits &= widths == [sum(crossed), len(crossed)]
                 require(fits and posterior.group_sizes.any(), "a posterior must match its member")
             if self.group_ids:
                 columns, sources = self.linear_columns, self.encoding.one_hot_sources[0]
@@ -128,6 +135,11 @@ class ModelState(Predictor):
     def linear_columns(self) -> LinearColumns:
         """The columns of each class's first member, with given groups."""
         return self.one_hot if self.study is None else self.study.columns
+
+    @cached_property
+    def crossing(self) -> Crossing:
+        """Any crossed groupings, whose tables are the last of the terms."""
+        return Crossing.of(self.encoding) if self.group_ids else Crossing((), (), ())
 
     @cached_property
     def as_reported(self) -> "ModelState":
@@ -158,13 +170,16 @@ class ModelState(Predictor):
         """Return the state whose margins, with any terms in them, are shifted."""
         moves = list(zip(shift.gains.tolist(), shift.intercepts.tolist(), strict=True))
         members = zip(self.members, moves, strict=True)
-        posteriors = zip(self.posteriors, moves, strict=True)
+        posteriors, study = zip(self.posteriors, moves, strict=True), self.study
+        if study is not None and study.term_errors is not None:
+            study = replace(study, term_errors=study.term_errors * shift.gains[:, None, None])
         return replace(
             self,
             members=tuple(tuple(m.shifted(*move) for m in own) for own, move in members),
             posteriors=tuple(tuple(shifted_posterior(p, *m) for p in own) for own, m in posteriors),
             cards=tuple(card.shifted(*move) for card, move in zip(self.cards, moves, strict=False)),
             terms=self.terms and self.terms.times(shift.gains),
+            study=study,
         )
 
 

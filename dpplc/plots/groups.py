@@ -41,7 +41,7 @@ def forest(
     names = [*overall.feature_names, INTERCEPT]
     if feature is None:
         sizes = np.hypot(overall.mean, overall.spread) * feature_spreads(state, code)
-        feature = names[sizes.argmax()]
+        feature = names[np.append(np.nan_to_num(sizes), 0).argmax()]
     try:
         column = find_column(names, feature)
     except Error as unknown:

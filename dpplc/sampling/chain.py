@@ -20,7 +20,10 @@ from dpplc.sampling.posterior import DrawBuffer
 Snapshot: TypeAlias = dict[str, NDArray[Any]]
 
 # Tuning that a snapshot may leave out. Zeros, with which a chain starts, stand in for it.
-_OPTIONAL = ("state.trusted", "state.batch", "state.sites_fitted")  # how their names begin
+_OPTIONAL = (  # how their names begin
+    *("state.trusted", "state.batch", "state.sites_fitted"),
+    *("state.deviation_variances", "state.deviation_rejections"),
+)
 _BUFFER = 1 << 18  # floats of pieces' weights that one call of the kernel may keep
 
 
@@ -70,16 +73,18 @@ class Chain:
 
     def _draw(self, most: int) -> None:
         plan, check = self._plan, self._warmup.check
-        first = plan.thin - (self.n_sweeps - plan.n_warmup) % plan.thin
+        if (thin := plan.thin_at(self.n_sweeps + 1)) > plan.thin_at(self.n_sweeps):
+            self._draws.halve(self._number)
+        first = thin - (self.n_sweeps - plan.n_warmup) % thin
         if most < first:
             check(self._sweeper.advance(most, warming=False))
             self.n_sweeps += most
             return
-        room = self._draws.room(self._number, 1 + (most - first) // plan.thin)
-        status, n_draws, n_pieces = self._sweeper.record(first, plan.thin, self._weights, *room)
+        room = self._draws.room(self._number, 1 + (most - first) // thin)
+        status, n_draws, n_pieces = self._sweeper.record(first, thin, self._weights, **room)
         self._draws.keep(self._number, n_draws, self._weights[:n_pieces])
         check(status)
-        self.n_sweeps += first + (n_draws - 1) * plan.thin
+        self.n_sweeps += first + (n_draws - 1) * thin
 
     def snapshot(self) -> Snapshot:
         """Return the draws so far and, unless the chain is finished, a copy of its state."""
@@ -99,7 +104,7 @@ class Chain:
         try:
             self.n_sweeps = int(snapshot["n_sweeps"].item())
             self._draws.restore(self._number, snapshot)
-            n_draws = max(self.n_sweeps - plan.n_warmup, 0) // plan.thin
+            n_draws = max(self.n_sweeps - plan.n_warmup, 0) // plan.thin_at(self.n_sweeps)
             if (
                 self._draws.counts[self._number] != n_draws
                 or not 0 <= self.n_sweeps <= plan.n_sweeps

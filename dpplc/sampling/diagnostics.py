@@ -20,7 +20,7 @@ from dpplc.sampling.rhat_ess import ess_bulk, ess_tail, relative_gap, rhat
 
 # The limits that Vehtari and others (2021) recommend.
 _CONVERGED_RHAT = 1.01
-_CONVERGED_ESS = 400
+CONVERGED_ESS = 400
 # Chance alone lifts the R-hat of short chains, so the warning's limit falls to this as they grow.
 _RHAT_LIMIT = 1.25
 _SHORT_CHAIN_ALLOWANCE = 10.0
@@ -68,11 +68,15 @@ class Diagnostics:
 
     @property
     def converged(self) -> bool:
-        """Whether every R-hat is at most 1.01, and every bulk and tail ESS at least 400."""
-        return all(
-            c.rhat <= _CONVERGED_RHAT and min(c.ess_bulk, c.ess_tail) >= _CONVERGED_ESS
-            for c in self.checks
-        )
+        """Whether every R-hat is at most 1.01, and every bulk and tail ESS at least 400.
+
+        With given groups this speaks of the effects. Printing names whatever else falls short.
+        """
+        return all(map(_meets_limits, self._decisive))
+
+    @property
+    def _decisive(self) -> Sequence[TraceCheck]:
+        return [check for check in self.checks if _kind(check) == "effect"] or self.checks
 
     @property
     def predictions_in_doubt(self) -> bool:
@@ -86,7 +90,7 @@ class Diagnostics:
 
     def __repr__(self) -> str:
         lines = [f"{'':<16}{'R-hat':>7}{'worst':>7}{'bulk ESS':>10}{'tail ESS':>10}"]
-        kinds = [check.quantity.partition("[")[0] for check in self.checks]
+        kinds = list(map(_kind, self.checks))
         for quantity in dict.fromkeys(kinds):
             own = [c for c, kind in zip(self.checks, kinds, strict=True) if kind == quantity]
             values = np.array([[c.rhat, c.ess_bulk, c.ess_tail] for c in own])
@@ -102,20 +106,31 @@ class Diagnostics:
         return "\n".join([*lines, self._verdict()])
 
     def _verdict(self) -> str:
+        limits = f"every R-hat is at most {_CONVERGED_RHAT}, and every ESS at least {CONVERGED_ESS}"
+        short = dict.fromkeys(_kind(check) for check in self.checks if not _meets_limits(check))
+        if not short:
+            return f"Converged: {limits}."
         if self.converged:
             return (
-                f"Converged: every R-hat is at most {_CONVERGED_RHAT}, and every ESS at least "
-                f"{_CONVERGED_ESS}."
+                f"Converged in the effects: {limits}.\nRaise n_draws to quote {', '.join(short)}."
             )
         if fault := _fault(self.checks):
             return fault
-        worst = np.ceil(1000 * np.nanmax([check.rhat for check in self.checks])) / 1000
-        least = np.nanmin([[check.ess_bulk, check.ess_tail] for check in self.checks])
+        worst = np.ceil(1000 * np.nanmax([check.rhat for check in self._decisive])) / 1000
+        least = np.nanmin([[check.ess_bulk, check.ess_tail] for check in self._decisive])
         return (
             f"Not converged: the worst R-hat is {worst:.3f} and the least ESS {int(least)}, "
-            f"against limits of {_CONVERGED_RHAT} and {_CONVERGED_ESS}.\n"
+            f"against limits of {_CONVERGED_RHAT} and {CONVERGED_ESS}.\n"
             "Good enough to predict. To quote the draws themselves, raise n_warmup and n_draws."
         )
+
+
+def _kind(check: TraceCheck) -> str:
+    return check.quantity.partition("[")[0]
+
+
+def _meets_limits(check: TraceCheck) -> bool:
+    return check.rhat <= _CONVERGED_RHAT and min(check.ess_bulk, check.ess_tail) >= CONVERGED_ESS
 
 
 def diagnose(
@@ -155,9 +170,9 @@ def diagnose(
 def are_quotable(draws: Doubles) -> bool:
     """Whether each quantity of draws by (chain, draw, quantity) meets the usual limits."""
     return all(
-        ess_bulk(trace) >= _CONVERGED_ESS
+        ess_bulk(trace) >= CONVERGED_ESS
         and rhat(trace) <= _CONVERGED_RHAT
-        and ess_tail(trace) >= _CONVERGED_ESS
+        and ess_tail(trace) >= CONVERGED_ESS
         for trace in np.moveaxis(draws, 2, 0)
     )
 

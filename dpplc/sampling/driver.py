@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from dpplc.sampling.chain import Chain, Snapshot
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import DrawBuffer, Posterior
 from dpplc.sampling.shards import MemoryRows, Request, RowProvider, worker_pool
+from dpplc.sampling.stopping import may_stop
 from dpplc.seeds import child_seed, stream_key
 
 _SLICE_SECONDS = 0.1
@@ -54,12 +56,17 @@ def draw_posterior(
     with ThreadPoolExecutor(abreast, "dpplc-chain") as pool:
         futures: list[Future[None]] = []
         try:
-            for number in range(n_chains):
-                if abreast == 1 and run.is_brief:
-                    run.chain(number, n_threads)
-                else:
-                    futures.append(pool.submit(run.chain, number, n_threads // abreast))
-            _wait_for(futures)
+            for end in run.ends():
+                for number in range(n_chains):
+                    if abreast == 1 and run.is_brief:
+                        run.chain(number, end, n_threads)
+                    else:
+                        futures.append(pool.submit(run.chain, number, end, n_threads // abreast))
+                _wait_for(futures)
+                if end < plan.n_sweeps:
+                    posterior = run.draws.posterior(copy=True)
+                    if may_stop(posterior, plan, end - plan.n_warmup):
+                        return posterior
         except BaseException as stop:
             run.stop(futures)
             if watcher is None or not isinstance(stop, KeyboardInterrupt):
@@ -92,11 +99,11 @@ class _Run:
     ) -> None:
         self._provider, self._plan, self._seed, self._watcher = rows, plan, seed, watcher
         self._census = census = rows.census
+        self._d = census.n_columns - len(plan.prior.crossed)
         self._live: dict[int, Rows] = {}
         self._stopping = False
-        self.draws = DrawBuffer(
-            n_chains, plan.n_draws, census.weighted_sizes, census.n_columns, plan.prior
-        )
+        self._paused = [watcher.resume(number) if watcher else None for number in range(n_chains)]
+        self.draws = DrawBuffer(n_chains, plan.n_draws, census.weighted_sizes, self._d, plan.prior)
 
     @property
     def is_brief(self) -> bool:
@@ -105,14 +112,22 @@ class _Run:
         work = (int(sizes.sum()) + len(sizes) * (len(sizes) + d)) * d**2
         return isinstance(self._provider, MemoryRows) and work < _BRIEF_SWEEP
 
-    def chain(self, number: int, n_threads: int) -> None:
-        """Run one chain to its end, or until ``stop``."""
+    def ends(self) -> list[int]:
+        """Return the sweeps at which the chains may stop, less any that one has already passed."""
+        plan = self._plan
+        counts = (np.max(each.get("n_sweeps", 0), initial=0) for each in self._paused if each)
+        reached = max(counts, default=0)
+        ends = (plan.n_warmup + stop for stop in plan.stops[:-1])
+        return [*(end for end in ends if end >= reached), plan.n_sweeps]
+
+    def chain(self, number: int, end: int, n_threads: int) -> None:
+        """Run one chain to a sweep, or until ``stop``."""
         in_memory = isinstance(self._provider, MemoryRows)
         with worker_pool(n_threads if in_memory else 1, int(self._census.sizes.sum())) as workers:
             rows = self._live[number] = self._compiled_rows(workers)
             if not self._stopping:
                 key = stream_key(child_seed(self._seed, number))
-                self._pace(Chain(rows, self._plan, key, self.draws, number), number)
+                self._pace(Chain(rows, self._plan, key, self.draws, number), number, end)
             del self._live[number]
 
     def stop(self, futures: list[Future[None]]) -> None:
@@ -126,25 +141,29 @@ class _Run:
             self._provider.cancel()
         wait(futures)
 
-    def _pace(self, chain: Chain, number: int) -> None:
-        chain.start(self._watcher.resume(number) if self._watcher else None)
+    def _pace(self, chain: Chain, number: int, end: int) -> None:
+        chain.start(self._paused[number])
+        self._paused[number] = None
         n_sweeps = 1
         while True:
             if self._watcher:
                 self._watcher.advance(number, chain.n_sweeps, chain.snapshot)
             if chain.finished or self._stopping:
                 return
+            if chain.n_sweeps == end:
+                self._paused[number] = chain.snapshot()
+                return
             started, before = time.perf_counter(), chain.n_sweeps
-            chain.advance(n_sweeps)
+            chain.advance(min(n_sweeps, end - before))
             pace = (chain.n_sweeps - before) / max(time.perf_counter() - started, 1e-6)
             n_sweeps = max(min(int(pace * _SLICE_SECONDS), 16 * n_sweeps), 1)
 
     def _compiled_rows(self, workers: WorkerPool) -> Rows:
-        provider, census = self._provider, self._census
+        provider, census, crossed = self._provider, self._census, self._plan.prior.crossed
         if isinstance(provider, MemoryRows):
-            return provider.compiled(workers)
+            return provider.compiled(workers, crossed)
 
         def answer(*fields: Any) -> Doubles:
-            return provider.sums(Request(*fields))
+            return provider.sums(replace(Request(*fields), crossed=crossed))
 
-        return PythonRows(census.sizes, census.n_columns, answer, census.extras)
+        return PythonRows(census.sizes, self._d, answer, census.extras, crossed)

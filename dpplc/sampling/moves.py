@@ -5,11 +5,14 @@ from collections.abc import Callable
 from dpplc._core.kernels.rowpass import Extra
 from dpplc._core.kernels.workspace import Workspace
 from dpplc._core.mcmc.marginal import MarginalRows, MarginalSites
+from dpplc._core.mcmc.moves.allocate import Allocate
 from dpplc._core.mcmc.moves.base_measure import BaseMeasure
 from dpplc._core.mcmc.moves.batched import Batched
 from dpplc._core.mcmc.moves.collapsed import Collapsed
 from dpplc._core.mcmc.moves.concentration import Concentration
+from dpplc._core.mcmc.moves.crossed import Crossed
 from dpplc._core.mcmc.moves.deviate import Deviate
+from dpplc._core.mcmc.moves.elliptical import Elliptical
 from dpplc._core.mcmc.moves.hamiltonian import Hamiltonian
 from dpplc._core.mcmc.moves.hop import Hop
 from dpplc._core.mcmc.moves.independence import Independence
@@ -33,6 +36,8 @@ from dpplc.threads import cached_property
 TRUST_TOLERANCE = 0.8
 # And so is one whose draws, weighted by that ratio, are worth less than this share of their number.
 LEAST_BATCH_SHARE = 0.5
+# Among fewer pieces than this, a small group moves more cheaply by allocating than by hopping.
+MANY_PIECES = 40
 
 
 class MoveSet:
@@ -47,7 +52,7 @@ class MoveSet:
         self.measure = BaseMeasure(self.state, prior)
         if prior.random:
             self.sites = MarginalSites(self.state)
-        names = _sweep(plan, rows.extras)
+        self.names = names = _sweep(plan, rows.extras)
         self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}
         self.moves = [self.named[name] for name in names]
         self.can_trust = "independence" in names or "batched" in names
@@ -86,13 +91,16 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "independence": lambda parts: Independence(parts.sites, TRUST_TOLERANCE),
     "hamiltonian": lambda parts: Hamiltonian(parts.sites),
     "reassign": lambda parts: Reassign(parts.sites),
-    "hop": lambda parts: Hop(parts.sites),
+    "allocate": lambda parts: Allocate(parts.state),
+    "elliptical": lambda parts: Elliptical(parts.state),
+    "hop": lambda parts: Hop(parts.sites, MANY_PIECES * ("allocate" in parts.names)),
     "split_merge": lambda parts: SplitMerge(parts.partners, parts.leaning_sweeps),
     "stretch": lambda parts: Stretch(parts.measure),
     "widen": lambda parts: Widen(parts.sites, parts.measure),
     "shift": lambda parts: parts.shift,
+    "crossed": lambda parts: Crossed(parts.measure, parts.prior),
     "deviate": lambda parts: Deviate(parts.state),
-    "rescale": lambda parts: Rescale(parts.state),
+    "rescale": lambda parts: Rescale(parts.measure),
     "base_measure": lambda parts: parts.measure,
     "concentration": lambda parts: Concentration(parts.state, parts.prior),
 }
@@ -113,23 +121,25 @@ def _sweep(plan: ChainPlan, extras: int) -> list[str]:
         check_takes_weights(plan.sampler)
     # These two draw the deviations themselves, given z.
     is_augmented = "paper" in names or "collapsed" in names
+    can_stretch = prior.slopes.spread and plan.sampler == "auto" and not has_deviations
     needed = {
-        "stretch": prior.slopes.spread and plan.sampler == "auto" and not has_deviations,
+        "stretch": can_stretch and plan.moves is None,
         "shift": prior.shared,
         "deviate": has_deviations and not is_augmented,
         "rescale": has_deviations,  # the last to touch the log likelihood
-        "base_measure": prior.learns_base,
+        "base_measure": prior.learns_base and not has_deviations,  # rescale draws it
         "concentration": prior.concentration_shape,
     }
     suits = needed | {
         # A power of Φ is the chance of no event in a normal z, so rows with weights have no z.
-        "redraw": not is_weighted and not has_deviations,
-        # A batch outlasts the sweep, and so could not follow a shared mean or the deviations.
-        "batched": not prior.shared and not has_deviations,
+        "redraw": not is_weighted and not has_deviations and not prior.crossed,
+        # A batch outlasts the sweep, and so could not follow what moves the margins of all.
+        "batched": not (prior.shared or has_deviations or prior.crossed),
         "shift": prior.mean,
+        "stretch": can_stretch,
         "widen": prior.slopes.spread,
     }
-    listed = [name for name in names if suits.get(name, True)]
+    listed = ["crossed"] * bool(prior.crossed) + [name for name in names if suits.get(name, True)]
     return listed + [name for name, is_needed in needed.items() if is_needed and name not in names]
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from dpplc.array_types import Doubles
+
 INITS = ("auto", "together", "apart")
 SINGULAR = (
     "The weights' posterior is numerically singular: some columns of X are collinear at a scale "
@@ -45,6 +47,10 @@ class Prior:
     deviation_slopes: Scale = Scale()
     deviation_spread: float = 0.0
     deviation_intercept: Scale = Scale()
+    # The levels in each crossed grouping, and the prior of each one's ω. A row's first columns are
+    # its levels, numbered together from 1, or 0 for none. They are not among the columns above.
+    crossed: tuple[int, ...] = ()
+    crossed_scale: Scale = Scale()
 
     @property
     def learns_base(self) -> bool:
@@ -65,7 +71,20 @@ class ChainPlan:
     init: str = "auto"
     # Names from sampling.moves that replace the sampler's own. A name may come more than once.
     moves: tuple[str, ...] | None = None
+    # Chains may stop at each of these sweeps past warm-up, and must at the last. They do so once
+    # the groups' average weights, times these contrasts, have converged. A chain that has n_draws
+    # and goes on drops every other one, so that must be even.
+    stops: tuple[int, ...] = ()
+    contrasts: Doubles | None = None
 
     @property
     def n_sweeps(self) -> int:
-        return self.n_warmup + self.n_draws * self.thin
+        """The most that a chain runs."""
+        return self.n_warmup + (self.stops[-1] if self.stops else self.n_draws * self.thin)
+
+    def thin_at(self, n_sweeps: int) -> int:
+        """Return the sweeps for each draw that is kept, in a chain that has run so many."""
+        thin = self.thin
+        while n_sweeps - self.n_warmup > self.n_draws * thin:
+            thin *= 2
+        return thin

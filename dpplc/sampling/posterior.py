@@ -55,6 +55,10 @@ class Posterior:
         τ, their standard deviation, which is 0 in the other columns.
     row_covariance : ndarray of shape (d - 1, d - 1), or None
         For a model's given groups, the covariance of its scaled features, with outliers clipped.
+    crossed_effects : ndarray of shape (chain, draw, L), or None
+        With crossed groupings, the effect of each level: sorted, one grouping after another.
+    crossed_scale : ndarray of shape (chain, draw, groupings), or None
+        ω, the standard deviation of each grouping's effects.
     """
 
     assignments: NDArray[np.int32]
@@ -68,6 +72,8 @@ class Posterior:
     deviations: Singles | None = None
     deviation_scale: Singles | None = None
     row_covariance: Singles | None = None
+    crossed_effects: Singles | None = None
+    crossed_scale: Singles | None = None
 
     def __post_init__(self) -> None:
         check_array("assignments", self.assignments, np.int32, (None, None, None))
@@ -94,6 +100,9 @@ class Posterior:
             shape = (n_chains, n_draws, n_groups, len(self._random))
             check_array("deviations", self.deviations, np.float32, shape)
             require(scales.min() >= 0, "the deviations' scales are not negative")
+        if self.crossed_effects is not None or self.crossed_scale is not None:
+            for name in ("crossed_effects", "crossed_scale"):
+                check_array(name, getattr(self, name), np.float32, (n_chains, n_draws, None))
         require(self.group_sizes.min() >= 0, "group sizes are not negative")
         are_shares = all(made > 0 and 0 <= taken <= made for _, made, taken in self.move_counts)
         require(are_shares, "a move accepts some of its proposals, or none")
@@ -224,7 +233,7 @@ class DrawBuffer:
         shape, prior = (n_chains, n_draws), prior or Prior()
         self._shared = list(prior.shared)
         try:
-            # In the order of Sweeper.record's arguments.
+            # Named as Sweeper.record's arguments are.
             self.by_draw: dict[str, NDArray[Any]] = {
                 "assignments": np.zeros((*shape, len(group_sizes)), np.int32),
                 "concentration": np.zeros(shape),
@@ -236,6 +245,9 @@ class DrawBuffer:
                 by_group = (*shape, len(group_sizes), len(prior.random))
                 self.by_draw["deviations"] = np.zeros(by_group, np.float32)
                 self.by_draw["deviation_scale"] = np.zeros((*shape, d), np.float32)
+            if prior.crossed:
+                self.by_draw["crossed_effects"] = np.zeros((*shape, sum(prior.crossed)), np.float32)
+                self.by_draw["crossed_scale"] = np.zeros((*shape, len(prior.crossed)), np.float32)
         except (MemoryError, ValueError):
             raise Error(
                 f"{n_chains:,} chains of {n_draws:,} draws of {len(group_sizes):,} groups do not "
@@ -246,15 +258,22 @@ class DrawBuffer:
         self._move_counts: list[tuple[MoveCount, ...]] = [()] * n_chains
         self.counts = [0] * n_chains
 
-    def room(self, chain: int, most: int) -> list[NDArray[Any]]:
+    def room(self, chain: int, most: int) -> dict[str, NDArray[Any]]:
         """Return the arrays for a chain's next draws, to fill before ``keep``."""
         first = self.counts[chain]
-        return [array[chain, first : first + most] for array in self.by_draw.values()]
+        return {name: array[chain, first : first + most] for name, array in self.by_draw.items()}
 
     def keep(self, chain: int, n_draws: int, weights: Floats) -> None:
         """Count the draws just written to ``room``, and copy their pieces' weights."""
         self._weights[chain].append(weights.astype(np.float32))
         self.counts[chain] += n_draws
+
+    def halve(self, chain: int) -> None:
+        """Keep only the second, the fourth and so on of a chain's draws."""
+        arrays, count = self.of_chain(chain), self.counts[chain]
+        is_kept = (np.arange(count) % 2 == 1).repeat(arrays["assignments"].max(axis=1) + 1)
+        halved = {name: arrays[name][1::2].copy() for name in self.by_draw}
+        self.restore(chain, arrays | halved | {"piece_weights": arrays["piece_weights"][is_kept]})
 
     def count_moves(self, chain: int, counts: Iterable[MoveCount]) -> None:
         """Add to what a chain's moves have proposed and accepted."""
@@ -270,23 +289,28 @@ class DrawBuffer:
         return {**arrays, "piece_weights": np.concatenate(self._weights[chain])[:n_pieces]}
 
     def restore(self, chain: int, arrays: dict[str, NDArray[Any]]) -> None:
-        """Give an empty chain what ``of_chain`` returned."""
+        """Give a chain what ``of_chain`` returned, in place of any draws that it has."""
+        self._weights[chain], self._move_counts[chain] = self._weights[chain][:1], ()
+        self.counts[chain] = 0
         count = len(arrays["assignments"])
-        for name, room in zip(self.by_draw, self.room(chain, count), strict=True):
+        for name, room in self.room(chain, count).items():
             room[...] = arrays[name]
         self.keep(chain, count, arrays["piece_weights"])
         for key in filter(lambda key: key.startswith(_COUNT_KEY), arrays):
             made, taken = map(int, arrays[key])
             self.count_moves(chain, [(key.removeprefix(_COUNT_KEY), made, taken)])
 
-    def posterior(self) -> Posterior:
-        """Return the most draws that chains of one length can hold: all, unless cut short."""
+    def posterior(self, *, copy: bool = False) -> Posterior:
+        """Return the most draws that chains of one length can hold: all, unless cut short.
+
+        Without ``copy``, the buffer is of no further use.
+        """
         longest_first = sorted(self.counts, reverse=True)
         _, n_draws = max((rank * count, count) for rank, count in enumerate(longest_first, 1))
         chains = [chain for chain, count in enumerate(self.counts) if count >= n_draws]
         kept = chains if len(chains) < len(self.counts) else slice(None)
         arrays = {
-            name: np.ascontiguousarray(array[kept, :n_draws])
+            name: np.array(array[kept, :n_draws], copy=copy or None, order="C")
             for name, array in self.by_draw.items()
         }
         log_likelihood = arrays.pop("log_likelihood")

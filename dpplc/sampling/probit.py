@@ -129,10 +129,10 @@ def expectation_propagation(
 ) -> tuple[Floats, Floats]:
     """Return the precision and shift that stand for the rows, by expectation propagation.
 
-    A site stands for one copy of a row. Less than a copy sees that share of the variance. The
-    rows must have no offsets.
+    A site stands for one copy of a row. Less than a copy sees that share of the variance.
     """
     rows, counts = signed.rows, signed.counts
+    offsets = 0 if signed.offsets is None else signed.offsets
     tau, nu = np.zeros((2, len(rows)))
     centre = mean
     for iteration in range(_EP_ROUNDS):
@@ -146,7 +146,7 @@ def expectation_propagation(
         variance = np.einsum("ij,ij->i", rows @ covariance, rows) * np.minimum(counts, 1)
         remaining = np.maximum(1 - tau * variance, 1e-9)
         m, v = (rows @ centre - nu * variance) / remaining, variance / remaining
-        r, curvatures = derivatives(m / np.sqrt(1 + v))
+        r, curvatures = derivatives((m + offsets) / np.sqrt(1 + v))
         beta = curvatures / (1 + v)
         tau += _EP_DAMPING * (beta / (1 - beta * v) - tau)
         nu += _EP_DAMPING * ((r / np.sqrt(1 + v) + beta * m) / (1 - beta * v) - nu)

@@ -154,5 +154,6 @@ def _log_likelihood(signed: SignedRows, weights: Floats) -> Doubles:
     total, step = np.zeros(len(weights)), max(1, _BLOCK_VALUES // len(weights))
     for start in range(0, len(signed.rows), step):
         some = signed[start : start + step]
-        total += (some.counts[:, None] * log_ndtr(some.rows @ weights.T)).sum(axis=0)
+        margins = some.rows @ weights.T + (0 if some.offsets is None else some.offsets[:, None])
+        total += (some.counts[:, None] * log_ndtr(margins)).sum(axis=0)
     return total

@@ -39,6 +39,13 @@ class Request:
     members: NDArray[np.int32]
     parameter_of: NDArray[np.int32]
     parameters: Singles
+    # The effect of each level, and the levels in each grouping, whose columns come first in a row.
+    effects: Singles | None = None
+    crossed: tuple[int, ...] = ()
+
+    def width(self, n_columns: int) -> int:
+        """Return the numbers in one set's sums, over rows of so many columns."""
+        return width_of_sums(self.kind, n_columns - len(self.crossed), sum(self.crossed))
 
 
 @dataclass(frozen=True)
@@ -106,14 +113,12 @@ class Shard:
     def sums(self, request: Request, number: int, workers: WorkerPool | None = None) -> Part:
         """Return this shard's part of the answer. ``number`` is its place among the shards."""
         sets, starts, members = self._own_sets(request)
-        sums = np.empty((len(sets), width_of_sums(request.kind, self.outline.n_columns)))
+        sums = np.empty((len(sets), request.width(self.outline.n_columns)))
         if len(sets):
             n_groups = int(self.outline.groups[-1]) + 1
-            rows = ShardRows([self], n_groups, workers or WorkerPool(1), number)
-            parameter_of = request.parameter_of[sets]
-            rows.answer(
-                request.kind, request.key, starts, members, parameter_of, request.parameters, sums
-            )
+            rows = ShardRows([self], n_groups, workers or WorkerPool(1), number, request.crossed)
+            values = request.parameter_of[sets], request.parameters, request.effects
+            rows.answer(request.kind, request.key, starts, members, *values, sums)
         return Part(sets, sums)
 
     def _own_sets(self, request: Request) -> tuple[Indices, NDArray[np.int64], NDArray[np.int32]]:
@@ -129,7 +134,7 @@ class Shard:
 
 def join(request: Request, n_columns: int, parts: Iterable[Part]) -> Doubles:
     """Add up the parts of an answer, which must come in shard order."""
-    total = np.zeros((len(request.parameter_of), width_of_sums(request.kind, n_columns)))
+    total = np.zeros((len(request.parameter_of), request.width(n_columns)))
     for part in parts:
         total[part.sets if len(part.sets) < len(total) else slice(None)] += part.sums
     return total
@@ -200,9 +205,9 @@ class MemoryRows:
     def census(self) -> Census:
         return Census(self.n_groups, (shard.outline for shard in self.shards))
 
-    def compiled(self, workers: WorkerPool) -> ShardRows:
+    def compiled(self, workers: WorkerPool, crossed: tuple[int, ...] = ()) -> ShardRows:
         """Return these rows for one chain, which then needs no GIL to get the same sums."""
-        return ShardRows(self.shards, self.n_groups, workers)
+        return ShardRows(self.shards, self.n_groups, workers, 0, crossed)
 
     def sums(self, request: Request, workers: WorkerPool | None = None) -> Doubles:
         parts = (shard.sums(request, number, workers) for number, shard in enumerate(self.shards))

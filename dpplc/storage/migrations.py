@@ -54,6 +54,9 @@ _ADDED_IN_2: dict[str, Content] = {
 _ADDED_IN_3: dict[str, Content] = {
     "model": dict.fromkeys(["holdout", "weighing", "odds_shift", "anchor", "study"]),
     "assessment": {"misfits": None},
+    "plan": {"stops": (), "contrasts": None},
+    "prior": {"crossed": (), "crossed_scale": _UNIT_SCALE},
+    "posterior": {"crossed_effects": None, "crossed_scale": None},
     "encoding": {"hold_out_column": None},
     "notation": {"first_year": 1969, "unit": None, "largest": 0.0},
 }
@@ -191,7 +194,7 @@ def _checkpoint_of_3(values: Content) -> Content:
         encoding = replace(encoding, features=tuple(features))
     values["features"] = _as_record((encoding, recoding.scaling))
     if any(name.startswith(("evening", "plan of class")) for name in values):  # given groups
-        values["given columns"] = _as_record(recoding.whole)
+        values |= {"given columns": _as_record(recoding.whole), "given terms": (None,)}
 
     def readable(warp: Content | None, tree: Any) -> Content:
         columns = _as_record(recoding.columns(warp))

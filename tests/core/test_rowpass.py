@@ -180,6 +180,20 @@ def test_the_series_of_a_batch_holds_at_every_margin(vector_path):
     np.testing.assert_allclose(found[:, :1] + found[:, 1:], exact, rtol=3e-6, atol=1.5e-6)
 
 
+@pytest.mark.parametrize("extras", [{}, {"offsets": -0.7, "weights": 1.5}], ids=["plain", "extras"])
+def test_a_panel_gives_the_likelihood_under_each_of_its_weights(extras, vector_path):
+    rng, sizes = np.random.default_rng(0), [1, 2, 3, 4, 16, 39]
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    X, y = rng.normal(size=(len(groups), 3)), rng.random(len(groups)) < 0.5
+    panels = rng.normal(size=(len(sizes), 3, 16)) * np.geomspace(0.01, 300, 16)
+    rows = memory_rows(X, y, groups, **{name: np.full(len(X), v) for name, v in extras.items()})
+    found = rows.sums(request(Kind.PANEL, panels.reshape(len(sizes), -1), [[j] for j in range(6)]))
+    margins = np.einsum("ia,iak->ik", X, panels[groups]) + extras.get("offsets", 0)
+    terms = extras.get("weights", 1) * special.log_ndtr(margins * np.where(y, 1, -1)[:, None])
+    expected = np.add.reduceat(terms, np.cumsum([0, *sizes[:-1]]))
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
 def test_a_glance_reads_one_strip_in_eight(vector_path):
     X = np.random.default_rng(0).normal(size=(1000, 2)).astype(np.float32)
     rows = memory_rows(X, np.ones(1000, bool), np.arange(1000) // 400)
@@ -197,5 +211,5 @@ def test_shards_give_the_same_bits_together_as_one_by_one(kind):
     expected = rows.sums(asked)
     for n_threads in (1, 3):
         with worker_pool(n_threads) as workers:
-            rows.compiled(workers).answer(*astuple(asked), found := np.empty_like(expected))
+            rows.compiled(workers).answer(*astuple(asked)[:-1], found := np.empty_like(expected))
         np.testing.assert_array_equal(found, expected)

@@ -81,7 +81,7 @@ def test_a_group_column_reaches_prediction():
 
 
 def test_a_model_that_is_asked_with_no_ids_says_how_to_ask_about_a_new_group(model):
-    with pytest.raises(dpplc.Error, match='pass group_ids.*as in group_ids="new"'):
+    with pytest.raises(dpplc.Error, match=r'pass group_ids.*as in group_ids="new"'):
         model.predict(X)
 
 
@@ -112,7 +112,7 @@ def test_each_of_many_classes_has_its_own_pieces():
 
 def test_skewed_features_add_a_normalised_fit_that_predicts_but_is_not_read():
     skewed, old = np.exp(1.5 * X), GROUPS < 11
-    model = dpplc.fit(skewed[old], y[old], group_ids=GROUPS[old], **SHORT)
+    model = dpplc.fit(skewed[old], y[old], group_ids=GROUPS[old], linear=True, **SHORT)
     model = model.adapt(skewed[~old], y[~old], GROUPS[~old])
     truth = TWO_KINDS.probability(X, GROUPS)
     full, compact = (m.predict_proba(skewed, GROUPS)[:, 1] for m in (model, model.compact()))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dpplc
-from dpplc.fitting.grouped import GROUPED
+from dpplc.fitting.grouped_plan import GROUPED
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan, Scale
 from dpplc.sampling.reference import vectorised
@@ -69,6 +69,7 @@ def test_slow_samplers(sampler, name, thin):
     ("moves", "name"),
     [
         *product(["split_merge redraw", "reassign redraw", "reassign hamiltonian"], PROBLEMS),
+        *product(["allocate elliptical"], ["tiny_groups", "separable"]),
         *product(["split_merge"], ["tiny_groups", "narrow_prior"]),
     ],
 )
@@ -191,6 +192,8 @@ def test_the_moves_for_given_groups(name):
         ("auto", ("hop", "hamiltonian"), "random intercept"),
         ("auto", ("split_merge", "independence"), "all three"),
         ("auto", ("reassign", "redraw"), "shared"),
+        ("auto", ("allocate", "reassign", "elliptical"), "weights"),
+        ("auto", ("reassign",), "all three"),  # which leaves the pieces' weights to rescale
     ],
     ids=str,
 )

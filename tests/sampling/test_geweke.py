@@ -10,7 +10,7 @@ import pytest
 from scipy.special import ndtr
 
 from dpplc._core.kernels.worker_pool import WorkerPool
-from dpplc.fitting.grouped import GROUPED
+from dpplc.fitting.grouped_plan import GROUPED
 from dpplc.sampling.chain import Chain
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.posterior import DrawBuffer
@@ -209,9 +209,16 @@ def test_reassigning_with_so_many_groups_that_options_are_sampled(concentration)
     assert_keeps_the_prior(prior, n_groups=60, moves=("reassign", "redraw"))
 
 
-def test_hopping_among_more_pieces_than_one_strip_holds():
+@pytest.mark.parametrize("move", ["hop", "allocate"])
+def test_moving_among_more_pieces_than_one_strip_holds(move):
     prior = Prior(slopes=Scale(0.7), concentration=25.0)
-    assert_keeps_the_prior(prior, n_groups=50, n_draws=8000, moves=("hop", "redraw"))
+    assert_keeps_the_prior(prior, n_groups=50, n_draws=8000, moves=(move, "redraw"))
+
+
+@pytest.mark.parametrize("prior", [LEARNED, STUDY], ids=["no deviations", "deviations"])
+def test_the_moves_that_read_panels(prior):
+    moves = ("allocate", "elliptical")
+    assert_keeps_the_prior(prior, n_groups=4, with_offsets=True, n_draws=20_000, moves=moves)
 
 
 @pytest.mark.parametrize("shared", [(), (0,)])

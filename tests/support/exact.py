@@ -32,6 +32,7 @@ class Exact:
     n_pieces: np.ndarray
     means: np.ndarray
     sds: np.ndarray
+    evidence: float  # less a factor that only the prior sets
 
 
 def _problem(seed, sizes, sigma, concentration, norm):
@@ -180,7 +181,7 @@ def exact_posterior(problem):
             together[np.ix_(block, block)] += weight
     total = n_pieces.sum()
     means, squares = np.hsplit(moments / total, 2)
-    return Exact(together / total, n_pieces / total, means, np.sqrt(squares - means**2))
+    return Exact(together / total, n_pieces / total, means, np.sqrt(squares - means**2), total)
 
 
 def batch_errors(series, n_batches=50):

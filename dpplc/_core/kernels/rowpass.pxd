@@ -26,10 +26,23 @@ cpdef enum Kind:
     # w to each w + v. Short vectors cost far less than a LIKELIHOOD each.
     BATCH = 6
     SUBSAMPLE = 7  # LAPLACE over one strip in SUBSAMPLE_STEP
+    PANEL = 8  # from STRIP vectors w, laid out as a strip is: Σ log Φ(m) under each
+    # These have one row of sums for each level of the crossed groupings, after one for no level.
+    # From each group's own w: Σ log Φ(m), its slope in the level's effect, and minus its curvature.
+    # The first number of all is the log likelihood of all the rows.
+    LEVELS = 9
+    LEVEL_ROWS = 10  # from nothing: the number of rows, then Σ x, whatever their weights
+
+
+cdef struct Levels:
+    # A strip's first columns may hold each row's level in some crossed groupings. Levels are
+    # numbered together from 1, and carry the label's sign, so effects[−l] = −effects[l].
+    Py_ssize_t n_columns, count
+    float* effects
 
 
 cdef struct Run:
-    # Consecutive rows of one group, from the start of a strip.
+    # Consecutive rows of one group, from the start of a strip, past any columns of levels.
     const float* x
     Py_ssize_t n_rows
     const float* parameters
@@ -41,24 +54,30 @@ cdef inline Py_ssize_t count_extras(int extras) noexcept nogil:
 
 
 cdef inline Py_ssize_t parameter_width(Kind kind, Py_ssize_t d) noexcept nogil:
-    if kind == GRAM:
+    if kind == GRAM or kind == LEVEL_ROWS:
         return 0
+    if kind == PANEL:
+        return STRIP * d
     if kind == BATCH:
         return (1 + SHIFTS) * d + 1
     return d + packed_size(d) if kind == SITES else d
 
 
-cdef inline Py_ssize_t sum_width(Kind kind, Py_ssize_t d) noexcept nogil:
+cdef inline Py_ssize_t sum_width(Kind kind, Py_ssize_t d, Py_ssize_t n_levels) noexcept nogil:
+    if kind == LEVELS or kind == LEVEL_ROWS:
+        return (1 + n_levels) * (3 if kind == LEVELS else 1 + d)
     if kind == LIKELIHOOD:
         return 1
     if kind == GRAM:
         return packed_size(d)
+    if kind == PANEL:
+        return STRIP
     if kind == BATCH:
         return 1 + SHIFTS
     return 1 + d if kind == LATENT or kind == GRADIENT else 1 + d + packed_size(d)
 
 
 cdef void sum_runs(
-    Kind kind, Py_ssize_t d, int extras, const Run* runs, Py_ssize_t n_runs,
+    Kind kind, Py_ssize_t d, int extras, const Levels* levels, const Run* runs, Py_ssize_t n_runs,
     uint64_t key, uint64_t block, float* scratch,
 ) noexcept nogil

@@ -13,6 +13,9 @@ class Kind(IntEnum):
     GRAM = 5
     BATCH = 6
     SUBSAMPLE = 7
+    PANEL = 8
+    LEVELS = 9
+    LEVEL_ROWS = 10
 
 def scratch_size(d: int) -> int: ...
-def width_of_sums(kind: int, d: int) -> int: ...
+def width_of_sums(kind: int, d: int, n_levels: int = 0) -> int: ...

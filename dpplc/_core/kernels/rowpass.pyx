@@ -4,6 +4,7 @@ Strips are gathered into tiles small enough to stay in the first-level cache, so
 from memory once, however many stages a tile goes through.
 """
 
+from libc.math cimport copysign, fabs
 from libc.string cimport memset
 
 from dpplc._core.kernels.cpu cimport active_path
@@ -29,6 +30,10 @@ cdef extern from "rowpass.h" nogil:
         float* lanes
         double* out
 
+    ctypedef struct dp_layout:
+        ptrdiff_t d, width, offsets, weights, n_crossed
+        const float* effects
+
     void (*dp_margins_paths[3])(const dp_tile*, float*) noexcept nogil
     void (*dp_add_column_paths[3])(const dp_tile*, ptrdiff_t, float, float*) noexcept nogil
     void (*dp_times_column_paths[3])(const dp_tile*, ptrdiff_t, float*) noexcept nogil
@@ -43,6 +48,9 @@ cdef extern from "rowpass.h" nogil:
         const dp_tile*, const float*, const float*, ptrdiff_t, dp_pending*
     ) noexcept nogil
     void (*dp_flush_paths[3])(dp_pending*, ptrdiff_t) noexcept nogil
+    void (*dp_panel_paths[3])(
+        const float*, ptrdiff_t, const dp_layout*, const float*, double*
+    ) noexcept nogil
     void (*dp_gram_paths[3])(const dp_tile*, double*) noexcept nogil
     void (*dp_weighted_gram_paths[3])(const dp_tile*, const float*, double*) noexcept nogil
 
@@ -65,6 +73,7 @@ cdef struct Pass:
     Kind kind
     int path
     Py_ssize_t offsets, weights  # their columns, or −1
+    const Levels* levels
     dp_tile tile
     dp_pending pending
     Stream stream
@@ -81,14 +90,59 @@ def scratch_size(Py_ssize_t d):
     return 4 * TILE_ROWS + (1 + max(d, SHIFTS)) * STRIP
 
 
-def width_of_sums(Kind kind, Py_ssize_t d):
+def width_of_sums(Kind kind, Py_ssize_t d, Py_ssize_t n_levels=0):
     """The numbers in one set's sums."""
-    return sum_width(kind, d)
+    return sum_width(kind, d, n_levels)
 
 
 cdef inline void _offset(Pass* work, float sign, float* values) noexcept nogil:
+    cdef Py_ssize_t k, s, i
+    cdef const float* levels
     if work.offsets >= 0:
         dp_add_column_paths[work.path](&work.tile, work.offsets, sign, values)
+    for k in range(work.levels.n_columns):
+        for s in range(work.tile.count):
+            levels = work.tile.x[s] - (1 + k) * STRIP
+            for i in range(STRIP):
+                values[s * STRIP + i] += sign * work.levels.effects[<int>levels[i]]
+
+
+cdef void _sum_rows_by_level(const Pass* work) noexcept nogil:
+    cdef Py_ssize_t a, k, s, i, d = work.tile.d
+    cdef float level
+    cdef double* out
+    for s in range(work.tile.count):
+        for k in range(work.levels.n_columns):
+            for i in range(work.tile.rows[s]):
+                level = work.tile.x[s][i - (1 + k) * STRIP]
+                out = work.tile.out[s] + <Py_ssize_t>fabs(level) * (1 + d)
+                out[0] += 1
+                for a in range(d if level else 0):
+                    out[1 + a] += copysign(1, level) * work.tile.x[s][a * STRIP + i]
+
+
+cdef void _sum_by_level(Pass* work) noexcept nogil:
+    cdef Py_ssize_t k, s, i, row
+    cdef float level
+    cdef double* out
+    cdef double total = 0
+    dp_log_cdf_paths[work.path](&work.tile, work.margins, work.terms, work.factors)
+    dp_sites_paths[work.path](&work.tile, False, -1, work.margins, work.factors, work.curvatures)
+    _weigh(work, work.terms)
+    _weigh(work, work.factors)
+    _weigh(work, work.curvatures)
+    for s in range(work.tile.count):
+        for i in range(work.tile.rows[s]):
+            row = s * STRIP + i
+            total += work.terms[row]
+            for k in range(work.levels.n_columns):
+                level = work.tile.x[s][i - (1 + k) * STRIP]
+                if level:
+                    out = work.tile.out[s] + 3 * <Py_ssize_t>fabs(level)
+                    out[0] += work.terms[row]
+                    out[1] += copysign(work.factors[row], level)
+                    out[2] += work.curvatures[row]
+    work.tile.out[0][0] += total
 
 
 cdef inline void _weigh(Pass* work, float* values) noexcept nogil:
@@ -104,8 +158,14 @@ cdef void _sum_tile(Pass* work) noexcept nogil:
     if work.kind == GRAM:
         dp_gram_paths[path](tile, tile.out[0])
         return
+    if work.kind == LEVEL_ROWS:
+        _sum_rows_by_level(work)
+        return
     dp_margins_paths[path](tile, work.margins)
     _offset(work, 1, work.margins)
+    if work.kind == LEVELS:
+        _sum_by_level(work)
+        return
     if work.kind == LATENT:
         positive_normals(
             &work.lanes, &work.stream, work.margins, work.factors, tile.count * STRIP, tile.ahead
@@ -155,18 +215,34 @@ cdef int _list_strips(
     return count
 
 
+cdef void _sum_panels(
+    Py_ssize_t d, int extras, const Levels* levels, const Run* runs, Py_ssize_t n_runs
+) noexcept nogil:
+    cdef Py_ssize_t r, end = d + count_extras(extras)
+    cdef dp_layout layout = dp_layout(
+        d, levels.n_columns + end, d if extras & OFFSETS else -1,
+        end - 1 if extras & WEIGHTS else -1, levels.n_columns, levels.effects,
+    )
+    cdef int path = active_path()
+    for r in range(n_runs):
+        dp_panel_paths[path](runs[r].x, runs[r].n_rows, &layout, runs[r].parameters, runs[r].out)
+
+
 cdef void sum_runs(
-    Kind kind, Py_ssize_t d, int extras, const Run* runs, Py_ssize_t n_runs,
+    Kind kind, Py_ssize_t d, int extras, const Levels* levels, const Run* runs, Py_ssize_t n_runs,
     uint64_t key, uint64_t block, float* scratch,
 ) noexcept nogil:
     """Add each run's sums to its ``out``. There is at least one run, and a block at most.
 
     Random draws come from the stream (key, block).
     """
+    if kind == PANEL:
+        _sum_panels(d, extras, levels, runs, n_runs)
+        return
     cdef Pass work
     cdef dp_tile* tile = &work.tile
     cdef Strips strips
-    cdef Py_ssize_t width = d + count_extras(extras)
+    cdef Py_ssize_t width = levels.n_columns + d + count_extras(extras)
     cdef Py_ssize_t step = SUBSAMPLE_STEP if kind == SUBSAMPLE else 1
     cdef int s = 0, count = _list_strips(width, runs, n_runs, step, &strips)
     # A matrix is reduced once a tile, so its tiles are longer. Only brief kinds mix sets in one.
@@ -175,9 +251,9 @@ cdef void sum_runs(
     cdef const float* head[DP_TILE_STRIPS]
     cdef int k, capacity = DP_MOST_STRIPS if matrix else DP_TILE_STRIPS
     cdef Py_ssize_t n_pending = 0 if kind == LIKELIHOOD else SHIFTS if kind == BATCH else d
-    work.kind, work.path = kind, active_path()
+    work.kind, work.path, work.levels = kind, active_path(), levels
     work.offsets = d if extras & OFFSETS else -1
-    work.weights = width - 1 if extras & WEIGHTS else -1
+    work.weights = d + count_extras(extras) - 1 if extras & WEIGHTS else -1
     work.margins, work.terms = scratch, scratch + TILE_ROWS
     work.factors, work.curvatures = scratch + 2 * TILE_ROWS, scratch + 3 * TILE_ROWS
     work.pending.lanes, work.pending.out = scratch + 4 * TILE_ROWS, NULL
@@ -193,7 +269,7 @@ cdef void sum_runs(
         while not is_brief and tile.out[tile.count - 1] != tile.out[0]:
             tile.count -= 1
         s += tile.count
-        tile.ahead = dp_ahead(&strips.x[s], width if s < count else 0)
+        tile.ahead = dp_ahead(&strips.x[s], width - levels.n_columns if s < count else 0)
         if is_brief and tile.ahead.columns > MOST_FETCHED:
             for k in range(DP_TILE_STRIPS):
                 head[k] = strips.x[s] + k * MOST_FETCHED * STRIP

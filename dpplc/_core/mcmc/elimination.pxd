@@ -17,6 +17,10 @@ cdef void eliminate(const Offsets* offsets, double* site, double* map) noexcept 
 cdef double from_noise(
     const Offsets* offsets, const double* map, const double* centre, const double* noise, double* w
 ) noexcept nogil
+cdef void panel_from_noise(
+    const Offsets* offsets, const double* map, const float* centres, const double* noise,
+    float* panel, double* log_priors,
+) noexcept nogil
 cdef void to_noise(
     const Offsets* offsets, const double* map, const double* centre, const double* w, double* noise
 ) noexcept nogil

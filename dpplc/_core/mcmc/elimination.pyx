@@ -24,6 +24,9 @@ cdef extern from "elimination.h" nogil:
     double (*dp_add_offsets_paths[3])(
         const Offsets*, const double*, const double*, double*
     ) noexcept nogil
+    void (*dp_add_panel_offsets_paths[3])(
+        const Offsets*, const double*, const double*, const float*, float*, double*
+    ) noexcept nogil
     void (*dp_pull_back_paths[3])(
         const Offsets*, const double*, const double*, const double*, double*
     ) noexcept nogil
@@ -40,6 +43,14 @@ cdef double from_noise(
     """Write w, and return the log prior of its offset, less a constant."""
     memcpy(w, centre, offsets.d * sizeof(double))
     return dp_add_offsets_paths[active_path()](offsets, map, noise, w)
+
+
+cdef void panel_from_noise(
+    const Offsets* offsets, const double* map, const float* centres, const double* noise,
+    float* panel, double* log_priors,
+) noexcept nogil:
+    """As ``from_noise``, for a panel of centres. It adds to ``log_priors``."""
+    dp_add_panel_offsets_paths[active_path()](offsets, map, noise, centres, panel, log_priors)
 
 
 cdef void to_noise(

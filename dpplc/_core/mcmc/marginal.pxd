@@ -11,8 +11,10 @@ cdef class MarginalRows(Rows):
     cdef Scales scales  # τ
     cdef Offsets deviations
     cdef Py_ssize_t width  # of a site
+    cdef double* rejections  # the share of deviations from the sites that warm-up saw rejected
     # By group.
     cdef double* noise
+    cdef double* held  # u in every column, as ``find_deviations`` left it
     cdef double* own_sites  # on w
     cdef double* sites  # on θ
     cdef double* _maps
@@ -30,6 +32,8 @@ cdef class MarginalRows(Rows):
     cdef double* _log_priors
     cdef double* _sums
     cdef float* _narrow
+    cdef float* _panels  # for a shorter batch
+    cdef double* _panel_sums
 
     cdef void renew(self) noexcept nogil
     cdef double weights_of(
@@ -37,6 +41,10 @@ cdef class MarginalRows(Rows):
     ) noexcept nogil
     cdef void hold(self, Py_ssize_t group, const double* centre, const double* w) noexcept nogil
     cdef Status sum_by_group(self, Kind kind, const double* weights, double* out) noexcept nogil
+    cdef void find_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil
+    cdef void keep_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil
+    cdef Status sum_panels(self, const Request* request, bint held, double* out) noexcept nogil
+    cdef Status _add_panels(self, Py_ssize_t count, double* out) noexcept nogil
     cdef void record(
         self, const double* pieces, const int32_t* piece_of, float* deviations, float* scales
     ) noexcept nogil

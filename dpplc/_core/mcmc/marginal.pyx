@@ -19,19 +19,27 @@ from libc.string cimport memcpy, memset
 
 from dpplc._core.kernels.cholesky cimport add, packed_size
 from dpplc._core.kernels.gaussian cimport Base, condition, whiten
-from dpplc._core.kernels.rowpass cimport GRADIENT, GRAM, LATENT, sum_width
+from dpplc._core.kernels.rowpass cimport GRADIENT, GRAM, LATENT, PANEL, STRIP, sum_width
 from dpplc._core.kernels.streams cimport Stream, normal, seed_stream
-from dpplc._core.mcmc.elimination cimport eliminate, from_noise, map_size, pull_back, to_noise
+from dpplc._core.mcmc.elimination cimport (
+    eliminate,
+    from_noise,
+    map_size,
+    panel_from_noise,
+    pull_back,
+    to_noise,
+)
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED
 from dpplc._core.mcmc.scales cimport centre_scales, log_normal
 from dpplc._core.mcmc.sites cimport Sites
 from dpplc._core.mcmc.state cimport State
 
+cdef Py_ssize_t MOST_PANELS = 2048  # in one request
 cdef uint64_t NOISE_STREAM = 2**63  # past those of a request's blocks of rows
 
 
 cdef class MarginalRows(Rows):
-    """Answers for LIKELIHOOD, GRADIENT, LATENT and GRAM, once it has its ``MarginalSites``."""
+    """Answers for LIKELIHOOD, PANEL, GRADIENT, LATENT and GRAM, given its ``MarginalSites``."""
 
     def __init__(self, Rows rows not None, prior):
         cdef Py_ssize_t i, d = rows.d, n_groups = rows.n_groups, count = len(prior.random)
@@ -49,6 +57,7 @@ cdef class MarginalRows(Rows):
             self.deviations.columns[i] = prior.random[i]
             self.scales.varies[self.deviations.columns[i]] = True
         self.noise = self.doubles(n_groups * count, "deviation_noise")
+        self.rejections = self.doubles(1, "deviation_rejections")
         self._maps = self.doubles(n_groups * map_size(&self.deviations))
         self._grams, self._work = self.doubles(n_groups * packed_size(d)), self.doubles(d)
         self._everyone, self._starts = self.ints(n_groups), self.longs(n_groups + 1)
@@ -57,7 +66,9 @@ cdef class MarginalRows(Rows):
         self._sets, self._groups = self.longs(n_groups), self.ints(n_groups)
         self._centres, self._weights = self.doubles(n_groups * d), self.doubles(n_groups * d)
         self._log_priors, self._sums = self.doubles(n_groups), self.doubles(n_groups * (1 + d))
-        self._narrow = self.floats(n_groups * d)
+        self._narrow, self.held = self.floats(n_groups * d), self.doubles(n_groups * d)
+        self._panels = self.floats(min(n_groups, MOST_PANELS) * d * STRIP)
+        self._panel_sums = self.doubles(min(n_groups, MOST_PANELS) * STRIP)
 
     cdef double* _map(self, Py_ssize_t group) noexcept nogil:
         return self._maps + group * map_size(&self.deviations)
@@ -92,6 +103,64 @@ cdef class MarginalRows(Rows):
         """Ask for each group's plain sums, under weights w of its own."""
         return self._ask(kind, 0, self.n_groups, self._everyone, weights, out)
 
+    cdef void find_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil:
+        """Write each group's u to ``held``."""
+        cdef Py_ssize_t a, j, d = self.d
+        for j in range(self.n_groups):
+            self.weights_of(j, pieces + piece_of[j] * d, NULL, self.held + j * d)
+            for a in range(d):
+                self.held[j * d + a] -= pieces[piece_of[j] * d + a]
+
+    cdef void keep_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil:
+        """Set the noise so that u is what is ``held``, after the pieces have moved."""
+        cdef Py_ssize_t a, j, d = self.d
+        for j in range(self.n_groups):
+            for a in range(d):
+                self._work[a] = pieces[piece_of[j] * d + a] + self.held[j * d + a]
+            self.hold(j, pieces + piece_of[j] * d, self._work)
+
+    cdef Status sum_panels(self, const Request* request, bint held, double* out) noexcept nogil:
+        """Answer for PANEL, with the noise as it is, or else with the u that is ``held``."""
+        cdef Py_ssize_t a, k, s, i, j, count = 0, d = self.d
+        cdef const float* centres
+        cdef float* panel
+        cdef float deviation
+        memset(out, 0, request.n_sets * STRIP * sizeof(double))
+        for s in range(request.n_sets):
+            i = s if request.parameter_of == NULL else request.parameter_of[s]
+            centres = request.parameters + i * d * STRIP
+            for i in range(request.starts[s], request.starts[s + 1]):
+                j, panel = request.members[i], self._panels + count * d * STRIP
+                self._sets[count], self._groups[count] = s, <int32_t>j
+                for a in range(d if held else 0):
+                    deviation = <float>self.held[j * d + a]
+                    for k in range(a * STRIP, (a + 1) * STRIP):
+                        panel[k] = centres[k] + deviation
+                if not held:
+                    panel_from_noise(
+                        &self.deviations, self._map(j), centres,
+                        self.noise + j * self.deviations.count, panel, out + s * STRIP,
+                    )
+                count += 1
+                if count == min(self.n_groups, MOST_PANELS):
+                    if self._add_panels(count, out) != OK:
+                        return ROWS_FAILED
+                    count = 0
+        return self._add_panels(count, out) if count else OK
+
+    cdef Status _add_panels(self, Py_ssize_t count, double* out) noexcept nogil:
+        cdef Request request = Request(
+            PANEL, 0, count, count, self._starts, self._groups, NULL, self._panels
+        )
+        cdef Py_ssize_t i
+        cdef double* total
+        if self.rows.sums(&request, self._panel_sums) != OK:
+            return ROWS_FAILED
+        for i in range(count):
+            total = out + self._sets[i] * STRIP
+            add(total, total, self._panel_sums + i * STRIP, STRIP)
+        return OK
+
     cdef void record(
         self, const double* pieces, const int32_t* piece_of, float* deviations, float* scales
     ) noexcept nogil:
@@ -121,7 +190,9 @@ cdef class MarginalRows(Rows):
     cdef Status sums(self, const Request* request, double* out) noexcept nogil:
         cdef Py_ssize_t a, s, i, row, count = 0, d = self.d
         cdef double* centre
-        memset(out, 0, request.n_sets * sum_width(request.kind, d) * sizeof(double))
+        if request.kind == PANEL:
+            return self.sum_panels(request, False, out)
+        memset(out, 0, request.n_sets * sum_width(request.kind, d, 0) * sizeof(double))
         for s in range(request.n_sets):
             row = s if request.parameter_of == NULL else request.parameter_of[s]
             for i in range(request.starts[s], request.starts[s + 1]):
@@ -143,7 +214,7 @@ cdef class MarginalRows(Rows):
     cdef Status _answer(self, const Request* request, Py_ssize_t count, double* out) noexcept nogil:
         """Add the batch's sums to their sets'."""
         cdef Kind kind = request.kind
-        cdef Py_ssize_t i, d = self.d, width = sum_width(kind, d)
+        cdef Py_ssize_t i, d = self.d, width = sum_width(kind, d, 0)
         cdef double* sums
         cdef double* total
         if kind != GRAM and self._ask(

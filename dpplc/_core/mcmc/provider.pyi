@@ -27,4 +27,5 @@ class PythonRows(Rows):
         d: int,
         answer: Callable[..., NDArray[np.float64]],
         extras: int = 0,
+        crossed: tuple[int, ...] = (),
     ) -> None: ...

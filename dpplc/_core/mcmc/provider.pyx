@@ -13,9 +13,15 @@ LARGE_ROWS_A_COLUMN = 100
 
 
 cdef class Rows(Workspace):
-    """A provider of sums, for one chain. Setting ``cancelled`` fails its requests from then on."""
+    """A provider of sums, for one chain. Setting ``cancelled`` fails its requests from then on.
 
-    def __init__(self, const int64_t[::1] sizes, Py_ssize_t d, int extras):
+    ``crossed`` has the number of levels in each crossed grouping. ``d`` leaves out their columns.
+    """
+
+    def __init__(self, const int64_t[::1] sizes, Py_ssize_t d, int extras, crossed=()):
+        cdef Py_ssize_t n_levels = sum(crossed)
+        self.levels.n_columns, self.levels.count = len(crossed), n_levels
+        self.levels.effects = self.floats(2 * n_levels + 1) + n_levels
         self.d, self.n_groups, self.extras = d, sizes.shape[0], extras
         self.many_rows = LARGE_ROWS_A_COLUMN * d
         self.sizes = self.longs(self.n_groups)
@@ -23,6 +29,12 @@ cdef class Rows(Workspace):
 
     cdef bint is_large(self, Py_ssize_t group) noexcept nogil:
         return self.sizes[group] >= self.many_rows
+
+    cdef void set_effects(self, const double* effects) noexcept nogil:
+        """Give the levels these effects, in every request from now on."""
+        cdef Py_ssize_t i
+        for i in range(self.levels.count):
+            self.levels.effects[1 + i], self.levels.effects[-1 - i] = effects[i], -effects[i]
 
     cdef Status sums(self, const Request* request, double* out) noexcept nogil:
         """Write one row of sums for each set."""
@@ -42,8 +54,8 @@ cdef class PythonRows(Rows):
 
     cdef object _answer
 
-    def __init__(self, sizes, d, answer, extras=0):
-        super().__init__(sizes, d, extras)
+    def __init__(self, sizes, d, answer, extras=0, crossed=()):
+        super().__init__(sizes, d, extras, crossed)
         self._answer = answer
 
     cdef Status sums(self, const Request* request, double* out) noexcept nogil:
@@ -58,7 +70,8 @@ cdef class PythonRows(Rows):
         return OK
 
     cdef _ask(self, const Request* request, double* out):
-        cdef Py_ssize_t n_sets = request.n_sets, width = sum_width(request.kind, self.d)
+        cdef Py_ssize_t n_sets = request.n_sets
+        cdef Py_ssize_t width = sum_width(request.kind, self.d, self.levels.count)
         shape = (request.n_parameters, parameter_width(request.kind, self.d))
         if request.parameter_of == NULL:
             parameter_of = np.arange(n_sets, dtype=np.int32)
@@ -72,6 +85,7 @@ cdef class PythonRows(Rows):
             _copy(request.members + first, request.starts[n_sets] - first, np.int32),
             parameter_of,
             _copy(request.parameters, shape[0] * shape[1], np.float32).reshape(shape),
+            _copy(self.levels.effects + 1, self.levels.count, np.float32),
         )
         if answer.shape[0] != n_sets or answer.shape[1] != width:
             raise RuntimeError(f"A row provider must answer with {n_sets} rows of {width} sums.")

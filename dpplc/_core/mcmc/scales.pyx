@@ -39,7 +39,7 @@ cdef void draw_scales(
     """Redraw them all, given each column's sum of squares over ``count`` centred normals."""
     cdef Py_ssize_t a
     for a in range(scales.d):
-        _draw_scale(scales.logs + a, stream, column_prior(scales, a), count, squares[a])
+        draw_scale(scales.logs + a, stream, column_prior(scales, a), count, squares[a])
     _draw_common(scales, stream, count, squares)
 
 
@@ -55,7 +55,7 @@ cdef void _draw_common(
             n_varied += 1
             total += scales.logs[a] - prior.centre if scales.feature_spread else squares[a]
     if not scales.feature_spread:
-        _draw_scale(common, stream, prior, count * n_varied, total)
+        draw_scale(common, stream, prior, count * n_varied, total)
         for a in range(scales.n_slopes):
             scales.logs[a] = common[0]
     elif prior.spread:
@@ -72,7 +72,7 @@ cdef inline double _log_posterior(
     return log_prior(prior, log_scale) - count * log_scale - 0.5 * squares * exp(-2 * log_scale)
 
 
-cdef void _draw_scale(
+cdef void draw_scale(
     double* log_scale, Stream* stream, LogNormal prior, double count, double squares
 ) noexcept nogil:
     """Redraw the scale of ``count`` centred normals, given their sum of squares."""

@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from dpplc._core.kernels.gaussian cimport Base
 from dpplc._core.kernels.rowpass cimport Kind
-from dpplc._core.mcmc.provider cimport Rows, Status
+from dpplc._core.mcmc.provider cimport Request, Rows, Status
 from dpplc._core.kernels.streams cimport Stream
 from dpplc._core.kernels.workspace cimport Workspace
 
@@ -25,6 +25,10 @@ cdef class State(Workspace):
     cdef double* concentration
     cdef double log_likelihood  # NaN unless known for the present weights
     cdef bint warming  # moves may tune themselves only while this is true
+
+    # With crossed groupings: their move's arrays, by level and by grouping.
+    cdef double* crossed_effects
+    cdef double* crossed_log_scales
 
     cdef int32_t* piece_of  # by group
     cdef int32_t* counts  # groups in each piece
@@ -62,6 +66,7 @@ cdef class State(Workspace):
     cdef bint _is_in_batches(self, Py_ssize_t group) noexcept nogil
     cdef double doubt(self, Py_ssize_t group) noexcept nogil
     cdef Py_ssize_t choose(self, Pieces which) noexcept nogil
+    cdef Request request_by_piece(self, Kind kind, const float* parameters) noexcept nogil
     cdef Status sum_by_piece(self, Kind kind, const double* weights, double* out) noexcept nogil
     cdef Status sum_by_group(self, Kind kind, double* out) noexcept nogil
     cdef const float* _narrow(self, const double* weights) noexcept nogil

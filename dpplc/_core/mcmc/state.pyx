@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from dpplc._core.kernels.cholesky cimport add
 from dpplc._core.kernels.gaussian cimport renew_constant
 from dpplc._core.kernels.rowpass cimport LATENT
-from dpplc._core.mcmc.provider cimport OK, Request
+from dpplc._core.mcmc.provider cimport OK
 from dpplc._core.kernels.streams cimport next_bits, seed_stream
 
 
@@ -146,12 +146,16 @@ cdef class State(Workspace):
             self._chosen_starts[c + 1] = count
         return count
 
+    cdef Request request_by_piece(self, Kind kind, const float* parameters) noexcept nogil:
+        """Return a request with a set for each piece, which is empty unless that is chosen."""
+        return Request(
+            kind, next_bits(self.stream), self.n_pieces, self.n_pieces,
+            self._chosen_starts, self._chosen_members, NULL, parameters,
+        )
+
     cdef Status sum_by_piece(self, Kind kind, const double* weights, double* out) noexcept nogil:
         """Ask for each chosen piece's sums, under any weights. The others' are zero."""
-        cdef Request request = Request(
-            kind, next_bits(self.stream), self.n_pieces, self.n_pieces,
-            self._chosen_starts, self._chosen_members, NULL, self._narrow(weights),
-        )
+        cdef Request request = self.request_by_piece(kind, self._narrow(weights))
         return self.rows.sums(&request, out)
 
     cdef Status sum_by_group(self, Kind kind, double* out) noexcept nogil:

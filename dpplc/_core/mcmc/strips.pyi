@@ -21,7 +21,12 @@ def pack(
 
 class ShardRows(Rows):
     def __init__(
-        self, shards: Sequence[Any], n_groups: int, workers: WorkerPool, first_number: int = 0
+        self,
+        shards: Sequence[Any],
+        n_groups: int,
+        workers: WorkerPool,
+        first_number: int = 0,
+        crossed: tuple[int, ...] = (),
     ) -> None: ...
     def answer(
         self,
@@ -31,5 +36,6 @@ class ShardRows(Rows):
         members: NDArray[np.int32],
         parameter_of: NDArray[np.int32],
         parameters: NDArray[np.float32],
+        effects: NDArray[np.float32] | None,
         out: NDArray[np.float64],
     ) -> None: ...

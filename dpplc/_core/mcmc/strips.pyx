@@ -16,10 +16,12 @@ from dpplc._core.kernels.worker_pool cimport WorkerPool
 from dpplc._core.kernels.rowpass cimport (
     BATCH,
     BLOCK_STRIPS,
-    GRAM,
+    LEVEL_ROWS,
+    LEVELS,
     SITES,
     STRIP,
     Kind,
+    Levels,
     Run,
     count_extras,
     parameter_width,
@@ -101,6 +103,7 @@ cdef struct Place:
 cdef struct Wave:
     const Request* request
     const ShardView* shards
+    const Levels* levels
     Py_ssize_t d, width, scratch_size
     Py_ssize_t most_parts  # of a block
     uint64_t first_number
@@ -117,7 +120,9 @@ cdef Py_ssize_t _walk(const Wave* wave, Place* place, Run* runs) noexcept nogil:
     cdef const ShardView* shard = wave.shards + place.shard
     cdef int64_t room = BLOCK_STRIPS, last_part = place.part + wave.most_parts, open_set = -1
     cdef int64_t left, group, row
-    cdef Py_ssize_t n_runs = 0, strip_size = (wave.d + count_extras(shard.extras)) * STRIP
+    cdef Py_ssize_t n_runs = 0, skipped = wave.levels.n_columns * STRIP
+    cdef Py_ssize_t strip_size = skipped + (wave.d + count_extras(shard.extras)) * STRIP
+    cdef Py_ssize_t n_parameters = parameter_width(request.kind, wave.d)
     cdef Run* run
     while room and place.set < request.n_sets:
         if place.member == request.starts[place.set + 1]:
@@ -134,9 +139,10 @@ cdef Py_ssize_t _walk(const Wave* wave, Place* place, Run* runs) noexcept nogil:
             run = runs + n_runs
             n_runs += 1
             row = place.set if request.parameter_of == NULL else request.parameter_of[place.set]
-            run.x = shard.strips + (shard.first_strip[group] + place.strip) * strip_size
+            row = group if request.kind == LEVELS else row
+            run.x = shard.strips + (shard.first_strip[group] + place.strip) * strip_size + skipped
             run.n_rows = min(left, room * STRIP)
-            run.parameters = request.parameters + row * parameter_width(request.kind, wave.d)
+            run.parameters = request.parameters + row * n_parameters
             run.out = wave.parts + (place.part - 1) * wave.width
         if left > room * STRIP:
             place.strip += room
@@ -157,8 +163,8 @@ cdef void _sum_block(void* context, Py_ssize_t block, Py_ssize_t worker) noexcep
     cdef Py_ssize_t n_runs = _walk(wave, &end, runs)
     memset(runs[0].out, 0, (end.part - start.part) * wave.width * sizeof(double))
     sum_runs(
-        wave.request.kind, wave.d, wave.shards[start.shard].extras, runs, n_runs, wave.request.key,
-        ((wave.first_number + start.shard) << 40) + start.block,
+        wave.request.kind, wave.d, wave.shards[start.shard].extras, wave.levels, runs, n_runs,
+        wave.request.key, ((wave.first_number + start.shard) << 40) + start.block,
         wave.scratch + worker * wave.scratch_size,
     )
 
@@ -189,20 +195,23 @@ cdef class ShardRows(Rows):
     cdef Py_ssize_t _n_shards, _most_sums
 
     def __init__(
-        self, shards, Py_ssize_t n_groups, WorkerPool workers not None, uint64_t first_number=0
+        self, shards, Py_ssize_t n_groups, WorkerPool workers not None, uint64_t first_number=0,
+        crossed=(),
     ):
         self._shards, self._n_shards, self._workers = tuple(shards), len(shards), workers
         sizes, extras = np.zeros(n_groups, np.int64), 0
         for shard in shards:
             sizes[shard.outline.groups] += shard.outline.sizes
             extras |= shard.outline.extras
-        super().__init__(sizes, shards[0].outline.n_columns, extras)
+        super().__init__(sizes, shards[0].outline.n_columns - len(crossed), extras, crossed)
         cdef ShardView* views = <ShardView*>self.longs(len(shards) * sizeof(ShardView) // 8 + 1)
         for number, shard in enumerate(shards):
             views[<Py_ssize_t>number] = self._view(shard.strips, shard.outline)
-        cdef Py_ssize_t widest = max(sum_width(SITES, self.d), sum_width(BATCH, self.d))
+        kinds = SITES, BATCH, LEVELS, LEVEL_ROWS
+        cdef Py_ssize_t widest = max([sum_width(kind, self.d, self.levels.count) for kind in kinds])
         self._most_sums = widest + 4 * workers.size * max(widest, BLOCK_SUMS)
         self._wave.shards, self._wave.first_number = views, first_number
+        self._wave.levels = &self.levels
         self._wave.d, self._wave.scratch_size = self.d, scratch_size(self.d)
         self._wave.places = <Place*>self.longs(WAVE_BLOCKS * sizeof(Place) // 8)
         self._wave.parts, self._wave.owners = self.doubles(self._most_sums), self.longs(WAVE_PARTS)
@@ -214,6 +223,7 @@ cdef class ShardRows(Rows):
         cdef int64_t* sizes = self.longs(2 * self.n_groups)
         cdef int64_t* first_strip = sizes + self.n_groups
         cdef Py_ssize_t i, n_strips = 0, width = self.d + count_extras(outline.extras)
+        width += self.levels.n_columns
         for i in range(groups.shape[0]):
             sizes[groups[i]], first_strip[groups[i]] = own_sizes[i], n_strips
             n_strips += (own_sizes[i] + STRIP - 1) // STRIP
@@ -226,7 +236,7 @@ cdef class ShardRows(Rows):
         cdef Run runs[BLOCK_STRIPS]
         cdef Place place = Place(0, 0, 0, request.starts[0], 0, 0)
         cdef Py_ssize_t n_blocks, last_start
-        wave.request, wave.width = request, sum_width(request.kind, self.d)
+        wave.request, wave.width = request, sum_width(request.kind, self.d, self.levels.count)
         wave.most_parts = max(min(BLOCK_SUMS // wave.width, BLOCK_STRIPS), 1)
         last_start = min(self._most_sums // wave.width, WAVE_PARTS) - wave.most_parts
         memset(out, 0, request.n_sets * wave.width * sizeof(double))
@@ -252,6 +262,7 @@ cdef class ShardRows(Rows):
         const int32_t[::1] members,
         const int32_t[::1] parameter_of,
         const float[:, ::1] parameters,
+        const float[::1] effects,
         double[:, ::1] out,
     ):
         """``sums`` for a request given as arrays, whose indices must be in range."""
@@ -259,9 +270,12 @@ cdef class ShardRows(Rows):
             kind, key, out.shape[0], parameters.shape[0],
             &starts[0], &members[0], &parameter_of[0], &parameters[0, 0],
         )
-        if out.shape[1] != sum_width(kind, self.d) or (
-            kind != GRAM and parameters.shape[1] != parameter_width(kind, self.d)
+        cdef Py_ssize_t i, width = parameter_width(kind, self.d), n_levels = self.levels.count
+        if out.shape[1] != sum_width(kind, self.d, n_levels) or (
+            (width and parameters.shape[1] != width) or (n_levels and effects.shape[0] != n_levels)
         ):
             raise ValueError("The request's widths do not match the rows.")
+        for i in range(n_levels):
+            self.levels.effects[1 + i], self.levels.effects[-1 - i] = effects[i], -effects[i]
         with nogil:
             self.sums(&request, &out[0, 0])

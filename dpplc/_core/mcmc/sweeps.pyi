@@ -22,4 +22,6 @@ class Sweeper(Workspace):
         base_scale: NDArray[np.float32],
         deviations: NDArray[np.float32] | None = None,
         deviation_scale: NDArray[np.float32] | None = None,
+        crossed_effects: NDArray[np.float32] | None = None,
+        crossed_scale: NDArray[np.float32] | None = None,
     ) -> tuple[int, int, int]: ...

@@ -1,6 +1,6 @@
 """Runs a chain's moves, sweep after sweep, and copies out its draws."""
 
-from libc.math cimport sqrt
+from libc.math cimport exp, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
@@ -63,6 +63,8 @@ cdef class Sweeper(Workspace):
         float[:, ::1] base_scale,
         float[:, :, ::1] deviations=None,
         float[:, ::1] deviation_scale=None,
+        float[:, ::1] crossed_effects=None,
+        float[:, ::1] crossed_scale=None,
     ):
         """Keep a draw after ``first`` sweeps, then after every ``thin``.
 
@@ -93,6 +95,11 @@ cdef class Sweeper(Workspace):
                         state.weights, state.piece_of, &deviations[draw, 0, 0],
                         &deviation_scale[draw, 0],
                     )
+                if crossed_effects is not None:
+                    for a in range(crossed_effects.shape[1]):
+                        crossed_effects[draw, a] = <float>state.crossed_effects[a]
+                    for a in range(crossed_scale.shape[1]):
+                        crossed_scale[draw, a] = <float>exp(state.crossed_log_scales[a])
                 kept += state.n_pieces
                 draw += 1
         return status, draw, kept

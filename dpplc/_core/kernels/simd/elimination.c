@@ -64,6 +64,26 @@ double DP_NAME(dp_add_offsets)(const dp_offsets *offsets, const double *map, con
     return -0.5 * squares;
 }
 
+void DP_NAME(dp_add_panel_offsets)(const dp_offsets *offsets, const double *map, const double *noise,
+                                   const float *centres, float *panel, double *log_priors) {
+    const ptrdiff_t d = offsets->d;
+    float logs[DP_STRIP];
+    for (ptrdiff_t k = 0; k < d * DP_STRIP; k += DP_LANES) vf_store(panel + k, vf_load(centres + k));
+    for (int k = 0; k < DP_STRIP; k += DP_LANES) {
+        vf squares = vf_splat(0);
+        for (ptrdiff_t i = offsets->count - 1; i >= 0; i--) {
+            const double *row = map + i * (d + 2);
+            const ptrdiff_t a = offsets->columns[i];
+            vf u = vf_splat((float)(row[d] + row[d + 1] * noise[i]));
+            for (ptrdiff_t b = 0; b < d; b++) u -= (float)row[b] * vf_load(panel + b * DP_STRIP + k);
+            vf_store(panel + a * DP_STRIP + k, vf_load(panel + a * DP_STRIP + k) + u);
+            squares += (float)offsets->precision[a] * u * u;
+        }
+        vf_store(logs + k, -0.5f * squares);
+    }
+    for (int k = 0; k < DP_STRIP; k++) log_priors[k] += logs[k];
+}
+
 void DP_NAME(dp_pull_back)(const dp_offsets *offsets, const double *map, const double *centre,
                            const double *w, double *gradient) {
     const ptrdiff_t d = offsets->d;

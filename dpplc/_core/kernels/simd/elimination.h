@@ -19,6 +19,11 @@ DP_DECLARE(void, dp_eliminate, (const dp_offsets *offsets, double *site, double 
 DP_DECLARE(double, dp_add_offsets,
            (const dp_offsets *offsets, const double *map, const double *noise, double *w));
 
+/* The same for a panel of DP_STRIP centres, laid out as a strip is, which is first copied. */
+DP_DECLARE(void, dp_add_panel_offsets,
+           (const dp_offsets *offsets, const double *map, const double *noise, const float *centres,
+            float *panel, double *log_priors));
+
 DP_DECLARE(void, dp_pull_back,
            (const dp_offsets *offsets, const double *map, const double *centre, const double *w,
             double *gradient));

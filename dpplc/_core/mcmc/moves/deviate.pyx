@@ -16,6 +16,7 @@ from dpplc._core.mcmc.state cimport Move, State
 cdef double SHORT = 0.2  # the share of proposals that are short steps
 cdef double SHORT_CORRELATION = 0.8
 cdef double CORRELATION = -0.2  # of the others; rejections add about as much the other way
+cdef double MEMORY = 0.9  # of the running mean of the rejections
 
 
 cdef class Deviate(Move):
@@ -36,7 +37,7 @@ cdef class Deviate(Move):
 
     cdef Status step(self) noexcept nogil:
         cdef Py_ssize_t i, j, count = self.rows.deviations.count
-        cdef double kept, fresh
+        cdef double kept, fresh, rejected = 0
         for j in range(self.state.n_groups):
             kept = SHORT_CORRELATION if uniform(self.state.stream) < SHORT else CORRELATION
             fresh, self.log_ratios[j] = sqrt(1 - kept * kept), 0
@@ -47,6 +48,10 @@ cdef class Deviate(Move):
         for j in range(self.state.n_groups):
             if self.count(-self.log_ratios[j] < exponential(self.state.stream)):
                 memcpy(self.rows.noise + j * count, self.noise + j * count, count * sizeof(double))
+            else:
+                rejected += 1.0 / self.state.n_groups
+        if self.state.warming:
+            self.rows.rejections[0] = MEMORY * self.rows.rejections[0] + (1 - MEMORY) * rejected
         self.state.log_likelihood = NAN
         return OK
 

@@ -28,13 +28,17 @@ cdef double ALONE = 3  # times the prior's chance of a new piece; a proposal cos
 
 
 cdef class Hop(Reassign):
+    """With fewer than ``many_offered`` pieces on offer, only that share of the small groups hop."""
+
+    cdef double many_offered
     cdef float* table  # of the pieces on offer, as dp_site_chances reads it
     cdef float* site_chances
     cdef int32_t* place_of  # by piece: its place among those on offer
     cdef double alone_chance
 
-    def __init__(self, Sites sites not None):
+    def __init__(self, Sites sites not None, double many_offered):
         super().__init__(sites)
+        self.many_offered = many_offered
         cdef Py_ssize_t padded = sites.state.n_groups + STRIP
         self.most_offered = max(self.most_offered, FEWEST_OFFERED)
         self.table, self.site_chances = self.floats(padded * (sites.width + 1)), self.floats(padded)
@@ -60,6 +64,10 @@ cdef class Hop(Reassign):
         cdef Py_ssize_t present = self.place_of[piece] if self.anchors[piece] else -1
         if not self._has_few_rows(j):
             Reassign._shortlist(self, j)
+            return
+        if self.n_offered < self.many_offered and (
+            self.n_offered < self.many_offered * uniform(self.state.stream)
+        ):
             return
         cdef double total = dp_site_chances_paths[active_path()](
             self.sites.lone(j), self.sites.width, self.table,

@@ -1,3 +1,5 @@
+from dpplc._core.mcmc.moves.base_measure import BaseMeasure
 from dpplc._core.mcmc.state import Move
 
-class Rescale(Move): ...
+class Rescale(Move):
+    def __init__(self, measure: BaseMeasure) -> None: ...

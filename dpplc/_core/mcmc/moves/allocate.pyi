@@ -1,0 +1,3 @@
+from dpplc._core.mcmc.state import Move
+
+class Allocate(Move): ...

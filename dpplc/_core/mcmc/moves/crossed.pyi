@@ -1,0 +1,7 @@
+from typing import Any
+
+from dpplc._core.mcmc.moves.base_measure import BaseMeasure
+from dpplc._core.mcmc.state import Move
+
+class Crossed(Move):
+    def __init__(self, measure: BaseMeasure, prior: Any) -> None: ...

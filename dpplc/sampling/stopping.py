@@ -1,0 +1,31 @@
+"""When the chains of given groups have run for long enough."""
+
+import numpy as np
+
+from dpplc.sampling.averages import over_groups
+from dpplc.sampling.diagnostics import CONVERGED_ESS, are_quotable
+from dpplc.sampling.plan import ChainPlan
+from dpplc.sampling.posterior import Posterior, traces
+from dpplc.sampling.rhat_ess import ess_bulk, rhat
+
+_SETTLED_RHAT = 1.05
+# After this share of the cap, chains are given up if their pace would leave them far short at it.
+_TRIAL_SHARE, _FAR_SHORT = 1 / 8, 0.5
+
+
+def may_stop(posterior: Posterior, plan: ChainPlan, n_sweeps: int) -> bool:
+    """Whether to stop after so many sweeps past warm-up.
+
+    Random slopes and pieces tell of the same spread, and a chain passes between them slowly while
+    the effects stay put. So they wait for the other quantities too.
+    """
+    assert plan.contrasts is not None
+    effects, spreads = over_groups(posterior, plan.contrasts)
+    if not are_quotable(effects):
+        share = n_sweeps / plan.stops[-1]
+        sizes = map(ess_bulk, np.moveaxis(effects, 2, 0))
+        return share >= _TRIAL_SHARE and min(sizes) < _FAR_SHORT * CONVERGED_ESS * share
+    if set(plan.prior.random) <= {len(plan.contrasts) - 1}:
+        return True
+    others = *np.moveaxis(spreads, 2, 0), *traces(posterior).values()
+    return all(rhat(trace) <= _SETTLED_RHAT for trace in others)
