@@ -7,14 +7,15 @@ process, averaged over the draws. With random effects it then deviates from that
 
 import numpy as np
 
-from dpplc.array_types import Doubles, Indices
+from dpplc.array_types import Doubles
+from dpplc.learning.components import components_of
 from dpplc.predictor.gates import Gate, GivenGate
 from dpplc.predictor.members import Member, Moments
 from dpplc.predictor.warp import Warp
-from dpplc.sampling.consensus import ThinnedDraws, consensus, evenly
+from dpplc.sampling.consensus import ThinnedDraws, evenly
 from dpplc.sampling.posterior import Posterior, by_runs
 
-_MAX_COMPONENTS = 16  # smaller consensus pieces share the last one
+_MAX_COMPONENTS = 16
 
 
 def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: bool = True) -> Member:
@@ -74,11 +75,11 @@ def base_moments(posterior: Posterior) -> tuple[Doubles, Doubles]:
 
 
 def _unseen_mixture(posterior: Posterior) -> tuple[Doubles, Doubles, Doubles]:
-    """Return shares, means and covariances: a Gaussian for each consensus piece, then the base."""
+    """Return shares, means and covariances: a Gaussian for each cluster of pieces, and the base."""
     draws, joins = ThinnedDraws.of(posterior), join_shares(posterior)
     each = np.broadcast_to(joins[draws.kept, None] / draws.pieces.size, draws.pieces.shape)
     masses = np.bincount(draws.pieces.ravel(), each.ravel())
-    components: Indices = np.minimum(draws.matches(consensus(posterior)), _MAX_COMPONENTS - 1)
+    components = components_of(posterior.piece_weights[: len(masses)], masses, _MAX_COMPONENTS)
     parts = []
     for component in np.unique(components[masses > 0]):
         own = np.flatnonzero(components == component)
