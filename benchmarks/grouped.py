@@ -3,13 +3,14 @@
     python -m benchmarks.grouped --data FOLDER
 
 The folder holds grouped/NAME.csv.gz, each with the columns group and label, and grouped/peers.csv
-with the mixed models' log loss on the same splits. docs/groups.md says where they come from.
+with the mixed models' log loss on the same splits. In clustered/, tables also have the column split,
+and peers.csv has GPBoost's log loss. docs/groups.md says where they come from.
 """
 
 import argparse
 import time
 import warnings
-from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ import pandas as pd
 
 import dpplc
 from benchmarks.tables import geometric_mean, log_loss
-from dpplc.sampling.rhat_ess import rhat
 
 TEST_SHARE = 0.3
 MIXED_MODELS = ("random_intercept", "random_slopes")
@@ -26,25 +26,27 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "default": {},
     "random effects": {"random_intercept": True, "random_slopes": True},
 }
-# Sites, patients, and the standard deviation of the treatment's effect between sites.
-TRIALS = ((4, 600, 0.0), (12, 1200, 0.25), (40, 1200, 0.1))
+DESIGNS = (6, 200), (20, 100), (100, 40)  # sites, and rows a site
+SLOPE, SPREAD = 0.5, 0.4  # the population's slope, and how far slopes and intercepts vary
+
+
+def timed_fit(table: pd.DataFrame, options: dict[str, Any], seed: int) -> tuple[dpplc.Model, float]:
+    started = time.process_time()
+    model = dpplc.fit(table, "label", group_column="group", random_state=seed, n_jobs=1, **options)
+    return model, time.process_time() - started
 
 
 def measure(table: pd.DataFrame, options: dict[str, Any], seed: int) -> dict[str, float]:
     is_test = np.random.default_rng(0).random(len(table)) < TEST_SHARE
-    test, started = table[is_test], time.process_time()
-    model = dpplc.fit(
-        table[~is_test], "label", group_column="group", random_state=seed, n_jobs=1, **options
-    )
-    seconds, checks = time.process_time() - started, pd.DataFrame(model.diagnostics().checks)
-    effects = model.to_arviz().posterior["effect"].to_numpy()
+    test, (model, seconds) = table[is_test], timed_fit(table[~is_test], options, seed)
+    checks = pd.DataFrame(model.diagnostics().checks).query("parse == 0")
     return {
         "log loss": log_loss(model.predict_proba(test), test["label"].to_numpy()),
         "compact": log_loss(model.compact().predict_proba(test), test["label"].to_numpy()),
         "pieces": len(model.pieces()),
         "K": model.posteriors[0].n_pieces.mean(),
         "worst R-hat": checks["rhat"].max(),
-        "of effects": max(map(rhat, np.moveaxis(effects, 2, 0))),
+        "of effects": checks["rhat"][checks["quantity"].str.startswith("effect")].max(),
         "seconds": seconds,
     }
 
@@ -67,41 +69,59 @@ def compare(folder: Path, n_seeds: int) -> None:
         )
 
 
-def trials(n_sites: int, n_rows: int, spread: float, n_runs: int) -> Iterator[tuple[bool, float]]:
-    """Yield whether the treatment's 90% interval holds the sites' true average, and the error."""
-    for seed in range(n_runs):
-        rng = np.random.default_rng([n_sites, seed])
-        site = rng.choice(n_sites, n_rows, p=rng.dirichlet(np.full(n_sites, 2.0)))
-        treated, others = rng.integers(2, size=n_rows), rng.standard_normal((n_rows, 3))
-        effect, baseline = rng.normal(-0.4, spread, n_sites), rng.normal(-0.8, 0.4, n_sites)
-        margins = baseline[site] + effect[site] * treated + others @ [0.3, 0, 0]
-        model = dpplc.fit(
-            np.column_stack([treated, others]),
-            margins + rng.standard_normal(n_rows) > 0,
-            group_ids=site,
-            random_intercept=True,
-            n_warmup=40,
-            n_draws=300,
-            n_chains=1,
-            random_state=seed,
-        )
-        found, truth = model.effects(), effect[site].mean()
-        yield found.lower[0] <= truth <= found.upper[0], found.mean[0] - truth
+def compare_clustered(folder: Path, n_seeds: int) -> None:
+    peers = pd.read_csv(folder / "peers.csv").query("peer == 'gpboost'").set_index("data")
+    medians = {}
+    for name in peers.index:
+        table = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
+        parts, runs = dict(tuple(table.groupby(table.pop("split")))), []
+        for seed in range(n_seeds):
+            model, seconds = timed_fit(parts["train"], {}, seed)
+            losses = {
+                kind: log_loss(model.predict_proba(parts[kind]), parts[kind]["label"].to_numpy())
+                for kind in ("seen", "unseen")
+            }
+            runs.append(losses | {"seconds": seconds, "converged": model.effects().converged})
+        medians[name] = pd.DataFrame(runs).astype(float).median()
+    found = pd.DataFrame(medians).T
+    ratios = (found / peers)[["seen", "unseen"]]
+    print(found.join(ratios, rsuffix=" to GPBoost").round(3).to_string())
+    print(f"Geometric means: {geometric_mean(ratios).round(3).to_dict()}\n")
+
+
+def study(n_sites: int, n_rows: int, is_curved: bool, seed: int) -> tuple[bool, float]:
+    """Return whether the dose's 90% interval holds the population's slope, and the error."""
+    rng, site = np.random.default_rng([n_sites, seed]), np.repeat(np.arange(n_sites), n_rows)
+    intercepts, slopes = rng.normal([[0], [SLOPE]], SPREAD, (2, n_sites))
+    age, dose, noise = rng.standard_normal((3, len(site)))
+    bend = is_curved * (age**2 - 1)
+    dose += 0.5 * bend
+    y = intercepts[site] + slopes[site] * dose - 0.5 * bend + noise > 0
+    table = {"dose": dose, "age": age} if is_curved else {"dose": dose}
+    short = {"n_warmup": 50, "n_draws": 200, "n_chains": 1, "n_jobs": 1, "random_state": seed}
+    found = dpplc.fit(table, y, group_ids=site, **OPTIONS["random effects"] | short).effects()
+    return found.lower[0] <= SLOPE <= found.upper[0], found.mean[0] - SLOPE
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=5, help="fits of each table")
-    parser.add_argument("--trials", type=int, default=400, help="simulated trials of each design")
+    parser.add_argument("--seeds", type=int, default=3, help="fits of each table")
+    parser.add_argument("--studies", type=int, default=400, help="simulations of each design")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", dpplc.UnseenWarning)
     if arguments.seeds:
         compare(arguments.data / "grouped", arguments.seeds)
-    print("| Sites | Patients | Spread of the effect | Covered | Mean error |\n" + "|---" * 5 + "|")
-    for design in TRIALS if arguments.trials else ():
-        covered, error = np.mean(list(trials(*design, arguments.trials)), axis=0)
-        print("| {} | {:,} | {} |".format(*design), f"{covered:.1%} | {error:+.3f} |", flush=True)
+        compare_clustered(arguments.data / "clustered", arguments.seeds)
+    print("| Sites | Rows a site | Curved confounder | Covered | Mean error |\n" + "|---" * 5 + "|")
+    for is_curved, design in product((False, True), DESIGNS if arguments.studies else ()):
+        runs = [study(*design, is_curved, seed) for seed in range(arguments.studies)]
+        covered, error = np.mean(runs, axis=0)
+        print(
+            "| {} | {} |".format(*design),
+            f"{is_curved} | {covered:.1%} | {error:+.3f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from dpplc.learning.forest.holdout import HeldOut
 from dpplc.learning.given_columns import chained, given_columns
 from dpplc.learning.given_terms import CrossFitted, fit_given_terms
 from dpplc.learning.members import member_of
+from dpplc.learning.term_errors import MOST_ROWS, term_errors
 from dpplc.learning.warps import base_columns
 from dpplc.model.contrasts import Contrasts
 from dpplc.model.intervals import left_out_probabilities
-from dpplc.model.state import Study
+from dpplc.model.state import ModelState, Study
 from dpplc.options import FitOptions
 from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.warp import Warp
@@ -35,6 +37,8 @@ _BULK = 5.0  # scaled values beyond this are clipped for the features' covarianc
 # With less variance than this in some direction, as among a category's levels, the mean roams there
 # as far as its prior allows. That takes the shift move, which batches would leave out.
 _COLLINEAR = 1e-3
+_LEAST_GAIN = 0.01
+_BY_COLUMN = "piece_weights", "base_mean", "base_scale", "deviation_scale"
 _COMPARABLE = 1.05  # the most that the normalised fit may lose, over the first's loss
 
 
@@ -73,6 +77,9 @@ def fit_grouped(
     (shared,) = training.remembered("given terms", find_terms, _RECORDS)
 
     def fit_of(name: str, warp: Warp, roles: FeatureRoles, contrasts: Doubles | None) -> _Fit:
+        if shared is not None:
+            roles = roles.with_gain()
+            contrasts = None if contrasts is None else np.insert(contrasts, -1, 0, axis=0)
         plan, n_chains = GROUPED.plan(size, roles, options, contrasts)
         if plan.moves and np.any(np.linalg.eigvalsh(covariance) < _COLLINEAR):
             plan = replace(plan, moves=tuple(move for move in plan.moves if move != "batched"))
@@ -87,6 +94,9 @@ def fit_grouped(
             own = roles.take(warp.sources)
             fits.append(fit_of("evened, ", chained(columns.warp, warp), own, None))
     drawn = _draw(training, fits, crossing, shared, seed)
+    if shared is not None:
+        shared = shared.times(np.array([_gain(posterior) for posterior in drawn[0]]))
+        drawn = [list(map(_without_gain, own)) for own in drawn]
     linear, *others = map(_loss, drawn)
     drawn = drawn[: 1 + sum(loss < _COMPARABLE * linear for loss in others)]
     drawn[0] = [replace(each, row_covariance=covariance.astype(np.float32)) for each in drawn[0]]
@@ -101,13 +111,13 @@ def fit_grouped(
         None if shared is None else shared.neutral,
         terms=crossing.added_to(None if shared is None else shared.terms[-1], drawn[0]),
         anchor=anchor_of(preparation, options),
-        study=Study(columns, None if shared is None else shared.errors),
+        study=Study(columns),
     )
+    if shared is not None and shared.terms[-1].n_curves:
+        state = replace(state, study=Study(columns, _term_errors(training, state, shared)))
     rows, weights = training.assessed_rows()
     X, left = np.asarray(rows.X), np.minimum(weights, 1) if training.are_counts else weights
-    offsets = state.extended(X)[1]
-    if shared is not None:
-        offsets += shared.held_out_sums(X) - shared.terms[-1].extend(X)[:, X.shape[1] :]
+    offsets = _held_out_sums(state, shared, X)
     pooled = left_out_probabilities(state, X, rows.groups, offsets, rows.codes, left)
     return state, HeldOut(pooled, None, rows.codes, weights)
 
@@ -177,11 +187,53 @@ def _draw(
 def _chain_columns(
     crossing: Crossing, warp: Warp, shared: CrossFitted | None, k: int, X: Singles
 ) -> Singles:
-    """Return rows as a chain has them: any crossed levels, the columns, and any offset."""
+    """Return rows as a chain has them: any crossed levels, the columns, and any terms' sum twice.
+
+    That sum is a shared column as well as the offset, so the chain learns the terms' gain. They were
+    fitted with one slope for all groups, which blunts them.
+    """
     if shared is None and not crossing.sizes:
         return warp.transform(X)
-    offsets = [] if shared is None else [shared.held_out_sums(X)[:, k, None]]
+    offsets = [] if shared is None else [shared.held_out_sums(X)[:, k, None]] * 2
     return np.hstack([crossing.levels(X), warp.transform(X), *offsets], dtype=np.float32)
+
+
+def _held_out_sums(state: ModelState, shared: CrossFitted | None, X: Singles) -> Doubles:
+    """Return training rows' sums of terms as the chains had them, with any crossed effects."""
+    sums = state.extended(X)[1]
+    if shared is not None:
+        sums += shared.held_out_sums(X) - shared.terms[-1].extend(X)[:, X.shape[1] :]
+    return sums
+
+
+def _term_errors(training: Training, state: ModelState, shared: CrossFitted) -> Doubles:
+    rows, columns, found = training.sample(MOST_ROWS), state.linear_columns, []
+    X, weights = np.asarray(rows.X), np.ones(len(rows)) if rows.weights is None else rows.weights
+    lines = np.column_stack([columns.warp.transform(X), np.ones(len(X))])
+    sums = _held_out_sums(state, shared, X), state.extended(X)[1]
+    for k, code in enumerate(state.decided_codes):
+        own = np.einsum("ia,ia->i", lines, state.members[k][0].moments.means[rows.groups])
+        signs, margins = (
+            np.where(rows.codes == code, 1.0, -1.0),
+            (own + sums[0][:, k], own + sums[1][:, k]),
+        )
+        found.append(
+            np.vstack(term_errors(X, signs, weights, margins, shared.terms[-1], k, columns))
+        )
+    return np.array(found)
+
+
+def _gain(posterior: Posterior) -> float:
+    """It stays above 0, so that no monotone term is turned about."""
+    return max(1 + float(posterior.base_mean[:, :, -2].mean()), _LEAST_GAIN)
+
+
+def _without_gain(posterior: Posterior) -> Posterior:
+    arrays = {name: getattr(posterior, name) for name in _BY_COLUMN}
+    kept: dict[str, Any] = {
+        name: np.delete(array, -2, -1).copy() for name, array in arrays.items() if array is not None
+    }
+    return replace(posterior, **kept)
 
 
 def _covariance(X: Singles, weights: Singles | None) -> Doubles:

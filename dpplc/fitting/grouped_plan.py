@@ -42,6 +42,11 @@ class FeatureRoles:
         indicators = np.array([has_two_values(column) for column in np.sort(X, axis=0).T], bool)
         return cls(indicators, shared, np.append(random, options.random_intercept))
 
+    def with_gain(self) -> "FeatureRoles":
+        """Return the roles with one more column, last before the intercept, that is shared."""
+        indicators, shared = np.append(self.indicators, False), np.append(self.shared, True)
+        return FeatureRoles(indicators, shared, np.insert(self.random, -1, False), self.crossed)
+
     def take(self, kept: NDArray[np.integer]) -> "FeatureRoles":
         """Return the roles of some of the columns."""
         random = self.random[[*kept, -1]]
@@ -97,13 +102,19 @@ class GroupedDefaults:
     # Where groups have deviations, many close pieces would tell of the same spread over again. So
     # the pieces' scale is then fixed and wide, and a piece is a kind of group that stands apart.
     scale_beside_deviations: Scale = Scale(1.0)
-    moves: tuple[str, ...] = (
-        *("allocate", "hop", "split_merge", "elliptical"),
-        *("batched", "independence", "hamiltonian", "stretch", "shift", "widen"),
-    )
-    # With so few rows a column in a group, the moves that trust the sites do not pay.
+    # The moves for small groups, which have at most so many rows a column on average.
     small_group: int = 10
-    for_large_groups: tuple[str, ...] = ("batched", "independence")
+    moves: tuple[str, ...] = (
+        *("allocate", "hop", "hop", "split_merge", "elliptical"),
+        *("hamiltonian", "stretch", "shift", "widen"),
+    )
+    # Allocating costs a group's rows, so with at most so many it takes the place of one hop.
+    tiny_group: int = 16
+    # Larger groups seldom change piece, and their sites can be trusted.
+    large_group_moves: tuple[str, ...] = (
+        *("hop", "split_merge", "batched", "independence"),
+        *("hamiltonian", "stretch", "shift", "widen"),
+    )
     # A table's size is its rows times its features, with these costs of a row in features, and of a
     # group in rows. Beyond the small size, the first chains shorten as one over its root.
     row_overhead: int = 10
@@ -162,7 +173,9 @@ class GroupedDefaults:
         room = max(self.most_values // (n_chains * values), self.fewest_draws)
         n_draws = min(room, self.most_draws) // 2 * 2
         are_small = size.n_rows <= self.small_group * size.n_groups * len(roles.random)
-        moves = tuple(m for m in self.moves if not (are_small and m in self.for_large_groups))
+        moves = self.moves if are_small else self.large_group_moves
+        if are_small and size.n_rows <= self.tiny_group * size.n_groups:
+            moves = ("allocate", *dict.fromkeys(moves))
         factor = 1 if options.sampler == "auto" else self.slow_factor
         thin = -(-first // n_draws)
         plan = ChainPlan(

@@ -8,7 +8,7 @@ A model keeps no rows, so the loss is taken on *probes*: points of a Gaussian th
 training rows' covariance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +59,7 @@ def compact_given(
 
     If it ``deviates``, each group keeps its mean random effects beside its piece.
     """
-    pieces, planes = distil(posterior, member.moments)
+    pieces, planes = distil(posterior, member.moments, deviates)
     own = (
         _with_deviations(planes[pieces], posterior, member.moments) if deviates else planes[pieces]
     )
@@ -96,23 +96,47 @@ def _with_deviations(planes: Doubles, posterior: Posterior, moments: Moments) ->
     return planes
 
 
-def distil(posterior: Posterior, moments: Moments) -> tuple[Indices, Doubles]:
-    """Return each group's piece, and the pieces' planes. ``moments`` are the full model's."""
+def distil(
+    posterior: Posterior, moments: Moments, deviates: bool = False
+) -> tuple[Indices, Doubles]:
+    """Return each group's piece, and the pieces' planes. ``moments`` are the full model's.
+
+    If a group ``deviates``, any random intercept stays its own, so only the slopes part the pieces.
+    """
+    intercept = moments.means.shape[1] - 1
+    if deviates and posterior.deviations is not None and intercept in posterior._random:
+        means, sizes = moments.means.copy(), np.maximum(posterior.group_sizes, 1e-6)
+        means[: len(sizes), -1] = posterior.deviations[..., -1].mean(axis=(0, 1))
+        pieces, planes = distil(posterior, replace(moments, means=means))
+        totals = np.bincount(pieces, sizes * moments.means[: len(sizes), -1])
+        planes[:, -1] = totals / np.bincount(pieces, sizes)
+        return pieces, planes
     teacher = _Teacher(posterior, moments)
     partition = _start(posterior)
     planes = np.array([teacher.mean_of(partition == c) for c in range(partition.max() + 1)])
     drawn_counts = np.bincount(partition[partition >= 0]) * len(partition) / (partition >= 0).sum()
     while True:
         for _ in range(TUNING.rounds):
+            before = partition
             used, partition = np.unique(teacher.rank(planes)[0], return_inverse=True)
             planes = np.array([teacher.fit(partition == c, w) for c, w in enumerate(planes[used])])
-            drawn_counts = drawn_counts[used]
+            drawn_counts = _inherited(drawn_counts, used, before, partition)
         dropped = np.bincount(partition) > TUNING.most_growth * drawn_counts
         if dropped.all() or not dropped.any():
             dropped = _not_worth_keeping(*teacher.rank(planes), len(planes))
         if not dropped.any():
             return partition, planes
-        planes, drawn_counts = planes[~dropped], drawn_counts[~dropped]
+        planes, (kept,) = planes[~dropped], np.nonzero(~dropped)
+        before, partition = partition, teacher.rank(planes)[0]
+        drawn_counts = _inherited(drawn_counts, kept, before, partition)
+
+
+def _inherited(counts: Doubles, used: Indices, before: Indices, after: Indices) -> Doubles:
+    """Return the used planes' counts. Any other leaves its count to where its groups went."""
+    is_orphan = (before >= 0) & ~np.isin(before, used)
+    own = before[is_orphan]
+    shares = counts[own] / np.bincount(own)[own]
+    return counts[used] + np.bincount(after[is_orphan], shares, len(used))
 
 
 def _start(posterior: Posterior) -> Indices:

@@ -40,9 +40,10 @@ _STRAIGHT = replace(
     spike_rows=1 << 40,
 )
 _PROJECTED = TermKind.CURVE, TermKind.LEVELS
+_PLAIN_SHARE = 0.01  # of the rows' plain weights, beside their information
 _LEAST_SINGULAR = 1e-5
 _MARGIN = 2.0  # standard errors by which held-out rows must gain over lines
-_ERROR_ROWS, _ERROR_KNOTS, _ERROR_CURVES = 10_000, 9, 32
+_WEIGHED_ROWS = 10_000
 
 Rows = tuple[Singles, NDArray[np.int32], NDArray[np.int32], Singles | None]
 
@@ -51,20 +52,23 @@ Rows = tuple[Singles, NDArray[np.int32], NDArray[np.int32], Singles | None]
 class CrossFitted:
     """The terms without each fold in turn, and last with every row.
 
-    Rows are known by their ascending ``hashes``, and have these ``folds``. ``errors`` are as in
-    `Study`, and ``neutral`` has each scaled feature's value for a new gap.
+    Rows are known by their ascending ``hashes``, and have these ``folds``. ``neutral`` has each
+    scaled feature's value for a new gap.
     """
 
     terms: tuple[Terms, ...]
     hashes: NDArray[np.int64]
     folds: NDArray[np.int32]
-    errors: Doubles
     neutral: Doubles
 
     def __post_init__(self) -> None:
         shape = check_array("hashes of rows", self.hashes, np.int64, (None,))
         check_array("folds of rows", self.folds, np.int32, shape)
         require(len(self.hashes) > 0 and len(self.terms) > 0, "terms need rows")
+
+    def times(self, gains: Doubles) -> "CrossFitted":
+        """Return the terms with each class's multiplied by its gain."""
+        return replace(self, terms=tuple(terms.times(gains) for terms in self.terms))
 
     def held_out_sums(self, X: Singles) -> Singles:
         """Return the sums, by scaled row and class, of terms that have not seen the row.
@@ -107,7 +111,7 @@ def fit_given_terms(
         return None
     scorer = HoldoutScorer(rows, 1, _SETTINGS)
     fit = partial(fit_terms, rows, is_code, scorer, each=each)
-    cut = partial(_Cut.of, encoding=encoding, columns=columns)
+    cut = partial(_Cut.of, rows=rows, encoding=encoding, columns=columns)
     found = cut(fit(replace(_SETTINGS.terms, min_level_count=min_level_count)))
 
     def score(terms: list[Terms]) -> HoldoutScore:
@@ -124,7 +128,6 @@ def fit_given_terms(
     return CrossFitted(
         terms,
         *_folds_by_hash(rows.X[:, :n_features], rows),
-        _errors(rows, whole, terms[-1], columns),
         neutral_values(whole, n_features + 1)[:-1],
     )
 
@@ -143,14 +146,22 @@ class _Cut:
     has_more: NDArray[np.bool_]  # by term: whether it has a rest
 
     @classmethod
-    def of(cls, folded: FoldedTerms, encoding: Encoding, columns: LinearColumns) -> "_Cut":
+    def of(
+        cls, folded: FoldedTerms, rows: FoldedRows, encoding: Encoding, columns: LinearColumns
+    ) -> "_Cut":
+        """A curve's line is fitted where rows tell most, so that the rest pulls at no slope."""
         last, groupings = folded.terms[-1], [len(encoding.features), *Crossing.of(encoding).sources]
         reads_grouping = np.isin(last.sources, groupings).sum(axis=1) > 0
         is_pair, has_more = last.sources[:, 1] >= 0, ~reads_grouping
         rests = [terms.values.copy() for terms in folded.terms]
+        X, information = _information(rows, last)
         for t in np.flatnonzero(has_more & np.isin(folded.kinds, _PROJECTED)):
             own = slice(*last.starts[t : t + 2])
             keys, shares = last.keys[own], folded.shares[own]
+            if t < last.n_curves:
+                nearest = np.interp(X[:, last.sources[t, 0]], keys, np.arange(len(keys))).round()
+                found = np.bincount(nearest.astype(np.intp), information.sum(axis=1), len(keys))
+                shares = found / (found.sum() + 1e-300) + _PLAIN_SHARE * shares
             (places,) = np.nonzero(columns.warp.sources == last.sources[t, 0])
             lines = (np.interp(keys, *columns.warp.curve(k)) for k in places.tolist())
             basis = np.column_stack([np.ones(len(keys)), *lines])
@@ -180,9 +191,19 @@ class _Cut:
         """Return the rest, with a mean of zero."""
         found, is_cut = [], np.isin(self.folded.kinds, _PROJECTED)[:, None]
         for terms, rest in zip(self.folded.terms, self.rests, strict=True):
-            own = replace(terms, values=rest, means=terms.means * ~is_cut).only(self.has_more)
+            means = np.where(is_cut, self.folded.mean_of(rest), terms.means)
+            own = replace(terms, values=rest, means=means.astype(np.float32)).only(self.has_more)
             found.append(replace(own, intercepts=-own.means.sum(axis=0)))
         return found
+
+
+def _information(rows: FoldedRows, terms: Terms) -> tuple[Singles, Doubles]:
+    """Return some rows that stand for all, and their Fisher information by (row, class)."""
+    (some,) = choose_rows([len(rows.X)], _WEIGHED_ROWS)
+    X, weights = rows.X[some], rows.weights[some] * (len(rows.X) / len(some))
+    margins = terms.extend(X)[:, X.shape[1] :].astype(np.float64)
+    logs = -(margins**2) - log_ndtr(margins) - log_ndtr(-margins)
+    return X, weights[:, None] * np.exp(logs) / (2 * np.pi)
 
 
 def _hashes(X: Singles) -> NDArray[np.int64]:
@@ -198,34 +219,3 @@ def _folds_by_hash(X: Singles, rows: FoldedRows) -> tuple[NDArray[np.int64], NDA
     hashes, first, patterns = np.unique(_hashes(X), return_index=True, return_inverse=True)
     is_split = np.bincount(patterns, fold_of != fold_of[first][patterns]) > 0
     return hashes, np.where(is_split, len(rows.folds), fold_of[first]).astype(np.int32)
-
-
-def _errors(rows: FoldedRows, whole: Terms, beyond: Terms, columns: LinearColumns) -> Doubles:
-    """Return, by class, a root of what doubt about the curves adds to the weights' covariance.
-
-    That is how much wider a Gaussian posterior of the lines is with the curves free than with them
-    fixed. Each curve has a few knots here, whose prior variance is the curve's own mean square.
-    """
-    (some,) = choose_rows([len(rows.X)], _ERROR_ROWS)
-    X, weights = rows.X[some], rows.weights[some] * (len(rows.X) / len(some))
-    lines = np.column_stack([columns.warp.transform(X), np.ones(len(X))])
-    margins, d = whole.extend(X)[:, X.shape[1] :].astype(np.float64), lines.shape[1]
-    sizes, bases = [], []
-    spans = list(map(slice, beyond.starts[: beyond.n_curves], beyond.starts[1:]))
-    for t in np.argsort([-beyond.values[span].std() for span in spans])[:_ERROR_CURVES]:
-        source, keys = beyond.sources[t, 0], beyond.keys[spans[t]]
-        knots = keys[np.unique(np.linspace(0, len(keys) - 1, _ERROR_KNOTS).round().astype(int))]
-        hats = np.column_stack([np.interp(X[:, source], knots, row) for row in np.eye(len(knots))])
-        own = lines[:, np.append(columns.warp.sources == source, True)]
-        bases.append(hats - own @ np.linalg.lstsq(own, hats)[0])
-        values = (np.interp(X[:, source], keys, v) for v in beyond.values[spans[t]].T)
-        sizes.append(np.tile([v.std() for v in values], (len(knots), 1)))
-    roots = []
-    for k, margin in enumerate(margins.T):
-        fisher = np.exp(-(margin**2) - log_ndtr(margin) - log_ndtr(-margin)) / (2 * np.pi)
-        design = np.hstack([lines, *(b * s[:, k] for b, s in zip(bases, sizes, strict=True))])
-        precision = design.T * (weights * fisher) @ design + np.eye(design.shape[1])
-        added = np.linalg.inv(precision)[:d, :d] - np.linalg.inv(precision[:d, :d])
-        variances, axes = np.linalg.eigh(added)
-        roots.append(np.sqrt(variances.clip(0))[:, None] * axes.T)
-    return np.array(roots)

@@ -56,13 +56,14 @@ class Study:
     """What the effects of given groups are read with, besides their draws."""
 
     columns: LinearColumns  # of each class's first member
-    # By class, a root of the covariance that doubt about the shared terms adds to all its weights.
+    # By class, what the shared curves' error adds to all its weights: a mean in the first row, and
+    # then a root of its covariance.
     term_errors: Doubles | None = None
 
     def __post_init__(self) -> None:
         if self.term_errors is not None:
             d = len(self.columns.places) + 1
-            check_array("errors of the terms", self.term_errors, np.float64, (None, d, d))
+            check_array("errors of the terms", self.term_errors, np.float64, (None, 1 + d, d))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -144,20 +145,27 @@ class ModelState(Predictor):
     @cached_property
     def as_reported(self) -> "ModelState":
         """The state whose linear draws also hold the error of the terms."""
+        return self._with_term_errors(1)
+
+    def _with_term_errors(self, bias_share: float) -> "ModelState":
         if self.study is None or self.study.term_errors is None:
             return self
         pairs = zip(self.posteriors, self.study.term_errors, strict=True)
-        posteriors = tuple((_with_noise(own[0], root), *own[1:]) for own, root in pairs)
+        posteriors = tuple(
+            (_with_noise(own[0], bias_share * errors[0], errors[1:]), *own[1:])
+            for own, errors in pairs
+        )
         return replace(self, posteriors=posteriors, study=replace(self.study, term_errors=None))
 
     def as_compact(self) -> "ModelState":
         """Return the state of the compact model, which given groups derive from their draws."""
         if (parts := self.compact) is None:
             posteriors = tuple(own[:1] for own in self.posteriors)
+            drawn = self._with_term_errors(0).posteriors  # its planes must suit these very terms
             how = self.encoding, self.linear_columns, self.study is not None
             found = [
                 compact_given(members[0], own[0], *how)
-                for members, own in zip(self.members, self.as_reported.posteriors, strict=True)
+                for members, own in zip(self.members, drawn, strict=True)
             ]
             parts = Compact(tuple((m,) for m, _ in found), posteriors, tuple(c for _, c in found))
         dropped: dict[str, Any] = dict.fromkeys(
@@ -183,10 +191,10 @@ class ModelState(Predictor):
         )
 
 
-def _with_noise(posterior: Posterior, root: Doubles) -> Posterior:
+def _with_noise(posterior: Posterior, mean: Doubles, root: Doubles) -> Posterior:
     """Move all the weights of each draw by one normal vector."""
     normals = np.random.default_rng(1).standard_normal(posterior.base_mean.shape)
-    noise = (normals @ root).astype(np.float32)
+    noise = (mean + normals @ root).astype(np.float32)
     by_piece = noise.reshape(-1, len(root)).repeat(posterior.n_pieces.ravel(), axis=0)
     weights, means = posterior.piece_weights + by_piece, posterior.base_mean + noise
     return replace(posterior, piece_weights=weights, base_mean=means)

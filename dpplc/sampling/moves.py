@@ -53,6 +53,8 @@ class MoveSet:
         if prior.random:
             self.sites = MarginalSites(self.state)
         self.names = names = _sweep(plan, rows.extras)
+        # Small groups change piece one at a time, and a split of many of them is dear.
+        self.split_share = 0.1 if "allocate" in names else 0.4
         self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}
         self.moves = [self.named[name] for name in names]
         self.can_trust = "independence" in names or "batched" in names
@@ -94,7 +96,9 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "allocate": lambda parts: Allocate(parts.state),
     "elliptical": lambda parts: Elliptical(parts.state),
     "hop": lambda parts: Hop(parts.sites, MANY_PIECES * ("allocate" in parts.names)),
-    "split_merge": lambda parts: SplitMerge(parts.partners, parts.leaning_sweeps),
+    "split_merge": lambda parts: SplitMerge(
+        parts.partners, parts.leaning_sweeps, parts.split_share
+    ),
     "stretch": lambda parts: Stretch(parts.measure),
     "widen": lambda parts: Widen(parts.sites, parts.measure),
     "shift": lambda parts: parts.shift,

@@ -236,3 +236,12 @@ def test_arviz_gets_names_and_each_rows_log_likelihood(model):
 def test_a_log_likelihood_needs_labels_and_known_groups(model, arguments, message):
     with pytest.raises(dpplc.Error, match=message):
         model.to_arviz(*arguments)
+
+
+@pytest.mark.parametrize("seed", [1, 7, 8])
+def test_kinds_that_are_drawn_as_several_pieces_are_read_as_one_each(seed):
+    """Their intercepts split them in many draws."""
+    model = fit(
+        study(seed=seed)[0], n_draws="auto", n_warmup="auto", n_chains=4, random_intercept=True
+    )
+    assert [len(piece.group_ids) for piece in model.pieces()] == [20, 20]

@@ -26,7 +26,6 @@ cdef extern from "allocate.h" nogil:
     int (*dp_pick_slot_paths[3])(const float*, const float*, int, float, float) noexcept nogil
 
 cdef int SCANS = 3
-cdef int MOST_DEALS = 2  # in a sweep; one will do if a panel holds all the pieces
 cdef double SPARE = 1  # slots beyond the usual K, in roots of that
 cdef double ONE_MORE = 0.2  # the chance of each further panel
 cdef double MEMORY = 0.95  # of the running mean of K
@@ -71,22 +70,15 @@ cdef class Allocate(Move):
         return STRIP * <Py_ssize_t>ceil((n_pieces + SPARE * sqrt(n_pieces)) / STRIP)
 
     cdef Status step(self) noexcept nogil:
-        cdef Py_ssize_t _
+        cdef Py_ssize_t _, i, n_pieces = self.state.n_pieces
         if self.state.warming:
-            self.usual_pieces[0] += (self.state.n_pieces - self.usual_pieces[0]) * (
+            self.usual_pieces[0] += (n_pieces - self.usual_pieces[0]) * (
                 1 - MEMORY if self.usual_pieces[0] else 1
             )
-        for _ in range(min(self._slots_for(self.usual_pieces[0]) // STRIP, MOST_DEALS)):
-            if self.n_moved and self._deal_and_scan() != OK:
-                return ROWS_FAILED
-        return OK
-
-    cdef Status _deal_and_scan(self) noexcept nogil:
-        cdef Py_ssize_t _, i, n_pieces = self.state.n_pieces
         self.n_slots = self._slots_for(self.usual_pieces[0])
         while self.n_slots < self.most_slots and uniform(self.state.stream) < ONE_MORE:
             self.n_slots += STRIP
-        if n_pieces > self.n_slots:
+        if n_pieces > self.n_slots or not self.n_moved:
             return OK
         self._deal()
         cdef Request request = Request(

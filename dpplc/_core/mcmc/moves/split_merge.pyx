@@ -37,8 +37,6 @@ cdef double REFITTED = 0.5  # the share of proposals; the rest take the sites as
 cdef double TRUSTED_REFITTED = 0.1  # if most of the groups in hand are trusted
 cdef int MOST_REFITS = 5
 cdef double SETTLED = 0.1  # squared standard deviations that a refitted mean may still move
-# Warm-up spends this multiple of the other moves' work here, and so sets the rate of proposals.
-cdef double WORK_SHARE = 0.4
 # A move accepted by this much shows that the chain is still on its way, and earns its cost back
 # many times over.
 cdef double DECISIVE = 5
@@ -61,13 +59,15 @@ cdef class SplitMerge(Move):
 
     With few rows a column, several groups can belong together although every pair of them is
     better apart. A chain is slow to cross that gap, and quick to undo a wrong merge.
+
+    Warm-up spends ``work_share`` of the other moves' work here, and so sets the rate of proposals.
     """
 
     cdef Sites sites
     cdef Partners partners
     cdef Py_ssize_t d, width
     cdef Budget* budget
-    cdef double lean_a_sweep, all_rows, factor_cost, row_cost, site_row_cost
+    cdef double work_share, lean_a_sweep, all_rows, factor_cost, row_cost, site_row_cost
     # The proposal in hand.
     cdef bint splitting
     cdef Py_ssize_t pieces[2]
@@ -84,13 +84,14 @@ cdef class SplitMerge(Move):
     cdef double* sums
     cdef float* parameters
 
-    def __init__(self, Partners partners not None, double leaning_sweeps):
+    def __init__(self, Partners partners not None, double leaning_sweeps, double work_share):
         cdef Sites sites = partners.sites
         super().__init__(sites.state)
         cdef Py_ssize_t j, d = sites.d, n_groups = sites.state.n_groups
         self.sites, self.partners, self.d, self.width = sites, partners, d, sites.width
         self.budget = <Budget*>self.doubles(3, "split_merge_budget")
         self.budget.rate, self.budget.leaning = 1, leaning_sweeps
+        self.work_share = work_share
         self.lean_a_sweep = min(d / 4.0, 15) / max(leaning_sweeps, 1)
         for j in range(n_groups):
             self.all_rows += self._rows_of(j)
@@ -111,7 +112,7 @@ cdef class SplitMerge(Move):
         if n_groups == 1:
             return OK
         if self.state.warming:
-            share = WORK_SHARE * (3 if self.budget.leaning else 1)
+            share = self.work_share * (3 if self.budget.leaning else 1)
             self.budget.credit = min(self.budget.credit, 0) + share * (
                 8 * self.all_rows * self.row_cost
                 + (4 * self.state.n_pieces + 0.5 * n_groups) * self.factor_cost

@@ -1,0 +1,69 @@
+"""What the effects of given groups owe to the shared curves, which a chain takes as known.
+
+Curves are shrunk, and were fitted with one slope for all groups. Where one of them confounds a
+line, that leaves the line a bias and too narrow a posterior. Both are measured here, by two probit
+fits on top of the chain's own margins: one of the lines alone, and one with the curves set free.
+"""
+
+import numpy as np
+
+from dpplc.array_types import Doubles, Floats, Singles
+from dpplc.predictor.one_hot import LinearColumns
+from dpplc.predictor.terms import Terms
+from dpplc.sampling.probit import derivatives
+
+MOST_ROWS = 30_000
+_KNOTS, _MOST_CURVES = 13, 16
+# A knot's prior, in standard deviations of its curve. A narrow one would shrink the curve again.
+_FREEDOM = 8.0
+_NEWTON_STEPS = 2
+
+
+def term_errors(
+    X: Singles,
+    signs: Floats,
+    weights: Floats,
+    margins: tuple[Doubles, Doubles],
+    terms: Terms,
+    k: int,
+    columns: LinearColumns,
+) -> tuple[Doubles, Doubles]:
+    """Return what to add to class k's weights, and a root of what to add to their covariance.
+
+    The scaled rows have two ``margins``: with the terms that the chain saw, and with the model's.
+    """
+    lines = np.column_stack([columns.warp.transform(X), np.ones(len(X))])
+    alone, _ = _refit(lines, signs, weights, margins[0])
+    roots = np.sqrt(weights * derivatives(signs * margins[1])[1])[:, None]
+    spans = list(map(slice, terms.starts[: terms.n_curves], terms.starts[1:]))
+    parts, left = (
+        [lines],
+        np.zeros(len(alone)),
+    )  # of the lines, in the curves as these rows weigh them
+    for t in np.argsort([-terms.values[span, k].std() for span in spans])[:_MOST_CURVES]:
+        source, keys, values = terms.sources[t, 0], terms.keys[spans[t]], terms.values[spans[t], k]
+        knots = keys[np.unique(np.linspace(0, len(keys) - 1, _KNOTS).round().astype(int))]
+        hats = np.column_stack([np.interp(X[:, source], knots, row) for row in np.eye(len(knots))])
+        is_own, curve = (
+            np.append(columns.warp.sources == source, True),
+            np.interp(X[:, source], keys, values),
+        )
+        fits = np.linalg.lstsq(lines[:, is_own] * roots, np.column_stack([curve, hats]) * roots)[0]
+        left[is_own] += fits[:, 0]
+        parts.append((hats - lines[:, is_own] @ fits[:, 1:]) * (_FREEDOM * curve.std()))
+    freed, wide = _refit(np.hstack(parts), signs, weights, margins[1])
+    d = lines.shape[1]
+    variances, axes = np.linalg.eigh(np.linalg.inv(wide)[:d, :d] - np.linalg.inv(wide[:d, :d]))
+    return left + freed[:d] - alone, np.sqrt(variances.clip(0))[:, None] * axes.T
+
+
+def _refit(
+    design: Doubles, signs: Floats, weights: Floats, margins: Doubles
+) -> tuple[Doubles, Doubles]:
+    """Return the likeliest change of weights, under a standard normal prior, and its precision."""
+    change = np.zeros(design.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        slopes, curvatures = derivatives(signs * (margins + design @ change))
+        precision = design.T * (weights * curvatures) @ design + np.eye(len(change))
+        change += np.linalg.solve(precision, weights * signs * slopes @ design - change)
+    return change, precision
