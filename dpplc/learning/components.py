@@ -1,6 +1,7 @@
 """Sorts the pieces of all draws into a few clusters, each of which one Gaussian can stand for."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpplc.array_types import Doubles, Floats, Indices
 from dpplc.sampling.consensus import evenly
@@ -25,8 +26,7 @@ def components_of(weights: Floats, masses: Doubles, most: int) -> Indices:
         if not axes[widest][0]:
             break
         (own,) = np.nonzero(labels == widest)
-        sides = points[own] @ axes[widest][1]
-        labels[own[sides > np.average(sides, weights=shares[own])]] = len(axes)
+        labels[own[_upper_side(points[own] @ axes[widest][1], shares[own])]] = len(axes)
         axes[widest], added = (
             _widest(points[labels == k], shares[labels == k]) for k in (widest, len(axes))
         )
@@ -36,6 +36,15 @@ def components_of(weights: Floats, masses: Doubles, most: int) -> Indices:
         centers = members @ points / members.sum(axis=1, keepdims=True)
         labels = _nearest(points, centers)
     return _nearest(weights, centers)
+
+
+def _upper_side(values: Doubles, shares: Doubles) -> NDArray[np.bool_]:
+    """Mark the values above the cut that leaves least variance on its two sides."""
+    order = np.argsort(values)
+    masses = np.cumsum(shares[order])
+    sums = np.cumsum((shares * (values - shares @ values / masses[-1]))[order])[:-1]
+    gains = sums**2 / np.maximum(masses[:-1] * (masses[-1] - masses[:-1]), 1e-300)
+    return np.argsort(order) > gains.argmax()
 
 
 def _widest(points: Doubles, shares: Doubles) -> tuple[float, Doubles]:
