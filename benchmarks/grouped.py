@@ -3,8 +3,8 @@
     python -m benchmarks.grouped --data FOLDER
 
 The folder holds grouped/NAME.csv.gz, each with the columns group and label, and grouped/peers.csv
-with the mixed models' log loss on the same splits. In clustered/, tables also have the column split,
-and peers.csv has GPBoost's log loss. docs/groups.md says where they come from.
+with the mixed models' log loss on the same splits. In clustered/, tables also have the column
+split, and peers.csv has GPBoost's log loss. docs/groups.md says where they come from.
 """
 
 import argparse

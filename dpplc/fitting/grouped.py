@@ -37,6 +37,7 @@ _BULK = 5.0  # scaled values beyond this are clipped for the features' covarianc
 # With less variance than this in some direction, as among a category's levels, the mean roams there
 # as far as its prior allows. That takes the shift move, which batches would leave out.
 _COLLINEAR = 1e-3
+_FITS_A_CLASS = 10  # of the terms, which a memory limit must have room for
 _LEAST_GAIN = 0.01
 _BY_COLUMN = "piece_weights", "base_mean", "base_scale", "deviation_scale"
 _COMPARABLE = 1.05  # the most that the normalised fit may lose, over the first's loss
@@ -138,7 +139,8 @@ def _shared_terms(
 ) -> tuple[CrossFitted | None]:
     if options.linear:
         return (None,)
-    rows = training.sample(TREES.sample_size(preparation.width))
+    n_fits = _FITS_A_CLASS * len(training.decided_codes)
+    rows = training.sample(TREES.sample_size(preparation.width), n_fits)
     assert rows.groups is not None
     found = fit_given_terms(
         (np.asarray(rows.X), rows.groups, rows.codes, rows.weights),
@@ -189,8 +191,8 @@ def _chain_columns(
 ) -> Singles:
     """Return rows as a chain has them: any crossed levels, the columns, and any terms' sum twice.
 
-    That sum is a shared column as well as the offset, so the chain learns the terms' gain. They were
-    fitted with one slope for all groups, which blunts them.
+    That sum is a shared column as well as the offset, so the chain learns the terms' gain. They
+    were fitted with one slope for all groups, which blunts them.
     """
     if shared is None and not crossing.sizes:
         return warp.transform(X)
@@ -207,7 +209,7 @@ def _held_out_sums(state: ModelState, shared: CrossFitted | None, X: Singles) ->
 
 
 def _term_errors(training: Training, state: ModelState, shared: CrossFitted) -> Doubles:
-    rows, columns, found = training.sample(MOST_ROWS), state.linear_columns, []
+    rows, columns, found = training.sample(MOST_ROWS, _FITS_A_CLASS), state.linear_columns, []
     X, weights = np.asarray(rows.X), np.ones(len(rows)) if rows.weights is None else rows.weights
     lines = np.column_stack([columns.warp.transform(X), np.ones(len(X))])
     sums = _held_out_sums(state, shared, X), state.extended(X)[1]

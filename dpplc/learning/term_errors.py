@@ -8,6 +8,7 @@ fits on top of the chain's own margins: one of the lines alone, and one with the
 import numpy as np
 
 from dpplc.array_types import Doubles, Floats, Singles
+from dpplc.chunks import cut_rows
 from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.terms import Terms
 from dpplc.sampling.probit import derivatives
@@ -17,6 +18,7 @@ _KNOTS, _MOST_CURVES = 13, 16
 # A knot's prior, in standard deviations of its curve. A narrow one would shrink the curve again.
 _FREEDOM = 8.0
 _NEWTON_STEPS = 2
+_CHUNK_VALUES = 1 << 18
 
 
 def term_errors(
@@ -33,13 +35,11 @@ def term_errors(
     The scaled rows have two ``margins``: with the terms that the chain saw, and with the model's.
     """
     lines = np.column_stack([columns.warp.transform(X), np.ones(len(X))])
-    alone, _ = _refit(lines, signs, weights, margins[0])
+    alone, _ = _refit([lines], signs, weights, margins[0])
     roots = np.sqrt(weights * derivatives(signs * margins[1])[1])[:, None]
     spans = list(map(slice, terms.starts[: terms.n_curves], terms.starts[1:]))
-    parts, left = (
-        [lines],
-        np.zeros(len(alone)),
-    )  # of the lines, in the curves as these rows weigh them
+    parts: list[Floats] = [lines]
+    left = np.zeros(len(alone))  # the lines that are still in the curves, as these rows weigh them
     for t in np.argsort([-terms.values[span, k].std() for span in spans])[:_MOST_CURVES]:
         source, keys, values = terms.sources[t, 0], terms.keys[spans[t]], terms.values[spans[t], k]
         knots = keys[np.unique(np.linspace(0, len(keys) - 1, _KNOTS).round().astype(int))]
@@ -50,20 +50,25 @@ def term_errors(
         )
         fits = np.linalg.lstsq(lines[:, is_own] * roots, np.column_stack([curve, hats]) * roots)[0]
         left[is_own] += fits[:, 0]
-        parts.append((hats - lines[:, is_own] @ fits[:, 1:]) * (_FREEDOM * curve.std()))
-    freed, wide = _refit(np.hstack(parts), signs, weights, margins[1])
+        hats -= lines[:, is_own] @ fits[:, 1:]
+        parts.append((_FREEDOM * curve.std() * hats).astype(np.float32))
+    freed, wide = _refit(parts, signs, weights, margins[1])
     d = lines.shape[1]
     variances, axes = np.linalg.eigh(np.linalg.inv(wide)[:d, :d] - np.linalg.inv(wide[:d, :d]))
     return left + freed[:d] - alone, np.sqrt(variances.clip(0))[:, None] * axes.T
 
 
 def _refit(
-    design: Doubles, signs: Floats, weights: Floats, margins: Doubles
+    parts: list[Floats], signs: Floats, weights: Floats, margins: Doubles
 ) -> tuple[Doubles, Doubles]:
     """Return the likeliest change of weights, under a standard normal prior, and its precision."""
-    change = np.zeros(design.shape[1])
+    change = np.zeros(sum(part.shape[1] for part in parts))
     for _ in range(_NEWTON_STEPS):
-        slopes, curvatures = derivatives(signs * (margins + design @ change))
-        precision = design.T * (weights * curvatures) @ design + np.eye(len(change))
-        change += np.linalg.solve(precision, weights * signs * slopes @ design - change)
+        precision, gradient = np.eye(len(change)), -change
+        for rows in cut_rows(len(signs), _CHUNK_VALUES // len(change)):
+            signed = np.hstack([part[rows] for part in parts]) * signs[rows, None]
+            slopes, curvatures = derivatives(signs[rows] * margins[rows] + signed @ change)
+            precision += signed.T * (weights[rows] * curvatures) @ signed
+            gradient += weights[rows] * slopes @ signed
+        change += np.linalg.solve(precision, gradient)
     return change, precision

@@ -1,6 +1,7 @@
 """Which moves make up each sampler."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from dpplc._core.kernels.rowpass import Extra
 from dpplc._core.kernels.workspace import Workspace
@@ -36,8 +37,19 @@ from dpplc.threads import cached_property
 TRUST_TOLERANCE = 0.8
 # And so is one whose draws, weighted by that ratio, are worth less than this share of their number.
 LEAST_BATCH_SHARE = 0.5
-# Among fewer pieces than this, a small group moves more cheaply by allocating than by hopping.
-MANY_PIECES = 40
+
+
+@dataclass(frozen=True)
+class MoveTuning:
+    """How a sweep shares its work. These values change its speed of mixing, never its posterior."""
+
+    n_leapfrogs: int = 3
+    split_merge_share: float = 0.4
+    many_pieces: int = 0  # among fewer, small groups hop only by lot
+
+
+# Small groups change piece one at a time, and among few pieces most cheaply by allocating.
+AMONG_SMALL_GROUPS = MoveTuning(n_leapfrogs=5, split_merge_share=0.1, many_pieces=40)
 
 
 class MoveSet:
@@ -52,9 +64,8 @@ class MoveSet:
         self.measure = BaseMeasure(self.state, prior)
         if prior.random:
             self.sites = MarginalSites(self.state)
-        self.names = names = _sweep(plan, rows.extras)
-        # Small groups change piece one at a time, and a split of many of them is dear.
-        self.split_share = 0.1 if "allocate" in names else 0.4
+        names = _sweep(plan, rows.extras)
+        self.tuning = AMONG_SMALL_GROUPS if "allocate" in names else MoveTuning()
         self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}
         self.moves = [self.named[name] for name in names]
         self.can_trust = "independence" in names or "batched" in names
@@ -91,13 +102,13 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "redraw": lambda parts: Redraw(parts.state),
     "batched": lambda parts: Batched(parts.sites, LEAST_BATCH_SHARE),
     "independence": lambda parts: Independence(parts.sites, TRUST_TOLERANCE),
-    "hamiltonian": lambda parts: Hamiltonian(parts.sites),
+    "hamiltonian": lambda parts: Hamiltonian(parts.sites, parts.tuning.n_leapfrogs),
     "reassign": lambda parts: Reassign(parts.sites),
     "allocate": lambda parts: Allocate(parts.state),
     "elliptical": lambda parts: Elliptical(parts.state),
-    "hop": lambda parts: Hop(parts.sites, MANY_PIECES * ("allocate" in parts.names)),
+    "hop": lambda parts: Hop(parts.sites, parts.tuning.many_pieces),
     "split_merge": lambda parts: SplitMerge(
-        parts.partners, parts.leaning_sweeps, parts.split_share
+        parts.partners, parts.leaning_sweeps, parts.tuning.split_merge_share
     ),
     "stretch": lambda parts: Stretch(parts.measure),
     "widen": lambda parts: Widen(parts.sites, parts.measure),

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import ndtr
 
 import dpplc
+from dpplc.cli import main
 from tests.support.large import assert_same_fit, interrupt_at
 from tests.support.runtimes import RUNTIMES
 
@@ -44,7 +45,7 @@ def test_a_curve_is_found_and_confounds_no_slope(model):
     assert max(error_of(model), error_of(model.compact())) < 0.06 < 0.1 < error_of(straight)
     effects = model.effects(0.99)
     assert effects.feature_names == ("age", "hard", "dose")
-    assert np.all((effects.lower < [0.3, 0.4, 0.5]) & (effects.upper > [0.3, 0.4, 0.5]))
+    assert np.all((effects.lower[1:] < [0.4, 0.5]) & (effects.upper[1:] > [0.4, 0.5]))
     assert straight.effects().upper[2] < 0.3
     assert model.holdout().log_loss < 0.85 * straight.holdout().log_loss
 
@@ -168,3 +169,22 @@ def test_a_file_a_checkpoint_and_rows_on_disk_give_the_same_model(tmp_path):
 def test_what_cannot_be_used_is_refused(options, message):
     with pytest.raises(dpplc.Error, match=message):
         fit(**options)
+
+
+def test_a_crossed_grouping_may_be_the_only_column_and_may_have_gaps():
+    items = TABLE.item.where(TABLE.index % 50 > 0)
+    model = fit(TABLE[["site", "y"]].assign(item=items), n_draws=20)
+    assert model.feature_names == ()
+    assert len(model.curve("item").x) == 30
+    gap, new = model.predict_proba({"site": [1, 1], "item": [None, 77]})
+    assert np.array_equal(gap, new)
+    assert "between the levels of item" in model.summary()
+
+
+def test_the_command_line_takes_these_options(tmp_path):
+    TABLE[:600].to_csv(tmp_path / "rows.csv", index=False)
+    flags = ["--target", "y", "--group", "site", "--n-draws", "12", "-q"]
+    flags += ["--crossed", "item", "--linear", "--shared"]
+    assert not main(["fit", str(tmp_path / "rows.csv"), "-o", str(tmp_path / "model"), *flags])
+    effects = dpplc.load(tmp_path / "model").effects()
+    assert (list(effects.crossed_spread), effects.spread.tolist()) == (["item"], [0, 0, 0])

@@ -4,6 +4,9 @@ Given z, the weights of a nearly separable piece barely move; this move does not
 problem. The mass matrix is the piece's precision under the sites, so that three leapfrog steps
 cross the posterior. Pieces advance together, one row pass a step, and are accepted one by one.
 
+Five steps reach the posterior's far side. That is over-relaxation, which about doubles the pace
+where groups and pieces must follow one another.
+
 Trusted pieces have had the independence move, whose Gaussian has light tails and may not suit a
 piece that formed after warm-up. So now and then they get this move too.
 """
@@ -19,7 +22,6 @@ from dpplc._core.mcmc.sites cimport Sites
 from dpplc._core.mcmc.state cimport ALL, SMALL, UNTRUSTED, Move, Pieces
 from dpplc._core.kernels.streams cimport normal, uniform
 
-cdef int LEAPFROGS = 3
 cdef double LONGEST_STEP = 0.6  # three of them turn a Gaussian by a little over a right angle
 cdef double WANTED_ACCEPTANCE = 0.75
 cdef double TUNING_RATE = 0.15
@@ -29,6 +31,7 @@ cdef double SMALL_PIECES = 0.1, ALL_PIECES = 0.004
 
 cdef class Hamiltonian(Move):
     cdef Sites sites
+    cdef int n_leapfrogs
     cdef Py_ssize_t d, packed
     cdef double* log_steps  # by group, below LONGEST_STEP; a piece takes its groups' mean
     # By piece. Momenta are whitened.
@@ -41,10 +44,11 @@ cdef class Hamiltonian(Move):
     cdef double* first_likelihoods
     cdef double* work
 
-    def __init__(self, Sites sites not None):
+    def __init__(self, Sites sites not None, int n_leapfrogs):
         super().__init__(sites.state)
         cdef Py_ssize_t d = sites.d, n_groups = sites.state.n_groups
         self.sites, self.d, self.packed = sites, d, packed_size(d)
+        self.n_leapfrogs = n_leapfrogs
         self.log_steps = self.doubles(n_groups, "log_steps")
         self.factors = sites.by_piece
         self.positions, self.momenta = self.doubles(n_groups * d), self.doubles(n_groups * d)
@@ -68,7 +72,7 @@ cdef class Hamiltonian(Move):
         if n_chosen == 0:
             return OK
         memcpy(self.positions, self.state.weights, n_pieces * self.d * sizeof(double))
-        for leap in range(LEAPFROGS + 1):
+        for leap in range(self.n_leapfrogs + 1):
             status = self.state.sum_by_piece(GRADIENT, self.positions, self.sums)
             if status != OK:
                 return status
@@ -77,8 +81,8 @@ cdef class Hamiltonian(Move):
                     continue
                 if leap == 0 and not self._launch(c):
                     return SINGULAR
-                self._kick(c, 1 if 0 < leap < LEAPFROGS else 0.5)
-                if leap < LEAPFROGS:
+                self._kick(c, 1 if 0 < leap < self.n_leapfrogs else 0.5)
+                if leap < self.n_leapfrogs:
                     self._drift(c)
         for c in range(n_pieces):
             if self.state.chosen[c]:
