@@ -20,6 +20,8 @@ REFUSED = {
     "shared": [None, 1.5, [["a"]], {"a": 1}],
     "random_intercept": ["age", 1, None],
     "random_slopes": [None, [True], 0.5],
+    "crossed": [None, True, 1.5],
+    "linear": ["yes", 1, None],
     "sampler": ["gibbs", 1],
     "sigma": [0, -1.0, np.nan, np.inf, 1e300, "1", True],
     "concentration": [0, -1, np.nan, np.inf, 10**400, None],

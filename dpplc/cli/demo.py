@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Fitted in {time.perf_counter() - start:.1f} s.\n")
     _show_pieces(model.pieces(label="inside"))
     # With all rows in one group there is one piece.
-    plane = fit(X, y, group_ids=np.zeros(len(y)), **options)
+    plane = fit(X, y, group_ids=np.zeros(len(y)), linear=True, **options)
     print(f"\nHeld-out error, on {_N_HELD_OUT:,} new points:")
     for name, labels in {
         "single hyperplane": plane.predict(X_new, group_ids=0),

@@ -1,8 +1,9 @@
 """Fits rows that come with their groups."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,6 @@ from dpplc.options import FitOptions
 from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.warp import Warp
 from dpplc.rowstore.preparation import Preparation
-from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import Posterior
 from dpplc.seeds import child_seed
 
@@ -39,18 +39,97 @@ _BULK = 5.0  # scaled values beyond this are clipped for the features' covarianc
 _COLLINEAR = 1e-3
 _FITS_A_CLASS = 10  # of the terms, which a memory limit must have room for
 _LEAST_GAIN = 0.01
+_CLEAR_GAIN = 2.0  # in standard deviations
 _BY_COLUMN = "piece_weights", "base_mean", "base_scale", "deviation_scale"
 _COMPARABLE = 1.05  # the most that the normalised fit may lose, over the first's loss
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit:
-    """The columns and the chains of one posterior for each class."""
+class _Sampler:
+    """Draws a posterior over the given groups for each class against the rest."""
 
-    name: str  # a checkpoint files the chains under this and their class
+    training: Training
+    options: FitOptions
+    seed: np.random.SeedSequence
+    crossing: Crossing
+    is_collinear: bool
+
+    @property
+    def size(self) -> Size:
+        training = self.training
+        return Size(training.n_rows, training.n_given_groups, len(training.decided_codes))
+
+    def linear(
+        self, warp: Warp, roles: FeatureRoles, shared: CrossFitted | None, contrasts: Doubles
+    ) -> tuple[list[Posterior], CrossFitted | None]:
+        """Return the posteriors that are read, and the terms as those would have them.
+
+        The terms were fitted with one slope for all groups. That blunts them, and may show curves
+        that are only groups' differing slopes. So their sum is a shared column as well as the
+        offset, and they go unless the chain finds their gain clearly above 0.
+        """
+        if shared is None:
+            return self._draw("", roles, _ChainColumns(self.crossing, warp), contrasts), None
+        columns = _ChainColumns(self.crossing, warp, shared, n_copies=2)
+        drawn = self._draw("", roles.with_gain(), columns, np.insert(contrasts, -1, 0, axis=0))
+        gains = [1 + each.base_mean[:, :, -2].astype(np.float64) for each in drawn]
+        is_clear = any(gain.mean() > _CLEAR_GAIN * gain.std() for gain in gains)
+        # A gain below 0 would turn a monotone term about.
+        shared = shared.times(np.array([max(gain.mean(), _LEAST_GAIN) for gain in gains]))
+        return list(
+            map(_without_gain, drawn)
+        ), shared if is_clear or self.options.monotone else None
+
+    def normalised(
+        self, warp: Warp, roles: FeatureRoles, shared: CrossFitted | None
+    ) -> list[Posterior] | None:
+        """Return the posteriors that only predict, or None after Ctrl-C."""
+        self.training.expect(self.size.n_classes)
+        columns = _ChainColumns(self.crossing, warp, shared, n_copies=int(shared is not None))
+        with suppress(KeyboardInterrupt):
+            return self._draw("evened, ", roles, columns, None)
+        return None
+
+    def _draw(
+        self, name: str, roles: FeatureRoles, columns: "_ChainColumns", contrasts: Doubles | None
+    ) -> list[Posterior]:
+        """A checkpoint files the chains under the name and their class."""
+        training, codes = self.training, self.training.decided_codes
+        plan, n_chains = GROUPED.plan(self.size, roles, self.options, contrasts)
+        if plan.moves and self.is_collinear:
+            plan = replace(plan, moves=tuple(move for move in plan.moves if move != "batched"))
+
+        def draw(k: int) -> Posterior:
+            return training.posterior(
+                None,
+                training.n_given_groups,
+                codes[k],
+                plan,
+                child_seed(self.seed, codes[k], int(bool(name))),
+                f"{name}class {codes[k] + 1}",
+                n_chains,
+                warp=partial(columns.of_class, k),
+                has_offset=columns.shared is not None,
+            )
+
+        return training.map(draw, range(len(codes)))
+
+
+@dataclass(frozen=True, eq=False)
+class _ChainColumns:
+    """Rows as a chain has them: any crossed levels, the columns, and copies of the terms' sum."""
+
+    crossing: Crossing
     warp: Warp
-    plan: ChainPlan
-    n_chains: int
+    shared: CrossFitted | None = None
+    n_copies: int = 0
+
+    def of_class(self, k: int, X: Singles) -> Singles:
+        if self.shared is None and not self.crossing.sizes:
+            return self.warp.transform(X)
+        sums = [] if self.shared is None else [self.shared.held_out_sums(X)[:, k, None]]
+        parts: list[np.ndarray] = [self.crossing.levels(X), self.warp.transform(X)]
+        return np.hstack(parts + sums * self.n_copies, dtype=np.float32)
 
 
 def fit_grouped(
@@ -63,54 +142,37 @@ def fit_grouped(
     the predictions unless it fits clearly worse. Checkpoints know that one by the keys "evening"
     and "evened".
     """
-    encoding, codes = preparation.encoding, training.decided_codes
-    size = Size(training.n_rows, training.n_given_groups, len(codes))
-    crossing = Crossing.of(encoding)
-    columns = training.remembered(
-        "given columns", partial(_columns, training, preparation, options)
-    )
+    encoding, crossing = preparation.encoding, Crossing.of(preparation.encoding)
+    find_columns = partial(_columns, training, preparation, options)
+    columns = training.remembered("given columns", find_columns)
     sample = training.sample(_SURVEYED_ROWS)
     X = columns.warp.transform(sample.X)
     roles = replace(FeatureRoles.of(encoding, columns, X, options), crossed=crossing.sizes)
-    GROUPED.warn_if_slow(size, roles, options)
     covariance = _covariance(X, sample.weights)
+    is_collinear = bool(np.any(np.linalg.eigvalsh(covariance) < _COLLINEAR))
+    sampler = _Sampler(training, options, seed, crossing, is_collinear)
+    GROUPED.warn_if_slow(sampler.size, roles, options)
     find_terms = partial(_shared_terms, training, preparation, columns, options, seed)
     (shared,) = training.remembered("given terms", find_terms, _RECORDS)
+    outer = None
+    if options.sampler == "auto":  # no other computes the likelihood that compares the two fits
+        (outer,) = training.remembered("evening", lambda: (_normalising_warp(X),))
 
-    def fit_of(name: str, warp: Warp, roles: FeatureRoles, contrasts: Doubles | None) -> _Fit:
-        if shared is not None:
-            roles = roles.with_gain()
-            contrasts = None if contrasts is None else np.insert(contrasts, -1, 0, axis=0)
-        plan, n_chains = GROUPED.plan(size, roles, options, contrasts)
-        if plan.moves and np.any(np.linalg.eigvalsh(covariance) < _COLLINEAR):
-            plan = replace(plan, moves=tuple(move for move in plan.moves if move != "batched"))
-        return _Fit(name, warp, plan, n_chains)
-
-    fits = [fit_of("", columns.warp, roles, Contrasts.of(encoding, columns).matrix)]
-    # No other sampler computes the likelihood that compares the two fits.
-    if options.sampler == "auto":
-        (warp,) = training.remembered("evening", lambda: (_normalising_warp(X),))
-        if warp is not None:
-            training.expect(len(codes))
-            own = roles.take(warp.sources)
-            fits.append(fit_of("evened, ", chained(columns.warp, warp), own, None))
-    drawn = _draw(training, fits, crossing, shared, seed)
-    if shared is not None:
-        shared = shared.times(np.array([_gain(posterior) for posterior in drawn[0]]))
-        drawn = [list(map(_without_gain, own)) for own in drawn]
-    linear, *others = map(_loss, drawn)
-    drawn = drawn[: 1 + sum(loss < _COMPARABLE * linear for loss in others)]
-    drawn[0] = [replace(each, row_covariance=covariance.astype(np.float32)) for each in drawn[0]]
+    contrasts = Contrasts.of(encoding, columns).matrix
+    linear, shared = sampler.linear(columns.warp, roles, shared, contrasts)
+    linear = [replace(each, row_covariance=covariance.astype(np.float32)) for each in linear]
+    drawn, warps = [linear], [columns.warp]
+    if outer is not None:
+        warps.append(chained(columns.warp, outer))
+        other = sampler.normalised(warps[1], roles.take(outer.sources), shared)
+        drawn += [other] if other and _loss(other) < _COMPARABLE * _loss(linear) else []
     posteriors = tuple(zip(*drawn, strict=True))
     state = new_state(
         preparation,
-        tuple(
-            tuple(member_of(p, fit.warp, None) for p, fit in zip(own, fits, strict=False))
-            for own in posteriors
-        ),
+        tuple(tuple(map(member_of, own, warps, repeat(None))) for own in posteriors),
         posteriors,
         None if shared is None else shared.neutral,
-        terms=crossing.added_to(None if shared is None else shared.terms[-1], drawn[0]),
+        terms=crossing.added_to(None if shared is None else shared.terms[-1], linear),
         anchor=anchor_of(preparation, options),
         study=Study(columns),
     )
@@ -155,51 +217,6 @@ def _shared_terms(
     return (found,)
 
 
-def _draw(
-    training: Training,
-    fits: list[_Fit],
-    crossing: Crossing,
-    shared: CrossFitted | None,
-    seed: np.random.SeedSequence,
-) -> list[list[Posterior]]:
-    """Return the posteriors by fit and by class. Ctrl-C leaves out a fit that lacks a class."""
-    classes = range(len(training.decided_codes))
-
-    def draw(job: tuple[int, int]) -> tuple[tuple[int, int], Posterior]:
-        fit, code = fits[job[0]], training.decided_codes[job[1]]
-        return job, training.posterior(
-            None,
-            training.n_given_groups,
-            code,
-            fit.plan,
-            child_seed(seed, code, job[0]),
-            f"{fit.name}class {code + 1}",
-            fit.n_chains,
-            warp=partial(_chain_columns, crossing, fit.warp, shared, job[1]),
-            has_offset=shared is not None,
-        )
-
-    drawn = dict(training.map(draw, product(range(len(fits)), classes), partial=True))
-    whole = [number for number in range(len(fits)) if all((number, k) in drawn for k in classes)]
-    if 0 not in whole:
-        raise KeyboardInterrupt
-    return [[drawn[number, k] for k in classes] for number in whole]
-
-
-def _chain_columns(
-    crossing: Crossing, warp: Warp, shared: CrossFitted | None, k: int, X: Singles
-) -> Singles:
-    """Return rows as a chain has them: any crossed levels, the columns, and any terms' sum twice.
-
-    That sum is a shared column as well as the offset, so the chain learns the terms' gain. They
-    were fitted with one slope for all groups, which blunts them.
-    """
-    if shared is None and not crossing.sizes:
-        return warp.transform(X)
-    offsets = [] if shared is None else [shared.held_out_sums(X)[:, k, None]] * 2
-    return np.hstack([crossing.levels(X), warp.transform(X), *offsets], dtype=np.float32)
-
-
 def _held_out_sums(state: ModelState, shared: CrossFitted | None, X: Singles) -> Doubles:
     """Return training rows' sums of terms as the chains had them, with any crossed effects."""
     sums = state.extended(X)[1]
@@ -223,11 +240,6 @@ def _term_errors(training: Training, state: ModelState, shared: CrossFitted) -> 
             np.vstack(term_errors(X, signs, weights, margins, shared.terms[-1], k, columns))
         )
     return np.array(found)
-
-
-def _gain(posterior: Posterior) -> float:
-    """It stays above 0, so that no monotone term is turned about."""
-    return max(1 + float(posterior.base_mean[:, :, -2].mean()), _LEAST_GAIN)
 
 
 def _without_gain(posterior: Posterior) -> Posterior:

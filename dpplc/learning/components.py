@@ -11,7 +11,7 @@ _ROUNDS = 4
 _MOST_POINTS = 4096
 
 
-def components_of(weights: Floats, masses: Doubles, most: int) -> Indices:
+def components_of(weights: Floats, masses: np.ndarray, most: int) -> Indices:
     """Return each piece's cluster, by weighted k-means.
 
     The cluster that holds most variance along one direction is split there, until there are

@@ -111,7 +111,7 @@ def fit_given_terms(
         return None
     scorer = HoldoutScorer(rows, 1, _SETTINGS)
     fit = partial(fit_terms, rows, is_code, scorer, each=each)
-    cut = partial(_Cut.of, rows=rows, encoding=encoding, columns=columns)
+    cut = partial(_Projected.of, rows=rows, encoding=encoding, columns=columns)
     found = cut(fit(replace(_SETTINGS.terms, min_level_count=min_level_count)))
 
     def score(terms: list[Terms]) -> HoldoutScore:
@@ -133,7 +133,7 @@ def fit_given_terms(
 
 
 @dataclass(frozen=True, eq=False)
-class _Cut:
+class _Projected:
     """Folded terms, cut into what the chain can say and the rest. Lists go by fold.
 
     The chain has the groupings' own effects, and the one-hot columns. Nothing has a pair with a
@@ -148,7 +148,7 @@ class _Cut:
     @classmethod
     def of(
         cls, folded: FoldedTerms, rows: FoldedRows, encoding: Encoding, columns: LinearColumns
-    ) -> "_Cut":
+    ) -> "_Projected":
         """A curve's line is fitted where rows tell most, so that the rest pulls at no slope."""
         last, groupings = folded.terms[-1], [len(encoding.features), *Crossing.of(encoding).sources]
         reads_grouping = np.isin(last.sources, groupings).sum(axis=1) > 0

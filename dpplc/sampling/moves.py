@@ -65,7 +65,7 @@ class MoveSet:
         if prior.random:
             self.sites = MarginalSites(self.state)
         names = _sweep(plan, rows.extras)
-        self.tuning = AMONG_SMALL_GROUPS if "allocate" in names else MoveTuning()
+        self.tuning: MoveTuning = AMONG_SMALL_GROUPS if "allocate" in names else MoveTuning()
         self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}
         self.moves = [self.named[name] for name in names]
         self.can_trust = "independence" in names or "batched" in names

@@ -112,7 +112,7 @@ def test_an_ordered_categorys_last_level_is_the_positive_class(way):
         ({"positive_class": 7}, "positive_class must be one of 0, 1"),
         ({"monotone": {"kind": 1}}, "holds text"),
         ({"monotone": {"a": 1, 0: -1}}, "both directions"),
-        ({"monotone": {"a": 1}, "group_column": "kind"}, "given groups"),
+        ({"monotone": {"a": 1}, "group_column": "kind", "linear": True}, "linear=True"),
         ({"monotone": {"a": 1}, "parser": "separable"}, "separable"),
     ],
 )

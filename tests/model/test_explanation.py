@@ -104,7 +104,7 @@ def test_a_category_has_an_effect_for_each_level(is_compact):
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"codes"}))  # which has no true draws
 def test_every_model_has_a_curve_for_each_column(name):
     case = example(name)
-    for column in case.model.importances():
+    for column in case.model.explain(case.rows[:1], case.model.group_ids and "new").columns:
         curve = case.model.curve(column)
         assert np.isfinite(pd.DataFrame(curve.to_dict()).iloc[:, 1:]).all(axis=None)
         assert np.all((curve.lower <= curve.effect + 1e-9) & (curve.effect <= curve.upper + 1e-9))

@@ -108,7 +108,7 @@ def test_the_failing_class_is_named():
 def test_a_poor_fit_warns_once(options, message):
     separable = X[:, 0] > 0
     with pytest.warns(dpplc.ConvergenceWarning, match=message) as caught:
-        model = dpplc.fit(X, separable, group_ids=GROUPS, random_state=0, **options)
+        model = dpplc.fit(X, separable, group_ids=GROUPS, linear=True, random_state=0, **options)
     assert [warning.filename for warning in caught] == [__file__]
     assert not model.diagnostics().converged
 
