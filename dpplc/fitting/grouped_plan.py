@@ -102,6 +102,9 @@ class GroupedDefaults:
     # Where groups have deviations, many close pieces would tell of the same spread over again. So
     # the pieces' scale is then fixed and wide, and a piece is a kind of group that stands apart.
     scale_beside_deviations: Scale = Scale(1.0)
+    # If that is so of the slopes, such kinds are rare. Each one that the prior expects and the rows
+    # lack widens the population's effect.
+    concentration_beside_deviations: float = 0.5
     # The moves for small groups, which have at most so many rows a column on average.
     small_group: int = 10
     moves: tuple[str, ...] = (
@@ -206,6 +209,8 @@ class GroupedDefaults:
             prior = replace(prior, intercept=self.scale_beside_deviations)
         if (roles.random[:-1] | roles.shared).all():
             prior = replace(prior, slopes=self.scale_beside_deviations, feature_spread=0.0)
+            if roles.random[:-1].any():
+                prior = replace(prior, concentration=self.concentration_beside_deviations)
         return prior
 
     def _factoring(self, size: Size, roles: FeatureRoles) -> float:
