@@ -24,6 +24,7 @@ _OPTIONAL = (  # how their names begin
     *("state.trusted", "state.batch", "state.sites_fitted"),
     *("state.deviation_variances", "state.deviation_rejections"),
 )
+_WITHIN_PIECES = ("crossed", "hamiltonian", "shift", "deviate", "rescale")
 _BUFFER = 1 << 18  # floats of pieces' weights that one call of the kernel may keep
 
 
@@ -147,6 +148,7 @@ class WarmupTuning:
     probe: float = 0.3  # the change in a log scale at which the evidence's curvature is taken
     longest_climb: float = 0.7  # a step about doubles a scale at most, as the sites are local
     near: float = 0.05  # a shorter step ends the climb
+    spreading: tuple[int, ...] = (8, 8, 8, 8)  # sweeps in one piece, each run before a refit
     settling: int = 5  # sweeps that must follow a refit, which leaves the posterior
 
 
@@ -193,6 +195,20 @@ class Warmup:
         sites.draw_pieces()
         if self.parts.can_trust and self.plan.n_warmup >= self.tuning.trial_sweeps:
             state.trust(in_batches="batched" in self.parts.named)
+        if self.plan.init == "together" and "deviate" in self.parts.named and not is_hasty:
+            self._spread()
+
+    def _spread(self) -> None:
+        """Let the deviations find their scale while there is one piece.
+
+        Otherwise many pieces take up that spread first, and τ needs hundreds of sweeps to win it.
+        """
+        moves = [move for name, move in self.parts.named.items() if name in _WITHIN_PIECES]
+        sweeper = Sweeper(self.parts.state, moves)
+        self.check(sweeper.prepare())
+        for n_sweeps in self.tuning.spreading:
+            self.check(sweeper.advance(n_sweeps, warming=True))
+            self.check(self.parts.sites.refit(alone=True))
 
     def refit_sweeps(self) -> list[int]:
         """Return the sweeps before which ``refit`` is due: ever more rarely."""

@@ -22,8 +22,8 @@ from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, SINGULAR, Status
 from dpplc._core.mcmc.scales cimport LogNormal, Scales, column_prior, draw_scales, log_prior
 from dpplc._core.mcmc.state cimport Move
 
-cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 32
-cdef double MORE_LEAPFROGS = 250  # times the square of the share of deviations that are rejected
+cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 40
+cdef double MORE_LEAPFROGS = 2500  # times the cube of the share of deviations that are rejected
 cdef double LONGEST_STEP = 0.6
 cdef double WANTED_ACCEPTANCE = 0.8
 cdef double TUNING_RATE = 0.15
@@ -139,7 +139,7 @@ cdef class Rescale(Move):
     cdef Status _leap(self) noexcept nogil:
         """Follow one path, and perhaps take the state to its end."""
         cdef double step = LONGEST_STEP * exp(self.log_step[0]), drop = 0
-        cdef double more = MORE_LEAPFROGS * self.rows.rejections[0] ** 2
+        cdef double more = MORE_LEAPFROGS * self.rows.rejections[0] ** 3
         cdef int leap, n_leaps = <int>min(FEWEST_LEAPFROGS + more, MOST_LEAPFROGS)
         step *= 0.3 + 0.8 * uniform(self.state.stream)  # a large τ needs shorter ones
         for leap in range(n_leaps + 1):
