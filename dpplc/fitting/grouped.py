@@ -74,11 +74,14 @@ class _Sampler:
         drawn = self._draw("", roles.with_gain(), columns, np.insert(contrasts, -1, 0, axis=0))
         gains = [1 + each.base_mean[:, :, -2].astype(np.float64) for each in drawn]
         is_clear = any(gain.mean() > _CLEAR_GAIN * gain.std() for gain in gains)
+        if not (is_clear or self.options.monotone):
+            self.training.expect(self.size.n_classes)
+            with suppress(KeyboardInterrupt):
+                plain = _ChainColumns(self.crossing, warp)
+                return self._draw("without terms, ", roles, plain, contrasts), None
         # A gain below 0 would turn a monotone term about.
         shared = shared.times(np.array([max(gain.mean(), _LEAST_GAIN) for gain in gains]))
-        return list(
-            map(_without_gain, drawn)
-        ), shared if is_clear or self.options.monotone else None
+        return list(map(_without_gain, drawn)), shared
 
     def normalised(
         self, warp: Warp, roles: FeatureRoles, shared: CrossFitted | None
