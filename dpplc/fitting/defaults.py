@@ -20,7 +20,7 @@ class ParsedDefaults:
     # So short a chain cannot undo the surplus merges of a greedy start. From here it predicts as a
     # long one does.
     init: str = "apart"
-    max_groups: int = 512  # each has a covariance to store, and to apply at prediction
+    max_groups: int = 4096  # each has a covariance to store, and to apply at prediction
     enough_parses: int = 4  # fewer must make up the draws that this many would have between them
     slow_thin: int = 30  # the other samplers move less in a sweep, and their sweeps cost less
     # With this many rows a group for each column, a greedy start is as good, and reads less.
@@ -48,7 +48,7 @@ class TreeDefaults:
     # The sample on which the terms are fitted and the trees are chosen.
     sample_rows: int = 100_000
     sample_cells: int = 1 << 25
-    groups_per_root_row: float = 2.0
+    groups_per_root_row: float = 6.0
     # In logs, for one group. The held-out rows judged the scales that the leaves had, so chains
     # should stay near those; and each nearly separable group would pull them up.
     scale_spread: float = 0.15

@@ -29,6 +29,7 @@ class Chains:
     seed: np.random.SeedSequence
     count: int = 1
     on_terms: bool = True
+    n_seen: int | None = None  # the warp's first columns, if the pieces see no others
 
 
 def draw_members(
@@ -53,6 +54,7 @@ def draw_members(
                 warp.with_copy_of(training.n_features + job[1]) if has_offset else warp
             ).transform,
             has_offset=has_offset,
+            n_seen=chains.n_seen,
         )
         return job, (member_of(posterior, warp, gate, chains.on_terms), posterior)
 

@@ -37,6 +37,7 @@ class Parse:
     gate: TreeGate | NearestGate
     prior: Prior
     on_terms: bool = True  # whether any terms are an offset to its hyperplanes
+    n_seen: int | None = None  # the warp's first columns, if the hyperplanes see no others
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +82,14 @@ def fit_parsed(
     found = training.remembered("parses", make_parses, _RECORDS)
 
     def chains(number: int, code: int, parse: Parse) -> Chains:
-        n_weights = parse.gate.n_groups * (parse.warp.n_columns + 1)
+        n_weights = parse.gate.n_groups * ((parse.n_seen or parse.warp.n_columns) + 1)
         plan = _chains(options).plan(parse.prior, training.n_rows / n_weights, options)
         own = (
             child_seed(seed, 1, number, code),
             1 if options.n_chains == "auto" else options.n_chains,
         )
-        return Chains(f"parse {number + 1}, ", parse.warp, parse.gate, plan, *own, parse.on_terms)
+        name = f"parse {number + 1}, "
+        return Chains(name, parse.warp, parse.gate, plan, *own, parse.on_terms, parse.n_seen)
 
     by_parse = [
         [chains(number, *pair) for pair in zip(training.decided_codes, parses, strict=True)]
@@ -114,7 +116,7 @@ def tree_parses(
     forest = TreeSearch(
         rows,
         preparation.encoding.is_code,
-        options.n_parses,
+        settings.n_parses if options.n_parses == 8 else (options.n_parses,),
         min(group_limit(training, options, suited, n_trees), len(rows.X)),
         None if options.sigma == "auto" else options.sigma,
         seed,
@@ -124,16 +126,15 @@ def tree_parses(
         training.concurrent_jobs(n_trees, packs_rows=False),
         anchor,
     ).run()
-    has_terms = forest.terms is not None
     parses = tuple(
-        tuple(_as_parse(tree, has_terms, rows.discount) for tree in trees) for trees in forest.trees
+        tuple(_as_parse(tree, rows.discount) for tree in trees) for trees in forest.trees
     )
     return Parsing(
         parses, forest.calibration, forest.terms, anchor, forest.held_out, forest.neutral
     )
 
 
-def _as_parse(tree: TreeSnapshot, has_terms: bool, discount: float) -> Parse:
+def _as_parse(tree: TreeSnapshot, discount: float) -> Parse:
     """Fold each column's own scale into the warp, which leaves the paper's one σ for the slopes.
 
     The chain counts each copy of a row in full, so a prior that is to hold as firmly is narrower.
@@ -141,10 +142,11 @@ def _as_parse(tree: TreeSnapshot, has_terms: bool, discount: float) -> Parse:
     scales = tree.scales * discount**0.5
     slopes, intercept = scales[:-1], float(scales[-1])
     common = float(np.exp(np.log(slopes).mean())) if len(slopes) else intercept
-    gains = (slopes / common).astype(np.float32)
+    gains = np.ones(tree.warp.n_columns, np.float32)
+    gains[: len(slopes)] = slopes / common
     gate = replace(tree.gate, directions=tree.gate.directions / gains)
-    prior = TREES.prior(common, intercept, gate.n_groups, has_terms)
-    return Parse(tree.warp.times(gains), gate, prior, tree.on_terms)
+    prior = TREES.prior(common, intercept, gate.n_groups, tree.on_terms)
+    return Parse(tree.warp.times(gains), gate, prior, tree.on_terms, len(slopes))
 
 
 def separable_parses(

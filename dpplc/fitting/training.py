@@ -150,15 +150,15 @@ class Training:
         *,
         warp: Transform | None = None,
         has_offset: bool = False,
+        n_seen: int | None = None,
     ) -> Posterior:
         """Draw from the posterior of one class against the rest, given all rows.
 
-        Rows pass through ``warp``, then ``route``; the intercept is the last weight. With
-        ``has_offset``, the warp's last column is the row's offset, and no more than that. ``name``
-        must be unique within the fit, since a checkpoint files the chains under it. After Ctrl-C
+        Rows get their columns and groups as a `Grouping` says; the intercept is the last weight.
+        ``name`` must be unique within the fit, since a checkpoint files the chains under it. After Ctrl-C
         this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
-        grouping = Grouping(route, n_groups, warp, has_offset)
+        grouping = Grouping(route, n_groups, warp, has_offset, n_seen)
         self.check()
         plan, n_chains = self.remembered(f"plan of {name}", lambda: (plan, n_chains))
         watcher = PosteriorWatcher(self._monitor, name, plan.n_sweeps, n_chains)

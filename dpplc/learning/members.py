@@ -22,7 +22,7 @@ def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: boo
 
     Its moments have no higher a rank than the draws have.
     """
-    n_groups, d = len(posterior.group_sizes), warp.n_columns + 1
+    n_groups, d = len(posterior.group_sizes), posterior.piece_weights.shape[1]
     n_draws, unseen = posterior.n_pieces.size, None
     if gate is None:
         shares, *mixture = _unseen_mixture(posterior)
@@ -43,6 +43,8 @@ def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: boo
         factors[groups] = roots.swapaxes(1, 2)
     if unseen is not None:
         means[n_groups:], factors[n_groups:] = unseen.means, unseen.factors
+    unread = [d - 1] * (warp.n_columns + 1 - d)  # columns that only cuts read
+    means, factors = (np.insert(part, unread, 0, axis=-1) for part in (means, factors))
     return Member(warp, gate, Moments(means, factors), on_terms)
 
 

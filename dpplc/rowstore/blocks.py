@@ -71,13 +71,14 @@ class Grouping:
     """How rows get the columns and the groups of one parse. No route means the given groups.
 
     With ``has_offset``, the warp's last column is each row's offset, which the route and the
-    hyperplanes do not see.
+    hyperplanes do not see. Of the other columns, the hyperplanes see the first ``n_seen``, or all.
     """
 
     route: Route | None
     n_groups: int
     warp: Transform | None = None
     has_offset: bool = False
+    n_seen: int | None = None
 
     def apply(self, block: Block) -> tuple[Singles, NDArray[np.int32]]:
         """Return a block's columns, with any offset, and each row's group."""
@@ -92,7 +93,7 @@ class Grouping:
         X, groups = self.apply(block)
         X, offsets = (X[:, :-1], X[:, -1]) if self.has_offset else (X, None)
         return pack_rows(
-            X,
+            X[:, : self.n_seen],
             block.codes == positive_class,
             groups,
             self.n_groups,

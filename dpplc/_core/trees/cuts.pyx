@@ -2,7 +2,8 @@
 
 Each row has a gradient g of its log likelihood, whitened by the leaf's fit, and a curvature. If the
 left side holds the share f of the curvature, then |Σ_left g − f Σ g|² / f(1 − f) is the score test
-of "both sides have the same hyperplane".
+of "both sides have the same hyperplane". The best cut is then moved to its exact edge, and the same
+test says how soft it may be.
 """
 
 from libc.math cimport INFINITY, ceil, fabs, sqrt
@@ -23,19 +24,24 @@ from dpplc._core.trees.leaves cimport (
     whiten_gradients,
 )
 
-cdef int MIN_MINORITY = 2
+cdef int REFINING_EDGES = 24
+cdef int MOST_REFINEMENTS = 3
+cdef int LEAST_SAMPLED = 12  # rows that a sample takes however little they matter
 cdef int POWER_ITERATIONS = 3
+# A cut is tested at this half-width, in standard deviations of its rows, and then at a share of it.
+cdef float USUAL_WIDTH = 0.4
+cdef float NARROWING = 0.25
 
 
 cdef class CutSearch:
     """Searches the leaves of one tree, one at a time."""
 
-    cdef start(self, settings, const dp_source* source, Stream* stream):
-        """The caller keeps the source and the stream alive."""
+    cdef start(self, settings, const dp_source* source, int n_columns, Stream* stream):
+        """Cuts read ``n_columns`` of the source's picks. The caller keeps it and the stream alive."""
         self.settings, self.source, self.stream, self.owned = vars(settings), source, stream, []
         if not 0 < self.settings.n_edges <= MOST_EDGES:
             raise ValueError("the number of edges is out of range")
-        self.d = source.n_picks + 1
+        self.d, self.n_columns = source.n_picks + 1, n_columns
         self.stride = (self.d + 2 + DP_STRIP - 1) // DP_STRIP * DP_STRIP
         # The chances of being searched add up to twice ``search_rows``, and a few more.
         self.most_kept = 3 * self.settings.search_rows
@@ -51,38 +57,35 @@ cdef class CutSearch:
     cdef void find(
         self, const dp_row* rows, Py_ssize_t n, const float* root, Cut* best
     ) noexcept nogil:
-        """Write a leaf's best cut, unless it is too small or of one class."""
+        """Write a leaf's best cut, unless it is of one class."""
         cdef Py_ssize_t i, n_positive = 0
-        cdef int _, a, d = self.d, n_axes = <int>ceil(self.settings.axis_share * (d - 1))
-        cdef const float* column
+        cdef int _, a, d = self.d, n_axes = <int>ceil(self.settings.axis_share * self.n_columns)
         best.score = 0
         for i in range(n):
             n_positive += rows[i].sign > 0
-        if min(n_positive, n - n_positive) < MIN_MINORITY:
+        if n_positive == 0 or n_positive == n:
             return
         self._sample(rows, n)
-        if self.n_kept < 2 * self.settings.min_rows:
+        if self.n_kept < 2:
             return
         self.leaf = gather(self.source, self.kept, self.n_kept, self.leaf.panels)
         whiten_gradients(&self.leaf, root, self.stride, self.gradients)
         self._pick_edge_rows()
-        for a in range(d - 1):
-            if below(self.stream, d - 1 - a) >= n_axes:
+        for a in range(self.n_columns):
+            if below(self.stream, self.n_columns - a) >= n_axes:
                 continue
             n_axes -= 1
-            for i in range(self.leaf.n_panels):
-                column = field(&self.leaf, i * DP_PANEL, a)
-                memcpy(self.positions + i * DP_PANEL, column, DP_PANEL * sizeof(float))
-            if self._try_edges(best):
+            self._place_on_axis(a)
+            if self._try_edges(best, -INFINITY, INFINITY):
                 best.axis = a
-        if d < 3 or n < self.settings.oblique_rows * d:
-            return
-        for _ in range(self.settings.n_oblique):
+        for _ in range(self.settings.n_oblique * (d >= 3 and n >= self.settings.oblique_rows * d)):
             if self._find_bend(root):
                 project(&self.leaf, self.direction, self.positions)
-                if self._try_edges(best):
+                if self._try_edges(best, -INFINITY, INFINITY):
                     best.axis = -1
                     memcpy(best.direction, self.direction, d * sizeof(float))
+        if best.score > 0:
+            self._sharpen(best)
 
     cdef void _sample(self, const dp_row* rows, Py_ssize_t n) noexcept nogil:
         """Keep the rows to search on, with their weights folded into their sites.
@@ -92,7 +95,7 @@ cdef class CutSearch:
         """
         cdef Py_ssize_t i, wanted = self.settings.search_rows
         cdef double taus = 1e-30, slopes = 1e-30, chance = 1, due = uniform(self.stream)
-        cdef double least = 4.0 * self.settings.min_rows / n
+        cdef double least = <double>LEAST_SAMPLED / n
         cdef dp_row* kept
         for i in range(n):
             taus += rows[i].weight * rows[i].tau
@@ -128,15 +131,41 @@ cdef class CutSearch:
                 else:
                     high = i
             self.edge_rows[e] = <int32_t>low
+        self.n_edge_rows = self.settings.n_edges
 
-    cdef bint _try_edges(self, Cut* best) noexcept nogil:
-        """Score cuts along ``positions``. Return whether one is the best so far."""
-        cdef int a, e, k, d = self.d, stride = self.stride, n_edges = 0
+    cdef bint _pick_edge_rows_between(self, float low, float high) noexcept nogil:
+        """Pick some of the rows that lie between two edges. Return whether there is a choice."""
+        cdef Py_ssize_t i, n = 0, n_passed = 0
+        for i in range(self.n_kept):
+            n += (self.positions[i] > low) & (self.positions[i] < high)
+        self.n_edge_rows = 0
+        for i in range(self.n_kept):
+            if (self.positions[i] > low) & (self.positions[i] < high):
+                n_passed += 1
+                if n_passed * REFINING_EDGES >= (self.n_edge_rows + 1) * n:
+                    self.edge_rows[self.n_edge_rows] = <int32_t>i
+                    self.n_edge_rows += 1
+        return n > 1
+
+    cdef void _place_on_axis(self, int axis) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef const float* column = self.source.table + self.source.picks[axis]
+        if axis >= self.d - 1:
+            for i in range(self.n_kept):
+                self.positions[i] = column[self.kept[i].row * self.source.stride]
+            return
+        for i in range(self.leaf.n_panels):
+            column = field(&self.leaf, i * DP_PANEL, axis)
+            memcpy(self.positions + i * DP_PANEL, column, DP_PANEL * sizeof(float))
+
+    cdef bint _try_edges(self, Cut* best, float low, float high) noexcept nogil:
+        """Score cuts along ``positions``, all within a range. Return whether one is the best yet."""
+        cdef int a, e, k, d = self.d, stride = self.stride, n_edges = 0, chosen = -1
         cdef float edges[MOST_EDGES]
-        cdef float edge, share, score
+        cdef float edge, share
+        cdef double score
         cdef float* left
-        cdef bint improved = False
-        for e in range(self.settings.n_edges):  # an insertion sort that drops repeats
+        for e in range(self.n_edge_rows):  # an insertion sort that drops repeats
             edge, k = self.positions[self.edge_rows[e]], 0
             for a in range(n_edges):
                 k += edges[a] < edge
@@ -157,18 +186,75 @@ cdef class CutSearch:
         cdef const float* whole = self.histogram + n_edges * stride
         for e in range(n_edges):
             left = self.histogram + e * stride
+            if left[d + 1] == whole[d + 1]:
+                continue
             share = left[d] / whole[d]
-            if not min(share, 1 - share) >= self.settings.min_share:
-                continue
-            if min(left[d + 1], whole[d + 1] - left[d + 1]) < self.settings.min_rows:
-                continue
-            score = 0
-            for a in range(d):
-                score += (left[a] - share * whole[a]) ** 2
-            score /= share * (1 - share)
+            score = self._score(left, whole, share * (1 - share))
             if score > best.score:
-                best.score, best.edge, improved = score, edges[e], True
-        return improved
+                best.score, best.edge, chosen = score, edges[e], e
+        if chosen >= 0:
+            self.before_best = edges[chosen - 1] if chosen else low
+            self.after_best = edges[chosen + 1] if chosen + 1 < n_edges else high
+        return chosen >= 0
+
+    cdef double _score(self, const float* part, const float* whole, float spread) noexcept nogil:
+        """``spread`` is the variance of a row's share in the part, weighted by curvature."""
+        cdef int a, d = self.d
+        cdef float share = part[d] / whole[d], score = 0
+        for a in range(d):
+            score += (part[a] - share * whole[a]) ** 2
+        return score / (max(spread, <float>0) + self.settings.side_prior / whole[d])
+
+    cdef void _sharpen(self, Cut* best) noexcept nogil:
+        """Move a cut to its exact edge, and narrow it as far as its rows clearly ask for that."""
+        cdef Py_ssize_t i, n = self.n_kept
+        cdef double total = 0, squares = 0, needed
+        cdef float low, high, spread
+        if best.axis < 0:
+            project(&self.leaf, best.direction, self.positions)
+        else:
+            self._place_on_axis(best.axis)
+        for i in range(MOST_REFINEMENTS):
+            low, high = self.before_best, self.after_best
+            if not self._pick_edge_rows_between(low, high):
+                break
+            best.score *= 1 - 1e-4  # so that the same edge can win again, and narrow the range
+            if not self._try_edges(best, low, high) or self.n_edge_rows < REFINING_EDGES:
+                break
+        best.softness, needed = 1, best.score - self.settings.sharper_by
+        if needed <= 0:
+            return
+        for i in range(n):
+            total += self.positions[i]
+            squares += <double>self.positions[i] * self.positions[i]
+        spread = <float>sqrt(max(squares / n - (total / n) ** 2, 1e-30))
+        if self._soft_score(best.edge, USUAL_WIDTH * spread) < needed:
+            best.softness = NARROWING
+            if self._soft_score(best.edge, NARROWING * USUAL_WIDTH * spread) < needed:
+                best.softness = 0
+
+    cdef double _soft_score(self, float edge, float width) noexcept nogil:
+        """Score the cut that shares the rows within this width of its edge between its sides."""
+        cdef int a, d = self.d
+        cdef Py_ssize_t i
+        cdef float* right = self.histogram
+        cdef float* whole = self.histogram + self.stride
+        cdef const float* row
+        cdef float s, squares = 0, nearest = INFINITY
+        for i in range(self.n_kept):
+            s = self.positions[i]
+            nearest = min(nearest, s if s > edge else <float>INFINITY)
+        edge = (edge + nearest) / 2
+        memset(self.histogram, 0, 2 * self.stride * sizeof(float))
+        for i in range(self.n_kept):
+            s = min(max((self.positions[i] - edge) / width, <float>-1), <float>1)
+            s = <float>0.5 + s * (<float>0.75 - <float>0.25 * s * s)
+            row = self.gradients + i * self.stride
+            squares += s * s * row[d]
+            for a in range(d + 1):
+                right[a] += s * row[a]
+                whole[a] += row[a]
+        return self._score(right, whole, squares / whole[d] - (right[d] / whole[d]) ** 2)
 
     cdef bint _find_bend(self, const float* root) noexcept nogil:
         """Set ``direction`` to one along which the residuals curve, if there is any.

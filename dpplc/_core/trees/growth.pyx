@@ -38,38 +38,41 @@ import numpy as np
 
 cdef float DAMPING = 0.8
 cdef double MOST_VARIANCE = 400
+cdef double NOT_SEARCHED = -1  # as a score
+cdef Py_ssize_t PLACED_ROWS = 1024  # that are set against an oblique cut at once; whole panels
 
 
 cdef struct FitSettings:
     # Fields of dpplc.learning.forest.settings.GrowthSettings.
     double root_scale, leaf_scale, intercept_scale, scale_worth, pooling
-    int root_passes, leaf_passes
+    int root_passes, child_passes, stage_passes
 
 cdef struct Leaf:
     dp_row* rows
     int64_t n_rows
     int32_t* link  # the entry of the tree's children that names it; NULL for the root
     int depth
-    bint is_searched
     Cut cut
 
 
 cdef class TreeGrower(Workspace):
     """One parse for one class, grown in stages on the rows ``learned`` and scored on ``held_out``.
 
-    ``picks`` are the columns of ``table`` that it sees; an intercept follows them. ``signs``,
-    ``offsets`` and ``weights`` have a value for each row of the table. ``sigma`` fixes the prior's
-    scale, and None learns it.
+    ``picks`` are the columns of ``table`` that it may cut on. Its hyperplanes see the first
+    ``n_seen`` of those, and an intercept. ``signs``, ``offsets`` and ``weights`` have a value for
+    each row of the table. A leaf is fitted to the first ``most_fitted`` of its rows, so more than
+    that many must come in a random order. ``sigma`` fixes the prior's scale, and None learns it.
     """
 
-    cdef object owned, all_settings
+    cdef object owned, all_settings, first_order
     cdef FitSettings settings
     cdef dp_source source
     cdef GrowingTree tree
     cdef Stream stream
     cdef Base base
     cdef bint learns
-    cdef Py_ssize_t n_learned, n_held_out, most_leaves
+    cdef int n_columns
+    cdef Py_ssize_t n_learned, n_held_out, most_fitted, most_leaves
     cdef dp_row* learned  # leaf by leaf
     cdef dp_row* held_out
     cdef Leaf* leaves
@@ -80,14 +83,18 @@ cdef class TreeGrower(Workspace):
     cdef dp_row* spare
 
     def __init__(
-        self, const float[:, ::1] table, const int32_t[::1] picks, signs, offsets, weights,
-        learned, held_out, Py_ssize_t most_leaves, sigma, settings, uint64_t key,
+        self, const float[:, ::1] table, const int32_t[::1] picks, int n_seen, signs, offsets,
+        weights, learned, held_out, Py_ssize_t most_fitted, Py_ssize_t most_leaves, sigma, settings,
+        uint64_t key,
     ):
-        cdef int a, d = <int>picks.shape[0] + 1
+        cdef int a, d = n_seen + 1
+        if not 0 <= n_seen <= picks.shape[0]:
+            raise ValueError("the hyperplanes must see some of the picks")
+        self.n_columns, self.most_fitted = <int>picks.shape[0], most_fitted
         self.owned, self.all_settings, self.settings = (table, picks), settings, vars(settings)
         self.source = dp_source(&table[0, 0], table.shape[1], &picks[0], d - 1)
         self.n_learned, self.n_held_out, self.most_leaves = len(learned), len(held_out), most_leaves
-        self.learned = self._rows(learned, signs, offsets, weights)
+        self.first_order, self.learned = learned, self._rows(learned, signs, offsets, weights)
         self.held_out = self._rows(held_out, signs, offsets, weights)
         seed_stream(&self.stream, key, 0)
         self.base, self.learns = Base(d, self.doubles(d), self.doubles(d), 0), sigma is None
@@ -121,11 +128,16 @@ cdef class TreeGrower(Workspace):
     def cuts(self):
         """Return the directions, thresholds, widths and children of the cuts, oldest first.
 
-        A width is the standard deviation of the leaf's rows across the cut.
+        A width is the standard deviation of the leaf's rows across the cut, or less if the cut is
+        sharp.
         """
         cdef Py_ssize_t most = self.most_leaves, n = self.tree.n_leaves - 1, d = self.tree.d
+        axes = np.asarray(<int32_t[:most]>self.tree.axes)[:n]
+        directions = np.zeros((n, self.n_columns), np.float32)
+        directions[:, :d - 1] = np.asarray(<float[:most, :d]>self.tree.directions)[:n, :d - 1]
+        directions[axes >= 0, axes[axes >= 0]] = 1
         return (
-            np.asarray(<float[:most, :d]>self.tree.directions)[:n, :d - 1].copy(),
+            directions,
             np.array(<float[:most]>self.tree.thresholds)[:n],
             np.array(<float[:most]>self.tree.widths)[:n],
             np.array(<int32_t[:most, :2]>self.tree.children)[:n],
@@ -159,8 +171,10 @@ cdef class TreeGrower(Workspace):
             leaf = self.leaves + j
             start = leaf.rows - self.learned
             leaf_of[start:start + leaf.n_rows] = j
-            cuts.append((leaf.is_searched, leaf.cut.score, leaf.cut.axis, leaf.cut.edge))
-        order = np.argsort(cells[:, 0], kind="stable")
+            cuts.append((leaf.cut.softness, leaf.cut.score, leaf.cut.axis, leaf.cut.edge))
+        by_row = np.argsort(self.first_order)
+        order = np.empty(self.n_learned, np.intp)
+        order[by_row] = np.argsort(cells[:, 0])
         sites = cells[order, cells.shape[1] - 3:].view(np.float32)
         leaf_of = leaf_of[order].astype(np.min_scalar_type(n_leaves))
         return (leaf_of, sites, np.array(cuts), *[part.copy() for part in self._plain(n_leaves)])
@@ -184,7 +198,7 @@ cdef class TreeGrower(Workspace):
         for j, n_rows in enumerate(np.bincount(leaf_of)):
             leaf = self.leaves + j
             leaf.rows, leaf.n_rows, leaf.depth = self.learned + start, n_rows, depths[~j]
-            leaf.is_searched, leaf.cut.score, axis, leaf.cut.edge = cuts[j].tolist()
+            leaf.cut.softness, leaf.cut.score, axis, leaf.cut.edge = cuts[j].tolist()
             leaf.cut.axis, start = int(axis), start + leaf.n_rows
         for j in range(2 * (self.tree.n_leaves - 1)):
             if self.tree.children[j] < 0:
@@ -212,8 +226,8 @@ cdef class TreeGrower(Workspace):
         if not (
             all([np.isfinite(part).all() for part in state])
             and leaf_of.max() == n_leaves - 1 and np.bincount(leaf_of).all()
-            and np.all((columns >= -1) & (columns < self.tree.d - 1))
-            and np.all(np.abs(cuts[:, 2]) < self.tree.d)
+            and np.all((columns >= -1) & (columns < self.n_columns))
+            and np.all(np.abs(cuts[:, 2]) <= self.n_columns)
             and sorted(children.ravel().tolist()) == nodes
             and np.all((children < 0) | (children > np.arange(n_leaves - 1)[:, None]))
         ):
@@ -241,12 +255,12 @@ cdef class TreeGrower(Workspace):
         cdef CutSearch search = CutSearch()
         cdef HeldOutVoter voter = HeldOutVoter()
         cdef list scratch = []
-        cdef Py_ssize_t n_slots = self.n_learned + self.most_leaves * DP_PANEL
+        cdef Py_ssize_t n_slots = min(self.n_learned, max(self.most_fitted, PLACED_ROWS)) + DP_PANEL
         cdef bint is_sound = True
-        search.start(self.all_settings, &self.source, &self.stream)
+        search.start(self.all_settings, &self.source, self.n_columns, &self.stream)
         voter.start(self.all_settings.softnesses, &self.source, &self.tree)
         self.panels = <float*>lend(scratch, n_slots * (d + DP_FIELDS))
-        self.by_row = <float*>lend(scratch, n_slots)
+        self.by_row = <float*>lend(scratch, self.n_learned + DP_PANEL)
         self.spare = <dp_row*>lend(scratch, self.n_learned * sizeof(dp_row) // 4)
         with nogil:
             for stage in range(n_stages):
@@ -260,52 +274,66 @@ cdef class TreeGrower(Workspace):
         return results
 
     cdef bint _advance(self, CutSearch search, Py_ssize_t size) noexcept nogil:
-        """Make the best cuts, at most one in each leaf, until there are that many leaves."""
+        """Make the best cut of any leaf until there are that many, and then refit them all."""
         cdef Py_ssize_t j, best, n_before = self.tree.n_leaves
-        cdef Leaf* leaf
+        cdef bint is_sound = True
         if n_before == 0:
             self.leaves[0].rows, self.leaves[0].n_rows = self.learned, self.n_learned
             self.tree.n_leaves = 1
-            return self._fit(self.settings.root_passes)
-        for j in range(n_before):
-            leaf = self.leaves + j
-            if not leaf.is_searched and leaf.depth < MOST_DEPTH:
-                search.find(leaf.rows, leaf.n_rows, fit_of(&self.tree, j).root, &leaf.cut)
-            leaf.is_searched = True
-        while self.tree.n_leaves < size:
+            is_sound = self._fit(0, 1, True) and self._refit(self.settings.root_passes - 1)
+            self.leaves[0].cut.score = NOT_SEARCHED
+            return is_sound
+        if self.leaves[0].cut.score == NOT_SEARCHED:
+            self._search(search, 0)
+        while is_sound and self.tree.n_leaves < size:
             best = 0
-            for j in range(n_before):
+            for j in range(self.tree.n_leaves):
                 if self.leaves[j].cut.score > self.leaves[best].cut.score:
                     best = j
             if not self.leaves[best].cut.score > 0:
                 break
-            self._split(best)
-        return self.tree.n_leaves == n_before or self._fit(self.settings.leaf_passes)
+            if self._split(best):
+                is_sound = self._fit(best, self.settings.child_passes, False)
+                is_sound &= self._fit(self.tree.n_leaves - 1, self.settings.child_passes, False)
+                if is_sound:
+                    self._search(search, best)
+                    self._search(search, self.tree.n_leaves - 1)
+        if self.tree.n_leaves == n_before or not is_sound:
+            return is_sound
+        return self._refit(self.settings.stage_passes)
 
-    cdef bint _fit(self, int n_passes) noexcept nogil:
-        """Refit every leaf and, between the passes, the prior's scales."""
-        cdef Py_ssize_t j, d = self.tree.d
-        cdef int done
-        cdef dp_leaf rows = dp_leaf(self.panels, 0, self.tree.d)
-        cdef dp_gaussian fit
-        cdef Leaf* leaf
-        for done in range(n_passes):
-            rows.panels = self.panels
-            for j in range(self.tree.n_leaves):
-                leaf, fit = self.leaves + j, fit_of(&self.tree, j)
-                rows.n_panels = (leaf.n_rows + DP_PANEL - 1) // DP_PANEL
-                if done == 0:
-                    gather(&self.source, leaf.rows, leaf.n_rows, rows.panels)
-                if done == 0 and self.tree.n_leaves == 1:  # the first sites are at zero weights
-                    update_sites(&rows, fit, 1)
-                if not solve(&rows, &self.base, self.by_row, self.work, fit):
-                    return False
-                update_sites(&rows, fit, DAMPING)
-                if done == n_passes - 1:
-                    keep_sites(&rows, leaf)
-                rows.panels += rows.n_panels * (d + DP_FIELDS) * DP_PANEL
-            if self.learns and done < n_passes - 1:
+    cdef void _search(self, CutSearch search, Py_ssize_t j) noexcept nogil:
+        cdef Leaf* leaf = self.leaves + j
+        cdef Py_ssize_t n = min(leaf.n_rows, self.most_fitted)
+        leaf.cut.score = 0
+        if leaf.depth < MOST_DEPTH:
+            search.find(leaf.rows, n, fit_of(&self.tree, j).root, &leaf.cut)
+            leaf.cut.score *= <double>leaf.n_rows / max(n, 1)
+
+    cdef bint _refit(self, int n_rounds) noexcept nogil:
+        """Learn the prior's scales from the leaves, and then each leaf under those; so many times."""
+        cdef Py_ssize_t j, _
+        for _ in range(n_rounds):
+            if self.learns:
                 self._learn_scales()
+            for j in range(self.tree.n_leaves):
+                if not self._fit(j, 1, False):
+                    return False
+        return True
+
+    cdef bint _fit(self, Py_ssize_t j, int n_passes, bint is_first) noexcept nogil:
+        """Take passes of expectation propagation on one leaf."""
+        cdef Leaf* leaf = self.leaves + j
+        cdef Py_ssize_t _, n = min(leaf.n_rows, self.most_fitted)
+        cdef dp_gaussian fit = fit_of(&self.tree, j)
+        cdef dp_leaf rows = gather(&self.source, leaf.rows, n, self.panels)
+        if is_first:  # its sites are at zero weights
+            update_sites(&rows, fit, 1)
+        for _ in range(n_passes):
+            if not solve(&rows, &self.base, self.by_row, self.work, fit):
+                return False
+            update_sites(&rows, fit, DAMPING)
+        keep_sites(&rows, leaf, n)
         return True
 
     cdef void _learn_scales(self) noexcept nogil:
@@ -339,24 +367,30 @@ cdef class TreeGrower(Workspace):
 
     cdef void _place(self, const Leaf* leaf) noexcept nogil:
         """Write the position of each of a leaf's rows along its cut."""
-        cdef Py_ssize_t i
+        cdef Py_ssize_t count, i = 0
         cdef dp_leaf rows
         cdef const float* column
         if leaf.cut.axis < 0:
-            rows = gather(&self.source, leaf.rows, leaf.n_rows, self.panels)
-            project(&rows, leaf.cut.direction, self.by_row)
+            while i < leaf.n_rows:
+                count = min(leaf.n_rows - i, PLACED_ROWS)
+                rows = gather(&self.source, leaf.rows + i, count, self.panels)
+                project(&rows, leaf.cut.direction, self.by_row + i)
+                i += count
             return
         column = self.source.table + self.source.picks[leaf.cut.axis]
         for i in range(leaf.n_rows):
             self.by_row[i] = column[leaf.rows[i].row * self.source.stride]
 
-    cdef void _split(self, Py_ssize_t j) noexcept nogil:
-        """Cut a leaf halfway from its edge to the next row. It keeps the left part."""
+    cdef bint _split(self, Py_ssize_t j) noexcept nogil:
+        """Cut a leaf halfway from its edge to the next row. It keeps the left part.
+
+        Return whether it could.
+        """
         cdef Leaf* leaf = self.leaves + j
         cdef Leaf* sibling = self.leaves + self.tree.n_leaves
         cdef Py_ssize_t i, n = leaf.n_rows, n_left = 0
         cdef Py_ssize_t cut = self.tree.n_leaves - 1, d = self.tree.d
-        cdef float past, edge = leaf.cut.edge, nearest = INFINITY
+        cdef float past, spread, edge = leaf.cut.edge, nearest = INFINITY
         cdef double total = 0, squares = 0
         self._place(leaf)
         leaf.cut.score = 0
@@ -370,27 +404,26 @@ cdef class TreeGrower(Workspace):
             n_left += past <= 0
         memcpy(leaf.rows + n_left, self.spare, (n - n_left) * sizeof(dp_row))
         if n_left == 0 or n_left == n:  # the two sides differed only by rounding
-            return
+            return False
         if leaf.cut.axis < 0:
             memcpy(self.tree.directions + cut * d, leaf.cut.direction, d * sizeof(float))
-        else:
-            self.tree.directions[cut * d + leaf.cut.axis] = 1
         self.tree.axes[cut], self.tree.thresholds[cut] = leaf.cut.axis, edge + nearest / 2
-        self.tree.widths[cut] = <float>sqrt(max(squares / n - (total / n) ** 2, 1e-30))
+        spread = <float>sqrt(max(squares / n - (total / n) ** 2, 1e-30))
+        self.tree.widths[cut] = max(leaf.cut.softness * spread, nearest / 2)
         if leaf.link:
             leaf.link[0] = <int32_t>cut
         leaf.link, sibling.link = self.tree.children + 2 * cut, self.tree.children + 2 * cut + 1
         leaf.link[0], sibling.link[0] = ~<int32_t>j, ~<int32_t>self.tree.n_leaves
         leaf.n_rows, sibling.n_rows, sibling.rows = n_left, n - n_left, leaf.rows + n_left
         leaf.depth = sibling.depth = leaf.depth + 1
-        leaf.is_searched = False
         self.tree.n_leaves += 1
+        return True
 
 
-cdef void keep_sites(const dp_leaf* rows, Leaf* leaf) noexcept nogil:
+cdef void keep_sites(const dp_leaf* rows, Leaf* leaf, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     cdef const float* fields
-    for i in range(leaf.n_rows):
+    for i in range(n):
         fields = field(rows, i, rows.d)
         leaf.rows[i].tau, leaf.rows[i].nu = fields[DP_TAU * DP_PANEL], fields[DP_NU * DP_PANEL]
         leaf.rows[i].slope = fields[DP_SLOPE * DP_PANEL]

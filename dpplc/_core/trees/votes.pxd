@@ -11,7 +11,8 @@ cdef enum:
 cdef struct GrowingTree:
     int d
     Py_ssize_t n_leaves
-    # By cut, as in a TreeGate; but a direction has a last 0 for the intercept.
+    # By cut, as in a TreeGate; but only an oblique cut has a direction, with a last 0 for the
+    # intercept.
     float* directions
     float* thresholds
     float* widths
@@ -37,11 +38,10 @@ cdef class HeldOutVoter:
     cdef Py_ssize_t n_rows
     # The block of rows that is going down the tree.
     cdef const dp_row* rows
-    cdef dp_leaf block
     cdef float* votes
     cdef Share* shares
     cdef dp_row* reached
-    cdef float* panels
+    cdef dp_leaf leaf
     cdef float* by_row
 
     cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree)
@@ -49,4 +49,5 @@ cdef class HeldOutVoter:
     cdef void _descend(
         self, int32_t node, const Share* shares, Py_ssize_t n, Share* room
     ) noexcept nogil
+    cdef void _gather(self, const Share* shares, Py_ssize_t n) noexcept nogil
     cdef void _vote(self, Py_ssize_t leaf, const Share* shares, Py_ssize_t n) noexcept nogil

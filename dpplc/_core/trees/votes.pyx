@@ -1,9 +1,9 @@
 """Scores held-out rows on a growing tree, under several softnesses in one descent."""
 
-from dpplc._core.trees.leaves cimport DP_FIELDS, field, gather, lend, project, vote
+from dpplc._core.trees.leaves cimport DP_FIELDS, gather, lend, project, vote
 
 cdef enum:
-    BLOCK_ROWS = 512
+    BLOCK_ROWS = 2048
 
 # A row's part below this stays with the rest of it. Most of the leaves that a soft row reaches get
 # less, and leaving them out moves a vote far less than the choice of a softness does.
@@ -14,8 +14,7 @@ cdef class HeldOutVoter:
     cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree):
         """The softnesses ascend. The caller keeps the source and the tree alive."""
         self.softnesses, self.source, self.tree, self.owned = softnesses, source, tree, []
-        self.block.panels = <float*>lend(self.owned, BLOCK_ROWS * (tree.d + DP_FIELDS))
-        self.panels = <float*>lend(self.owned, BLOCK_ROWS * (tree.d + DP_FIELDS))
+        self.leaf.panels = <float*>lend(self.owned, BLOCK_ROWS * (tree.d + DP_FIELDS))
         self.by_row = <float*>lend(self.owned, BLOCK_ROWS)
         self.reached = <dp_row*>lend(self.owned, BLOCK_ROWS * sizeof(dp_row) // 4)
         cdef Py_ssize_t n_shares = BLOCK_ROWS * (1 + 2 * MOST_DEPTH)
@@ -29,7 +28,6 @@ cdef class HeldOutVoter:
         while start < n:
             count = min(n - start, <Py_ssize_t>BLOCK_ROWS)
             self.rows, self.votes = rows + start, votes + start
-            self.block = gather(self.source, self.rows, count, self.block.panels)
             for i in range(count):
                 self.shares[i].row = <int32_t>i
                 for k in range(N_SOFTNESSES):
@@ -53,13 +51,15 @@ cdef class HeldOutVoter:
             self._vote(~node, shares, n)
             return
         cdef int axis = self.tree.axes[node]
-        if axis < 0:  # the whole block in vectors costs less than these rows one by one
-            project(&self.block, self.tree.directions + node * self.tree.d, self.by_row)
+        cdef const float* column = self.source.table + self.source.picks[max(axis, 0)]
+        if axis < 0:
+            self._gather(shares, n)
+            project(&self.leaf, self.tree.directions + node * self.tree.d, self.by_row)
         for k in range(N_SOFTNESSES):
             sharpness[k] = 1 / (self.tree.widths[node] * self.softnesses[k])
         for i in range(n):
             row = shares[i].row
-            past = self.by_row[row] if axis < 0 else field(&self.block, row, axis)[0]
+            past = self.by_row[i] if axis < 0 else column[self.rows[row].row * self.source.stride]
             past -= self.tree.thresholds[node]
             most_left = most_right = 0
             for k in range(N_SOFTNESSES):
@@ -81,12 +81,16 @@ cdef class HeldOutVoter:
         self._descend(self.tree.children[2 * node], left, n_left, room + 2 * n)
         self._descend(self.tree.children[2 * node + 1], right, n_right, room + 2 * n)
 
-    cdef void _vote(self, Py_ssize_t leaf, const Share* shares, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t i, k
+    cdef void _gather(self, const Share* shares, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t i
         for i in range(n):
             self.reached[i] = self.rows[shares[i].row]
-        cdef dp_leaf rows = gather(self.source, self.reached, n, self.panels)
-        vote(&rows, fit_of(self.tree, leaf), self.by_row)
+        self.leaf = gather(self.source, self.reached, n, self.leaf.panels)
+
+    cdef void _vote(self, Py_ssize_t leaf, const Share* shares, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t i, k
+        self._gather(shares, n)
+        vote(&self.leaf, fit_of(self.tree, leaf), self.by_row)
         for k in range(N_SOFTNESSES):
             for i in range(n):
                 self.votes[k * self.n_rows + shares[i].row] += shares[i].weights[k] * self.by_row[i]

@@ -15,6 +15,8 @@ from dpplc.learning.forest.settings import FoldSettings
 
 Weights = Singles
 
+_TELLING_A_RARE_ROW = 10
+
 
 @dataclass(frozen=True, eq=False)
 class FoldKeys:
@@ -48,6 +50,11 @@ class FoldedRows:
     def held_out(self) -> NDArray[np.int32]:
         """The folds, end to end."""
         return np.concatenate(self.folds)
+
+    def telling_share(self, k: int) -> float:
+        """Return the share of the rows that tell much of a class: the rarer side, and a few others."""
+        n_rarer = min(np.count_nonzero(self.signs[k] > 0), np.count_nonzero(self.signs[k] < 0))
+        return min(_TELLING_A_RARE_ROW * max(n_rarer, 1) / len(self.codes), 1)
 
     def weights_without(self, fold: int | None) -> Weights:
         """Return the weights, with those of a fold set to zero."""
@@ -114,21 +121,27 @@ def _units(
 ) -> tuple[NDArray[np.integer], NDArray[np.bool_], NDArray[np.bool_]]:
     """Number the sets of rows that must share a fold. Mark those apart, and those that are copies.
 
-    Identical rows on both sides of a fold would reward a parse for memorising them. But a pattern
-    that is common, or that comes many times with both labels, is one that new rows will have too.
-    Its rows are separate observations, and are dealt apart, one by one.
+    Identical rows on both sides of a fold reward a parse for memorising them. That is right if new
+    rows will repeat them too, and wrong if they are copies. A pattern that is common, or that comes
+    many times with both labels, is one that new rows will have, so its rows are dealt one by one.
+
+    Of other patterns the table cannot be sure. But where repeats arise by themselves, many patterns
+    come only once, and where rows were copied, few do. So each is dealt apart with that chance, as
+    found in its class.
     """
     keys = row_hashes(X, rng.integers(1 << 63, size=(X.shape[1],), dtype=np.uint64))
     _, pattern = np.unique(keys, return_inverse=True)
-    sizes = np.bincount(pattern, counts)
-    one_code = np.empty(len(sizes), np.int32)
-    one_code[pattern] = codes
+    # Numbered by their first rows, so that the folds do not depend on the hash.
+    first = np.empty(pattern.max() + 1, np.intp)
+    first[pattern[::-1]] = np.arange(len(X))[::-1]
+    is_first = first[pattern] == np.arange(len(X))
+    pattern, first = (np.cumsum(is_first) - 1)[first[pattern]], np.flatnonzero(is_first)
+    sizes, one_code = np.bincount(pattern, counts), codes[first]
     is_mixed = np.bincount(pattern, codes != one_code[pattern]) > 0
     is_common = sizes > settings.common_share * sizes.sum()
-    apart = ((sizes >= settings.fewest_apart) & (is_mixed | is_common))[pattern]
-    # Numbered by their first rows, so that the folds do not depend on the hash.
-    first = np.empty(len(sizes), np.intp)
-    first[pattern[::-1]] = np.arange(len(X))[::-1]
+    chances = np.bincount(one_code, sizes < 2) / np.maximum(np.bincount(one_code), 1)
+    is_drawn = rng.random(len(sizes)) < settings.apart_gain * chances[one_code]
+    apart = (is_drawn | (sizes >= settings.fewest_apart) & (is_mixed | is_common))[pattern]
     leaders = np.where(apart, np.arange(len(X)), first[pattern])
     units = np.cumsum(leaders == np.arange(len(X)))[leaders] - 1
     return units, apart, ~apart & ~is_mixed[pattern]
@@ -144,7 +157,7 @@ def unit_codes(hashes: Doubles) -> NDArray[np.int32]:
 def _n_parts(n_units: int, codes: NDArray[np.int32], settings: FoldSettings) -> tuple[int, int]:
     """Return the number of folds, and the number of parts of the table that each is one of."""
     # Rows of one dominant class tell little, so such a table counts as a smaller one.
-    n_telling = min(n_units, 10 * (len(codes) - np.bincount(codes).max()))
+    n_telling = min(n_units, _TELLING_A_RARE_ROW * (len(codes) - np.bincount(codes).max()))
     n_folds = next(count for least, count in settings.n_folds if n_telling >= least)
     return n_folds, max(settings.fewest_parts, n_folds * n_telling // settings.held_out_rows)
 

@@ -55,20 +55,13 @@ class HoldoutScorer:
     k falls as 1/k.
     """
 
-    def __init__(self, rows: FoldedRows, n_averaged: int, settings: SearchSettings) -> None:
+    def __init__(self, rows: FoldedRows, settings: SearchSettings) -> None:
         self._truth = rows.signs[:, rows.held_out] > 0
         self._weights = rows.weights[rows.held_out]
         self._units = None if rows.units is None else rows.units[rows.held_out]
-        self._n_averaged, self._settings = n_averaged, settings
+        self._settings = settings
         # A weight of their own could be negative, and turn a monotone term about.
         self._weighs_terms = not rows.monotone.any()
-
-    @property
-    def base_loss(self) -> float:
-        """The loss of predicting each class's share of the held-out rows."""
-        counts = self._truth @ self._weights.astype(np.float64)
-        counts = np.append(counts, max(self._weights.sum(dtype=float) - counts.sum(), 0))
-        return float(xlogy(counts.sum(), counts.sum()) - xlogy(counts, counts).sum())
 
     def of_terms(self, sums: Singles) -> HoldoutScore:
         """Judge shared terms alone, by their sums for each (class, held-out row)."""
@@ -78,24 +71,24 @@ class HoldoutScorer:
         return HoldoutScore(self._by_unit(losses), found, pooled)
 
     def of_parses(
-        self, votes: Singles, sums: Singles | None, start: Calibration | None = None
+        self, votes: Singles, sums: Singles, n_parses: int, start: Calibration | None = None
     ) -> HoldoutScore:
-        """Return what is expected of the model, from votes by (turn of the folds, class, row)."""
+        """Return what is expected of so many, from votes by (turn of the folds, class, row)."""
         k, prior = len(votes), self._settings.calibration
-        sums = sums if self._weighs_terms else None
+        weighed = sums if self._weighs_terms else None
         pooled = votes.mean(axis=0)
-        joint, losses = fit_calibration(pooled, sums, self._truth, self._weights, prior, start)
-        if k == 1 or k >= self._n_averaged:
+        joint, losses = fit_calibration(pooled, weighed, self._truth, self._weights, prior, start)
+        if k == 1 or k >= n_parses:
             return HoldoutScore(self._by_unit(losses), joint, pooled)
         lone, lone_losses = fit_calibration(
             np.hstack(tuple(votes)),
-            None if sums is None else np.tile(sums, k),
+            None if weighed is None else np.tile(weighed, k),
             np.tile(self._truth, k),
             np.tile(self._weights / k, k),
             prior,
             joint,
         )
-        onwards = self._settings.trust * (1 - k / self._n_averaged) / (k - 1)
+        onwards = self._settings.trust * (1 - k / n_parses) / (k - 1)
         losses += onwards * (losses - lone_losses.reshape(k, -1).mean(axis=0))
         return HoldoutScore(self._by_unit(losses), extrapolated(lone, joint, onwards), pooled)
 

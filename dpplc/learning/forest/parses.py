@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpplc._core.trees.growth import TreeGrower
 from dpplc.array_types import Doubles, Indices, Singles
@@ -20,13 +21,16 @@ from dpplc.predictor.warp import Warp
 from dpplc.seeds import child_seed, stream_key
 from dpplc.threads import Mapper
 
-KEPT_STAGES = 3  # whose votes a tree keeps, so that a new ensemble can tell how fast it gains
 _ROWS_A_JOB = 8192
+_RUNS_A_FIT = 16
 
 
 @dataclass(frozen=True, eq=False)
 class TreeSnapshot:
-    """One parse for one class, at the size that was chosen."""
+    """One parse for one class, at the size that was chosen.
+
+    The pieces see the warp's first columns, which have scales. Only cuts read the others.
+    """
 
     warp: Warp
     gate: TreeGate
@@ -36,67 +40,61 @@ class TreeSnapshot:
 
 @dataclass(eq=False)
 class _Tree:
-    """A grower, and by stage what it reached."""
+    """A grower, by stage what it reached, and its last votes by (softness, held-out row)."""
 
     warp: Warp
     grower: TreeGrower
     name: str
     n_leaves: list[int] = field(default_factory=list)
     scales: list[Doubles] = field(default_factory=list)
-    votes: dict[int, Singles] = field(default_factory=dict)  # each by (softness, held-out row)
+    votes: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
 
     def grow(self, sizes: list[int]) -> None:
         """Grow through those of the sizes that are still to come, in one call."""
-        n_done = len(self.n_leaves)
-        n_leaves, scales, votes = self.grower.grow(np.array(sizes[n_done:], np.int64))
+        n_leaves, scales, votes = self.grower.grow(np.array(sizes[len(self.n_leaves) :], np.int64))
         self.n_leaves += n_leaves.tolist()
         self.scales += list(scales)
-        stages = {**self.votes, **dict(enumerate(votes, n_done))}
-        self.votes = {stage: stages[stage].copy() for stage in list(stages)[-KEPT_STAGES:]}
+        self.votes = votes[-1].copy()
 
     def state(self) -> tuple[Any, ...]:
-        return self.grower.state(), self.n_leaves, self.scales, list(self.votes.values())
+        return self.grower.state(), self.n_leaves, self.scales, self.votes
 
     def resume(self, state: tuple[Any, ...] | None) -> None:
         """Take up a saved state, if there is one that the grower can use."""
         if state is not None and self.grower.restore(state[0]):
-            self.n_leaves, self.scales, votes = map(list, state[1:])
-            self.votes = dict(enumerate(votes, len(self.n_leaves) - len(votes)))
+            self.n_leaves, self.scales, self.votes = list(state[1]), list(state[2]), state[3]
 
-    def gate(self, stage: int, softness: float) -> TreeGate:
+    def snapshot(self, stage: int, softness: float, on_terms: bool) -> TreeSnapshot:
         """Return the tree as it was at a stage. Cuts come in the order of their making."""
-        directions, thresholds, widths, children = self.grower.cuts()
-        n_cuts = self.n_leaves[stage] - 1
-        children = children[:n_cuts]
+        n_cuts, scales = self.n_leaves[stage] - 1, self.scales[stage]
+        directions, thresholds, widths, children = (part[:n_cuts] for part in self.grower.cuts())
         is_leaf = (children < 0) | (children >= n_cuts)
         children[is_leaf] = ~np.arange(np.count_nonzero(is_leaf))
-        widths = widths[:n_cuts] * np.float32(softness)
-        return TreeGate(directions[:n_cuts], thresholds[:n_cuts], widths, children)
+        is_read = directions.any(axis=0) | (np.arange(self.warp.n_columns) < len(scales) - 1)
+        directions = np.ascontiguousarray(directions[:, is_read])
+        gate = TreeGate(directions, thresholds, widths * np.float32(softness), children)
+        return TreeSnapshot(self.warp.take(np.flatnonzero(is_read)), gate, scales, on_terms)
 
 
 @dataclass(frozen=True, eq=False)
 class GrowingParse:
-    """A tree for each class, all of which hold out one fold."""
+    """A tree for each class, all of which hold out one fold, or none."""
 
-    on_terms: bool
+    growth: GrowthSettings
     trees: list[_Tree]
-    softnesses: tuple[float, ...]
 
-    def votes(self, stage: int, softness: int) -> Singles:
-        """Return a recent stage's probabilities, by (class, held-out row)."""
-        return np.array([tree.votes[stage][softness] for tree in self.trees])
+    def votes(self, softness: int) -> Singles:
+        """Return the last stage's probabilities, by (class, held-out row)."""
+        return np.array([tree.votes[softness] for tree in self.trees])
 
     def snapshots(self, stage: int, softness: int) -> list[TreeSnapshot]:
-        width = self.softnesses[softness]
-        return [
-            TreeSnapshot(tree.warp, tree.gate(stage, width), tree.scales[stage], self.on_terms)
-            for tree in self.trees
-        ]
+        how = self.growth.softnesses[softness], self.growth.on_terms
+        return [tree.snapshot(stage, *how) for tree in self.trees]
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class ParseFactory:
-    """Makes the parses of each recipe when they are first wanted, and grows them."""
+    """Makes parses of each kind, and grows them."""
 
     rows: FoldedRows
     fitted: FoldedTerms
@@ -107,19 +105,11 @@ class ParseFactory:
     settings: SearchSettings
     each: Mapper
     journal: Journal
-    _made: dict[str, list[GrowingParse]] = field(default_factory=dict)
 
     @property
     def terms(self) -> Terms:
         """The terms of all the rows, exposing those that the parses read."""
         return replace(self.fitted.terms[-1], exposed=self.columns.exposed)
-
-    def parses(self, recipe: str, count: int) -> list[GrowingParse]:
-        """Return a recipe's first parses. They hold out the folds in rotation."""
-        made = self._made.setdefault(recipe, [])
-        if len(made) < count:
-            made += self._make(recipe == "on_terms", range(len(made), count))
-        return made[:count]
 
     def grow(self, parses: list[GrowingParse], stage: int) -> None:
         """Bring each tree up to a stage."""
@@ -131,88 +121,85 @@ class ParseFactory:
 
         self.each(grow, behind)
 
-    def _make(self, on_terms: bool, numbers: range) -> list[GrowingParse]:
-        growth = self.settings.on_terms if on_terms else self.settings.geometric
+    def make(self, kind: str, numbers: range, *, are_judged: bool) -> list[GrowingParse]:
+        """Return new parses. Judged ones hold out the folds in rotation, and others nothing."""
+        growth: GrowthSettings = getattr(self.settings, kind)
         n_folds, classes = len(self.rows.folds), range(len(self.rows.signs))
-        rng = np.random.default_rng(child_seed(self.seed, numbers.start))
+        seed = child_seed(self.seed, self.settings.kinds.index(kind))
+        rng = np.random.default_rng(child_seed(seed, numbers.start))
+        n_seen = growth.most_columns(len(self.rows.X))
         # Each fold judges both kinds of column.
         picks = {
             (number, k): self.columns.picks(
                 number % n_folds,
                 k,
-                growth.most_columns(len(self.rows.X)),
+                max(n_seen, growth.cut_columns),
                 growth.column_noise,
                 rng,
-                on_terms=on_terms,
+                on_terms=growth.on_terms,
                 normalised=sum(divmod(number, n_folds)) % 2 == 1,
             )
             for number, k in product(numbers, classes)
         }
         used = np.unique(np.concatenate(list(picks.values())))
         warp = self.columns.warp.take(used)
-        tables = self._tables(warp, on_terms)
+        all_terms = self.fitted.terms[:n_folds] if are_judged else self.fitted.terms[-1:]
+        tables = self._tables(warp, all_terms if growth.on_terms else [])
 
         def tree(job: tuple[int, int]) -> _Tree:
-            own = used.searchsorted(picks[job])
-            grower = self._grower(*job, own, *tables[job[0] % n_folds], growth)
-            made = _Tree(warp.take(own), grower, step_name("tree", on_terms, *job))
+            (number, k), own = job, used.searchsorted(picks[job]).astype(np.int32)
+            table, offsets = tables[number % len(tables)]
+            fold, own_seed = number % n_folds if are_judged else None, child_seed(seed, *job)
+            most_fitted = int(growth.fitted_rows / self.rows.telling_share(k))
+            grower = TreeGrower(
+                table,
+                own,
+                min(n_seen, len(own)),
+                self.rows.signs[k],
+                offsets[k],
+                self.rows.weights,
+                self._learned(fold, most_fitted, own_seed),
+                self.rows.folds[0][:0] if fold is None else self.rows.folds[fold],
+                most_fitted,
+                self.sizes[-1],
+                self.sigma,
+                growth,
+                stream_key(own_seed),
+            )
+            made = _Tree(warp.take(own), grower, step_name("tree", kind, *job))
             made.resume(self.journal.resumed(made.name))
             return made
 
         trees = dict(zip(picks, self.each(tree, picks), strict=True))
-        return [
-            GrowingParse(on_terms, [trees[number, k] for k in classes], growth.softnesses)
-            for number in numbers
-        ]
+        return [GrowingParse(growth, [trees[number, k] for k in classes]) for number in numbers]
 
-    def _tables(self, warp: Warp, on_terms: bool) -> list[tuple[Singles, Singles]]:
-        """Return, by fold, every row's columns under its terms, and each class's offsets."""
-        X, n_folds = self.rows.X, len(self.rows.folds)
-        n_tables, n_classes = n_folds if on_terms else 1, len(self.rows.signs)
+    def _tables(self, warp: Warp, all_terms: list[Terms]) -> list[tuple[Singles, Singles]]:
+        """Return every row's columns, and each class's offsets: under each of the terms, or none."""
+        X, n_tables, n_classes = self.rows.X, max(len(all_terms), 1), len(self.rows.signs)
         columns = np.empty((n_tables, len(X), warp.n_columns), np.float32)
         offsets = np.zeros((n_tables, n_classes, len(X)), np.float32)
-        terms = [
-            replace(each, exposed=self.columns.exposed) for each in self.fitted.terms[:n_tables]
-        ]
+        terms = [replace(each, exposed=self.columns.exposed) for each in all_terms]
 
         def fill(job: tuple[int, slice]) -> None:
             fold, rows = job
-            wide = terms[fold].extend(X[rows]) if on_terms else X[rows]
+            wide = terms[fold].extend(X[rows]) if terms else X[rows]
             columns[fold, rows] = warp.transform(wide)
-            if on_terms:
+            if terms:
                 offsets[fold, :, rows] = wide[:, X.shape[1] : X.shape[1] + n_classes].T
 
         self.each(fill, product(range(n_tables), cut_rows(len(X), _ROWS_A_JOB)))
-        return list(zip(columns, offsets, strict=True)) * (n_folds // n_tables)
+        return list(zip(columns, offsets, strict=True))
 
-    def _grower(
-        self,
-        number: int,
-        k: int,
-        picks: Indices,
-        table: Singles,
-        offsets: Singles,
-        growth: GrowthSettings,
-    ) -> TreeGrower:
-        rows, seed, fold = (
-            self.rows,
-            child_seed(self.seed, number, k),
-            number % len(self.rows.folds),
-        )
-        learned = np.flatnonzero(rows.weights_without(fold))
-        if len(learned) > growth.most_rows:
-            kept = np.random.default_rng(seed).random(len(learned))
-            learned = learned[kept < growth.most_rows / len(learned)]
-        return TreeGrower(
-            table,
-            picks.astype(np.int32),
-            rows.signs[k],
-            offsets[k],
-            rows.weights,
-            learned.astype(np.int32),
-            rows.folds[fold],
-            self.sizes[-1],
-            self.sigma,
-            growth,
-            stream_key(seed),
-        )
+    def _learned(
+        self, fold: int | None, most_fitted: int, seed: np.random.SeedSequence
+    ) -> NDArray[np.int32]:
+        """Return the rows outside a fold, in an order whose start is a fair sample of any leaf.
+
+        They are dealt into many runs, and not shuffled, so that each run reads the table in order.
+        """
+        learned = np.flatnonzero(self.rows.weights_without(fold)).astype(np.int32)
+        if len(learned) <= most_fitted:
+            return learned
+        n_runs = min(_RUNS_A_FIT * len(learned) // most_fitted, 1 << 15)
+        runs = np.random.default_rng(seed).integers(n_runs, size=len(learned), dtype=np.int16)
+        return learned[np.argsort(runs, kind="stable")]

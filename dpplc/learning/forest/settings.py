@@ -21,6 +21,7 @@ class FoldSettings:
     # several labels or are more than this share of the table.
     fewest_apart: int = 8
     common_share: float = 0.02
+    apart_gain: float = 1.0
 
 
 class Hyperprior(NamedTuple):
@@ -84,13 +85,18 @@ class ColumnSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class GrowthSettings:
-    """One tree. The defaults are for trees on shared terms."""
+    """One kind of tree. The defaults are for trees on shared terms."""
 
-    # A row costs the square of the columns. Between these limits, there is one for so many rows.
+    on_terms: bool = True  # whether the terms are an offset to its pieces, and give it columns
+    # Those that a piece sees. A row costs their square. Between these limits, there is one for so
+    # many rows. Cuts may also read as many others as make up ``cut_columns``.
     n_columns: tuple[int, int] = (20, 20)
     rows_a_column: int = 400
+    cut_columns: int = 64
     column_noise: float = 0.25  # in logs, on each candidate's worth
-    most_rows: int = 40_000  # the chain sees all rows; each tree learns from its own subset
+    # A larger leaf is fitted to this many rows, of a table whose classes are not far from even. The
+    # chain sees them all.
+    fitted_rows: int = 8000
     # Guesses at the prior's scale: of the root's slopes, of later leaves' slopes, and of the root's
     # intercept. A leaf is expected to be steeper than a whole table.
     root_scale: float = 0.2
@@ -99,20 +105,21 @@ class GrowthSettings:
     # In weights' worth of evidence: that guess, and the common scale in each column's own.
     scale_worth: float = 4.0
     pooling: float = 1.0
-    # Of expectation propagation. Children start from their parent's sites, and so need fewer.
+    # Of expectation propagation. Children start from their parent's sites, and so need few.
     root_passes: int = 3
-    leaf_passes: int = 3
-    # Few and random cuts make the parses differ, which is worth more than better single trees.
-    axis_share: float = 0.45
+    child_passes: int = 2
+    stage_passes: int = 2
+    # Few and random candidates make the parses differ, which is worth more than better trees.
+    axis_share: float = 0.4
     n_oblique: int = 2
-    n_edges: int = 8
+    n_edges: int = 4
     oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
     search_rows: int = 1200  # a larger leaf is sampled
-    # On each side of a cut: the rows, and the share of the curvature.
-    min_rows: int = 3
-    min_share: float = 0.25
-    # Half-widths of a soft cut, in standard deviations of its leaf's rows across it.
+    side_prior: float = 0.5  # curvature that a side is credited with, lest one odd row win a cut
+    # Half-widths of a soft cut, in standard deviations of its leaf's rows across it. A cut is
+    # narrower if that raises its score, a χ², by so much.
     softnesses: tuple[float, float, float] = (0.15, 0.4, 0.8)
+    sharper_by: float = 4.0
 
     def most_columns(self, n_rows: int) -> int:
         return min(max(n_rows // self.rows_a_column, self.n_columns[0]), self.n_columns[1])
@@ -128,30 +135,38 @@ class SearchSettings:
     on_terms: GrowthSettings = GrowthSettings()
     # With no terms the pieces carry the whole boundary, and averaging favours a broad prior.
     geometric: GrowthSettings = GrowthSettings(
-        n_columns=(32, 96),
+        on_terms=False,
+        n_columns=(24, 96),
         root_scale=0.5,
         leaf_scale=3.0,
         intercept_scale=2.0,
-        pooling=2.0,
         root_passes=7,
-        n_edges=16,
+        axis_share=0.6,
+        side_prior=0.3,
+    )
+    # Nearly flat pieces, for labels that follow thresholds.
+    sharp: GrowthSettings = GrowthSettings(
+        on_terms=False,
+        n_columns=(2, 2),
+        root_scale=0.5,
+        leaf_scale=1.5,
+        intercept_scale=2.0,
+        axis_share=0.7,
+        n_oblique=0,
+        n_edges=8,
+        search_rows=2000,
+        side_prior=0.2,
+        sharper_by=2.0,
     )
     calibration: CalibrationPrior = CalibrationPrior()
-    # The kinds of tree to grow: the first always, and the second as its rival.
-    recipes: tuple[str, ...] = ("on_terms", "geometric")
+    kinds: tuple[str, ...] = ("on_terms", "geometric", "sharp")
+    n_judges: int = 2  # the parses of each kind that hold out any one fold
     growth_rate: float = 1.7  # in leaves, from one stage to the next
     # Growth ends when so many stages together have gained less than this share of the loss.
     patience: int = 2
-    least_gain: float = 0.001
-    # From this many leaves a stage adds so much size and time that it must gain more.
-    large_tree: int = 100
-    least_large_gain: float = 0.03
+    least_gain: float = 0.002
     margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
-    # The rival starts if, by this stage, the loss is below a share of the terms' own, or a share of
-    # that of the classes' rates. The two kinds err differently, so their mixture beats each, unless
-    # one is to lead the other by this much in the log of the loss.
-    rival_stage: int = 3
-    geometric_gain: float = 0.88
-    geometric_noise: float = 0.35
-    clear_lead: float = 0.1
+    # The numbers of parses that a model may have, and the share of the loss that each must save.
+    n_parses: tuple[int, ...] = (8, 16)
+    least_doubling: float = 0.003

@@ -1,0 +1,52 @@
+"""Shares a model's parses out among the kinds of tree, as held-out rows prefer."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise, permutations
+
+import numpy as np
+
+from dpplc.array_types import Singles
+from dpplc.learning.forest.holdout import HoldoutScore, HoldoutScorer
+
+_PARTS = 4  # finer shares would follow the noise of the held-out rows
+
+_Parts = tuple[int, ...]  # by kind
+
+
+def choose_mixture(
+    votes: Sequence[Singles],
+    totals: Sequence[int],
+    least_gain: float,
+    scorer: HoldoutScorer,
+    sums: Singles,
+) -> tuple[list[int], HoldoutScore]:
+    """Return how many parses of each kind to keep, and what is expected of their average.
+
+    Each kind has votes by (turn of the folds, class, row). From the best one alone, a part of the
+    parses moves from one kind to another for as long as the loss falls. Of the ascending ``totals``
+    of parses, the first is taken whose next would gain less than that share of the loss.
+    """
+    n_parts, kinds = min(_PARTS, totals[0]), range(len(votes))
+
+    def counts(parts: _Parts, total: int) -> list[int]:
+        return np.diff(np.cumsum([0, *parts]) * total // n_parts).tolist()
+
+    @cache
+    def score(parts: _Parts, total: int) -> HoldoutScore:
+        shares = np.array(counts(parts, total), np.float32) / total
+        return scorer.of_parses(np.tensordot(shares, votes, 1), sums, total)
+
+    def moved(parts: _Parts, source: int, target: int) -> _Parts:
+        return tuple(part - (k == source) + (k == target) for k, part in enumerate(parts))
+
+    options, best = [tuple(n_parts * (k == own) for k in kinds) for own in kinds], None
+    while best != (best := min(options, key=lambda parts: score(parts, totals[-1]).loss)):
+        options = [best, *(moved(best, *pair) for pair in permutations(kinds, 2) if best[pair[0]])]
+    enough = (
+        total
+        for total, more in pairwise(totals)
+        if score(best, more).loss > (1 - least_gain) * score(best, total).loss
+    )
+    total = next(enough, totals[-1])
+    return counts(best, total), score(best, total)
