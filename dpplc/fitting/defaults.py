@@ -4,7 +4,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from dpplc.learning.forest.settings import SearchSettings
+from dpplc.learning.forest.settings import GrowthSettings, SearchSettings
 from dpplc.learning.scorecard.settings import ScorecardSettings
 from dpplc.options import FitOptions
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
@@ -46,7 +46,7 @@ class TreeDefaults:
     search: SearchSettings = SearchSettings()
     chains: ParsedDefaults = ParsedDefaults()
     # The sample on which the terms are fitted and the trees are chosen.
-    sample_rows: int = 100_000
+    sample_rows: int = 1_000_000
     sample_cells: int = 1 << 25
     groups_per_root_row: float = 6.0
     # In logs, for one group. The held-out rows judged the scales that the leaves had, so chains
@@ -63,10 +63,10 @@ class TreeDefaults:
     def sample_size(self, values_a_row: int) -> int:
         return min(self.sample_rows, self.sample_cells // values_a_row)
 
-    def prior(self, slopes: float, intercept: float, n_groups: int, has_terms: bool) -> Prior:
+    def prior(self, slopes: float, intercept: float, n_groups: int, growth: GrowthSettings) -> Prior:
         """Return the prior of a tree whose leaves had these scales."""
         mean, shape = self.concentration, self.concentration_shape
-        if not has_terms and n_groups > self.most_merged:
+        if not (growth.on_terms or growth.by_level) and n_groups > self.most_merged:
             mean, shape = self.unmerged_concentration * n_groups, 2 + n_groups / 2
         spread = self.scale_spread / n_groups**0.5
         return Prior(

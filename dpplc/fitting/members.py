@@ -1,11 +1,12 @@
 """Turns parses into members: warp the rows, route them, and sample. Every recipe ends in this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
+from dpplc.array_types import Doubles
 from dpplc.fitting.training import Training
 from dpplc.learning.members import member_of
 from dpplc.model.state import Posteriors
@@ -29,7 +30,7 @@ class Chains:
     seed: np.random.SeedSequence
     count: int = 1
     on_terms: bool = True
-    n_seen: int | None = None  # the warp's first columns, if the pieces see no others
+    center: Doubles | None = None  # as a `Grouping` has it
 
 
 def draw_members(
@@ -54,8 +55,15 @@ def draw_members(
                 warp.with_copy_of(training.n_features + job[1]) if has_offset else warp
             ).transform,
             has_offset=has_offset,
-            n_seen=chains.n_seen,
+            center=chains.center,
         )
+        if chains.center is not None:
+            center = chains.center.astype(np.float32)
+            posterior = replace(
+                posterior,
+                piece_weights=posterior.piece_weights + center,
+                base_mean=posterior.base_mean + center,
+            )
         return job, (member_of(posterior, warp, gate, chains.on_terms), posterior)
 
     drawn = dict(extended.map(draw, product(range(len(by_parse)), classes), partial=True))

@@ -37,7 +37,8 @@ class Parse:
     gate: TreeGate | NearestGate
     prior: Prior
     on_terms: bool = True  # whether any terms are an offset to its hyperplanes
-    n_seen: int | None = None  # the warp's first columns, if the hyperplanes see no others
+    # The mean of the base measure, if there is one. The pieces then see only the columns that it has.
+    center: Doubles | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +83,15 @@ def fit_parsed(
     found = training.remembered("parses", make_parses, _RECORDS)
 
     def chains(number: int, code: int, parse: Parse) -> Chains:
-        n_weights = parse.gate.n_groups * ((parse.n_seen or parse.warp.n_columns) + 1)
+        width = parse.warp.n_columns + 1 if parse.center is None else len(parse.center)
+        n_weights = parse.gate.n_groups * width
         plan = _chains(options).plan(parse.prior, training.n_rows / n_weights, options)
         own = (
             child_seed(seed, 1, number, code),
             1 if options.n_chains == "auto" else options.n_chains,
         )
         name = f"parse {number + 1}, "
-        return Chains(name, parse.warp, parse.gate, plan, *own, parse.on_terms, parse.n_seen)
+        return Chains(name, parse.warp, parse.gate, plan, *own, parse.on_terms, parse.center)
 
     by_parse = [
         [chains(number, *pair) for pair in zip(training.decided_codes, parses, strict=True)]
@@ -145,8 +147,9 @@ def _as_parse(tree: TreeSnapshot, discount: float) -> Parse:
     gains = np.ones(tree.warp.n_columns, np.float32)
     gains[: len(slopes)] = slopes / common
     gate = replace(tree.gate, directions=tree.gate.directions / gains)
-    prior = TREES.prior(common, intercept, gate.n_groups, tree.on_terms)
-    return Parse(tree.warp.times(gains), gate, prior, tree.on_terms, len(slopes))
+    prior = TREES.prior(common, intercept, gate.n_groups, tree.growth)
+    center = tree.center / np.append(gains[: len(slopes)], 1)
+    return Parse(tree.warp.times(gains), gate, prior, tree.growth.on_terms, center)
 
 
 def separable_parses(

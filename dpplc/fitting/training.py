@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc.array_types import Doubles
 from dpplc.features.labels import decided_codes
 from dpplc.features.sparse import SparseRows
 from dpplc.features.weights import repeated, whole_rows
@@ -150,7 +151,7 @@ class Training:
         *,
         warp: Transform | None = None,
         has_offset: bool = False,
-        n_seen: int | None = None,
+        center: Doubles | None = None,
     ) -> Posterior:
         """Draw from the posterior of one class against the rest, given all rows.
 
@@ -158,7 +159,7 @@ class Training:
         ``name`` must be unique within the fit, since a checkpoint files the chains under it. After Ctrl-C
         this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
-        grouping = Grouping(route, n_groups, warp, has_offset, n_seen)
+        grouping = Grouping(route, n_groups, warp, has_offset, center)
         self.check()
         plan, n_chains = self.remembered(f"plan of {name}", lambda: (plan, n_chains))
         watcher = PosteriorWatcher(self._monitor, name, plan.n_sweeps, n_chains)

@@ -84,9 +84,13 @@ class Warp:
 
     def with_copy_of(self, source: int) -> "Warp":
         """Return these columns, and then one feature as it is."""
-        copy = Warp.copies([source])
-        added = *copy.arrays[:2], *copy._padded(self.slopes.shape[1])
-        return Warp(*map(np.concatenate, zip(self.arrays, added, strict=True)))
+        return self.joined(Warp.copies([source]))
+
+    def joined(self, other: "Warp") -> "Warp":
+        """Return these columns, and then another warp's."""
+        n_ramps = max(self.slopes.shape[1], other.slopes.shape[1])
+        both = ((*warp.arrays[:2], *warp._padded(n_ramps)) for warp in (self, other))
+        return Warp(*map(np.concatenate, zip(*both, strict=True)))
 
     def times(self, gains: Singles) -> "Warp":
         """Return the warp with each column multiplied by its gain."""

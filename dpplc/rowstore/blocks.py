@@ -71,14 +71,15 @@ class Grouping:
     """How rows get the columns and the groups of one parse. No route means the given groups.
 
     With ``has_offset``, the warp's last column is each row's offset, which the route and the
-    hyperplanes do not see. Of the other columns, the hyperplanes see the first ``n_seen``, or all.
+    hyperplanes do not see. With a ``center``, they are what a group adds to that hyperplane, and see
+    only as many of the columns as it has slopes.
     """
 
     route: Route | None
     n_groups: int
     warp: Transform | None = None
     has_offset: bool = False
-    n_seen: int | None = None
+    center: Doubles | None = None
 
     def apply(self, block: Block) -> tuple[Singles, NDArray[np.int32]]:
         """Return a block's columns, with any offset, and each row's group."""
@@ -92,8 +93,13 @@ class Grouping:
         """Lay a block out for the row pass."""
         X, groups = self.apply(block)
         X, offsets = (X[:, :-1], X[:, -1]) if self.has_offset else (X, None)
+        if self.center is not None:
+            X = X[:, : len(self.center) - 1]
+        if self.center is not None and self.center.any():
+            center = self.center.astype(np.float32)
+            offsets = X @ center[:-1] + center[-1] + (0 if offsets is None else offsets)
         return pack_rows(
-            X[:, : self.n_seen],
+            X,
             block.codes == positive_class,
             groups,
             self.n_groups,

@@ -44,8 +44,8 @@ cdef Py_ssize_t PLACED_ROWS = 1024  # that are set against an oblique cut at onc
 
 cdef struct FitSettings:
     # Fields of dpplc.learning.forest.settings.GrowthSettings.
-    double root_scale, leaf_scale, intercept_scale, scale_worth, pooling
-    int root_passes, child_passes, stage_passes
+    double root_scale, leaf_scale, intercept_scale, scale_worth, pooling, mean_step
+    int root_passes
 
 cdef struct Leaf:
     dp_row* rows
@@ -62,6 +62,9 @@ cdef class TreeGrower(Workspace):
     ``n_seen`` of those, and an intercept. ``signs``, ``offsets`` and ``weights`` have a value for
     each row of the table. A leaf is fitted to the first ``most_fitted`` of its rows, so more than
     that many must come in a random order. ``sigma`` fixes the prior's scale, and None learns it.
+
+    With ``edges``, which ascend, the last pick is a category's code. The first stage then cuts at
+    each of them, and no other cut reads that column.
     """
 
     cdef object owned, all_settings, first_order
@@ -72,6 +75,8 @@ cdef class TreeGrower(Workspace):
     cdef Base base
     cdef bint learns
     cdef int n_columns
+    cdef const float[::1] edges
+    cdef Py_ssize_t n_edges
     cdef Py_ssize_t n_learned, n_held_out, most_fitted, most_leaves
     cdef dp_row* learned  # leaf by leaf
     cdef dp_row* held_out
@@ -85,11 +90,14 @@ cdef class TreeGrower(Workspace):
     def __init__(
         self, const float[:, ::1] table, const int32_t[::1] picks, int n_seen, signs, offsets,
         weights, learned, held_out, Py_ssize_t most_fitted, Py_ssize_t most_leaves, sigma, settings,
-        uint64_t key,
+        uint64_t key, const float[::1] edges=None,
     ):
         cdef int a, d = n_seen + 1
         if not 0 <= n_seen <= picks.shape[0]:
             raise ValueError("the hyperplanes must see some of the picks")
+        self.edges, self.n_edges = edges, 0 if edges is None else edges.shape[0]
+        if self.n_edges and not (self.n_edges < most_leaves and n_seen < picks.shape[0]):
+            raise ValueError("edges need a column, and room for their leaves")
         self.n_columns, self.most_fitted = <int>picks.shape[0], most_fitted
         self.owned, self.all_settings, self.settings = (table, picks), settings, vars(settings)
         self.source = dp_source(&table[0, 0], table.shape[1], &picks[0], d - 1)
@@ -155,6 +163,7 @@ cdef class TreeGrower(Workspace):
             np.asarray(<float[:most, :d + packed_size(d)]>self.tree.fits)[:n_leaves],
             np.asarray(<float[:most, :d]>self.leaves[0].cut.direction)[:n_leaves],
             np.asarray(<double[:d]>self.base.precision),
+            np.asarray(<double[:d]>self.base.mean),
             np.asarray(<int32_t[:sizeof(Stream) // 4]><int32_t*>&self.stream),
         )
 
@@ -195,7 +204,7 @@ cdef class TreeGrower(Workspace):
         cells = self._cells()
         cells[:, cells.shape[1] - 3:].view(np.float32)[...] = sites
         cells[...] = cells[np.argsort(leaf_of, kind="stable")]  # as cutting keeps their order
-        for j, n_rows in enumerate(np.bincount(leaf_of)):
+        for j, n_rows in enumerate(np.bincount(leaf_of, minlength=len(cuts))):
             leaf = self.leaves + j
             leaf.rows, leaf.n_rows, leaf.depth = self.learned + start, n_rows, depths[~j]
             leaf.cut.softness, leaf.cut.score, axis, leaf.cut.edge = cuts[j].tolist()
@@ -225,7 +234,7 @@ cdef class TreeGrower(Workspace):
         nodes = [*range(-n_leaves, 0), *range(1, n_leaves - 1)] if n_leaves > 1 else []
         if not (
             all([np.isfinite(part).all() for part in state])
-            and leaf_of.max() == n_leaves - 1 and np.bincount(leaf_of).all()
+            and leaf_of.max(initial=0) < n_leaves
             and np.all((columns >= -1) & (columns < self.n_columns))
             and np.all(np.abs(cuts[:, 2]) <= self.n_columns)
             and sorted(children.ravel().tolist()) == nodes
@@ -240,24 +249,24 @@ cdef class TreeGrower(Workspace):
     def grow(self, const int64_t[::1] sizes):
         """Grow towards each number of leaves in turn. A new tree's first stage is its root.
 
-        Return, for each stage: the leaves reached, the prior's scale for each column, and the
-        probabilities of the held-out rows under each softness.
+        Return, for each stage: the leaves reached, the prior's mean and scale for each column, and
+        the probabilities of the held-out rows under each softness.
         """
         cdef Py_ssize_t stage, a, n_stages = sizes.shape[0], d = self.tree.d
         results = (
             np.empty(n_stages, np.int64),
-            np.empty((n_stages, d)),
+            np.empty((n_stages, 2, d)),
             np.zeros((n_stages, N_SOFTNESSES, self.n_held_out), np.float32),
         )
         cdef int64_t[::1] reached = results[0]
-        cdef double[:, ::1] scales = results[1]
+        cdef double[:, :, ::1] priors = results[1]
         cdef float[:, :, ::1] votes = results[2]
         cdef CutSearch search = CutSearch()
         cdef HeldOutVoter voter = HeldOutVoter()
         cdef list scratch = []
         cdef Py_ssize_t n_slots = min(self.n_learned, max(self.most_fitted, PLACED_ROWS)) + DP_PANEL
         cdef bint is_sound = True
-        search.start(self.all_settings, &self.source, self.n_columns, &self.stream)
+        search.start(self.all_settings, &self.source, self.n_columns - (self.n_edges > 0), &self.stream)
         voter.start(self.all_settings.softnesses, &self.source, &self.tree)
         self.panels = <float*>lend(scratch, n_slots * (d + DP_FIELDS))
         self.by_row = <float*>lend(scratch, self.n_learned + DP_PANEL)
@@ -268,7 +277,8 @@ cdef class TreeGrower(Workspace):
                 voter.add_votes(self.held_out, self.n_held_out, &votes[stage, 0, 0])
                 reached[stage] = self.tree.n_leaves
                 for a in range(d):
-                    scales[stage, a] = 1 / sqrt(self.base.precision[a])
+                    priors[stage, 0, a] = self.base.mean[a]
+                    priors[stage, 1, a] = 1 / sqrt(self.base.precision[a])
         if not is_sound:
             raise ArithmeticError("a leaf's precision is not positive definite")
         return results
@@ -280,11 +290,16 @@ cdef class TreeGrower(Workspace):
         if n_before == 0:
             self.leaves[0].rows, self.leaves[0].n_rows = self.learned, self.n_learned
             self.tree.n_leaves = 1
-            is_sound = self._fit(0, 1, True) and self._refit(self.settings.root_passes - 1)
-            self.leaves[0].cut.score = NOT_SEARCHED
+            is_sound = self._fit(0, True) and self._refit(self.settings.root_passes - 1, True)
+            if self.n_edges:
+                self._split_at_edges(0, 0, self.n_edges)
+                is_sound &= self._refit(self.settings.root_passes, False)
+            for j in range(self.tree.n_leaves):
+                self.leaves[j].cut.score = NOT_SEARCHED
             return is_sound
-        if self.leaves[0].cut.score == NOT_SEARCHED:
-            self._search(search, 0)
+        for j in range(n_before):
+            if self.leaves[j].cut.score == NOT_SEARCHED:
+                self._search(search, j)
         while is_sound and self.tree.n_leaves < size:
             best = 0
             for j in range(self.tree.n_leaves):
@@ -293,14 +308,13 @@ cdef class TreeGrower(Workspace):
             if not self.leaves[best].cut.score > 0:
                 break
             if self._split(best):
-                is_sound = self._fit(best, self.settings.child_passes, False)
-                is_sound &= self._fit(self.tree.n_leaves - 1, self.settings.child_passes, False)
+                is_sound = self._fit(best, False) and self._fit(self.tree.n_leaves - 1, False)
                 if is_sound:
                     self._search(search, best)
                     self._search(search, self.tree.n_leaves - 1)
         if self.tree.n_leaves == n_before or not is_sound:
             return is_sound
-        return self._refit(self.settings.stage_passes)
+        return self._refit(1, True)
 
     cdef void _search(self, CutSearch search, Py_ssize_t j) noexcept nogil:
         cdef Leaf* leaf = self.leaves + j
@@ -310,29 +324,28 @@ cdef class TreeGrower(Workspace):
             search.find(leaf.rows, n, fit_of(&self.tree, j).root, &leaf.cut)
             leaf.cut.score *= <double>leaf.n_rows / max(n, 1)
 
-    cdef bint _refit(self, int n_rounds) noexcept nogil:
+    cdef bint _refit(self, int n_rounds, bint are_fitted) noexcept nogil:
         """Learn the prior's scales from the leaves, and then each leaf under those; so many times."""
-        cdef Py_ssize_t j, _
-        for _ in range(n_rounds):
-            if self.learns:
+        cdef Py_ssize_t j, done
+        for done in range(n_rounds):
+            if self.learns and (are_fitted or done):
                 self._learn_scales()
             for j in range(self.tree.n_leaves):
-                if not self._fit(j, 1, False):
+                if not self._fit(j, False):
                     return False
         return True
 
-    cdef bint _fit(self, Py_ssize_t j, int n_passes, bint is_first) noexcept nogil:
-        """Take passes of expectation propagation on one leaf."""
+    cdef bint _fit(self, Py_ssize_t j, bint is_first) noexcept nogil:
+        """Take a pass of expectation propagation on one leaf."""
         cdef Leaf* leaf = self.leaves + j
-        cdef Py_ssize_t _, n = min(leaf.n_rows, self.most_fitted)
+        cdef Py_ssize_t n = min(leaf.n_rows, self.most_fitted)
         cdef dp_gaussian fit = fit_of(&self.tree, j)
         cdef dp_leaf rows = gather(&self.source, leaf.rows, n, self.panels)
         if is_first:  # its sites are at zero weights
             update_sites(&rows, fit, 1)
-        for _ in range(n_passes):
-            if not solve(&rows, &self.base, self.by_row, self.work, fit):
-                return False
-            update_sites(&rows, fit, DAMPING)
+        if not solve(&rows, &self.base, self.by_row, self.work, fit):
+            return False
+        update_sites(&rows, fit, DAMPING)
         keep_sites(&rows, leaf, n)
         return True
 
@@ -341,20 +354,26 @@ cdef class TreeGrower(Workspace):
         cdef Py_ssize_t a, b, j, d = self.tree.d, n_leaves = self.tree.n_leaves
         cdef double* squares = self.work
         cdef double* fixed = self.work + d
+        cdef double* totals = self.work + 2 * d
         cdef double guess = self.settings.root_scale if n_leaves == 1 else self.settings.leaf_scale
         cdef double count = self.settings.scale_worth, total = count * guess ** 2
         cdef double pooling = self.settings.pooling, variance
         cdef dp_gaussian fit
-        memset(self.work, 0, 2 * d * sizeof(double))
+        memset(self.work, 0, 3 * d * sizeof(double))
         for j in range(n_leaves):
             fit = fit_of(&self.tree, j)
             for a in range(d):
-                squares[a] += fit.mean[a] ** 2
+                totals[a] += fit.mean[a] - self.base.mean[a]
+                squares[a] += (fit.mean[a] - self.base.mean[a]) ** 2
                 for b in range(a + 1):
                     fixed[b] += fit.root[b] ** 2
                 fit.root += a + 1
         for a in range(d):
             fixed[a] = max(n_leaves - fixed[a] * self.base.precision[a], 0)
+        for a in range(d if n_leaves > 1 else 0):  # as if one more leaf were at zero
+            self.base.mean[a] += (
+                self.settings.mean_step * (totals[a] - self.base.mean[a]) / (fixed[a] + 1)
+            )
         for a in range(d - 1):
             total += squares[a]
             count += fixed[a]
@@ -387,9 +406,7 @@ cdef class TreeGrower(Workspace):
         Return whether it could.
         """
         cdef Leaf* leaf = self.leaves + j
-        cdef Leaf* sibling = self.leaves + self.tree.n_leaves
         cdef Py_ssize_t i, n = leaf.n_rows, n_left = 0
-        cdef Py_ssize_t cut = self.tree.n_leaves - 1, d = self.tree.d
         cdef float past, spread, edge = leaf.cut.edge, nearest = INFINITY
         cdef double total = 0, squares = 0
         self._place(leaf)
@@ -399,17 +416,38 @@ cdef class TreeGrower(Workspace):
             total += past
             squares += <double>past * past
             nearest = min(nearest, past if past > 0 else <float>INFINITY)
-            self.spare[i - n_left] = leaf.rows[i]
-            leaf.rows[n_left] = leaf.rows[i]
             n_left += past <= 0
-        memcpy(leaf.rows + n_left, self.spare, (n - n_left) * sizeof(dp_row))
         if n_left == 0 or n_left == n:  # the two sides differed only by rounding
             return False
+        spread = <float>sqrt(max(squares / n - (total / n) ** 2, 1e-30))
+        self._divide(j, edge + nearest / 2, max(leaf.cut.softness * spread, nearest / 2))
+        return True
+
+    cdef void _split_at_edges(self, Py_ssize_t j, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Cut a leaf at these edges, by halves. Codes are whole, so no row is shared."""
+        cdef Py_ssize_t middle = (start + stop) // 2, sibling = self.tree.n_leaves
+        if start < stop:
+            self.leaves[j].cut.axis, self.leaves[j].cut.edge = self.n_columns - 1, self.edges[middle]
+            self._place(self.leaves + j)
+            self._divide(j, self.edges[middle], 0.5)
+            self._split_at_edges(j, start, middle)
+            self._split_at_edges(sibling, middle + 1, stop)
+
+    cdef void _divide(self, Py_ssize_t j, float threshold, float width) noexcept nogil:
+        """Make the cut that a leaf's rows have been placed along. They keep their order."""
+        cdef Leaf* leaf = self.leaves + j
+        cdef Leaf* sibling = self.leaves + self.tree.n_leaves
+        cdef Py_ssize_t i, n = leaf.n_rows, n_left = 0
+        cdef Py_ssize_t cut = self.tree.n_leaves - 1, d = self.tree.d
+        for i in range(n):
+            self.spare[i - n_left] = leaf.rows[i]
+            leaf.rows[n_left] = leaf.rows[i]
+            n_left += self.by_row[i] <= leaf.cut.edge
+        memcpy(leaf.rows + n_left, self.spare, (n - n_left) * sizeof(dp_row))
         if leaf.cut.axis < 0:
             memcpy(self.tree.directions + cut * d, leaf.cut.direction, d * sizeof(float))
-        self.tree.axes[cut], self.tree.thresholds[cut] = leaf.cut.axis, edge + nearest / 2
-        spread = <float>sqrt(max(squares / n - (total / n) ** 2, 1e-30))
-        self.tree.widths[cut] = max(leaf.cut.softness * spread, nearest / 2)
+        self.tree.axes[cut], self.tree.thresholds[cut] = leaf.cut.axis, threshold
+        self.tree.widths[cut] = width
         if leaf.link:
             leaf.link[0] = <int32_t>cut
         leaf.link, sibling.link = self.tree.children + 2 * cut, self.tree.children + 2 * cut + 1
@@ -417,7 +455,6 @@ cdef class TreeGrower(Workspace):
         leaf.n_rows, sibling.n_rows, sibling.rows = n_left, n - n_left, leaf.rows + n_left
         leaf.depth = sibling.depth = leaf.depth + 1
         self.tree.n_leaves += 1
-        return True
 
 
 cdef void keep_sites(const dp_leaf* rows, Leaf* leaf, Py_ssize_t n) noexcept nogil:

@@ -18,6 +18,7 @@ from dpplc.chunks import choose_rows, cut_rows
 from dpplc.features.sparse import ScaledRows
 from dpplc.learning.forest.additive import FoldedTerms
 from dpplc.learning.forest.folds import FoldedRows
+from dpplc.learning.forest.levels import slope_spreads
 from dpplc.learning.forest.settings import ColumnSettings
 from dpplc.learning.screening import worths
 from dpplc.learning.warps import INDICATOR_GAIN, feature_curves, indicator_curve
@@ -36,6 +37,7 @@ class Columns:
     worths: Floats  # (folds, classes, candidates): a standard deviation of the margin, or 0
     reads_terms: NDArray[np.bool_]  # by candidate
     normalised: Indices  # by candidate: its quantile-normalised form, or itself
+    grouping: int | None  # the feature of a category whose levels differ in their slopes
 
     def picks(
         self,
@@ -116,7 +118,30 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
         found[:, k, _moves_with(directions != 0, terms)[sources]] = 0
     centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
     centered = centered.with_unknowns(fitted.pool_trusts(len(rows.X)))
-    return Columns(exposed, centered, found, sources >= n_features, normalised)
+    grouping = _grouping(rows, fitted, terms, warp, found.mean(axis=0), settings)
+    return Columns(exposed, centered, found, sources >= n_features, normalised, grouping)
+
+
+def _grouping(
+    rows: FoldedRows,
+    fitted: FoldedTerms,
+    terms: Terms,
+    warp: Warp,
+    worths: Floats,
+    settings: ColumnSettings,
+) -> int | None:
+    """Return the category whose levels differ most in their slopes on the best columns, if any."""
+    has_many = (fitted.kinds == TermKind.LEVELS) & (np.diff(terms.starts) > settings.fewest_levels)
+    if not len(sources := terms.sources[has_many, 0]):
+        return None
+    (some,) = choose_rows([len(rows.X)], settings.grouped_rows // len(rows.signs))
+    extended, spreads = terms.extend(rows.X[some]), np.zeros(len(sources))
+    for k, own in enumerate(worths):
+        best = np.argsort(-own, kind="stable")[: min(settings.sloped_columns, np.count_nonzero(own))]
+        how = rows.signs[k, some], extended[:, rows.X.shape[1] + k], rows.weights[some]
+        columns = warp.take(best).transform(extended)
+        spreads += slope_spreads(extended[:, sources], columns, *how, settings)
+    return int(sources[spreads.argmax()]) if spreads.max() > settings.least_spread else None
 
 
 def _moves_with(features: NDArray[np.bool_], terms: Terms) -> NDArray[np.bool_]:

@@ -1,5 +1,6 @@
 """The parses of a search: a growing tree for each class, and its votes on the rows held out."""
 
+import math
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -14,6 +15,7 @@ from dpplc.learning.forest.additive import FoldedTerms
 from dpplc.learning.forest.columns import Columns
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.journal import Journal, step_name
+from dpplc.learning.forest.levels import LevelParse
 from dpplc.learning.forest.settings import GrowthSettings, SearchSettings
 from dpplc.predictor.gates import TreeGate
 from dpplc.predictor.terms import Terms
@@ -34,8 +36,10 @@ class TreeSnapshot:
 
     warp: Warp
     gate: TreeGate
-    scales: Doubles  # of the base measure, by column; the intercept's is last
-    on_terms: bool
+    # Of the base measure, by column; the intercept's are last.
+    center: Doubles
+    scales: Doubles
+    growth: GrowthSettings
 
 
 @dataclass(eq=False)
@@ -43,37 +47,38 @@ class _Tree:
     """A grower, by stage what it reached, and its last votes by (softness, held-out row)."""
 
     warp: Warp
+    n_seen: int  # the first columns, which the pieces see
     grower: TreeGrower
     name: str
     n_leaves: list[int] = field(default_factory=list)
-    scales: list[Doubles] = field(default_factory=list)
+    priors: list[Doubles] = field(default_factory=list)
     votes: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
 
     def grow(self, sizes: list[int]) -> None:
         """Grow through those of the sizes that are still to come, in one call."""
-        n_leaves, scales, votes = self.grower.grow(np.array(sizes[len(self.n_leaves) :], np.int64))
+        n_leaves, priors, votes = self.grower.grow(np.array(sizes[len(self.n_leaves) :], np.int64))
         self.n_leaves += n_leaves.tolist()
-        self.scales += list(scales)
+        self.priors += list(priors)
         self.votes = votes[-1].copy()
 
     def state(self) -> tuple[Any, ...]:
-        return self.grower.state(), self.n_leaves, self.scales, self.votes
+        return self.grower.state(), self.n_leaves, self.priors, self.votes
 
     def resume(self, state: tuple[Any, ...] | None) -> None:
         """Take up a saved state, if there is one that the grower can use."""
         if state is not None and self.grower.restore(state[0]):
-            self.n_leaves, self.scales, self.votes = list(state[1]), list(state[2]), state[3]
+            self.n_leaves, self.priors, self.votes = list(state[1]), list(state[2]), state[3]
 
-    def snapshot(self, stage: int, softness: float, on_terms: bool) -> TreeSnapshot:
+    def snapshot(self, stage: int, softness: int, growth: GrowthSettings) -> TreeSnapshot:
         """Return the tree as it was at a stage. Cuts come in the order of their making."""
-        n_cuts, scales = self.n_leaves[stage] - 1, self.scales[stage]
+        n_cuts, (center, scales) = self.n_leaves[stage] - 1, self.priors[stage]
         directions, thresholds, widths, children = (part[:n_cuts] for part in self.grower.cuts())
         is_leaf = (children < 0) | (children >= n_cuts)
         children[is_leaf] = ~np.arange(np.count_nonzero(is_leaf))
-        is_read = directions.any(axis=0) | (np.arange(self.warp.n_columns) < len(scales) - 1)
+        is_read = directions.any(axis=0) | (np.arange(self.warp.n_columns) < self.n_seen)
         directions = np.ascontiguousarray(directions[:, is_read])
-        gate = TreeGate(directions, thresholds, widths * np.float32(softness), children)
-        return TreeSnapshot(self.warp.take(np.flatnonzero(is_read)), gate, scales, on_terms)
+        gate = TreeGate(directions, thresholds, widths * np.float32(growth.softnesses[softness]), children)
+        return TreeSnapshot(self.warp.take(np.flatnonzero(is_read)), gate, center, scales, growth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +86,25 @@ class GrowingParse:
     """A tree for each class, all of which hold out one fold, or none."""
 
     growth: GrowthSettings
+    sizes: list[int]  # the leaves to aim for, by stage
     trees: list[_Tree]
+
+    def n_weights(self, stage: int) -> int:
+        """Return those of a tree that has reached its aim."""
+        return self.sizes[stage] * (self.trees[0].n_seen + 1)
 
     def votes(self, softness: int) -> Singles:
         """Return the last stage's probabilities, by (class, held-out row)."""
         return np.array([tree.votes[softness] for tree in self.trees])
 
     def snapshots(self, stage: int, softness: int) -> list[TreeSnapshot]:
-        how = self.growth.softnesses[softness], self.growth.on_terms
-        return [tree.snapshot(stage, *how) for tree in self.trees]
+        return [tree.snapshot(stage, softness, self.growth) for tree in self.trees]
+
+
+def stage_sizes(first: int, last: int, rate: float) -> list[int]:
+    """Return the numbers of leaves to aim for, evenly spaced in logs."""
+    n_stages = max(round(math.log(last / first, rate)), 1)
+    return sorted({round(first * (last / first) ** (k / n_stages)) for k in range(n_stages + 1)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +114,7 @@ class ParseFactory:
     rows: FoldedRows
     fitted: FoldedTerms
     columns: Columns
-    sizes: list[int]  # the leaves to aim for, by stage
+    max_groups: int
     sigma: float | None
     seed: np.random.SeedSequence
     settings: SearchSettings
@@ -113,10 +128,11 @@ class ParseFactory:
 
     def grow(self, parses: list[GrowingParse], stage: int) -> None:
         """Bring each tree up to a stage."""
+        sizes = parses[0].sizes[: stage + 1]
         behind = [tree for parse in parses for tree in parse.trees if len(tree.n_leaves) <= stage]
 
         def grow(tree: _Tree) -> None:
-            tree.grow(self.sizes[: stage + 1])
+            tree.grow(sizes)
             self.journal.offer(tree.name, tree.state)
 
         self.each(grow, behind)
@@ -142,36 +158,48 @@ class ParseFactory:
             for number, k in product(numbers, classes)
         }
         used = np.unique(np.concatenate(list(picks.values())))
-        warp = self.columns.warp.take(used)
+        warp, edges, last = self.columns.warp.take(used), None, np.empty(0, np.intp)
+        if growth.by_level:
+            levels = self._levels()
+            warp, edges, last = warp.joined(levels.warp), levels.edges, np.array([len(used)])
+        first = 1 if edges is None else len(edges) + 1
+        sizes = stage_sizes(first, self.max_groups, self.settings.growth_rate)
         all_terms = self.fitted.terms[:n_folds] if are_judged else self.fitted.terms[-1:]
         tables = self._tables(warp, all_terms if growth.on_terms else [])
 
         def tree(job: tuple[int, int]) -> _Tree:
-            (number, k), own = job, used.searchsorted(picks[job]).astype(np.int32)
+            (number, k), own = job, np.append(used.searchsorted(picks[job]), last).astype(np.int32)
             table, offsets = tables[number % len(tables)]
             fold, own_seed = number % n_folds if are_judged else None, child_seed(seed, *job)
             most_fitted = int(growth.fitted_rows / self.rows.telling_share(k))
             grower = TreeGrower(
                 table,
                 own,
-                min(n_seen, len(own)),
+                min(n_seen, len(picks[job])),
                 self.rows.signs[k],
                 offsets[k],
                 self.rows.weights,
                 self._learned(fold, most_fitted, own_seed),
                 self.rows.folds[0][:0] if fold is None else self.rows.folds[fold],
                 most_fitted,
-                self.sizes[-1],
+                sizes[-1],
                 self.sigma,
                 growth,
                 stream_key(own_seed),
+                edges,
             )
-            made = _Tree(warp.take(own), grower, step_name("tree", kind, *job))
+            made = _Tree(warp.take(own), min(n_seen, len(picks[job])), grower, step_name("tree", kind, *job))
             made.resume(self.journal.resumed(made.name))
             return made
 
         trees = dict(zip(picks, self.each(tree, picks), strict=True))
-        return [GrowingParse(growth, [trees[number, k] for k in classes]) for number in numbers]
+        return [GrowingParse(growth, sizes, [trees[n, k] for k in classes]) for n in numbers]
+
+    def _levels(self) -> LevelParse:
+        source = self.columns.grouping
+        assert source is not None
+        fewest_rows = self.settings.columns.level_rows
+        return LevelParse.of(source, self.rows.X[:, source], self.max_groups, fewest_rows)
 
     def _tables(self, warp: Warp, all_terms: list[Terms]) -> list[tuple[Singles, Singles]]:
         """Return every row's columns, and each class's offsets: under each of the terms, or none."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dpplc.array_types import Doubles, Singles
 from dpplc.learning.forest.additive import FoldedTerms, fit_terms
-from dpplc.learning.forest.columns import choose_columns
+from dpplc.learning.forest.columns import Columns, choose_columns
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.holdout import HeldOut, HoldoutScore, HoldoutScorer
 from dpplc.learning.forest.journal import Journal, step_name
@@ -71,16 +71,15 @@ class TreeSearch:
             neutral = neutral_values(fitted.terms[-1], rows.X.shape[1])
             return Forest(terms, trees, calibration, held_out, neutral)
 
-        # Only trees on the terms can be kept from moving with a monotone column.
-        kinds = settings.kinds[:1] if rows.monotone.any() else settings.kinds
-        if not kinds:
+        if not settings.kinds:
             return found(fitted.terms[-1], self._stumps(), alone)
-        sizes = stage_sizes(self.max_groups, settings.growth_rate)
         columns = choose_columns(rows, fitted, settings.columns)
-        factory = ParseFactory(
-            rows, fitted, columns, sizes, self.sigma, self.seed, settings, self.each, self.journal
-        )
-        grown = [self._grown(factory, scorer, sums, kind) for kind in kinds]
+        how = self.max_groups, self.sigma, self.seed, settings, self.each, self.journal
+        factory = ParseFactory(rows, fitted, columns, *how)
+        grown: list[_Grown] = []
+        for kind in settings.kinds:
+            if self._is_worth_trying(kind, columns, [own.best.score.loss / alone.loss for own in grown]):
+                grown.append(self._grown(factory, scorer, sums, kind))
         votes = [own.best.votes for own in grown]
         counts, score = choose_mixture(votes, self.n_parses, settings.least_doubling, scorer, sums)
         if not score.beats(alone, settings.margin):
@@ -89,6 +88,16 @@ class TreeSearch:
             parse for own, count in zip(grown, counts, strict=True) for parse in own.kept(factory, count)
         ]
         return found(factory.terms, trees, score)
+
+    def _is_worth_trying(self, kind: str, columns: Columns, losses: list[float]) -> bool:
+        """``losses`` are those of the kinds so far, as shares of the terms' own."""
+        growth, has_room = getattr(self.settings, kind), self.max_groups > self.settings.columns.fewest_levels
+        if growth.by_level and not (has_room and columns.grouping is not None):
+            return False
+        if kind == "geometric" and min(losses, default=0) > 1 - self.settings.geometric_gain:
+            return False
+        # Only trees on the terms can be kept from moving with a monotone column.
+        return growth.on_terms or not self.rows.monotone.any()
 
     def _terms(self, scorer: HoldoutScorer) -> FoldedTerms:
         def fit() -> tuple[Any, ...]:
@@ -120,32 +129,28 @@ class TreeSearch:
             assert best is not None
             return best
 
-        losses: list[float] = []
-        best = None
-        for number in range(len(factory.sizes)):
-            judge = partial(judged, number, best and best.score.calibration)
-            stage = self.journal.remembered(step_name("stage", kind, number), judge, _RECORDS)
-            best = stage if best is None or stage.score.loss < best.score.loss else best
-            losses.append(stage.score.loss)
-            before, after = losses[: -settings.patience], losses[-settings.patience :]
-            if before and min(after) >= (1 - settings.least_gain) * min(before):
+        def stage(number: int, start: Calibration | None) -> _Stage:
+            name, judge = step_name("stage", kind, number), partial(judged, number, start)
+            return self.journal.remembered(name, judge, _RECORDS)
+
+        best, least_weights = stage(0, None), settings.least_weights * len(self.rows.X) ** 0.5
+        for number in range(1, len(parses[0].sizes)):
+            found = stage(number, best.score.calibration)
+            n_stages = number - best.number
+            if found.score.loss < (1 - settings.least_gain) ** n_stages * best.score.loss:
+                best = found
+            elif n_stages >= settings.patience and parses[0].n_weights(number) >= least_weights:
                 break
-        assert best is not None
         factory.grow(parses, best.number)
         kept = [parse.snapshots(best.number, best.softness) for parse in parses]
         return _Grown(kind, best, kept)
 
     def _stumps(self) -> list[list[TreeSnapshot]]:
         """Return parses of one group and no columns, whose intercept is all that is drawn."""
-        scales = np.array([self.settings.on_terms.intercept_scale])
-        stump = TreeSnapshot(Warp.of_curves([], []), TreeGate.single(0), scales, True)
+        growth = self.settings.on_terms
+        scales = np.array([growth.intercept_scale])
+        stump = TreeSnapshot(Warp.of_curves([], []), TreeGate.single(0), np.zeros(1), scales, growth)
         return [[stump] * len(self.rows.signs)] * self.n_parses[0]
-
-
-def stage_sizes(max_groups: int, rate: float) -> list[int]:
-    """Return the numbers of leaves to aim for, from 1 up and evenly spaced in logs."""
-    n_stages = max(round(math.log(max_groups, rate)), 1)
-    return sorted({round(max_groups ** (k / n_stages)) for k in range(n_stages + 1)})
 
 
 @dataclass(frozen=True, eq=False)

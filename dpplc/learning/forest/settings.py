@@ -81,6 +81,14 @@ class ColumnSettings:
     # A term's value is a candidate if it is among the furthest from a straight line.
     most_exposed: int = 10
     least_bend: float = 0.03
+    # A category is tried as a parse if it has more levels than cuts on indicators would serve, and
+    # their slopes differ by so many standard errors, and add this much variance to the margin.
+    fewest_levels: int = 8
+    level_margin: float = 3.0
+    least_spread: float = 0.02
+    sloped_columns: int = 16
+    grouped_rows: int = 50_000  # on which that is tested, over all the classes
+    level_rows: int = 4  # a level needs these for a group of its own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +96,7 @@ class GrowthSettings:
     """One kind of tree. The defaults are for trees on shared terms."""
 
     on_terms: bool = True  # whether the terms are an offset to its pieces, and give it columns
+    by_level: bool = False  # whether its first cuts part the levels of a category
     # Those that a piece sees. A row costs their square. Between these limits, there is one for so
     # many rows. Cuts may also read as many others as make up ``cut_columns``.
     n_columns: tuple[int, int] = (20, 20)
@@ -105,16 +114,14 @@ class GrowthSettings:
     # In weights' worth of evidence: that guess, and the common scale in each column's own.
     scale_worth: float = 4.0
     pooling: float = 1.0
-    # Of expectation propagation. Children start from their parent's sites, and so need few.
-    root_passes: int = 3
-    child_passes: int = 2
-    stage_passes: int = 2
+    mean_step: float = 0.0  # of the way to the leaves' mean, by which the prior's moves at a time
+    root_passes: int = 3  # of expectation propagation; children start from their parent's sites
     # Few and random candidates make the parses differ, which is worth more than better trees.
     axis_share: float = 0.4
     n_oblique: int = 2
     n_edges: int = 4
     oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
-    search_rows: int = 1200  # a larger leaf is sampled
+    search_rows: int = 800  # a larger leaf is sampled
     side_prior: float = 0.5  # curvature that a side is credited with, lest one odd row win a cut
     # Half-widths of a soft cut, in standard deviations of its leaf's rows across it. A cut is
     # narrower if that raises its score, a χ², by so much.
@@ -154,17 +161,28 @@ class SearchSettings:
         axis_share=0.7,
         n_oblique=0,
         n_edges=8,
-        search_rows=2000,
+        search_rows=1500,
         side_prior=0.2,
         sharper_by=2.0,
     )
+    # A category's levels as the groups: on the terms, and as in the paper, with none. A level has
+    # few rows, so their common mean and spread take many passes to settle.
+    levels_on_terms: GrowthSettings = GrowthSettings(by_level=True, root_passes=8, mean_step=0.7)
+    levels: GrowthSettings = GrowthSettings(
+        on_terms=False, by_level=True, root_scale=0.5, root_passes=24, mean_step=0.7
+    )
     calibration: CalibrationPrior = CalibrationPrior()
-    kinds: tuple[str, ...] = ("on_terms", "geometric", "sharp")
+    kinds: tuple[str, ...] = ("on_terms", "sharp", "levels_on_terms", "levels", "geometric")
+    # Wide pieces with no terms cost most. They wait until others have saved this share of the loss.
+    geometric_gain: float = 0.01
     n_judges: int = 2  # the parses of each kind that hold out any one fold
-    growth_rate: float = 1.7  # in leaves, from one stage to the next
-    # Growth ends when so many stages together have gained less than this share of the loss.
+    growth_rate: float = 2.0  # in leaves, from one stage to the next
+    # Each stage must save this share of the loss, and growth ends when so many in a row have not.
+    # The first cuts often gain little, so it goes on until the leaves have this many weights for
+    # the root of the rows.
+    least_gain: float = 0.001
     patience: int = 2
-    least_gain: float = 0.002
+    least_weights: float = 2.0
     margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
     # The numbers of parses that a model may have, and the share of the loss that each must save.
