@@ -13,6 +13,7 @@ from dpplc.export.arrays import arrays_of, check_size, distinct_warps, term_arra
 from dpplc.export.expressions import Formula, literal, parameters_and_body, shortest, spell
 from dpplc.export.inputs import Inputs, without_nul
 from dpplc.export.lookup import Lookup
+from dpplc.features.feature import CYCLES
 from dpplc.predictor.gates import GivenGate, NearestGate, TreeGate
 from dpplc.predictor.predictor import Predictor
 from dpplc.predictor.warp import Warp
@@ -116,9 +117,10 @@ def _features(model: Predictor, inputs: Inputs) -> Iterator[str]:
             points = map(literal, feature.knots + feature.heights)
             yield _table(f"static const double rank{k}", points)
         flags = f"{feature.kind == 'missing':d}, {feature.is_float32:d}"
+        cycle = ", ".join(map(literal, CYCLES.get(feature.kind, (0, 0, 0))))
         rank = f"{len(feature.knots)}, {f'rank{k}' if feature.knots else 'NULL'}"
         numbers = map(literal, (feature.fill, model.scaling.center[k], model.scaling.scale[k]))
-        rows.append(f"{{{place}, {known}, {flags}, {rank}, {', '.join(numbers)}}}")
+        rows.append(f"{{{place}, {known}, {flags}, {rank}, {cycle}, {', '.join(numbers)}}}")
     yield _table("static const struct feature features", rows)
 
 

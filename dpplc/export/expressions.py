@@ -14,6 +14,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
+_WHOLE = 1.5 * 2**52
 _TAIL_UNIT = 4.0
 _TAIL_DEGREE = 14
 
@@ -113,6 +114,11 @@ def float32(x: Expression) -> Expression:
     """Round to 24 bits, by Veltkamp's splitting."""
     spread = x * (2**29 + 1)
     return spread - (spread - x)
+
+
+def floor(x: Expression) -> Expression:
+    """Round down a number that is not whole, by adding one so large that it has no fraction."""
+    return (x - 0.5 + _WHOLE) - _WHOLE
 
 
 def tail_variable(x: Expression) -> Expression:

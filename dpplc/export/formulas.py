@@ -1,13 +1,13 @@
 """The formulas of a prediction, written once for every format.
 
 Beside ``+ - * /`` they use ``abs``, ``exp``, ``log``, ``sqrt``, ``clip(x, low, high)``,
-``if_positive(x, then, otherwise)``, ``float32(x)`` and ``normal_cdf(x)``.
+``floor``, ``if_positive(x, then, otherwise)``, ``float32(x)`` and ``normal_cdf(x)``.
 """
 
 from dpplc._core.trees.scoring import ODDS_FLOOR, SHARE_FLOOR, SUM_LIMIT
 from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.export.expressions import Expression, Formula, Term, call
-from dpplc.features.feature import FLOAT32_LIMIT
+from dpplc.features.feature import DAYS_LIMIT, FLOAT32_LIMIT
 from dpplc.features.scaling import SCALED_LIMIT
 from dpplc.predictor.predictor import Predictor
 
@@ -18,6 +18,12 @@ _NEGLIGIBLE = 1e-30
 def rounded(value: Expression) -> Expression:
     """A number that a feature reads as a float32; see `Feature`."""
     return call("float32", call("clip", value, -FLOAT32_LIMIT, FLOAT32_LIMIT))
+
+
+def cycle_step(days: Expression, rate: Term, shift: Term, count: Term) -> Expression:
+    """A date's hour, weekday or season; see `Cycle`."""
+    steps = call("floor", rate * call("clip", days, -DAYS_LIMIT, DAYS_LIMIT) + shift)
+    return steps - count * call("floor", (steps + 0.5) / count)
 
 
 def scaled(value: Expression, center: Term, scale: Term) -> Expression:
@@ -89,7 +95,7 @@ def own_odds(average: Expression, offset: Term) -> Expression:
 
 def all_of(model: Predictor) -> tuple[Formula, ...]:
     of_terms = pair_key, interpolated, weighted_sum
-    return rounded, scaled, *of_terms, ramp, right_share, vote, link(model), own_odds
+    return rounded, cycle_step, scaled, *of_terms, ramp, right_share, vote, link(model), own_odds
 
 
 def _log_odds(p: Expression, floor: float) -> Expression:

@@ -8,6 +8,7 @@ from dpplc.export.arrays import arrays_of, distinct_warps, term_arrays
 from dpplc.export.expressions import parameters_and_body, shortest, spell
 from dpplc.export.inputs import Inputs
 from dpplc.export.lookup import Lookup
+from dpplc.features.feature import CYCLES
 from dpplc.predictor.gates import GivenGate, NearestGate, TreeGate
 from dpplc.predictor.members import Member
 from dpplc.predictor.predictor import Predictor
@@ -56,6 +57,7 @@ def _feature(model: Predictor, inputs: Inputs, k: int) -> dict[str, Any]:
     own = {
         name: getattr(feature, name) for name in ("kind", "fill", "is_float32", "knots", "heights")
     }
+    own["cycle"] = CYCLES.get(feature.kind, ())
     return place | own | {"center": scaling.center[k], "scale": scaling.scale[k]}
 
 

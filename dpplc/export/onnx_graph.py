@@ -93,6 +93,8 @@ class Graph:
             case "float32", (x,):
                 # Not two casts, which a runtime's optimizer may cancel.
                 return Expression(self.name_of(expressions.float32(x)))
+            case "floor", (x,):
+                return Expression(self.name_of(expressions.floor(x)))
             case "normal_cdf", (x,):
                 return Expression(self.name_of(expressions.normal_cdf(x)))
         return self.node(_OPERATORS[function], *operands)

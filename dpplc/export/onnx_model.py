@@ -17,7 +17,7 @@ from dpplc.export.expressions import Expression, Term, call
 from dpplc.export.inputs import Inputs
 from dpplc.export.onnx_graph import Graph, Port
 from dpplc.export.onnx_lookup import TEXT_OPERATORS, codes_of
-from dpplc.features.feature import Feature
+from dpplc.features.feature import CYCLES, Feature
 from dpplc.predictor.gates import GivenGate, NearestGate, TreeGate
 from dpplc.predictor.members import Member
 from dpplc.predictor.predictor import Predictor
@@ -110,6 +110,8 @@ def _numbers(graph: Graph, inputs: Inputs, features: list[Feature]) -> Expressio
         is_missing = graph.node("Or", is_missing, is_marker)
     if features[0].kind == "missing":
         return graph.cast(is_missing, np.float64)
+    if cycle := CYCLES.get(features[0].kind):
+        cells = formulas.cycle_step(cells, *cycle)
     values = graph.node("Where", is_missing, np.array([f.fill for f in features]), cells)
     if (is_rounded := np.array([f.is_float32 for f in features])).any():
         values = graph.node("Where", is_rounded, formulas.rounded(values), values)

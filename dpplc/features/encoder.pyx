@@ -3,12 +3,14 @@
 A cell is a number, a category's position among its levels, or NaN for a gap.
 """
 
-from libc.math cimport INFINITY, copysign, fabs, isnan
+from libc.math cimport INFINITY, copysign, fabs, floor, isnan
 
-from dpplc.features.feature import FLOAT32_LIMIT, RARE
+from dpplc.features.feature import CYCLES, DAYS_LIMIT, FLOAT32_LIMIT, RARE
 from dpplc.features.scaling import SCALED_LIMIT
 
 cdef double scaled_limit = SCALED_LIMIT, float32_limit = FLOAT32_LIMIT, rare = RARE
+cdef double days_limit = DAYS_LIMIT
+cdef double[3][3] cycles = [list(cycle) for cycle in CYCLES.values()]
 
 ctypedef fused cell_t:
     float
@@ -19,8 +21,13 @@ ctypedef fused feature_t:
     double
 
 cdef enum:
-    NUMBER, RANK, MISSING, CODE  # the order of feature.KINDS
+    NUMBER, RANK, MISSING, CODE, FIRST_CYCLE  # the order of feature.KINDS
     BLOCK = 64  # rows, which go through one feature at a time
+
+
+cdef inline double step_of(const double* cycle, double days) noexcept nogil:
+    cdef double n = floor(cycle[0] * max(min(days, days_limit), -days_limit) + cycle[1])
+    return n - cycle[2] * floor((n + 0.5) / cycle[2])
 
 
 cdef double value_of(const Feature* feature, const double* points, double x) noexcept nogil:
@@ -35,6 +42,8 @@ cdef double value_of(const Feature* feature, const double* points, double x) noe
         return isnan(x) != 0
     if isnan(x):
         x = feature.fill
+    elif feature.kind >= FIRST_CYCLE:
+        return step_of(cycles[<int>feature.kind - FIRST_CYCLE], x)
     elif feature.kind == CODE and not (0 <= x < feature.n_levels and x == <int>x):
         return rare
     if feature.is_float32:

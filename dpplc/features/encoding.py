@@ -11,7 +11,7 @@ from dpplc.chunks import CHUNK_CELLS, cut_rows
 from dpplc.errors import Error, warn
 from dpplc.features.cells import convert, for_each
 from dpplc.features.encoder import encode
-from dpplc.features.feature import KINDS, RARE, Feature, OneHot
+from dpplc.features.feature import CYCLES, KINDS, RARE, Feature, OneHot
 from dpplc.features.gaps import identities
 from dpplc.features.matching import TrainingColumns, UnseenWarning, find_unseen
 from dpplc.features.notation import USUAL_MISSING, Notation, markers
@@ -34,7 +34,7 @@ from dpplc.threads import cached_property
 _FEATURE_KINDS = {
     "number": ("number", "rank", "missing"),
     "boolean": ("number", "missing"),
-    "date": ("number", "rank", "missing"),
+    "date": ("number", "rank", "missing", *CYCLES),
     "category": ("code",),
 }
 # So many rows may all be empty by chance: in a column that had no gaps in training, and in another.
@@ -243,6 +243,16 @@ class Encoding:
         columns = (c if c.name == name else replace(c, name=name) for c, name in given)
         return replace(table, data=tuple(for_each(cast, columns)))
 
+    def with_codes(self, table: Table) -> Table:
+        """An aligned table whose categories are their codes, so that no chunk maps a level again."""
+        if table.is_matrix:
+            return table
+        columns = (
+            Column(c.name, "number", self._cells(c)) if c.name in self.positions else c
+            for c in table.data
+        )
+        return replace(table, data=tuple(columns))
+
     def transform(self, table: Table, scaling: Scaling | None = None) -> np.ndarray:
         """The (n, d) features: scaled in float32, or else in float64 and perhaps not a copy."""
         return self.transform_aligned(self.align(table), scaling)
@@ -313,7 +323,8 @@ class Encoding:
         """The level or the gap (None) that each text means in a column."""
         known = self._known[name]
         is_examined = origin.is_text_file or self.missing_words is not None
-        read = (known.match(text, is_examined and not origin.keeps_case) for text in texts)
+        loose = is_examined and not origin.keeps_case
+        read = (text if text in known.texts else known.match(text, loose) for text in texts)
         gaps = {"", *origin.missing_words} if is_examined else ()
         return [t if t in known.texts or t.strip().lower() not in gaps else None for t in read]
 
@@ -386,7 +397,7 @@ class Encoding:
         if not column.is_coded:
             return _numbers(column)
         codes = map(self.positions[column.name].get, column.levels, repeat(RARE))
-        return np.array([*codes, np.nan]).take(column.values)
+        return np.array([*codes, np.nan], np.float32).take(column.values)
 
     def _empty_columns(self, table: Table) -> list[str]:
         if len(table) <= min(_EMPTY_BY_CHANCE) or table.is_sparse_matrix:

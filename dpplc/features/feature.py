@@ -11,7 +11,25 @@ from dpplc.invariants import require
 # The codes of a level that is too rare to be named or is new, and of a gap where training had none.
 RARE, UNKNOWN = -1, -2
 FLOAT32_LIMIT = 1e38
-KINDS = ("number", "rank", "missing", "code")
+
+
+class Cycle(NamedTuple):
+    """Whole steps round a clock: ``floor(rate * days + shift)``, modulo ``count``."""
+
+    rate: float
+    shift: float
+    count: int
+
+
+# Each shift holds half a second, so that rounding cannot put a whole hour in the one before.
+_NUDGE = 0.5 / 86_400
+CYCLES = {
+    "hour": Cycle(24.0, 24 * _NUDGE, 24),
+    "weekday": Cycle(1.0, 3 + _NUDGE, 7),  # 1970 began on a Thursday
+    "season": Cycle(52 / 365.2425, _NUDGE / 7, 52),
+}
+DAYS_LIMIT = 1e9
+KINDS = ("number", "rank", "missing", "code", *CYCLES)
 
 
 @dataclass(frozen=True)
@@ -29,6 +47,9 @@ class Feature:
     code     the text's position in its source's ``levels``, or ``RARE`` if it is not
              there; ``fill`` if the cell is missing, which is ``UNKNOWN`` if training had
              no gaps
+    hour     of a date, from 0 to 23 in UTC; ``fill`` if it is missing
+    weekday  likewise, from 0 for Monday to 6
+    season   likewise, in 52nd parts of the year, from 0 for the start of January
     =======  ==========================================================================
 
     With ``is_float32`` a number is first rounded to float32, so that a value such as 9.99 finds
@@ -39,7 +60,7 @@ class Feature:
     """
 
     column: str
-    kind: Literal["number", "rank", "missing", "code"]
+    kind: Literal["number", "rank", "missing", "code", "hour", "weekday", "season"]
     fill: float = 0.0
     is_float32: bool = False
     knots: tuple[float, ...] = ()
@@ -62,8 +83,8 @@ class Feature:
 
     @property
     def name(self) -> str:
-        suffix = {"missing": " is missing", "rank": " rank"}
-        return self.column + suffix.get(self.kind, "")
+        suffix = {"number": "", "code": "", "missing": " is missing"}
+        return self.column + suffix.get(self.kind, f" {self.kind}")
 
     @property
     def is_numeric(self) -> bool:

@@ -45,8 +45,11 @@ class TreeDefaults:
 
     search: SearchSettings = SearchSettings()
     chains: ParsedDefaults = ParsedDefaults()
-    # The sample on which the terms are fitted and the trees are chosen.
-    sample_rows: int = 1_000_000
+    # Terms and trees learn from as many rows as have ``search_cells`` values, which bounds their
+    # time. A wider table still gives ``sample_rows``, as far as memory allows. Levels' effects and
+    # the pieces then see every row.
+    search_cells: int = 1 << 23
+    sample_rows: int = 100_000
     sample_cells: int = 1 << 25
     groups_per_root_row: float = 6.0
     # In logs, for one group. The held-out rows judged the scales that the leaves had, so chains
@@ -63,7 +66,12 @@ class TreeDefaults:
     def sample_size(self, values_a_row: int) -> int:
         return min(self.sample_rows, self.sample_cells // values_a_row)
 
-    def prior(self, slopes: float, intercept: float, n_groups: int, growth: GrowthSettings) -> Prior:
+    def search_size(self, n_rows: int, values_a_row: int) -> int:
+        return max(self.sample_size(values_a_row), min(n_rows, self.search_cells // values_a_row))
+
+    def prior(
+        self, slopes: float, intercept: float, n_groups: int, growth: GrowthSettings
+    ) -> Prior:
         """Return the prior of a tree whose leaves had these scales."""
         mean, shape = self.concentration, self.concentration_shape
         if not (growth.on_terms or growth.by_level) and n_groups > self.most_merged:

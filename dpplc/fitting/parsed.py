@@ -127,6 +127,7 @@ def tree_parses(
         training,
         training.concurrent_jobs(n_trees, packs_rows=False),
         anchor,
+        training.visit if len(rows.X) < training.n_rows else None,
     ).run()
     parses = tuple(
         tuple(_as_parse(tree, rows.discount) for tree in trees) for trees in forest.trees

@@ -74,7 +74,8 @@ def folded_sample(
     n_trees: int = 0,
 ) -> FoldedRows:
     """Return the sample on which terms are fitted and parses are chosen, in its folds."""
-    sample, keys = training.sample(TREES.sample_size(training.values_a_row), n_trees), None
+    n_rows = TREES.search_size(training.n_rows if n_trees else 0, training.values_a_row)
+    sample, keys = training.sample(n_rows, n_trees), None
     if sample.fold_keys is not None:
         keys = FoldKeys("by" if preparation.time_column is None else "latest", sample.fold_keys)
     parts = sample.X, sample.codes, sample.weights

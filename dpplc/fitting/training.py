@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -18,6 +18,7 @@ from dpplc.features.labels import decided_codes
 from dpplc.features.sparse import SparseRows
 from dpplc.features.weights import repeated, whole_rows
 from dpplc.fitting.progress import Monitor, PosteriorWatcher
+from dpplc.learning.forest.settings import ColumnSettings
 from dpplc.rowstore.blocks import Block, Grouping, Route, RowStore, Transform, draw_subset
 from dpplc.rowstore.budget import Budget
 from dpplc.rowstore.in_memory import MemoryStore
@@ -72,7 +73,14 @@ class Training:
     def max_groups(self, n_trees: int = 0) -> int:
         """Return the most groups that the memory limit allows a parse, beside so many trees."""
         budget = self._budget
-        return self.n_rows if budget is None else budget.max_groups(self._width, n_trees)
+        return (
+            self.n_rows if budget is None else budget.max_groups(self._width_for(n_trees), n_trees)
+        )
+
+    def _width_for(self, n_trees: int) -> int:
+        """Trees read a category's code, and only a few indicators, in fewer copies."""
+        n_indicators = min(self._width - self.n_features, ColumnSettings.most_screened)
+        return self.n_features + n_indicators // 4 if n_trees else self._width
 
     @property
     def holds_rows(self) -> bool:
@@ -109,7 +117,7 @@ class Training:
         """
         n_kept = max_rows if self.are_counts else min(max_rows, self.n_rows)
         if self._budget is not None:
-            n_kept = min(n_kept, self._budget.subset_rows(self._width, n_trees))
+            n_kept = min(n_kept, self._budget.subset_rows(self._width_for(n_trees), n_trees))
         subset = self._subset
         if subset is None or subset[0] != n_kept:
             subset = self._subset = None
@@ -138,6 +146,12 @@ class Training:
         for cells, n_rows in self._store.visit([task] * len(self._store.block_sizes)):
             counts.reshape(-1)[cells] += n_rows
         return whole_rows(counts)
+
+    def visit(self, task: Callable[..., Result]) -> Iterator[Result]:
+        """Run a task on each block's features, classes and weights, wherever the block is."""
+        for result in self._store.visit([partial(_on_rows, task)] * len(self._store.block_sizes)):
+            self.check()
+            yield result
 
     def posterior(
         self,
@@ -272,6 +286,10 @@ def _next_of(waiting: deque[Item]) -> Item | None:
     with suppress(IndexError):
         return waiting.popleft()
     return None
+
+
+def _on_rows(task: Callable[..., Result], block: Block) -> Result:
+    return task(block.X, block.codes, block.weights)
 
 
 def _count(grouping: Grouping, n_classes: int, block: Block) -> tuple[np.ndarray, np.ndarray]:

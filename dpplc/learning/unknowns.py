@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dpplc._core.trees.terms import PAIR_STRIDE
 from dpplc.array_types import Doubles, Indices
 from dpplc.features.encoding import Encoding
-from dpplc.features.feature import RARE, UNKNOWN
+from dpplc.features.feature import CYCLES, RARE, UNKNOWN
 from dpplc.features.scaling import Scaling
 from dpplc.predictor.terms import Terms
 
@@ -209,4 +209,10 @@ def with_neutral_fills(encoding: Encoding, scaling: Scaling, neutral: Doubles) -
         for k in np.unique(encoding.term_sources).tolist()
         if features[k].is_numeric and features[k].column not in encoding.with_gaps
     }
-    return encoding.with_fills(fills)
+    features = tuple(
+        replace(f, fill=float(value))
+        if f.kind in CYCLES and f.column not in encoding.with_gaps
+        else f
+        for f, value in zip(encoding.with_fills(fills).features, values, strict=True)
+    )
+    return replace(encoding, features=features)

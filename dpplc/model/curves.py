@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from dpplc.array_types import Doubles, Singles
-from dpplc.features.encoding import Source
-from dpplc.features.feature import UNKNOWN
+from dpplc.features.encoding import Encoding, Source
+from dpplc.features.feature import CYCLES, UNKNOWN
 from dpplc.features.scaling import SENTINEL_GAP
 from dpplc.model.intervals import Intervals
 from dpplc.model.state import ModelState
@@ -55,8 +55,8 @@ class EffectCurve(Tabular):
 
 def effect_curve(state: ModelState, column: str | int, code: int, level: float) -> EffectCurve:
     """Return a column's shared terms or, if the model has none, its score along the column."""
-    source, features = state.encoding.features_of(column)
-    terms, k = state.terms, state.scored(code)
+    source, features = _features_of(state.encoding, column)
+    terms, k, first = state.terms, state.scored(code), state.encoding.features[features[0]]
     if terms is not None:
         terms = terms.only(np.isin(terms.sources, features).sum(axis=1) > 0)
     if source.kind == "category":
@@ -64,16 +64,21 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
         special: list[Any] = [None] * (source.name in state.encoding.with_gaps)
         rows = _average_rows(state, len(x) + len(special))
         rows[:, features[0]] = range(len(rows))
+    elif first.kind in CYCLES:
+        x, special = np.arange(CYCLES[first.kind].count), []
+        rows = _average_rows(state, len(x))
+        rows[:, features[0]] = (x - state.scaling.center[features]) / state.scaling.scale[features]
     else:
         x, special, rows = _numbers(state, source, features, terms)
     if terms is None:
         bands = _profile(state, rows, code, level)
     else:
-        bands = _from_terms(terms, np.vstack([rows, _average_rows(state, 1)]), len(x), k, level)
+        n_smooth = 0 if first.kind in CYCLES else len(x)
+        bands = _from_terms(terms, np.vstack([rows, _average_rows(state, 1)]), n_smooth, k, level)
         bands = bands if state.sign_of(code) > 0 else -bands[[0, 2, 1]]
     effect, lower, upper = bands[:, : len(x)]
     return EffectCurve(
-        column=source.name,
+        column=first.name,
         label=state.classes.tolist()[code],
         x=x,
         effect=effect,
@@ -81,6 +86,15 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
         upper=upper,
         special=dict(zip(special, bands[0, len(x) :].tolist(), strict=True)),
     )
+
+
+def _features_of(encoding: Encoding, column: str | int) -> tuple[Source, list[int]]:
+    """Return a column's features but for its cycles, each of which goes by its own name."""
+    cycles = {f.name: k for k, f in enumerate(encoding.features) if f.kind in CYCLES}
+    if column in cycles and all(source.name != column for source in encoding.sources):
+        return encoding.features_of(encoding.features[cycles[column]].column)[0], [cycles[column]]
+    source, features = encoding.features_of(column)
+    return source, [k for k in features if k not in cycles.values()]
 
 
 def _average_rows(state: ModelState, count: int) -> Singles:

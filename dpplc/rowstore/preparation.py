@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dpplc.array_types import Doubles
 from dpplc.chunks import choose_rows, cut_rows, stack_chunks
 from dpplc.errors import Error
+from dpplc.features.calendar import with_cycles
 from dpplc.features.cells import convert
 from dpplc.features.encoding import Encoding, finite_numbers
 from dpplc.features.group_ids import group_codes, look_up, plain
@@ -89,6 +90,7 @@ class Preparation:
         elif self.time_column is not None:
             by_row["fold_keys"] = self._times(table, self.time_column)
 
+        table = self.encoding.with_codes(self.encoding.align(table))
         order = np.argsort(by_row["groups"], kind="stable") if by_group else None
 
         def read(rows: slice | np.ndarray) -> Block:
@@ -120,7 +122,6 @@ class Preparation:
 
     def _features(self, table: Table, sparsely: bool) -> ScaledRows:
         """Encode and scale, a chunk at a time so that float64 cells are never held in full."""
-        table = self.encoding.align(table)
         if sparsely:
             return SparseRows.scaled(self.encoding.transform_sparsely(table), self.scaling)
         return stack_chunks(
@@ -164,6 +165,9 @@ class Preparer:
         scaling = learn_scaling(features, weights, encoding.is_code, self.n_threads)
         if self.has_terms and not is_mostly_zeros(encoding, rows.table):
             encoding, scaling = resolved(encoding, scaling, features, weights)
+            if self.options.parser == "tree":
+                is_free = encoding.directions(self.options.monotone) == 0
+                encoding, scaling = with_cycles(encoding, scaling, features, is_free)
         if self.earlier is not None:
             encoding, scaling = self.earlier.match_features(encoding, scaling)
         names, latest = rows.table.names, self.roles.time_column

@@ -136,7 +136,9 @@ def expectation_propagation(
     tau, nu = np.zeros((2, len(rows)))
     centre = mean
     for iteration in range(_EP_ROUNDS):
-        precision = np.diag(np.maximum(scale**-2.0, _LEAST_PRECISION)) + rows.T * (counts * tau) @ rows
+        precision = (
+            np.diag(np.maximum(scale**-2.0, _LEAST_PRECISION)) + rows.T * (counts * tau) @ rows
+        )
         covariance = np.linalg.inv(precision)
         before, centre = centre, covariance @ (mean / scale**2 + counts * nu @ rows)
         if iteration and (centre - before) @ precision @ (centre - before) < _EP_TOLERANCE**2:

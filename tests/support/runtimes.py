@@ -149,6 +149,7 @@ class JsonScorer:
         self.codes = [{text: k for k, text in enumerate(c)} for c in model["levels"]]
         functions = {
             "clip": np.clip,
+            "floor": math.floor,
             "if_positive": lambda x, then, otherwise: then if x > 0 else otherwise,
             "float32": lambda x: np.float64(np.float32(x)),
             "normal_cdf": ndtr,
@@ -191,6 +192,8 @@ class JsonScorer:
         else:
             value = numbers[place]
             is_missing = math.isnan(value) or value in self.model["missing_numbers"]
+        if feature["cycle"] and not is_missing:
+            value = self.cycle_step(value, *feature["cycle"])
         value = is_missing if kind == "missing" else feature["fill"] if is_missing else value
         value = self.rounded(value) if feature["is_float32"] else value
         if kind == "rank":

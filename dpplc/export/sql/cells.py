@@ -11,7 +11,7 @@ from dpplc.export.sql import syntax as sql
 from dpplc.export.sql import typed
 from dpplc.export.sql.syntax import among
 from dpplc.features.encoding import Source
-from dpplc.features.feature import Feature
+from dpplc.features.feature import CYCLES, Feature
 from dpplc.features.scaling import SCALED_LIMIT, Scaling
 from dpplc.features.table import quoted
 from dpplc.predictor.predictor import Predictor
@@ -98,6 +98,9 @@ def scaled(model: Predictor, k: int, value: str, code: str) -> str:
     fill = sql.exact(feature.fill).name
     if feature.is_numeric:
         value = _of_number(feature, f"coalesce({value}, {fill})")
+    elif cycle := CYCLES.get(feature.kind):
+        step = sql.expression(formulas.cycle_step(Expression(value), *cycle))
+        value = sql.double(f"coalesce({step}, {fill})")
     elif feature.kind == "code":
         value = sql.double(f"CASE WHEN {value} IS NULL THEN {fill} ELSE {code} END")
     else:

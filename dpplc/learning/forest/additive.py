@@ -14,6 +14,7 @@ from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
 from dpplc.array_types import Doubles, Floats, Singles
 from dpplc.chunks import cut_rows
 from dpplc.features.feature import RARE
+from dpplc.learning.forest.all_rows import AllRows, with_every_level
 from dpplc.learning.forest.binning import BinnedRows, bin_feature, bin_pairs, bin_units
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.holdout import HoldoutScorer
@@ -66,16 +67,22 @@ class FoldedTerms:
         values = self.terms[fold].values
         return np.sqrt(np.maximum(self.mean_of(values**2) - self.mean_of(values) ** 2, 0))
 
-    def with_unknowns(self, is_code: NDArray[np.bool_], rows: FoldedRows) -> "FoldedTerms":
-        """Return the terms with effects for new levels and new gaps. All folds go at once."""
-        last, width = self.terms[-1], self.terms[-1].n_classes
+    def completed(
+        self, is_code: NDArray[np.bool_], rows: FoldedRows, table: AllRows | None
+    ) -> "FoldedTerms":
+        """Return the terms with effects for a whole table's levels, and for new levels and gaps.
+
+        All folds go at once.
+        """
+        width, shares = self.terms[-1].n_classes, self.shares
         stacked: dict[str, Any] = {
             name: np.hstack([getattr(terms, name) for terms in self.terms]) for name in _BY_CLASS
         }
-        is_rare = last.keys == RARE
-        whole, shares = with_unknowns(
-            replace(last, **stacked), self.shares, is_code, is_rare, len(rows.X), rows.gap_codes
-        )
+        whole, n_rows = replace(self.terms[-1], **stacked), len(rows.X)
+        if table is not None:
+            whole, shares = with_every_level(whole, shares, is_code, rows, table)
+        is_rare = whole.keys == RARE
+        whole, shares = with_unknowns(whole, shares, is_code, is_rare, n_rows, rows.gap_codes)
         terms = [
             replace(whole, **{n: getattr(whole, n)[..., k : k + width].copy() for n in _BY_CLASS})
             for k in range(0, whole.n_classes, width)
@@ -98,11 +105,14 @@ def fit_terms(
     each: Mapper,
     n_concurrent: int = 1,
     journal: Journal | None = None,
+    table: AllRows | None = None,
 ) -> FoldedTerms:
     """Fit a term for each feature, and for pairs of categories if held-out rows find them useful.
 
     Pairs overlap so much that MacKay's update, which weighs each term alone, would shrink them to
     nothing. So they share one variance, which rises while the held-out rows clearly gain.
+
+    ``table`` has all the rows, if these are only a sample.
     """
     sources = np.unique(rows.term_sources).tolist()
     by_feature = each(partial(bin_feature, rows.X, is_code, settings), sources)
@@ -127,7 +137,7 @@ def fit_terms(
     most_keys = settings.most_pair_values // len(rows.signs)
     pairs = bin_pairs(categories[: settings.most_paired], most_keys, settings.min_level_count, each)
     if not pairs:
-        return best.with_unknowns(is_code, rows)
+        return best.completed(is_code, rows, table)
     paired = BinnedRows(singles + pairs + units, len(rows.X))
     score, chosen = scorer.of_terms(best.held_out_sums(rows, each)), None
     # Only the winner needs its fit with every row, but idle threads can have each one ready.
@@ -142,7 +152,7 @@ def fit_terms(
     if chosen is not None:
         total, trial = chosen
         best = folded(paired, trial + fitter.refit(paired, folds[n_tried:], fits[n_tried:], total))
-    return best.with_unknowns(is_code, rows)
+    return best.completed(is_code, rows, table)
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,9 @@ def _grouping(
     (some,) = choose_rows([len(rows.X)], settings.grouped_rows // len(rows.signs))
     extended, spreads = terms.extend(rows.X[some]), np.zeros(len(sources))
     for k, own in enumerate(worths):
-        best = np.argsort(-own, kind="stable")[: min(settings.sloped_columns, np.count_nonzero(own))]
+        best = np.argsort(-own, kind="stable")[
+            : min(settings.sloped_columns, np.count_nonzero(own))
+        ]
         how = rows.signs[k, some], extended[:, rows.X.shape[1] + k], rows.weights[some]
         columns = warp.take(best).transform(extended)
         spreads += slope_spreads(extended[:, sources], columns, *how, settings)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, xlogy
+from scipy.special import ndtr
 
 from dpplc.array_types import Floats, Singles
 from dpplc.learning.calibration import extrapolated, fit_calibration

@@ -54,13 +54,21 @@ def slope_spreads(
     variances, axes = np.linalg.eigh((columns.T * curvatures) @ columns / curvatures.sum())
     is_kept = variances > 1e-3 * variances.max(initial=1e-6)
     columns = columns @ (axes[:, is_kept] / np.sqrt(variances[is_kept])).astype(np.float32)
-    pulls = columns * slopes.astype(np.float32)[:, None]
-    by_row, spreads = np.hstack([pulls, pulls**2]), np.zeros(codes.shape[1])
+    pulls, holds = (part.astype(np.float32)[:, None] for part in (slopes, curvatures))
+    by_row = np.hstack([pulls, holds, columns * pulls, columns * holds, columns**2 * holds])
+    spreads = np.zeros(codes.shape[1])
     for k, own in enumerate(codes.T):
-        scores, noise = np.split(_sums_by(own.astype(np.intp) - UNKNOWN, by_row), 2, axis=1)
-        # What is left of a squared score is the products of different rows.
-        excess = (scores**2 - noise) / (noise.mean(axis=1, keepdims=True) + 1)
-        if excess.sum() > settings.level_margin * np.sqrt((excess**2).sum()):
+        sums = _sums_by(own.astype(np.intp) - UNKNOWN, by_row)
+        pull, hold, (scores, firsts, seconds) = (
+            sums[:, :1],
+            sums[:, 1:2],
+            np.split(sums[:, 2:], 3, 1),
+        )
+        # A level's own effect is in the terms, so its columns are taken about their means.
+        means = firsts / (hold + 1e-9)
+        scores, noise = scores - means * pull, np.maximum(seconds - means * firsts, 0)
+        excess = ((scores**2 - noise) / (noise + 1)).sum(axis=1)
+        if excess.sum() > settings.level_margin * np.linalg.norm(excess):
             spreads[k] = excess.sum() / curvatures.sum()
     return spreads
 

@@ -1,5 +1,6 @@
 """Shares a model's parses out among the kinds of tree, as held-out rows prefer."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise, permutations
@@ -8,6 +9,7 @@ import numpy as np
 
 from dpplc.array_types import Singles
 from dpplc.learning.forest.holdout import HoldoutScore, HoldoutScorer
+from dpplc.learning.forest.settings import SearchSettings
 
 _PARTS = 4  # finer shares would follow the noise of the held-out rows
 
@@ -16,16 +18,18 @@ _Parts = tuple[int, ...]  # by kind
 
 def choose_mixture(
     votes: Sequence[Singles],
+    sizes: Sequence[int],
     totals: Sequence[int],
-    least_gain: float,
+    settings: SearchSettings,
     scorer: HoldoutScorer,
     sums: Singles,
 ) -> tuple[list[int], HoldoutScore]:
     """Return how many parses of each kind to keep, and what is expected of their average.
 
-    Each kind has votes by (turn of the folds, class, row). From the best one alone, a part of the
-    parses moves from one kind to another for as long as the loss falls. Of the ascending ``totals``
-    of parses, the first is taken whose next would gain less than that share of the loss.
+    Each kind has votes by (turn of the folds, class, row), and a number of leaves. From the best
+    one alone, a part of the parses moves from one kind to another for as long as the loss falls.
+    Leaves must pay as they do in growth. Of the ascending ``totals`` of parses, the first is taken
+    whose next would gain too little.
     """
     n_parts, kinds = min(_PARTS, totals[0]), range(len(votes))
 
@@ -37,16 +41,20 @@ def choose_mixture(
         shares = np.array(counts(parts, total), np.float32) / total
         return scorer.of_parses(np.tensordot(shares, votes, 1), sums, total)
 
+    def cost(parts: _Parts) -> float:
+        n_stages = math.log(np.average(sizes, weights=parts), settings.growth_rate)
+        return score(parts, totals[-1]).loss / (1 - settings.least_gain) ** n_stages
+
     def moved(parts: _Parts, source: int, target: int) -> _Parts:
         return tuple(part - (k == source) + (k == target) for k, part in enumerate(parts))
 
     options, best = [tuple(n_parts * (k == own) for k in kinds) for own in kinds], None
-    while best != (best := min(options, key=lambda parts: score(parts, totals[-1]).loss)):
+    while best != (best := min(options, key=cost)):
         options = [best, *(moved(best, *pair) for pair in permutations(kinds, 2) if best[pair[0]])]
     enough = (
         total
         for total, more in pairwise(totals)
-        if score(best, more).loss > (1 - least_gain) * score(best, total).loss
+        if score(best, more).loss > (1 - settings.least_doubling) * score(best, total).loss
     )
     total = next(enough, totals[-1])
     return counts(best, total), score(best, total)

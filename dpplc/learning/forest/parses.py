@@ -1,15 +1,17 @@
 """The parses of a search: a growing tree for each class, and its votes on the rows held out."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.growth import TreeGrower
-from dpplc.array_types import Doubles, Indices, Singles
+from dpplc.array_types import Doubles, Singles
 from dpplc.chunks import cut_rows
 from dpplc.learning.forest.additive import FoldedTerms
 from dpplc.learning.forest.columns import Columns
@@ -25,6 +27,8 @@ from dpplc.threads import Mapper
 
 _ROWS_A_JOB = 8192
 _RUNS_A_FIT = 16
+
+_Made = TypeVar("_Made")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +81,9 @@ class _Tree:
         children[is_leaf] = ~np.arange(np.count_nonzero(is_leaf))
         is_read = directions.any(axis=0) | (np.arange(self.warp.n_columns) < self.n_seen)
         directions = np.ascontiguousarray(directions[:, is_read])
-        gate = TreeGate(directions, thresholds, widths * np.float32(growth.softnesses[softness]), children)
+        gate = TreeGate(
+            directions, thresholds, widths * np.float32(growth.softnesses[softness]), children
+        )
         return TreeSnapshot(self.warp.take(np.flatnonzero(is_read)), gate, center, scales, growth)
 
 
@@ -128,17 +134,44 @@ class ParseFactory:
 
     def grow(self, parses: list[GrowingParse], stage: int) -> None:
         """Bring each tree up to a stage."""
-        sizes = parses[0].sizes[: stage + 1]
-        behind = [tree for parse in parses for tree in parse.trees if len(tree.n_leaves) <= stage]
+        trees = [tree for parse in parses for tree in parse.trees]
+        self.each(partial(self._grow, parses[0].sizes[: stage + 1]), trees)
 
-        def grow(tree: _Tree) -> None:
+    def judged(self, kind: str, numbers: range) -> list[GrowingParse]:
+        """Return new parses, which hold out the folds in rotation."""
+        growth, sizes, tree = self._maker(kind, numbers, are_judged=True)
+        return [GrowingParse(growth, sizes, trees) for trees in self._by_parse(tree, numbers)]
+
+    def unjudged(
+        self, kind: str, numbers: range, stage: int, softness: int
+    ) -> list[list[TreeSnapshot]]:
+        """Return parses that are grown on every row, up to a stage."""
+        if not numbers:
+            return []
+        growth, sizes, tree = self._maker(kind, numbers, are_judged=False)
+
+        def grown(job: tuple[int, int]) -> TreeSnapshot:
+            self._grow(sizes[: stage + 1], made := tree(job))
+            return made.snapshot(stage, softness, growth)
+
+        return self._by_parse(grown, numbers)
+
+    def _grow(self, sizes: list[int], tree: _Tree) -> None:
+        if len(tree.n_leaves) < len(sizes):
             tree.grow(sizes)
             self.journal.offer(tree.name, tree.state)
 
-        self.each(grow, behind)
+    def _by_parse(
+        self, job: Callable[[tuple[int, int]], _Made], numbers: range
+    ) -> list[list[_Made]]:
+        width = len(self.rows.signs)
+        made = self.each(job, product(numbers, range(width)))
+        return [made[start : start + width] for start in range(0, len(made), width)]
 
-    def make(self, kind: str, numbers: range, *, are_judged: bool) -> list[GrowingParse]:
-        """Return new parses. Judged ones hold out the folds in rotation, and others nothing."""
+    def _maker(
+        self, kind: str, numbers: range, *, are_judged: bool
+    ) -> tuple[GrowthSettings, list[int], Callable[[tuple[int, int]], _Tree]]:
+        """Return a kind's settings, its stages' sizes, and what makes a (parse, class)'s tree."""
         growth: GrowthSettings = getattr(self.settings, kind)
         n_folds, classes = len(self.rows.folds), range(len(self.rows.signs))
         seed = child_seed(self.seed, self.settings.kinds.index(kind))
@@ -188,12 +221,13 @@ class ParseFactory:
                 stream_key(own_seed),
                 edges,
             )
-            made = _Tree(warp.take(own), min(n_seen, len(picks[job])), grower, step_name("tree", kind, *job))
+            made = _Tree(
+                warp.take(own), min(n_seen, len(picks[job])), grower, step_name("tree", kind, *job)
+            )
             made.resume(self.journal.resumed(made.name))
             return made
 
-        trees = dict(zip(picks, self.each(tree, picks), strict=True))
-        return [GrowingParse(growth, sizes, [trees[n, k] for k in classes]) for n in numbers]
+        return growth, sizes, tree
 
     def _levels(self) -> LevelParse:
         source = self.columns.grouping

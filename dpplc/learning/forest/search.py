@@ -1,8 +1,6 @@
 """Grows each kind of parse while its held-out rows gain, and lets those choose the mixture."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,6 +9,7 @@ from numpy.typing import NDArray
 
 from dpplc.array_types import Doubles, Singles
 from dpplc.learning.forest.additive import FoldedTerms, fit_terms
+from dpplc.learning.forest.all_rows import AllRows
 from dpplc.learning.forest.columns import Columns, choose_columns
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.holdout import HeldOut, HoldoutScore, HoldoutScorer
@@ -52,6 +51,7 @@ class TreeSearch:
     journal: Journal
     n_concurrent: int = 1  # the jobs that it runs at once, on which no result depends
     anchor: int | None = None  # as a `Predictor` has it
+    table: AllRows | None = None  # if the rows are only a sample
 
     def run(self) -> Forest:
         """Fit the terms, and return them with the trees that add most to them."""
@@ -78,20 +78,29 @@ class TreeSearch:
         factory = ParseFactory(rows, fitted, columns, *how)
         grown: list[_Grown] = []
         for kind in settings.kinds:
-            if self._is_worth_trying(kind, columns, [own.best.score.loss / alone.loss for own in grown]):
+            if self._is_worth_trying(
+                kind, columns, [own.best.score.loss / alone.loss for own in grown]
+            ):
                 grown.append(self._grown(factory, scorer, sums, kind))
-        votes = [own.best.votes for own in grown]
-        counts, score = choose_mixture(votes, self.n_parses, settings.least_doubling, scorer, sums)
+        kinds = [(own.best.votes, own.parses[0][0].gate.n_groups) for own in grown]
+        counts, score = choose_mixture(
+            *zip(*kinds, strict=True), self.n_parses, settings, scorer, sums
+        )
         if not score.beats(alone, settings.margin):
             return found(fitted.terms[-1], self._stumps(), alone)
         trees = [
-            parse for own, count in zip(grown, counts, strict=True) for parse in own.kept(factory, count)
+            parse
+            for own, count in zip(grown, counts, strict=True)
+            for parse in own.kept(factory, count)
         ]
         return found(factory.terms, trees, score)
 
     def _is_worth_trying(self, kind: str, columns: Columns, losses: list[float]) -> bool:
         """``losses`` are those of the kinds so far, as shares of the terms' own."""
-        growth, has_room = getattr(self.settings, kind), self.max_groups > self.settings.columns.fewest_levels
+        growth, has_room = (
+            getattr(self.settings, kind),
+            self.max_groups > self.settings.columns.fewest_levels,
+        )
         if growth.by_level and not (has_room and columns.grouping is not None):
             return False
         if kind == "geometric" and min(losses, default=0) > 1 - self.settings.geometric_gain:
@@ -101,7 +110,7 @@ class TreeSearch:
 
     def _terms(self, scorer: HoldoutScorer) -> FoldedTerms:
         def fit() -> tuple[Any, ...]:
-            how = self.settings.terms, self.each, self.n_concurrent, self.journal
+            how = self.settings.terms, self.each, self.n_concurrent, self.journal, self.table
             fitted = fit_terms(self.rows, self.is_code, scorer, *how)
             return tuple(vars(fitted).values())
 
@@ -113,7 +122,7 @@ class TreeSearch:
     ) -> "_Grown":
         """Grow the judged parses of one kind until the last stages together gain too little."""
         settings, n_folds = self.settings, len(self.rows.folds)
-        parses = factory.make(kind, range(settings.n_judges * n_folds), are_judged=True)
+        parses = factory.judged(kind, range(settings.n_judges * n_folds))
 
         def judged(number: int, start: Calibration | None) -> _Stage:
             factory.grow(parses, number)
@@ -149,7 +158,9 @@ class TreeSearch:
         """Return parses of one group and no columns, whose intercept is all that is drawn."""
         growth = self.settings.on_terms
         scales = np.array([growth.intercept_scale])
-        stump = TreeSnapshot(Warp.of_curves([], []), TreeGate.single(0), np.zeros(1), scales, growth)
+        stump = TreeSnapshot(
+            Warp.of_curves([], []), TreeGate.single(0), np.zeros(1), scales, growth
+        )
         return [[stump] * len(self.rows.signs)] * self.n_parses[0]
 
 
@@ -176,9 +187,7 @@ class _Grown:
 
     def kept(self, factory: ParseFactory, count: int) -> list[list[TreeSnapshot]]:
         """Return that many parses. Any that are lacking are grown on every row."""
-        parses, stage = self.parses[:count], self.best
-        if len(parses) < count:
-            added = factory.make(self.kind, range(len(parses), count), are_judged=False)
-            factory.grow(added, stage.number)
-            parses += [parse.snapshots(stage.number, stage.softness) for parse in added]
-        return parses
+        numbers, stage = range(len(self.parses), count), self.best
+        return self.parses[:count] + factory.unjudged(
+            self.kind, numbers, stage.number, stage.softness
+        )
