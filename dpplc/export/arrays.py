@@ -1,5 +1,6 @@
 """The arrays of a predictor that an export holds, and the limit on their size."""
 
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ _OF_TERMS = "sources", "starts", "keys", "values", "intercepts", "exposed"
 
 def arrays_of(part: Any) -> dict[str, np.ndarray]:
     """Return the arrays of a warp, a gate or moments, with a gate's mixture in float64."""
-    arrays = {name: array for name, array in vars(part).items() if isinstance(array, np.ndarray)}
+    given = {field.name: getattr(part, field.name) for field in fields(part) if field.init}
+    arrays = {name: array for name, array in given.items() if isinstance(array, np.ndarray)}
     return {"unseen": part.mixture} if "unseen" in arrays else arrays
 
 

@@ -1,7 +1,7 @@
 """Gates: the rules that send a row to groups."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -39,6 +39,7 @@ class TreeGate:
     thresholds: Singles  # (cuts,)
     widths: Singles  # (cuts,)
     children: NDArray[np.int32]  # (cuts, 2)
+    axes: NDArray[np.int32] = field(init=False)  # the one column that a cut reads, or -1
 
     def __post_init__(self) -> None:
         n, _ = check_array("cut directions", self.directions, np.float32, (None, None))
@@ -50,6 +51,9 @@ class TreeGate:
         inner = self.children[self.children >= 0]
         is_tree = np.array_equal(np.sort(inner), np.arange(1, n)) and np.all(inner > parents)
         require(is_tree, "each cut but the first must be the child of one earlier cut")
+        is_read = self.directions != 0
+        places = is_read @ np.arange(self.n_columns, dtype=np.int32)
+        object.__setattr__(self, "axes", np.where(is_read.sum(axis=1) == 1, places, np.int32(-1)))
         require(self.depth <= MAX_DEPTH, f"a tree has at most {MAX_DEPTH} levels")
 
     @classmethod
@@ -69,12 +73,10 @@ class TreeGate:
     @cached_property
     def depth(self) -> int:
         """The most cuts on the way to a leaf."""
-        depths = [1] * len(self.children)
-        for parent, pair in enumerate(self.children.tolist()):
-            for child in pair:
-                if child >= 0:
-                    depths[child] = depths[parent] + 1
-        return max(depths, default=0)
+        depth, cuts = 0, np.arange(min(len(self.children), 1))
+        while len(cuts):
+            depth, cuts = depth + 1, self.children[cuts][self.children[cuts] >= 0]
+        return depth
 
     def route(self, X: Singles) -> NDArray[np.int32]:
         """Return each row's group, with every cut taken as hard."""

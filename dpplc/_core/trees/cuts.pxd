@@ -17,8 +17,8 @@ cdef struct Cut:
 
 cdef struct CutSettings:
     # Fields of dpplc.learning.forest.settings.GrowthSettings.
-    int n_edges, n_oblique, oblique_rows, search_rows
-    double side_prior, axis_share, sharper_by
+    int n_edges, rows_an_edge, n_oblique, oblique_rows, search_rows
+    double rows_a_root, side_prior, axis_share, sharper_by
 
 
 cdef class CutSearch:
@@ -41,11 +41,14 @@ cdef class CutSearch:
     cdef float* direction
     cdef double* sums
 
-    cdef start(self, settings, const dp_source* source, int n_columns, Stream* stream)
+    cdef start(
+        self, settings, const dp_source* source, int n_columns, Py_ssize_t most_rows, Stream* stream
+    )
+    cdef Py_ssize_t sample_size(self, Py_ssize_t n_rows) noexcept nogil
     cdef void find(
-        self, const dp_row* rows, Py_ssize_t n, const float* root, Cut* best
+        self, const dp_row* rows, Py_ssize_t n, Py_ssize_t wanted, const float* root, Cut* best
     ) noexcept nogil
-    cdef void _sample(self, const dp_row* rows, Py_ssize_t n) noexcept nogil
+    cdef void _sample(self, const dp_row* rows, Py_ssize_t n, Py_ssize_t wanted) noexcept nogil
     cdef void _pick_edge_rows(self) noexcept nogil
     cdef bint _pick_edge_rows_between(self, float low, float high) noexcept nogil
     cdef void _place_on_axis(self, int axis) noexcept nogil

@@ -36,15 +36,17 @@ cdef float NARROWING = 0.25
 cdef class CutSearch:
     """Searches the leaves of one tree, one at a time."""
 
-    cdef start(self, settings, const dp_source* source, int n_columns, Stream* stream):
-        """Cuts read ``n_columns`` of the source's picks. The caller keeps it and the stream alive."""
+    cdef start(
+        self, settings, const dp_source* source, int n_columns, Py_ssize_t most_rows, Stream* stream
+    ):
+        """Cuts read ``n_columns`` of the picks. The caller keeps the source and the stream alive."""
         self.settings, self.source, self.stream, self.owned = vars(settings), source, stream, []
         if not 0 < self.settings.n_edges <= MOST_EDGES:
             raise ValueError("the number of edges is out of range")
         self.d, self.n_columns = source.n_picks + 1, n_columns
         self.stride = (self.d + 2 + DP_STRIP - 1) // DP_STRIP * DP_STRIP
-        # The chances of being searched add up to twice ``search_rows``, and a few more.
-        self.most_kept = 3 * self.settings.search_rows
+        # The chances of being searched add up to twice the sample's size, and a few more.
+        self.most_kept = min(3 * self.sample_size(most_rows), most_rows)
         cdef Py_ssize_t n = self.most_kept + DP_PANEL
         self.kept = <dp_row*>lend(self.owned, n * sizeof(dp_row) // 4)
         self.leaf.panels = <float*>lend(self.owned, n * (self.d + DP_FIELDS))
@@ -54,8 +56,11 @@ cdef class CutSearch:
         self.direction = <float*>lend(self.owned, self.d)
         self.sums = <double*>lend(self.owned, 8 * self.d)
 
+    cdef Py_ssize_t sample_size(self, Py_ssize_t n_rows) noexcept nogil:
+        return max(self.settings.search_rows, <int>(self.settings.rows_a_root * sqrt(n_rows)))
+
     cdef void find(
-        self, const dp_row* rows, Py_ssize_t n, const float* root, Cut* best
+        self, const dp_row* rows, Py_ssize_t n, Py_ssize_t wanted, const float* root, Cut* best
     ) noexcept nogil:
         """Write a leaf's best cut, unless it is of one class."""
         cdef Py_ssize_t i, n_positive = 0
@@ -65,7 +70,7 @@ cdef class CutSearch:
             n_positive += rows[i].sign > 0
         if n_positive == 0 or n_positive == n:
             return
-        self._sample(rows, n)
+        self._sample(rows, n, wanted)
         if self.n_kept < 2:
             return
         self.leaf = gather(self.source, self.kept, self.n_kept, self.leaf.panels)
@@ -87,13 +92,13 @@ cdef class CutSearch:
         if best.score > 0:
             self._sharpen(best)
 
-    cdef void _sample(self, const dp_row* rows, Py_ssize_t n) noexcept nogil:
+    cdef void _sample(self, const dp_row* rows, Py_ssize_t n, Py_ssize_t wanted) noexcept nogil:
         """Keep the rows to search on, with their weights folded into their sites.
 
         A large leaf is sampled, rows near the boundary or on its wrong side most often, and each
         sampled row is weighted up to stand for those left out. The sample is systematic.
         """
-        cdef Py_ssize_t i, wanted = self.settings.search_rows
+        cdef Py_ssize_t i
         cdef double taus = 1e-30, slopes = 1e-30, chance = 1, due = uniform(self.stream)
         cdef double least = <double>LEAST_SAMPLED / n
         cdef dp_row* kept
@@ -116,14 +121,16 @@ cdef class CutSearch:
             self.n_kept += 1
 
     cdef void _pick_edge_rows(self) noexcept nogil:
-        """Pick the rows at which cuts are tried, each as likely as its share of the curvature."""
+        """Pick the rows at which cuts are tried, one from each equal share of the curvature."""
         cdef Py_ssize_t i, e, low, high, n = self.n_kept
         cdef float total = 0, wanted
         for i in range(n):
             total += self.kept[i].tau
             self.factors[i] = total
-        for e in range(self.settings.n_edges):
-            low, high, wanted = 0, n - 1, <float>(uniform(self.stream) * total)
+        self.n_edge_rows = min(max(n // self.settings.rows_an_edge, self.settings.n_edges), MOST_EDGES)
+        for e in range(self.n_edge_rows):
+            low, high = 0, n - 1
+            wanted = <float>((e + uniform(self.stream)) / self.n_edge_rows * total)
             while low < high:
                 i = (low + high) // 2
                 if self.factors[i] < wanted:
@@ -131,7 +138,6 @@ cdef class CutSearch:
                 else:
                     high = i
             self.edge_rows[e] = <int32_t>low
-        self.n_edge_rows = self.settings.n_edges
 
     cdef bint _pick_edge_rows_between(self, float low, float high) noexcept nogil:
         """Pick some of the rows that lie between two edges. Return whether there is a choice."""

@@ -15,6 +15,7 @@ cdef extern from "gating.h" nogil:
         const float* thresholds
         const float* widths
         const int32_t* children
+        const int32_t* axes
 
 
 cdef dp_warp view_warp(object warp) except *

@@ -27,9 +27,10 @@ cdef dp_tree view_tree(object gate, const float[:, ::1] directions) except *:
     """Point at a TreeGate's arrays and its directions, which may be padded."""
     cdef const float[::1] thresholds = gate.thresholds, widths = gate.widths
     cdef const int32_t[:, ::1] children = gate.children
+    cdef const int32_t[::1] axes = gate.axes
     return dp_tree(
         directions.shape[0], directions.shape[1],
-        &directions[0, 0], &thresholds[0], &widths[0], &children[0, 0],
+        &directions[0, 0], &thresholds[0], &widths[0], &children[0, 0], &axes[0],
     )
 
 

@@ -266,7 +266,8 @@ cdef class TreeGrower(Workspace):
         cdef list scratch = []
         cdef Py_ssize_t n_slots = min(self.n_learned, max(self.most_fitted, PLACED_ROWS)) + DP_PANEL
         cdef bint is_sound = True
-        search.start(self.all_settings, &self.source, self.n_columns - (self.n_edges > 0), &self.stream)
+        cdef int n_searched = self.n_columns - (self.n_edges > 0)
+        search.start(self.all_settings, &self.source, n_searched, self.n_learned, &self.stream)
         voter.start(self.all_settings.softnesses, &self.source, &self.tree)
         self.panels = <float*>lend(scratch, n_slots * (d + DP_FIELDS))
         self.by_row = <float*>lend(scratch, self.n_learned + DP_PANEL)
@@ -319,9 +320,10 @@ cdef class TreeGrower(Workspace):
     cdef void _search(self, CutSearch search, Py_ssize_t j) noexcept nogil:
         cdef Leaf* leaf = self.leaves + j
         cdef Py_ssize_t n = min(leaf.n_rows, self.most_fitted)
+        cdef Py_ssize_t wanted = search.sample_size(leaf.n_rows)
         leaf.cut.score = 0
         if leaf.depth < MOST_DEPTH:
-            search.find(leaf.rows, n, fit_of(&self.tree, j).root, &leaf.cut)
+            search.find(leaf.rows, n, wanted, fit_of(&self.tree, j).root, &leaf.cut)
             leaf.cut.score *= <double>leaf.n_rows / max(n, 1)
 
     cdef bint _refit(self, int n_rounds, bint are_fitted) noexcept nogil:

@@ -140,7 +140,7 @@ def _units(
     is_mixed = np.bincount(pattern, codes != one_code[pattern]) > 0
     is_common = sizes > settings.common_share * sizes.sum()
     chances = np.bincount(one_code, sizes < 2) / np.maximum(np.bincount(one_code), 1)
-    is_drawn = rng.random(len(sizes)) < settings.apart_gain * chances[one_code]
+    is_drawn = rng.random(len(sizes)) < chances[one_code]
     apart = (is_drawn | (sizes >= settings.fewest_apart) & (is_mixed | is_common))[pattern]
     leaders = np.where(apart, np.arange(len(X)), first[pattern])
     units = np.cumsum(leaders == np.arange(len(X)))[leaders] - 1

@@ -1,5 +1,6 @@
 """Grows each kind of parse while its held-out rows gain, and lets those choose the mixture."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from dpplc.learning.forest.holdout import HeldOut, HoldoutScore, HoldoutScorer
 from dpplc.learning.forest.journal import Journal, step_name
 from dpplc.learning.forest.mixture import choose_mixture
 from dpplc.learning.forest.parses import ParseFactory, TreeSnapshot
-from dpplc.learning.forest.settings import SearchSettings
+from dpplc.learning.forest.settings import GrowthSettings, SearchSettings
 from dpplc.learning.unknowns import neutral_values
 from dpplc.predictor.gates import TreeGate
 from dpplc.predictor.link import Calibration
@@ -78,10 +79,10 @@ class TreeSearch:
         factory = ParseFactory(rows, fitted, columns, *how)
         grown: list[_Grown] = []
         for kind in settings.kinds:
-            if self._is_worth_trying(
-                kind, columns, [own.best.score.loss / alone.loss for own in grown]
-            ):
-                grown.append(self._grown(factory, scorer, sums, kind))
+            least = min((own.best.score.loss for own in grown), default=math.inf)
+            has_gained = not grown or least < (1 - settings.geometric_gain) * alone.loss
+            if self._can_grow(kind, columns) and (has_gained or kind != "geometric"):
+                grown.append(self._grown(factory, scorer, sums, kind, least))
         kinds = [(own.best.votes, own.parses[0][0].gate.n_groups) for own in grown]
         counts, score = choose_mixture(
             *zip(*kinds, strict=True), self.n_parses, settings, scorer, sums
@@ -95,15 +96,10 @@ class TreeSearch:
         ]
         return found(factory.terms, trees, score)
 
-    def _is_worth_trying(self, kind: str, columns: Columns, losses: list[float]) -> bool:
-        """``losses`` are those of the kinds so far, as shares of the terms' own."""
-        growth, has_room = (
-            getattr(self.settings, kind),
-            self.max_groups > self.settings.columns.fewest_levels,
-        )
+    def _can_grow(self, kind: str, columns: Columns) -> bool:
+        growth: GrowthSettings = getattr(self.settings, kind)
+        has_room = self.max_groups > self.settings.columns.fewest_levels
         if growth.by_level and not (has_room and columns.grouping is not None):
-            return False
-        if kind == "geometric" and min(losses, default=0) > 1 - self.settings.geometric_gain:
             return False
         # Only trees on the terms can be kept from moving with a monotone column.
         return growth.on_terms or not self.rows.monotone.any()
@@ -118,9 +114,12 @@ class TreeSearch:
         return FoldedTerms(list(terms), *others)
 
     def _grown(
-        self, factory: ParseFactory, scorer: HoldoutScorer, sums: Singles, kind: str
+        self, factory: ParseFactory, scorer: HoldoutScorer, sums: Singles, kind: str, least_loss: float
     ) -> "_Grown":
-        """Grow the judged parses of one kind until the last stages together gain too little."""
+        """Grow the judged parses of one kind until they stall.
+
+        They also stop if, at their present rate, they would end far behind another's ``least_loss``.
+        """
         settings, n_folds = self.settings, len(self.rows.folds)
         parses = factory.judged(kind, range(settings.n_judges * n_folds))
 
@@ -143,16 +142,23 @@ class TreeSearch:
             return self.journal.remembered(name, judge, _RECORDS)
 
         best, least_weights = stage(0, None), settings.least_weights * len(self.rows.X) ** 0.5
-        for number in range(1, len(parses[0].sizes)):
+        losses, n_stages = [best.score.loss], len(parses[0].sizes)
+        for number in range(1, n_stages):
             found = stage(number, best.score.calibration)
-            n_stages = number - best.number
-            if found.score.loss < (1 - settings.least_gain) ** n_stages * best.score.loss:
-                best = found
-            elif n_stages >= settings.patience and parses[0].n_weights(number) >= least_weights:
+            before, loss, n_since = losses[-1], found.score.loss, number - best.number
+            losses.append(loss)
+            if loss < (1 - settings.least_gain) ** n_since * best.score.loss:
+                best, n_since = found, 0
+            hoped = min(best.score.loss, loss - (before - loss) * (n_stages - 1 - number))
+            is_over = n_since >= settings.patience or hoped > (1 + settings.clear_lead) * least_loss
+            if is_over and parses[0].n_weights(number) >= least_weights:
                 break
         factory.grow(parses, best.number)
         kept = [parse.snapshots(best.number, best.softness) for parse in parses]
-        return _Grown(kind, best, kept)
+        may_be_lucky = 1 < parses[0].sizes[best.number] < settings.lucky_leaves
+        following = min(losses[best.number + 1 :][:1], default=math.inf)
+        has_spare = may_be_lucky and following < (1 + settings.spare_loss) * best.score.loss
+        return _Grown(kind, best, kept, best.number + has_spare)
 
     def _stumps(self) -> list[list[TreeSnapshot]]:
         """Return parses of one group and no columns, whose intercept is all that is drawn."""
@@ -184,10 +190,10 @@ class _Grown:
     kind: str
     best: _Stage
     parses: list[list[TreeSnapshot]]
+    last_stage: int  # of any further parses
 
     def kept(self, factory: ParseFactory, count: int) -> list[list[TreeSnapshot]]:
         """Return that many parses. Any that are lacking are grown on every row."""
-        numbers, stage = range(len(self.parses), count), self.best
-        return self.parses[:count] + factory.unjudged(
-            self.kind, numbers, stage.number, stage.softness
-        )
+        lacking = range(len(self.parses), count)
+        added = factory.unjudged(self.kind, lacking, self.last_stage, self.best.softness)
+        return self.parses[:count] + added

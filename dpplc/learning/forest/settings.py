@@ -21,7 +21,6 @@ class FoldSettings:
     # several labels or are more than this share of the table.
     fewest_apart: int = 8
     common_share: float = 0.02
-    apart_gain: float = 1.0
 
 
 class Hyperprior(NamedTuple):
@@ -119,9 +118,12 @@ class GrowthSettings:
     # Few and random candidates make the parses differ, which is worth more than better trees.
     axis_share: float = 0.4
     n_oblique: int = 2
-    n_edges: int = 4
+    n_edges: int = 4  # at least
+    rows_an_edge: int = 100
     oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
-    search_rows: int = 800  # a larger leaf is sampled
+    # A larger leaf is searched on a sample of about that many, or of so many for the root of its rows.
+    search_rows: int = 800
+    rows_a_root: float = 6.0
     side_prior: float = 0.5  # curvature that a side is credited with, lest one odd row win a cut
     # Half-widths of a soft cut, in standard deviations of its leaf's rows across it. A cut is
     # narrower if that raises its score, a χ², by so much.
@@ -172,7 +174,7 @@ class SearchSettings:
         on_terms=False, by_level=True, root_scale=0.5, root_passes=24, mean_step=0.7
     )
     calibration: CalibrationPrior = CalibrationPrior()
-    kinds: tuple[str, ...] = ("on_terms", "sharp", "levels_on_terms", "levels", "geometric")
+    kinds: tuple[str, ...] = ("levels_on_terms", "levels", "on_terms", "sharp", "geometric")
     # Wide pieces with no terms cost most. They wait until others have saved this share of the loss.
     geometric_gain: float = 0.01
     n_judges: int = 2  # the parses of each kind that hold out any one fold
@@ -183,8 +185,13 @@ class SearchSettings:
     least_gain: float = 0.001
     patience: int = 2
     least_weights: float = 2.0
+    clear_lead: float = 0.08  # in the loss, past which a kind adds nothing to a mixture
+    # Smaller trees may owe their size to luck in their first cuts. Those that nobody judges get a
+    # stage more, if that cost the judged ones less than this share of the loss.
+    lucky_leaves: int = 16
+    spare_loss: float = 0.01
     margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
     # The numbers of parses that a model may have, and the share of the loss that each must save.
-    n_parses: tuple[int, ...] = (8, 16)
-    least_doubling: float = 0.003
+    n_parses: tuple[int, ...] = (4, 8, 16)
+    least_doubling: float = 0.002

@@ -61,8 +61,7 @@ void DP_NAME(dp_route_rows)(const dp_tree *tree, const float *rows, int32_t *out
             for (int64_t i = start; i < stop; i++) {
                 int64_t cut = out[i];
                 if (cut < 0) continue;
-                double position = project(tree->directions + cut * tree->stride,
-                                          rows + i * tree->stride, tree->stride);
+                double position = place(tree, cut, rows + i * tree->stride);
                 out[i] = tree->children[2 * cut + (position > tree->thresholds[cut])];
                 moving |= out[i] >= 0;
             }

@@ -14,6 +14,7 @@ typedef struct {
     int n_cuts, stride; /* directions[] has `stride` values for each cut */
     const float *directions, *thresholds, *widths;
     const int32_t *children;
+    const int32_t *axes; /* the one column that a cut reads, or -1 */
 } dp_tree;
 
 /* Writes the warp's columns of n rows, which are `in_stride` apart, to rows `out_stride` apart. */

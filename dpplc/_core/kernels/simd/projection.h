@@ -2,6 +2,7 @@
 #ifndef DPPLC_PROJECTION_H
 #define DPPLC_PROJECTION_H
 
+#include "gating.h"
 #include "vector.h"
 
 #define TOGETHER 4 /* rows that share each load of a factor */
@@ -15,6 +16,12 @@ DP_INLINE double project(const float *direction, const float *row, int count) {
     double sum = vd_sum(sums);
     for (; a < count; a++) sum += (double)direction[a] * row[a];
     return sum;
+}
+
+DP_INLINE double place(const dp_tree *tree, int64_t cut, const float *row) {
+    const float *direction = tree->directions + cut * tree->stride;
+    int axis = tree->axes[cut];
+    return axis < 0 ? project(direction, row, tree->stride) : (double)direction[axis] * row[axis];
 }
 
 /* Writes |F x|^2 for TOGETHER rows x. F is in panels of DP_STRIP factors, each panel of shape

@@ -43,10 +43,9 @@ void DP_NAME(dp_score_group)(const dp_block *block, int64_t group, const dp_shar
 /* Writes how far each row lies past a cut, in widths, from -1 to 1. */
 static void place_rows(const dp_block *block, const dp_tree *tree, int64_t cut,
                        const dp_share *shares, int n, double *places) {
-    const float *direction = tree->directions + cut * tree->stride;
     double threshold = tree->thresholds[cut], width = tree->widths[cut];
     for (int i = 0; i < n; i++)
-        places[i] = project(direction, block->columns + shares[i].row * tree->stride, tree->stride);
+        places[i] = place(tree, cut, block->columns + shares[i].row * tree->stride);
     if (width == 0) {
         for (int i = 0; i < n; i++) places[i] = places[i] > threshold ? 1 : -1;
         return;
