@@ -125,12 +125,12 @@ class TreeSearch:
 
         def judged(number: int, start: Calibration | None) -> _Stage:
             factory.grow(parses, number)
-            best = None
+            best, is_small = None, parses[0].sizes[number] < settings.lucky_leaves
             # The loss has one valley over the softnesses, so a rise ends the search.
             for softness in range(len(parses[0].growth.softnesses) if number else 1):
                 turns = [parses[k : k + n_folds] for k in range(0, len(parses), n_folds)]
                 votes = np.array([np.hstack([p.votes(softness) for p in turn]) for turn in turns])
-                score = scorer.of_parses(votes, sums, self.n_parses[-1], start)
+                score = scorer.of_parses(votes, sums, 1 if is_small else self.n_parses[-1], start)
                 if best is not None and score.loss >= best.score.loss:
                     break
                 best = _Stage(number, softness, votes, score)
@@ -142,11 +142,10 @@ class TreeSearch:
             return self.journal.remembered(name, judge, _RECORDS)
 
         best, least_weights = stage(0, None), settings.least_weights * len(self.rows.X) ** 0.5
-        losses, n_stages = [best.score.loss], len(parses[0].sizes)
+        loss, n_stages = best.score.loss, len(parses[0].sizes)
         for number in range(1, n_stages):
             found = stage(number, best.score.calibration)
-            before, loss, n_since = losses[-1], found.score.loss, number - best.number
-            losses.append(loss)
+            before, loss, n_since = loss, found.score.loss, number - best.number
             if loss < (1 - settings.least_gain) ** n_since * best.score.loss:
                 best, n_since = found, 0
             hoped = min(best.score.loss, loss - (before - loss) * (n_stages - 1 - number))
@@ -156,9 +155,7 @@ class TreeSearch:
         factory.grow(parses, best.number)
         kept = [parse.snapshots(best.number, best.softness) for parse in parses]
         may_be_lucky = 1 < parses[0].sizes[best.number] < settings.lucky_leaves
-        following = min(losses[best.number + 1 :][:1], default=math.inf)
-        has_spare = may_be_lucky and following < (1 + settings.spare_loss) * best.score.loss
-        return _Grown(kind, best, kept, best.number + has_spare)
+        return _Grown(kind, best, kept, min(best.number + may_be_lucky, n_stages - 1))
 
     def _stumps(self) -> list[list[TreeSnapshot]]:
         """Return parses of one group and no columns, whose intercept is all that is drawn."""

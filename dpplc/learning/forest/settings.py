@@ -186,10 +186,9 @@ class SearchSettings:
     patience: int = 2
     least_weights: float = 2.0
     clear_lead: float = 0.08  # in the loss, past which a kind adds nothing to a mixture
-    # Smaller trees may owe their size to luck in their first cuts. Those that nobody judges get a
-    # stage more, if that cost the judged ones less than this share of the loss.
-    lucky_leaves: int = 16
-    spare_loss: float = 0.01
+    # Smaller trees stand or fall by luck in their first cuts, which no average mends. So they are
+    # judged as they are, and any that nobody judges get a stage more.
+    lucky_leaves: int = 8
     margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
     # The numbers of parses that a model may have, and the share of the loss that each must save.
