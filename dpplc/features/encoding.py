@@ -244,7 +244,7 @@ class Encoding:
         return replace(table, data=tuple(for_each(cast, columns)))
 
     def with_codes(self, table: Table) -> Table:
-        """An aligned table whose categories are their codes, so that no chunk maps a level again."""
+        """An aligned table whose categories are their codes, so that no chunk maps them again."""
         if table.is_matrix:
             return table
         columns = (

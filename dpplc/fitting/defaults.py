@@ -4,7 +4,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from dpplc.learning.forest.settings import GrowthSettings, SearchSettings
+from dpplc.learning.forest.settings import SearchSettings
 from dpplc.learning.scorecard.settings import ScorecardSettings
 from dpplc.options import FitOptions
 from dpplc.sampling.plan import ChainPlan, Prior, Scale
@@ -26,8 +26,10 @@ class ParsedDefaults:
     # With this many rows a group for each column, a greedy start is as good, and reads less.
     greedy_rows: int = 400
 
-    def plan(self, prior: Prior, rows_a_weight: float, options: FitOptions) -> ChainPlan:
-        extra = math.ceil(self.enough_parses / options.n_parses)
+    def plan(
+        self, prior: Prior, rows_a_weight: float, n_parses: int, options: FitOptions
+    ) -> ChainPlan:
+        extra = math.ceil(self.enough_parses / n_parses)
         thin = 1 if options.sampler == "auto" else self.slow_thin
         plan = ChainPlan(
             n_warmup=self.n_warmup * extra * thin,
@@ -55,13 +57,11 @@ class TreeDefaults:
     # In logs, for one group. The held-out rows judged the scales that the leaves had, so chains
     # should stay near those; and each nearly separable group would pull them up.
     scale_spread: float = 0.15
-    # The mean and shape of λ's prior. On shared terms a few pieces serve many groups.
-    concentration: float = 5.0
+    # The mean and shape of λ's prior. A category's levels are of a few kinds. Leaves were cut apart
+    # because they differ, so fewer of those merge.
+    level_concentration: float = 5.0
+    concentration: float = 30.0
     concentration_shape: float = 3.0
-    # With no terms, a large tree's groups carry the whole boundary, and merging them costs about a
-    # tenth in log loss. So past this many groups, λ's mean is that many times their number.
-    most_merged: int = 24
-    unmerged_concentration: float = 300.0
 
     def sample_size(self, values_a_row: int) -> int:
         return min(self.sample_rows, self.sample_cells // values_a_row)
@@ -69,17 +69,12 @@ class TreeDefaults:
     def search_size(self, n_rows: int, values_a_row: int) -> int:
         return max(self.sample_size(values_a_row), min(n_rows, self.search_cells // values_a_row))
 
-    def prior(
-        self, slopes: float, intercept: float, n_groups: int, growth: GrowthSettings
-    ) -> Prior:
+    def prior(self, slopes: float, intercept: float, n_groups: int, by_level: bool) -> Prior:
         """Return the prior of a tree whose leaves had these scales."""
-        mean, shape = self.concentration, self.concentration_shape
-        if not (growth.on_terms or growth.by_level) and n_groups > self.most_merged:
-            mean, shape = self.unmerged_concentration * n_groups, 2 + n_groups / 2
         spread = self.scale_spread / n_groups**0.5
         return Prior(
-            concentration=mean,
-            concentration_shape=shape,
+            concentration=self.level_concentration if by_level else self.concentration,
+            concentration_shape=self.concentration_shape,
             slopes=Scale(slopes, spread),
             intercept=Scale(intercept, spread),
         )
@@ -89,6 +84,7 @@ class TreeDefaults:
 class SeparableDefaults:
     """The parses of ``parser="separable"``."""
 
+    n_parses: int = 8
     sample_rows: int = 10_000  # the gate keeps these, and measures each routed row against each
     # No held-out rows calibrate these parses, and their scales start far from where they settle.
     chains: ParsedDefaults = ParsedDefaults(

@@ -37,7 +37,7 @@ class Parse:
     gate: TreeGate | NearestGate
     prior: Prior
     on_terms: bool = True  # whether any terms are an offset to its hyperplanes
-    # The mean of the base measure, if there is one. The pieces then see only the columns that it has.
+    # The base measure's mean, if it has one. The pieces then see only the columns that it covers.
     center: Doubles | None = None
 
 
@@ -81,11 +81,14 @@ def fit_parsed(
         return separable_parses(training, preparation, options, child_seed(seed, 0))
 
     found = training.remembered("parses", make_parses, _RECORDS)
+    training.expect((len(found.parses) - 1) * len(training.decided_codes))
 
     def chains(number: int, code: int, parse: Parse) -> Chains:
         width = parse.warp.n_columns + 1 if parse.center is None else len(parse.center)
         n_weights = parse.gate.n_groups * width
-        plan = _chains(options).plan(parse.prior, training.n_rows / n_weights, options)
+        plan = _chains(options).plan(
+            parse.prior, training.n_rows / n_weights, len(found.parses), options
+        )
         own = (
             child_seed(seed, 1, number, code),
             1 if options.n_chains == "auto" else options.n_chains,
@@ -110,15 +113,15 @@ def tree_parses(
     training: Training, preparation: Preparation, options: FitOptions, seed: np.random.SeedSequence
 ) -> Parsing:
     """Fit terms and grow trees on a sample, to the size that its held-out rows choose."""
-    most_folds = max(count for _, count in TREES.search.folds.n_folds)
-    n_trees = max(options.n_parses, most_folds) * len(training.decided_codes)
     rng, settings = np.random.default_rng(seed), TREES.search
+    most_folds = max(count for _, count in settings.folds.n_folds)
+    n_trees = settings.n_judges * most_folds * len(training.decided_codes)
     rows = folded_sample(training, preparation, options, rng, settings.folds, n_trees)
     suited, anchor = TREES.groups_per_root_row * len(rows.X) ** 0.5, anchor_of(preparation, options)
     forest = TreeSearch(
         rows,
         preparation.encoding.is_code,
-        settings.n_parses if options.n_parses == 8 else (options.n_parses,),
+        settings.n_parses if options.n_parses == "auto" else (options.n_parses,),
         min(group_limit(training, options, suited, n_trees), len(rows.X)),
         None if options.sigma == "auto" else options.sigma,
         seed,
@@ -148,7 +151,7 @@ def _as_parse(tree: TreeSnapshot, discount: float) -> Parse:
     gains = np.ones(tree.warp.n_columns, np.float32)
     gains[: len(slopes)] = slopes / common
     gate = replace(tree.gate, directions=tree.gate.directions / gains)
-    prior = TREES.prior(common, intercept, gate.n_groups, tree.growth)
+    prior = TREES.prior(common, intercept, gate.n_groups, tree.growth.by_level)
     center = tree.center / np.append(gains[: len(slopes)], 1)
     return Parse(tree.warp.times(gains), gate, prior, tree.growth.on_terms, center)
 
@@ -173,7 +176,8 @@ def separable_parses(
         return warp, parse_separable(columns, positive, max_groups, rng, sample.weights)
 
     width = len(training.decided_codes)
-    jobs = list(product(range(options.n_parses), training.decided_codes))
+    n_parses = SEPARABLE.n_parses if options.n_parses == "auto" else options.n_parses
+    jobs = list(product(range(n_parses), training.decided_codes))
     gathered = zip(jobs, training.map(gather, jobs, packs_rows=False), strict=True)
     parses = [_count_leftovers(training, code, *found) for (_, code), found in gathered]
     return Parsing(tuple(tuple(parses[k : k + width]) for k in range(0, len(parses), width)))

@@ -170,8 +170,8 @@ class Training:
         """Draw from the posterior of one class against the rest, given all rows.
 
         Rows get their columns and groups as a `Grouping` says; the intercept is the last weight.
-        ``name`` must be unique within the fit, since a checkpoint files the chains under it. After Ctrl-C
-        this returns the draws made so far, and raises KeyboardInterrupt if there are none.
+        ``name`` must be unique within the fit, since a checkpoint files the chains under it. After
+        Ctrl-C this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
         grouping = Grouping(route, n_groups, warp, has_offset, center)
         self.check()
@@ -233,7 +233,7 @@ class Training:
         return None if checkpoint is None else checkpoint.recall(name)
 
     def expect(self, n_posteriors: int) -> None:
-        """Tell the progress bar of more posteriors than one for each parse and class."""
+        """Tell the progress bar of more posteriors."""
         self._monitor.expect(n_posteriors)
 
     def check(self) -> None:

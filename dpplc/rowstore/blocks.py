@@ -71,8 +71,8 @@ class Grouping:
     """How rows get the columns and the groups of one parse. No route means the given groups.
 
     With ``has_offset``, the warp's last column is each row's offset, which the route and the
-    hyperplanes do not see. With a ``center``, they are what a group adds to that hyperplane, and see
-    only as many of the columns as it has slopes.
+    hyperplanes do not see. With a ``center``, they are what a group adds to that hyperplane, and
+    see only as many of the columns as it has slopes.
     """
 
     route: Route | None

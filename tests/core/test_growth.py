@@ -11,7 +11,7 @@ from dpplc.learning.forest.settings import GrowthSettings
 from dpplc.predictor.gates import TreeGate
 from dpplc.sampling.probit import SignedRows, expectation_propagation
 
-SETTLED = GrowthSettings(root_passes=25, leaf_passes=25)
+SETTLED = GrowthSettings(root_passes=25)
 
 
 @pytest.fixture
@@ -23,12 +23,15 @@ def labels(rng, margins):
     return rng.random(len(margins)) < ndtr(margins)
 
 
-def grower(X, y, *, offsets=0.0, weights=1.0, sigma=None, settings=SETTLED):
+def grower(X, y, *, offsets=0.0, weights=1.0, sigma=None, settings=SETTLED, **given):
     """A tree that learns from every row, and votes on every row too."""
     n, rows = len(X), np.arange(len(X), dtype=np.int32)
     by_row = (np.broadcast_to(a, n).astype(np.float32) for a in (2.0 * y - 1, offsets, weights))
     picks = np.arange(X.shape[1], dtype=np.int32)
-    return TreeGrower(X, picks, *by_row, rows, rows, 20, sigma, settings, 7)
+    n_seen, learned = given.get("n_seen", len(picks)), given.get("learned", rows)
+    limits = given.get("most_fitted", n), 20
+    how = sigma, settings, 7, given.get("edges")
+    return TreeGrower(X, picks, n_seen, *by_row, learned, rows, *limits, *how)
 
 
 def grow(tree, *sizes):
@@ -71,8 +74,8 @@ def test_votes_are_those_of_the_gate_and_of_each_leaf_fitted_alone(rng):
     X = rng.standard_normal((1300, 3), dtype=np.float32)
     y = labels(rng, 2 * X[:, 0] * X[:, 1])
     tree = grower(X, y, sigma=1.0)
-    n_leaves, _, votes = grow(tree, 1, 2, 4, 7)
-    assert n_leaves.tolist() == [1, 2, 4, 7]
+    n_leaves, _, votes = grow(tree, 1, 2, 4, *[7] * 25)  # each stage takes one pass
+    assert n_leaves[[0, 1, 2, -1]].tolist() == [1, 2, 4, 7]
     gate = TreeGate(*tree.cuts())
     own = gate.route(X)
     by_leaf = [leaf_votes(X[own == j], y[own == j], 1.0, X) for j in range(7)]
@@ -95,7 +98,7 @@ def test_stages_do_not_depend_on_how_they_are_dealt_among_calls(rng):
 
 def test_a_column_that_matters_gets_a_wider_prior(rng):
     X = rng.standard_normal((500, 10), dtype=np.float32)
-    scales = grow(grower(X, labels(rng, 3 * X[:, 4])), 1)[1][0]
+    scales = grow(grower(X, labels(rng, 3 * X[:, 4])), 1)[1][0, 1]
     assert scales[4] > 2 * np.delete(scales[:-1], 4).max()
 
 
@@ -111,7 +114,51 @@ def test_a_cut_finds_where_the_hyperplane_changes(rng):
     assert threshold == pytest.approx(
         (X[X[:, 2] < threshold, 2].max() + X[X[:, 2] > threshold, 2].min()) / 2
     )
-    assert width == pytest.approx(X[:, 2].std(), rel=1e-4)
+    assert width < 0.3 * X[:, 2].std()  # since the change is abrupt
+
+
+def test_a_cut_has_the_exact_threshold_on_a_column_that_no_piece_sees(rng):
+    X = rng.uniform(-1, 1, (700, 6)).astype(np.float32)
+    y = X[:, 5] > 0.83
+    tree = grower(X, y, settings=replace(SETTLED, axis_share=1), n_seen=1)
+    _, priors, votes = grow(tree, 1, 2, 2, 2)
+    (direction,), (threshold,), (width,), _ = tree.cuts()
+    below, above = X[~y, 5].max(), X[y, 5].min()
+    assert direction.tolist() == [0, 0, 0, 0, 0, 1] and priors.shape[2] == 2
+    assert (threshold, width) == pytest.approx(((below + above) / 2, (above - below) / 2), rel=1e-3)
+    assert np.all((votes[-1] > 0.5) == y)
+
+
+def test_a_cut_across_a_gradual_change_stays_soft(rng):
+    X = rng.uniform(-1, 1, (3000, 2)).astype(np.float32)
+    tree = grower(X, labels(rng, 2 * X[:, 1]), settings=replace(SETTLED, axis_share=1), n_seen=0)
+    grow(tree, 1, 2)
+    assert tree.cuts()[2][0] == pytest.approx(X[:, 1].std(), rel=1e-4)
+
+
+def test_edges_give_each_level_a_leaf_and_an_empty_one_their_mean(rng):
+    x, level = rng.standard_normal(6000), rng.integers(1, 13, 6000)
+    slopes = np.append(np.nan, np.linspace(0.5, 2.5, 12))
+    y = labels(rng, slopes[level] * x)
+    level[:300], edges = 0, np.arange(12, dtype=np.float32) + 0.5
+    X, learned = np.float32([x, level]).T.copy(), np.arange(300, 6000, dtype=np.int32)
+    settings = replace(SETTLED, mean_step=0.7)
+    tree = grower(X, y, settings=settings, n_seen=1, edges=edges, learned=learned)
+    n_leaves, ((center, scales),), votes = grow(tree, 1)
+    assert n_leaves.tolist() == [13] and np.sort(tree.cuts()[1]).tolist() == edges.tolist()
+    assert (center[0], scales[0]) == pytest.approx((1.5, slopes[1:].std()), abs=0.2)
+    assert np.abs(votes[0, 0] - ndtr(slopes[level] * x))[300:].mean() < 0.025
+    new = ndtr(np.outer(x[:300], slopes[1:])).mean(axis=1)
+    assert np.abs(votes[0, 0, :300] - new).mean() < 0.025
+
+
+def test_a_large_leaf_is_fitted_to_its_first_rows(rng):
+    X = rng.standard_normal((900, 2), dtype=np.float32)
+    y, order = labels(rng, X[:, 0]), rng.permutation(900).astype(np.int32)
+    votes = grow(grower(X, y, sigma=1.0, learned=order, most_fitted=100), 1)[2][0, 0]
+    np.testing.assert_allclose(
+        votes, leaf_votes(X[order[:100]], y[order[:100]], 1.0, X), atol=0.003
+    )
 
 
 def test_a_cut_follows_an_oblique_bend(rng):

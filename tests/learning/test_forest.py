@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dpplc.learning.forest.folds import FoldKeys, fold_rows
-from dpplc.learning.forest.search import stage_sizes
+from dpplc.learning.forest.parses import stage_sizes
 from dpplc.learning.forest.settings import FoldSettings
 
 
@@ -48,6 +48,17 @@ def test_copies_share_a_fold_and_count_once_as_counts_do():
     assert np.all(folded(X, codes, np.full(200, 4, np.float32), are_counts=True).weights == 1)
 
 
+def test_patterns_are_dealt_apart_as_often_as_others_of_their_class_come_once():
+    """One class was copied. In the other, three patterns in four come once."""
+    X = np.concatenate(
+        [np.tile(np.arange(400), 4), np.arange(400, 2000), *[np.arange(400, 800)] * 5]
+    )
+    folds = fold_of(folded(X, 1 * (X >= 400)))
+    is_split = np.array([len(set(folds[pattern == X])) > 1 for pattern in range(800)])
+    assert not is_split[:400].any()
+    assert is_split[400:].mean() == pytest.approx(0.75, abs=0.07)
+
+
 def test_a_large_count_is_dealt_into_every_fold():
     counts = np.float32([9e6, 1e6, 5e6, 5e6] * 8)
     rows = folded([0, 0, 1, 1] * 8, [0, 1, 0, 1] * 8, counts, are_counts=True)
@@ -77,6 +88,6 @@ def test_patterns_that_new_rows_will_have_too_are_in_every_fold(is_noisy):
 
 @pytest.mark.parametrize("max_groups", [1, 2, 3, 4, 7, 128, 10**6])
 def test_sizes_rise_from_one_to_the_limit(max_groups):
-    sizes = stage_sizes(max_groups, 1.7)
+    sizes = stage_sizes(1, max_groups, 1.7)
     assert sizes == sorted(set(sizes))
     assert (sizes[0], sizes[-1]) == (1, max_groups)

@@ -38,6 +38,8 @@ if __name__ == "__main__":
         "separable-mixed",
         "scorecard",
         "ranks",
+        "dates",
+        "levels",
         "scorecard-of-ranks",
     )
     for name in (*names, "named-groups", "groups-mixed", "random-effects", "weighted-groups"):

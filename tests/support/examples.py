@@ -116,6 +116,34 @@ def _blurred(**options):
     return Example(model, rows)
 
 
+def _dated():
+    """Timestamps whose hour, weekday and season all matter, and rows on whole hours and far off."""
+    rng = np.random.default_rng(5)
+    at = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(1100 * 24, size=900), "h")
+    signal = (at.dayofweek >= 5) + 1.0 * (at.hour < 6) + np.cos(at.dayofyear / 58) - 0.5
+    frame = pd.DataFrame({"at": at.as_unit("us"), "v": rng.normal(size=900)})
+    model = quick_fit(frame, 1 * (signal + 0.5 * rng.normal(size=900) > 0), max_groups=4)
+    rows = frame[:40].copy()
+    rows.loc[:3, "at"] = pd.to_datetime(
+        [None, "1931-03-02 05:00", "1969-12-31 23:00", "2199-01-01 06:00"]
+    )
+    return Example(model, rows)
+
+
+def _by_level():
+    """Each shop has its own slope. One row's shop is new, and one has none."""
+    rng = np.random.default_rng(6)
+    shop, X = rng.integers(24, size=1200), rng.normal(size=(1200, 2))
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(shop=[f"s{k}" for k in shop])
+    model = quick_fit(
+        frame, 1 * (rng.normal(size=24)[shop] * X[:, 0] + 0.3 * rng.normal(size=1200) > 0)
+    )
+    assert max(len(posterior.group_sizes) for posterior in model.posteriors) > 24
+    rows = frame[:40].copy()
+    rows.loc[:1, "shop"] = "new", None
+    return Example(model, rows)
+
+
 def _shop_rows(rng, n_towns):
     """Amounts that repeat, a category of many levels, and categories with and without gaps."""
     n = 2 * n_towns
@@ -239,6 +267,8 @@ _MAKERS = {
     ),
     "weighted-groups": lambda: _grouped(list("abcd"), "e", n_classes=2, class_weight={1: 5}),
     "ranks": _blurred,
+    "dates": _dated,
+    "levels": _by_level,
     "scorecard-of-ranks": lambda: _blurred(parser="scorecard"),
     "compact-of-ranks": lambda: _compact("ranks"),
     "terms": lambda: built(n_towns=3000),

@@ -313,9 +313,7 @@ cdef class TreeGrower(Workspace):
                 if is_sound:
                     self._search(search, best)
                     self._search(search, self.tree.n_leaves - 1)
-        if self.tree.n_leaves == n_before or not is_sound:
-            return is_sound
-        return self._refit(1, True)
+        return is_sound and self._refit(1, True)
 
     cdef void _search(self, CutSearch search, Py_ssize_t j) noexcept nogil:
         cdef Leaf* leaf = self.leaves + j

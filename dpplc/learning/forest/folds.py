@@ -52,7 +52,7 @@ class FoldedRows:
         return np.concatenate(self.folds)
 
     def telling_share(self, k: int) -> float:
-        """Return the share of the rows that tell much of a class: the rarer side, and a few others."""
+        """Return the share of rows that tell much of a class: the rarer side, and a few others."""
         n_rarer = min(np.count_nonzero(self.signs[k] > 0), np.count_nonzero(self.signs[k] < 0))
         return min(_TELLING_A_RARE_ROW * max(n_rarer, 1) / len(self.codes), 1)
 
@@ -129,8 +129,8 @@ def _units(
     come only once, and where rows were copied, few do. So each is dealt apart with that chance, as
     found in its class.
     """
-    keys = row_hashes(X, rng.integers(1 << 63, size=(X.shape[1],), dtype=np.uint64))
-    _, pattern = np.unique(keys, return_inverse=True)
+    salts = rng.integers(1 << 63, size=(X.shape[1],), dtype=np.uint64)
+    _, pattern = np.unique(row_hashes(X, salts), return_inverse=True)
     # Numbered by their first rows, so that the folds do not depend on the hash.
     first = np.empty(pattern.max() + 1, np.intp)
     first[pattern[::-1]] = np.arange(len(X))[::-1]
@@ -140,7 +140,7 @@ def _units(
     is_mixed = np.bincount(pattern, codes != one_code[pattern]) > 0
     is_common = sizes > settings.common_share * sizes.sum()
     chances = np.bincount(one_code, sizes < 2) / np.maximum(np.bincount(one_code), 1)
-    is_drawn = rng.random(len(sizes)) < chances[one_code]
+    is_drawn = np.random.default_rng(salts[0]).random(len(sizes)) < chances[one_code]
     apart = (is_drawn | (sizes >= settings.fewest_apart) & (is_mixed | is_common))[pattern]
     leaders = np.where(apart, np.arange(len(X)), first[pattern])
     units = np.cumsum(leaders == np.arange(len(X)))[leaders] - 1

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dpplc.array_types import Floats, Indices, Singles
 from dpplc.features.feature import RARE, UNKNOWN
@@ -74,5 +73,7 @@ def slope_spreads(
 
 
 def _sums_by(groups: Indices, values: Singles) -> Floats:
+    from scipy.sparse import csr_array
+
     ones, rows = np.ones(len(groups), np.float32), np.arange(len(groups) + 1)
     return csr_array((ones, groups, rows)).T @ values

@@ -54,7 +54,8 @@ def choose_mixture(
     enough = (
         total
         for total, more in pairwise(totals)
-        if score(best, more).loss > (1 - settings.least_doubling) * score(best, total).loss
+        if score(best, more).loss
+        > (1 - settings.parse_gain * (more - total)) * score(best, total).loss
     )
     total = next(enough, totals[-1])
     return counts(best, total), score(best, total)

@@ -236,7 +236,7 @@ class ParseFactory:
         return LevelParse.of(source, self.rows.X[:, source], self.max_groups, fewest_rows)
 
     def _tables(self, warp: Warp, all_terms: list[Terms]) -> list[tuple[Singles, Singles]]:
-        """Return every row's columns, and each class's offsets: under each of the terms, or none."""
+        """Return every row's columns and each class's offsets, under each of the terms or none."""
         X, n_tables, n_classes = self.rows.X, max(len(all_terms), 1), len(self.rows.signs)
         columns = np.empty((n_tables, len(X), warp.n_columns), np.float32)
         offsets = np.zeros((n_tables, n_classes, len(X)), np.float32)

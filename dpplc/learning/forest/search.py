@@ -114,11 +114,16 @@ class TreeSearch:
         return FoldedTerms(list(terms), *others)
 
     def _grown(
-        self, factory: ParseFactory, scorer: HoldoutScorer, sums: Singles, kind: str, least_loss: float
+        self,
+        factory: ParseFactory,
+        scorer: HoldoutScorer,
+        sums: Singles,
+        kind: str,
+        least_loss: float,
     ) -> "_Grown":
         """Grow the judged parses of one kind until they stall.
 
-        They also stop if, at their present rate, they would end far behind another's ``least_loss``.
+        They also stop if, at this rate, they would end far behind another kind's ``least_loss``.
         """
         settings, n_folds = self.settings, len(self.rows.folds)
         parses = factory.judged(kind, range(settings.n_judges * n_folds))

@@ -121,7 +121,7 @@ class GrowthSettings:
     n_edges: int = 4  # at least
     rows_an_edge: int = 100
     oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
-    # A larger leaf is searched on a sample of about that many, or of so many for the root of its rows.
+    # A larger leaf is searched on about that many rows, or so many for the root of its own.
     search_rows: int = 800
     rows_a_root: float = 6.0
     side_prior: float = 0.5  # curvature that a side is credited with, lest one odd row win a cut
@@ -189,8 +189,9 @@ class SearchSettings:
     # Smaller trees stand or fall by luck in their first cuts, which no average mends. So they are
     # judged as they are, and any that nobody judges get a stage more.
     lucky_leaves: int = 8
-    margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
+    margin: float = 2.0  # by which trees must beat the terms alone; linear tables seldom reach it
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
-    # The numbers of parses that a model may have, and the share of the loss that each must save.
-    n_parses: tuple[int, ...] = (4, 8, 16)
-    least_doubling: float = 0.002
+    # The numbers of parses that a model may have, and the share of the loss that each further one
+    # must save.
+    n_parses: tuple[int, ...] = (4, 8, 16, 32)
+    parse_gain: float = 0.0003
