@@ -80,7 +80,7 @@ class Training:
     def _width_for(self, n_trees: int) -> int:
         """Trees read a category's code, and only a few indicators, in fewer copies."""
         n_indicators = min(self._width - self.n_features, ColumnSettings.most_screened)
-        return self.n_features + n_indicators // 4 if n_trees else self._width
+        return self.n_features + n_indicators // 8 if n_trees else self._width
 
     @property
     def holds_rows(self) -> bool:

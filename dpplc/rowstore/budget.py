@@ -17,8 +17,8 @@ _MIN_SUBSET_ROWS = 2_000
 _SUBSET_CELL_BYTES = 64
 _BLOCK_CELL_BYTES = 128
 # Parses grow side by side, a tree for each class. Each has a site and votes for each row, and a
-# Gaussian for each leaf, which the model then keeps. A second set of trees may race the first.
-_TREE_ROW_BYTES = 96
+# Gaussian for each leaf, which the model then keeps. The kinds of tree take turns.
+_TREE_ROW_BYTES = 48
 _TREE_LEAF_BYTES = 6_000
 # The sampler keeps this many float64 matrices of features by features for each group.
 _MATRICES_PER_GROUP = 4

@@ -38,6 +38,12 @@ import numpy as np
 
 cdef float DAMPING = 0.8
 cdef double MOST_VARIANCE = 400
+# The first leaves may be far steeper than the root, and their scales need more rounds to follow.
+cdef int FEW_LEAVES = 8, EARLY_REFITS = 3
+# A leaf has no need of another pass if it has this many rows for each weight, and its last pass
+# moved their margins by less than this mean square.
+cdef int AMPLE_ROWS = 20
+cdef double SETTLED = 0.02
 cdef double NOT_SEARCHED = -1  # as a score
 cdef Py_ssize_t PLACED_ROWS = 1024  # that are set against an oblique cut at once; whole panels
 
@@ -52,6 +58,7 @@ cdef struct Leaf:
     int64_t n_rows
     int32_t* link  # the entry of the tree's children that names it; NULL for the root
     int depth
+    bint is_settled
     Cut cut
 
 
@@ -180,7 +187,9 @@ cdef class TreeGrower(Workspace):
             leaf = self.leaves + j
             start = leaf.rows - self.learned
             leaf_of[start:start + leaf.n_rows] = j
-            cuts.append((leaf.cut.softness, leaf.cut.score, leaf.cut.axis, leaf.cut.edge))
+            cuts.append(
+                (leaf.cut.softness, leaf.cut.score, leaf.cut.axis, leaf.cut.edge, leaf.is_settled)
+            )
         by_row = np.argsort(self.first_order)
         order = np.empty(self.n_learned, np.intp)
         order[by_row] = np.argsort(cells[:, 0])
@@ -207,7 +216,8 @@ cdef class TreeGrower(Workspace):
         for j, n_rows in enumerate(np.bincount(leaf_of, minlength=len(cuts))):
             leaf = self.leaves + j
             leaf.rows, leaf.n_rows, leaf.depth = self.learned + start, n_rows, depths[~j]
-            leaf.cut.softness, leaf.cut.score, axis, leaf.cut.edge = cuts[j].tolist()
+            leaf.cut.softness, leaf.cut.score, axis, leaf.cut.edge = cuts[j, :4].tolist()
+            leaf.is_settled = bool(cuts[j, 4])
             leaf.cut.axis, start = int(axis), start + leaf.n_rows
         for j in range(2 * (self.tree.n_leaves - 1)):
             if self.tree.children[j] < 0:
@@ -224,7 +234,7 @@ cdef class TreeGrower(Workspace):
         forms = [
             ((self.n_learned,), np.min_scalar_type(n_leaves)),
             ((self.n_learned, 3), np.float32),
-            ((n_leaves, 4), np.float64),
+            ((n_leaves, 5), np.float64),
             *[(view.shape, view.dtype) for view in self._plain(n_leaves)],
         ]
         if [(part.shape, part.dtype) for part in state] != forms:
@@ -313,7 +323,7 @@ cdef class TreeGrower(Workspace):
                 if is_sound:
                     self._search(search, best)
                     self._search(search, self.tree.n_leaves - 1)
-        return is_sound and self._refit(1, True)
+        return is_sound and self._refit(EARLY_REFITS if self.tree.n_leaves < FEW_LEAVES else 1, True)
 
     cdef void _search(self, CutSearch search, Py_ssize_t j) noexcept nogil:
         cdef Leaf* leaf = self.leaves + j
@@ -331,7 +341,7 @@ cdef class TreeGrower(Workspace):
             if self.learns and (are_fitted or done):
                 self._learn_scales()
             for j in range(self.tree.n_leaves):
-                if not self._fit(j, False):
+                if not (self.leaves[j].is_settled or self._fit(j, False)):
                     return False
         return True
 
@@ -346,7 +356,8 @@ cdef class TreeGrower(Workspace):
         if not solve(&rows, &self.base, self.by_row, self.work, fit):
             return False
         update_sites(&rows, fit, DAMPING)
-        keep_sites(&rows, leaf, n)
+        leaf.is_settled = keep_sites(&rows, leaf, n) < SETTLED and n > AMPLE_ROWS * self.tree.d
+        leaf.is_settled &= self.tree.n_leaves >= FEW_LEAVES + self.n_edges
         return True
 
     cdef void _learn_scales(self) noexcept nogil:
@@ -453,14 +464,20 @@ cdef class TreeGrower(Workspace):
         leaf.link, sibling.link = self.tree.children + 2 * cut, self.tree.children + 2 * cut + 1
         leaf.link[0], sibling.link[0] = ~<int32_t>j, ~<int32_t>self.tree.n_leaves
         leaf.n_rows, sibling.n_rows, sibling.rows = n_left, n - n_left, leaf.rows + n_left
+        leaf.is_settled = False
         leaf.depth = sibling.depth = leaf.depth + 1
         self.tree.n_leaves += 1
 
 
-cdef void keep_sites(const dp_leaf* rows, Leaf* leaf, Py_ssize_t n) noexcept nogil:
+cdef double keep_sites(const dp_leaf* rows, Leaf* leaf, Py_ssize_t n) noexcept nogil:
+    """Return the mean square move of the margins, as the change in the rows' slopes tells it."""
     cdef Py_ssize_t i
     cdef const float* fields
+    cdef float squares = 0, total = 1e-30
     for i in range(n):
         fields = field(rows, i, rows.d)
+        squares += (fields[DP_SLOPE * DP_PANEL] - leaf.rows[i].slope) ** 2
+        total += fields[DP_TAU * DP_PANEL] ** 2
         leaf.rows[i].tau, leaf.rows[i].nu = fields[DP_TAU * DP_PANEL], fields[DP_NU * DP_PANEL]
         leaf.rows[i].slope = fields[DP_SLOPE * DP_PANEL]
+    return squares / total

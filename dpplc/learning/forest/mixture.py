@@ -20,6 +20,7 @@ def choose_mixture(
     votes: Sequence[Singles],
     sizes: Sequence[int],
     totals: Sequence[int],
+    parse_gain: float,
     settings: SearchSettings,
     scorer: HoldoutScorer,
     sums: Singles,
@@ -29,7 +30,7 @@ def choose_mixture(
     Each kind has votes by (turn of the folds, class, row), and a number of leaves. From the best
     one alone, a part of the parses moves from one kind to another for as long as the loss falls.
     Leaves must pay as they do in growth. Of the ascending ``totals`` of parses, the first is taken
-    whose next would gain too little.
+    whose next would save less than the share ``parse_gain`` of the loss for each parse that it adds.
     """
     n_parts, kinds = min(_PARTS, totals[0]), range(len(votes))
 
@@ -55,7 +56,7 @@ def choose_mixture(
         total
         for total, more in pairwise(totals)
         if score(best, more).loss
-        > (1 - settings.parse_gain * (more - total)) * score(best, total).loss
+        > (1 - parse_gain * (more - total)) * score(best, total).loss
     )
     total = next(enough, totals[-1])
     return counts(best, total), score(best, total)

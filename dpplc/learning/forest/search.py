@@ -83,10 +83,9 @@ class TreeSearch:
             has_gained = not grown or least < (1 - settings.geometric_gain) * alone.loss
             if self._can_grow(kind, columns) and (has_gained or kind != "geometric"):
                 grown.append(self._grown(factory, scorer, sums, kind, least))
-        kinds = [(own.best.votes, own.parses[0][0].gate.n_groups) for own in grown]
-        counts, score = choose_mixture(
-            *zip(*kinds, strict=True), self.n_parses, settings, scorer, sums
-        )
+        votes, sizes = [own.best.votes for own in grown], [own.n_leaves for own in grown]
+        gain = settings.parse_gain * max(len(rows.X) / settings.costly_rows, 1)
+        counts, score = choose_mixture(votes, sizes, self.n_parses, gain, settings, scorer, sums)
         if not score.beats(alone, settings.margin):
             return found(fitted.terms[-1], self._stumps(), alone)
         trees = [
@@ -193,6 +192,10 @@ class _Grown:
     best: _Stage
     parses: list[list[TreeSnapshot]]
     last_stage: int  # of any further parses
+
+    @property
+    def n_leaves(self) -> float:
+        return float(np.mean([tree.gate.n_groups for parse in self.parses for tree in parse]))
 
     def kept(self, factory: ParseFactory, count: int) -> list[list[TreeSnapshot]]:
         """Return that many parses. Any that are lacking are grown on every row."""
