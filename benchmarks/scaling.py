@@ -110,7 +110,7 @@ def on_cluster(client: Any, *arrays: np.ndarray) -> list[Any]:
     return [spread(array) for array in arrays]
 
 
-def measure(case: Case, n_parses: int) -> Result:
+def measure(case: Case, n_parses: int | str) -> Result:
     """Fit once. The peak is the whole process's on disk, and otherwise that beyond the input."""
     warnings.simplefilter("ignore", dpplc.ConvergenceWarning)
     X, y, ids = make_rows(case, case.rows, seed=1)

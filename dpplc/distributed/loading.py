@@ -60,7 +60,7 @@ def load_stream(stream: BatchStream, preparer: Preparer, budget: Budget) -> Load
     """Read a file here and deal its blocks out, so that the workers need not see the file."""
     client = _current_client()
     with in_use(client):
-        preparation = preparer.learn(*survey(stream, preparer.max_cells))
+        preparation = preparer.learn(*survey(stream, preparer.max_cells), stream.visit)
         share = preparation.n_rows * preparation.width // _BLOCKS_TO_SHARE
         sizes = preparation.block_sizes(min(budget.block_cells, max(share, CHUNK_CELLS)))
 
@@ -112,7 +112,9 @@ def _prepare(
     n_kept = max(1, preparer.max_cells // _n_columns(X))
     chosen = choose_rows([n_labelled[number] for number in used], n_kept)
     sample = join_surveyed(results(client, each(_sample, used, chosen)))
-    preparation = preparer.learn(counted, sample)
+    preparation = preparer.learn(
+        counted, sample, lambda task: results(client, each(partial(Batch.run, task=task), used))
+    )
     return preparation, each(partial(_block, preparation), used)
 
 

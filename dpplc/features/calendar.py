@@ -32,7 +32,7 @@ def with_cycles(
             )
             if span * rate >= _FEWEST_TURNS * count and steps.max() < (1 - _ODD_SHARE) * len(days):
                 added.append(Feature(feature.column, kind, float(steps.argmax())))  # type: ignore[arg-type]
-    counts = np.array([CYCLES[feature.kind].count for feature in added])
+    counts = np.array([CYCLES[feature.kind].n_steps for feature in added])
     return (
         replace(encoding, features=(*encoding.features, *added)),
         Scaling(np.append(scaling.center, (counts - 1) / 2), np.append(scaling.scale, counts / 4)),

@@ -14,11 +14,11 @@ FLOAT32_LIMIT = 1e38
 
 
 class Cycle(NamedTuple):
-    """Whole steps round a clock: ``floor(rate * days + shift)``, modulo ``count``."""
+    """Whole steps round a clock: ``floor(rate * days + shift)``, modulo ``n_steps``."""
 
     rate: float
     shift: float
-    count: int
+    n_steps: int
 
 
 # Each shift holds half a second, so that rounding cannot put a whole hour in the one before.

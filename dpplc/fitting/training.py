@@ -148,7 +148,7 @@ class Training:
         return whole_rows(counts)
 
     def visit(self, task: Callable[..., Result]) -> Iterator[Result]:
-        """Run a task on each block's features, classes and weights, wherever the block is."""
+        """Run a task on each block's features, classes, weights and fold keys, wherever it is."""
         for result in self._store.visit([partial(_on_rows, task)] * len(self._store.block_sizes)):
             self.check()
             yield result
@@ -289,7 +289,7 @@ def _next_of(waiting: deque[Item]) -> Item | None:
 
 
 def _on_rows(task: Callable[..., Result], block: Block) -> Result:
-    return task(block.X, block.codes, block.weights)
+    return task(block.X, block.codes, block.weights, block.fold_keys)
 
 
 def _count(grouping: Grouping, n_classes: int, block: Block) -> tuple[np.ndarray, np.ndarray]:

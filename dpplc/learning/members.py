@@ -44,8 +44,8 @@ def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: boo
     if unseen is not None:
         means[n_groups:], factors[n_groups:] = unseen.means, unseen.factors
     unread = [d - 1] * (warp.n_columns + 1 - d)  # columns that only cuts read
-    means, factors = (np.insert(part, unread, 0, axis=-1) for part in (means, factors))
-    return Member(warp, gate, Moments(means, factors), on_terms)
+    moments = Moments(*(np.insert(part, unread, 0, axis=-1) for part in (means, factors)))
+    return Member(warp, gate, moments, on_terms)
 
 
 def join_shares(posterior: Posterior) -> Doubles:

@@ -65,7 +65,7 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
         rows = _average_rows(state, len(x) + len(special))
         rows[:, features[0]] = range(len(rows))
     elif first.kind in CYCLES:
-        x, special = np.arange(CYCLES[first.kind].count), []
+        x, special = np.arange(CYCLES[first.kind].n_steps), []
         rows = _average_rows(state, len(x))
         rows[:, features[0]] = (x - state.scaling.center[features]) / state.scaling.scale[features]
     else:

@@ -73,7 +73,7 @@ class TreeGate:
     @cached_property
     def depth(self) -> int:
         """The most cuts on the way to a leaf."""
-        depth, cuts = 0, np.arange(min(len(self.children), 1))
+        depth, cuts = 0, np.zeros_like(self.children[:1, 0])
         while len(cuts):
             depth, cuts = depth + 1, self.children[cuts][self.children[cuts] >= 0]
         return depth

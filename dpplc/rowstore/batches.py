@@ -4,9 +4,9 @@ import mmap
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,8 @@ from dpplc.readers.inputs import as_column, as_ids
 # A cell of text may be a string of its own, which takes about as much as this many numbers.
 _TEXT_WEIGHT = 8
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well spread
+
+Result = TypeVar("Result")
 
 # What is given beside X, by the name of its argument, in the order in which `Batch.of` takes it.
 Beside: TypeAlias = dict[str, Any]
@@ -249,6 +251,10 @@ class Batch:
             tags = np.nan_to_num(np.column_stack([hashed(self.y), groups])).astype(np.uint32)
         return SurveyedRows(self.table, self.weights, tags).take(self.labelled())
 
+    def run(self, task: Callable[[Table], Result]) -> Result:
+        """Run a task on the rows that have a label."""
+        return task(self.table.take(self.labelled()))
+
     def labelled(self) -> slice | np.ndarray:
         """The rows that have a label."""
         missing = self.y.missing()
@@ -310,6 +316,10 @@ class BatchStream:
             arrow.default_memory_pool().release_unused()
         for name, length in lengths.items():
             check_length(name, length, start)
+
+    def visit(self, task: Callable[[Table], Result]) -> Iterator[Result]:
+        """Run a task on each batch's labelled rows."""
+        return (batch.run(task) for batch in self)
 
     def _tables(self) -> Iterator[Table]:
         if isinstance(self.source, TableFile):

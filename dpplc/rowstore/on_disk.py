@@ -127,7 +127,7 @@ def load_on_disk(
 ) -> Iterator[tuple[Preparation, DiskStore]]:
     """Read a stream twice: to learn how to prepare its rows, and to write them to disk."""
     check_room(scratch_dir, 0)
-    preparation = preparer.learn(*survey(stream, preparer.max_cells))
+    preparation = preparer.learn(*survey(stream, preparer.max_cells), stream.visit)
     n_rows, n_groups = preparation.n_rows, preparation.n_given_groups
     budget.check(preparation.width, n_groups)
     # As they are, packed, and with any terms.

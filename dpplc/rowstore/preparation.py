@@ -16,6 +16,7 @@ from dpplc.features.encoding import Encoding, finite_numbers
 from dpplc.features.group_ids import group_codes, look_up, plain
 from dpplc.features.labels import decided_codes, label_codes
 from dpplc.features.learning import ColumnRoles, LevelRule, learn_encoding
+from dpplc.features.more_levels import AllParts, with_more_levels
 from dpplc.features.resolution import resolved
 from dpplc.features.scaling import Scaling, learn_scaling
 from dpplc.features.sparse import ScaledRows, SparseRows, is_mostly_zeros
@@ -29,6 +30,7 @@ from dpplc.rowstore.blocks import Block, recut
 Value = TypeVar("Value")
 
 _SCALED_ON_ROWS = 100_000
+_CELLS_A_LEVEL = 8  # of the survey, whose memory a level's name and effect take
 _LEAST_WEIGHT = 1e-30  # keeps a weight above 0 in float32
 
 # Encodes a run of rows, or those at some places.
@@ -150,12 +152,20 @@ class Preparer:
     has_terms: bool = False
     n_threads: int = 1
 
-    def learn(self, counted: LabelCounts, rows: SurveyedRows) -> Preparation:
-        """Learn from the counts of all rows, and from all or some of the labelled ones."""
+    def learn(
+        self, counted: LabelCounts, rows: SurveyedRows, parts: AllParts | None = None
+    ) -> Preparation:
+        """Learn from the counts of all rows, and from all or some of the labelled ones.
+
+        If only some, ``parts`` can read them all again.
+        """
         weighing, is_weighted = self._weighing(counted, rows)
         counts = rows.weights if weighing.kind == "counts" else None
         rule = LevelRule(self.options.min_level_count, self.has_terms, counts)
         encoding = learn_encoding(rows.table, self.roles, rule)
+        if parts is not None and self.has_terms and len(rows.table) < counted.class_counts.sum():
+            most = self.max_cells // _CELLS_A_LEVEL
+            encoding = with_more_levels(encoding, rows.table, parts, rule.min_count, most)
         n_kept = min(max(1, self.max_cells // len(encoding.features)), _SCALED_ON_ROWS)
         if len(rows.table) > n_kept:
             rows = rows.take(choose_rows([len(rows.table)], n_kept)[0])

@@ -39,7 +39,7 @@ cdef class CutSearch:
     cdef start(
         self, settings, const dp_source* source, int n_columns, Py_ssize_t most_rows, Stream* stream
     ):
-        """Cuts read ``n_columns`` of the picks. The caller keeps the source and the stream alive."""
+        """Cuts read ``n_columns`` of the picks. The caller keeps the source and stream alive."""
         self.settings, self.source, self.stream, self.owned = vars(settings), source, stream, []
         if not 0 < self.settings.n_edges <= MOST_EDGES:
             raise ValueError("the number of edges is out of range")
@@ -127,7 +127,8 @@ cdef class CutSearch:
         for i in range(n):
             total += self.kept[i].tau
             self.factors[i] = total
-        self.n_edge_rows = min(max(n // self.settings.rows_an_edge, self.settings.n_edges), MOST_EDGES)
+        self.n_edge_rows = max(n // self.settings.rows_an_edge, self.settings.n_edges)
+        self.n_edge_rows = min(self.n_edge_rows, <int>MOST_EDGES)
         for e in range(self.n_edge_rows):
             low, high = 0, n - 1
             wanted = <float>((e + uniform(self.stream)) / self.n_edge_rows * total)
@@ -165,7 +166,7 @@ cdef class CutSearch:
             memcpy(self.positions + i * DP_PANEL, column, DP_PANEL * sizeof(float))
 
     cdef bint _try_edges(self, Cut* best, float low, float high) noexcept nogil:
-        """Score cuts along ``positions``, all within a range. Return whether one is the best yet."""
+        """Score cuts along ``positions``, within a range. Return whether one is the best yet."""
         cdef int a, e, k, d = self.d, stride = self.stride, n_edges = 0, chosen = -1
         cdef float edges[MOST_EDGES]
         cdef float edge, share
@@ -213,14 +214,14 @@ cdef class CutSearch:
 
     cdef void _sharpen(self, Cut* best) noexcept nogil:
         """Move a cut to its exact edge, and narrow it as far as its rows clearly ask for that."""
-        cdef Py_ssize_t i, n = self.n_kept
+        cdef Py_ssize_t _, i, n = self.n_kept
         cdef double total = 0, squares = 0, needed
         cdef float low, high, spread
         if best.axis < 0:
             project(&self.leaf, best.direction, self.positions)
         else:
             self._place_on_axis(best.axis)
-        for i in range(MOST_REFINEMENTS):
+        for _ in range(MOST_REFINEMENTS):
             low, high = self.before_best, self.after_best
             if not self._pick_edge_rows_between(low, high):
                 break

@@ -2,7 +2,7 @@
 
 The leaves stand in for the posterior while a parse is chosen. Each is a piece of its own, and
 MacKay's update gives each column the prior scale that best explains them (automatic relevance
-determination).
+determination). The prior's mean may follow theirs too.
 """
 
 from libc.math cimport INFINITY, sqrt
@@ -140,13 +140,14 @@ cdef class TreeGrower(Workspace):
                 rows[i] = dp_row(row, signs[row], offsets[row], weights[row], 0, 0, 0)
         return rows
 
-    def cuts(self):
-        """Return the directions, thresholds, widths and children of the cuts, oldest first.
+    def cuts(self, n_cuts=None):
+        """Return the directions, thresholds, widths and children of the oldest cuts, or of all.
 
         A width is the standard deviation of the leaf's rows across the cut, or less if the cut is
         sharp.
         """
         cdef Py_ssize_t most = self.most_leaves, n = self.tree.n_leaves - 1, d = self.tree.d
+        n = n if n_cuts is None else min(max(n_cuts, 0), n)
         axes = np.asarray(<int32_t[:most]>self.tree.axes)[:n]
         directions = np.zeros((n, self.n_columns), np.float32)
         directions[:, :d - 1] = np.asarray(<float[:most, :d]>self.tree.directions)[:n, :d - 1]
@@ -323,7 +324,8 @@ cdef class TreeGrower(Workspace):
                 if is_sound:
                     self._search(search, best)
                     self._search(search, self.tree.n_leaves - 1)
-        return is_sound and self._refit(EARLY_REFITS if self.tree.n_leaves < FEW_LEAVES else 1, True)
+        cdef int n_rounds = EARLY_REFITS if self.tree.n_leaves < FEW_LEAVES else 1
+        return is_sound and self._refit(n_rounds, True)
 
     cdef void _search(self, CutSearch search, Py_ssize_t j) noexcept nogil:
         cdef Leaf* leaf = self.leaves + j
@@ -335,7 +337,7 @@ cdef class TreeGrower(Workspace):
             leaf.cut.score *= <double>leaf.n_rows / max(n, 1)
 
     cdef bint _refit(self, int n_rounds, bint are_fitted) noexcept nogil:
-        """Learn the prior's scales from the leaves, and then each leaf under those; so many times."""
+        """Learn the prior from the leaves, and then each leaf under it; so many times."""
         cdef Py_ssize_t j, done
         for done in range(n_rounds):
             if self.learns and (are_fitted or done):
@@ -438,7 +440,8 @@ cdef class TreeGrower(Workspace):
         """Cut a leaf at these edges, by halves. Codes are whole, so no row is shared."""
         cdef Py_ssize_t middle = (start + stop) // 2, sibling = self.tree.n_leaves
         if start < stop:
-            self.leaves[j].cut.axis, self.leaves[j].cut.edge = self.n_columns - 1, self.edges[middle]
+            self.leaves[j].cut.axis = self.n_columns - 1
+            self.leaves[j].cut.edge = self.edges[middle]
             self._place(self.leaves + j)
             self._divide(j, self.edges[middle], 0.5)
             self._split_at_edges(j, start, middle)

@@ -16,15 +16,15 @@ from dpplc.chunks import CHUNK_CELLS, stack_chunks
 from dpplc.features.feature import RARE
 from dpplc.features.labels import decided_codes
 from dpplc.features.sparse import ScaledRows
-from dpplc.learning.forest.folds import FoldedRows
+from dpplc.learning.forest.folds import FoldedRows, FoldKeys
 from dpplc.predictor.terms import Terms
 from dpplc.sampling.probit import derivatives
 
 # The levels that some rows have, counted from `RARE`, and by level: those rows, and then for each
 # of the terms' classes the gradient, and then the curvature.
 LevelSums = tuple[Indices, Singles]
-Task = Callable[[ScaledRows, NDArray[np.int32], Singles | None], LevelSums]
-# Runs a task on each block's features, classes and weights.
+Task = Callable[[ScaledRows, NDArray[np.int32], Singles | None, Doubles | None], LevelSums]
+# Runs a task on each block's features, classes, weights and keys to hold out by.
 AllRows = Callable[[Task], Iterable[LevelSums]]
 
 _SETTLED_ROWS = 500  # for each level, from which more would save a thousandth in log loss
@@ -42,14 +42,21 @@ def with_every_level(
     """
     is_single = is_code[terms.sources[:, 0]] & (terms.sources[:, 1] < 0)
     (chosen,) = np.nonzero(is_single & (np.diff(terms.starts) * _SETTLED_ROWS > len(rows.X)))
+    keys = rows.keys
+    held = [replace(keys, values=np.unique(keys.values[f])) for f in rows.folds] if keys else []
     for t in np.tile(chosen, _N_ROUNDS).tolist():
-        task = partial(_level_sums, terms, int(terms.sources[t, 0]), len(rows.signs))
+        task = partial(_level_sums, terms, int(terms.sources[t, 0]), len(rows.signs), held)
         sums = _added(table(task))
         sums[:, 1:] *= rows.discount
         counts, (pulls, holds) = sums[:, 0], np.split(sums[:, 1:], 2, axis=1)
         for k, fold in enumerate(rows.folds):
             own = slice(k * len(rows.signs), (k + 1) * len(rows.signs))
-            levels, left = task(rows.X[fold], rows.codes[fold], rows.weights[fold])
+            levels, left = task(
+                rows.X[fold],
+                rows.codes[fold],
+                rows.weights[fold],
+                None if keys is None else keys.values[fold],
+            )
             for total, part in zip((pulls, holds), np.split(left[:, 1:], 2, axis=1), strict=True):
                 total[levels, own] -= part[:, own]
         (seen,) = np.nonzero(counts)
@@ -66,10 +73,13 @@ def _level_sums(
     terms: Terms,
     source: int,
     n_scored: int,
+    held: list[FoldKeys],
     X: ScaledRows,
     codes: NDArray[np.int32],
     weights: Singles | None,
+    keys: Doubles | None,
 ) -> LevelSums:
+    """Leave out of each fold's terms any rows that share the keys that it has ``held``."""
     scored = np.tile(decided_codes(max(n_scored, 2)), terms.n_classes // n_scored)
 
     def by_row(rows: slice) -> Singles:
@@ -77,6 +87,10 @@ def _level_sums(
         slopes, curvatures = derivatives(
             (signs * terms.extend(X[rows])[:, X.shape[1] :]).clip(-8, 8)
         )
+        for k, fold in enumerate(held):
+            assert keys is not None
+            for part in (slopes, curvatures):
+                part[fold.cover(keys[rows]), k * n_scored : (k + 1) * n_scored] = 0
         both = np.hstack([signs * slopes, curvatures], dtype=np.float32)
         return both if weights is None else both * weights[rows, None]
 

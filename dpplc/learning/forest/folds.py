@@ -25,6 +25,12 @@ class FoldKeys:
     kind: Literal["by", "latest"]
     values: Doubles
 
+    def cover(self, others: Doubles) -> NDArray[np.bool_]:
+        """Return which other keys would be held out with these."""
+        if self.kind == "by":
+            return np.isin(others, self.values)
+        return others >= self.values.min(initial=np.inf)
+
 
 @dataclass(frozen=True, eq=False)
 class FoldedRows:
@@ -45,6 +51,7 @@ class FoldedRows:
     gap_codes: Doubles  # by feature: what a gap is filled with
     units: NDArray[np.int32] | None = None  # the user's, whose rows are held out together
     offsets: Singles | None = None  # like the signs: margins that terms add to
+    keys: FoldKeys | None = None
 
     @property
     def held_out(self) -> NDArray[np.int32]:
@@ -53,7 +60,8 @@ class FoldedRows:
 
     def telling_share(self, k: int) -> float:
         """Return the share of rows that tell much of a class: the rarer side, and a few others."""
-        n_rarer = min(np.count_nonzero(self.signs[k] > 0), np.count_nonzero(self.signs[k] < 0))
+        n_positive = int(np.count_nonzero(self.signs[k] > 0))
+        n_rarer = min(n_positive, len(self.codes) - n_positive)
         return min(_TELLING_A_RARE_ROW * max(n_rarer, 1) / len(self.codes), 1)
 
     def weights_without(self, fold: int | None) -> Weights:
@@ -109,6 +117,7 @@ def fold_rows(
         np.arange(X.shape[1]),
         np.full(X.shape[1], float(UNKNOWN)),
         given,
+        keys=keys,
     )
 
 

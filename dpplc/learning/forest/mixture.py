@@ -18,7 +18,7 @@ _Parts = tuple[int, ...]  # by kind
 
 def choose_mixture(
     votes: Sequence[Singles],
-    sizes: Sequence[int],
+    sizes: Sequence[float],
     totals: Sequence[int],
     parse_gain: float,
     settings: SearchSettings,
@@ -30,7 +30,7 @@ def choose_mixture(
     Each kind has votes by (turn of the folds, class, row), and a number of leaves. From the best
     one alone, a part of the parses moves from one kind to another for as long as the loss falls.
     Leaves must pay as they do in growth. Of the ascending ``totals`` of parses, the first is taken
-    whose next would save less than the share ``parse_gain`` of the loss for each parse that it adds.
+    whose next would save less than the share ``parse_gain`` of the loss for each parse it adds.
     """
     n_parts, kinds = min(_PARTS, totals[0]), range(len(votes))
 
@@ -40,7 +40,7 @@ def choose_mixture(
     @cache
     def score(parts: _Parts, total: int) -> HoldoutScore:
         shares = np.array(counts(parts, total), np.float32) / total
-        return scorer.of_parses(np.tensordot(shares, votes, 1), sums, total)
+        return scorer.of_parses(np.tensordot(shares, votes, 1).astype(np.float32), sums, total)
 
     def cost(parts: _Parts) -> float:
         n_stages = math.log(np.average(sizes, weights=parts), settings.growth_rate)
@@ -55,8 +55,7 @@ def choose_mixture(
     enough = (
         total
         for total, more in pairwise(totals)
-        if score(best, more).loss
-        > (1 - parse_gain * (more - total)) * score(best, total).loss
+        if score(best, more).loss > (1 - parse_gain * (more - total)) * score(best, total).loss
     )
     total = next(enough, totals[-1])
     return counts(best, total), score(best, total)

@@ -76,7 +76,7 @@ class _Tree:
     def snapshot(self, stage: int, softness: int, growth: GrowthSettings) -> TreeSnapshot:
         """Return the tree as it was at a stage. Cuts come in the order of their making."""
         n_cuts, (center, scales) = self.n_leaves[stage] - 1, self.priors[stage]
-        directions, thresholds, widths, children = (part[:n_cuts] for part in self.grower.cuts())
+        directions, thresholds, widths, children = self.grower.cuts(n_cuts)
         is_leaf = (children < 0) | (children >= n_cuts)
         children[is_leaf] = ~np.arange(np.count_nonzero(is_leaf))
         is_read = directions.any(axis=0) | (np.arange(self.warp.n_columns) < self.n_seen)
