@@ -149,7 +149,7 @@ def splits(folder: Path, table: str, n_rows: int | None) -> Iterator[Split]:
 def run(folder: Path, tables: list[str], models: list[str], n_rows: int | None) -> pd.DataFrame:
     """Print each result as it comes, and return them all."""
     rows = []
-    print(f"{'':<34}{'error %':>10}{'log loss':>10}{'fit s':>10}{'predict s':>10}")
+    print(f"{'':<36}{'error %':>10}{'log loss':>10}{'fit s':>10}{'predict s':>10}")
     for model in models:  # so that no table pays for the imports
         X, _, y, _ = next(splits(folder, tables[0], 200))
         alternating = np.arange(len(y)) % 2  # so few rows may lack a class
@@ -159,7 +159,7 @@ def run(folder: Path, tables: list[str], models: list[str], n_rows: int | None) 
         for model in models:
             means = pd.DataFrame([measure(model, split) for split in own]).mean()
             figures = "{:>10.2f}{:>10.4f}{:>10.2f}{:>10.3f}".format(*means)
-            print(f"{table:<18}{model:<16}{figures}", flush=True)
+            print(f"{table:<20}{model:<16}{figures}", flush=True)
             rows.append({"table": table, "model": model, "binary": own[0][2].max() == 1, **means})
     return pd.DataFrame(rows)
 
@@ -181,7 +181,7 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
 def inspect(folder: Path, tables: list[str]) -> None:
     """Print what dpplc chose, its size, what explaining costs, and what a second thread gains."""
     heads = ("terms", "J", "K", "lambda", "MB", "compact s", "explain", "2 threads")
-    print(f"{'':<18}", *(f"{head:>9}" for head in heads))
+    print(f"{'':<20}", *(f"{head:>9}" for head in heads))
     for table in tables:
         (X, X_test, y, _), seconds = next(splits(folder, table, None)), {1: np.inf, 2: np.inf}
         for n_jobs in (1, 2, 1, 2):
@@ -208,7 +208,7 @@ def inspect(folder: Path, tables: list[str]) -> None:
         )
         n_terms = 0 if terms is None else len(terms.sources)
         print(
-            f"{table:<18}{n_terms:>10}",
+            f"{table:<20}{n_terms:>10}",
             *(f"{value:>9.1f}" for value in figures),
             f"{seconds[1] / seconds[2]:>8.2f}x",
             flush=True,

@@ -84,7 +84,7 @@ class TreeSearch:
             if self._can_grow(kind, columns) and (has_gained or kind != "geometric"):
                 grown.append(self._grown(factory, scorer, sums, kind, least))
         votes, sizes = [own.best.votes for own in grown], [own.n_leaves for own in grown]
-        gain = settings.parse_gain * max(len(rows.X) / settings.costly_rows, 1)
+        gain = settings.parse_gain * max(rows.signs.size / settings.costly_rows, 1)
         counts, score = choose_mixture(votes, sizes, self.n_parses, gain, settings, scorer, sums)
         if not score.beats(alone, settings.margin):
             return found(fitted.terms[-1], self._stumps(), alone)

@@ -195,4 +195,5 @@ class SearchSettings:
     # must save.
     n_parses: tuple[int, ...] = (4, 8, 16, 32)
     parse_gain: float = 0.0003
-    costly_rows: int = 50_000  # past which that share grows with the rows, as a parse's time does
+    # Past so many rows times classes, that share grows with them, as a parse's time does.
+    costly_rows: int = 50_000
