@@ -51,7 +51,7 @@ cdef Py_ssize_t PLACED_ROWS = 1024  # that are set against an oblique cut at onc
 cdef struct FitSettings:
     # Fields of dpplc.learning.forest.settings.GrowthSettings.
     double root_scale, leaf_scale, intercept_scale, scale_worth, pooling, mean_step
-    int root_passes
+    int root_passes, stage_passes
 
 cdef struct Leaf:
     dp_row* rows
@@ -324,7 +324,9 @@ cdef class TreeGrower(Workspace):
                 if is_sound:
                     self._search(search, best)
                     self._search(search, self.tree.n_leaves - 1)
-        cdef int n_rounds = EARLY_REFITS if self.tree.n_leaves < FEW_LEAVES else 1
+        cdef int n_rounds = self.settings.stage_passes
+        if self.tree.n_leaves < FEW_LEAVES:
+            n_rounds = max(n_rounds, EARLY_REFITS)
         return is_sound and self._refit(n_rounds, True)
 
     cdef void _search(self, CutSearch search, Py_ssize_t j) noexcept nogil:

@@ -115,6 +115,7 @@ class GrowthSettings:
     pooling: float = 1.0
     mean_step: float = 0.0  # of the way to the leaves' mean, by which the prior's moves at a time
     root_passes: int = 3  # of expectation propagation; children start from their parent's sites
+    stage_passes: int = 1
     # Few and random candidates make the parses differ, which is worth more than better trees.
     axis_share: float = 0.4
     n_oblique: int = 2
@@ -149,8 +150,10 @@ class SearchSettings:
         root_scale=0.5,
         leaf_scale=3.0,
         intercept_scale=2.0,
+        scale_worth=20.0,
         root_passes=7,
-        axis_share=0.6,
+        stage_passes=3,  # since its leaves are often nearly separable
+        sharper_by=12.0,
         side_prior=0.3,
     )
     # Nearly flat pieces, for labels that follow thresholds.
