@@ -68,7 +68,7 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         hold_out_by: Any = None,
         hold_out_latest: ColumnKey | None = None,
         parser: str = FitOptions.parser,
-        n_parses: int = FitOptions.n_parses,
+        n_parses: int | Auto = FitOptions.n_parses,
         max_groups: int | Auto = FitOptions.max_groups,
         monotone: Mapping[ColumnKey, int] | None = None,
         positive_class: Any = None,

@@ -213,7 +213,9 @@ class FitOptions:
         "NAME",
         "how rows are split into groups when none are given: tree, scorecard or separable",
     )
-    n_parses: int = option(8, check_count, "N", "number of randomised parses to average")
+    n_parses: int | Auto = option(
+        "auto", _auto_or(check_count), "N", "number of randomised parses to average"
+    )
     max_groups: int | Auto = option(
         "auto", _auto_or(check_count), "N", "most groups that a parse may have"
     )

@@ -10,7 +10,7 @@ from dpplc.options import FitOptions
 
 REFUSED = {
     "parser": ["forest", None, ["tree"]],
-    "n_parses": [0, -1, 1.5, True, "auto", None, 2**40],
+    "n_parses": [0, -1, 1.5, True, "many", None, 2**40],
     "max_groups": [0, "many", 2.0, np.array([1, 2])],
     "monotone": ["age", {"age": 2}, {"age": True}, {None: 1}, [1, -1], {"age": "up"}],
     "positive_class": [[1], {"a"}],

@@ -52,6 +52,7 @@ class Checkpoint:
         check_writable(path)
         self._path = path
         self._options = options.affecting_draws()
+        self._aliases: tuple[tuple[str, Any], ...] = ()  # other values that options may have
         self.seed = root_seed(options.random_state)
         self._data: str | None = None
         self._values: dict[str, Any] = {}
@@ -148,6 +149,7 @@ class Checkpoint:
         start = time.perf_counter()
         content = {
             "options": self._options,
+            "aliases": self._aliases,
             "seed": str(self.seed.entropy),
             "data": self._data,
             "values": self._values,
@@ -170,12 +172,13 @@ class Checkpoint:
         with reading(str(self._path), _KIND):
             # An option that is newer than the file had its default.
             options = FitOptions().affecting_draws() | content["options"]
+            self._aliases = tuple(content["aliases"])
             seed = np.random.SeedSequence(int(content["seed"]))
             self._data = str(content["data"])
             self._values = dict(content["values"])
             self._chains = {name: dict(chains) for name, chains in content["chains"].items()}
         for name, value in self._options.items():
-            if options[name] != value:
+            if options[name] != value and (name, value) not in self._aliases:
                 raise self.refusal(f"with other options: {name}={options[name]!r}, not {value!r}")
         if seed_given and seed.entropy != self.seed.entropy:
             raise self.refusal("with other options: another random_state")

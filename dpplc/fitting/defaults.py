@@ -20,14 +20,16 @@ class ParsedDefaults:
     # So short a chain cannot undo the surplus merges of a greedy start. From here it predicts as a
     # long one does.
     init: str = "apart"
-    max_groups: int = 512  # each has a covariance to store, and to apply at prediction
+    max_groups: int = 4096  # each has a covariance to store, and to apply at prediction
     enough_parses: int = 4  # fewer must make up the draws that this many would have between them
     slow_thin: int = 30  # the other samplers move less in a sweep, and their sweeps cost less
     # With this many rows a group for each column, a greedy start is as good, and reads less.
     greedy_rows: int = 400
 
-    def plan(self, prior: Prior, rows_a_weight: float, options: FitOptions) -> ChainPlan:
-        extra = math.ceil(self.enough_parses / options.n_parses)
+    def plan(
+        self, prior: Prior, rows_a_weight: float, n_parses: int, options: FitOptions
+    ) -> ChainPlan:
+        extra = math.ceil(self.enough_parses / n_parses)
         thin = 1 if options.sampler == "auto" else self.slow_thin
         plan = ChainPlan(
             n_warmup=self.n_warmup * extra * thin,
@@ -45,33 +47,34 @@ class TreeDefaults:
 
     search: SearchSettings = SearchSettings()
     chains: ParsedDefaults = ParsedDefaults()
-    # The sample on which the terms are fitted and the trees are chosen.
+    # Terms and trees learn from as many rows as have ``search_cells`` values, which bounds their
+    # time. A wider table still gives ``sample_rows``, as far as memory allows. Levels' effects and
+    # the pieces then see every row.
+    search_cells: int = 1 << 23
     sample_rows: int = 100_000
     sample_cells: int = 1 << 25
-    groups_per_root_row: float = 2.0
+    groups_per_root_row: float = 6.0
     # In logs, for one group. The held-out rows judged the scales that the leaves had, so chains
     # should stay near those; and each nearly separable group would pull them up.
     scale_spread: float = 0.15
-    # The mean and shape of λ's prior. On shared terms a few pieces serve many groups.
-    concentration: float = 5.0
+    # The mean and shape of λ's prior. A category's levels are of a few kinds. Leaves were cut apart
+    # because they differ, so fewer of those merge.
+    level_concentration: float = 5.0
+    concentration: float = 30.0
     concentration_shape: float = 3.0
-    # With no terms, a large tree's groups carry the whole boundary, and merging them costs about a
-    # tenth in log loss. So past this many groups, λ's mean is that many times their number.
-    most_merged: int = 24
-    unmerged_concentration: float = 300.0
 
     def sample_size(self, values_a_row: int) -> int:
         return min(self.sample_rows, self.sample_cells // values_a_row)
 
-    def prior(self, slopes: float, intercept: float, n_groups: int, has_terms: bool) -> Prior:
+    def search_size(self, n_rows: int, values_a_row: int) -> int:
+        return max(self.sample_size(values_a_row), min(n_rows, self.search_cells // values_a_row))
+
+    def prior(self, slopes: float, intercept: float, n_groups: int, by_level: bool) -> Prior:
         """Return the prior of a tree whose leaves had these scales."""
-        mean, shape = self.concentration, self.concentration_shape
-        if not has_terms and n_groups > self.most_merged:
-            mean, shape = self.unmerged_concentration * n_groups, 2 + n_groups / 2
         spread = self.scale_spread / n_groups**0.5
         return Prior(
-            concentration=mean,
-            concentration_shape=shape,
+            concentration=self.level_concentration if by_level else self.concentration,
+            concentration_shape=self.concentration_shape,
             slopes=Scale(slopes, spread),
             intercept=Scale(intercept, spread),
         )
@@ -81,6 +84,7 @@ class TreeDefaults:
 class SeparableDefaults:
     """The parses of ``parser="separable"``."""
 
+    n_parses: int = 8
     sample_rows: int = 10_000  # the gate keeps these, and measures each routed row against each
     # No held-out rows calibrate these parses, and their scales start far from where they settle.
     chains: ParsedDefaults = ParsedDefaults(

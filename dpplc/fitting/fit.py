@@ -35,7 +35,7 @@ def fit(
     hold_out_by: Any = None,
     hold_out_latest: ColumnKey | None = None,
     parser: str = FitOptions.parser,
-    n_parses: int = FitOptions.n_parses,
+    n_parses: int | Auto = FitOptions.n_parses,
     max_groups: int | Auto = FitOptions.max_groups,
     monotone: Mapping[ColumnKey, int] | None = None,
     positive_class: Any = None,
@@ -84,8 +84,8 @@ def fit(
         A column of dates or numbers. The rows in which it is largest are those held out.
     parser : {"tree", "scorecard", "separable"}
         How rows are split into groups when none are given. A scorecard is a model to read.
-    n_parses : int
-        The number of randomised parses to average.
+    n_parses : int or "auto"
+        The number of randomised parses to average; "auto" lets held-out rows choose.
     max_groups : int or "auto"
         The most groups that a parse may have.
     monotone : dict, optional

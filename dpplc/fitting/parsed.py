@@ -37,6 +37,8 @@ class Parse:
     gate: TreeGate | NearestGate
     prior: Prior
     on_terms: bool = True  # whether any terms are an offset to its hyperplanes
+    # The base measure's mean, if it has one. The pieces then see only the columns that it covers.
+    center: Doubles | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +81,20 @@ def fit_parsed(
         return separable_parses(training, preparation, options, child_seed(seed, 0))
 
     found = training.remembered("parses", make_parses, _RECORDS)
+    training.expect((len(found.parses) - 1) * len(training.decided_codes))
 
     def chains(number: int, code: int, parse: Parse) -> Chains:
-        n_weights = parse.gate.n_groups * (parse.warp.n_columns + 1)
-        plan = _chains(options).plan(parse.prior, training.n_rows / n_weights, options)
+        width = parse.warp.n_columns + 1 if parse.center is None else len(parse.center)
+        n_weights = parse.gate.n_groups * width
+        plan = _chains(options).plan(
+            parse.prior, training.n_rows / n_weights, len(found.parses), options
+        )
         own = (
             child_seed(seed, 1, number, code),
             1 if options.n_chains == "auto" else options.n_chains,
         )
-        return Chains(f"parse {number + 1}, ", parse.warp, parse.gate, plan, *own, parse.on_terms)
+        name = f"parse {number + 1}, "
+        return Chains(name, parse.warp, parse.gate, plan, *own, parse.on_terms, parse.center)
 
     by_parse = [
         [chains(number, *pair) for pair in zip(training.decided_codes, parses, strict=True)]
@@ -106,15 +113,15 @@ def tree_parses(
     training: Training, preparation: Preparation, options: FitOptions, seed: np.random.SeedSequence
 ) -> Parsing:
     """Fit terms and grow trees on a sample, to the size that its held-out rows choose."""
-    most_folds = max(count for _, count in TREES.search.folds.n_folds)
-    n_trees = max(options.n_parses, most_folds) * len(training.decided_codes)
     rng, settings = np.random.default_rng(seed), TREES.search
+    most_folds = max(count for _, count in settings.folds.n_folds)
+    n_trees = settings.n_judges * most_folds * len(training.decided_codes)
     rows = folded_sample(training, preparation, options, rng, settings.folds, n_trees)
     suited, anchor = TREES.groups_per_root_row * len(rows.X) ** 0.5, anchor_of(preparation, options)
     forest = TreeSearch(
         rows,
         preparation.encoding.is_code,
-        options.n_parses,
+        settings.n_parses if options.n_parses == "auto" else (options.n_parses,),
         min(group_limit(training, options, suited, n_trees), len(rows.X)),
         None if options.sigma == "auto" else options.sigma,
         seed,
@@ -123,17 +130,17 @@ def tree_parses(
         training,
         training.concurrent_jobs(n_trees, packs_rows=False),
         anchor,
+        training.visit if len(rows.X) < training.n_rows else None,
     ).run()
-    has_terms = forest.terms is not None
     parses = tuple(
-        tuple(_as_parse(tree, has_terms, rows.discount) for tree in trees) for trees in forest.trees
+        tuple(_as_parse(tree, rows.discount) for tree in trees) for trees in forest.trees
     )
     return Parsing(
         parses, forest.calibration, forest.terms, anchor, forest.held_out, forest.neutral
     )
 
 
-def _as_parse(tree: TreeSnapshot, has_terms: bool, discount: float) -> Parse:
+def _as_parse(tree: TreeSnapshot, discount: float) -> Parse:
     """Fold each column's own scale into the warp, which leaves the paper's one σ for the slopes.
 
     The chain counts each copy of a row in full, so a prior that is to hold as firmly is narrower.
@@ -141,10 +148,12 @@ def _as_parse(tree: TreeSnapshot, has_terms: bool, discount: float) -> Parse:
     scales = tree.scales * discount**0.5
     slopes, intercept = scales[:-1], float(scales[-1])
     common = float(np.exp(np.log(slopes).mean())) if len(slopes) else intercept
-    gains = (slopes / common).astype(np.float32)
+    gains = np.ones(tree.warp.n_columns, np.float32)
+    gains[: len(slopes)] = slopes / common
     gate = replace(tree.gate, directions=tree.gate.directions / gains)
-    prior = TREES.prior(common, intercept, gate.n_groups, has_terms)
-    return Parse(tree.warp.times(gains), gate, prior, tree.on_terms)
+    prior = TREES.prior(common, intercept, gate.n_groups, tree.growth.by_level)
+    center = tree.center / np.append(gains[: len(slopes)], 1)
+    return Parse(tree.warp.times(gains), gate, prior, tree.growth.on_terms, center)
 
 
 def separable_parses(
@@ -167,7 +176,8 @@ def separable_parses(
         return warp, parse_separable(columns, positive, max_groups, rng, sample.weights)
 
     width = len(training.decided_codes)
-    jobs = list(product(range(options.n_parses), training.decided_codes))
+    n_parses = SEPARABLE.n_parses if options.n_parses == "auto" else options.n_parses
+    jobs = list(product(range(n_parses), training.decided_codes))
     gathered = zip(jobs, training.map(gather, jobs, packs_rows=False), strict=True)
     parses = [_count_leftovers(training, code, *found) for (_, code), found in gathered]
     return Parsing(tuple(tuple(parses[k : k + width]) for k in range(0, len(parses), width)))

@@ -109,7 +109,7 @@ def fit_given_terms(
     )
     if not (len(rows.held_out) or directions.any()):
         return None
-    scorer = HoldoutScorer(rows, 1, _SETTINGS)
+    scorer = HoldoutScorer(rows, _SETTINGS)
     fit = partial(fit_terms, rows, is_code, scorer, each=each)
     cut = partial(_Projected.of, rows=rows, encoding=encoding, columns=columns)
     found = cut(fit(replace(_SETTINGS.terms, min_level_count=min_level_count)))

@@ -214,7 +214,7 @@ class MemberDraws:
             offsets = offsets + self._departures[levels]
         for group, rows, share in shares:
             weights = self._weights(group)
-            margins = columns[rows] @ weights[:, :-1].T + weights[:, -1]
+            margins = columns[rows, : weights.shape[1] - 1] @ weights[:, :-1].T + weights[:, -1]
             margins += offsets[rows] if self._member.on_terms else 0
             total[rows] += share[:, None] * ndtr(margins)
         return total

@@ -557,5 +557,6 @@ def map_chunks(
         scaled = state.encoding.transform_aligned(part, state.scaling)
         return function(scaled, None if groups is None else groups[rows])
 
-    width = state.n_features + 3 * len(state.classes) + values_a_row
-    return stack_chunks(run, len(table), _CHUNK_VALUES // width)
+    most_rows = _CHUNK_VALUES // (state.n_features + 3 * len(state.classes) + values_a_row)
+    table = state.encoding.with_codes(table) if len(table) > most_rows else table
+    return stack_chunks(run, len(table), most_rows)

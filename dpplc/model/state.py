@@ -110,7 +110,7 @@ class ModelState(Predictor):
                     if isinstance(gate, GivenGate)
                     else gate.n_groups <= n_drawn
                 )
-                fits &= posterior.piece_weights.shape[1] == member.warp.n_columns + 1
+                fits &= posterior.piece_weights.shape[1] <= member.warp.n_columns + 1
                 fits &= not self.cards or len(self.cards[k].pieces) == n_drawn
                 drawn = posterior.crossed_effects, posterior.crossed_scale
                 widths = [0 if draws is None else draws.shape[2] for draws in drawn]

@@ -54,6 +54,7 @@ _ADDED_IN_2: dict[str, Content] = {
 _ADDED_IN_3: dict[str, Content] = {
     "model": dict.fromkeys(["holdout", "weighing", "odds_shift", "anchor", "study"]),
     "assessment": {"misfits": None},
+    "parse": {"center": None},
     "plan": {"stops": (), "contrasts": None},
     "prior": {"crossed": (), "crossed_scale": _UNIT_SCALE},
     "posterior": {"crossed_effects": None, "crossed_scale": None},
@@ -119,7 +120,9 @@ def _to_version_2(kind: str, content: Content) -> Content:
 def _to_version_3(kind: str, content: Content) -> Content:
     content = _each_record(content, _with_fields_of_3)
     if kind == "checkpoint":
-        return content | {"values": _checkpoint_of_3(content["values"])}
+        # Eight was the default, so the call that resumes may have either.
+        aliases = (("n_parses", "auto"),) * (content["options"].get("n_parses") == 8)
+        return content | {"values": _checkpoint_of_3(content["values"]), "aliases": aliases}
     return content | {"model": _model_of_3(content["model"])}
 
 

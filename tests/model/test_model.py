@@ -198,7 +198,7 @@ class TestSummary:
             for m in (worse.compact(), worse)
         ]
         for text in (worse.summary(), worse.compact().summary()):
-            assert "log loss is {:.3f}, against {:.3f}".format(*losses) in text
+            assert "log loss is {:.3g}, against {:.3g}".format(*losses) in text
         assert "much worse" not in model.summary()
 
     def test_lists_groups(self, grouped):

@@ -11,17 +11,20 @@ class TreeGrower:
         self,
         table: _Floats,
         picks: _Indices,
+        n_seen: int,
         signs: _Floats,
         offsets: _Floats,
         weights: _Floats,
         learned: _Indices,
         held_out: _Indices,
+        most_fitted: int,
         most_leaves: int,
         sigma: float | None,
         settings: Any,
         key: int,
+        edges: _Floats | None = None,
     ) -> None: ...
-    def cuts(self) -> tuple[_Floats, _Floats, _Floats, _Indices]: ...
+    def cuts(self, n_cuts: int | None = None) -> tuple[_Floats, _Floats, _Floats, _Indices]: ...
     def state(self) -> tuple[NDArray[Any], ...]: ...
     def restore(self, state: Any) -> bool: ...
     def grow(

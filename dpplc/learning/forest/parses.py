@@ -1,18 +1,23 @@
 """The parses of a search: a growing tree for each class, and its votes on the rows held out."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpplc._core.trees.growth import TreeGrower
-from dpplc.array_types import Doubles, Indices, Singles
+from dpplc.array_types import Doubles, Singles
 from dpplc.chunks import cut_rows
 from dpplc.learning.forest.additive import FoldedTerms
 from dpplc.learning.forest.columns import Columns
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.journal import Journal, step_name
+from dpplc.learning.forest.levels import LevelParse
 from dpplc.learning.forest.settings import GrowthSettings, SearchSettings
 from dpplc.predictor.gates import TreeGate
 from dpplc.predictor.terms import Terms
@@ -20,199 +25,243 @@ from dpplc.predictor.warp import Warp
 from dpplc.seeds import child_seed, stream_key
 from dpplc.threads import Mapper
 
-KEPT_STAGES = 3  # whose votes a tree keeps, so that a new ensemble can tell how fast it gains
 _ROWS_A_JOB = 8192
+_RUNS_A_FIT = 16
+
+_Made = TypeVar("_Made")
 
 
 @dataclass(frozen=True, eq=False)
 class TreeSnapshot:
-    """One parse for one class, at the size that was chosen."""
+    """One parse for one class, at the size that was chosen.
+
+    The pieces see the warp's first columns, which have scales. Only cuts read the others.
+    """
 
     warp: Warp
     gate: TreeGate
-    scales: Doubles  # of the base measure, by column; the intercept's is last
-    on_terms: bool
+    # Of the base measure, by column; the intercept's are last.
+    center: Doubles
+    scales: Doubles
+    growth: GrowthSettings
 
 
 @dataclass(eq=False)
 class _Tree:
-    """A grower, and by stage what it reached."""
+    """A grower, by stage what it reached, and its last votes by (softness, held-out row)."""
 
     warp: Warp
+    n_seen: int  # the first columns, which the pieces see
     grower: TreeGrower
     name: str
     n_leaves: list[int] = field(default_factory=list)
-    scales: list[Doubles] = field(default_factory=list)
-    votes: dict[int, Singles] = field(default_factory=dict)  # each by (softness, held-out row)
+    priors: list[Doubles] = field(default_factory=list)
+    votes: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
 
     def grow(self, sizes: list[int]) -> None:
         """Grow through those of the sizes that are still to come, in one call."""
-        n_done = len(self.n_leaves)
-        n_leaves, scales, votes = self.grower.grow(np.array(sizes[n_done:], np.int64))
+        n_leaves, priors, votes = self.grower.grow(np.array(sizes[len(self.n_leaves) :], np.int64))
         self.n_leaves += n_leaves.tolist()
-        self.scales += list(scales)
-        stages = {**self.votes, **dict(enumerate(votes, n_done))}
-        self.votes = {stage: stages[stage].copy() for stage in list(stages)[-KEPT_STAGES:]}
+        self.priors += list(priors)
+        self.votes = votes[-1].copy()
 
     def state(self) -> tuple[Any, ...]:
-        return self.grower.state(), self.n_leaves, self.scales, list(self.votes.values())
+        return self.grower.state(), self.n_leaves, self.priors, self.votes
 
     def resume(self, state: tuple[Any, ...] | None) -> None:
         """Take up a saved state, if there is one that the grower can use."""
         if state is not None and self.grower.restore(state[0]):
-            self.n_leaves, self.scales, votes = map(list, state[1:])
-            self.votes = dict(enumerate(votes, len(self.n_leaves) - len(votes)))
+            self.n_leaves, self.priors, self.votes = list(state[1]), list(state[2]), state[3]
 
-    def gate(self, stage: int, softness: float) -> TreeGate:
+    def snapshot(self, stage: int, softness: int, growth: GrowthSettings) -> TreeSnapshot:
         """Return the tree as it was at a stage. Cuts come in the order of their making."""
-        directions, thresholds, widths, children = self.grower.cuts()
-        n_cuts = self.n_leaves[stage] - 1
-        children = children[:n_cuts]
+        n_cuts, (center, scales) = self.n_leaves[stage] - 1, self.priors[stage]
+        directions, thresholds, widths, children = self.grower.cuts(n_cuts)
         is_leaf = (children < 0) | (children >= n_cuts)
         children[is_leaf] = ~np.arange(np.count_nonzero(is_leaf))
-        widths = widths[:n_cuts] * np.float32(softness)
-        return TreeGate(directions[:n_cuts], thresholds[:n_cuts], widths, children)
+        is_read = directions.any(axis=0) | (np.arange(self.warp.n_columns) < self.n_seen)
+        directions = np.ascontiguousarray(directions[:, is_read])
+        gate = TreeGate(
+            directions, thresholds, widths * np.float32(growth.softnesses[softness]), children
+        )
+        return TreeSnapshot(self.warp.take(np.flatnonzero(is_read)), gate, center, scales, growth)
 
 
 @dataclass(frozen=True, eq=False)
 class GrowingParse:
-    """A tree for each class, all of which hold out one fold."""
+    """A tree for each class, all of which hold out one fold, or none."""
 
-    on_terms: bool
+    growth: GrowthSettings
+    sizes: list[int]  # the leaves to aim for, by stage
     trees: list[_Tree]
-    softnesses: tuple[float, ...]
 
-    def votes(self, stage: int, softness: int) -> Singles:
-        """Return a recent stage's probabilities, by (class, held-out row)."""
-        return np.array([tree.votes[stage][softness] for tree in self.trees])
+    def n_weights(self, stage: int) -> int:
+        """Return those of a tree that has reached its aim."""
+        return self.sizes[stage] * (self.trees[0].n_seen + 1)
+
+    def votes(self, softness: int) -> Singles:
+        """Return the last stage's probabilities, by (class, held-out row)."""
+        return np.array([tree.votes[softness] for tree in self.trees])
 
     def snapshots(self, stage: int, softness: int) -> list[TreeSnapshot]:
-        width = self.softnesses[softness]
-        return [
-            TreeSnapshot(tree.warp, tree.gate(stage, width), tree.scales[stage], self.on_terms)
-            for tree in self.trees
-        ]
+        return [tree.snapshot(stage, softness, self.growth) for tree in self.trees]
 
 
-@dataclass(eq=False)
+def stage_sizes(first: int, last: int, rate: float) -> list[int]:
+    """Return the numbers of leaves to aim for, evenly spaced in logs."""
+    n_stages = max(round(math.log(last / first, rate)), 1)
+    return sorted({round(first * (last / first) ** (k / n_stages)) for k in range(n_stages + 1)})
+
+
+@dataclass(frozen=True, eq=False)
 class ParseFactory:
-    """Makes the parses of each recipe when they are first wanted, and grows them."""
+    """Makes parses of each kind, and grows them."""
 
     rows: FoldedRows
     fitted: FoldedTerms
     columns: Columns
-    sizes: list[int]  # the leaves to aim for, by stage
+    max_groups: int
     sigma: float | None
     seed: np.random.SeedSequence
     settings: SearchSettings
     each: Mapper
     journal: Journal
-    _made: dict[str, list[GrowingParse]] = field(default_factory=dict)
 
     @property
     def terms(self) -> Terms:
         """The terms of all the rows, exposing those that the parses read."""
         return replace(self.fitted.terms[-1], exposed=self.columns.exposed)
 
-    def parses(self, recipe: str, count: int) -> list[GrowingParse]:
-        """Return a recipe's first parses. They hold out the folds in rotation."""
-        made = self._made.setdefault(recipe, [])
-        if len(made) < count:
-            made += self._make(recipe == "on_terms", range(len(made), count))
-        return made[:count]
-
     def grow(self, parses: list[GrowingParse], stage: int) -> None:
         """Bring each tree up to a stage."""
-        behind = [tree for parse in parses for tree in parse.trees if len(tree.n_leaves) <= stage]
+        trees = [tree for parse in parses for tree in parse.trees]
+        self.each(partial(self._grow, parses[0].sizes[: stage + 1]), trees)
 
-        def grow(tree: _Tree) -> None:
-            tree.grow(self.sizes[: stage + 1])
+    def judged(self, kind: str, numbers: range) -> list[GrowingParse]:
+        """Return new parses, which hold out the folds in rotation."""
+        growth, sizes, tree = self._maker(kind, numbers, are_judged=True)
+        return [GrowingParse(growth, sizes, trees) for trees in self._by_parse(tree, numbers)]
+
+    def unjudged(
+        self, kind: str, numbers: range, stage: int, softness: int
+    ) -> list[list[TreeSnapshot]]:
+        """Return parses that are grown on every row, up to a stage."""
+        if not numbers:
+            return []
+        growth, sizes, tree = self._maker(kind, numbers, are_judged=False)
+
+        def grown(job: tuple[int, int]) -> TreeSnapshot:
+            self._grow(sizes[: stage + 1], made := tree(job))
+            return made.snapshot(stage, softness, growth)
+
+        return self._by_parse(grown, numbers)
+
+    def _grow(self, sizes: list[int], tree: _Tree) -> None:
+        if len(tree.n_leaves) < len(sizes):
+            tree.grow(sizes)
             self.journal.offer(tree.name, tree.state)
 
-        self.each(grow, behind)
+    def _by_parse(
+        self, job: Callable[[tuple[int, int]], _Made], numbers: range
+    ) -> list[list[_Made]]:
+        width = len(self.rows.signs)
+        made = self.each(job, product(numbers, range(width)))
+        return [made[start : start + width] for start in range(0, len(made), width)]
 
-    def _make(self, on_terms: bool, numbers: range) -> list[GrowingParse]:
-        growth = self.settings.on_terms if on_terms else self.settings.geometric
+    def _maker(
+        self, kind: str, numbers: range, *, are_judged: bool
+    ) -> tuple[GrowthSettings, list[int], Callable[[tuple[int, int]], _Tree]]:
+        """Return a kind's settings, its stages' sizes, and what makes a (parse, class)'s tree."""
+        growth: GrowthSettings = getattr(self.settings, kind)
         n_folds, classes = len(self.rows.folds), range(len(self.rows.signs))
-        rng = np.random.default_rng(child_seed(self.seed, numbers.start))
+        seed = child_seed(self.seed, self.settings.kinds.index(kind))
+        rng = np.random.default_rng(child_seed(seed, numbers.start))
+        n_seen = growth.most_columns(len(self.rows.X))
         # Each fold judges both kinds of column.
         picks = {
             (number, k): self.columns.picks(
                 number % n_folds,
                 k,
-                growth.most_columns(len(self.rows.X)),
+                max(n_seen, growth.cut_columns),
                 growth.column_noise,
                 rng,
-                on_terms=on_terms,
+                on_terms=growth.on_terms,
                 normalised=sum(divmod(number, n_folds)) % 2 == 1,
             )
             for number, k in product(numbers, classes)
         }
         used = np.unique(np.concatenate(list(picks.values())))
-        warp = self.columns.warp.take(used)
-        tables = self._tables(warp, on_terms)
+        warp, edges, last = self.columns.warp.take(used), None, np.empty(0, np.intp)
+        if growth.by_level:
+            levels = self._levels()
+            warp, edges, last = warp.joined(levels.warp), levels.edges, np.array([len(used)])
+        first = 1 if edges is None else len(edges) + 1
+        sizes = stage_sizes(first, self.max_groups, self.settings.growth_rate)
+        all_terms = self.fitted.terms[:n_folds] if are_judged else self.fitted.terms[-1:]
+        tables = self._tables(warp, all_terms if growth.on_terms else [])
 
         def tree(job: tuple[int, int]) -> _Tree:
-            own = used.searchsorted(picks[job])
-            grower = self._grower(*job, own, *tables[job[0] % n_folds], growth)
-            made = _Tree(warp.take(own), grower, step_name("tree", on_terms, *job))
+            (number, k), own = job, np.append(used.searchsorted(picks[job]), last).astype(np.int32)
+            table, offsets = tables[number % len(tables)]
+            fold, own_seed = number % n_folds if are_judged else None, child_seed(seed, *job)
+            most_fitted = int(growth.fitted_rows / self.rows.telling_share(k))
+            grower = TreeGrower(
+                table,
+                own,
+                min(n_seen, len(picks[job])),
+                self.rows.signs[k],
+                offsets[k],
+                self.rows.weights,
+                self._learned(fold, most_fitted, own_seed),
+                self.rows.folds[0][:0] if fold is None else self.rows.folds[fold],
+                most_fitted,
+                sizes[-1],
+                self.sigma,
+                growth,
+                stream_key(own_seed),
+                edges,
+            )
+            made = _Tree(
+                warp.take(own), min(n_seen, len(picks[job])), grower, step_name("tree", kind, *job)
+            )
             made.resume(self.journal.resumed(made.name))
             return made
 
-        trees = dict(zip(picks, self.each(tree, picks), strict=True))
-        return [
-            GrowingParse(on_terms, [trees[number, k] for k in classes], growth.softnesses)
-            for number in numbers
-        ]
+        return growth, sizes, tree
 
-    def _tables(self, warp: Warp, on_terms: bool) -> list[tuple[Singles, Singles]]:
-        """Return, by fold, every row's columns under its terms, and each class's offsets."""
-        X, n_folds = self.rows.X, len(self.rows.folds)
-        n_tables, n_classes = n_folds if on_terms else 1, len(self.rows.signs)
+    def _levels(self) -> LevelParse:
+        source = self.columns.grouping
+        assert source is not None
+        fewest_rows = self.settings.columns.level_rows
+        return LevelParse.of(source, self.rows.X[:, source], self.max_groups, fewest_rows)
+
+    def _tables(self, warp: Warp, all_terms: list[Terms]) -> list[tuple[Singles, Singles]]:
+        """Return every row's columns and each class's offsets, under each of the terms or none."""
+        X, n_tables, n_classes = self.rows.X, max(len(all_terms), 1), len(self.rows.signs)
         columns = np.empty((n_tables, len(X), warp.n_columns), np.float32)
         offsets = np.zeros((n_tables, n_classes, len(X)), np.float32)
-        terms = [
-            replace(each, exposed=self.columns.exposed) for each in self.fitted.terms[:n_tables]
-        ]
+        terms = [replace(each, exposed=self.columns.exposed) for each in all_terms]
 
         def fill(job: tuple[int, slice]) -> None:
             fold, rows = job
-            wide = terms[fold].extend(X[rows]) if on_terms else X[rows]
+            wide = terms[fold].extend(X[rows]) if terms else X[rows]
             columns[fold, rows] = warp.transform(wide)
-            if on_terms:
+            if terms:
                 offsets[fold, :, rows] = wide[:, X.shape[1] : X.shape[1] + n_classes].T
 
         self.each(fill, product(range(n_tables), cut_rows(len(X), _ROWS_A_JOB)))
-        return list(zip(columns, offsets, strict=True)) * (n_folds // n_tables)
+        return list(zip(columns, offsets, strict=True))
 
-    def _grower(
-        self,
-        number: int,
-        k: int,
-        picks: Indices,
-        table: Singles,
-        offsets: Singles,
-        growth: GrowthSettings,
-    ) -> TreeGrower:
-        rows, seed, fold = (
-            self.rows,
-            child_seed(self.seed, number, k),
-            number % len(self.rows.folds),
-        )
-        learned = np.flatnonzero(rows.weights_without(fold))
-        if len(learned) > growth.most_rows:
-            kept = np.random.default_rng(seed).random(len(learned))
-            learned = learned[kept < growth.most_rows / len(learned)]
-        return TreeGrower(
-            table,
-            picks.astype(np.int32),
-            rows.signs[k],
-            offsets[k],
-            rows.weights,
-            learned.astype(np.int32),
-            rows.folds[fold],
-            self.sizes[-1],
-            self.sigma,
-            growth,
-            stream_key(seed),
-        )
+    def _learned(
+        self, fold: int | None, most_fitted: int, seed: np.random.SeedSequence
+    ) -> NDArray[np.int32]:
+        """Return the rows outside a fold, in an order whose start is a fair sample of any leaf.
+
+        They are dealt into many runs, and not shuffled, so that each run reads the table in order.
+        """
+        learned = np.flatnonzero(self.rows.weights_without(fold)).astype(np.int32)
+        if len(learned) <= most_fitted:
+            return learned
+        n_runs = min(_RUNS_A_FIT * len(learned) // most_fitted, 1 << 15)
+        runs = np.random.default_rng(seed).integers(n_runs, size=len(learned), dtype=np.int16)
+        return learned[np.argsort(runs, kind="stable")]

@@ -80,17 +80,31 @@ class ColumnSettings:
     # A term's value is a candidate if it is among the furthest from a straight line.
     most_exposed: int = 10
     least_bend: float = 0.03
+    # A category is tried as a parse if it has more levels than cuts on indicators would serve, and
+    # their slopes differ by so many standard errors, and add this much variance to the margin.
+    fewest_levels: int = 8
+    level_margin: float = 3.0
+    least_spread: float = 0.02
+    sloped_columns: int = 16
+    grouped_rows: int = 50_000  # on which that is tested, over all the classes
+    level_rows: int = 4  # a level needs these for a group of its own
 
 
 @dataclass(frozen=True, kw_only=True)
 class GrowthSettings:
-    """One tree. The defaults are for trees on shared terms."""
+    """One kind of tree. The defaults are for trees on shared terms."""
 
-    # A row costs the square of the columns. Between these limits, there is one for so many rows.
+    on_terms: bool = True  # whether the terms are an offset to its pieces, and give it columns
+    by_level: bool = False  # whether its first cuts part the levels of a category
+    # Those that a piece sees. A row costs their square. Between these limits, there is one for so
+    # many rows. Cuts may also read as many others as make up ``cut_columns``.
     n_columns: tuple[int, int] = (20, 20)
     rows_a_column: int = 400
+    cut_columns: int = 64
     column_noise: float = 0.25  # in logs, on each candidate's worth
-    most_rows: int = 40_000  # the chain sees all rows; each tree learns from its own subset
+    # A larger leaf is fitted to this many rows, of a table whose classes are not far from even. The
+    # chain sees them all.
+    fitted_rows: int = 8000
     # Guesses at the prior's scale: of the root's slopes, of later leaves' slopes, and of the root's
     # intercept. A leaf is expected to be steeper than a whole table.
     root_scale: float = 0.2
@@ -99,20 +113,23 @@ class GrowthSettings:
     # In weights' worth of evidence: that guess, and the common scale in each column's own.
     scale_worth: float = 4.0
     pooling: float = 1.0
-    # Of expectation propagation. Children start from their parent's sites, and so need fewer.
-    root_passes: int = 3
-    leaf_passes: int = 3
-    # Few and random cuts make the parses differ, which is worth more than better single trees.
-    axis_share: float = 0.45
+    mean_step: float = 0.0  # of the way to the leaves' mean, by which the prior's moves at a time
+    root_passes: int = 3  # of expectation propagation; children start from their parent's sites
+    stage_passes: int = 1
+    # Few and random candidates make the parses differ, which is worth more than better trees.
+    axis_share: float = 0.4
     n_oblique: int = 2
-    n_edges: int = 8
+    n_edges: int = 4  # at least
+    rows_an_edge: int = 100
     oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
-    search_rows: int = 1200  # a larger leaf is sampled
-    # On each side of a cut: the rows, and the share of the curvature.
-    min_rows: int = 3
-    min_share: float = 0.25
-    # Half-widths of a soft cut, in standard deviations of its leaf's rows across it.
+    # A larger leaf is searched on about that many rows, or so many for the root of its own.
+    search_rows: int = 800
+    rows_a_root: float = 6.0
+    side_prior: float = 0.5  # curvature that a side is credited with, lest one odd row win a cut
+    # Half-widths of a soft cut, in standard deviations of its leaf's rows across it. A cut is
+    # narrower if that raises its score, a χ², by so much.
     softnesses: tuple[float, float, float] = (0.15, 0.4, 0.8)
+    sharper_by: float = 4.0
 
     def most_columns(self, n_rows: int) -> int:
         return min(max(n_rows // self.rows_a_column, self.n_columns[0]), self.n_columns[1])
@@ -128,30 +145,58 @@ class SearchSettings:
     on_terms: GrowthSettings = GrowthSettings()
     # With no terms the pieces carry the whole boundary, and averaging favours a broad prior.
     geometric: GrowthSettings = GrowthSettings(
-        n_columns=(32, 96),
+        on_terms=False,
+        n_columns=(24, 96),
         root_scale=0.5,
         leaf_scale=3.0,
         intercept_scale=2.0,
-        pooling=2.0,
+        scale_worth=20.0,
         root_passes=7,
-        n_edges=16,
+        stage_passes=3,  # since its leaves are often nearly separable
+        sharper_by=12.0,
+        side_prior=0.3,
+    )
+    # Nearly flat pieces, for labels that follow thresholds.
+    sharp: GrowthSettings = GrowthSettings(
+        on_terms=False,
+        n_columns=(2, 2),
+        root_scale=0.5,
+        leaf_scale=1.5,
+        intercept_scale=2.0,
+        axis_share=0.7,
+        n_oblique=0,
+        n_edges=8,
+        search_rows=1500,
+        side_prior=0.2,
+        sharper_by=2.0,
+    )
+    # A category's levels as the groups: on the terms, and as in the paper, with none. A level has
+    # few rows, so their common mean and spread take many passes to settle.
+    levels_on_terms: GrowthSettings = GrowthSettings(by_level=True, root_passes=8, mean_step=0.7)
+    levels: GrowthSettings = GrowthSettings(
+        on_terms=False, by_level=True, root_scale=0.5, root_passes=24, mean_step=0.7
     )
     calibration: CalibrationPrior = CalibrationPrior()
-    # The kinds of tree to grow: the first always, and the second as its rival.
-    recipes: tuple[str, ...] = ("on_terms", "geometric")
-    growth_rate: float = 1.7  # in leaves, from one stage to the next
-    # Growth ends when so many stages together have gained less than this share of the loss.
-    patience: int = 2
+    kinds: tuple[str, ...] = ("levels_on_terms", "levels", "on_terms", "sharp", "geometric")
+    # Wide pieces with no terms cost most. They wait until others have saved this share of the loss.
+    geometric_gain: float = 0.01
+    n_judges: int = 2  # the parses of each kind that hold out any one fold
+    growth_rate: float = 2.0  # in leaves, from one stage to the next
+    # Each stage must save this share of the loss, and growth ends when so many in a row have not.
+    # The first cuts often gain little, so it goes on until the leaves have this many weights for
+    # the root of the rows.
     least_gain: float = 0.001
-    # From this many leaves a stage adds so much size and time that it must gain more.
-    large_tree: int = 100
-    least_large_gain: float = 0.03
-    margin: float = 1.25  # by which trees must beat the terms alone; linear tables seldom reach it
+    patience: int = 2
+    least_weights: float = 2.0
+    clear_lead: float = 0.08  # in the loss, past which a kind adds nothing to a mixture
+    # Smaller trees stand or fall by luck in their first cuts, which no average mends. So they are
+    # judged as they are, and any that nobody judges get a stage more.
+    lucky_leaves: int = 8
+    margin: float = 2.0  # by which trees must beat the terms alone; linear tables seldom reach it
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
-    # The rival starts if, by this stage, the loss is below a share of the terms' own, or a share of
-    # that of the classes' rates. The two kinds err differently, so their mixture beats each, unless
-    # one is to lead the other by this much in the log of the loss.
-    rival_stage: int = 3
-    geometric_gain: float = 0.88
-    geometric_noise: float = 0.35
-    clear_lead: float = 0.1
+    # The numbers of parses that a model may have, and the share of the loss that each further one
+    # must save.
+    n_parses: tuple[int, ...] = (4, 8, 16, 32)
+    parse_gain: float = 0.0003
+    # Past so many rows times classes, that share grows with them, as a parse's time does.
+    costly_rows: int = 50_000

@@ -49,7 +49,7 @@ def search_scorecard(
     each: Mapper,
 ) -> tuple[Terms, list[ReadableParse], Floats]:
     """Return the terms, each class's segments, and the terms' sums by (class, held-out row)."""
-    scorer = HoldoutScorer(rows, 1, SearchSettings())
+    scorer = HoldoutScorer(rows, SearchSettings())
     fitted = fit_terms(rows, encoding.is_code, scorer, settings.terms, each)
     sums = fitted.held_out_sums(rows, each)
     gains = held_out_gains(sums, rows, settings)
