@@ -1,4 +1,4 @@
-"""Turns parses into members: warp the rows, route them, and sample. Every recipe ends in this."""
+"""Turns parses into members: warp the rows, route them, and sample."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

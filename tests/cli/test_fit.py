@@ -70,7 +70,11 @@ def test_svmlight_needs_no_target(tmp_path):
         ("x,y\n1,a\n2,b\n", ["--group", "y"], "both the labels and the groups"),
         ("x,y\n1,a\n2,b\n", ["--drop", "y"], "cannot be dropped"),
         ("x,g,y\n1,u,a\n2,,b\n", ["--group", "g"], "line 3"),
-        ("x,y\n1,a\n2,b\n", ["--n-parses", "0"], "--n-parses: it must be a whole number"),
+        (
+            "x,y\n1,a\n2,b\n",
+            ["--n-parses", "0"],
+            '--n-parses: it, if not "auto", must be a whole number',
+        ),
         ("x,y\n1,a\n2,b\n", ["--sigma", "wide"], "--sigma"),
         ("x,y\n1,a\n2,b\n", ["--sead", "1"], "unrecognized arguments"),
     ],

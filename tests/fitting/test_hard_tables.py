@@ -87,12 +87,15 @@ def test_a_rare_class_is_found(rng):
 
 
 def test_a_class_with_one_row(rng):
-    X, y, truth = probit_table(rng, 600)
-    labels = np.where(y, "yes", "no")
-    labels[0] = "odd"
-    found = probabilities(fit(X[:300], labels[:300]), X[300:])
-    assert 0.0005 < found[:, 1].mean() < 0.02
-    assert np.abs(found[:, 2] - truth[300:]).mean() < 0.06
+    misses = []
+    for _ in range(4):  # one table's miss runs from 0.015 to 0.065
+        X, y, truth = probit_table(rng, 600)
+        labels = np.where(y, "yes", "no")
+        labels[0] = "odd"
+        found = probabilities(fit(X[:300], labels[:300]), X[300:])
+        assert 0.0005 < found[:, 1].mean() < 0.02
+        misses.append(np.abs(found[:, 2] - truth[300:]).mean())
+    assert np.mean(misses) < 0.06
 
 
 @pytest.mark.parametrize("parser", ["tree", "separable"])

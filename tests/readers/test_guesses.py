@@ -131,7 +131,7 @@ def test_svmlight_files_that_count_from_different_indices(bases, tmp_path):
 
 def test_a_search_that_scores_without_its_group_ids():
     estimator = dpplc.DPPLClassifier(n_draws=10, n_warmup=5).fit(X[:, None], X > 0, cycled("ab"))
-    with pytest.warns(dpplc.DataWarning, match="group_column"):
+    with pytest.raises(dpplc.Error, match="group_column"):
         estimator.score(X[:, None], X > 0)
 
 

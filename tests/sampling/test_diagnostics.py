@@ -120,4 +120,6 @@ def test_ordinary_fits_are_quiet():
         grouped = dpplc.fit(X, y, group_ids=GROUPS, random_state=0)
         parsed = dpplc.fit(*plant("wedge", rng).sample(1000, rng), random_state=0)
     assert pd.DataFrame(grouped.diagnostics().checks).rhat.max() < 1.05
-    assert {check.parse for check in parsed.diagnostics().checks} == set(range(8))
+    assert {check.parse for check in parsed.diagnostics().checks} == set(
+        range(len(parsed.posteriors))
+    )

@@ -125,7 +125,9 @@ class TreeSearch:
         They also stop if, at this rate, they would end far behind another kind's ``least_loss``.
         """
         settings, n_folds = self.settings, len(self.rows.folds)
-        parses = factory.judged(kind, range(settings.n_judges * n_folds))
+        # A model of few parses is near enough to one judge.
+        n_judges = 1 if self.n_parses[-1] <= settings.n_judges else settings.n_judges
+        parses = factory.judged(kind, range(n_judges * n_folds))
 
         def judged(number: int, start: Calibration | None) -> _Stage:
             factory.grow(parses, number)
