@@ -120,6 +120,7 @@ def tree_parses(
     suited, anchor = TREES.groups_per_root_row * len(rows.X) ** 0.5, anchor_of(preparation, options)
     forest = TreeSearch(
         rows,
+        training.n_rows,
         preparation.encoding.is_code,
         settings.n_parses if options.n_parses == "auto" else (options.n_parses,),
         min(group_limit(training, options, suited, n_trees), len(rows.X)),

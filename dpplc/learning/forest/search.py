@@ -42,6 +42,7 @@ class TreeSearch:
     """The rows and the limits that all parses and classes share. ``each`` runs jobs."""
 
     rows: FoldedRows
+    n_rows: int  # of the whole table, which each parse's chain will read
     is_code: NDArray[np.bool_]  # by feature
     n_parses: tuple[int, ...]  # to choose among, ascending
     max_groups: int
@@ -84,7 +85,7 @@ class TreeSearch:
             if self._can_grow(kind, columns) and (has_gained or kind != "geometric"):
                 grown.append(self._grown(factory, scorer, sums, kind, least))
         votes, sizes = [own.best.votes for own in grown], [own.n_leaves for own in grown]
-        gain = settings.parse_gain * max(rows.signs.size / settings.costly_rows, 1)
+        gain = settings.parse_gain * max(self.n_rows * len(rows.signs) / settings.costly_rows, 1)
         counts, score = choose_mixture(votes, sizes, self.n_parses, gain, settings, scorer, sums)
         if not score.beats(alone, settings.margin):
             return found(fitted.terms[-1], self._stumps(), alone)
