@@ -22,7 +22,6 @@ from unittest import mock
 import numpy as np
 
 import dpplc
-from dpplc.options import FitOptions
 
 ROWS_A_GROUP = 20
 PARTITIONS = 8
@@ -110,7 +109,7 @@ def on_cluster(client: Any, *arrays: np.ndarray) -> list[Any]:
     return [spread(array) for array in arrays]
 
 
-def measure(case: Case, n_parses: int | str) -> Result:
+def measure(case: Case, n_parses: int | None) -> Result:
     """Fit once. The peak is the whole process's on disk, and otherwise that beyond the input."""
     warnings.simplefilter("ignore", dpplc.ConvergenceWarning)
     X, y, ids = make_rows(case, case.rows, seed=1)
@@ -121,7 +120,11 @@ def measure(case: Case, n_parses: int | str) -> Result:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "X.npy"
             np.save(path, X)
             X = np.load(path, mmap_mode="r")
-        options = {"n_parses": n_parses, "n_jobs": case.workers, "memory_limit": case.memory_limit}
+        options = {
+            "n_parses": n_parses or "auto",
+            "n_jobs": case.workers,
+            "memory_limit": case.memory_limit,
+        }
         fit = partial(dpplc.fit, group_ids=ids, random_state=0, **options)
         if case.place == "LightGBM":
             from lightgbm import LGBMClassifier
@@ -238,7 +241,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("series", nargs="*", help=f"of {', '.join(cases(False))}, estimate")
     parser.add_argument("--full", action="store_true", help="ten times the rows and groups")
-    parser.add_argument("--parses", type=int, default=FitOptions.n_parses)
+    parser.add_argument("--parses", type=int)
     parser.add_argument("--plot", type=Path, help="the picture to draw")
     arguments = parser.parse_args()
     every = cases(arguments.full)
