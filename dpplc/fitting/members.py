@@ -21,11 +21,11 @@ from dpplc.sampling.posterior import Posterior
 
 @dataclass(frozen=True, eq=False)
 class Chains:
-    """How to sample one class under one parse. No gate means the given groups."""
+    """How to sample one class under one parse."""
 
     name: str  # a checkpoint files the chains under this and their class
     warp: Warp
-    gate: TreeGate | NearestGate | None
+    gate: TreeGate | NearestGate
     plan: ChainPlan
     seed: np.random.SeedSequence
     count: int = 1
@@ -44,8 +44,8 @@ def draw_members(
         chains, code = by_parse[job[0]][job[1]], training.decided_codes[job[1]]
         warp, gate, has_offset = chains.warp, chains.gate, terms is not None and chains.on_terms
         posterior = (extended if has_offset else training).posterior(
-            gate.route if gate else None,
-            gate.n_groups if gate else training.n_given_groups,
+            gate.route,
+            gate.n_groups,
             code,
             chains.plan,
             chains.seed,
