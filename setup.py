@@ -5,6 +5,7 @@ the same name, that file is compiled once for each vector path and linked in.
 """
 
 import os
+import re
 import shutil
 import sysconfig
 from pathlib import Path
@@ -19,7 +20,8 @@ INCLUDE = [SIMD, Path("dpplc/include")]
 SHARED_UTILITY = "dpplc._core._cyutility"
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden", "-Wno-unused-function"]
 # No kernel reads the exception flags, and without this gcc cannot vectorise a clip on ARM.
-KERNEL_FLAGS = [*FLAGS, "-fno-trapping-math"]
+# Python's own flags make signed sums wrap, which keeps loops over an int from being vectorised.
+KERNEL_FLAGS = [*FLAGS, "-fno-trapping-math", "-fno-wrapv"]
 # Free-threaded Python has no stable ABI.
 LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
@@ -89,9 +91,15 @@ class BuildPaths(build_ext):
         return self.compiler.compile([str(source)], str(folder), extra_postargs=flags)[0]
 
 
+def with_headers(source: Path) -> set[Path]:
+    """Return a kernel's file and all that it includes."""
+    names = re.findall(r'^#include "(.+)"', source.read_text(encoding="utf-8"), re.MULTILINE)
+    return {source}.union(*(with_headers(SIMD / name) for name in names))
+
+
 def extension(name: str, source: Path) -> Extension:
     kernel = SIMD / f"{source.stem}.c"
-    depends = [kernel, *SIMD.glob("*.h")] if kernel.exists() else []
+    depends = sorted(with_headers(kernel)) if kernel.exists() else []
     return Extension(
         name,
         [str(source)],

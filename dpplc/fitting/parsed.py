@@ -142,19 +142,10 @@ def tree_parses(
 
 
 def _as_parse(tree: TreeSnapshot, discount: float) -> Parse:
-    """Fold each column's own scale into the warp, which leaves the paper's one σ for the slopes.
-
-    The chain counts each copy of a row in full, so a prior that is to hold as firmly is narrower.
-    """
-    scales = tree.scales * discount**0.5
-    slopes, intercept = scales[:-1], float(scales[-1])
-    common = float(np.exp(np.log(slopes).mean())) if len(slopes) else intercept
-    gains = np.ones(tree.warp.n_columns, np.float32)
-    gains[: len(slopes)] = slopes / common
-    gate = replace(tree.gate, directions=tree.gate.directions / gains)
-    prior = TREES.prior(common, intercept, gate.n_groups, tree.growth.by_level)
-    center = tree.center / np.append(gains[: len(slopes)], 1)
-    return Parse(tree.warp.times(gains), gate, prior, tree.growth.on_terms, center)
+    """The chain counts each copy of a row in full, so a prior must narrow to hold as firmly."""
+    scales = tree.slope_scale * discount**0.5, tree.intercept_scale * discount**0.5
+    prior = TREES.prior(*scales, tree.gate.n_groups, tree.growth.by_level)
+    return Parse(tree.warp, tree.gate, prior, tree.growth.on_terms, tree.center)
 
 
 def separable_parses(

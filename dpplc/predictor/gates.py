@@ -7,10 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.trees.gating import nearest_points, route_tree
+from dpplc._core.trees.gating import nearest_points, route_tree, survey_tree
 from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.invariants import check_array, require
-from dpplc.threads import cached_property
 
 MAX_DEPTH = 48
 
@@ -40,20 +39,18 @@ class TreeGate:
     widths: Singles  # (cuts,)
     children: NDArray[np.int32]  # (cuts, 2)
     axes: NDArray[np.int32] = field(init=False)  # the one column that a cut reads, or -1
+    depth: int = field(init=False)  # the most cuts on the way to a leaf
+    n_groups: int = field(init=False)
 
     def __post_init__(self) -> None:
         n, _ = check_array("cut directions", self.directions, np.float32, (None, None))
         check_array("cut thresholds", self.thresholds, np.float32, (n,))
         check_array("cut widths", self.widths, np.float32, (n,))
         check_array("cut children", self.children, np.int32, (n, 2))
-        require(np.all(self.widths >= 0), "cut widths must not be negative")
-        parents, _ = np.nonzero(self.children >= 0)
-        inner = self.children[self.children >= 0]
-        is_tree = np.array_equal(np.sort(inner), np.arange(1, n)) and np.all(inner > parents)
-        require(is_tree, "each cut but the first must be the child of one earlier cut")
-        is_read = self.directions != 0
-        places = is_read @ np.arange(self.n_columns, dtype=np.int32)
-        object.__setattr__(self, "axes", np.where(is_read.sum(axis=1) == 1, places, np.int32(-1)))
+        require(self.widths.min(initial=0) >= 0, "cut widths must not be negative")
+        axes, depth, n_groups = survey_tree(self.directions, self.children)
+        vars(self).update(axes=axes, depth=depth, n_groups=n_groups)
+        require(self.depth >= 0, "each cut but the first must be the child of one earlier cut")
         require(self.depth <= MAX_DEPTH, f"a tree has at most {MAX_DEPTH} levels")
 
     @classmethod
@@ -65,18 +62,6 @@ class TreeGate:
     @property
     def n_columns(self) -> int:
         return self.directions.shape[1]
-
-    @property
-    def n_groups(self) -> int:
-        return int(np.max(~self.children, initial=0)) + 1
-
-    @cached_property
-    def depth(self) -> int:
-        """The most cuts on the way to a leaf."""
-        depth, cuts = 0, np.zeros_like(self.children[:1, 0])
-        while len(cuts):
-            depth, cuts = depth + 1, self.children[cuts][self.children[cuts] >= 0]
-        return depth
 
     def route(self, X: Singles) -> NDArray[np.int32]:
         """Return each row's group, with every cut taken as hard."""

@@ -38,8 +38,8 @@ class Warp:
         check_array("warp offsets", self.offsets, np.float32, (m,))
         _, n_ramps = check_array("warp slopes", self.slopes, np.float32, (m, None))
         check_array("warp knots", self.knots, np.float32, (m, n_ramps + 1))
-        require(np.all(self.sources >= 0), "warp sources must not be negative")
-        require(np.all(np.diff(self.knots) >= 0), "warp knots must be in order")
+        require(self.sources.min(initial=0) >= 0, "warp sources must not be negative")
+        require((self.knots[:, 1:] >= self.knots[:, :-1]).all(), "warp knots must be in order")
 
     @classmethod
     def of_curves(cls, sources: Sequence[int], curves: Sequence[Curve]) -> "Warp":
@@ -78,9 +78,12 @@ class Warp:
             return apply_warp(in_order, X[:, self.sources])
         return apply_warp(self, np.ascontiguousarray(X, np.float32))
 
-    def take(self, columns: NDArray[np.integer]) -> "Warp":
-        """Return the warp of some of the columns."""
-        return Warp(*(array[columns] for array in self.arrays))
+    def take(self, columns: NDArray[np.integer], gains: Singles | None = None) -> "Warp":
+        """Return the warp of some of the columns, each multiplied by any gain."""
+        sources, offsets, knots, slopes = (array[columns] for array in self.arrays)
+        if gains is None:
+            return Warp(sources, offsets, knots, slopes)
+        return Warp(sources, offsets * gains, knots, slopes * gains[:, None])
 
     def with_copy_of(self, source: int) -> "Warp":
         """Return these columns, and then one feature as it is."""
@@ -91,10 +94,6 @@ class Warp:
         n_ramps = max(self.slopes.shape[1], other.slopes.shape[1])
         both = ((*warp.arrays[:2], *warp._padded(n_ramps)) for warp in (self, other))
         return Warp(*map(np.concatenate, zip(*both, strict=True)))
-
-    def times(self, gains: Singles) -> "Warp":
-        """Return the warp with each column multiplied by its gain."""
-        return Warp(self.sources, self.offsets * gains, self.knots, self.slopes * gains[:, None])
 
     def centered(self, X: ScaledRows) -> "Warp":
         """Return the warp with each column shifted to a mean of zero on these rows."""
@@ -135,5 +134,6 @@ class Warp:
         return Warp(self.sources, offsets, knots, slopes)
 
     def _padded(self, n_ramps: int) -> tuple[Singles, Singles]:
-        pad = (0, 0), (0, n_ramps - self.slopes.shape[1])
-        return np.pad(self.knots, pad, "edge"), np.pad(self.slopes, pad)
+        n_own, slopes = self.slopes.shape[1], np.zeros((self.n_columns, n_ramps), np.float32)
+        slopes[:, :n_own] = self.slopes
+        return self.knots.take(np.arange(n_ramps + 1), axis=1, mode="clip"), slopes

@@ -113,11 +113,12 @@ class Budget:
 
 # The shares of a fit with no limit set.
 AMPLE = Budget(2_000_000_000)
+_ALWAYS_FITS = 10_000_000  # bytes; asking the system would be a part of so small a fit
 
 
 def check_rows_fit(n_bytes: float, what: str) -> None:
     """Refuse to hold rows that the memory has no room for."""
-    if n_bytes > (available := available_memory()):
+    if n_bytes > _ALWAYS_FITS and n_bytes > (available := available_memory()):
         raise Error(
             f"Fitting {what} in memory needs about {describe_size(n_bytes)}, and "
             f"{describe_size(available)} are available. "
@@ -128,7 +129,7 @@ def check_rows_fit(n_bytes: float, what: str) -> None:
 def check_groups_fit(n_groups: int, n_features: int) -> None:
     """Refuse more groups than the memory has room for."""
     needed = group_bytes(n_groups, n_features)
-    if needed > (available := available_memory()):
+    if needed > _ALWAYS_FITS and needed > (available := available_memory()):
         raise Error(
             f"Fitting {_shape(n_groups, n_features)} needs about {describe_size(needed)} whatever "
             f"the memory_limit, and {describe_size(available)} are available. "

@@ -10,6 +10,10 @@ from dpplc._core.kernels.cpu cimport active_path
 
 
 cdef extern from "cholesky.h" nogil:
+    enum:
+        DP_MOST_INVERTED
+
+    void (*dp_invert_paths[3])(const double*, ptrdiff_t, float*) noexcept nogil
     int (*dp_factorise_paths[3])(double*, ptrdiff_t) noexcept nogil
     void (*dp_solve_lower_paths[3])(const double*, ptrdiff_t, double*) noexcept nogil
     void (*dp_solve_upper_paths[3])(const double*, ptrdiff_t, double*) noexcept nogil
@@ -60,6 +64,9 @@ cdef double log_diagonal(const double* factor, Py_ssize_t d) noexcept nogil:
 cdef void invert(const double* factor, Py_ssize_t d, float* rows, double* work) noexcept nogil:
     """Write the lower triangle of L⁻¹ row after row. ``work`` holds d doubles."""
     cdef Py_ssize_t a, b
+    if d <= DP_MOST_INVERTED:
+        dp_invert_paths[active_path()](factor, d, rows)
+        return
     for a in range(d):
         # The columns of L from a on are themselves a packed factor.
         memset(work, 0, (d - a) * sizeof(double))

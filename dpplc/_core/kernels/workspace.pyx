@@ -5,12 +5,13 @@ import numpy as np
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
 cdef Py_ssize_t CACHE_LINE = 64
+cdef object zeros = np.zeros, BYTE = np.dtype(np.uint8)
 
 
 cdef object _padded_zeros(Py_ssize_t size, Py_ssize_t* start, char** aligned):
     """Bytes with room for ``size`` from a cache line on, and for a spare line after that."""
     cdef Py_buffer buffer
-    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    raw = zeros(size + 2 * CACHE_LINE, BYTE)
     PyObject_GetBuffer(raw, &buffer, PyBUF_SIMPLE)
     start[0] = (CACHE_LINE - <size_t>buffer.buf % CACHE_LINE) % CACHE_LINE
     aligned[0] = <char*>buffer.buf + start[0]
@@ -33,27 +34,31 @@ cdef class Workspace:
         self._arrays = []
         self._lasting = {}
 
-    cdef void* _allocate(self, Py_ssize_t count, dtype, str name) except NULL:
-        cdef Py_ssize_t start, size = max(count, 1) * np.dtype(dtype).itemsize
+    cdef void* _allocate(self, Py_ssize_t count, Py_ssize_t size, dtype, str name) except NULL:
+        cdef Py_ssize_t start
         cdef char* aligned
+        size *= max(count, 1)
         raw = _padded_zeros(size, &start, &aligned)
         self._arrays.append(raw)
         if name is not None:
-            self._lasting[name] = raw[start : start + size].view(dtype)
+            self._lasting[name] = raw, start, size, dtype
         return aligned
 
     cdef double* doubles(self, Py_ssize_t count, str name=None) except NULL:
-        return <double*>self._allocate(count, np.float64, name)
+        return <double*>self._allocate(count, sizeof(double), "f8", name)
 
     cdef float* floats(self, Py_ssize_t count) except NULL:
-        return <float*>self._allocate(count, np.float32, None)
+        return <float*>self._allocate(count, sizeof(float), "f4", None)
 
     cdef int32_t* ints(self, Py_ssize_t count, str name=None) except NULL:
-        return <int32_t*>self._allocate(count, np.int32, name)
+        return <int32_t*>self._allocate(count, sizeof(int32_t), "i4", name)
 
     cdef int64_t* longs(self, Py_ssize_t count, str name=None) except NULL:
-        return <int64_t*>self._allocate(count, np.int64, name)
+        return <int64_t*>self._allocate(count, sizeof(int64_t), "i8", name)
 
     def lasting(self):
         """The named arrays themselves, which are all that a checkpoint needs."""
-        return dict(self._lasting)
+        return {
+            name: raw[start : start + size].view(dtype)
+            for name, (raw, start, size, dtype) in self._lasting.items()
+        }

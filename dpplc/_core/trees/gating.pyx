@@ -74,3 +74,30 @@ def nearest_points(points, const float[:, ::1] X):
         for i in range(X.shape[0]):
             out[i] = nearest_point(&columns[0, 0], columns.shape[1], <int>X.shape[1], &X[i, 0])
     return indices
+
+
+def survey_tree(const float[:, ::1] directions, const int32_t[:, ::1] children):
+    """Return each cut's one column or -1, and the depth and the groups of the tree that they make.
+
+    The depth is -1 unless each cut but the first is the child of one earlier cut.
+    """
+    cdef Py_ssize_t a, cut, child, n_read, n = children.shape[0], n_groups = 1
+    found = np.zeros((2, n), np.int32)
+    cdef int32_t[:, ::1] out = found  # the second row has each cut's level, from 1
+    cdef int32_t depth = 0
+    for cut in range(n):
+        n_read, out[1, 0] = 0, 1
+        for a in range(directions.shape[1]):
+            n_read += directions[cut, a] != 0
+            out[0, cut] += <int32_t>a * (directions[cut, a] != 0)
+        if n_read != 1:
+            out[0, cut] = -1
+        for a in range(2):
+            child = children[cut, a]
+            if not out[1, cut] or child >= n or (child >= 0 and (child <= cut or out[1, child])):
+                return found[0], -1, 0
+            if child >= 0:
+                out[1, child] = out[1, cut] + 1
+            n_groups = max(n_groups, -child)
+        depth = max(depth, out[1, cut])
+    return found[0], depth, n_groups

@@ -5,7 +5,7 @@ MacKay's update gives each column the prior scale that best explains them (autom
 determination). The prior's mean may follow theirs too.
 """
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -20,6 +20,7 @@ from dpplc._core.trees.leaves cimport (
     DP_PANEL,
     DP_SLOPE,
     DP_TAU,
+    Scratch,
     dp_gaussian,
     dp_leaf,
     dp_row,
@@ -32,7 +33,7 @@ from dpplc._core.trees.leaves cimport (
     solving_size,
     update_sites,
 )
-from dpplc._core.trees.votes cimport MOST_DEPTH, N_SOFTNESSES, GrowingTree, HeldOutVoter, fit_of
+from dpplc._core.trees.votes cimport DP_SOFTNESSES, MOST_DEPTH, GrowingTree, HeldOutVoter, fit_of
 
 import numpy as np
 
@@ -44,13 +45,15 @@ cdef int FEW_LEAVES = 8, EARLY_REFITS = 3
 # moved their margins by less than this mean square.
 cdef int AMPLE_ROWS = 20
 cdef double SETTLED = 0.02
-cdef double NOT_SEARCHED = -1  # as a score
+cdef double UNKNOWN_SCORE = -1e30
+# The floats of the panels that one call keeps, so as not to gather a leaf twice.
+cdef Py_ssize_t MOST_KEPT = 1 << 18
 cdef Py_ssize_t PLACED_ROWS = 1024  # that are set against an oblique cut at once; whole panels
 
 
 cdef struct FitSettings:
     # Fields of dpplc.learning.forest.settings.GrowthSettings.
-    double root_scale, leaf_scale, intercept_scale, scale_worth, pooling, mean_step
+    double root_scale, leaf_scale, intercept_scale, scale_worth, pooling, mean_step, promise
     int root_passes, stage_passes
 
 cdef struct Leaf:
@@ -59,7 +62,8 @@ cdef struct Leaf:
     int32_t* link  # the entry of the tree's children that names it; NULL for the root
     int depth
     bint is_settled
-    Cut cut
+    Cut cut  # until it is searched for, its score is minus what is hoped of it
+    dp_leaf gathered  # with no panels, unless this call has kept them
 
 
 cdef class TreeGrower(Workspace):
@@ -74,7 +78,7 @@ cdef class TreeGrower(Workspace):
     each of them, and no other cut reads that column.
     """
 
-    cdef object owned, all_settings, first_order
+    cdef object owned, first_order
     cdef FitSettings settings
     cdef dp_source source
     cdef GrowingTree tree
@@ -89,10 +93,14 @@ cdef class TreeGrower(Workspace):
     cdef dp_row* held_out
     cdef Leaf* leaves
     cdef double* work
+    cdef CutSearch search
+    cdef HeldOutVoter voter
     # Scratch, which lasts for one call: trees grow side by side, so none holds it in between.
     cdef float* panels
     cdef float* by_row
     cdef dp_row* spare
+    cdef float* unused
+    cdef Py_ssize_t n_unused
 
     def __init__(
         self, const float[:, ::1] table, const int32_t[::1] picks, int n_seen, signs, offsets,
@@ -106,7 +114,7 @@ cdef class TreeGrower(Workspace):
         if self.n_edges and not (self.n_edges < most_leaves and n_seen < picks.shape[0]):
             raise ValueError("edges need a column, and room for their leaves")
         self.n_columns, self.most_fitted = <int>picks.shape[0], most_fitted
-        self.owned, self.all_settings, self.settings = (table, picks), settings, vars(settings)
+        self.owned, self.settings = (table, picks), vars(settings)
         self.source = dp_source(&table[0, 0], table.shape[1], &picks[0], d - 1)
         self.n_learned, self.n_held_out, self.most_leaves = len(learned), len(held_out), most_leaves
         self.first_order, self.learned = learned, self._rows(learned, signs, offsets, weights)
@@ -126,6 +134,10 @@ cdef class TreeGrower(Workspace):
         for a in range(most_leaves):
             self.leaves[a].cut.direction = directions + a * d
         self.work = self.doubles(solving_size(d))
+        self.search, self.voter = CutSearch(), HeldOutVoter()
+        cdef int n_searched = self.n_columns - (self.n_edges > 0)
+        self.search.start(settings, &self.source, n_searched, self.n_learned, &self.stream)
+        self.voter.start(settings.softnesses, &self.source, &self.tree, self.n_held_out)
 
     cdef dp_row* _rows(
         self, const int32_t[::1] which, const float[::1] signs, const float[::1] offsets,
@@ -267,26 +279,21 @@ cdef class TreeGrower(Workspace):
         results = (
             np.empty(n_stages, np.int64),
             np.empty((n_stages, 2, d)),
-            np.zeros((n_stages, N_SOFTNESSES, self.n_held_out), np.float32),
+            np.zeros((n_stages, DP_SOFTNESSES, self.n_held_out), np.float32),
         )
         cdef int64_t[::1] reached = results[0]
         cdef double[:, :, ::1] priors = results[1]
         cdef float[:, :, ::1] votes = results[2]
-        cdef CutSearch search = CutSearch()
-        cdef HeldOutVoter voter = HeldOutVoter()
-        cdef list scratch = []
-        cdef Py_ssize_t n_slots = min(self.n_learned, max(self.most_fitted, PLACED_ROWS)) + DP_PANEL
+        cdef Scratch scratch = Scratch(NULL, 0)
+        self._borrow(&scratch)
+        cdef float[::1] words = np.empty(scratch.n_lent + DP_PANEL, np.float32)
         cdef bint is_sound = True
-        cdef int n_searched = self.n_columns - (self.n_edges > 0)
-        search.start(self.all_settings, &self.source, n_searched, self.n_learned, &self.stream)
-        voter.start(self.all_settings.softnesses, &self.source, &self.tree)
-        self.panels = <float*>lend(scratch, n_slots * (d + DP_FIELDS))
-        self.by_row = <float*>lend(scratch, self.n_learned + DP_PANEL)
-        self.spare = <dp_row*>lend(scratch, self.n_learned * sizeof(dp_row) // 4)
         with nogil:
             for stage in range(n_stages):
-                is_sound &= self._advance(search, min(sizes[stage], self.most_leaves))
-                voter.add_votes(self.held_out, self.n_held_out, &votes[stage, 0, 0])
+                scratch = Scratch(<float*>((<size_t>&words[0] + 63) // 64 * 64), 0)
+                self._borrow(&scratch)
+                is_sound &= self._advance(min(sizes[stage], self.most_leaves))
+                self.voter.add_votes(self.held_out, &votes[stage, 0, 0])
                 reached[stage] = self.tree.n_leaves
                 for a in range(d):
                     priors[stage, 0, a] = self.base.mean[a]
@@ -295,11 +302,28 @@ cdef class TreeGrower(Workspace):
             raise ArithmeticError("a leaf's precision is not positive definite")
         return results
 
-    cdef bint _advance(self, CutSearch search, Py_ssize_t size) noexcept nogil:
-        """Make the best cut of any leaf until there are that many, and then refit them all."""
-        cdef Py_ssize_t j, best, n_before = self.tree.n_leaves
+    cdef void _borrow(self, Scratch* scratch) noexcept nogil:
+        cdef Py_ssize_t j, width = self.tree.d + DP_FIELDS
+        cdef Py_ssize_t n_slots = min(self.n_learned, max(self.most_fitted, PLACED_ROWS)) + DP_PANEL
+        self.by_row = <float*>lend(scratch, self.n_learned + DP_PANEL)
+        self.spare = <dp_row*>lend(scratch, self.n_learned * sizeof(dp_row) // 4)
+        self.unused, self.n_unused = <float*>lend(scratch, MOST_KEPT), MOST_KEPT
+        self.panels = <float*>lend(scratch, n_slots * width)
+        self.search.borrow(scratch)
+        self.voter.borrow(scratch)
+        for j in range(self.tree.n_leaves):
+            self.leaves[j].gathered.panels = NULL
+
+    cdef bint _advance(self, Py_ssize_t size) noexcept nogil:
+        """Make the best cut of any leaf until there are that many, and then refit them all.
+
+        A new leaf is hoped to have a share of its parent's score, and is searched only when that is
+        the best. So the last ones never are.
+        """
+        cdef Py_ssize_t j, best
+        cdef double score
         cdef bint is_sound = True
-        if n_before == 0:
+        if self.tree.n_leaves == 0:
             self.leaves[0].rows, self.leaves[0].n_rows = self.learned, self.n_learned
             self.tree.n_leaves = 1
             is_sound = self._fit(0, True) and self._refit(self.settings.root_passes - 1, True)
@@ -307,35 +331,40 @@ cdef class TreeGrower(Workspace):
                 self._split_at_edges(0, 0, self.n_edges)
                 is_sound &= self._refit(self.settings.root_passes, False)
             for j in range(self.tree.n_leaves):
-                self.leaves[j].cut.score = NOT_SEARCHED
+                self.leaves[j].cut.score = UNKNOWN_SCORE
             return is_sound
-        for j in range(n_before):
-            if self.leaves[j].cut.score == NOT_SEARCHED:
-                self._search(search, j)
+        for j in range(self.tree.n_leaves if self.tree.n_leaves < size else 0):
+            if self.leaves[j].cut.score < 0:
+                self._search(j)
         while is_sound and self.tree.n_leaves < size:
-            best = 0
+            best, score = 0, 0
             for j in range(self.tree.n_leaves):
-                if self.leaves[j].cut.score > self.leaves[best].cut.score:
-                    best = j
-            if not self.leaves[best].cut.score > 0:
+                if fabs(self.leaves[j].cut.score) > score:
+                    best, score = j, fabs(self.leaves[j].cut.score)
+            if not score > 0:
                 break
-            if self._split(best):
-                is_sound = self._fit(best, False) and self._fit(self.tree.n_leaves - 1, False)
-                if is_sound:
-                    self._search(search, best)
-                    self._search(search, self.tree.n_leaves - 1)
+            if self.leaves[best].cut.score < 0:
+                self._search(best)
+            elif self._split(best):
+                j = self.tree.n_leaves - 1
+                is_sound = self._fit(best, False) and self._fit(j, False)
+                score *= -self.settings.promise
+                self.leaves[best].cut.score = self.leaves[j].cut.score = score
         cdef int n_rounds = self.settings.stage_passes
         if self.tree.n_leaves < FEW_LEAVES:
             n_rounds = max(n_rounds, EARLY_REFITS)
         return is_sound and self._refit(n_rounds, True)
 
-    cdef void _search(self, CutSearch search, Py_ssize_t j) noexcept nogil:
+    cdef void _search(self, Py_ssize_t j) noexcept nogil:
         cdef Leaf* leaf = self.leaves + j
         cdef Py_ssize_t n = min(leaf.n_rows, self.most_fitted)
-        cdef Py_ssize_t wanted = search.sample_size(leaf.n_rows)
+        cdef const dp_leaf* gathered = &leaf.gathered if leaf.gathered.panels else NULL
         leaf.cut.score = 0
         if leaf.depth < MOST_DEPTH:
-            search.find(leaf.rows, n, wanted, fit_of(&self.tree, j).root, &leaf.cut)
+            self.search.find(
+                leaf.rows, n, self.search.sample_size(leaf.n_rows), gathered,
+                fit_of(&self.tree, j).root, &leaf.cut,
+            )
             leaf.cut.score *= <double>leaf.n_rows / max(n, 1)
 
     cdef bint _refit(self, int n_rounds, bint are_fitted) noexcept nogil:
@@ -354,7 +383,7 @@ cdef class TreeGrower(Workspace):
         cdef Leaf* leaf = self.leaves + j
         cdef Py_ssize_t n = min(leaf.n_rows, self.most_fitted)
         cdef dp_gaussian fit = fit_of(&self.tree, j)
-        cdef dp_leaf rows = gather(&self.source, leaf.rows, n, self.panels)
+        cdef dp_leaf rows = leaf.gathered if leaf.gathered.panels else self._gather(leaf, n)
         if is_first:  # its sites are at zero weights
             update_sites(&rows, fit, 1)
         if not solve(&rows, &self.base, self.by_row, self.work, fit):
@@ -363,6 +392,16 @@ cdef class TreeGrower(Workspace):
         leaf.is_settled = keep_sites(&rows, leaf, n) < SETTLED and n > AMPLE_ROWS * self.tree.d
         leaf.is_settled &= self.tree.n_leaves >= FEW_LEAVES + self.n_edges
         return True
+
+    cdef dp_leaf _gather(self, Leaf* leaf, Py_ssize_t n) noexcept nogil:
+        """Gather a leaf's first rows, and keep their panels if there is room."""
+        cdef Py_ssize_t size = (n + DP_PANEL - 1) // DP_PANEL * DP_PANEL * (self.tree.d + DP_FIELDS)
+        if size > self.n_unused:
+            return gather(&self.source, leaf.rows, NULL, n, self.panels)
+        leaf.gathered = gather(&self.source, leaf.rows, NULL, n, self.unused)
+        self.unused += size
+        self.n_unused -= size
+        return leaf.gathered
 
     cdef void _learn_scales(self) noexcept nogil:
         """MacKay's update: the squared means, over the number of weights that the rows fix."""
@@ -404,10 +443,13 @@ cdef class TreeGrower(Workspace):
         cdef Py_ssize_t count, i = 0
         cdef dp_leaf rows
         cdef const float* column
+        if leaf.cut.axis < 0 and leaf.gathered.panels and leaf.n_rows <= self.most_fitted:
+            project(&leaf.gathered, leaf.cut.direction, self.by_row)
+            return
         if leaf.cut.axis < 0:
             while i < leaf.n_rows:
                 count = min(leaf.n_rows - i, PLACED_ROWS)
-                rows = gather(&self.source, leaf.rows + i, count, self.panels)
+                rows = gather(&self.source, leaf.rows + i, NULL, count, self.panels)
                 project(&rows, leaf.cut.direction, self.by_row + i)
                 i += count
             return
@@ -469,7 +511,7 @@ cdef class TreeGrower(Workspace):
         leaf.link, sibling.link = self.tree.children + 2 * cut, self.tree.children + 2 * cut + 1
         leaf.link[0], sibling.link[0] = ~<int32_t>j, ~<int32_t>self.tree.n_leaves
         leaf.n_rows, sibling.n_rows, sibling.rows = n_left, n - n_left, leaf.rows + n_left
-        leaf.is_settled = False
+        leaf.is_settled, leaf.gathered.panels = False, NULL
         leaf.depth = sibling.depth = leaf.depth + 1
         self.tree.n_leaves += 1
 

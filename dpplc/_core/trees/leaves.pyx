@@ -10,38 +10,37 @@ from dpplc._core.kernels.cholesky cimport SLACK, invert, packed_size, solve_uppe
 from dpplc._core.kernels.cpu cimport active_path
 from dpplc._core.kernels.gaussian cimport condition, whiten
 
-import numpy as np
-
 
 cdef extern from "leaves.h" nogil:
-    void (*dp_gather_paths[4])(const dp_source*, const dp_row*, int64_t, dp_leaf*) noexcept nogil
+    void (*dp_gather_paths[4])(
+        const dp_source*, const dp_row*, const int32_t*, int64_t, dp_leaf*
+    ) noexcept nogil
+    void (*dp_gather_more_paths[4])(
+        const dp_source*, const dp_leaf*, const int32_t*, int, float*
+    ) noexcept nogil
     void (*dp_project_paths[4])(const dp_leaf*, const float*, float*) noexcept nogil
     void (*dp_sum_rows_paths[4])(const dp_leaf*, const float*, double*) noexcept nogil
     void (*dp_sum_sites_paths[4])(const dp_leaf*, float*, double*) noexcept nogil
     void (*dp_update_sites_paths[4])(const dp_leaf*, dp_gaussian, float) noexcept nogil
     void (*dp_vote_paths[4])(const dp_leaf*, dp_gaussian, float*) noexcept nogil
-    void (*dp_whiten_paths[4])(const dp_leaf*, const float*, int, float*) noexcept nogil
-    void (*dp_histogram_paths[4])(
-        const float*, int64_t, const float*, int, const float*, int, int, float*
-    ) noexcept nogil
 
 
 # Outweighs the rounding of float32 sums, which could leave collinear columns indefinite.
 cdef double JITTER = 1e-5
 
 
-cdef void* lend(list owned, Py_ssize_t n_words) except NULL:
-    cdef double[::1] room = np.empty(n_words // 2 + 9)
-    owned.append(room)
-    return <void*>((<size_t>&room[0] + 63) // 64 * 64)
-
-
 cdef dp_leaf gather(
-    const dp_source* source, const dp_row* rows, int64_t n, float* panels
+    const dp_source* source, const dp_row* rows, const int32_t* listed, int64_t n, float* panels
 ) noexcept nogil:
-    cdef dp_leaf leaf = dp_leaf(panels, 0, 0)
-    dp_gather_paths[active_path()](source, rows, n, &leaf)
+    cdef dp_leaf leaf = dp_leaf(panels, 0, 0, 0)
+    dp_gather_paths[active_path()](source, rows, listed, n, &leaf)
     return leaf
+
+
+cdef void gather_more(
+    const dp_source* source, const dp_leaf* leaf, const int32_t* picks, int n_picks, float* panels
+) noexcept nogil:
+    dp_gather_more_paths[active_path()](source, leaf, picks, n_picks, panels)
 
 
 cdef void project(const dp_leaf* leaf, const float* direction, float* out) noexcept nogil:
@@ -58,19 +57,6 @@ cdef void update_sites(const dp_leaf* leaf, dp_gaussian fit, float damping) noex
 
 cdef void vote(const dp_leaf* leaf, dp_gaussian fit, float* out) noexcept nogil:
     dp_vote_paths[active_path()](leaf, fit, out)
-
-
-cdef void whiten_gradients(
-    const dp_leaf* leaf, const float* root, int stride, float* out
-) noexcept nogil:
-    dp_whiten_paths[active_path()](leaf, root, stride, out)
-
-
-cdef void fill_histogram(
-    const float* positions, int64_t n, const float* edges, int n_edges, const float* rows,
-    int width, int stride, float* histogram,
-) noexcept nogil:
-    dp_histogram_paths[active_path()](positions, n, edges, n_edges, rows, width, stride, histogram)
 
 
 cdef Py_ssize_t solving_size(int d) noexcept nogil:

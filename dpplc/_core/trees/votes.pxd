@@ -1,11 +1,19 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from dpplc._core.kernels.cholesky cimport packed_size
-from dpplc._core.trees.leaves cimport dp_gaussian, dp_leaf, dp_row, dp_source
+from dpplc._core.trees.leaves cimport Scratch, dp_gaussian, dp_leaf, dp_row, dp_source
+
+
+cdef extern from "votes.h" nogil:
+    enum:
+        DP_SOFTNESSES
+
+    ctypedef struct dp_shares:
+        int32_t* rows
+        int64_t n, pitch
 
 
 cdef enum:
-    N_SOFTNESSES = 3
     MOST_DEPTH = 40
 
 cdef struct GrowingTree:
@@ -20,10 +28,6 @@ cdef struct GrowingTree:
     int32_t* axes  # the one column of a direction, or -1
     float* fits  # by leaf: the mean, then the root
 
-cdef struct Share:
-    int32_t row  # in the block
-    float weights[N_SOFTNESSES]
-
 
 cdef inline dp_gaussian fit_of(const GrowingTree* tree, Py_ssize_t leaf) noexcept nogil:
     cdef float* mean = tree.fits + leaf * (tree.d + packed_size(tree.d))
@@ -33,21 +37,17 @@ cdef inline dp_gaussian fit_of(const GrowingTree* tree, Py_ssize_t leaf) noexcep
 cdef class HeldOutVoter:
     cdef const dp_source* source
     cdef const GrowingTree* tree
-    cdef list owned
-    cdef float softnesses[N_SOFTNESSES]
+    cdef float softnesses[DP_SOFTNESSES]
     cdef Py_ssize_t n_rows
     # The block of rows that is going down the tree.
     cdef const dp_row* rows
     cdef float* votes
-    cdef Share* shares
-    cdef dp_row* reached
-    cdef dp_leaf leaf
+    cdef int32_t* room
+    cdef float* panels
     cdef float* by_row
 
-    cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree)
-    cdef void add_votes(self, const dp_row* rows, Py_ssize_t n, float* votes) noexcept nogil
-    cdef void _descend(
-        self, int32_t node, const Share* shares, Py_ssize_t n, Share* room
-    ) noexcept nogil
-    cdef void _gather(self, const Share* shares, Py_ssize_t n) noexcept nogil
-    cdef void _vote(self, Py_ssize_t leaf, const Share* shares, Py_ssize_t n) noexcept nogil
+    cdef start(self, softnesses, const dp_source* source, const GrowingTree* tree, Py_ssize_t n)
+    cdef void borrow(self, Scratch* scratch) noexcept nogil
+    cdef void add_votes(self, const dp_row* rows, float* votes) noexcept nogil
+    cdef void _descend(self, int32_t node, const dp_shares* shares, int32_t* room) noexcept nogil
+    cdef void _vote(self, Py_ssize_t leaf, const dp_shares* shares) noexcept nogil

@@ -56,7 +56,8 @@ class HoldoutScorer:
     """
 
     def __init__(self, rows: FoldedRows, settings: SearchSettings) -> None:
-        self._truth = rows.signs[:, rows.held_out] > 0
+        truth = rows.signs[:, rows.held_out] > 0
+        self._codes = np.where(truth.any(axis=0), truth.argmax(axis=0), -1).astype(np.float32)
         self._weights = rows.weights[rows.held_out]
         self._units = None if rows.units is None else rows.units[rows.held_out]
         self._settings = settings
@@ -67,7 +68,7 @@ class HoldoutScorer:
         """Judge shared terms alone, by their sums for each (class, held-out row)."""
         pooled, prior = ndtr(sums), replace(self._settings.calibration, taken_back=0)
         weighed = sums if self._weighs_terms else None
-        found, losses = fit_calibration(pooled, weighed, self._truth, self._weights, prior)
+        found, losses = fit_calibration(pooled[None], weighed, self._codes, self._weights, prior)
         return HoldoutScore(self._by_unit(losses), found, pooled)
 
     def of_parses(
@@ -75,30 +76,24 @@ class HoldoutScorer:
     ) -> HoldoutScore:
         """Return what is expected of so many, from votes by (turn of the folds, class, row)."""
         k, prior = len(votes), self._settings.calibration
-        weighed = sums if self._weighs_terms else None
-        pooled = votes.mean(axis=0)
-        joint, losses = fit_calibration(pooled, weighed, self._truth, self._weights, prior, start)
+        rows = sums if self._weighs_terms else None, self._codes, self._weights
+        pooled = votes.sum(axis=0) / k
+        joint, losses = fit_calibration(pooled[None], *rows, prior, start)
         if k == 1 or k >= n_parses:
             return HoldoutScore(self._by_unit(losses), joint, pooled)
-        lone, lone_losses = fit_calibration(
-            np.hstack(tuple(votes)),
-            None if weighed is None else np.tile(weighed, k),
-            np.tile(self._truth, k),
-            np.tile(self._weights / k, k),
-            prior,
-            joint,
-        )
+        lone, lone_losses = fit_calibration(votes, *rows, prior, joint)
         onwards = self._settings.trust * (1 - k / n_parses) / (k - 1)
-        losses += onwards * (losses - lone_losses.reshape(k, -1).mean(axis=0))
+        losses += onwards * (losses - lone_losses)
         return HoldoutScore(self._by_unit(losses), extrapolated(lone, joint, onwards), pooled)
 
     def anchored(self, score: HoldoutScore, anchor: int) -> Calibration:
         """Return the calibration under which one class keeps its own odds; see `Predictor`."""
-        prior, is_rival = self._settings.calibration, np.arange(len(self._truth)) != anchor
-        fixed, weights = replace(prior, scale=1e9), self._weights * ~self._truth[anchor]
-        pooled, truth = score.pooled, self._truth
-        own, _ = fit_calibration(pooled[~is_rival], None, truth[~is_rival], self._weights, fixed)
-        rivals, _ = fit_calibration(pooled[is_rival], None, truth[is_rival], weights, prior)
+        prior, is_anchor = self._settings.calibration, self._codes == anchor
+        alone = score.pooled[None, anchor : anchor + 1], None, is_anchor - np.float32(1)
+        own, _ = fit_calibration(*alone, self._weights, replace(prior, scale=1e9))
+        others = np.delete(score.pooled, anchor, axis=0)[None], None
+        codes = self._codes - (self._codes > anchor)
+        rivals, _ = fit_calibration(*others, codes, self._weights * ~is_anchor, prior)
         return replace(rivals, offsets=np.insert(rivals.offsets, anchor, own.offsets))
 
     def _by_unit(self, losses: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The parses of a search: a growing tree for each class, and its votes on the rows held out."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -35,35 +36,68 @@ _Made = TypeVar("_Made")
 class TreeSnapshot:
     """One parse for one class, at the size that was chosen.
 
-    The pieces see the warp's first columns, which have scales. Only cuts read the others.
+    The pieces see the warp's first columns, which have a center. Only cuts read the others.
     """
 
     warp: Warp
     gate: TreeGate
-    # Of the base measure, by column; the intercept's are last.
+    # Of the base measure. The intercept's mean is last.
     center: Doubles
-    scales: Doubles
+    slope_scale: float
+    intercept_scale: float
     growth: GrowthSettings
+
+
+@dataclass(frozen=True, eq=False)
+class GrownTree:
+    """A tree at one stage, as its grower has it: cuts come in the order of their making."""
+
+    warp: Warp  # of more columns than these picks
+    picks: NDArray[np.int32]
+    cuts: tuple[Singles, Singles, Singles, NDArray[np.int32]]
+    prior: Doubles  # the center, and then the scales
+    growth: GrowthSettings
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.cuts[1]) + 1
+
+    def snapshot(self, softness: int) -> TreeSnapshot:
+        """Leave out the columns that nothing reads, and fold each one's own scale into the warp."""
+        (directions, thresholds, widths, children), (center, scales) = self.cuts, self.prior
+        is_leaf = (children < 0) | (children >= len(children))
+        children = np.where(is_leaf, -is_leaf.cumsum(dtype=np.int32).reshape(-1, 2), children)
+        n_seen = len(scales) - 1
+        is_read = directions.any(axis=0) | (np.arange(len(self.picks)) < n_seen)
+        common = float(np.exp(np.log(scales[:-1]).sum() / n_seen) if n_seen else scales[-1])
+        gains = np.ones(np.count_nonzero(is_read), np.float32)
+        gains[:n_seen] = scales[:-1] / common
+        widths = widths * np.float32(self.growth.softnesses[softness])
+        gate = TreeGate(directions.compress(is_read, axis=1) / gains, thresholds, widths, children)
+        warp = self.warp.take(self.picks[is_read], gains)
+        center = center / np.append(gains[:n_seen], 1)
+        return TreeSnapshot(warp, gate, center, common, float(scales[-1]), self.growth)
 
 
 @dataclass(eq=False)
 class _Tree:
-    """A grower, by stage what it reached, and its last votes by (softness, held-out row)."""
+    """A grower, by stage what it reached, and the votes of its last call's stages."""
 
     warp: Warp
-    n_seen: int  # the first columns, which the pieces see
+    picks: NDArray[np.int32]
+    n_seen: int  # the first picks, which the pieces see
     grower: TreeGrower
     name: str
     n_leaves: list[int] = field(default_factory=list)
     priors: list[Doubles] = field(default_factory=list)
-    votes: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    votes: Singles = field(default_factory=lambda: np.empty((0, 0, 0), np.float32))
 
     def grow(self, sizes: list[int]) -> None:
         """Grow through those of the sizes that are still to come, in one call."""
-        n_leaves, priors, votes = self.grower.grow(np.array(sizes[len(self.n_leaves) :], np.int64))
+        coming = np.array(sizes[len(self.n_leaves) :], np.int64)
+        n_leaves, priors, self.votes = self.grower.grow(coming)
         self.n_leaves += n_leaves.tolist()
         self.priors += list(priors)
-        self.votes = votes[-1].copy()
 
     def state(self) -> tuple[Any, ...]:
         return self.grower.state(), self.n_leaves, self.priors, self.votes
@@ -73,38 +107,43 @@ class _Tree:
         if state is not None and self.grower.restore(state[0]):
             self.n_leaves, self.priors, self.votes = list(state[1]), list(state[2]), state[3]
 
-    def snapshot(self, stage: int, softness: int, growth: GrowthSettings) -> TreeSnapshot:
-        """Return the tree as it was at a stage. Cuts come in the order of their making."""
-        n_cuts, (center, scales) = self.n_leaves[stage] - 1, self.priors[stage]
-        directions, thresholds, widths, children = self.grower.cuts(n_cuts)
-        is_leaf = (children < 0) | (children >= n_cuts)
-        children[is_leaf] = ~np.arange(np.count_nonzero(is_leaf))
-        is_read = directions.any(axis=0) | (np.arange(self.warp.n_columns) < self.n_seen)
-        directions = np.ascontiguousarray(directions[:, is_read])
-        gate = TreeGate(
-            directions, thresholds, widths * np.float32(growth.softnesses[softness]), children
-        )
-        return TreeSnapshot(self.warp.take(np.flatnonzero(is_read)), gate, center, scales, growth)
+    def at(self, stage: int, growth: GrowthSettings) -> GrownTree:
+        cuts = self.grower.cuts(self.n_leaves[stage] - 1)
+        return GrownTree(self.warp, self.picks, cuts, self.priors[stage], growth)
 
 
 @dataclass(frozen=True, eq=False)
-class GrowingParse:
-    """A tree for each class, all of which hold out one fold, or none."""
+class GrowingParses:
+    """Parses of one kind, which hold out the folds in rotation. Each has a tree for each class."""
 
     growth: GrowthSettings
     sizes: list[int]  # the leaves to aim for, by stage
-    trees: list[_Tree]
+    trees: list[list[_Tree]]  # by parse, and then by class
+    n_folds: int
 
-    def n_weights(self, stage: int) -> int:
-        """Return those of a tree that has reached its aim."""
-        return self.sizes[stage] * (self.trees[0].n_seen + 1)
+    def first_stage_with(self, n_weights: float) -> int:
+        """Return the first stage at whose aim a tree has so many weights, or else the last."""
+        return min(bisect_left(self.sizes, n_weights / (self.trees[0][0].n_seen + 1)), self.last)
 
-    def votes(self, softness: int) -> Singles:
-        """Return the last stage's probabilities, by (class, held-out row)."""
-        return np.array([tree.votes[softness] for tree in self.trees])
+    @property
+    def last(self) -> int:
+        return len(self.sizes) - 1
 
-    def snapshots(self, stage: int, softness: int) -> list[TreeSnapshot]:
-        return [tree.snapshot(stage, softness, self.growth) for tree in self.trees]
+    def votes(self, stage: int) -> Singles:
+        """Return a new stage's probabilities by (softness, turn of the folds, class, row)."""
+        first = [parse[0].votes for parse in self.trees[: self.n_folds]]
+        starts = np.cumsum([0, *(votes.shape[2] for votes in first)]).tolist()
+        shape = first[0].shape[1], len(self.trees) // self.n_folds, len(self.trees[0]), starts[-1]
+        votes = np.empty(shape, np.float32)
+        for number, parse in enumerate(self.trees):
+            turn, fold = divmod(number, self.n_folds)
+            for k, tree in enumerate(parse):
+                own = tree.votes[stage - len(tree.n_leaves)]
+                votes[:, turn, k, starts[fold] : starts[fold + 1]] = own
+        return votes
+
+    def at(self, stage: int) -> list[list[GrownTree]]:
+        return [[tree.at(stage, self.growth) for tree in parse] for parse in self.trees]
 
 
 def stage_sizes(first: int, last: int, rate: float) -> list[int]:
@@ -132,27 +171,26 @@ class ParseFactory:
         """The terms of all the rows, exposing those that the parses read."""
         return replace(self.fitted.terms[-1], exposed=self.columns.exposed)
 
-    def grow(self, parses: list[GrowingParse], stage: int) -> None:
-        """Bring each tree up to a stage."""
-        trees = [tree for parse in parses for tree in parse.trees]
-        self.each(partial(self._grow, parses[0].sizes[: stage + 1]), trees)
+    def grow(self, parses: GrowingParses, stage: int, ahead: int = 0) -> None:
+        """Bring each tree up to a stage. One that must grow for that goes on to any later one."""
+        by_fold = (parses.trees[fold :: parses.n_folds] for fold in range(parses.n_folds))
+        trees = [t for own in by_fold for parse in own for t in parse if len(t.n_leaves) <= stage]
+        if trees:
+            self.each(partial(self._grow, parses.sizes[: max(stage, ahead) + 1]), trees)
 
-    def judged(self, kind: str, numbers: range) -> list[GrowingParse]:
-        """Return new parses, which hold out the folds in rotation."""
+    def judged(self, kind: str, numbers: range) -> GrowingParses:
         growth, sizes, tree = self._maker(kind, numbers, are_judged=True)
-        return [GrowingParse(growth, sizes, trees) for trees in self._by_parse(tree, numbers)]
+        return GrowingParses(growth, sizes, self._by_parse(tree, numbers), len(self.rows.folds))
 
-    def unjudged(
-        self, kind: str, numbers: range, stage: int, softness: int
-    ) -> list[list[TreeSnapshot]]:
+    def unjudged(self, kind: str, numbers: range, stage: int) -> list[list[GrownTree]]:
         """Return parses that are grown on every row, up to a stage."""
         if not numbers:
             return []
         growth, sizes, tree = self._maker(kind, numbers, are_judged=False)
 
-        def grown(job: tuple[int, int]) -> TreeSnapshot:
+        def grown(job: tuple[int, int]) -> GrownTree:
             self._grow(sizes[: stage + 1], made := tree(job))
-            return made.snapshot(stage, softness, growth)
+            return made.at(stage, growth)
 
         return self._by_parse(grown, numbers)
 
@@ -221,9 +259,8 @@ class ParseFactory:
                 stream_key(own_seed),
                 edges,
             )
-            made = _Tree(
-                warp.take(own), min(n_seen, len(picks[job])), grower, step_name("tree", kind, *job)
-            )
+            name = step_name("tree", kind, *job)
+            made = _Tree(warp, own, min(n_seen, len(picks[job])), grower, name)
             made.resume(self.journal.resumed(made.name))
             return made
 

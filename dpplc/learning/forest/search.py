@@ -16,7 +16,7 @@ from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.holdout import HeldOut, HoldoutScore, HoldoutScorer
 from dpplc.learning.forest.journal import Journal, step_name
 from dpplc.learning.forest.mixture import choose_mixture
-from dpplc.learning.forest.parses import ParseFactory, TreeSnapshot
+from dpplc.learning.forest.parses import GrownTree, ParseFactory, TreeSnapshot
 from dpplc.learning.forest.settings import GrowthSettings, SearchSettings
 from dpplc.learning.unknowns import neutral_values
 from dpplc.predictor.gates import TreeGate
@@ -130,13 +130,13 @@ class TreeSearch:
         n_judges = 1 if self.n_parses[-1] <= settings.n_judges else settings.n_judges
         parses = factory.judged(kind, range(n_judges * n_folds))
 
-        def judged(number: int, start: Calibration | None) -> _Stage:
-            factory.grow(parses, number)
-            best, is_small = None, parses[0].sizes[number] < settings.lucky_leaves
+        least_stage = parses.first_stage_with(settings.least_weights * len(self.rows.X) ** 0.5)
+
+        def judged(number: int, ahead: int, start: Calibration | None) -> _Stage:
+            factory.grow(parses, number, ahead)
+            best, is_small = None, parses.sizes[number] < settings.lucky_leaves
             # The loss has one valley over the softnesses, so a rise ends the search.
-            for softness in range(len(parses[0].growth.softnesses) if number else 1):
-                turns = [parses[k : k + n_folds] for k in range(0, len(parses), n_folds)]
-                votes = np.array([np.hstack([p.votes(softness) for p in turn]) for turn in turns])
+            for softness, votes in enumerate(parses.votes(number)[: None if number else 1]):
                 score = scorer.of_parses(votes, sums, 1 if is_small else self.n_parses[-1], start)
                 if best is not None and score.loss >= best.score.loss:
                     break
@@ -144,32 +144,37 @@ class TreeSearch:
             assert best is not None
             return best
 
-        def stage(number: int, start: Calibration | None) -> _Stage:
-            name, judge = step_name("stage", kind, number), partial(judged, number, start)
+        def stage(number: int, ahead: int, start: Calibration | None) -> _Stage:
+            name, judge = step_name("stage", kind, number), partial(judged, number, ahead, start)
             return self.journal.remembered(name, judge, _RECORDS)
 
-        best, least_weights = stage(0, None), settings.least_weights * len(self.rows.X) ** 0.5
-        loss, n_stages = best.score.loss, len(parses[0].sizes)
-        for number in range(1, n_stages):
-            found = stage(number, best.score.calibration)
+        best = stage(0, least_stage, None)
+        loss = best.score.loss
+        for number in range(1, parses.last + 1):
+            # Stages that are sure to come are grown at once, while a tree's rows are in the cache.
+            is_sure = best.score.loss < least_loss
+            found = stage(
+                number, is_sure * (best.number + settings.patience), best.score.calibration
+            )
             before, loss, n_since = loss, found.score.loss, number - best.number
             if loss < (1 - settings.least_gain) ** n_since * best.score.loss:
                 best, n_since = found, 0
-            hoped = min(best.score.loss, loss - (before - loss) * (n_stages - 1 - number))
+            hoped = min(best.score.loss, loss - (before - loss) * (parses.last - number))
             is_over = n_since >= settings.patience or hoped > (1 + settings.clear_lead) * least_loss
-            if is_over and parses[0].n_weights(number) >= least_weights:
+            if is_over and number >= least_stage:
                 break
         factory.grow(parses, best.number)
-        kept = [parse.snapshots(best.number, best.softness) for parse in parses]
-        may_be_lucky = 1 < parses[0].sizes[best.number] < settings.lucky_leaves
-        return _Grown(kind, best, kept, min(best.number + may_be_lucky, n_stages - 1))
+        may_be_lucky = 1 < parses.sizes[best.number] < settings.lucky_leaves
+        return _Grown(
+            kind, best, parses.at(best.number), min(best.number + may_be_lucky, parses.last)
+        )
 
     def _stumps(self) -> list[list[TreeSnapshot]]:
         """Return parses of one group and no columns, whose intercept is all that is drawn."""
         growth = self.settings.on_terms
-        scales = np.array([growth.intercept_scale])
+        scales = growth.intercept_scale, growth.intercept_scale
         stump = TreeSnapshot(
-            Warp.of_curves([], []), TreeGate.single(0), np.zeros(1), scales, growth
+            Warp.of_curves([], []), TreeGate.single(0), np.zeros(1), *scales, growth
         )
         return [[stump] * len(self.rows.signs)] * self.n_parses[0]
 
@@ -193,15 +198,16 @@ class _Grown:
 
     kind: str
     best: _Stage
-    parses: list[list[TreeSnapshot]]
+    parses: list[list[GrownTree]]
     last_stage: int  # of any further parses
 
     @property
     def n_leaves(self) -> float:
-        return float(np.mean([tree.gate.n_groups for parse in self.parses for tree in parse]))
+        return float(np.mean([tree.n_leaves for parse in self.parses for tree in parse]))
 
     def kept(self, factory: ParseFactory, count: int) -> list[list[TreeSnapshot]]:
         """Return that many parses. Any that are lacking are grown on every row."""
         lacking = range(len(self.parses), count)
-        added = factory.unjudged(self.kind, lacking, self.last_stage, self.best.softness)
-        return self.parses[:count] + added
+        added = factory.unjudged(self.kind, lacking, self.last_stage)
+        softness = self.best.softness
+        return [[tree.snapshot(softness) for tree in own] for own in self.parses[:count] + added]

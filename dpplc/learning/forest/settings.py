@@ -118,6 +118,7 @@ class GrowthSettings:
     stage_passes: int = 1
     # Few and random candidates make the parses differ, which is worth more than better trees.
     axis_share: float = 0.4
+    promise: float = 0.6  # the share of its parent's score that is hoped of a new leaf
     n_oblique: int = 2
     n_edges: int = 4  # at least
     rows_an_edge: int = 100

@@ -103,3 +103,25 @@ void DP_NAME(dp_solve_upper)(const double *factor, ptrdiff_t d, double *x) {
         x[i] = rest * (1 / factor[0]);
     }
 }
+
+/* Each lane solves for a column of its own. */
+void DP_NAME(dp_invert)(const double *factor, ptrdiff_t d, float *rows) {
+    vd x[DP_MOST_INVERTED];
+    double units[2 * LANES] = {0}, lanes[LANES];
+    units[LANES - 1] = 1;
+    for (ptrdiff_t first = 0; first < d; first += LANES) {
+        const double *column = factor + first * d - first * (first - 1) / 2;
+        for (ptrdiff_t i = first; i < d; i++)
+            x[i] = i - first < LANES ? vd_load(units + LANES - 1 - (i - first)) : (vd){0};
+        for (ptrdiff_t i = first; i < d; column += d - i, i++) {
+            vd found = x[i] * (1 / column[0]);
+            for (ptrdiff_t k = i + 1; k < d; k++) x[k] -= column[k - i] * found;
+            float *row = rows + i * (i + 1) / 2 + first;
+            vd_store(lanes, found);
+            if (i - first >= LANES)
+                for (int k = 0; k < LANES; k++) row[k] = (float)lanes[k];
+            else
+                for (int k = 0; k <= i - first; k++) row[k] = (float)lanes[k];
+        }
+    }
+}

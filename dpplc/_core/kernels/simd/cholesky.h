@@ -12,6 +12,10 @@ DP_DECLARE(int, dp_factorise, (double *packed, ptrdiff_t d));
 DP_DECLARE(void, dp_solve_lower, (const double *factor, ptrdiff_t d, double *x));
 DP_DECLARE(void, dp_solve_upper, (const double *factor, ptrdiff_t d, double *x));
 
+/* Writes the lower triangle of the inverse of L, row after row, for d up to this. */
+#define DP_MOST_INVERTED 128
+DP_DECLARE(void, dp_invert, (const double *factor, ptrdiff_t d, float *rows));
+
 DP_DECLARE(double, dp_dot, (const double *a, const double *b, ptrdiff_t n));
 
 /* out = a + b, where out may be a. */

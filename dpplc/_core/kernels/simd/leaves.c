@@ -3,7 +3,7 @@
 #include "normal.h"
 
 #define PARTS (DP_PANEL / DP_LANES) /* vectors to a field of a panel */
-#define TILE 8                      /* panels that are summed in float32, and stay in cache */
+#define TILE 12                     /* panels that are summed in float32, and stay in cache */
 #define LINE 16                     /* floats to a cache line */
 #define AHEAD 12                    /* rows that are fetched before they are gathered */
 #define EACH(index, count) for (int index = 0; index < (count); index++)
@@ -32,36 +32,55 @@ DP_INLINE void marginals(const float *panel, int d, dp_gaussian fit, vf means[PA
     project(panel, fit.mean, d, means);
 }
 
-void DP_NAME(dp_gather)(const dp_source *source, const dp_row *rows, int64_t n, dp_leaf *leaf) {
-    const int32_t *picks = source->picks;
-    int d = leaf->d = source->n_picks + 1;
-    leaf->n_panels = (n + DP_PANEL - 1) / DP_PANEL;
-    if (n % DP_PANEL)
-        memset(panel_of(leaf, n / DP_PANEL), 0, (d + DP_FIELDS) * DP_PANEL * sizeof(float));
-    /* Four rows at a time share each pick. A last, short four repeats its first row. */
+/* Copies the same values of four rows into four lanes of a panel. */
+DP_INLINE void copy_four(const float *const from[4], const int32_t *picks, int count, float *lanes) {
+    EACH(a, count) {
+        float four[4];
+        EACH(k, 4) memcpy(four + k, from[k] + (picks ? picks[a] : a), sizeof(float));
+        memcpy(lanes + a * DP_PANEL, four, sizeof four);
+    }
+}
+
+DP_INLINE void fetch(const dp_source *source, int32_t row) {
+    const float *first = source->table + row * source->stride;
+    DP_PREFETCH(first);
+    if (source->stride > LINE / 2) DP_PREFETCH(first + LINE);
+    if (source->stride > 2 * LINE) DP_PREFETCH(first + 2 * LINE), DP_PREFETCH(first + 3 * LINE);
+}
+
+void DP_NAME(dp_gather)(const dp_source *source, const dp_row *rows, const int32_t *listed,
+                        int64_t n, dp_leaf *leaf) {
+    const int d = leaf->d = source->n_picks + 1;
+    leaf->n_rows = n, leaf->n_panels = (n + DP_PANEL - 1) / DP_PANEL;
+    if (n % DP_PANEL) {
+        float *last = panel_of(leaf, n / DP_PANEL);
+        EACH(a, (d + DP_FIELDS) * PARTS) vf_store(last + a * DP_LANES, vf_splat(0));
+    }
+    /* A last, short four repeats its first row, whose fields are then cleared. */
     for (int64_t i = 0; i < n; i += 4) {
-        float *lanes = panel_of(leaf, i / DP_PANEL) + i % DP_PANEL, *fields = lanes + d * DP_PANEL;
+        float *lanes = panel_of(leaf, i / DP_PANEL) + i % DP_PANEL;
+        const float *from[4], *fields[4], ones[4] = {1, 1, 1, 1};
+        EACH(k, 4) {
+            int64_t at = i + k < n ? i + k : i, next = i + k + AHEAD;
+            const dp_row *row = rows + (listed ? listed[at] : at);
+            from[k] = source->table + row->row * source->stride, fields[k] = (const float *)row;
+            if (next < n) fetch(source, rows[listed ? listed[next] : next].row);
+        }
+        copy_four(from, source->picks, d - 1, lanes);
+        memcpy(lanes + (d - 1) * DP_PANEL, ones, sizeof ones);
+        copy_four(fields, NULL, DP_FIELDS, lanes + d * DP_PANEL);
+        for (int64_t k = n - i; k < 4; k++) EACH(a, DP_FIELDS + 1) lanes[(d - 1 + a) * DP_PANEL + k] = 0;
+    }
+}
+
+void DP_NAME(dp_gather_more)(const dp_source *source, const dp_leaf *leaf, const int32_t *picks,
+                             int n_picks, float *panels) {
+    for (int64_t i = 0; n_picks && i < leaf->n_rows; i += 4) {
+        int32_t rows[4];
         const float *from[4];
-        int count = n - i < 4 ? (int)(n - i) : 4;
-        EACH(k, 4) from[k] = source->table + rows[i + (k < count ? k : 0)].row * source->stride;
-        for (int64_t next = i + AHEAD; next < i + AHEAD + 4 && next < n; next++)
-            for (int64_t at = 0; at < source->stride && at < 4 * LINE; at += LINE)
-                DP_PREFETCH(source->table + rows[next].row * source->stride + at);
-        EACH(a, d - 1) {
-            float four[4];
-            EACH(k, 4) four[k] = from[k][picks[a]];
-            memcpy(lanes + a * DP_PANEL, four, sizeof four);
-        }
-        EACH(k, count) {
-            const dp_row *row = rows + i + k;
-            fields[k - DP_PANEL] = 1;
-            fields[k + DP_SIGN * DP_PANEL] = row->sign;
-            fields[k + DP_OFFSET * DP_PANEL] = row->offset;
-            fields[k + DP_WEIGHT * DP_PANEL] = row->weight;
-            fields[k + DP_TAU * DP_PANEL] = row->tau;
-            fields[k + DP_NU * DP_PANEL] = row->nu;
-            fields[k + DP_SLOPE * DP_PANEL] = row->slope;
-        }
+        memcpy(rows, panel_of(leaf, i / DP_PANEL) + leaf->d * DP_PANEL + i % DP_PANEL, sizeof rows);
+        EACH(k, 4) from[k] = source->table + rows[k] * source->stride;
+        copy_four(from, picks, n_picks, panels + i / DP_PANEL * n_picks * DP_PANEL + i % DP_PANEL);
     }
 }
 
@@ -88,19 +107,21 @@ void DP_NAME(dp_sum_rows)(const dp_leaf *leaf, const float *factors, double *out
     }
 }
 
-/* Adds a tile's weighted Gram matrix, in blocks of 3 x 3 entries. A block may reach into the
- * fields after the columns, and that part is dropped. */
+/* Adds a tile's weighted Gram matrix, in blocks of 3 x 3 entries. A block may reach past the last
+ * column, and that part is dropped. */
 static void add_gram(const dp_leaf *leaf, int64_t first, int count, const float *weights,
                      double *packed) {
     int d = leaf->d;
     for (int a = 0; a < d; a += 3) {
         for (int b = a; b < d; b += 3) {
             vf sums[3][3] = {0};
+            int lefts[3], rights[3];
+            EACH(k, 3) lefts[k] = a + k < d ? a + k : a, rights[k] = b + k < d ? b + k : b;
             EACH(p, count) {
                 const float *panel = panel_of(leaf, first + p);
                 EACH(part, PARTS) EACH(i, 3) {
-                    vf left = field(weights, p, part) * field(panel, a + i, part);
-                    EACH(k, 3) sums[i][k] += left * field(panel, b + k, part);
+                    vf left = field(weights, p, part) * field(panel, lefts[i], part);
+                    EACH(k, 3) sums[i][k] += left * field(panel, rights[k], part);
                 }
             }
             EACH(i, 3) EACH(k, 3) {
@@ -171,44 +192,6 @@ void DP_NAME(dp_vote)(const dp_leaf *leaf, dp_gaussian fit, float *out) {
             vf margin = means[part] + field(panel, leaf->d + DP_OFFSET, part);
             vf_store(out + p * DP_PANEL + part * DP_LANES,
                      vf_cdf(margin / vf_sqrt(1.0f + variances[part])));
-        }
-    }
-}
-
-void DP_NAME(dp_whiten)(const dp_leaf *leaf, const float *root, int stride, float *out) {
-    int d = leaf->d;
-    float lanes[DP_PANEL];
-    vf sums[PARTS];
-    for (int64_t p = 0; p < leaf->n_panels; p++, out += DP_PANEL * stride) {
-        const float *panel = panel_of(leaf, p), *row = root;
-        EACH(i, DP_PANEL) memset(out + (i + 1) * stride - DP_STRIP, 0, DP_STRIP * sizeof(float));
-        for (int a = 0; a < d; row += ++a) {
-            project(panel, row, a + 1, sums);
-            EACH(part, PARTS)
-                vf_store(lanes + part * DP_LANES, sums[part] * field(panel, d + DP_SLOPE, part));
-            EACH(i, DP_PANEL) out[i * stride + a] = lanes[i];
-        }
-        EACH(i, DP_PANEL) {
-            out[i * stride + d] = panel[(d + DP_TAU) * DP_PANEL + i];
-            out[i * stride + d + 1] = 1;
-        }
-    }
-}
-
-void DP_NAME(dp_histogram)(const float *positions, int64_t n, const float *edges, int n_edges,
-                           const float *rows, int width, int stride, float *histogram) {
-    int32_t bins[DP_PANEL];
-    memset(histogram, 0, (size_t)(n_edges + 1) * stride * sizeof(float));
-    for (int64_t start = 0; start < n; start += DP_PANEL) {
-        vi above[PARTS] = {0};
-        EACH(e, n_edges) EACH(part, PARTS)
-            above[part] -= vf_less(vf_splat(edges[e]), field(positions + start, 0, part));
-        memcpy(bins, above, sizeof bins);
-        EACH(i, n - start < DP_PANEL ? n - start : DP_PANEL) {
-            const float *row = rows + (start + i) * stride;
-            float *bin = histogram + bins[i] * stride;
-            for (int a = 0; a < width; a += DP_LANES)
-                vf_store(bin + a, vf_load(bin + a) + vf_load(row + a));
         }
     }
 }

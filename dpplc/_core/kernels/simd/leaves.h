@@ -11,12 +11,12 @@
 #define DP_PANEL 32
 
 /* A row's site is exp(nu u - tau u^2 / 2) in u = w'x, and counts `weight` times. `slope` is that of
- * its log likelihood in u. */
-enum { DP_SIGN, DP_OFFSET, DP_WEIGHT, DP_TAU, DP_NU, DP_SLOPE, DP_FIELDS };
+ * its log likelihood in u. The fields are those of a dp_row, so the first is an integer. */
+enum { DP_ROW, DP_SIGN, DP_OFFSET, DP_WEIGHT, DP_TAU, DP_NU, DP_SLOPE, DP_FIELDS };
 
 typedef struct {
     float *panels;
-    int64_t n_panels;
+    int64_t n_rows, n_panels;
     int d;
 } dp_leaf;
 
@@ -40,8 +40,15 @@ typedef struct {
     float sign, offset, weight, tau, nu, slope;
 } dp_row;
 
-/* Lays n rows out in the leaf's panels, with a last column of ones. */
-DP_DECLARE(void, dp_gather, (const dp_source *source, const dp_row *rows, int64_t n, dp_leaf *leaf));
+/* Lays n rows out in the leaf's panels, with a last column of ones: those `listed`, or with NULL
+ * the first. */
+DP_DECLARE(void, dp_gather,
+           (const dp_source *source, const dp_row *rows, const int32_t *listed, int64_t n,
+            dp_leaf *leaf));
+/* Writes panels of only these other columns of the table, for a leaf's rows. */
+DP_DECLARE(void, dp_gather_more,
+           (const dp_source *source, const dp_leaf *leaf, const int32_t *picks, int n_picks,
+            float *panels));
 /* Writes each row's product with a direction. */
 DP_DECLARE(void, dp_project, (const dp_leaf *leaf, const float *direction, float *out));
 /* Writes the sum of the rows, each times its factor. */
@@ -53,12 +60,5 @@ DP_DECLARE(void, dp_sum_sites, (const dp_leaf *leaf, float *work, double *site))
 DP_DECLARE(void, dp_update_sites, (const dp_leaf *leaf, dp_gaussian fit, float damping));
 /* Writes each row's probability of a positive sign. */
 DP_DECLARE(void, dp_vote, (const dp_leaf *leaf, dp_gaussian fit, float *out));
-/* Writes a row of `stride` for each row: its gradient times T, then its tau, then 1. */
-DP_DECLARE(void, dp_whiten, (const dp_leaf *leaf, const float *root, int stride, float *out));
-/* Sums the first `width` of such rows by the number of edges that their position is above. The
- * histogram has n_edges + 1 rows of `stride`, a multiple of DP_STRIP. */
-DP_DECLARE(void, dp_histogram,
-           (const float *positions, int64_t n, const float *edges, int n_edges, const float *rows,
-            int width, int stride, float *histogram));
 
 #endif

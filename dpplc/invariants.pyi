@@ -1,0 +1,6 @@
+from typing import Any
+
+def require(condition: Any, rule: str) -> None: ...
+def check_array(
+    name: str, array: Any, dtype: type, shape: tuple[int | None, ...]
+) -> tuple[int, ...]: ...
