@@ -12,10 +12,10 @@ from dpplc.fitting.progress import Monitor
 from dpplc.fitting.readable import fit_compact, fit_scorecard
 from dpplc.fitting.recipe import with_odds
 from dpplc.fitting.training import Training
-from dpplc.model.assessment import assess
+from dpplc.model.assessment import Sample, assess
 from dpplc.model.holdout import Holdout
 from dpplc.model.model import Model
-from dpplc.model.state import Assessment, Compact, ModelState
+from dpplc.model.state import Compact, ModelState
 from dpplc.options import FitOptions
 from dpplc.rowstore.preparation import Preparation
 from dpplc.seeds import child_seed
@@ -70,19 +70,16 @@ def _finished(
         state = replace(state, compact=Compact(own.members, own.posteriors, own.cards))
     rows, weights = training.assessed_rows()
     weights = weights / preparation.weighing.factors[rows.codes]
-
-    def measured(job: tuple[ModelState, ModelState | None]) -> Assessment:
-        return assess(job[0], np.asarray(rows.X), rows.groups, rows.codes, weights, job[1])
-
+    assessed = Sample(np.asarray(rows.X), rows.groups, rows.codes, weights)
+    each = partial(training.map, packs_rows=False)
     if state.cards:  # the default model, on a sample, shows what a scorecard leaves out
         plain = FitOptions(n_parses=SCORECARD.full_parses, monotone=options.monotone)
         sample = training.on_sample(TREES.sample_size(training.values_a_row))
         full, _ = with_odds(*fit_parsed(sample, preparation, plain, seed), sample)
         sample.check()
-        return replace(state, assessment=measured((state, full)))
-    jobs = (state, None), (state.as_compact(), state)
-    first, second = training.map(measured, jobs, packs_rows=False)
-    return replace(state, assessment=first, compact_assessment=second)
+        return replace(state, assessment=assess(state, full, assessed, each, both=False)[0])
+    simple, own_assessment = assess(state.as_compact(), state, assessed, each, both=True)
+    return replace(state, assessment=own_assessment, compact_assessment=simple)
 
 
 def _finish_later(

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.gating import nearest_points
+from dpplc._core.trees.planes import ProbitRows
 from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.predictor.gates import NearestGate
-from dpplc.sampling.probit import SignedRows, fit_plane
 
 # A row that none of this many nearest groups can take is a leftover, and joins the nearest.
 N_NEAR_GROUPS = 8
@@ -98,7 +98,7 @@ def _plane(
     middle, across = points[pair].mean(axis=0), points[pair[1]] - points[pair[0]]
     rows = np.union1d(pair, neighbours)
     offsets = points[rows] - middle
-    slopes = fit_plane(SignedRows.of(offsets / offsets.std(), positive[rows], None)).weights[:-1]
+    slopes = ProbitRows(offsets / offsets.std(), positive[rows]).fit().weights[:-1]
     if slopes @ across <= 1e-3 * np.linalg.norm(slopes) * np.linalg.norm(across):
         slopes = across
     return np.append(slopes, -slopes @ middle)

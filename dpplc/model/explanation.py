@@ -115,8 +115,8 @@ def _at_average_row(member: Member, offset: float) -> Doubles:
     by_group = ndtr((means[:, -1] + member.on_terms * offset) / spreads)
     if isinstance(gate, GivenGate):
         return np.append(by_group[: gate.n_known], by_group[gate.n_known :] @ gate.unseen)
-    shares = gate.shares(np.zeros((1, gate.n_columns), np.float32))
-    return np.sum([share * by_group[group] for group, _, share in shares], axis=0)
+    _, groups, shares = gate.shares(np.zeros((1, gate.n_columns), np.float32))
+    return by_group[None, groups] @ shares
 
 
 def _rivals(probabilities: Doubles, codes: Indices) -> Doubles:

@@ -1,25 +1,25 @@
 """Credible intervals of probabilities, from the draws themselves."""
 
 import numbers
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from dpplc.array_types import Doubles, Singles
+from dpplc._core.trees.draws import drawn_votes
+from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.chunks import cut_rows
 from dpplc.errors import Error
 from dpplc.learning.cards import identified
 from dpplc.learning.members import unseen_weights
 from dpplc.model.state import ModelState
-from dpplc.predictor.gates import GivenGate, Share
+from dpplc.predictor.gates import GivenGate, whole_shares
 from dpplc.predictor.link import SURE, probit_score
 from dpplc.predictor.predictor import Codes
 from dpplc.predictor.terms import Terms
 from dpplc.sampling.consensus import evenly, piece_draws
-from dpplc.threads import cached_property
+from dpplc.threads import cached_property, map_ahead
 
 _MAX_DRAWS = 1000  # of a class, over all its parses
 _LEFT_OUT_DRAWS = 100
@@ -111,8 +111,7 @@ class Intervals:
             ends[rows, 0] = np.minimum(lower, mean[rows])
             ends[rows, 1] = np.maximum(upper, mean[rows])
 
-        with ThreadPoolExecutor(self._n_threads) as pool:
-            list(pool.map(widen, range(0, len(X), step)))
+        list(map_ahead(widen, range(0, len(X), step), self._n_threads))
         if self._misfits is None or not self._misfits.any():
             return ends
         return widened(ends, mean, self._misfits, self._level)
@@ -208,34 +207,28 @@ class MemberDraws:
     def probabilities(self, X: Singles, groups: Codes, offsets: Doubles) -> Doubles:
         """Return each row's probability in each draw, given its offset in each."""
         columns, gate = self._member.warp.transform(X), self._member.gate
-        shares = _by_group(groups, len(X)) if isinstance(gate, GivenGate) else gate.shares(columns)
-        total = np.zeros((len(X), self._count))
+        if isinstance(gate, GivenGate):
+            rows, reached, shares = whole_shares(np.full(len(X), -1) if groups is None else groups)
+        else:
+            rows, reached, shares = gate.shares(columns)
         for levels in self._crossing.levels(X).T:
             offsets = offsets + self._departures[levels]
-        for group, rows, share in shares:
-            weights = self._weights(group)
-            margins = columns[rows, : weights.shape[1] - 1] @ weights[:, :-1].T + weights[:, -1]
-            margins += offsets[rows] if self._member.on_terms else 0
-            total[rows] += share[:, None] * ndtr(margins)
-        return total
+        offsets = np.zeros((len(X), self._count)) + (offsets if self._member.on_terms else 0)
+        is_used = np.bincount(reached + 1, minlength=1) > 0
+        weights, places = self._weights(np.flatnonzero(is_used) - 1), is_used.cumsum() - 1
+        return drawn_votes(columns, rows, places[reached + 1], shares, weights, offsets)
 
-    def _weights(self, group: int) -> Doubles:
-        if group < 0:
-            return self._unseen
-        if self._consensus is not None:
-            partition, draws = self._consensus
-            return draws[:, partition[group]]
-        draws = self._posterior._weights_of(np.array([group]))
-        draws = draws.reshape(-1, draws.shape[-1])
-        return draws[evenly(len(draws), self._count)]
+    def _weights(self, groups: Indices) -> Floats:
+        """Return the draws of some groups, by (draw, group, column). Group -1 is a new one."""
+        if self._consensus is None:
+            draws = evenly(self._posterior.n_pieces.size, self._count)
+            weights = self._posterior._drawn_weights(draws, groups)
+        else:
+            weights = self._consensus[1][:, self._consensus[0][groups]]
+        if np.any(groups < 0):
+            weights[:, groups < 0] = self._unseen[:, None]
+        return weights
 
     @cached_property
     def _unseen(self) -> Doubles:
         return unseen_weights(self._posterior, self._count)
-
-
-def _by_group(groups: Codes, n_rows: int) -> Iterator[Share]:
-    codes = np.full(n_rows, -1) if groups is None else groups
-    order = np.argsort(codes, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        yield int(codes[rows[0]]), rows, np.ones(len(rows))

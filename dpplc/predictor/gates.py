@@ -1,20 +1,20 @@
 """Gates: the rules that send a row to groups."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpplc._core.trees.draws import tree_shares
 from dpplc._core.trees.gating import nearest_points, route_tree, survey_tree
 from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.invariants import check_array, require
 
 MAX_DEPTH = 48
 
-# A group, the rows that reach it, and the weight with which each does.
-Share: TypeAlias = tuple[int, Indices, Doubles]
+# Rows, which may repeat, a group that each reaches, and the share of it that does.
+Shares: TypeAlias = tuple[Indices, Indices, Doubles]
 
 
 def _rows(X: Floats, n_columns: int) -> Singles:
@@ -67,27 +67,14 @@ class TreeGate:
         """Return each row's group, with every cut taken as hard."""
         return route_tree(self, _rows(X, self.n_columns))
 
-    def shares(self, X: Singles) -> Iterator[Share]:
-        """Yield, leaf by leaf, the rows that reach it. A row's weights sum to 1."""
-        waiting = [(0 if len(self.widths) else ~0, np.arange(len(X)), np.ones(len(X)))]
-        while waiting:
-            node, rows, weights = waiting.pop()
-            if node < 0:
-                yield ~node, rows, weights
-                continue
-            past = X[rows] @ self.directions[node].astype(np.float64) - self.thresholds[node]
-            right = right_share(past, self.widths[node])
-            for child, share in zip(self.children[node], (1 - right, right), strict=True):
-                if (kept := share > 0).any():
-                    waiting.append((int(child), rows[kept], weights[kept] * share[kept]))
+    def shares(self, X: Singles) -> Shares:
+        """Return the leaves that the rows reach. A row's shares sum to 1."""
+        return tree_shares(self, _rows(X, self.n_columns))
 
 
-def right_share(past: Doubles, width: float) -> Doubles:
-    """Return the share of a row that goes right, given how far it lies past a cut."""
-    if width == 0:
-        return (past > 0).astype(np.float64)
-    s = np.clip(past / float(width), -1, 1)
-    return (1 + s) ** 2 * (2 - s) / 4
+def whole_shares(groups: NDArray[np.integer]) -> Shares:
+    """Return the shares of rows that are each in one group."""
+    return np.arange(len(groups)), groups.astype(np.int64), np.ones(len(groups))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,12 +103,8 @@ class NearestGate:
         """Return each row's group."""
         return self.groups[nearest_points(self.points, _rows(X, self.n_columns))]
 
-    def shares(self, X: Singles) -> Iterator[Share]:
-        """Yield, group by group, the rows that reach it, each with weight 1."""
-        groups = self.route(X)
-        for group in np.unique(groups):
-            rows = np.flatnonzero(groups == group)
-            yield int(group), rows, np.ones(len(rows))
+    def shares(self, X: Singles) -> Shares:
+        return whole_shares(self.route(X))
 
 
 @dataclass(frozen=True, eq=False)

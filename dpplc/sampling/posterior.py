@@ -154,11 +154,19 @@ class Posterior:
 
     def _weights_of(self, groups: slice | NDArray[np.integer]) -> Doubles:
         """Return ``group_weights()`` for some of the groups."""
-        rows = self._first_piece[:, :, None] + self.assignments[:, :, groups]
-        weights = self.piece_weights[rows].astype(np.float64)
-        if self.deviations is not None:
-            weights[..., self._random] += self.deviations[:, :, groups]
-        return weights
+        weights = self._drawn_weights(slice(None), groups).astype(np.float64, copy=False)
+        return weights.reshape(*self.n_pieces.shape, *weights.shape[1:])
+
+    def _drawn_weights(self, draws: slice | Indices, groups: slice | NDArray[np.integer]) -> Floats:
+        """Return some groups' weights in some of the draws, counted chain after chain."""
+        by_draw = self.n_pieces.size, len(self.group_sizes)
+        pieces = self.assignments.reshape(by_draw)[:, groups][draws]
+        weights = self.piece_weights[self._first_piece.reshape(-1, 1)[draws] + pieces]
+        if self.deviations is None:
+            return weights
+        exact = weights.astype(np.float64)
+        exact[..., self._random] += self.deviations.reshape(*by_draw, -1)[:, groups][draws]
+        return exact
 
 
 def add_counts(counts: Iterable[MoveCount]) -> tuple[MoveCount, ...]:

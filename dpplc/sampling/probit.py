@@ -1,7 +1,6 @@
-"""Gaussian approximations of one probit posterior in NumPy, on rows times their labels' signs.
+"""One probit posterior in NumPy, on rows times their labels' signs.
 
-Laplace's method gives the evidence by which the readable parse counts its pieces. Expectation
-propagation is closer on few rows, and shapes the proposals for a new group.
+Its Gaussian approximation, by expectation propagation, shapes the proposals for a new group.
 """
 
 from dataclasses import dataclass
@@ -12,13 +11,8 @@ from scipy.special import log_ndtr
 
 from dpplc.array_types import Floats
 
-_TOTAL_VARIANCE = 3.0  # of the weights together, before the rows say otherwise
-_NEWTON_STEPS = 25
-_NEWTON_TOLERANCE = 0.1  # nats that a Newton step must promise
 _FAR_MARGIN = -1e4  # below this, φ/Φ is minus the margin, and its log is lost to rounding
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
-
-
 _EP_ROUNDS = 60
 _EP_DAMPING = 0.5
 _LEAST_PRECISION = 1e-9  # a flatter prior is lost to rounding beside the rows
@@ -43,85 +37,12 @@ class SignedRows:
         offsets = None if self.offsets is None else self.offsets[which]
         return SignedRows(self.rows[which], self.counts[which], offsets)
 
-    def margins(self, weights: Floats) -> Floats:
-        """Return each row's signed margin under one hyperplane."""
-        return self.rows @ weights + (0 if self.offsets is None else self.offsets)
 
-    def losses(self, weights: Floats) -> Floats:
-        """Return minus each row's weighted log likelihood under one hyperplane."""
-        return -self.counts * log_ndtr(self.margins(weights))
-
-
-@dataclass(frozen=True)
-class Plane:
-    """A Gaussian around the best weights. Minus its log evidence is ``loss + complexity``."""
-
-    weights: Floats
-    covariance: Floats
-    ridge: Floats
-    loss: float
-    complexity: float
-
-    @property
-    def cost(self) -> float:
-        return self.loss + self.complexity
-
-
-def derivatives(margins: Floats, log_cdf: Floats | None = None) -> tuple[Floats, Floats]:
+def derivatives(margins: Floats) -> tuple[Floats, Floats]:
     """Return the slope of log Φ at each margin, which is φ/Φ, and minus its second derivative."""
-    logs = (
-        -0.5 * margins**2 - _LOG_ROOT_TWO_PI - (log_ndtr(margins) if log_cdf is None else log_cdf)
-    )
+    logs = -0.5 * margins**2 - _LOG_ROOT_TWO_PI - log_ndtr(margins)
     slopes = np.exp(logs, out=-margins, where=margins > _FAR_MARGIN)
     return slopes, np.clip(slopes * (slopes + margins), 0, 1)
-
-
-def fit_plane(signed: SignedRows, start: Plane | None = None) -> Plane:
-    """Fit rows that carry their label's sign, by Newton's method.
-
-    Each weight has its own ridge, by MacKay's update under a weak Gamma prior. So a sharp
-    boundary is not charged as if it were several blunt ones, and idle columns cost little.
-    """
-    rows, counts = signed.rows, signed.counts
-    width = rows.shape[1]
-    typical = _TOTAL_VARIANCE / width
-    weights: Floats = np.zeros(width) if start is None else start.weights
-    ridge = np.ones(width) if start is None else start.ridge
-    margins = signed.margins(weights)
-    log_cdf = log_ndtr(margins)
-    for _ in range(_NEWTON_STEPS):
-        slopes, curvatures = derivatives(margins, log_cdf)
-        rooted = rows * np.sqrt(counts * curvatures)[:, None]
-        precision = rooted.T @ rooted
-        precision.flat[:: width + 1] += ridge
-        covariance = np.linalg.inv(precision)
-        fitted_ridge = ridge
-        determined = 1 - ridge * covariance.diagonal()
-        ridge = (determined + 1) / (weights**2 + typical)
-        gradient = counts * slopes @ rows - ridge * weights
-        step = covariance @ gradient
-        if gradient @ step < 2 * _NEWTON_TOLERANCE:
-            break
-        weights, margins, log_cdf = _climb(signed, weights, step, ridge, (counts * log_cdf).sum())
-    volume = np.linalg.slogdet(precision)[1] - np.log(fitted_ridge).sum()
-    complexity = 0.5 * (fitted_ridge * weights @ weights + volume)
-    complexity += 0.5 * (typical * fitted_ridge - 1 - np.log(typical * fitted_ridge)).sum()
-    return Plane(weights, covariance, ridge, -(counts * log_cdf).sum(), complexity)
-
-
-def _climb(
-    signed: SignedRows, weights: Floats, step: Floats, ridge: Floats, log_likelihood: float
-) -> tuple[Floats, Floats, Floats]:
-    """Halve a step until it gains, or stay. Return the weights, margins and log likelihoods."""
-    before = log_likelihood - 0.5 * ridge * weights @ weights
-    for halvings in range(_NEWTON_STEPS):
-        moved = weights + step / 2**halvings
-        margins = signed.margins(moved)
-        log_cdf = log_ndtr(margins)
-        if (signed.counts * log_cdf).sum() - 0.5 * ridge * moved @ moved >= before:
-            return moved, margins, log_cdf
-    margins = signed.margins(weights)
-    return weights, margins, log_ndtr(margins)
 
 
 def expectation_propagation(

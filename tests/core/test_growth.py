@@ -80,9 +80,8 @@ def test_votes_are_those_of_the_gate_and_of_each_leaf_fitted_alone(rng):
     own = gate.route(X)
     by_leaf = [leaf_votes(X[own == j], y[own == j], 1.0, X) for j in range(7)]
     for softness, found in zip(SETTLED.softnesses, votes[-1], strict=True):
-        expected = np.zeros(len(X))
-        for j, rows, shares in replace(gate, widths=gate.widths * np.float32(softness)).shares(X):
-            expected[rows] += shares * by_leaf[j][rows]
+        rows, leaves, shares = replace(gate, widths=gate.widths * np.float32(softness)).shares(X)
+        expected = np.bincount(rows, shares * np.array(by_leaf)[leaves, rows])
         # A row skips the leaves that get under 1.5% of it.
         np.testing.assert_allclose(found, expected, atol=0.04)
         assert np.abs(found - expected).mean() < 0.002

@@ -6,7 +6,7 @@ import pytest
 from dpplc.errors import Error
 from dpplc.predictor.gates import MAX_DEPTH, GivenGate, NearestGate, TreeGate
 from dpplc.predictor.warp import Warp
-from tests.support.predictors import naive_columns, random_tree, random_warp
+from tests.support.predictors import naive_columns, naive_weights, random_tree, random_warp
 
 
 @pytest.fixture
@@ -24,8 +24,9 @@ def chain_of_cuts(n_cuts, width=0.0):
 
 def dense_shares(gate, X):
     weights = np.zeros((len(X), gate.n_groups))
-    for group, rows, shares in gate.shares(X):
-        weights[rows, group] += shares
+    rows, groups, shares = gate.shares(X)
+    np.add.at(weights, (rows, groups), shares)
+    np.testing.assert_allclose(weights, naive_weights(gate, X, None, gate.n_groups), atol=1e-12)
     return weights
 
 

@@ -31,8 +31,18 @@ def naive_weights(gate, columns, groups, n_groups):
         distances = np.square(columns[:, None].astype(float) - gate.points).sum(axis=2)
         weights[np.arange(len(columns)), gate.groups[distances.argmin(axis=1)]] = 1
     else:
-        for group, rows, shares in gate.shares(columns):
-            weights[rows, group] += shares
+
+        def descend(node, shares):
+            if node < 0:
+                weights[:, ~node] += shares
+                return
+            past = columns @ gate.directions[node].astype(float) - gate.thresholds[node]
+            width = float(gate.widths[node])
+            s = np.clip(past / width, -1, 1) if width else np.where(past > 0, 1, -1)
+            descend(gate.children[node, 0], shares * (1 - s) ** 2 * (2 + s) / 4)
+            descend(gate.children[node, 1], shares * (1 + s) ** 2 * (2 - s) / 4)
+
+        descend(0 if len(gate.widths) else ~0, 1.0)
     return weights
 
 

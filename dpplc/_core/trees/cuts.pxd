@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from dpplc._core.kernels.streams cimport Stream
 from dpplc._core.trees.leaves cimport Scratch, dp_leaf, dp_row, dp_source
@@ -41,6 +41,7 @@ cdef class CutSearch:
     cdef Stream* stream
     cdef int d, n_columns, n_axes
     cdef Py_ssize_t most_kept
+    cdef const uint8_t* is_open  # by column, whether a cut may read it; NULL for all
     # The rows that are searched.
     cdef Py_ssize_t n_kept
     cdef dp_leaf leaf
@@ -77,7 +78,7 @@ cdef class CutSearch:
     ) noexcept nogil
     cdef void _sample(self, const dp_row* rows, Py_ssize_t n, Py_ssize_t wanted) noexcept nogil
     cdef void _pick_edge_rows(self) noexcept nogil
-    cdef void _pick_axes(self) noexcept nogil
+    cdef int _pick_axes(self) noexcept nogil
     cdef int _try_lines(
         self, dp_line* lines, int n_lines, Py_ssize_t n, const float* gradients, Cut* best
     ) noexcept nogil

@@ -96,7 +96,7 @@ cdef class CutSearch:
     ) noexcept nogil:
         """Write a leaf's best cut, unless it is of one class. Its rows may be ``gathered``."""
         cdef Py_ssize_t i = 1
-        cdef int _, line, d = self.d, n_lines = self.n_axes
+        cdef int _, line, n_lines, d = self.d
         cdef float* positions
         best.score = self.test.score = 0
         while i < n and rows[i].sign == rows[0].sign:
@@ -114,7 +114,7 @@ cdef class CutSearch:
             &self.leaf, root, self.test.stride, self.work, self.slopes, self.taus, self.gradients
         )
         self._pick_edge_rows()
-        self._pick_axes()
+        n_lines = self._pick_axes()
         if self.settings.n_oblique and d >= 3 and n >= self.settings.oblique_rows * d:
             sum_rows(&self.leaf, self.taus, self.sums)
             for i in range(d):
@@ -182,11 +182,13 @@ cdef class CutSearch:
                     high = i
             self.edge_rows[e] = <int32_t>low
 
-    cdef void _pick_axes(self) noexcept nogil:
-        """Make a line of each of some random columns."""
+    cdef int _pick_axes(self) noexcept nogil:
+        """Make a line of each of some random columns, and return how many."""
         cdef int a, line, n_lines = 0, n_seen = 0
         cdef int32_t* picks = self.axes + self.n_axes + self.settings.n_oblique
         for a in range(self.n_columns):
+            if self.is_open and not self.is_open[a]:
+                continue
             if below(self.stream, self.n_columns - a) < self.n_axes - n_lines:
                 self.axes[n_lines], picks[n_lines] = a, self.source.picks[a]
                 n_lines += 1
@@ -198,6 +200,7 @@ cdef class CutSearch:
         for line in range(n_seen, n_lines):
             self.lines[line].positions = self.others + (line - n_seen) * DP_PANEL
             self.lines[line].pitch = (n_lines - n_seen) * DP_PANEL
+        return n_lines
 
     cdef int _try_lines(
         self, dp_line* lines, int n_lines, Py_ssize_t n, const float* gradients, Cut* best
@@ -305,7 +308,8 @@ cdef class CutSearch:
         )
         memcpy(left, self.test.left, stride * sizeof(float))
         for i in range(n):
-            s, row = self.positions[self.listed[i]] / width, self.gradients + self.listed[i] * stride
+            s = self.positions[self.listed[i]] / width
+            row = self.gradients + self.listed[i] * stride
             change = -(s <= 0)
             s = <float>0.5 - s * (<float>0.75 - <float>0.25 * s * s)
             squares += (s * s + change) * row[d]

@@ -22,6 +22,7 @@ cdef extern from "leaves.h" nogil:
     void (*dp_sum_rows_paths[4])(const dp_leaf*, const float*, double*) noexcept nogil
     void (*dp_sum_sites_paths[4])(const dp_leaf*, float*, double*) noexcept nogil
     void (*dp_update_sites_paths[4])(const dp_leaf*, dp_gaussian, float) noexcept nogil
+    double (*dp_expand_paths[4])(const dp_leaf*, const float*, float*) noexcept nogil
     void (*dp_vote_paths[4])(const dp_leaf*, dp_gaussian, float*) noexcept nogil
 
 
@@ -55,6 +56,10 @@ cdef void update_sites(const dp_leaf* leaf, dp_gaussian fit, float damping) noex
     dp_update_sites_paths[active_path()](leaf, fit, damping)
 
 
+cdef double expand(const dp_leaf* leaf, const float* weights, float* losses) noexcept nogil:
+    return dp_expand_paths[active_path()](leaf, weights, losses)
+
+
 cdef void vote(const dp_leaf* leaf, dp_gaussian fit, float* out) noexcept nogil:
     dp_vote_paths[active_path()](leaf, fit, out)
 
@@ -67,7 +72,10 @@ cdef Py_ssize_t solving_size(int d) noexcept nogil:
 cdef bint solve(
     const dp_leaf* leaf, const Base* base, float* by_row, double* work, dp_gaussian fit
 ) noexcept nogil:
-    """Write the product of the base measure and the leaf's sites. False if that is singular."""
+    """Write the product of the base measure and the leaf's sites. False if that is singular.
+
+    ``work`` is left with the mean, the sites' shift, and the factor of the precision.
+    """
     cdef Py_ssize_t a, d = leaf.d
     cdef double* shift = work + d
     cdef double* precision = shift + d

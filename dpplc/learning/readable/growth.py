@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.array_types import Floats
-from dpplc.learning.readable.tree import Branch, Cut, Node, substitute
-from dpplc.sampling.probit import Plane, SignedRows, derivatives, fit_plane
+from dpplc._core.trees.planes import Plane, ProbitRows
+from dpplc._core.trees.short_cuts import Proposer, best_threshold, positions
+from dpplc.array_types import Doubles, Singles
+from dpplc.learning.forest.settings import GrowthSettings
+from dpplc.learning.readable.tree import Branch, Cut, Node, Rows, substitute
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,14 @@ class ReadableSearch:
     min_gain_share: float = 0.005
     min_gain: float = 3.0
     min_leaf_rows: int = 20  # fewer are separated by chance
-    # The score test only ranks proposals, so it is coarse: a proposed cut is then moved.
-    max_axes: int = 32
-    quantiles: tuple[float, ...] = (0.12, 0.3, 0.5, 0.7, 0.88)
+    # Those of its values that steer the search for a cut, which is hard.
+    proposals: GrowthSettings = GrowthSettings(  # noqa: RUF009  (it is frozen)
+        axis_share=1.0, n_edges=8, side_prior=10.0, sharper_by=math.inf
+    )
     # Each proposal and each adjustment costs two fits, and each round of pruning one a piece.
-    n_proposals: int = 2
+    n_proposals: int = 3
     n_adjustments: int = 2
+    hopeless: float = 5.0  # nats; a proposed cut that loses more is not adjusted
     max_rounds: int = 4
     merge_screen: float = 2.0  # a merge is fitted if its rough loss is under this many savings
     hinge_rounds: int = 6
@@ -40,46 +44,46 @@ SEARCH = ReadableSearch()
 
 
 @dataclass(frozen=True, eq=False)
-class CutRows:
-    """The rows as cuts see them, and which of their columns one cut may add together."""
+class Table:
+    """The rows, which columns a cut may read, and which of those it may add together."""
 
-    X: Floats
+    rows: ProbitRows
+    may_cut: NDArray[np.bool_]
     may_mix: NDArray[np.bool_]
 
-    def __getitem__(self, which: slice | np.ndarray) -> "CutRows":
-        return CutRows(self.X[which], self.may_mix)
+    def short_forms(self, direction: Doubles) -> list[Doubles]:
+        return short_forms(direction * self.may_cut, self.may_mix)
 
 
 @dataclass(frozen=True)
 class _LeafSplit:
     cut: Cut
-    goes_right: NDArray[np.bool_]
+    sides: tuple[Rows, Rows]
     left: Plane
     right: Plane
     gain: float
 
 
-def grow(
-    table: CutRows, signed: SignedRows, root: Plane, max_leaves: int, min_gain: float
-) -> tuple[Node, list[Plane]]:
+def grow(table: Table, root: Plane, max_leaves: int, min_gain: float) -> tuple[Node, list[Plane]]:
     """Grow a tree whose leaves count from 0; return it, and the plane that each leaf names."""
     tree: Node = 0
-    members, planes = [np.arange(len(table.X))], [root]
+    members, planes = [np.arange(len(table.rows.X), dtype=np.int32)], [root]
     splits: dict[int, _LeafSplit | None] = {}
+    n_oblique = SEARCH.proposals.n_oblique if table.may_mix.sum() > 1 else 0
+    proposer = Proposer(table.rows, table.may_cut, replace(SEARCH.proposals, n_oblique=n_oblique))
     while len(planes) < max_leaves:
         for leaf, rows in enumerate(members):
             if leaf not in splits:
-                splits[leaf] = _best_split(table[rows], signed[rows], planes[leaf], min_gain)
+                splits[leaf] = _best_split(table, proposer, rows, planes[leaf], min_gain)
         worthwhile = [(split.gain, leaf, split) for leaf, split in splits.items() if split]
         if not worthwhile:
             break
         _, leaf, split = max(worthwhile)
         del splits[leaf]
         tree = _graft(tree, leaf, Branch(split.cut, leaf, len(planes)))
-        planes[leaf] = split.left
+        planes[leaf], members[leaf] = split.left, split.sides[0]
         planes.append(split.right)
-        members.append(members[leaf][split.goes_right])
-        members[leaf] = members[leaf][~split.goes_right]
+        members.append(split.sides[1])
     return tree, planes
 
 
@@ -88,36 +92,40 @@ def _graft(tree: Node, leaf: int, branch: Branch) -> Node:
 
 
 def _best_split(
-    table: CutRows, signed: SignedRows, plane: Plane, min_gain: float
+    table: Table, proposer: Proposer, rows: Rows, plane: Plane, min_gain: float
 ) -> _LeafSplit | None:
     """Try the proposed cuts, then move the best to where its two planes want it."""
-    X, n_rows = table.X, signed.counts.sum()
+    X, counts = table.rows.X, table.rows.counts[rows]
+    n_rows = counts.sum()
     if plane.loss <= min_gain or n_rows < 2 * SEARCH.min_leaf_rows:
         return None
 
     def attempt(cut: Cut, left: Plane, right: Plane) -> _LeafSplit | None:
-        goes_right = cut.goes_right(X)
-        if (
-            not SEARCH.min_leaf_rows
-            <= signed.counts[goes_right].sum()
-            <= n_rows - SEARCH.min_leaf_rows
-        ):
+        goes_right = cut.goes_right(X, rows)
+        if not SEARCH.min_leaf_rows <= counts @ goes_right <= n_rows - SEARCH.min_leaf_rows:
             return None
-        left, right = fit_plane(signed[~goes_right], left), fit_plane(signed[goes_right], right)
-        gain = plane.cost - left.cost - right.cost - description_length(cut, len(X))
-        return _LeafSplit(cut, goes_right, left, right, gain)
+        sides = rows[~goes_right], rows[goes_right]
+        left, right = table.rows.fit(sides[0], left), table.rows.fit(sides[1], right)
+        gain = plane.cost - left.cost - right.cost - description_length(cut, len(rows))
+        return _LeafSplit(cut, sides, left, right, gain)
 
-    tried = [
-        attempt(cut, plane, plane) for cut in propose(table, signed, plane, SEARCH.n_proposals)
-    ]
+    def shortened(cut: Cut) -> Cut | None:
+        """Return a cut on few columns that parts the rows most nearly as a proposed one does."""
+        if np.count_nonzero(cut.direction) == 1:
+            return cut
+        forms = table.short_forms(cut.direction)[-1:]
+        placed = place(X, rows, forms, np.where(cut.goes_right(X, rows), 1.0, -1.0))
+        return placed and placed[0]
+
+    proposed = (shortened(Cut(*line)) for line in proposer.propose(rows, plane, SEARCH.n_proposals))
+    tried = [attempt(cut, plane, plane) for cut in proposed if cut]
     best = max(filter(None, tried), key=lambda split: split.gain, default=None)
-    if best is None:
+    if best is None or best.gain < -SEARCH.hopeless:
         return None
     for _ in range(SEARCH.n_adjustments):
-        left, right = best.left.weights, best.right.weights
-        saving = signed.losses(left) - signed.losses(right)
-        forms = short_forms((right - left)[:-1], table.may_mix)
-        placed = place(X, [best.cut.direction, *forms], saving)
+        saving = (table.rows.losses(best.left) - table.rows.losses(best.right))[rows]
+        forms = table.short_forms((best.right.weights - best.left.weights)[:-1])
+        placed = place(X, rows, [best.cut.direction, *forms], saving)
         moved = placed and attempt(placed[0], best.left, best.right)
         if not moved or moved.gain < best.gain + 1:
             break
@@ -130,7 +138,7 @@ def description_length(cut: Cut, n_rows: int) -> float:
     return np.count_nonzero(cut.direction) * math.log(len(cut.direction) * n_rows)
 
 
-def short_forms(direction: Floats, may_mix: NDArray[np.bool_]) -> list[Floats]:
+def short_forms(direction: Doubles, may_mix: NDArray[np.bool_]) -> list[Doubles]:
     """Return the direction cut down to its largest term, then to two that may mix, and so on."""
     order = np.argsort(-np.abs(direction))[: np.count_nonzero(direction)]
     mixed = order[may_mix[order]][: SEARCH.max_terms]
@@ -142,64 +150,17 @@ def short_forms(direction: Floats, may_mix: NDArray[np.bool_]) -> list[Floats]:
     return forms
 
 
-def propose(table: CutRows, signed: SignedRows, plane: Plane, count: int) -> list[Cut]:
-    """Return the cuts across which a plane's gradient changes most, by a score test."""
-    X = table.X
-    margins, roots = signed.margins(plane.weights), np.sqrt(signed.counts)
-    slopes = roots * derivatives(margins)[0]
-    # Whitening by the gradients' own spread keeps a few badly fitted rows from deciding.
-    gradients = signed.rows * slopes[:, None]
-    spread = gradients.T @ gradients + np.diag(plane.ridge)
-    gradients = gradients @ np.linalg.inv(np.linalg.cholesky(spread)).T
-    # Copies add to the spread as to the sums, so the spread took only the root of each count.
-    gradients, slopes = roots[:, None] * gradients, roots * slopes
-    gradients -= np.outer(slopes / (slopes.sum() + 1e-300), gradients.sum(axis=0))
-
-    directions = _directions(X, slopes * signed.rows[:, -1], plane, table.may_mix)
-    positions = directions @ X.T
-    thresholds = np.sort(positions)[:, np.multiply(SEARCH.quantiles, len(X)).astype(int)]
-    left = (positions[:, None] <= thresholds[:, :, None]).astype(np.float32)
-    shares = left @ (slopes / (slopes.sum() + 1e-300)).astype(np.float32)
-    scores = np.square(left @ gradients.astype(np.float32)).sum(axis=2)
-    scores /= np.maximum(shares * (1 - shares), 0.05)
-    best = np.argsort(-scores.max(axis=1))[:count]
-    return [Cut(directions[i], float(thresholds[i, scores[i].argmax()])) for i in best]
-
-
-def _directions(X: Floats, residuals: Floats, plane: Plane, may_mix: NDArray[np.bool_]) -> Floats:
-    """Return the axes, and the direction along which the residuals curve most."""
-    relevance = np.abs(plane.weights[:-1]) * X.std(axis=0)
-    axes = np.eye(X.shape[1])[np.argsort(-relevance)[: SEARCH.max_axes]]
-    if np.count_nonzero(may_mix) < 2:
-        return axes
-    weights = np.abs(residuals) + 1e-300
-    centred = (X - weights @ X / weights.sum()) * may_mix
-    curvatures, vectors = np.linalg.eigh((centred.T * residuals) @ centred)
-    curved = vectors[:, np.abs(curvatures).argmax()]
-    return np.vstack([axes, *short_forms(curved, may_mix)[1:][-1:]])
-
-
-def place(X: Floats, directions: Iterable[Floats], saving: Floats) -> tuple[Cut, float] | None:
-    """Return the cut that saves most after its description length, and that net saving.
+def place(
+    X: Singles, rows: Rows, directions: Iterable[Doubles], saving: Doubles
+) -> tuple[Cut, float] | None:
+    """Return the cut of some rows that saves most after its description length, and that saving.
 
     ``saving`` is what each row gains by going right. None means that no direction parts the rows.
     """
-    best, total = None, saving.sum()
-    for direction in directions:
-        positions = X @ direction
-        order = np.argsort(positions)
-        positions = positions[order]
-        # The gate works in float32, which must still tell the two sides apart.
-        gaps = np.flatnonzero(np.diff(positions) > 1e-6 * (1 + np.abs(positions[1:])))
-        if not gaps.size:
-            continue
-        below = np.cumsum(saving[order])[gaps]
-        least, most = below.argmin(), below.argmax()
-        saved, sign, gap = max(
-            (total - below[least], 1, gaps[least]), (below[most], -1, gaps[most])
-        )
-        cut = Cut(sign * direction, sign * float(positions[gap : gap + 2].mean()))
-        net = saved - description_length(cut, len(X))
-        if best is None or net > best[1]:
+    best = None
+    for direction in {direction.tobytes(): direction for direction in directions}.values():
+        saved, sign, threshold = best_threshold(positions(X, direction, rows), saving)
+        cut = Cut(sign * direction, sign * threshold)
+        if sign and (net := saved - description_length(cut, len(rows))) > (best or (0, -np.inf))[1]:
             best = cut, net
     return best

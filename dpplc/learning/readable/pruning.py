@@ -11,16 +11,20 @@ from itertools import combinations, product
 
 import numpy as np
 
-from dpplc.array_types import Floats, Indices
-from dpplc.learning.readable.growth import (
-    SEARCH,
-    CutRows,
-    description_length,
-    place,
-    short_forms,
+from dpplc._core.trees.planes import Plane
+from dpplc.array_types import Doubles, Indices
+from dpplc.learning.readable.growth import SEARCH, Table, description_length, place
+from dpplc.learning.readable.tree import (
+    Branch,
+    Node,
+    Rows,
+    cuts,
+    join,
+    leaves,
+    route,
+    rows_of,
+    substitute,
 )
-from dpplc.learning.readable.tree import Branch, Node, cuts, join, leaves, route, substitute
-from dpplc.sampling.probit import Plane, SignedRows, fit_plane
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,10 @@ class PrunedTree:
 class Pruner:
     """A tree's planes, and each row's loss under each of them."""
 
-    def __init__(
-        self, rows: CutRows, signed: SignedRows, planes: list[Plane], min_gain: float
-    ) -> None:
-        self._X, self._may_mix = rows.X, rows.may_mix
-        self._signed, self._min_gain = signed, min_gain
-        self._planes = list(planes)
-        self._losses = np.array([signed.losses(plane.weights) for plane in planes])
+    def __init__(self, table: Table, planes: list[Plane], min_gain: float) -> None:
+        self._table, self._rows, self._X = table, table.rows, table.rows.X
+        self._planes, self._min_gain = list(planes), min_gain
+        self._losses = np.array([table.rows.losses(plane) for plane in planes])
         self._uses: Counter[int] = Counter()
 
     def prune_and_merge(self, tree: Node) -> PrunedTree:
@@ -50,7 +51,7 @@ class Pruner:
         for _ in range(SEARCH.max_rounds):
             tree = self._merge(tree)
             self._uses = Counter(leaves(tree))
-            tree = self._recut(tree, np.arange(len(self._X)))
+            tree = self._recut(tree, np.arange(len(self._X), dtype=np.int32))
             self._refit(tree)
             before, cost = cost, self._cost(tree)
             if cost > before - self._min_gain:
@@ -60,12 +61,12 @@ class Pruner:
 
     def _set(self, piece: int, plane: Plane) -> None:
         self._planes[piece] = plane
-        self._losses[piece] = self._signed.losses(plane.weights)
+        self._losses[piece] = self._rows.losses(plane)
 
     def _refit(self, tree: Node) -> None:
         pieces = route(tree, self._X)
         for piece in set(leaves(tree)):
-            self._set(piece, fit_plane(self._signed[pieces == piece], self._planes[piece]))
+            self._set(piece, self._rows.fit(rows_of(pieces == piece), self._planes[piece]))
 
     def _cost(self, tree: Node) -> float:
         planes = sum(self._planes[piece].cost + self._min_gain for piece in set(leaves(tree)))
@@ -88,7 +89,7 @@ class Pruner:
             if a == b:
                 continue
             rows = ((merged_into == a) | (merged_into == b))[pieces]
-            both = fit_plane(self._signed[rows], self._planes[a])
+            both = self._rows.fit(rows_of(rows), self._planes[a])
             if both.cost < self._planes[a].cost + self._planes[b].cost + self._min_gain:
                 merged_into[merged_into == b] = a
                 self._set(a, both)
@@ -102,14 +103,14 @@ class Pruner:
         loss = min(halfway, under[a, b] - under[b, b], under[b, a] - under[a, a])
         return float(loss) / (min(first.complexity, second.complexity) + self._min_gain)
 
-    def _recut(self, node: Node, rows: Indices) -> Node:
+    def _recut(self, node: Node, rows: Rows) -> Node:
         """Move each cut from the top down, with the planes held, or drop one side of it."""
         if not isinstance(node, Branch):
             return self._reassign(node, rows)
-        X = self._X[rows]
-        sides = route(node.left, X), route(node.right, X)
+        X = self._X
+        sides = route(node.left, X, rows), route(node.right, X, rows)
         saving = self._losses[sides[0], rows] - self._losses[sides[1], rows]
-        placed = place(X, [node.cut.direction, *self._intersections(sides, rows)], saving)
+        placed = place(X, rows, [node.cut.direction, *self._intersections(sides, rows)], saving)
         only_left = self._upkeep(node.right, len(rows))
         only_right = self._upkeep(node.left, len(rows)) + saving.sum()
         if placed is None or placed[1] < max(only_left, only_right):
@@ -118,15 +119,15 @@ class Pruner:
             )
             self._uses -= Counter(leaves(dropped))
             return self._recut(kept, rows)
-        goes_right = placed[0].goes_right(X)
+        goes_right = placed[0].goes_right(X, rows)
         left = self._recut(node.left, rows[~goes_right])
         return join(placed[0], left, self._recut(node.right, rows[goes_right]))
 
-    def _intersections(self, sides: Iterable[Indices], rows: Indices) -> list[Floats]:
+    def _intersections(self, sides: Iterable[Indices], rows: Rows) -> list[Doubles]:
         """Return the directions across which the busiest planes of the two sides meet."""
-        busiest = [np.argsort(-np.bincount(side, self._signed.counts[rows]))[:2] for side in sides]
+        busiest = [np.argsort(-np.bincount(side, self._rows.counts[rows]))[:2] for side in sides]
         apart = (self._planes[a].weights - self._planes[b].weights for a, b in product(*busiest))
-        return [form for weights in apart for form in short_forms(weights[:-1], self._may_mix)]
+        return [form for weights in apart for form in self._table.short_forms(weights[:-1])]
 
     def _upkeep(self, node: Node, n_rows: int) -> float:
         """Return the cost of a subtree's cuts, and of the planes that only it uses."""
@@ -136,7 +137,7 @@ class Pruner:
         complexity = sum(self._planes[piece].complexity + self._min_gain for piece in own)
         return complexity + self._cuts_length(node, n_rows)
 
-    def _reassign(self, piece: int, rows: Indices) -> int:
+    def _reassign(self, piece: int, rows: Rows) -> int:
         """Return the plane in use that suits a leaf's rows best."""
         costs = {other: self._losses[other, rows].sum() for other in +self._uses}
         costs[piece] += self._upkeep(piece, len(rows))

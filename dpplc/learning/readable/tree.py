@@ -8,20 +8,23 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.array_types import Floats, Indices
+from dpplc._core.trees.short_cuts import positions
+from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.predictor.gates import TreeGate
 from dpplc.predictor.one_hot import LinearColumns
+
+Rows: TypeAlias = NDArray[np.int32]  # places in a table
 
 
 @dataclass(frozen=True)
 class Cut:
     """Sends a row right if ``direction @ x > threshold``."""
 
-    direction: Floats
+    direction: Doubles
     threshold: float
 
-    def goes_right(self, X: Floats) -> NDArray[np.bool_]:
-        return X @ self.direction > self.threshold
+    def goes_right(self, X: Singles, rows: Rows | None = None) -> NDArray[np.bool_]:
+        return positions(X, self.direction, rows) > self.threshold
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,16 @@ def cuts(node: Node) -> Iterator[Cut]:
         yield from cuts(node.right)
 
 
-def route(node: Node, X: Floats) -> Indices:
-    """Return the leaf that each row reaches."""
+def route(node: Node, X: Singles, rows: Rows | None = None) -> Indices:
+    """Return the leaf that each of some rows, or of all, reaches."""
     if not isinstance(node, Branch):
-        return np.full(len(X), node)
-    return np.where(node.cut.goes_right(X), route(node.right, X), route(node.left, X))
+        return np.full(len(X if rows is None else rows), node)
+    sides = (route(side, X, rows) for side in (node.right, node.left))
+    return np.where(node.cut.goes_right(X, rows), *sides)
+
+
+def rows_of(is_chosen: NDArray[np.bool_]) -> Rows:
+    return np.flatnonzero(is_chosen).astype(np.int32)
 
 
 def substitute(node: Node, replacement: Callable[[int], Node]) -> Node:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.backfitting import TermKind
+from dpplc._core.trees.planes import Plane, ProbitRows
 from dpplc.array_types import Floats, Singles
 from dpplc.features.encoding import Encoding
 from dpplc.features.scaling import Scaling
@@ -28,6 +29,7 @@ from dpplc.learning.readable.tree import (
     narrowed,
     numbered,
     route,
+    rows_of,
 )
 from dpplc.learning.scorecard.points import as_points, held_out_gains
 from dpplc.learning.scorecard.settings import ScorecardSettings
@@ -35,7 +37,7 @@ from dpplc.learning.screening import worths
 from dpplc.learning.warps import linear_columns
 from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.terms import Terms
-from dpplc.sampling.probit import Plane, SignedRows, derivatives, fit_plane
+from dpplc.sampling.probit import derivatives
 from dpplc.threads import Mapper
 
 
@@ -142,10 +144,13 @@ class _Sample:
     def _fit(self, k: int, segments: ReadableParse, sums: Floats) -> tuple[list[Plane], Floats]:
         """Return a plane for each leaf, and the rows' signed margins."""
         columns, tree = segments.columns.warp.transform(self.X), segments.tree
-        signed = SignedRows.of(columns, self.signs[k] > 0, self.weights)
-        signed, reached = replace(signed, offsets=self.signs[k] * sums), route(tree, columns)
-        planes = [fit_plane(signed[reached == leaf]) for leaf in leaves(tree)]
-        return planes, np.choose(reached, [signed.margins(plane.weights) for plane in planes])
+        rows = ProbitRows(columns, self.signs[k] > 0, self.weights, sums)
+        reached = route(tree, columns)
+        planes = [rows.fit(rows_of(reached == leaf)) for leaf in leaves(tree)]
+        own = np.array([plane.weights for plane in planes])[reached]
+        return planes, rows.signs * (
+            np.einsum("ia,ia->i", columns, own[:, :-1]) + own[:, -1] + sums
+        )
 
 
 def _candidates(

@@ -183,6 +183,28 @@ void DP_NAME(dp_update_sites)(const dp_leaf *leaf, dp_gaussian fit, float dampin
     }
 }
 
+double DP_NAME(dp_expand)(const dp_leaf *leaf, const float *weights, float *losses) {
+    double total = 0;
+    for (int64_t p = 0; p < leaf->n_panels; p++) {
+        vf means[PARTS], sum = vf_splat(0), mills;
+        project(panel_of(leaf, p), weights, leaf->d, means);
+        EACH(part, PARTS) {
+            float *fields = panel_of(leaf, p) + leaf->d * DP_PANEL + part * DP_LANES;
+            vf sign = field(fields, DP_SIGN, 0);
+            vf t = vf_min(sign * (means[part] + field(fields, DP_OFFSET, 0)), vf_splat(6));
+            vf loss = -field(fields, DP_WEIGHT, 0) * vf_log_cdf(t, &mills);
+            vf_store(fields + DP_TAU * DP_PANEL,
+                     vf_min(vf_max(mills * (mills + t), vf_splat(0)), vf_splat(1)));
+            vf_store(fields + DP_NU * DP_PANEL, sign * mills);
+            vf_store(fields + DP_SLOPE * DP_PANEL, sign * mills);
+            vf_store(losses + p * DP_PANEL + part * DP_LANES, loss);
+            sum += loss;
+        }
+        total += vf_sum(sum);
+    }
+    return total;
+}
+
 void DP_NAME(dp_vote)(const dp_leaf *leaf, dp_gaussian fit, float *out) {
     vf means[PARTS], variances[PARTS];
     for (int64_t p = 0; p < leaf->n_panels; p++) {

@@ -58,6 +58,9 @@ DP_DECLARE(void, dp_sum_rows, (const dp_leaf *leaf, const float *factors, double
 DP_DECLARE(void, dp_sum_sites, (const dp_leaf *leaf, float *work, double *site));
 /* Moves each site that share of the way to the one that expectation propagation gives it. */
 DP_DECLARE(void, dp_update_sites, (const dp_leaf *leaf, dp_gaussian fit, float damping));
+/* Gives each row the slope and the curvature of its log likelihood at some weights, as `slope` and
+ * `nu`, and as `tau`. Writes each one's weighted loss, and returns their sum. */
+DP_DECLARE(double, dp_expand, (const dp_leaf *leaf, const float *weights, float *losses));
 /* Writes each row's probability of a positive sign. */
 DP_DECLARE(void, dp_vote, (const dp_leaf *leaf, dp_gaussian fit, float *out));
 
