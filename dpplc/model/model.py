@@ -383,9 +383,10 @@ class Model:
         return [piece for code in self._codes(label) for piece in class_pieces(state, code, level)]
 
     def summary(self, label: Any = None, *, level: float = 0.9) -> str:
-        """Describe the pieces, their number and the chains' convergence, as plain text.
+        """Describe the held-out score, the columns that matter and the pieces, as plain text.
 
-        The parameters are those of :meth:`pieces`.
+        More than two classes are described in brief, and ``label`` gives one of them in full. The
+        last line says whether the numbers shown have converged. ``level`` is as in :meth:`pieces`.
         """
         state, level, codes = self._finished_state(), check_level(level), self._codes(label)
         compact = self.compact()._finished_state() if state.has_compact else None

@@ -1,32 +1,32 @@
 """A model as plain text, and as HTML for notebooks."""
 
 import html
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from dpplc.features.table import as_text, counted, listed, quoted
+from dpplc.features.table import counted, listed, quoted
 from dpplc.features.weights import MEANINGS
-from dpplc.model.compact import Piece, class_pieces, feature_spreads
-from dpplc.model.curves import EffectCurve, effect_curve
-from dpplc.model.effects import consensus_lines, effect_traces, population_lines
+from dpplc.model.card_text import ShownPieces, points_lines
+from dpplc.model.effects import consensus_lines, effect_traces, has_converged, population_lines
 from dpplc.model.explanation import Importances
 from dpplc.model.state import ModelState
-from dpplc.model.tabular import Text, printable, spelled
+from dpplc.model.tabular import Text, printable
+from dpplc.model.verdict import IN_DOUBT, effects_verdict, pieces_verdict
 from dpplc.predictor.gates import NearestGate
 from dpplc.predictor.terms import Terms
-from dpplc.sampling.diagnostics import Diagnostics, diagnose
+from dpplc.sampling.diagnostics import Diagnostics, diagnose, is_plainly_settled
 from dpplc.sampling.posterior import Posterior
 
-_MAX_PIECES = 12
 _MAX_FEATURES = 15
+_MAX_RANKED = 8
 _MAX_COUNTS = 8
-_MAX_POINTS = 8  # of one column in a scorecard
-_MAX_SPECIAL = 3
-_WIDTH = 100
+_BRIEF_COLUMNS = 3  # of a scorecard
+_BRIEF_LINES = 48  # for all the classes together
+_BAR_LENGTH = 24
 _WORSE_FACTOR = 1.3  # in log loss, by which the compact model is much worse than the full one
+_FOR_ONE_CLASS = "For one in full, give its label (--label)."
 
 
 def headline(state: ModelState) -> str:
@@ -47,11 +47,11 @@ def headline(state: ModelState) -> str:
 
 
 def fit_lines(state: ModelState) -> Iterator[str]:
-    """Yield how the weights were taken, and the held-out score, if there are any."""
-    if state.weighing is not None and state.weighing.kind is not None:
-        yield f"Weights: taken as {MEANINGS[state.weighing.kind]}"
+    """Yield the held-out score, and how the weights were taken, if there are any."""
     if state.holdout is not None:
         yield str(state.holdout)
+    if state.weighing is not None and state.weighing.kind is not None:
+        yield f"Weights: taken as {MEANINGS[state.weighing.kind]}"
 
 
 def count_shares(posterior: Posterior) -> dict[int, float]:
@@ -76,33 +76,30 @@ def diagnostics_of(state: ModelState, *, with_effects: bool = True) -> Diagnosti
 def summarise(
     state: ModelState, compact: ModelState | None, codes: Sequence[int], level: float
 ) -> str:
-    """Return the summary of some of a model's classes, given its compact form if it has one."""
-    lines = [f"dpplc model: {headline(state)}", f"Classes: {listed(state.classes)}"]
-    lines += fit_lines(state)
-    if state.terms is not None:
-        lines.append(_shared_terms(state.terms, state))
-    if state.assessment is not None and not state.cards:
-        ranked = Importances.of(state, state.assessment.importances)
-        lines.append(f"Columns that matter most: {listed(list(ranked)[:5])}")
-    if compact is not None and not state.is_scorecard:
-        lines += _shortfall(compact)
-    for code in codes:
-        lines += ["", f"Class {quoted(state.classes[code])} against the rest"]
-        if state.group_ids is not None:
-            lines += population_lines(state, code, level)
-        if state.is_scorecard:
-            lines += _points(state, code, level)
-        if compact is not None:
-            lines += _count(compact, code)
-        if state.group_ids is None and not state.cards:
-            lines += _parses(state, state.scored(code))
-        elif len(state.members[0]) > 1:
-            lines.append("The full model averages this with a fit to quantile-normalised features.")
-        if compact is not None:
-            lines += _pieces(compact, code, level)
-    lines += ["", "Convergence", str(diagnostics_of(state))]
-    if compact is not None and state.compact is not None:
-        lines += ["", "Convergence of the compact model", str(diagnostics_of(compact))]
+    """Return the summary of one class in full, or of several in brief.
+
+    ``compact`` is the model's compact form, which a fit that was cut short may lack.
+    """
+    lines = [f"dpplc model: {headline(state)}", *fit_lines(state)]
+    if state.holdout is None:
+        lines.append("This model has no held-out score. Judge it on other rows: dpplc evaluate.")
+    lines += [f"Classes: {listed(state.classes)}", *_columns(state)]
+    is_brief, shown = len(codes) > 1, []
+    if compact is not None:
+        lines += ["", *_introduction(state, compact)]
+        room = _BRIEF_LINES
+        for code in codes:
+            pieces = ShownPieces.of(compact, code, level, brief=is_brief)
+            own = list((_in_brief if is_brief else _in_full)(state, compact, pieces))
+            if (room := room - len(own) - 2) < 0 and shown:
+                break
+            lines += ["", f"Class {quoted(state.classes[code])} against the rest", *own]
+            shown.append(pieces)
+    if is_brief and shown:
+        some = f"the first {len(shown)} of " if len(shown) < len(codes) else ""
+        lines += ["", f"That is {some}{len(codes):,} classes in brief. {_FOR_ONE_CLASS}"]
+    if verdict := _convergence(state, compact, shown, is_brief):
+        lines += ["", verdict]
     return Text("\n".join(lines))
 
 
@@ -125,6 +122,21 @@ def as_html(state: ModelState, summary: str) -> str:
     )
 
 
+def _columns(state: ModelState) -> Iterator[str]:
+    if state.assessment is not None and state.encoding.used:
+        ranked = Importances.of(state, state.assessment.importances)
+        shown = [(printable(name), size) for name, size in list(ranked.items())[:_MAX_RANKED]]
+        width, largest = max(len(name) for name, _ in shown), shown[0][1] or 1
+        yield from ("", "Columns that matter most, by how far they move a row's score on average:")
+        for name, size in shown:
+            bar = "#" * round(_BAR_LENGTH * size / largest)
+            yield f"  {name:<{width}}  {size:.3f}  {bar}".rstrip()
+        if n_hidden := len(ranked) - len(shown):
+            yield f"  and {n_hidden:,} more; see importances()"
+    if state.terms is not None:
+        yield _shared_terms(state.terms, state)
+
+
 def _shared_terms(terms: Terms, state: ModelState) -> str:
     (first, second), is_code = terms.sources[terms.n_curves :].T, state.encoding.is_code
     counts: dict[str, Any] = {
@@ -138,67 +150,50 @@ def _shared_terms(terms: Terms, state: ModelState) -> str:
     return f"Shared terms{whose}: {found or 'an intercept only'}"
 
 
-def _shortfall(compact: ModelState) -> Iterator[str]:
-    found = compact.assessment
-    if found is None or (full := found.full_log_loss) is None:
+def _introduction(state: ModelState, compact: ModelState) -> Iterator[str]:
+    """Yield whose pieces follow, and how that model compares with the full one."""
+    if state.is_scorecard:
+        yield "The score is the sum of each column's points and of the row's piece; Φ(score) is the"
+        yield "probability. Between two values of a number, its points follow a straight line."
         return
-    yield (
-        f"On training rows the compact model's log loss is {found.log_loss:.3g}, against "
-        f"{full:.3g} for the full one."
-    )
-    if found.log_loss > _WORSE_FACTOR * full:
-        yield "It is much worse, so read its pieces as a sketch. explain() and curve() describe the"
-        yield "full model."
-
-
-def _points(state: ModelState, code: int, level: float) -> Iterator[str]:
-    """Yield a scorecard's terms, those that matter most first."""
-    terms, names = state.terms, [source.name for source in state.encoding.used]
-    assert terms is not None
-    if state.assessment is not None:
-        names = list(Importances.of(state, state.assessment.importances))
-    with_terms = {state.encoding.features[source].column for source in terms.sources[:, 0]}
-    names = [name for name in names if name in with_terms]
-    yield "The score is the sum of each column's points and of the row's piece; Φ(score) is the"
-    yield "probability. Between two values of a number, its points follow a straight line."
-    yield ""
-    width = min(max((len(printable(name)) for name in names[:_MAX_FEATURES]), default=0), 24)
-    for name in names[:_MAX_FEATURES]:
-        # An unbreakable space holds each value to its points.
-        points = (
-            p.replace(" ", "\0") for p in _column_points(effect_curve(state, name, code, level))
-        )
-        first, later = f"  {printable(name):<{width}}  ", " " * (width + 4)
-        lines = textwrap.wrap(
-            ",  ".join(points),
-            _WIDTH,
-            initial_indent=first,
-            subsequent_indent=later,
-            break_on_hyphens=False,
-        )
-        yield from (line.replace("\0", " ") for line in lines)
-    if len(names) > _MAX_FEATURES:
-        yield f"  and {counted(len(names) - _MAX_FEATURES, 'column')} that matter less; see curve()"
-    if n_pairs := np.count_nonzero(terms.sources[:, 1] >= 0):
-        yield f"  and points for {counted(int(n_pairs), 'pair')} of categories; see the SQL export"
-    yield ""
-
-
-def _column_points(curve: EffectCurve) -> Iterator[str]:
-    n_values = len(curve.x)
-    if curve.x.dtype == object:  # the levels that are most surely not average, best first
-        sureness = np.abs(curve.effect) / (curve.upper - curve.lower + 1e-9)
-        shown = np.argsort(-sureness, kind="stable")[:_MAX_POINTS]
-        shown = shown[np.argsort(-curve.effect[shown], kind="stable")]
+    if state.cards:
+        yield "This is a compact model: a simpler form of a full one, made to be read."
     else:
-        shown = np.unique(np.linspace(0, n_values - 1, _MAX_POINTS).round().astype(int))
-    for value, effect in zip(curve.x[shown].tolist(), curve.effect[shown], strict=True):
-        yield f"{spelled(value)}: {effect:+z.2f}"
-    special = sorted(curve.special.items(), key=lambda item: (item[0] is not None, -abs(item[1])))
-    for value, effect in special[:_MAX_SPECIAL]:
-        yield f"{'missing' if value is None else f'exactly {spelled(value)}'}: {effect:+z.2f}"
-    if n_more := n_values - len(shown) + len(special[_MAX_SPECIAL:]):
-        yield f"and {n_more:,} more"
+        yield "The pieces below belong to the compact model, which is simpler and made to be read."
+        yield "Predictions come from the full model."
+    found = compact.assessment
+    if found is not None and (full := found.full_log_loss) is not None:
+        yield (
+            f"On training rows the compact model's log loss is {found.log_loss:.3g}, against "
+            f"{full:.3g} for the full one."
+        )
+        if found.log_loss > _WORSE_FACTOR * full:
+            yield "That is much worse, so its pieces are only a sketch. See explain() and curve()."
+    if state.group_ids is not None and len(state.members[0]) > 1:
+        yield "The full model also averages in a fit to quantile-normalised features."
+    gates = [member.gate for _, member in state.each_member]
+    if leftovers := [gate.n_leftovers for gate in gates if isinstance(gate, NearestGate)]:
+        yield f"Leftovers, rows that fit no separable group: {np.mean(leftovers):,.0f} a parse."
+    yield "A slope 'per sd' is what one standard deviation of its feature adds to a row's score."
+
+
+def _in_full(state: ModelState, compact: ModelState, shown: ShownPieces) -> Iterator[str]:
+    if state.group_ids is not None:
+        yield from population_lines(state, shown.code, shown.level)
+    if state.is_scorecard:
+        yield from (*points_lines(state, shown.code, shown.level, _MAX_FEATURES), "")
+    yield from _count(compact, shown.code)
+    yield from shown.full_lines()
+
+
+def _in_brief(state: ModelState, compact: ModelState, shown: ShownPieces) -> Iterator[str]:
+    if state.group_ids is not None:
+        yield from filter(None, population_lines(state, shown.code, shown.level))
+        yield f"Its groups fall into {counted(len(shown.pieces), 'piece')}."
+        return
+    if state.is_scorecard:
+        yield from points_lines(state, shown.code, shown.level, _BRIEF_COLUMNS)
+    yield from shown.brief_lines()
 
 
 def _count(compact: ModelState, code: int) -> Iterator[str]:
@@ -212,59 +207,22 @@ def _count(compact: ModelState, code: int) -> Iterator[str]:
     yield f"Number of pieces: {counts}"
     if compact.group_ids is None:
         regions = counted(len(posterior.group_sizes), "region")
-        yield f"That is conditional on one parse, into {regions}, which was chosen from the labels."
+        yield f"That takes as given one parse into {regions}, which was chosen from the labels."
     else:
         yield from consensus_lines(compact, code)
 
 
-def _parses(state: ModelState, k: int) -> Iterator[str]:
-    members = state.members[k]
-    groups = np.mean([member.gate.n_groups for member in members])
-    pieces = np.mean([posterior.n_pieces.mean() for posterior in state.posteriors[k]])
-    yield (
-        f"The compact model is shown below. The full model's parses average {groups:.1f} groups "
-        f"and {pieces:.1f} pieces."
-    )
-    leftovers = [m.gate.n_leftovers for m in members if isinstance(m.gate, NearestGate)]
-    if leftovers:
-        yield f"Leftovers, rows that fit no separable group: {np.mean(leftovers):,.0f} a parse."
-
-
-def _pieces(state: ModelState, code: int, level: float) -> Iterator[str]:
-    pieces, spreads = class_pieces(state, code, level), feature_spreads(state, code)
-    total = sum(piece.n_rows for piece in pieces)
-    for number, piece in enumerate(pieces[:_MAX_PIECES]):
-        yield ""
-        yield f"Piece {number}: {counted(piece.n_rows, 'row')} ({piece.n_rows / total:.0%})"
-        if piece.group_ids:
-            ids = listed(map(_id, piece.group_ids))
-            yield f"  {counted(len(piece.group_ids), 'group')}: {ids}"
-        else:
-            for position, rule in enumerate(piece.regions):
-                yield f"  {'or' if position else 'for':<3} {printable(rule)}"
-        yield from _coefficients(piece, spreads, level)
-    if len(pieces) > _MAX_PIECES:
-        yield f"\nand {counted(len(pieces) - _MAX_PIECES, 'smaller piece')}; see pieces()"
-
-
-def _id(group_id: Any) -> Any:
-    return group_id if isinstance(group_id, int | float | tuple) else as_text(group_id)
-
-
-def _coefficients(piece: Piece, spreads: np.ndarray, level: float) -> Iterator[str]:
-    """Yield the slopes that move the rows most: those largest for a standard deviation."""
-    used = np.flatnonzero((spreads > 0) & piece.coef_interval.any(axis=0))
-    ranked = used[np.argsort(-np.abs(piece.coef * spreads)[used], kind="stable")]
-    rows = [
-        (printable(piece.feature_names[i]), piece.coef[i], *piece.coef_interval[:, i])
-        for i in ranked[:_MAX_FEATURES]
-    ]
-    rows.append(("(intercept)", piece.intercept, *piece.intercept_interval))
-    sizes = [f" {size:>8.2f}" for size in (piece.coef * spreads)[ranked[:_MAX_FEATURES]]]
-    width = max(len(row[0]) for row in rows)
-    heading = f"{'coef':>11} {f'{100 * level:g}% interval':>23}{'   per sd' * bool(sizes)}"
-    yield f"    {'':<{width}} {heading}"
-    for (name, *values), size in zip(rows, [*sizes, ""], strict=True):
-        yield f"    {name:<{width}} " + " ".join(f"{value:>11.4g}" for value in values) + size
-    if n_hidden := len(ranked[_MAX_FEATURES:]):
-        yield f"    and {counted(n_hidden, 'feature')} of less weight; see pieces()"
+def _convergence(
+    state: ModelState, compact: ModelState | None, shown: Sequence[ShownPieces], is_brief: bool
+) -> str | None:
+    is_settled = all(map(is_plainly_settled, state.posteriors))
+    if not is_settled and diagnostics_of(state, with_effects=False).predictions_in_doubt:
+        return IN_DOUBT
+    if compact is None:
+        return None
+    if state.group_ids is None:
+        return pieces_verdict(compact, shown, brief=is_brief)
+    codes = [own.code for own in shown]
+    # A table of effects that have not converged has already said so.
+    is_said = not all(has_converged(state, code) for code in codes)
+    return None if is_said else effects_verdict(state, codes)

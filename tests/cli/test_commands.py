@@ -26,6 +26,7 @@ def test_summary(model):
     out = run("summary", model, "--level", "0.5", "--columns").text
     assert out.startswith(dpplc.load(model).summary(level=0.5))
     assert "member  boolean" in out
+    assert str(dpplc.load(model).diagnostics()) in run("summary", model, "--diagnostics").out
     assert "--level" in refusal("summary", model, "--level", "90")
 
 

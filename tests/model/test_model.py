@@ -9,6 +9,7 @@ import pytest
 from scipy.special import ndtr
 
 import dpplc
+from dpplc.sampling.rhat_ess import ess_bulk
 from tests.support.shapes import plant
 from tests.support.sites import TWO_KINDS
 
@@ -179,6 +180,33 @@ class TestSummary:
             assert words in text
         assert f"{first.coef[1]:.4g}" in text
         assert repr(text) == text
+
+    def test_opens_with_the_score_and_then_the_columns_and_says_whose_the_pieces_are(self, model):
+        text = model.summary()
+        assert text.split("\n", 1)[1].startswith(str(model.holdout()))
+        parts = "Columns that matter", "belong to the compact model", "for the full one", "Piece 0"
+        assert sorted(parts, key=text.index) == list(parts)
+
+    @pytest.mark.parametrize(("n_draws", "verdict"), [(40, "Not converged"), (3000, "Converged")])
+    def test_has_one_line_on_convergence_which_judges_its_slopes(self, n_draws, verdict):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(300, 2))
+        labels = X[:, 0] + rng.normal(size=300) > 0
+        model = dpplc.fit(X, labels, n_parses=1, n_draws=n_draws, random_state=0)
+        (line,) = re.findall(r".*onverge.*", model.summary())
+        assert line.startswith(f"{verdict} in these numbers")
+        draws = model.compact().posteriors[0].group_weights()[:, :, 0, :-1]
+        assert int(line.split("draws ")[1].split(".")[0].replace(",", "")) <= min(
+            map(ess_bulk, np.moveaxis(draws, 2, 0))
+        )
+
+    @pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
+    def test_is_short_however_many_the_classes(self):
+        labels = np.digitize(POINTS[:600, 0], np.linspace(-1.8, 1.8, 19))
+        model = dpplc.fit(POINTS[:600], labels, n_parses=1, random_state=0)
+        assert len(model.summary().splitlines()) <= 80
+        assert re.search(r"the first \d+ of 20 classes", model.summary())
+        assert "(intercept)" in model.summary(19)
 
     def test_picks_a_class(self, three_classes):
         assert re.findall(r"Class (\d) against", three_classes.summary(label=1)) == ["1"]
