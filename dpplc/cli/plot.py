@@ -1,4 +1,4 @@
-"""Draw a model and, if a file is given, its rows."""
+"""Draw a model and, if a file is given, its calibration on those rows."""
 
 import argparse
 from pathlib import Path
@@ -43,7 +43,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
         metavar="KIND",
         help="one of %(choices)s (default: %(default)s)",
     )
-    parser.add_argument("--label", help="the class to set against the rest; by default, the last")
+    parser.add_argument(
+        "--label", help="the class to set against the rest; by default, the positive one"
+    )
     parser.add_argument(
         "--features",
         nargs=2,

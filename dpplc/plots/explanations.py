@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MAX_BARS = 15
+_FEWEST_BARS, _MAX_BARS = 6, 15
+_INCHES_A_ROW = 0.17
 _MAX_CURVES = 9
 _PANEL_INCHES = 3.8, 2.8
 _FOR, _AGAINST = style.CLASS_COLOURS[1], style.CLASS_COLOURS[0]
@@ -30,15 +31,15 @@ def curve(
     level: float = 0.9,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw ``model.curve(column)`` with its band. Of many levels, the surest 15 are shown."""
+    """Draw ``model.curve(column)`` with its band. Of many levels, the surest are shown."""
     state = style.state_of(model)
     found = model.curve(column, level=level, label=state.classes[state.class_code(label)])
     ax, colour, name = style.axes(ax), style.CLASS_COLOURS[0], style.short(found.column)
-    units = f"effect on the score of {style.short(found.label)}"
+    units = f"effect on class {style.short(found.label)}"
     gap = f"; a gap has {found.special[None]:+.2f}" if None in found.special else ""
     if found.x.dtype.kind in "Ob":
         sureness = np.abs(found.effect) / (found.upper - found.lower + 1e-9)
-        shown = np.argsort(-sureness, kind="stable")[:_MAX_BARS]
+        shown = np.argsort(-sureness, kind="stable")[: _room_for_rows(ax)]
         shown, heights = shown[np.argsort(-found.effect[shown])], np.arange(len(shown))
         ax.hlines(heights, found.lower[shown], found.upper[shown], colors=colour, linewidth=1.2)
         ax.plot(found.effect[shown], heights, "o", color=colour, markersize=4)
@@ -55,6 +56,7 @@ def curve(
         lower, upper = (np.interp(places, found.x, end) for end in (found.lower, found.upper))
         is_off = (heights < lower) | (heights > upper)
         ax.plot(places[is_off], heights[is_off], ".", color=_FOR, markersize=3)
+        name += "; dots are exact values" * bool(is_off.any())
     ax.tick_params("x", labelrotation=30 if found.x.dtype.kind == "M" else 0)
     return style.titled(ax, name + gap, "", units)
 
@@ -78,13 +80,15 @@ def curves(model: Model, columns: Any = None, *, label: Any = None, level: float
 def importances(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     """Draw ``model.importances()``, for the 15 columns that matter most."""
     style.state_of(model)
-    ranked = model.importances()
+    return draw_importances(model.importances(), style.axes(ax))
+
+
+def draw_importances(ranked: dict[str, float], ax: "Axes") -> "Axes":
     names = list(ranked)[:_MAX_BARS]
-    ax = style.axes(ax)
     ax.barh(range(len(names)), [ranked[name] for name in names], 0.7, color=_AGAINST)
     _name_rows(ax, list(map(style.short, names)))
     some = f", {len(names)} of {len(ranked):,} columns" if len(names) < len(ranked) else ""
-    return style.titled(ax, f"Importances{some}", "mean effect on the score, probit units", "")
+    return style.titled(ax, f"Importances{some}", "how far it moves a row's score, on average", "")
 
 
 def reasons(
@@ -123,6 +127,11 @@ def _value(cell: Column) -> str:
     if cell.missing()[0]:
         return "is missing"
     return "= " + style.short(spelled(cell.to_numpy().tolist()[0]))
+
+
+def _room_for_rows(ax: "Axes") -> int:
+    inches = ax.get_window_extent().height / ax.figure.dpi
+    return int(np.clip(inches / _INCHES_A_ROW, _FEWEST_BARS, _MAX_BARS))
 
 
 def _name_rows(ax: "Axes", names: list[str]) -> None:

@@ -1,5 +1,6 @@
-"""What was fitted, and how well: coefficients and calibration."""
+"""What was fitted, and how well: the pieces' slopes and rules, and calibration."""
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dpplc.errors import Error
 from dpplc.model.compact import feature_spreads
 from dpplc.model.model import Model, map_chunks
+from dpplc.model.tabular import printable
 from dpplc.plots import style
 from dpplc.plots.data import read_data
 from dpplc.threads import available_cores
@@ -15,7 +17,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_FEATURES = 12
+_CHARACTERS_AN_INCH, _RULE_LINES = 11, 18
 _N_BINS = 10
+_RARE_SHARE = 0.1  # below this, most bins would crowd into a corner of even axes
+_TICKS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7)
+_N_TICK_STEPS = 14  # ticks are at least the axis over this apart
 _LEAST_DOUBT = 0.01
 _Z = 1.645  # of the 90% interval around a bin's share
 
@@ -52,8 +58,26 @@ def coefficients(
     style.legend(
         ax, entries, title=some, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0
     )
-    title = f"Slopes towards {style.short(state.classes[code])}, {100 * level:g}% intervals"
-    return style.titled(ax, title, "probit units per standard deviation", "")
+    whose = "Pieces" if state.cards else "Compact model"
+    title = f"{whose}: slopes towards {style.short(state.classes[code])}"
+    return style.titled(ax, title, f"score per standard deviation, {100 * level:g}% intervals", "")
+
+
+def draw_rules(model: Model, label: Any, ax: "Axes") -> "Axes":
+    """Write where each of the largest pieces applies, in the colours of :func:`coefficients`."""
+    pieces, colours = model.pieces(label), style.PIECE_COLOURS
+    total, shown = sum(piece.n_rows for piece in pieces), pieces[: len(colours)]
+    ax.set_axis_off()
+    width = max(int(_CHARACTERS_AN_INCH * ax.get_window_extent().width / ax.figure.dpi), 20)
+    n_written, most = 0.0, _RULE_LINES // len(shown)
+    for number, (piece, colour) in enumerate(zip(shown, colours, strict=False)):
+        rule = "; or ".join(map(printable, piece.regions))
+        text = f"Piece {number} ({piece.n_rows / total:.0%} of rows): {rule}"
+        lines = textwrap.wrap(text, width, max_lines=most, placeholder=" …")
+        height = 0.97 - n_written / (_RULE_LINES + len(colours) / 2)
+        ax.text(0, height, "\n".join(lines), color=colour, va="top", **style.PLAIN)
+        n_written += len(lines) + 0.5
+    return style.titled(ax, "Where each piece applies", "", "")
 
 
 def calibration(
@@ -68,7 +92,7 @@ def calibration(
     """Draw how often a class occurs against its predicted probability. Use held-out rows.
 
     The parameters are those of :func:`boundary`. The bars are 90% Wilson intervals. Bins and
-    axes follow the predictions, so a rare class fills the picture too.
+    axes follow the predictions. If a class is rare, the axes stretch the probabilities near 0 or 1.
     """
     state = style.state_of(model)
     code, data = state.class_code(label), read_data(state, X, y, group_ids, needs_ids=True)
@@ -97,6 +121,30 @@ def calibration(
     ax.plot(ends, ends, **style.GUIDE)
     ax.vlines(means, centres - reach, centres + reach, colors=style.CLASS_COLOURS[0], linewidth=1)
     ax.plot(means, shares, "o", color=style.CLASS_COLOURS[0], markersize=4)
-    title = f"Calibration on {counts.sum():,} rows"
+    if not _RARE_SHARE < predicted.mean() < 1 - _RARE_SHARE:
+        _stretch_ends(ax, *ends)
+    title = f"Calibration on the {counts.sum():,} rows given"
     xlabel = f"predicted probability of {style.short(state.classes[code])}"
     return style.titled(ax, title, xlabel, "observed share")
+
+
+def _stretch_ends(ax: "Axes", low: float, high: float) -> None:
+    """Use the arcsine scale, on which a share's error is the same everywhere, and 0 has a place."""
+
+    def angle(share: Any) -> Any:
+        return np.arcsin(np.sqrt(np.clip(share, 0, 1)))
+
+    def share(angle: Any) -> Any:
+        return np.sin(np.clip(angle, 0, np.pi / 2)) ** 2
+
+    step = (angle(high) - angle(low)) / _N_TICK_STEPS
+    limits = share(angle(low) - step / 3), share(angle(high) + step / 3)
+    ticks: list[float] = []
+    for tick in sorted({0, 1, *_TICKS, *(round(1 - tick, 3) for tick in _TICKS)}):
+        if limits[0] <= tick <= limits[1] and (not ticks or angle(tick) - angle(ticks[-1]) > step):
+            ticks.append(tick)
+    ax.set_xscale("function", functions=(angle, share))
+    ax.set_yscale("function", functions=(angle, share))
+    for axis in (ax.xaxis, ax.yaxis) if len(ticks) > 2 else ():
+        axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks])
+    ax.set(xlim=limits, ylim=limits)

@@ -34,6 +34,17 @@ def forest(
     moves the rows most. Groups are in order of their coefficient, and coloured by piece. Of more
     than 60, an even sample of that order is shown, from the first to the last.
     """
+    return draw_forest(model, feature, label, level, _MAX_GROUPS, ax)
+
+
+def draw_forest(
+    model: Model,
+    feature: str | int | None,
+    label: Any,
+    level: float,
+    most_groups: int,
+    ax: "Axes | None",
+) -> "Axes":
     state = style.state_of(model)
     code = state.class_code(label)
     overall = model.effects(level, label=state.classes[code])
@@ -49,8 +60,8 @@ def forest(
     table, average = own.to_dict(), overall.to_dict()
     mean, lower, upper = (table[end][column :: len(names)] for end in ("mean", "lower", "upper"))
     shown = np.argsort(mean, kind="stable")
-    if len(shown) > _MAX_GROUPS:
-        shown = np.append(shown[evenly(len(shown) - 1, _MAX_GROUPS - 1)], shown[-1])
+    if len(shown) > most_groups:
+        shown = np.append(shown[evenly(len(shown) - 1, most_groups - 1)], shown[-1])
 
     if ax is None:
         inches = 6.4, max(3, 1.2 + _INCHES_A_GROUP * len(shown))

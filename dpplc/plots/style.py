@@ -16,7 +16,7 @@ CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00
 PIECE_COLOURS = ("#222222", "#D55E00", "#009E73", "#CC79A7", "#5E3C99", "#8C6D31")
 GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-_MAX_CHARACTERS = 32
+_MAX_CHARACTERS = 36
 
 
 def pyplot() -> ModuleType:
@@ -38,9 +38,9 @@ def state_of(model: Any) -> ModelState:
 
 
 def short(value: Any) -> str:
-    """Spell a user's value briefly enough for a tick or a legend."""
-    text = printable(value)
-    return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 1] + "…"
+    """Spell a user's value briefly enough for a tick. Long names often differ only at the end."""
+    text, half = printable(value), _MAX_CHARACTERS // 2
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def titled(ax: "Axes", title: str, xlabel: str, ylabel: str) -> "Axes":

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -76,6 +78,17 @@ def test_calibration_fills_the_picture_at_a_low_event_rate(ax):
     assert max(ax.get_xlim()[1], ax.get_ylim()[1]) < 0.25
 
 
+@pytest.mark.parametrize("label", [True, False])
+def test_calibration_spreads_its_bins_at_a_rate_of_one_percent(ax, label):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(8000, 1))
+    rare = x[:, 0] + rng.normal(size=8000) > 3.3
+    plots.calibration(dpplc.fit(x, rare, n_parses=1, random_state=0), x, rare, label=label, ax=ax)
+    across = (ax.transData + ax.transAxes.inverted()).transform(ax.lines[1].get_xydata())[:, 0]
+    assert np.all((across > 0) & (across < 1))
+    assert np.diff(across).min() > 0.015  # on even axes, the closest are 0.002 apart
+
+
 def test_the_pieces_drawn_lie_on_the_true_boundary(model, ax):
     plots.boundary(model, X, y, ax=ax)
     lines = [c for c in ax.collections if list(getattr(c, "levels", ())) == [0]]
@@ -140,9 +153,35 @@ def test_users_text_is_never_markup():
     assert not any(text.get_parse_math() or text.get_usetex() for text in texts)
 
 
-@pytest.mark.parametrize(("rows", "n_panels"), [((), 4), ((X[:1],), 6)])
-def test_overview_suits_what_it_is_given(model, rows, n_panels):
-    assert len(plots.overview(model, *rows).axes) == n_panels
+def panels(figure):
+    """The first word of each title."""
+    return [ax.get_title("left").split()[0].strip(":;,") for ax in figure.axes]
+
+
+@pytest.mark.parametrize(
+    ("rows", "last"),
+    [
+        ((), ["Compact", "Where"]),
+        ((X[:1],), ["Compact", "Pieces"]),
+        ((X, y), ["Calibration", "Compact", "Pieces"]),
+    ],
+)
+def test_overview_suits_what_it_is_given(model, rows, last):
+    figure = plots.overview(model, *rows)
+    assert panels(figure) == ["Importances", *model.importances(), *last]
+    assert f"{model.holdout().log_loss:.4f}" in figure.get_suptitle()
+
+
+def test_overview_of_given_groups_has_each_groups_slope(grouped):
+    assert " by group" in plots.overview(grouped).axes[-1].get_title("left")
+
+
+def test_overview_does_without_what_a_model_lacks(model):
+    lacking = dict.fromkeys(["compact", "assessment", "compact_assessment", "holdout"])
+    bare = dpplc.Model(replace(model._finished_state(), **lacking))
+    assert panels(figure := plots.overview(bare)) == ["x0", "x1"]
+    assert "no held-out score" in figure.get_suptitle()
+    assert panels(plots.overview(bare, X, y))[::3] == ["Importances", "Calibration"]
 
 
 @pytest.mark.parametrize(
