@@ -17,7 +17,6 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -147,40 +146,6 @@ def measure(case: Case, n_parses: int | None) -> Result:
     return Result(seconds, peak - held * (case.place != "disk"), log_loss)
 
 
-def traffic(case: Case, n_parses: int) -> tuple[int, float, float]:
-    """Return a Dask fit's round trips, their median seconds, and the bytes from each partition."""
-    from dpplc.distributed.store import Packings
-
-    ask, seconds, sizes = Packings._call, [], []
-
-    def timed(*arguments: Any) -> list[bytes]:
-        start = time.perf_counter()
-        answers = ask(*arguments)
-        seconds.append(time.perf_counter() - start)
-        sizes.append(sum(map(len, answers)))
-        return answers
-
-    with mock.patch.object(Packings, "_call", timed):
-        measure(case, n_parses)
-    return len(seconds), float(np.median(seconds)), sum(sizes) / PARTITIONS
-
-
-def print_estimate(n_parses: int, unit: int) -> None:
-    """Estimate a billion rows on 100 workers of one thread, from the costs measured here."""
-    row = apart(measure, Case(unit), n_parses).seconds / unit
-    n_trips, _, n_bytes = apart(traffic, Case(unit, place="Dask", workers=2), n_parses)
-    # With so few rows, a request is all overhead. The client is taken to serve workers in turn.
-    trip = apart(traffic, Case(800, place="Dask"), 1)[1]
-    parts = {
-        f"10,000,000 rows a worker at {row * 1e6:.1f} µs": 1e7 * row,
-        f"{n_trips:,} round trips to 100 workers at {trip * 1e3:.2f} ms": n_trips * 100 * trip,
-        f"{n_bytes / 1e6:.0f} MB from each of 400 partitions at 1 GB/s": n_bytes * 400 / 1e9,
-    }
-    print("\n| Estimate for a billion rows | Seconds |\n|---|--:|")
-    for name, seconds in (*parts.items(), ("Total", sum(parts.values()))):
-        print(f"| {name} | {seconds:,.0f} |")
-
-
 @cache
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function in a new process; only once, if two series share a case."""
@@ -239,21 +204,18 @@ def plot(measured: dict[str, list[tuple[Case, Result]]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("series", nargs="*", help=f"of {', '.join(cases(False))}, estimate")
+    parser.add_argument("series", nargs="*", help=f"of {', '.join(cases(False))}")
     parser.add_argument("--full", action="store_true", help="ten times the rows and groups")
     parser.add_argument("--parses", type=int)
     parser.add_argument("--plot", type=Path, help="the picture to draw")
     arguments = parser.parse_args()
     every = cases(arguments.full)
-    if unknown := set(arguments.series) - {*every, "estimate"}:
+    if unknown := set(arguments.series) - set(every):
         parser.error(f"unknown series: {', '.join(sorted(unknown))}")
     measured = {}
     for name in arguments.series or every:
-        if name == "estimate":
-            print_estimate(arguments.parses, every["rows"][1].rows)
-        else:
-            results = print_series(name, every[name], arguments.parses)
-            measured[name] = list(zip(every[name], results, strict=True))
+        results = print_series(name, every[name], arguments.parses)
+        measured[name] = list(zip(every[name], results, strict=True))
     if arguments.plot:
         plot(measured, arguments.plot)
 
