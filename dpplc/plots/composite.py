@@ -1,9 +1,11 @@
 """The overview: one figure of what a user asks of a model first."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from dpplc.errors import DataWarning
 from dpplc.model.model import Model
 from dpplc.plots import style
 from dpplc.plots.data import read_data
@@ -39,14 +41,21 @@ def overview(
         data = read_data(state, X, y, group_ids)
         rows = {"X": data.table, "y": y, "group_ids": group_ids}
         has_labels = bool((data.codes >= 0).any())
+    # Each panel reads the rows again, and their warnings have been given.
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return _figure(model, rows, has_labels, label)
+
+
+def _figure(model: Model, rows: dict[str, Any], has_labels: bool, label: Any) -> "Figure":
+    state = model._finished_state()
     lower: list[Panel] = [partial(calibration, model, **rows, label=label)] * has_labels
     lower += _piece_panels(model, rows, label)
 
     ranked = None
-    if model._finished_state().assessment is not None:
+    if state.assessment is not None:
         ranked = model.importances()
     elif rows and (has_labels or state.group_ids is None):  # an old file, or a fit cut short
-        ranked = model.importances(rows["X"], group_ids)
+        ranked = model.importances(rows["X"], rows["group_ids"])
     columns = list(ranked or [source.name for source in state.encoding.used])[:_MAX_CURVES]
 
     inches = _WIDTH_INCHES, _ROW_INCHES * (1 + bool(lower))

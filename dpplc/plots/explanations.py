@@ -87,8 +87,8 @@ def draw_importances(ranked: dict[str, float], ax: "Axes") -> "Axes":
     names = list(ranked)[:_MAX_BARS]
     ax.barh(range(len(names)), [ranked[name] for name in names], 0.7, color=_AGAINST)
     _name_rows(ax, list(map(style.short, names)))
-    some = f", {len(names)} of {len(ranked):,} columns" if len(names) < len(ranked) else ""
-    return style.titled(ax, f"Importances{some}", "how far it moves a row's score, on average", "")
+    some = f", top {len(names)} of {len(ranked):,}" if len(names) < len(ranked) else ""
+    return style.titled(ax, f"Importances{some}", "mean move of a row's score", "")
 
 
 def reasons(

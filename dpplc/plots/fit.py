@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_FEATURES = 12
-_CHARACTERS_AN_INCH, _RULE_LINES = 11, 18
+_CHARACTERS_AN_INCH, _RULE_LINES = 12, 18
 _N_BINS = 10
 _RARE_SHARE = 0.1  # below this, most bins would crowd into a corner of even axes
 _TICKS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7)
