@@ -1,4 +1,4 @@
-"""Draws the README's picture: python docs/pictures/pieces.py"""
+"""Draws the picture of how-it-works.md: python docs/pictures/pieces.py"""
 
 from pathlib import Path
 

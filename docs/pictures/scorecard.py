@@ -1,4 +1,4 @@
-"""Draws the README's scorecard: python docs/pictures/scorecard.py credit_data.train.csv.gz"""
+"""Draws a scorecard: python docs/pictures/scorecard.py credit_data.train.csv.gz"""
 
 import sys
 from pathlib import Path

@@ -124,7 +124,7 @@ def test_the_newest_fixtures_hold_every_record():
 
 
 def test_the_manual_lists_every_record_with_its_fields():
-    manual = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/development/file-format.md").read_text("utf-8")
     for name, kind in RECORDS.items():
         (row,) = (line for line in manual.splitlines() if line.startswith(f"| `{name}` |"))
         assert [field for field in stored_fields(kind) if f"`{field}`" not in row] == []
