@@ -60,7 +60,8 @@ def _figure(model: Model, rows: dict[str, Any], has_labels: bool, label: Any) ->
 
     inches = _WIDTH_INCHES, _ROW_INCHES * (1 + bool(lower))
     figure = style.pyplot().figure(figsize=inches, layout="constrained")
-    figure.suptitle(_title(model, has_labels), x=0.01, ha="left", fontsize="large", **style.PLAIN)
+    title = "\n".join(_title_lines(model, has_labels, label))
+    figure.suptitle(title, x=0.01, ha="left", fontsize="large", **style.PLAIN)
     top, *bottom = figure.subfigures(1 + bool(lower), 1, squeeze=False, hspace=0.04).flat
     if ranked:
         left, top = top.subfigures(1, 2, width_ratios=[1, 2])
@@ -90,8 +91,13 @@ def _piece_panels(model: Model, rows: dict[str, Any], label: Any) -> Iterator[Pa
         yield partial(draw_rules, model, label)
 
 
-def _title(model: Model, has_calibration: bool) -> str:
+def _title_lines(model: Model, has_calibration: bool, label: Any) -> Iterator[str]:
     score = model.holdout()
-    title = "This model has no held-out score." if score is None else f"{score}."
-    title = title.replace("\n", ". ")
-    return title if has_calibration else f"{title}\nTo see calibration too, give labelled rows."
+    yield "This model has no held-out score." if score is None else f"{score}.".replace("\n", ". ")
+    if (n_classes := len(model.classes)) > 2:
+        yield (
+            f"That and the importances are for all {n_classes:,} classes. The rest shows class "
+            f"{style.short(label)}; for another, give its label (--label)."
+        )
+    if not has_calibration:
+        yield "To see calibration too, give labelled rows."

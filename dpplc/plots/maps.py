@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _TINT = 0.3  # how much of a class's colour the background has where the class is certain
 _MAX_LEGEND = 10
+_RARE_SHARE = 0.1
+_N_CONTOURS, _LEAST_CHANGE = 5, 1e-4
 
 
 def boundary(
@@ -29,6 +31,8 @@ def boundary(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw the rows over the predicted classes, with the compact model's pieces and cuts.
+
+    If one class is predicted everywhere, contours show the probability of ``label``.
 
     Parameters
     ----------
@@ -57,6 +61,8 @@ def boundary(
     colours = _class_colours(len(state.classes))
     first, second = np.sort(probabilities, axis=1)[:, :-3:-1].T
     _shade(ax, view, 1 - _TINT * (first - second)[:, None] * (1 - colours[probabilities.argmax(1)]))
+    if np.ptp(probabilities.argmax(axis=1)) == 0:
+        _draw_contours(ax, view, code, probabilities[:, code])
     entries = _scatter(ax, view, view.points[1]) + _draw_pieces(ax, view, model, code)
     if entries:
         style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
@@ -100,6 +106,8 @@ def _class_colours(n_classes: int) -> np.ndarray:
 
     if n_classes <= len(style.CLASS_COLOURS):
         return to_rgba_array(style.CLASS_COLOURS[:n_classes])[:, :3]
+    if n_classes <= _MAX_LEGEND:  # the two ends of the map below are both nearly black
+        return style.pyplot().get_cmap("tab10")(np.arange(n_classes))[:, :3]
     return style.pyplot().get_cmap("turbo")(np.linspace(0, 1, n_classes))[:, :3]
 
 
@@ -116,12 +124,24 @@ def _shade(ax: "Axes", view: Slice, values: np.ndarray, **options: Any) -> Any:
     )
 
 
+def _draw_contours(ax: "Axes", view: Slice, code: int, probability: np.ndarray) -> None:
+    """Where one class is always predicted, as beside a rare one, the shading says nothing."""
+    if np.ptp(probability) > _LEAST_CHANGE:
+        image, name = view.image(probability), style.short(view.state.classes[code])
+        lines = ax.contour(*view.axes, image, _N_CONTOURS, colors="0.35", linewidths=0.6)
+        for text in ax.clabel(lines, fmt=lambda level: f"{100 * level:g}%", fontsize="small"):
+            text.set(text=f"{name}: {text.get_text()}", **style.PLAIN)
+
+
 def _scatter(ax: "Axes", view: Slice, y: np.ndarray, faint: bool = False) -> list[tuple[Any, str]]:
     """Draw the rows, grey if they have no label, and return the classes' legend entries."""
     x, classes = view.points[0], view.state.classes
     colours = np.vstack([_class_colours(len(classes)), [0.4, 0.4, 0.4]])
     size = np.clip(12_000 / len(x), 4, 20) / (2 if faint else 1)
-    ax.scatter(x, y, s=size, c=colours[view.codes], linewidths=0, alpha=0.6 if faint else 0.85)
+    # A rare class goes on top, where the others cannot hide it.
+    is_rare = np.bincount(view.codes + 1)[view.codes + 1] < _RARE_SHARE * len(x)
+    order, alpha = np.argsort(is_rare, kind="stable"), 0.6 if faint else 0.85
+    ax.scatter(x[order], y[order], s=size, c=colours[view.codes[order]], linewidths=0, alpha=alpha)
     return [
         (ax.plot([], [], "o", color=colour, markersize=4)[0], style.short(name))
         for name, colour in zip(classes, colours, strict=False)

@@ -89,6 +89,16 @@ def test_calibration_spreads_its_bins_at_a_rate_of_one_percent(ax, label):
     assert np.diff(across).min() > 0.015  # on even axes, the closest are 0.002 apart
 
 
+def test_a_map_shows_a_rare_class_that_is_never_predicted(ax):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (3000, 2))
+    rare = x[:, 0] / 2 + rng.normal(size=3000) > 2.2
+    plots.boundary(dpplc.fit(x, rare, n_parses=1, random_state=0), x, rare, ax=ax)
+    assert len({text.get_text() for text in ax.texts if text.get_text().startswith("true: ")}) > 2
+    on_top = ax.collections[-1].get_offsets()[-rare.sum() :]
+    assert np.allclose(np.sort(on_top[:, 0]), np.sort(x[rare, 0]), atol=1e-5)
+
+
 def test_the_pieces_drawn_lie_on_the_true_boundary(model, ax):
     plots.boundary(model, X, y, ax=ax)
     lines = [c for c in ax.collections if list(getattr(c, "levels", ())) == [0]]
@@ -174,6 +184,12 @@ def test_overview_suits_what_it_is_given(model, rows, last):
 
 def test_overview_of_given_groups_has_each_groups_slope(grouped):
     assert " by group" in plots.overview(grouped).axes[-1].get_title("left")
+
+
+def test_overview_says_which_of_many_classes_it_shows():
+    x = np.random.default_rng(0).normal(size=(300, 1))
+    many = dpplc.fit(x, np.digitize(x[:, 0], [-0.5, 0.5]), n_parses=1, random_state=0)
+    assert "all 3 classes. The rest shows class 1;" in plots.overview(many, label=1).get_suptitle()
 
 
 def test_overview_does_without_what_a_model_lacks(model):
