@@ -205,11 +205,10 @@ def _count(compact: ModelState, code: int) -> Iterator[str]:
         low, middle, high = np.quantile(posterior.n_pieces, [0.05, 0.5, 0.95], method="nearest")
         counts = f"median {middle}, and {low} to {high} in 90% of draws"
     yield f"Number of pieces: {counts}"
-    if compact.group_ids is None:
-        regions = counted(len(posterior.group_sizes), "region")
-        yield f"That takes as given one parse into {regions}, which was chosen from the labels."
-    else:
+    if compact.group_ids is not None:
         yield from consensus_lines(compact, code)
+    elif (n_regions := len(posterior.group_sizes)) > 1:
+        yield f"That takes as given one parse into {n_regions} regions, chosen from the labels."
 
 
 def _convergence(

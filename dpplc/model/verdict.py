@@ -10,16 +10,18 @@ from dpplc.model.card_text import ShownPieces
 from dpplc.model.effects import effect_traces
 from dpplc.model.state import ModelState
 from dpplc.sampling.consensus import piece_draws
-from dpplc.sampling.diagnostics import are_quotable
+from dpplc.sampling.diagnostics import CONVERGED_ESS, are_quotable
 from dpplc.sampling.rhat_ess import ess_bulk, ess_tail, rhat
 
 IN_DOUBT = "Not converged: even the predictions are in doubt. Raise n_draws; see diagnostics()."
+# The draws that are advised have some to spare, since a short chain tells its own pace poorly.
+_SPARE, _LEAST_FACTOR, _ROUND_DRAWS = 1.5, 2, 1000
 
 
 def pieces_verdict(compact: ModelState, shown: Sequence[ShownPieces], *, brief: bool) -> str:
     """Judge the slopes that are shown and, unless ``brief``, the intercepts and K as well."""
     traces = [trace for own in shown for trace in _piece_traces(compact, own, brief)]
-    return _verdict("these numbers", traces)
+    return _verdict("these numbers", traces, is_thinned=False)
 
 
 def effects_verdict(state: ModelState, codes: Sequence[int]) -> str:
@@ -30,7 +32,7 @@ def effects_verdict(state: ModelState, codes: Sequence[int]) -> str:
     others += [state.posteriors[state.scored(code)][0].n_pieces for code in codes]
     if _are_quotable(effects) and not _are_quotable(others):
         return "Converged in the mean effects. To quote spreads or pieces too, raise n_draws."
-    return _verdict("the mean effects", effects)
+    return _verdict("the mean effects", effects, is_thinned=True)
 
 
 def _piece_traces(compact: ModelState, shown: ShownPieces, brief: bool) -> Iterator[Doubles]:
@@ -53,7 +55,7 @@ def _are_quotable(traces: Sequence[Doubles]) -> bool:
     return all(are_quotable(trace[:, :, None]) for trace in traces)
 
 
-def _verdict(subject: str, traces: Sequence[Doubles]) -> str:
+def _verdict(subject: str, traces: Sequence[Doubles], *, is_thinned: bool) -> str:
     if not traces:
         return "Convergence: no number above comes from a chain."
     worst = np.ceil(1000 * np.max([rhat(trace) for trace in traces])) / 1000
@@ -63,4 +65,8 @@ def _verdict(subject: str, traces: Sequence[Doubles]) -> str:
     figures = f"worst R-hat {worst:.3f}, fewest effective draws {int(least):,}"
     if _are_quotable(traces):
         return f"Converged in {subject}: {figures}."
-    return f"Not converged in {subject}: {figures}. Raise n_draws."
+    advice = "Raise n_draws"
+    if not is_thinned:  # or else the draws that were kept do not tell how long the chains ran
+        wanted = traces[0].shape[1] * max(_SPARE * CONVERGED_ESS / least, _LEAST_FACTOR)
+        advice += f" to about {_ROUND_DRAWS * int(np.ceil(wanted / _ROUND_DRAWS))}"
+    return f"Not converged in {subject}: {figures}. {advice}."

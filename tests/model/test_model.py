@@ -200,6 +200,15 @@ class TestSummary:
             map(ess_bulk, np.moveaxis(draws, 2, 0))
         )
 
+    def test_advises_draws_that_are_enough(self):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(300, 2))
+        labels, options = X[:, 0] + rng.normal(size=300) > 0, {"n_parses": 1, "random_state": 0}
+        (advised,) = re.findall(
+            r"n_draws to about (\d+)", dpplc.fit(X, labels, **options).summary()
+        )
+        assert "Converged" in dpplc.fit(X, labels, n_draws=int(advised), **options).summary()
+
     @pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
     def test_is_short_however_many_the_classes(self):
         labels = np.digitize(POINTS[:600, 0], np.linspace(-1.8, 1.8, 19))
