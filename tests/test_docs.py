@@ -1,4 +1,7 @@
-"""The README and the docs: their code runs and prints what they show, and their links lead on."""
+"""The README and the docs: their code runs and prints what they show, and their links lead on.
+
+After a change to the fit, ``DPPLC_REFRESH_DOCS=1 pytest tests/test_docs.py`` rewrites the output.
+"""
 
 import importlib
 import inspect
@@ -17,6 +20,7 @@ import dpplc
 from dpplc.cli import main
 from dpplc.features.notation import SPREADSHEET_ERRORS, USUAL_MISSING
 from dpplc.options import FitOptions
+from tests.support.excerpts import agree, refreshed
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -24,7 +28,8 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 # These make the environment that the tests run in, so they are checked and not run again.
 SET_UP = re.compile(r"^(ci/\w+).*$", re.MULTILINE)
 ONLY_COMMANDS = re.compile(r"(dpplc [^<>|&$\n]+\n)+")
-SHOWN_ONLY = {"text", "json", "output"}
+SHOWN_ONLY = {"text", "json"}
+REFRESH = "DPPLC_REFRESH_DOCS"
 needs_source = pytest.mark.skipif(
     not (ROOT / "dpplc").exists(), reason="a wheel is tested without the source"
 )
@@ -52,9 +57,12 @@ def run_shell(code):
         subprocess.run(["sh", "-ec", SET_UP.sub("", code)], check=True, timeout=600)
 
 
-def words_of(text):
-    """Numbers and bars move with every change to the fit, so only words are compared."""
-    return " ".join(re.findall(r"[^\W\d]{2,}", text))
+def check_output(page, shown, printed):
+    current = refreshed(shown, printed)
+    if os.environ.get(REFRESH):
+        page.write_text(page.read_text("utf-8").replace(shown, current), "utf-8")
+    else:
+        assert agree(shown, current), f"Set {REFRESH}=1 to show what is printed now:\n{current}"
 
 
 @pytest.fixture
@@ -88,11 +96,25 @@ def test_code_blocks_run_and_print_what_is_shown(page, capfd):
         elif language == "sh":
             run_shell(code)
             importlib.invalidate_caches()  # it may have built a module
+        elif language == "output":
+            check_output(page, code, capfd.readouterr().out)
         else:
             assert language in SHOWN_ONLY, f"a block of {language!r} is not run"
-    printed = capfd.readouterr().out
-    for shown in (code for language, code in blocks_of(page) if language == "output"):
-        assert re.search(".*".join(map(words_of, shown.split("..."))), words_of(printed)), printed
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_right"),
+    [
+        ("loss 0.51\n...\nslope -1,200 ###\n", True),
+        ("loss 0.7\n...\nslope -1,234 ##\n", False),
+        ("loss 0.5\n...\nslope 1,234 ##\n", False),
+        ("loss 0.5\nslope -1,234 ##\n", False),
+        ("loss 0.5\nerrors 3%\n", False),
+    ],
+)
+def test_an_excerpt_must_have_the_words_printed_and_nearly_the_numbers(shown, is_right):
+    printed = "title\nloss 0.5\nerror 3%\nslope  -1,234 ##\n"
+    assert agree(shown, refreshed(shown, printed)) == is_right
 
 
 @pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("CHANGELOG.md")], ids=name_of)
