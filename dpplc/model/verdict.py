@@ -10,8 +10,7 @@ from dpplc.model.card_text import ShownPieces
 from dpplc.model.effects import effect_traces
 from dpplc.model.state import ModelState
 from dpplc.sampling.consensus import piece_draws
-from dpplc.sampling.diagnostics import CONVERGED_ESS, are_quotable
-from dpplc.sampling.rhat_ess import ess_bulk, ess_tail, rhat
+from dpplc.sampling.diagnostics import CONVERGED_ESS, are_quotable, worst_figures
 
 IN_DOUBT = "Not converged: even the predictions are in doubt. Raise n_draws; see diagnostics()."
 # The draws that are advised have some to spare, since a short chain tells its own pace poorly.
@@ -58,8 +57,7 @@ def _are_quotable(traces: Sequence[Doubles]) -> bool:
 def _verdict(subject: str, traces: Sequence[Doubles], *, is_thinned: bool) -> str:
     if not traces:
         return "Convergence: no number above comes from a chain."
-    worst = np.ceil(1000 * np.max([rhat(trace) for trace in traces])) / 1000
-    least = np.min([(ess_bulk(trace), ess_tail(trace)) for trace in traces])
+    worst, least = worst_figures(traces)
     if np.isnan(least):
         return f"Not converged in {subject}: the chains are too short to judge. Raise n_draws."
     figures = f"worst R-hat {worst:.3f}, fewest effective draws {int(least):,}"
@@ -68,5 +66,5 @@ def _verdict(subject: str, traces: Sequence[Doubles], *, is_thinned: bool) -> st
     advice = "Raise n_draws"
     if not is_thinned:  # or else the draws that were kept do not tell how long the chains ran
         wanted = traces[0].shape[1] * max(_SPARE * CONVERGED_ESS / least, _LEAST_FACTOR)
-        advice += f" to about {_ROUND_DRAWS * int(np.ceil(wanted / _ROUND_DRAWS))}"
+        advice = f"Try n_draws={_ROUND_DRAWS * int(np.ceil(wanted / _ROUND_DRAWS))}"
     return f"Not converged in {subject}: {figures}. {advice}."

@@ -177,6 +177,12 @@ def are_quotable(draws: Doubles) -> bool:
     )
 
 
+def worst_figures(quantities: Sequence[Doubles]) -> tuple[float, float]:
+    """Return the largest R-hat, rounded up, and the least ESS of draws by (chain, draw)."""
+    worst = np.ceil(1000 * np.max([rhat(trace) for trace in quantities])) / 1000
+    return worst, np.min([(ess_bulk(trace), ess_tail(trace)) for trace in quantities])
+
+
 def is_plainly_settled(parses: Sequence[Posterior]) -> bool:
     """Whether no warning can be due for a class. The full statistics are a third of a small fit."""
     return 2 * sum(map(_has_not_drifted, parses)) > len(parses)

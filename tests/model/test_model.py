@@ -204,9 +204,7 @@ class TestSummary:
         rng = np.random.default_rng(0)
         X = rng.normal(size=(300, 2))
         labels, options = X[:, 0] + rng.normal(size=300) > 0, {"n_parses": 1, "random_state": 0}
-        (advised,) = re.findall(
-            r"n_draws to about (\d+)", dpplc.fit(X, labels, **options).summary()
-        )
+        (advised,) = re.findall(r"Try n_draws=(\d+)", dpplc.fit(X, labels, **options).summary())
         assert "Converged" in dpplc.fit(X, labels, n_draws=int(advised), **options).summary()
 
     @pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")
