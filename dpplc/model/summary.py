@@ -84,7 +84,7 @@ def summarise(
     if state.holdout is None:
         lines.append("This model has no held-out score. Judge it on other rows: dpplc evaluate.")
     lines += [f"Classes: {listed(state.classes)}", *_columns(state)]
-    is_brief, shown = len(codes) > 1, []
+    is_brief, shown = len(codes) > 1, list[ShownPieces]()
     if compact is not None:
         lines += ["", *_introduction(state, compact)]
         room = _BRIEF_LINES

@@ -28,7 +28,7 @@ def effects_verdict(state: ModelState, codes: Sequence[int]) -> str:
     named = [pair for code in codes for pair in effect_traces(state, code).items()]
     effects = [trace for name, trace in named if name.startswith("effect")]
     others = [trace for name, trace in named if not name.startswith("effect")]
-    others += [state.posteriors[state.scored(code)][0].n_pieces for code in codes]
+    others += [state.posteriors[state.scored(code)][0].n_pieces.astype(float) for code in codes]
     if _are_quotable(effects) and not _are_quotable(others):
         return "Converged in the mean effects. To quote spreads or pieces too, raise n_draws."
     return _verdict("the mean effects", effects, is_thinned=True)
