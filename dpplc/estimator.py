@@ -11,7 +11,7 @@ from dpplc.errors import Error, import_extra
 from dpplc.features.matching import are_positions
 from dpplc.features.weights import check_weights
 from dpplc.fitting.fit import fit
-from dpplc.model.model import NEW_GROUP_ADVICE
+from dpplc.model.rows import NEW_GROUP_ADVICE
 from dpplc.options import Auto, ColumnKey, ColumnKeys, FitOptions, PathLike, RandomState
 from dpplc.predictor.link import probit_score
 from dpplc.readers.inputs import as_table

@@ -12,7 +12,8 @@ from dpplc.cli import flags
 from dpplc.cli.data_file import DataBatch, add_columns, read_batches
 from dpplc.cli.output import check_output, csv_cell, csv_lines, open_output, spelled
 from dpplc.errors import DataWarning, Error
-from dpplc.model.model import Model, decide, read_rows
+from dpplc.model.model import Model, decide
+from dpplc.model.rows import read_rows
 from dpplc.options import check_count, check_probability, check_size
 from dpplc.readers.files import BATCH_BYTES
 

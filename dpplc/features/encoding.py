@@ -231,7 +231,7 @@ class Encoding:
         table = self._columns.rename(table)
         if self._words != USUAL_MISSING or self.stated:
             table = replace(table, origin=self._like_training(table.origin))
-        if table.is_matrix and self._all_numeric and not markers(self._words):
+        if table.is_matrix and self._all_numeric:
             return table
         used = {source.name: source for source in self.used}
 
@@ -242,6 +242,11 @@ class Encoding:
         given = zip(map(table.column_at, range(len(table.names))), table.names, strict=True)
         columns = (c if c.name == name else replace(c, name=name) for c, name in given)
         return replace(table, data=tuple(for_each(cast, columns)))
+
+    def takes_numbers(self, source: Source) -> bool:
+        """Whether any number in a column is taken as it is."""
+        is_bare = source.kind in ("number", "boolean") and source.notation.unit != "%"
+        return is_bare and not markers(self._words)
 
     def with_codes(self, table: Table) -> Table:
         """An aligned table whose categories are their codes, so that no chunk maps them again."""
@@ -260,7 +265,7 @@ class Encoding:
     def transform_aligned(self, table: Table, scaling: Scaling | None = None) -> np.ndarray:
         """The features of a table that `align` gave, or of some of its rows."""
         table = table.dense()
-        if scaling is None and self._is_plain(table):
+        if scaling is None and self.is_plain(table):
             return np.asarray(table.data, np.float64)
         if table.is_matrix:
             cells = np.require(table.data, "f4" if table.data.dtype == np.float32 else "f8", "A")
@@ -294,7 +299,7 @@ class Encoding:
         """The features of a table that `align` gave, as runs of rows in SciPy's CSR form."""
         from scipy.sparse import csr_array
 
-        if table.is_sparse_matrix and self._is_plain(table):
+        if table.is_sparse_matrix and self.is_plain(table):
             return [table.data]
         runs = cut_rows(len(table), self.chunk_rows)
         return [csr_array(self.transform_aligned(table.take(rows))) for rows in runs]
@@ -370,7 +375,7 @@ class Encoding:
     @cached_property
     def _all_numeric(self) -> bool:
         """Whether any numbers can be taken as they are."""
-        return all(s.kind in ("number", "boolean") and s.notation.unit != "%" for s in self.used)
+        return all(map(self.takes_numbers, self.used))
 
     @cached_property
     def _plain_names(self) -> tuple[str, ...] | None:
@@ -414,7 +419,7 @@ class Encoding:
             and table.column_at(place).missing().all()
         ]
 
-    def _is_plain(self, table: Table) -> bool:
+    def is_plain(self, table: Table) -> bool:
         """Whether a table is a matrix of the features as they are."""
         return table.names == self._plain_names and table.is_finite_matrix()
 

@@ -25,10 +25,17 @@ class ParsedDefaults:
     slow_thin: int = 30  # the other samplers move less in a sweep, and their sweeps cost less
     # With this many rows a group for each column, a greedy start is as good, and reads less.
     greedy_rows: int = 400
+    # With fewer than this, the start is nearly a draw already, and a warm-up would earn no trust in
+    # the Gaussians. So the chain is brief: it keeps the tree's scales, and has only two moves.
+    brief_rows: int = 0
+    brief_moves: tuple[str, ...] = ("split_merge", "hamiltonian")
+    brief_draws: int = 32  # between all the parses
+    fewest_draws: int = 4
 
     def plan(
-        self, prior: Prior, rows_a_weight: float, n_parses: int, options: FitOptions
+        self, prior: Prior, rows_a_weight: float, n_parses: int, options: FitOptions, by_level: bool
     ) -> ChainPlan:
+        """The process decides the pieces of a parse ``by_level``, so its chain is never brief."""
         extra = math.ceil(self.enough_parses / n_parses)
         thin = 1 if options.sampler == "auto" else self.slow_thin
         plan = ChainPlan(
@@ -38,6 +45,14 @@ class ParsedDefaults:
             prior=prior,
             init="auto" if rows_a_weight >= self.greedy_rows else self.init,
         )
+        is_free = options.sampler == options.n_draws == options.n_warmup == "auto"
+        if is_free and not by_level and rows_a_weight < self.brief_rows:
+            n_draws = max(math.ceil(self.brief_draws / n_parses), self.fewest_draws)
+            held = (
+                Scale(scale.median) for scale in (prior.slopes, prior.intercept or prior.slopes)
+            )
+            prior = replace(prior, slopes=next(held), intercept=next(held))
+            plan = replace(plan, n_warmup=0, n_draws=n_draws, moves=self.brief_moves, prior=prior)
         return overruled(plan, options)
 
 
@@ -46,7 +61,7 @@ class TreeDefaults:
     """The parses of ``parser="tree"``, and the priors of their chains."""
 
     search: SearchSettings = SearchSettings()
-    chains: ParsedDefaults = ParsedDefaults()
+    chains: ParsedDefaults = ParsedDefaults(brief_rows=400)
     # Terms and trees learn from as many rows as have ``search_cells`` values, which bounds their
     # time. A wider table still gives ``sample_rows``, as far as memory allows. Levels' effects and
     # the pieces then see every row.

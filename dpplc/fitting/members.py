@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from dpplc.array_types import Doubles
+from dpplc.array_types import Doubles, Singles
+from dpplc.features.sparse import ScaledRows
+from dpplc.fitting.defaults import TREES
 from dpplc.fitting.training import Training
 from dpplc.learning.members import member_of
 from dpplc.model.state import Posteriors
@@ -15,8 +18,13 @@ from dpplc.predictor.members import Member
 from dpplc.predictor.predictor import Members
 from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Warp
+from dpplc.rowstore.blocks import Transform
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import Posterior
+
+# The chains of so many classes read the same extended rows. Of more, each adds what it needs.
+_MOST_SHARING = 32
+_HALF = np.finfo(np.float16).max  # a model file stores half precision in half the bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +45,17 @@ def draw_members(
     training: Training, by_parse: Sequence[Sequence[Chains]], terms: Terms | None = None
 ) -> tuple[Members, Posteriors]:
     """Sample each parse's classes on all the rows. Ctrl-C leaves out the parses that lack one."""
-    extended = training if terms is None else training.extended(terms.extend)
+    is_shared = terms is not None and terms.n_classes <= _MOST_SHARING
+    extended = training.extended(terms.extend) if terms and is_shared else training
     classes = range(len(training.decided_codes))
 
     def draw(job: tuple[int, int]) -> tuple[tuple[int, int], tuple[Member, Posterior]]:
         chains, code = by_parse[job[0]][job[1]], training.decided_codes[job[1]]
         warp, gate, has_offset = chains.warp, chains.gate, terms is not None and chains.on_terms
+        transform: Transform = warp.transform
+        if terms is not None and has_offset:
+            whole = warp.with_copy_of(training.n_features + job[1])
+            transform = whole.transform if is_shared else _on_own(terms, whole, training.n_features)
         posterior = (extended if has_offset else training).posterior(
             gate.route,
             gate.n_groups,
@@ -51,18 +64,19 @@ def draw_members(
             chains.seed,
             f"{chains.name}class {code + 1}",
             chains.count,
-            warp=(
-                warp.with_copy_of(training.n_features + job[1]) if has_offset else warp
-            ).transform,
+            warp=transform,
             has_offset=has_offset,
             center=chains.center,
         )
         if chains.center is not None:
             center = chains.center.astype(np.float32)
+            weights = posterior.piece_weights + center
+            if (
+                chains.plan.moves == TREES.chains.brief_moves
+            ):  # small groups leave the rest to chance
+                weights = weights.clip(-_HALF, _HALF).astype(np.float16).astype(np.float32)
             posterior = replace(
-                posterior,
-                piece_weights=posterior.piece_weights + center,
-                base_mean=posterior.base_mean + center,
+                posterior, piece_weights=weights, base_mean=posterior.base_mean + center
             )
         return job, (member_of(posterior, warp, gate, chains.on_terms), posterior)
 
@@ -71,3 +85,15 @@ def draw_members(
         raise KeyboardInterrupt
     members = tuple(tuple(drawn[p, k][0] for p in whole) for k in classes)
     return members, tuple(tuple(drawn[p, k][1] for p in whole) for k in classes)
+
+
+def _on_own(terms: Terms, warp: Warp, n_features: int) -> Transform:
+    """Return the warp of extended rows as a function of plain ones."""
+    sources, is_added = warp.sources.copy(), warp.sources >= n_features
+    needed, places = terms.for_places(sources[is_added] - n_features)
+    sources[is_added] = n_features + places
+    return partial(_extended_and_warped, needed, replace(warp, sources=sources))
+
+
+def _extended_and_warped(terms: Terms, warp: Warp, X: ScaledRows) -> Singles:
+    return warp.transform(terms.extend(X))

@@ -39,6 +39,7 @@ class Parse:
     on_terms: bool = True  # whether any terms are an offset to its hyperplanes
     # The base measure's mean, if it has one. The pieces then see only the columns that it covers.
     center: Doubles | None = None
+    by_level: bool = False  # whether its groups are a category's levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ def fit_parsed(
         width = parse.warp.n_columns + 1 if parse.center is None else len(parse.center)
         n_weights = parse.gate.n_groups * width
         plan = _chains(options).plan(
-            parse.prior, training.n_rows / n_weights, len(found.parses), options
+            parse.prior, training.n_rows / n_weights, len(found.parses), options, parse.by_level
         )
         own = (
             child_seed(seed, 1, number, code),
@@ -129,7 +130,6 @@ def tree_parses(
         replace(settings, terms=replace(settings.terms, min_level_count=options.min_level_count)),
         partial(training.map, packs_rows=False),
         training,
-        training.concurrent_jobs(n_trees, packs_rows=False),
         anchor,
         training.visit if len(rows.X) < training.n_rows else None,
     ).run()
@@ -145,7 +145,9 @@ def _as_parse(tree: TreeSnapshot, discount: float) -> Parse:
     """The chain counts each copy of a row in full, so a prior must narrow to hold as firmly."""
     scales = tree.slope_scale * discount**0.5, tree.intercept_scale * discount**0.5
     prior = TREES.prior(*scales, tree.gate.n_groups, tree.growth.by_level)
-    return Parse(tree.warp, tree.gate, prior, tree.growth.on_terms, tree.center)
+    return Parse(
+        tree.warp, tree.gate, prior, tree.growth.on_terms, tree.center, tree.growth.by_level
+    )
 
 
 def separable_parses(

@@ -7,6 +7,7 @@ process, averaged over the draws. With random effects it then deviates from that
 
 import numpy as np
 
+from dpplc._core.trees.draws import deviations
 from dpplc.array_types import Doubles
 from dpplc.learning.components import components_of
 from dpplc.predictor.gates import Gate, GivenGate
@@ -16,6 +17,7 @@ from dpplc.sampling.consensus import ThinnedDraws, evenly
 from dpplc.sampling.posterior import Posterior, by_runs
 
 _MAX_COMPONENTS = 16
+_FEW_DRAWS = 8  # whose deviations serve as they are, though a smaller root exists
 
 
 def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: bool = True) -> Member:
@@ -25,6 +27,8 @@ def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: boo
     """
     n_groups, d = len(posterior.group_sizes), posterior.piece_weights.shape[1]
     n_draws, unseen = posterior.n_pieces.size, None
+    if gate is not None and n_draws <= max(d, _FEW_DRAWS):
+        return Member(warp, gate, Moments(*deviations(posterior, warp.n_columns + 1)), on_terms)
     if gate is None:
         shares, *mixture = _unseen_mixture(posterior)
         gate, unseen = GivenGate(n_groups, shares.astype(np.float32)), Moments.gaussian(*mixture)
@@ -33,11 +37,11 @@ def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: boo
     for groups, by_chain in by_runs(posterior):
         draws = by_chain.reshape(n_draws, -1, d)
         means[groups] = centers = draws.mean(axis=0)
-        deviations = (draws - centers).swapaxes(0, 1) / np.sqrt(max(n_draws - (unseen is None), 1))
+        spreads = (draws - centers).swapaxes(0, 1) / np.sqrt(max(n_draws - (unseen is None), 1))
         if n_draws <= d:
-            factors[groups, :n_draws] = deviations
+            factors[groups, :n_draws] = spreads
             continue
-        covariances = deviations.swapaxes(1, 2) @ deviations
+        covariances = spreads.swapaxes(1, 2) @ spreads
         # A chain that has hardly moved leaves them singular.
         jitter = 1e-10 * np.trace(covariances, axis1=1, axis2=2) + 1e-30
         roots = np.linalg.cholesky(covariances + jitter[:, None, None] * np.eye(d))

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ from dpplc.predictor.link import SURE, probit_score
 from dpplc.predictor.predictor import Codes
 from dpplc.predictor.terms import Terms
 from dpplc.sampling.consensus import evenly, piece_draws
+from dpplc.sampling.posterior import Posterior
 from dpplc.threads import cached_property, map_ahead
 
 _MAX_DRAWS = 1000  # of a class, over all its parses
+_FEWEST_RANKED = 12  # of a parse; the least and the greatest of fewer lie inside its 90% interval
 _LEFT_OUT_DRAWS = 100
 _BOOTSTRAP_SHAPE = 0.5
 # Of the doubt about the terms' common scale. Their own variances and the chains' hold the rest.
@@ -158,7 +161,7 @@ class _ClassDraws:
 
     def __init__(self, state: ModelState, k: int, count: int, rng: np.random.Generator) -> None:
         members = range(len(state.members[k]))
-        each = -(-count // len(members))
+        each = max(-(-count // len(members)), _FEWEST_RANKED if len(members) > 1 else 1)
         self._members = [MemberDraws(state, k, parse, each) for parse in members]
         self._ranks = rng.permutation(evenly(each, count))  # shuffled, as classes are independent
         self._shares = rng.dirichlet(np.full(len(members), _BOOTSTRAP_SHAPE), count).T
@@ -188,6 +191,22 @@ class _ClassDraws:
             return pooled, drawn_sums
         order = np.take_along_axis(pooled.argsort(), plain.argsort().argsort(), axis=1)
         return np.take_along_axis(pooled, order, 1), np.take_along_axis(drawn_sums, order, 1)
+
+
+def _some_draws(posterior: Posterior, groups: Indices, count: int) -> Floats:
+    """Return evenly spaced draws or, if those would repeat, draws from their Gaussian."""
+    if count <= (n_drawn := posterior.n_pieces.size) or n_drawn == 1:
+        return posterior._drawn_weights(evenly(n_drawn, count), groups)
+    drawn = posterior._drawn_weights(slice(None), groups)
+    mean = drawn.mean(axis=0)
+    return mean + np.tensordot(_mixing(count, n_drawn), drawn - mean, 1)
+
+
+@lru_cache(8)
+def _mixing(count: int, n_drawn: int) -> Doubles:
+    """Return random weights that turn some deviations into more, with the same two moments."""
+    normals = np.random.default_rng(0).standard_normal((count, n_drawn))
+    return np.linalg.qr(normals - normals.mean(axis=0))[0] * np.sqrt((count - 1) / (n_drawn - 1))
 
 
 class MemberDraws:
@@ -221,8 +240,7 @@ class MemberDraws:
     def _weights(self, groups: Indices) -> Floats:
         """Return the draws of some groups, by (draw, group, column). Group -1 is a new one."""
         if self._consensus is None:
-            draws = evenly(self._posterior.n_pieces.size, self._count)
-            weights = self._posterior._drawn_weights(draws, groups)
+            weights = _some_draws(self._posterior, groups, self._count)
         else:
             weights = self._consensus[1][:, self._consensus[0][groups]]
         if np.any(groups < 0):

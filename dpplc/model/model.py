@@ -5,14 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dpplc.array_types import Indices, Singles
-from dpplc.chunks import choose_rows, stack_chunks
-from dpplc.errors import Error, warn
-from dpplc.features.group_ids import group_codes
-from dpplc.features.matching import UnseenWarning
-from dpplc.features.table import Table, quoted
+from dpplc.array_types import Doubles, Indices
+from dpplc.chunks import choose_rows
+from dpplc.errors import Error
+from dpplc.features.table import Table
 from dpplc.model.assessment import SHUFFLED_ROWS, shuffled_importances
 from dpplc.model.compact import Piece, class_pieces
 from dpplc.model.contrasts import reference_codes
@@ -32,6 +29,7 @@ from dpplc.model.holdout import Holdout
 from dpplc.model.inference_data import to_arviz
 from dpplc.model.intervals import Intervals, check_level, unknown_variances, widened
 from dpplc.model.marginal_effects import MOST_ROWS, MarginalEffects, marginal_effects
+from dpplc.model.rows import map_chunks, map_probabilities, read_rows
 from dpplc.model.state import ModelState
 from dpplc.model.summary import as_html, diagnostics_of, headline, summarise
 from dpplc.options import (
@@ -44,15 +42,11 @@ from dpplc.options import (
     check_probability,
 )
 from dpplc.predictor.predictor import Codes
-from dpplc.readers.inputs import as_aligned_table, as_ids, is_single_id
-from dpplc.readers.pairing import check_order, is_dask
+from dpplc.readers.pairing import is_dask
 from dpplc.sampling.diagnostics import Diagnostics
 from dpplc.sampling.posterior import Posterior
 from dpplc.storage.models import unpickle_model
 from dpplc.threads import cached_property, count_threads
-
-_CHUNK_VALUES = 1 << 21
-NEW_GROUP_ADVICE = 'To ask about a new group, give it any new id, as in group_ids="new".'
 
 
 class Model:
@@ -136,11 +130,10 @@ class Model:
             return self._lazily("predict", X, group_ids, threshold=threshold)
         state, n_jobs = self._state, check_n_jobs("n_jobs", n_jobs)
 
-        def labels(rows: Singles, groups: NDArray[np.int32] | None) -> np.ndarray:
-            probabilities = state.predict_proba(rows, groups, n_jobs)
+        def labels(probabilities: Doubles) -> np.ndarray:
             return state.classes[decide(probabilities, threshold, state.positive)]
 
-        return map_chunks(state, *read_rows(state, X, group_ids), labels)
+        return map_probabilities(state, X, group_ids, n_jobs, labels)
 
     def predict_proba(self, X: Any, group_ids: Any = None, *, n_jobs: int | None = None) -> Any:
         """Return the posterior mean probability of each class.
@@ -163,12 +156,7 @@ class Model:
         """
         if is_dask(X):
             return self._lazily("predict_proba", X, group_ids)
-        state, n_jobs = self._state, check_n_jobs("n_jobs", n_jobs)
-        return map_chunks(
-            state,
-            *read_rows(state, X, group_ids),
-            lambda rows, groups: state.predict_proba(rows, groups, n_jobs),
-        )
+        return map_probabilities(self._state, X, group_ids, check_n_jobs("n_jobs", n_jobs))
 
     def predict_interval(
         self, X: Any, level: float = 0.9, group_ids: Any = None, *, n_jobs: int | None = None
@@ -510,54 +498,3 @@ def decide(probabilities: np.ndarray, threshold: float | None, positive: int) ->
     if threshold is None:
         return probabilities.argmax(axis=1)
     return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
-
-
-def read_rows(
-    state: ModelState, X: Any, group_ids: Any, *, needs_ids: bool = True
-) -> tuple[Table, Codes]:
-    """Return the rows, and each one's given group: -1 if unseen, or None if no row has one."""
-    table = as_aligned_table(X, state.encoding)
-    if state.group_ids is None:
-        if group_ids is not None:
-            raise Error("group_ids were passed, but the model was fitted without groups.")
-        return table, None
-    if group_ids is None:
-        group_ids = state.encoding.group_ids(table)
-    if group_ids is not None:
-        check_order(X=X, group_ids=group_ids)
-        ids, n_ids = ([group_ids], 1) if is_single_id(group_ids) else (group_ids, len(table))
-        how = {"loose": table.origin.is_loose}
-        codes = group_codes(state.group_ids, as_ids(ids), n_ids, **how)
-        codes = codes if n_ids == len(table) else codes.repeat(len(table))
-        if n_unseen := int(np.count_nonzero(codes < 0)):
-            warn(UnseenWarning({}, n_unseen))
-        return table, codes
-    if not needs_ids:
-        return table, None
-    if (column := state.encoding.group_column) is None:
-        fault = "The model has given groups, and needs each row's: pass group_ids (--group)."
-    else:
-        fault = f"The table lacks the group column, {quoted(column)}. Add it, or pass group_ids."
-    raise Error(f"{fault} {NEW_GROUP_ADVICE}")
-
-
-def map_chunks(
-    state: ModelState,
-    table: Table,
-    groups: Codes,
-    function: Callable[[Singles, Codes], np.ndarray],
-    values_a_row: int = 0,
-) -> np.ndarray:
-    """Stack a function's results over chunks of an aligned table, scaled, and their groups.
-
-    ``values_a_row`` is the function's own working memory, which shortens the chunks.
-    """
-
-    def run(rows: slice) -> np.ndarray:
-        part = table if rows.stop - rows.start >= len(table) else table.take(rows)
-        scaled = state.encoding.transform_aligned(part, state.scaling)
-        return function(scaled, None if groups is None else groups[rows])
-
-    most_rows = _CHUNK_VALUES // (state.n_features + 3 * len(state.classes) + values_a_row)
-    table = state.encoding.with_codes(table) if len(table) > most_rows else table
-    return stack_chunks(run, len(table), most_rows)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dpplc.errors import Error
 from dpplc.features.labels import label_codes
 from dpplc.features.table import Table
-from dpplc.model.model import read_rows
+from dpplc.model.rows import read_rows
 from dpplc.model.state import ModelState
 from dpplc.predictor.predictor import Codes
 from dpplc.readers.inputs import as_column

@@ -7,7 +7,8 @@ from scipy.special import ndtr
 
 from dpplc.errors import Error
 from dpplc.features.table import Column, counted
-from dpplc.model.model import Model, read_rows
+from dpplc.model.model import Model
+from dpplc.model.rows import read_rows
 from dpplc.model.tabular import spelled
 from dpplc.options import check_count
 from dpplc.plots import style

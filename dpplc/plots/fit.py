@@ -7,7 +7,8 @@ import numpy as np
 
 from dpplc.errors import Error
 from dpplc.model.compact import feature_spreads
-from dpplc.model.model import Model, map_chunks
+from dpplc.model.model import Model
+from dpplc.model.rows import map_chunks
 from dpplc.model.tabular import printable
 from dpplc.plots import style
 from dpplc.plots.data import read_data

@@ -32,6 +32,8 @@ from dpplc.predictor.gates import GivenGate, TreeGate
 from dpplc.predictor.link import Calibration
 from dpplc.predictor.members import Member
 from dpplc.predictor.one_hot import LinearColumns
+from dpplc.predictor.one_row import RowScorer
+from dpplc.predictor.sparse_rows import SparseScorer
 from dpplc.predictor.terms import Terms
 from dpplc.threads import cached_property, count_threads, map_ahead
 
@@ -135,6 +137,14 @@ class Predictor:
     @cached_property
     def scorer(self) -> EnsembleScorer:
         return EnsembleScorer(self)
+
+    @cached_property
+    def row_scorer(self) -> RowScorer:
+        return RowScorer(self)
+
+    @cached_property
+    def sparse_scorer(self) -> SparseScorer:
+        return SparseScorer.of(self)
 
     @cached_property
     def one_hot(self) -> LinearColumns:

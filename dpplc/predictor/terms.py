@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.terms import added_to_sparse, extend, sum_variances
-from dpplc.array_types import Doubles, Floats, Singles
+from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.features.sparse import ScaledRows, SparseRows, with_columns
 from dpplc.invariants import check_array, require
+
+# The fields whose last axis is the class.
+BY_CLASS = "values", "intercepts", "means", "variances", "unseen_variances", "gain_variances"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,6 +94,17 @@ class Terms:
             means=self.means[is_kept],
             variances=self.variances[keys],
             unseen_variances=self.unseen_variances[is_kept],
+        )
+
+    def for_places(self, places: NDArray[np.integer]) -> tuple["Terms", Indices]:
+        """Return terms that add only what some of the added columns need, and their new places."""
+        slots = np.unique(places[places >= self.n_classes])
+        exposed, own = self.exposed[slots - self.n_classes], places[places < self.n_classes]
+        classes = np.union1d(own, exposed[:, 1])
+        exposed[:, 1] = classes.searchsorted(exposed[:, 1])
+        fields = {name: getattr(self, name).take(classes, axis=-1) for name in BY_CLASS}
+        return replace(self, exposed=exposed, **fields), np.append(classes, slots).searchsorted(
+            places
         )
 
     def times(self, gains: Floats) -> "Terms":

@@ -66,6 +66,11 @@ class MemoryStore:
         """Keep the columns that are added to the first rows, and work out the others' when read."""
         probe = self.read(slice(0, 1)).X
         n_features, n_added = probe.shape[1], transform(probe).shape[1] - probe.shape[1]
+        held = self.held if isinstance(probe, np.ndarray) else None
+        if held is not None and len(held) * (n_features + n_added) <= _ADDED_CELLS:
+            runs = cut_rows(len(held), _SHARD_ROWS // 8)
+            parts = map_ahead(transform, (held.X[rows] for rows in runs), min(n_threads, len(runs)))
+            return replace(self, read=replace(held, X=np.vstack(list(parts))).take)
         n_kept = min(sum(self.block_sizes), _ADDED_CELLS // max(n_added, 1))
         added = np.empty((n_kept, n_added), np.float32)
 

@@ -24,7 +24,7 @@ CONVERGED_ESS = 400
 # Chance alone lifts the R-hat of short chains, so the warning's limit falls to this as they grow.
 _RHAT_LIMIT = 1.25
 _SHORT_CHAIN_ALLOWANCE = 10.0
-_MIN_JUDGED_DRAWS = 12
+_MIN_JUDGED_DRAWS, _MIN_HALVED_DRAWS = 12, 4  # of the parses of a class together, and of each
 # Predictions follow these quantities. In a parse's one chain, only a large drift disturbs them.
 _PREDICTIVE = ("log_likelihood", "weight_norm")
 _HARMLESS_GAP = 0.25
@@ -185,12 +185,17 @@ def worst_figures(quantities: Sequence[Doubles]) -> tuple[float, float]:
 
 def is_plainly_settled(parses: Sequence[Posterior]) -> bool:
     """Whether no warning can be due for a class. The full statistics are a third of a small fit."""
-    return 2 * sum(map(_has_not_drifted, parses)) > len(parses)
+    can_judge = _can_judge([posterior.concentration.shape[1] for posterior in parses])
+    return can_judge and 2 * sum(map(_has_not_drifted, parses)) > len(parses)
+
+
+def _can_judge(draws_by_parse: Sequence[int]) -> bool:
+    return sum(count for count in draws_by_parse if count >= _MIN_HALVED_DRAWS) >= _MIN_JUDGED_DRAWS
 
 
 def _has_not_drifted(posterior: Posterior) -> bool:
     n_chains, n_draws = posterior.concentration.shape
-    if n_chains > 1 or n_draws < _MIN_JUDGED_DRAWS:
+    if n_chains > 1 or n_draws < _MIN_HALVED_DRAWS:
         return False
     named = traces(posterior)
     return all(relative_gap(named[name]) < _HARMLESS_GAP for name in _PREDICTIVE if name in named)
@@ -204,7 +209,7 @@ def warn_unless_converged(diagnostics: Diagnostics) -> None:
 
 def _fault(checks: tuple[TraceCheck, ...]) -> str:
     """Describe the worst failure and its cure; return "" if there is none."""
-    if all(check.n_draws < _MIN_JUDGED_DRAWS for check in checks):
+    if not _can_judge(list({check.parse: check.n_draws for check in checks}.values())):
         return f"Chains of under {_MIN_JUDGED_DRAWS} draws are too short to judge. Raise n_draws."
     failures = _widespread_failures(checks)
     if not failures:

@@ -13,7 +13,6 @@ import struct
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -141,10 +140,10 @@ def reading(name: str, kind: str) -> Iterator[None]:
 def _parts(kind: str, content: Mapping[str, Any]) -> list[Any]:
     arrays: list[np.ndarray] = []
     encoded = {key: values.encode(item, arrays) for key, item in content.items()}
-    _check_unpacked_size(sum(array.nbytes for array in arrays))
+    check_unpacked_size(sum(array.nbytes for array in arrays))
     packed = [values.pack(array) for array in arrays]
     index = json.dumps(
-        {"kind": kind, "content": encoded, "arrays": [asdict(block) for block, _ in packed]},
+        {"kind": kind, "content": encoded, "arrays": [vars(block) for block, _ in packed]},
         separators=(",", ":"),
     ).encode("ascii")
     size = PREAMBLE.size + len(index) + sum(block.size for block, _ in packed) + CHECKSUM_BYTES
@@ -196,7 +195,7 @@ def _check_stored_size(index_size: int, size: int, name: str) -> None:
         )
 
 
-def _check_unpacked_size(size: int) -> None:
+def check_unpacked_size(size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise Error(
             f"The arrays take {size:,} bytes unpacked; the limit is {MAX_UNPACKED_BYTES:,}. "
@@ -206,7 +205,7 @@ def _check_unpacked_size(size: int) -> None:
 
 def _unpack_arrays(entries: list[dict[str, Any]], data: memoryview) -> list[np.ndarray]:
     layout = [values.ArraySpec(**{**entry, "shape": tuple(entry["shape"])}) for entry in entries]
-    _check_unpacked_size(sum(block.unpacked_size for block in layout))
+    check_unpacked_size(sum(block.unpacked_size for block in layout))
     if sum(block.size for block in layout) != len(data):
         raise Error("Its arrays do not fill it.")
     arrays, start = [], 0

@@ -25,6 +25,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 }
 
 
+_FEWEST_DEFLATED = 256  # bytes
 _DTYPE = re.compile(
     r"\|(b1|[iu]1|S[1-9]\d*)|<([iu][248]|f[248]|U[1-9]\d*|[Mm]8(\[\d*[A-Za-z]{1,2}\])?)"
 )
@@ -92,11 +93,12 @@ class ArraySpec:
 
 
 def pack(array: np.ndarray) -> tuple[ArraySpec, Any]:
-    """Return the array's description and its bytes. Fractions do not repay deflating."""
+    """Return the array's description and its bytes. Floats deflate only if most are round."""
     little = np.asarray(array, dtype=array.dtype.newbyteorder("<"), order="C")
     content: Any = little.reshape(-1).view(np.uint8).data
-    deflated = array.dtype.kind != "f" or bool(
-        2 * np.count_nonzero(array != np.rint(array)) < array.size
+    deflated = len(content) > _FEWEST_DEFLATED and (
+        array.dtype.kind != "f"
+        or 2 * int(np.count_nonzero(np.asarray(content)[:: little.itemsize])) < array.size
     )
     if deflated:
         content = zlib.compress(content, level=1)

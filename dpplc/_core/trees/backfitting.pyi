@@ -20,6 +20,7 @@ class Backfitter:
     gain_variance: float
     values: NDArray[np.float64]
     spreads: NDArray[np.float64]
+    coefficients: NDArray[np.float64]
     def __init__(
         self,
         binned: Any,
@@ -29,7 +30,15 @@ class Backfitter:
         intercept: float,
         directions: NDArray[np.int8] | None = None,
         offsets: NDArray[np.float32] | None = None,
+        *,
+        logits: float = 0,
+        start: Any = None,
     ) -> None: ...
+    @property
+    def slopes(self) -> NDArray[np.float64]: ...
+    @property
+    def margins(self) -> NDArray[np.float32]: ...
+    def started_margins(self) -> NDArray[np.float32]: ...
     def run(
         self, most_passes: int, tolerance: float, hyperprior: NDArray[np.float64] | None
-    ) -> None: ...
+    ) -> float: ...

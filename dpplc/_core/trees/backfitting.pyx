@@ -2,7 +2,8 @@
 
 A term sorts the rows into cells. A pass takes one Newton step on every term's line together, since
 backfitting alone is slow on correlated columns, and then one on each term in turn. MacKay's update
-learns the prior variances from the same steps. docs/terms.md has the priors.
+learns the prior variances from the same steps.
+docs/development/fitting.md has the priors.
 
 A sparse feature's term reads only the rows that it lists. Its usual cell is what those leave of the
 totals, and its line has no part in the joint step.
@@ -24,10 +25,20 @@ import numpy as np
 
 cdef extern from "backfitting.h" nogil:
     enum:
-        DP_STRIP
+        DP_STRIP, DP_COPIES
+
+    ctypedef struct dp_table:
+        const int32_t* cells
+        int n_cells
+        const float* values
 
     void (*dp_working_rows_paths[4])(
-        const float*, const float*, const float*, int64_t, float*, float*
+        const float*, const float*, const float*, float, int64_t, float*, float*
+    ) noexcept nogil
+    void (*dp_take_off_paths[4])(dp_table, int64_t, int64_t, float*) noexcept nogil
+    void (*dp_look_up_paths[4])(dp_table, int64_t, int64_t, const float*, float*) noexcept nogil
+    void (*dp_sum_cells_paths[4])(
+        dp_table, const int32_t*, int, int64_t, float*, const float*, float*, double*
     ) noexcept nogil
 
 
@@ -48,7 +59,6 @@ cdef enum:
     N_COMPONENTS = 3
     MOST_JOINT = 128  # lines that are solved together; their cost grows as the square
     CHUNK_ROWS = 512
-    COPIES = 4  # of a small histogram, so that a run of rows in one cell need not wait in turn
     FEWEST_COUNTED = 16  # with fewer levels, a line in their counts adds nothing
 
 cdef double MOST_VARIANCE = 100
@@ -117,16 +127,19 @@ cdef class Backfitter(Workspace):
 
     ``variances``, by term and component, are where learning starts, and are updated in place.
     ``directions``, by term, make curves monotone: each step on one is projected back.
-    ``offsets`` are added to the rows' margins.
+    ``offsets`` are added to the rows' margins. With so many ``logits`` to a unit of margin, the
+    link is logistic. A ``start`` has the ``coefficients`` and ``slopes`` of an earlier fit.
     """
 
     cdef Term* terms
     cdef Term** lined
-    cdef Slope* slopes
+    cdef Slope* evidence
     cdef Py_ssize_t n_terms, n_lined, n_rows, n_padded
     cdef object owned
     cdef readonly double intercept, gain_variance
-    cdef readonly object values, spreads
+    cdef readonly object values, spreads, coefficients
+    cdef float logits
+    cdef bint is_warm
     # By row.
     cdef float* signs
     cdef float* weights
@@ -136,8 +149,9 @@ cdef class Backfitter(Workspace):
     cdef float* curvatures
     # By cell: the last step, not yet taken off the residuals; and Σ curvature · (residual, 1).
     cdef float* step
-    cdef const int32_t* step_cells
+    cdef const Term* stepped
     cdef double* histogram
+    cdef float* partial_sums
     # In a run of sparse terms: those two sums over all rows, and what each residual still owes.
     cdef bint has_totals
     cdef double total_pull, total_hold, owed
@@ -152,15 +166,19 @@ cdef class Backfitter(Workspace):
 
     def __init__(
         self, binned, signs, weights, double[:, ::1] variances, double intercept,
-        const int8_t[::1] directions=None, const float[::1] offsets=None,
+        const int8_t[::1] directions=None, const float[::1] offsets=None, *,
+        float logits=0, start=None,
     ):
         cdef const int32_t[::1] cells, rows, usual = binned.usual
         cdef const int64_t[::1] cell_starts = binned.cell_starts, starts = binned.starts
         cdef const double[::1] places = binned.places, knot_lines = binned.lines
         cdef Py_ssize_t t, most_cells = 1, most_knots = 1, n_values = starts[usual.shape[0]]
-        self.values, self.spreads = np.zeros((2, n_values))
+        self.values, self.spreads, self.coefficients = np.zeros((3, n_values))
         cdef double[::1] values = self.values, spreads = self.spreads
-        cdef double* coefficients = self.doubles(n_values)
+        cdef double[::1] coefficients = self.coefficients, slopes = np.zeros(usual.shape[0])
+        if start is not None:
+            self.coefficients[:], slopes.base[:] = start.coefficients, start.slopes
+        self.logits, self.is_warm = logits, start is not None
         cdef float* lines = self.floats(cell_starts[usual.shape[0]])
         cdef double* counts = self.doubles(cell_starts[usual.shape[0]])
         cdef Term* term
@@ -168,7 +186,7 @@ cdef class Backfitter(Workspace):
         self.n_terms, self.n_rows = usual.shape[0], binned.n_rows
         self.terms = <Term*>self.longs(self.n_terms * sizeof(Term) // sizeof(int64_t))
         self.lined = <Term**>self.longs(self.n_terms)
-        self.slopes = <Slope*>self.doubles(self.n_terms * sizeof(Slope) // sizeof(double))
+        self.evidence = <Slope*>self.doubles(self.n_terms * sizeof(Slope) // sizeof(double))
         for t, kind in enumerate(binned.kinds):
             term, cells = self.terms + t, binned.cells[t]
             term.kind, term.cells, term.variances = kind, &cells[0], &variances[t, 0]
@@ -179,7 +197,7 @@ cdef class Backfitter(Workspace):
             term.n_knots = <int>(starts[t + 1] - starts[t]) if term.kind == CURVE else 0
             term.places, term.knot_line = &places[cell_starts[t]], &knot_lines[starts[t]]
             term.line, term.counts = lines + cell_starts[t], counts + cell_starts[t]
-            term.coefficients = coefficients + starts[t]
+            term.coefficients, term.slope = &coefficients[starts[t]], slopes[t]
             term.values, term.spreads = &values[starts[t]], &spreads[starts[t]]
             term.direction = 0 if directions is None else directions[t]
             if not term.rows and (
@@ -209,7 +227,8 @@ cdef class Backfitter(Workspace):
     cdef _allocate_steps(self, Py_ssize_t most_cells, Py_ssize_t most_knots):
         cdef Py_ssize_t t, total = 0, joint = min(self.n_lined, <Py_ssize_t>MOST_JOINT) + 1
         cdef Py_ssize_t m = max(most_knots, joint)
-        self.step, self.histogram = self.floats(most_cells), self.doubles(2 * COPIES * most_cells)
+        self.step, self.histogram = self.floats(most_cells), self.doubles(2 * most_cells)
+        self.partial_sums = self.floats(2 * DP_COPIES * most_cells)
         self.matrix, self.work = self.doubles(m * m), self.doubles(8 * m)
         self.basis, self.product = self.doubles(most_knots ** 2), self.doubles(most_knots ** 2)
         self.chunk = self.floats((joint + 1) * CHUNK_ROWS)
@@ -221,6 +240,21 @@ cdef class Backfitter(Workspace):
                 total += self.terms[t].n_knots ** 2
         self.cosines = self.doubles(1 + total)
 
+    @property
+    def slopes(self):
+        return np.array([self.terms[t].slope for t in range(self.n_terms)])
+
+    @property
+    def margins(self):
+        """The rows' sums, with any offsets."""
+        return np.array(<float[:self.n_padded]>self.sums)[:self.n_rows]
+
+    def started_margins(self):
+        """Return the margins at the start, in place of a run."""
+        with nogil:
+            self._start()
+        return self.margins
+
     def run(self, int most_passes, double tolerance, const double[:, :, ::1] hyperprior):
         """Fit, and then set ``intercept``, ``values`` and their variances, ``spreads``.
 
@@ -229,7 +263,8 @@ cdef class Backfitter(Workspace):
         The last pass follows one that moved the rows' sums by less than the tolerance. By kind and
         component, ``hyperprior`` has a guess at the variance that such terms have in common, the
         weight of that guess, and the weight of the common variance in each term's own. A weight is
-        a number of coefficients. With None, the variances stay as they are.
+        a number of coefficients. With None, the variances stay as they are. Returns how far the
+        last pass moved the sums.
         """
         cdef bint is_rising, learns = hyperprior is not None
         cdef double moved
@@ -241,8 +276,11 @@ cdef class Backfitter(Workspace):
                 is_rising = learns and self._learn_variances(&hyperprior[0, 0, 0])
                 if moved < tolerance and not is_rising:
                     break
-            self._pass(True)
+            moved = self._pass(True)
             self._write_values()
+            if learns and most_passes == 1:
+                self._learn_variances(&hyperprior[0, 0, 0])
+        return moved
 
     cdef void _start(self) noexcept nogil:
         cdef Py_ssize_t i, t
@@ -272,6 +310,30 @@ cdef class Backfitter(Workspace):
             for k in range(0 if cosines[0] else m):
                 for c in range(m):
                     cosines[k * m + c] = sqrt(2) * cos(M_PI * k * (c + 0.5) / m)
+        if self.is_warm:
+            self._add_terms()
+
+    cdef void _add_terms(self) noexcept nogil:
+        """Add the terms to the sums, by taking them off residuals of zero."""
+        cdef Py_ssize_t i, t, c
+        cdef Term* term
+        self.has_totals = True
+        for t in range(self.n_terms):
+            term = self.terms + t
+            if term.kind == CURVE:
+                self._write_curve(term)
+                self._interpolate(term, term.values, self.step)
+            for c in range(0 if term.kind == CURVE else term.n_cells):
+                self.step[c] = <float>term.slope * term.line[c]
+                if c < term.n_cells - (term.kind >= SPIKES):
+                    self.step[c] += term.coefficients[c]
+            self.stepped = term
+            if term.rows:
+                self._take_listed_step(term)
+            self._take_step()
+        self._pay_owed()
+        for i in range(self.n_rows):
+            self.sums[i] -= self.residuals[i]
 
     cdef void _interpolate(self, const Term* term, const double* knots, float* out) noexcept nogil:
         cdef int c, k
@@ -285,7 +347,8 @@ cdef class Backfitter(Workspace):
         cdef Py_ssize_t i, t, count, first = 0
         cdef Term* term
         dp_working_rows_paths[active_path()](
-            self.sums, self.signs, self.weights, self.n_padded, self.residuals, self.curvatures
+            self.sums, self.signs, self.weights, self.logits, self.n_padded, self.residuals,
+            self.curvatures,
         )
         memcpy(self.first_residuals, self.residuals, self.n_rows * sizeof(float))
         while first == 0 or first < self.n_lined:
@@ -305,7 +368,7 @@ cdef class Backfitter(Workspace):
                 self._step_curve(term, is_last)
             else:
                 self._step_levels(term)
-            if term.rows and self.step_cells:
+            if term.rows and self.stepped:
                 self._take_listed_step(term)
         self._pay_owed()
         self._take_step()
@@ -316,37 +379,22 @@ cdef class Backfitter(Workspace):
             total += self.curvatures[i]
         return sqrt(squares / total)
 
+    cdef dp_table _hand_over_step(self) noexcept nogil:
+        """Return the last step, which has no cells if it was taken already."""
+        cdef const Term* term = self.stepped
+        self.stepped = NULL
+        return dp_table(term.cells, term.n_cells, self.step) if term else dp_table(NULL, 0, NULL)
+
     cdef void _take_step(self) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.n_rows if self.step_cells else 0):
-            self.residuals[i] -= self.step[self.step_cells[i]]
-        self.step_cells = NULL
+        if self.stepped:
+            dp_take_off_paths[active_path()](self._hand_over_step(), 0, self.n_rows, self.residuals)
 
     cdef void _fill_histogram(self, const Term* term) noexcept nogil:
         """Take the last step and sum this term's cells, in one reading of the rows."""
-        cdef Py_ssize_t i, width = 2 * term.n_cells
-        cdef Py_ssize_t apart = width if 16 * width < self.n_rows else 0
-        cdef const int32_t* cells = term.cells
-        cdef const int32_t* step_cells = self.step_cells
-        cdef const float* step = self.step
-        cdef const float* curvatures = self.curvatures
-        cdef float* residuals = self.residuals
-        cdef double* histogram = self.histogram
-        cdef double* cell
-        cdef double residual, curvature
-        memset(histogram, 0, (width + (COPIES - 1) * apart) * sizeof(double))
-        if step_cells == NULL:
-            step_cells = cells
-            memset(self.step, 0, term.n_cells * sizeof(float))
-        for i in range(self.n_rows):
-            residuals[i] -= step[step_cells[i]]
-            residual, curvature = residuals[i], curvatures[i]
-            cell = histogram + 2 * cells[i] + (i & (COPIES - 1)) * apart
-            cell[0] += curvature * residual
-            cell[1] += curvature
-        for i in range((COPIES - 1) * apart - 1, -1, -1):
-            histogram[i] += histogram[i + apart]
-        self.step_cells = NULL
+        dp_sum_cells_paths[active_path()](
+            self._hand_over_step(), term.cells, term.n_cells, self.n_rows, self.residuals,
+            self.curvatures, self.partial_sums, self.histogram,
+        )
 
     cdef void _fill_listed(self, const Term* term) noexcept nogil:
         cdef Py_ssize_t i, row
@@ -378,7 +426,7 @@ cdef class Backfitter(Workspace):
             change = self.step[term.cells[i]] - usual
             self.residuals[term.rows[i]] -= change
             self.total_pull -= self.curvatures[term.rows[i]] * change
-        self.step_cells = NULL
+        self.stepped = NULL
 
     cdef void _pay_owed(self) noexcept nogil:
         cdef Py_ssize_t i
@@ -392,9 +440,7 @@ cdef class Backfitter(Workspace):
         cdef Py_ssize_t i, start = 0
         cdef float one = 1, zero = 0
         cdef float* roots = self.chunk + count * CHUNK_ROWS
-        cdef float* column
-        cdef const float* line
-        cdef const int32_t* cells
+        cdef dp_table line
         cdef double* shift = self.work
         cdef double* diagonal = self.work + m
         cdef double variance
@@ -408,10 +454,8 @@ cdef class Backfitter(Workspace):
                 roots[i] = <float>sqrt(self.curvatures[start + i])
                 roots[CHUNK_ROWS + i] = roots[i] * self.residuals[start + i]
             for a in range(count):
-                column, line = self.chunk + a * CHUNK_ROWS, terms[a].line
-                cells = terms[a].cells + start
-                for i in range(n):
-                    column[i] = roots[i] * line[cells[i]]
+                line = dp_table(terms[a].cells, terms[a].n_cells, terms[a].line)
+                dp_look_up_paths[active_path()](line, start, n, roots, self.chunk + a * CHUNK_ROWS)
             ssyrk("U", "T", &m, &n, &one, self.chunk, &stride, &zero, self.gram, &m)
             sgemv(
                 "T", &n, &m, &one, self.chunk, &stride, roots + CHUNK_ROWS, &step, &zero,
@@ -438,7 +482,7 @@ cdef class Backfitter(Workspace):
             weigh_slope(terms[a], diagonal[a])
             for b in range(terms[a].n_cells):
                 self.step[b] = <float>shift[a] * terms[a].line[b]
-            self.step_cells = terms[a].cells
+            self.stepped = terms[a]
             self._take_step()
 
     cdef void _step_levels(self, Term* term) noexcept nogil:
@@ -467,7 +511,7 @@ cdef class Backfitter(Workspace):
             squares += term.coefficients[c] ** 2
             fixed += cell[1] * term.spreads[c] * (1 - cell[1] * term.spreads[c] / (variance * hold))
         term.squares[<int>ROUGH], term.fixed[<int>ROUGH] = squares, fixed
-        self.step_cells = term.cells
+        self.stepped = term
 
     cdef void _step_curve(self, Term* term, bint is_last) noexcept nogil:
         """Take a Newton step on a curve's slope and cosines, together with the intercept."""
@@ -499,7 +543,7 @@ cdef class Backfitter(Workspace):
         if term.direction:
             self._constrain(term, knot_steps)
         self._interpolate(term, knot_steps, self.step)
-        self.step_cells = term.cells
+        self.stepped = term
         if is_last:
             self._spread_knots(term, size)
 
@@ -643,11 +687,12 @@ cdef class Backfitter(Workspace):
         while n < self.n_terms and self.terms[n].kind == CURVE:
             fixed = min(max(self.terms[n].fixed[<int>LINE], 0), 1 - 1e-9)
             left = (1 - fixed) * self.terms[n].variances[<int>LINE]
-            self.slopes[n].precision, self.slopes[n].pull = fixed / left, self.terms[n].slope / left
+            self.evidence[n].precision = fixed / left
+            self.evidence[n].pull = self.terms[n].slope / left
             n += 1
-        shrink_adaptively(self.slopes, n, common, weight)
+        shrink_adaptively(self.evidence, n, common, weight)
         for t in range(n):
-            self.terms[t].variances[<int>LINE] = min(self.slopes[t].variance, MOST_VARIANCE)
+            self.terms[t].variances[<int>LINE] = min(self.evidence[t].variance, MOST_VARIANCE)
 
     cdef void _write_curve(self, Term* term) noexcept nogil:
         cdef int a, k, m = term.n_knots

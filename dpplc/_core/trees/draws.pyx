@@ -1,5 +1,6 @@
-"""Probabilities draw by draw: the groups that rows reach, and their votes in each draw."""
+"""Works draw by draw: the groups that rows reach, their votes, and the draws' deviations."""
 
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from dpplc._core.kernels.cpu cimport active_path
@@ -91,3 +92,33 @@ def drawn_votes(
                 shares[i], &out[rows[i], 0],
             )
     return totals
+
+
+def deviations(posterior, Py_ssize_t width):
+    """Return each group's mean weights, and its draws' deviations over the root of n − 1.
+
+    They have zeros before the intercept, up to a width. A model file leaves them out, so this must
+    give the same bits on every machine.
+    """
+    cdef const float[:, ::1] weights = posterior.piece_weights
+    cdef const int64_t[::1] first = posterior._first_piece.ravel()
+    cdef const int32_t[:, ::1] pieces = posterior.assignments.reshape(first.shape[0], -1)
+    cdef Py_ssize_t j, s, a, place, n = pieces.shape[0], d = weights.shape[1]
+    if width < d:
+        raise ValueError("a member must have its weights' columns")
+    means = np.zeros((pieces.shape[1], width), np.float32)
+    factors = np.zeros((pieces.shape[1], n, width), np.float32)
+    cdef float[:, ::1] mean = means
+    cdef float[:, :, ::1] factor = factors
+    cdef double total, root = sqrt(max(n - 1, 1))
+    with nogil:
+        for j in range(pieces.shape[1]):
+            for a in range(d):
+                total, place = 0, a if a < d - 1 else width - 1
+                for s in range(n):
+                    total += weights[first[s] + pieces[s, j], a]
+                total /= n
+                mean[j, place] = <float>total
+                for s in range(n):
+                    factor[j, s, place] = (weights[first[s] + pieces[s, j], a] - total) / root
+    return means, factors

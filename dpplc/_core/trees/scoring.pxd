@@ -6,7 +6,7 @@ from dpplc._core.trees.terms cimport TermTables
 
 cdef extern from "scoring.h" nogil:
     ctypedef struct dp_moments:
-        int width, stride, n_panels
+        int width, stride, n_panels, n_seen
         const float* means
         const float* factors
 

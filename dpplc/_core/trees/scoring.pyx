@@ -133,14 +133,25 @@ cdef object padded(array, Py_ssize_t length):
 
 
 cdef dp_moments pack_moments(object moments, list owned) except *:
+    cdef const float[:, :, ::1] given = moments.factors
+    cdef Py_ssize_t j, r, a, n_groups, rank, width
     n_groups, rank, width = moments.factors.shape
-    n_panels, stride = -(-rank // DP_STRIP), -(-width // DP_PADDING) * DP_PADDING
-    panels = padded(moments.factors, n_panels * DP_STRIP)
-    panels = panels.reshape(n_groups, n_panels, DP_STRIP, width).swapaxes(2, 3)
-    cdef const float[::1] factors = np.ascontiguousarray(panels).ravel()
+    cdef Py_ssize_t n_panels = (rank + DP_STRIP - 1) // DP_STRIP, n_seen = 0
+    stride = (width + DP_PADDING - 1) // DP_PADDING * DP_PADDING
     cdef const float[:, ::1] means = padded(moments.means, stride)
+    for j in range(n_groups):
+        for a in range(n_seen, width - 1):
+            for r in range(rank + 1):
+                if given[j, r, a] if r < rank else means[j, a]:
+                    n_seen = a + 1
+    cdef float[:, :, :, ::1] factors = np.zeros((n_groups, n_panels, n_seen + 1, DP_STRIP), "f4")
+    for j in range(n_groups):
+        for r in range(rank):
+            for a in range(n_seen):
+                factors[j, r // DP_STRIP, a, r % DP_STRIP] = given[j, r, a]
+            factors[j, r // DP_STRIP, n_seen, r % DP_STRIP] = given[j, r, width - 1]
     owned += [factors, means]
-    return dp_moments(width, stride, n_panels, &means[0, 0], &factors[0])
+    return dp_moments(width, stride, n_panels, n_seen, &means[0, 0], &factors[0, 0, 0, 0])
 
 
 cdef class EnsembleScorer:

@@ -3,41 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
-from dpplc._core.trees.backfitting import Backfitter, Component, TermKind
+from dpplc._core.trees.backfitting import Component, TermKind
 from dpplc.array_types import Doubles, Floats, Singles
 from dpplc.chunks import cut_rows
 from dpplc.features.feature import RARE
+from dpplc.features.sparse import ScaledRows
 from dpplc.learning.forest.all_rows import AllRows, with_every_level
 from dpplc.learning.forest.binning import BinnedRows, bin_feature, bin_pairs, bin_units
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.holdout import HoldoutScorer
-from dpplc.learning.forest.journal import Journal, step_name
+from dpplc.learning.forest.journal import Journal
 from dpplc.learning.forest.settings import TermSettings
+from dpplc.learning.forest.term_fits import AdditiveFit, TermFitter
 from dpplc.learning.unknowns import pool_trust, with_unknowns
-from dpplc.predictor.terms import Terms
+from dpplc.predictor.terms import BY_CLASS, Terms
 from dpplc.threads import Mapper
 
 NONE_EXPOSED = np.empty((0, 2), np.int32)
 _ROWS_A_JOB = 2048
-_BY_CLASS = "values", "intercepts", "means", "variances", "unseen_variances", "gain_variances"
-
-
-@dataclass(frozen=True, eq=False)
-class AdditiveFit:
-    """One class's terms, by key of the binned rows."""
-
-    intercept: float
-    values: Doubles
-    spreads: Doubles  # the posterior variance of each value
-    gain_variance: float
-    variances: Doubles  # of the prior, by term and `Component`
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +46,11 @@ class FoldedTerms:
         sums = each(lambda job: job[0].extend(rows.X[job[1]])[:, rows.X.shape[1] :], jobs)
         return np.ascontiguousarray(np.vstack(sums).T)
 
+    def sums(self, X: ScaledRows, each: Mapper) -> Singles:
+        """Return the sums, by (class, row), of the terms that have seen every row."""
+        runs = cut_rows(len(X), _ROWS_A_JOB)
+        return np.vstack(each(lambda run: self.terms[-1].extend(X[run])[:, X.shape[1] :], runs)).T
+
     def mean_of(self, values: Floats) -> Doubles:
         """Return each term's mean over the rows, of columns that have a value for each key."""
         return np.add.reduceat(values * self.shares[:, None], self.terms[-1].starts[:-1])
@@ -76,7 +69,7 @@ class FoldedTerms:
         """
         width, shares = self.terms[-1].n_classes, self.shares
         stacked: dict[str, Any] = {
-            name: np.hstack([getattr(terms, name) for terms in self.terms]) for name in _BY_CLASS
+            name: np.hstack([getattr(terms, name) for terms in self.terms]) for name in BY_CLASS
         }
         whole, n_rows = replace(self.terms[-1], **stacked), len(rows.X)
         if table is not None:
@@ -84,7 +77,7 @@ class FoldedTerms:
         is_rare = whole.keys == RARE
         whole, shares = with_unknowns(whole, shares, is_code, is_rare, n_rows, rows.gap_codes)
         terms = [
-            replace(whole, **{n: getattr(whole, n)[..., k : k + width].copy() for n in _BY_CLASS})
+            replace(whole, **{n: getattr(whole, n)[..., k : k + width].copy() for n in BY_CLASS})
             for k in range(0, whole.n_classes, width)
         ]
         return FoldedTerms(terms, self.kinds, shares)
@@ -103,7 +96,6 @@ def fit_terms(
     scorer: HoldoutScorer,
     settings: TermSettings,
     each: Mapper,
-    n_concurrent: int = 1,
     journal: Journal | None = None,
     table: AllRows | None = None,
 ) -> FoldedTerms:
@@ -122,102 +114,31 @@ def fit_terms(
         for term in (terms[:1] if rows.monotone[:, source].any() else terms)  # spikes have no order
     ]
     singles.sort(key=lambda term: term.kind)
-    folds: list[int | None] = [*range(len(rows.folds)), None]
-    fitter = _Fitter(rows, settings, each, journal)
+    fitter = TermFitter(rows, settings, each, journal)
     # The units' own effects are fitted too, and left out afterwards. Or else what tells the units
     # apart would take those up, and be trusted as if each row were a unit.
     units = [] if rows.units is None else [bin_units(rows.units)]
     binned = BinnedRows(singles + units, len(rows.X))
-    fits = fitter.fit(binned, folds)
-    folded = partial(_folded, has_units=bool(units))
+    fits, folded = fitter.of_folds(binned), partial(_folded, has_units=bool(units))
     best = folded(binned, fits)
 
     strongest = np.argsort(-best.strengths().max(axis=1), kind="stable")
     categories = [singles[t] for t in strongest if singles[t].kind == TermKind.LEVELS]
     most_keys = settings.most_pair_values // len(rows.signs)
     pairs = bin_pairs(categories[: settings.most_paired], most_keys, settings.min_level_count, each)
-    if not pairs:
-        return best.completed(is_code, rows, table)
-    paired = BinnedRows(singles + pairs + units, len(rows.X))
-    score, chosen = scorer.of_terms(best.held_out_sums(rows, each)), None
-    # Only the winner needs its fit with every row, but idle threads can have each one ready.
-    n_tried = len(folds) - (n_concurrent < len(folds) * len(rows.signs))
-    for total in settings.pair_variances:
-        trial = fitter.refit(paired, folds[:n_tried], fits, total)
-        found = scorer.of_terms(folded(paired, trial).held_out_sums(rows, each))
-        is_enough = chosen is not None or found.loss < (1 - settings.least_pair_gain) * score.loss
+    paired, chosen = BinnedRows(singles + pairs + units, len(rows.X)), False
+    for total in settings.pair_variances if pairs else ():
+        if not chosen:
+            score = scorer.of_terms(best.held_out_sums(rows, each))
+        trial = fitter.with_pairs(paired, fits, total)
+        tried = folded(paired, trial)
+        found = scorer.of_terms(tried.held_out_sums(rows, each))
+        is_enough = chosen or found.loss < (1 - settings.least_pair_gain) * score.loss
         if not (is_enough and found.beats(score, settings.pair_margin)):
             break
-        score, chosen = found, (total, trial)
-    if chosen is not None:
-        total, trial = chosen
-        best = folded(paired, trial + fitter.refit(paired, folds[n_tried:], fits[n_tried:], total))
-    return best.completed(is_code, rows, table)
-
-
-@dataclass(frozen=True)
-class _Fitter:
-    """Fits each class against the rest, without each of some folds. None is no fold."""
-
-    rows: FoldedRows
-    settings: TermSettings
-    each: Mapper
-    journal: Journal | None
-
-    def fit(self, binned: BinnedRows, folds: Sequence[int | None]) -> list[list[AdditiveFit]]:
-        """Learn the prior variances too."""
-        hyperprior = np.tile([1.0, 1.0, 0.0], (len(TermKind), len(Component), 1))
-        hyperprior[TermKind.CURVE] = self.settings.line, self.settings.rough, self.settings.smooth
-        hyperprior[TermKind.LEVELS, :2] = self.settings.counts, self.settings.levels
-        hyperprior[TermKind.SPIKES, Component.ROUGH] = self.settings.spikes
-        hyperprior[:, :, 0] *= min(1, self.settings.guessed_terms / max(len(binned.kinds), 1))
-        guesses = [[hyperprior[binned.kinds, :, 0]] * len(self.rows.signs)] * len(folds)
-        return self._run("singles", binned, folds, guesses, hyperprior)
-
-    def refit(
-        self,
-        paired: BinnedRows,
-        folds: Sequence[int | None],
-        fits: Sequence[Sequence[AdditiveFit]],
-        total: float,
-    ) -> list[list[AdditiveFit]]:
-        """Keep the variances of these fits, and give the pairs that much between them."""
-        n_pairs = int(np.count_nonzero(paired.kinds == TermKind.PAIR))
-        added = np.tile([self.settings.counts.guess, total / n_pairs, 0.0], (n_pairs, 1))
-        first = int(np.argmax(paired.kinds == TermKind.PAIR))
-        variances = [[np.insert(fit.variances, first, added, 0) for fit in row] for row in fits]
-        return self._run(f"pairs {total}", paired, folds, variances, None)
-
-    def _run(
-        self,
-        name: str,
-        binned: BinnedRows,
-        folds: Sequence[int | None],
-        variances: Sequence[Sequence[Doubles]],
-        hyperprior: Doubles | None,
-    ) -> list[list[AdditiveFit]]:
-        def run(job: tuple[int, int]) -> AdditiveFit:
-            signs, weights = self.rows.signs[job[1]], self.rows.weights_without(folds[job[0]])
-            rate = (weights[signs > 0].sum(dtype=float) + 0.5) / (weights.sum(dtype=float) + 1)
-            learned = np.array(variances[job[0]][job[1]], order="C")
-            directions = self.rows.monotone[job[1], binned.sources[:, 0]]
-            offsets = None if self.rows.offsets is None else self.rows.offsets[job[1]]
-            start = ndtri(rate) if offsets is None else 0
-            fitter = Backfitter(binned, signs, weights, learned, start, directions, offsets)
-            fitter.run(self.settings.most_passes, self.settings.tolerance, hyperprior)
-            return AdditiveFit(
-                fitter.intercept, fitter.values, fitter.spreads, fitter.gain_variance, learned
-            )
-
-        def step(job: tuple[int, int]) -> AdditiveFit:
-            if self.journal is None:
-                return run(job)
-            key = step_name(f"terms/{name}", folds[job[0]], job[1])
-            return self.journal.remembered(key, partial(run, job), {"additive": AdditiveFit})
-
-        width = len(self.rows.signs)
-        fits = self.each(step, product(range(len(folds)), range(width)))
-        return [fits[start : start + width] for start in range(0, len(fits), width)]
+        score, chosen, binned, fits, best = found, True, paired, trial, tried
+    whole = folded(binned, [fitter.of_every_row(binned, fits[0], learns=not chosen)])
+    return replace(best, terms=best.terms + whole.terms).completed(is_code, rows, table)
 
 
 def _means(binned: BinnedRows, values: Doubles) -> Doubles:
@@ -244,7 +165,7 @@ def _folded(
             variances=by_class([fit.spreads for fit in row]),
             gain_variances=by_class([fit.gain_variance for fit in row]),
             unseen_variances=by_class(
-                [has_levels * fit.variances[:, Component.ROUGH] for fit in row]
+                [has_levels * fit.start.variances[:, Component.ROUGH] for fit in row]
             ),
         )
         for row in fits

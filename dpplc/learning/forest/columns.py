@@ -11,6 +11,7 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from dpplc._core.trees.backfitting import TermKind
 from dpplc.array_types import Floats, Indices, Singles
@@ -24,8 +25,6 @@ from dpplc.learning.screening import worths
 from dpplc.learning.warps import INDICATOR_GAIN, feature_curves, indicator_curve
 from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Curve, Warp
-
-_EVERY_CLASS = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,36 +64,34 @@ class _Candidate:
     source: int  # in the extended row
     curve: Curve
     effects: Floats  # by fold and class
-    owner: int = _EVERY_CLASS
 
 
 def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettings) -> Columns:
     """Rank the candidates, on some of the rows. None moves with a class's monotone features."""
     (some,) = choose_rows([len(rows.X)], settings.screened_rows)
     n_features, n_scored, folds = rows.X.shape[1], len(rows.signs), range(len(rows.folds))
+    classes = np.arange(n_scored)
     strengths = np.array([fitted.strengths(fold) for fold in folds])
     bends = np.array([_bends(fitted, fold, strengths[fold]) for fold in folds])
     ranks = np.argsort(np.argsort(-bends.mean(axis=0), axis=0, kind="stable"), axis=0)
-    is_exposed = (ranks < settings.most_exposed) & (bends.mean(axis=0) > settings.least_bend)
+    most_exposed = min(settings.most_exposed, settings.all_exposed // n_scored)
+    is_exposed = (ranks < most_exposed) & (bends.mean(axis=0) > settings.least_bend)
     exposed = np.argwhere(is_exposed).astype(np.int32, order="C")
     terms = replace(fitted.terms[-1], exposed=exposed)
     extended = terms.extend(rows.X[some])
 
     numbers, twins = _numbers(fitted, strengths, extended, settings)
     candidates = numbers + _indicators(fitted, len(folds), settings)
+    sums = extended[:, n_features : n_features + n_scored]
+    is_rival = _rivals(sums, rows.signs[:, some], settings.most_rivals)
+    is_own = np.ones((n_scored, len(candidates)), bool), is_rival, exposed[:, 1] == classes[:, None]
     for k in range(n_scored):
         # A class's own sum comes first, since through it a piece can rescale all the terms. Other
         # classes' sums tell a piece which rival it is up against.
-        effects = np.tile(
-            np.where(np.arange(n_scored) == k, 1e3, settings.rival_effect), (len(folds), 1)
-        )
-        candidates.append(
-            _Candidate(n_features + k, _standardised(extended[:, n_features + k]), effects)
-        )
-    for source, (t, owner) in enumerate(exposed.tolist(), n_features + n_scored):
-        candidates.append(
-            _Candidate(source, _standardised(extended[:, source]), bends[:, t], owner)
-        )
+        effects = np.tile(np.where(classes == k, 1e3, settings.rival_effect), (len(folds), 1))
+        candidates.append(_Candidate(n_features + k, _standardised(sums[:, k]), effects))
+    for source, t in enumerate(exposed[:, 0].tolist(), n_features + n_scored):
+        candidates.append(_Candidate(source, _standardised(extended[:, source]), bends[:, t]))
 
     everything = candidates + twins
     warp = Warp.of_curves([c.source for c in everything], [c.curve for c in everything])
@@ -106,7 +103,7 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
     # The folds of a large table have too few of these rows to need tests of their own.
     tested = cut_rows(len(folds), 1 if len(some) == len(rows.X) else len(folds))
     for run, k in product(tested, range(n_scored)):
-        own = np.flatnonzero([c.owner in (k, _EVERY_CLASS) for c in candidates])
+        own = np.flatnonzero(np.concatenate([part[k] for part in is_own]))
         how = (
             rows.signs[k, some],
             extended[:, n_features + k],
@@ -120,6 +117,16 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
     centered = centered.with_unknowns(fitted.pool_trusts(len(rows.X)))
     grouping = _grouping(rows, fitted, terms, warp, found.mean(axis=0), settings)
     return Columns(exposed, centered, found, sources >= n_features, normalised, grouping)
+
+
+def _rivals(sums: Singles, signs: Singles, most: int) -> NDArray[np.bool_]:
+    """Mark, for each class, itself and the others whose sums are highest in its rows."""
+    if len(signs) <= most + 1:
+        return np.ones((len(signs), len(signs)), bool)
+    confusions = np.zeros((len(signs), len(signs)))
+    np.add.at(confusions, signs.argmax(axis=0), ndtr(sums))
+    np.fill_diagonal(confusions, np.inf)
+    return np.argsort(np.argsort(-confusions, kind="stable")) <= most
 
 
 def _grouping(

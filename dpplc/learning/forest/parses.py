@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from dpplc._core.trees.growth import TreeGrower
 from dpplc.array_types import Doubles, Singles
@@ -24,7 +25,7 @@ from dpplc.predictor.gates import TreeGate
 from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Warp
 from dpplc.seeds import child_seed, stream_key
-from dpplc.threads import Mapper
+from dpplc.threads import Mapper, cached_property
 
 _ROWS_A_JOB = 8192
 _RUNS_A_FIT = 16
@@ -235,6 +236,7 @@ class ParseFactory:
             warp, edges, last = warp.joined(levels.warp), levels.edges, np.array([len(used)])
         first = 1 if edges is None else len(edges) + 1
         sizes = stage_sizes(first, self.max_groups, self.settings.growth_rate)
+        by_class = self._chances
         all_terms = self.fitted.terms[:n_folds] if are_judged else self.fitted.terms[-1:]
         tables = self._tables(warp, all_terms if growth.on_terms else [])
 
@@ -242,17 +244,17 @@ class ParseFactory:
             (number, k), own = job, np.append(used.searchsorted(picks[job]), last).astype(np.int32)
             table, offsets = tables[number % len(tables)]
             fold, own_seed = number % n_folds if are_judged else None, child_seed(seed, *job)
-            most_fitted = int(growth.fitted_rows / self.rows.telling_share(k))
+            chances = by_class[k]
             grower = TreeGrower(
                 table,
                 own,
                 min(n_seen, len(picks[job])),
                 self.rows.signs[k],
                 offsets[k],
-                self.rows.weights,
-                self._learned(fold, most_fitted, own_seed),
+                self.rows.weights if chances is None else self.rows.weights / chances,
+                self._learned(fold, chances, growth.fitted_rows, own_seed),
                 self.rows.folds[0][:0] if fold is None else self.rows.folds[fold],
-                most_fitted,
+                growth.fitted_rows,
                 sizes[-1],
                 self.sigma,
                 growth,
@@ -289,16 +291,49 @@ class ParseFactory:
         self.each(fill, product(range(n_tables), cut_rows(len(X), _ROWS_A_JOB)))
         return list(zip(columns, offsets, strict=True))
 
+    @cached_property
+    def _chances(self) -> list[Singles | None]:
+        """By class, each row's chance that a tree learns from it; None if nearly all are sure to.
+
+        Where one side is rare, most rows of the other tell little. Those that the terms are in
+        doubt about are kept most often: local case-control sampling (Fithian and Hastie, 2014).
+        """
+        rows, settings = self.rows, self.settings
+        shares = (rows.signs > 0) @ rows.weights / rows.weights.sum()
+        floors = settings.easy_rows * np.minimum(shares, 1 - shares)
+        if floors.min() > settings.most_thinned:
+            return [None] * len(shares)
+        sums = self.fitted.sums(rows.X, self.each)
+        heavy = np.maximum(rows.weights / rows.weights.mean(), 1)
+
+        def chances(k: int) -> Singles | None:
+            rare = np.float32(1 if shares[k] < 0.5 else -1)
+            found = heavy * (floors[k] + settings.hard_rows * ndtr(rare * sums[k]))
+            found = np.where(rows.signs[k] == rare, 1, found.clip(1e-6, 1)).astype(np.float32)
+            return found if found.mean() < settings.most_thinned else None
+
+        return self.each(chances, range(len(shares)))
+
     def _learned(
-        self, fold: int | None, most_fitted: int, seed: np.random.SeedSequence
+        self,
+        fold: int | None,
+        chances: Singles | None,
+        most_fitted: int,
+        seed: np.random.SeedSequence,
     ) -> NDArray[np.int32]:
-        """Return the rows outside a fold, in an order whose start is a fair sample of any leaf.
+        """Return rows outside a fold, in an order whose start is a fair sample of any leaf.
 
         They are dealt into many runs, and not shuffled, so that each run reads the table in order.
         """
-        learned = np.flatnonzero(self.rows.weights_without(fold)).astype(np.int32)
+        is_learned = self.rows.weights_without(fold) > 0
+        if chances is None and len(is_learned) <= most_fitted:
+            return np.flatnonzero(is_learned).astype(np.int32)
+        rng = np.random.default_rng(seed)
+        if chances is not None:
+            is_learned &= rng.random(len(chances), np.float32) < chances
+        learned = np.flatnonzero(is_learned).astype(np.int32)
         if len(learned) <= most_fitted:
             return learned
         n_runs = min(_RUNS_A_FIT * len(learned) // most_fitted, 1 << 15)
-        runs = np.random.default_rng(seed).integers(n_runs, size=len(learned), dtype=np.int16)
+        runs = rng.integers(n_runs, size=len(learned), dtype=np.int16)
         return learned[np.argsort(runs, kind="stable")]

@@ -51,7 +51,6 @@ class TreeSearch:
     settings: SearchSettings
     each: Mapper
     journal: Journal
-    n_concurrent: int = 1  # the jobs that it runs at once, on which no result depends
     anchor: int | None = None  # as a `Predictor` has it
     table: AllRows | None = None  # if the rows are only a sample
 
@@ -81,8 +80,9 @@ class TreeSearch:
         grown: list[_Grown] = []
         for kind in settings.kinds:
             least = min((own.best.score.loss for own in grown), default=math.inf)
-            has_gained = not grown or least < (1 - settings.geometric_gain) * alone.loss
-            if self._can_grow(kind, columns) and (has_gained or kind != "geometric"):
+            needed = {"geometric": settings.geometric_gain, "on_terms": settings.sharp_gain}
+            has_gained = not grown or least < (1 - needed.get(kind, -1e9)) * alone.loss
+            if self._can_grow(kind, columns) and has_gained:
                 grown.append(self._grown(factory, scorer, sums, kind, least))
         votes, sizes = [own.best.votes for own in grown], [own.n_leaves for own in grown]
         gain = settings.parse_gain * max(self.n_rows * len(rows.signs) / settings.costly_rows, 1)
@@ -106,7 +106,7 @@ class TreeSearch:
 
     def _terms(self, scorer: HoldoutScorer) -> FoldedTerms:
         def fit() -> tuple[Any, ...]:
-            how = self.settings.terms, self.each, self.n_concurrent, self.journal, self.table
+            how = self.settings.terms, self.each, self.journal, self.table
             fitted = fit_terms(self.rows, self.is_code, scorer, *how)
             return tuple(vars(fitted).values())
 
@@ -170,13 +170,18 @@ class TreeSearch:
         )
 
     def _stumps(self) -> list[list[TreeSnapshot]]:
-        """Return parses of one group and no columns, whose intercept is all that is drawn."""
+        """Return parses of one group and no columns, whose intercept is all that is drawn.
+
+        They are all alike, so there is one unless a number was asked for.
+        """
         growth = self.settings.on_terms
         scales = growth.intercept_scale, growth.intercept_scale
         stump = TreeSnapshot(
             Warp.of_curves([], []), TreeGate.single(0), np.zeros(1), *scales, growth
         )
-        return [[stump] * len(self.rows.signs)] * self.n_parses[0]
+        return [[stump] * len(self.rows.signs)] * (
+            1 if len(self.n_parses) > 1 else self.n_parses[0]
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ class FoldSettings:
     # The number of folds, by effective size: the rows, or 10 times those outside the largest class
     # if that is less. A small table needs all its rows to judge by. With fewer folds, more parses
     # share each, and their average is more like the model.
-    n_folds: tuple[tuple[int, int], ...] = ((15_000, 1), (6000, 2), (0, 4))
+    n_folds: tuple[tuple[int, int], ...] = ((8000, 1), (2500, 2), (0, 4))
     fewest_parts: int = 4  # so that a parse learns from at least three quarters of the rows
     held_out_rows: int = 6000  # fewer cannot see the gains of large trees on a noisy table
     # Identical rows are dealt one by one if there are this many of them, and they either have
@@ -47,6 +47,10 @@ class TermSettings:
     # Noisy tables settle in a few passes. Separable ones never do, as their slopes keep growing.
     most_passes: int = 16
     tolerance: float = 0.03
+    # So many classes are fitted as one softmax: each of them is too rare to be a probit against the
+    # rest. Their passes undo a part of one another's.
+    softmax_classes: int = 12
+    softmax_tolerance: float = 0.05
     guessed_terms: int = 20  # more terms than this share the variances that are guessed for so many
     # One slope says little about its own variance, so slopes share a mixture of variances; their
     # pooling is the weight of the guess at that. Bends are pooled lightly, since most columns have
@@ -77,8 +81,10 @@ class ColumnSettings:
     level_share: float = 0.03  # a rarer level cannot fill one side of a cut
     level_discount: float = 0.5  # its category's own term competes for a place too
     rival_effect: float = 0.2  # what another class's sum of terms is taken to be worth
+    most_rivals: int = 9
     # A term's value is a candidate if it is among the furthest from a straight line.
     most_exposed: int = 10
+    all_exposed: int = 200  # over all the classes
     least_bend: float = 0.03
     # A category is tried as a parse if it has more levels than cuts on indicators would serve, and
     # their slopes differ by so many standard errors, and add this much variance to the margin.
@@ -102,9 +108,7 @@ class GrowthSettings:
     rows_a_column: int = 400
     cut_columns: int = 64
     column_noise: float = 0.25  # in logs, on each candidate's worth
-    # A larger leaf is fitted to this many rows, of a table whose classes are not far from even. The
-    # chain sees them all.
-    fitted_rows: int = 8000
+    fitted_rows: int = 8000  # a larger leaf is fitted to this many; the chain sees them all
     # Guesses at the prior's scale: of the root's slopes, of later leaves' slopes, and of the root's
     # intercept. A leaf is expected to be steeper than a whole table.
     root_scale: float = 0.2
@@ -178,9 +182,15 @@ class SearchSettings:
         on_terms=False, by_level=True, root_scale=0.5, root_passes=24, mean_step=0.7
     )
     calibration: CalibrationPrior = CalibrationPrior()
-    kinds: tuple[str, ...] = ("levels_on_terms", "levels", "on_terms", "sharp", "geometric")
+    kinds: tuple[str, ...] = ("levels_on_terms", "levels", "sharp", "on_terms", "geometric")
     # Wide pieces with no terms cost most. They wait until others have saved this share of the loss.
     geometric_gain: float = 0.01
+    # Against each row of a rare class, a tree learns from at most so many rows that the terms are
+    # in doubt about, and so many at random; or from all, if that would keep more than this share.
+    hard_rows: float = 10.0
+    easy_rows: float = 2.0
+    most_thinned: float = 0.8
+    sharp_gain: float = -1.0
     n_judges: int = 2  # the parses of each kind that hold out any one fold
     growth_rate: float = 2.0  # in leaves, from one stage to the next
     # Each stage must save this share of the loss, and growth ends when so many in a row have not.

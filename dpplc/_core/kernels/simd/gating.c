@@ -4,6 +4,7 @@
 #include "projection.h"
 
 #define BLOCK 128
+#define ROUTED 2048
 
 static void warp_column(const dp_warp *warp, int k, const float *in, int64_t in_stride, float *out,
                         int64_t out_stride, int n) {
@@ -51,22 +52,32 @@ void DP_NAME(dp_warp_rows)(const dp_warp *warp, const float *in, int64_t in_stri
     }
 }
 
-/* A block of rows goes down a level at a time, so that one row's latency hides another's. */
-void DP_NAME(dp_route_rows)(const dp_tree *tree, const float *rows, int32_t *out, int64_t n) {
-    for (int64_t start = 0; start < n; start += BLOCK) {
-        int64_t stop = n - start < BLOCK ? n : start + BLOCK;
-        for (int64_t i = start; i < stop; i++) out[i] = tree->n_cuts ? 0 : ~0;
-        for (int moving = tree->n_cuts > 0; moving;) {
-            moving = 0;
-            for (int64_t i = start; i < stop; i++) {
-                int64_t cut = out[i];
-                if (cut < 0) continue;
-                double position = place(tree, cut, rows + i * tree->stride);
-                out[i] = tree->children[2 * cut + (position > tree->thresholds[cut])];
-                moving |= out[i] >= 0;
-            }
+/* Deals a list of rows to a node's leaves. Each cut parts its list without a branch. */
+static void deal(const dp_tree *tree, int32_t node, const float *rows, int32_t *listed, int n,
+                 int32_t *spare, int32_t *out) {
+    for (; n && node >= 0; node = tree->children[2 * (int64_t)node + 1]) {
+        const dp_tree own = *tree;
+        const double threshold = tree->thresholds[node];
+        int n_left = 0, n_right = 0;
+        for (int i = 0; i < n; i++) {
+            int32_t row = listed[i];
+            int is_right = place(&own, node, rows + (int64_t)row * own.stride) > threshold;
+            listed[n_left] = spare[n_right] = row;
+            n_left += !is_right, n_right += is_right;
         }
-        for (int64_t i = start; i < stop; i++) out[i] = ~out[i];
+        memcpy(listed + n_left, spare, n_right * sizeof(int32_t));
+        deal(tree, tree->children[2 * (int64_t)node], rows, listed, n_left, spare, out);
+        listed += n_left, n = n_right;
+    }
+    for (int i = 0; i < n; i++) out[listed[i]] = ~node;
+}
+
+void DP_NAME(dp_route_rows)(const dp_tree *tree, const float *rows, int32_t *out, int64_t n) {
+    int32_t listed[ROUTED], spare[ROUTED];
+    for (int64_t start = 0; start < n; start += ROUTED) {
+        int count = n - start < ROUTED ? (int)(n - start) : ROUTED;
+        for (int i = 0; i < count; i++) listed[i] = i;
+        deal(tree, tree->n_cuts ? 0 : ~0, rows + start * tree->stride, listed, count, spare, out + start);
     }
 }
 

@@ -24,16 +24,17 @@ DP_INLINE double place(const dp_tree *tree, int64_t cut, const float *row) {
     return axis < 0 ? project(direction, row, tree->stride) : (double)direction[axis] * row[axis];
 }
 
-/* Writes |F x|^2 for TOGETHER rows x. F is in panels of DP_STRIP factors, each panel of shape
- * (width, DP_STRIP). */
-DP_INLINE void project_variances(const float *factors, int n_panels, int width,
+/* Writes |F x|^2 for TOGETHER rows x, each of m columns and then a 1. F is in panels of DP_STRIP
+ * factors, each panel of shape (m + 1, DP_STRIP). */
+DP_INLINE void project_variances(const float *factors, int n_panels, int m,
                                  const float *const *rows, float *variances) {
     vf squares[TOGETHER] = {0};
     for (int panel = 0; panel < n_panels; panel++) {
         for (int lane = 0; lane < DP_STRIP; lane += DP_LANES) {
-            const float *factor = factors + (int64_t)panel * width * DP_STRIP + lane;
-            vf sums[TOGETHER] = {0};
-            for (int a = 0; a < width; a++) {
+            const float *factor = factors + (int64_t)panel * (m + 1) * DP_STRIP + lane;
+            vf sums[TOGETHER];
+            for (int k = 0; k < TOGETHER; k++) sums[k] = vf_load(factor + (int64_t)m * DP_STRIP);
+            for (int a = 0; a < m; a++) {
                 vf loading = vf_load(factor + (int64_t)a * DP_STRIP);
                 for (int k = 0; k < TOGETHER; k++) sums[k] += loading * rows[k][a];
             }

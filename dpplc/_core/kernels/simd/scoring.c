@@ -12,7 +12,9 @@
 void DP_NAME(dp_score_group)(const dp_block *block, int64_t group, const dp_share *shares, int n) {
     const dp_moments *moments = block->moments;
     const float *mean = moments->means + group * moments->stride;
-    const float *factors = moments->factors + group * moments->n_panels * moments->width * DP_STRIP;
+    const int n_seen = moments->n_seen, n_read = (n_seen + DP_PADDING - 1) / DP_PADDING * DP_PADDING;
+    const float *factors = moments->factors + group * moments->n_panels * (n_seen + 1) * DP_STRIP;
+    const double unread = n_read < moments->width ? mean[moments->width - 1] : 0;
     float margins[DP_SCORE_BLOCK + DP_STRIP], variances[DP_SCORE_BLOCK + DP_STRIP];
     float tails[DP_SCORE_BLOCK];
     for (int i = 0; i < n; i += TOGETHER) {
@@ -20,9 +22,9 @@ void DP_NAME(dp_score_group)(const dp_block *block, int64_t group, const dp_shar
         for (int k = 0; k < TOGETHER; k++) {
             int64_t row = shares[i + k < n ? i + k : i].row;
             rows[k] = block->columns + row * moments->stride;
-            margins[i + k] = (float)(project(mean, rows[k], moments->stride) + block->offsets[row]);
+            margins[i + k] = (float)(project(mean, rows[k], n_read) + unread + block->offsets[row]);
         }
-        project_variances(factors, moments->n_panels, moments->width, rows, variances + i);
+        project_variances(factors, moments->n_panels, n_seen, rows, variances + i);
     }
     vf_store(margins + n, vf_splat(0));
     vf_store(variances + n, vf_splat(0));

@@ -10,8 +10,9 @@
 /* A Gaussian for each group's weights. */
 typedef struct {
     int width, stride, n_panels;
+    int n_seen;           /* past so many columns, only the intercept has any weight */
     const float *means;   /* (groups, stride) */
-    const float *factors; /* (groups, n_panels, width, DP_STRIP): DP_STRIP factors to a panel */
+    const float *factors; /* (groups, n_panels, n_seen + 1, DP_STRIP): so many factors a panel */
 } dp_moments;
 
 /* A row of the block, and the weight with which it reaches a cut or a group. */
