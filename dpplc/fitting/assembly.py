@@ -34,7 +34,7 @@ def assemble_model(
     encoding.directions(options.monotone)  # refuses what it cannot use, before any work
     can_wait = training.holds_rows and monitor.checkpoint is None
     is_parsed = not training.n_given_groups and options.parser != "scorecard"
-    monitor.expect(n_targets * (1 + (is_parsed and not can_wait)))
+    monitor.expect(n_targets)
     recipe = fit_parsed if is_parsed else fit_grouped if training.n_given_groups else fit_scorecard
     state, rows = with_odds(*recipe(training, preparation, options, child_seed(seed, 0)), training)
     if rows is not None and len(rows.codes):

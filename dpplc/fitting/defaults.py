@@ -121,7 +121,7 @@ class ReadableDefaults:
     sample_rows: int = 5000  # the search refits planes many times, so it sees only a sample
     max_columns: int = 64  # a sweep costs their cube
     least_reach: float = 10.0  # in standard deviations: so far, a slope holds whatever training saw
-    # Every fit pays for this chain, so it is long only where rows are few.
+    # Unless its length is given, the chain is long only where rows are few.
     n_warmup: int = 15
     fewest_draws: int = 30
     most_draws: int = 200

@@ -131,7 +131,7 @@ def tree_parses(
         partial(training.map, packs_rows=False),
         training,
         anchor,
-        training.visit if len(rows.X) < training.n_rows else None,
+        None if training.was_sample_whole else training.visit,
     ).run()
     parses = tuple(
         tuple(_as_parse(tree, rows.discount) for tree in trees) for trees in forest.trees

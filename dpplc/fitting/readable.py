@@ -15,6 +15,7 @@ from scipy.special import log_ndtr, ndtr
 from dpplc.array_types import Doubles, Singles
 from dpplc.features.encoding import Encoding
 from dpplc.fitting.defaults import READABLE, SCORECARD, overruled
+from dpplc.fitting.laplace import laplace_posterior
 from dpplc.fitting.members import Chains, draw_members
 from dpplc.fitting.recipe import Fitted, anchor_of, class_directions, folded_sample, new_state
 from dpplc.fitting.training import Training
@@ -39,8 +40,8 @@ from dpplc.sampling.posterior import Posterior
 from dpplc.seeds import child_seed
 
 _RECORDS = {"readable parse": ReadableParse, "branch": Branch, "cut": Cut, "held out": HeldOut}
-_SHRINKAGES = np.linspace(1, 0.2, 41)
-_SHRUNK_ON_ROWS = 500
+_SHRINKAGES = np.linspace(1, 0.2, 21)
+_SHRUNK_ON_ROWS = 300
 
 
 def fit_compact(
@@ -50,8 +51,11 @@ def fit_compact(
     options: FitOptions,
     seed: np.random.SeedSequence,
 ) -> ModelState:
-    """Parse a sample of the rows for each class, and draw that parse's posterior from them all."""
-    sample = training.sample(READABLE.sample_rows)
+    """Parse a sample of the rows for each class, and find that parse's posterior from them all.
+
+    A chain draws it only if an option speaks of chains, or a checkpoint had begun one.
+    """
+    sample, is_whole = training.sample(READABLE.sample_rows), training.was_sample_whole
     sample = sample.take(np.random.default_rng(seed).permutation(len(sample)))
     encoding, codes = preparation.encoding, training.decided_codes
     directions = class_directions(preparation, options, anchor)
@@ -72,7 +76,7 @@ def fit_compact(
             may_cut=directions[k, columns.warp.sources] == 0,
             may_mix=np.array([feature.is_number for feature in columns.features(encoding)], bool),
         )
-        return ReadableParse(columns, numbered(found.tree))
+        return ReadableParse(columns, found.tree, names_pieces=True)
 
     def remembered(k: int) -> ReadableParse:
         return training.remembered(
@@ -80,17 +84,28 @@ def fit_compact(
         )
 
     parses = training.map(remembered, range(len(codes)), packs_rows=False)
-    plans = (READABLE.plan(training.n_rows, p.columns.warp.n_columns, options) for p in parses)
-    chains = [
-        _chains("compact, ", own, plan, child_seed(seed, code))
-        for own, plan, code in zip(parses, plans, codes, strict=True)
-    ]
-    _, posteriors = draw_members(training, [chains])
-    found = [
-        _with_card(own, posterior, encoding, (own.columns.warp.transform(sample.X), signs))
-        for own, (posterior,), signs in zip(parses, posteriors, directions, strict=True)
-    ]
-    members, cards = zip(*found, strict=True)
+    asked = options.sampler, options.sigma, options.concentration, options.n_draws, options.n_warmup
+    is_sampled = set(asked) != {"auto"} or not all(own.names_pieces for own in parses)
+
+    def carded(k: int, posterior: Posterior | None) -> tuple[tuple[Member], Card, tuple[Posterior]]:
+        own = parses[k]
+        if posterior is None:
+            posterior = laplace_posterior(training, sample, is_whole, own, codes[k])
+        shrunk_on = own.columns.warp.transform(sample.X), directions[k]
+        member, card = _with_card(own, posterior, encoding, shrunk_on)
+        return member, replace(card, is_sampled=is_sampled), (posterior,)
+
+    drawn: Sequence[Posterior | None] = [None] * len(codes)
+    if is_sampled:
+        training.expect(len(codes))
+        plans = (READABLE.plan(training.n_rows, p.columns.warp.n_columns, options) for p in parses)
+        chains = [
+            _chains("compact, ", own, plan, child_seed(seed, code))
+            for own, plan, code in zip(parses, plans, codes, strict=True)
+        ]
+        drawn = [posterior for (posterior,) in draw_members(training, [chains])[1]]
+    found = training.map(lambda job: carded(*job), enumerate(drawn))
+    members, cards, posteriors = zip(*found, strict=True)
     return new_state(preparation, members, posteriors, cards=cards, anchor=anchor)
 
 
@@ -139,7 +154,7 @@ def _chains(
     name: str, parse: ReadableParse, plan: ChainPlan, seed: np.random.SeedSequence, count: int = 1
 ) -> Chains:
     warp = parse.columns.warp
-    return Chains(name, warp, as_gate(parse.tree, warp.n_columns), plan, seed, count)
+    return Chains(name, warp, as_gate(numbered(parse.tree), warp.n_columns), plan, seed, count)
 
 
 def _most_leaves(most: int, options: FitOptions) -> int:
@@ -171,7 +186,7 @@ def _with_card(
     columns, pieces = parse.columns, consensus(posterior)
     draws, first_group = piece_draws(posterior, pieces), np.unique(pieces, return_index=True)[1]
     # The leaves of each piece go to its first group, which joins neighbours.
-    joined = substitute(parse.tree, lambda group: int(first_group[pieces[group]]))
+    joined = substitute(numbered(parse.tree), lambda group: int(first_group[pieces[group]]))
     gate, planes = as_gate(joined, columns.warp.n_columns), draws.mean(axis=0)
     if not parse.is_raw:
         if shrunk_on is not None:

@@ -128,6 +128,11 @@ class Training:
             subset = self._subset = n_kept, rows
         return subset[1]
 
+    @property
+    def was_sample_whole(self) -> bool:
+        """Whether the last `sample` left no row out."""
+        return self._subset is not None and self._subset[0] >= self.n_rows
+
     def assessed_rows(self) -> tuple[Block, np.ndarray]:
         """Return the sample on which importances and losses are measured, and its weights."""
         rows = self.sample(min(_ASSESSED_ROWS, _ASSESSED_CELLS // self._sampled_width))

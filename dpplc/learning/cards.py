@@ -19,9 +19,8 @@ def card_of(
     # Unlike a sum of squares, hypot holds slopes in any units.
     errors = np.hypot.reduce(draws, initial=0) / np.sqrt(max(len(draws) - 1, 1))
     n_rows, rules = np.bincount(pieces, sizes).astype(np.int64), Rules.of(member.gate, columns)
-    return Card(
-        columns, rules, pieces.astype(np.int64), n_rows, *map(np.nan_to_num, (planes, errors))
-    )
+    planes, errors = map(np.nan_to_num, (planes, errors))
+    return Card(columns, rules, pieces.astype(np.int64), n_rows, planes, errors)
 
 
 def identified(

@@ -36,7 +36,7 @@ def map_probabilities(
     is_wide = table.is_sparse_matrix and state.n_features > NARROW_FEATURES and len(table) > 1
     if not (is_wide and state.group_ids is None and state.encoding.is_plain(table)):
         return map_chunks(
-            state, table, groups, lambda *rows: then(state.predict_proba(*rows, n_jobs))
+            state, table, groups, lambda x, own: then(state.predict_proba(x, own, n_jobs))
         )
     scorer = state.sparse_scorer
 

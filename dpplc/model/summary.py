@@ -198,6 +198,10 @@ def _in_brief(state: ModelState, compact: ModelState, shown: ShownPieces) -> Ite
 
 def _count(compact: ModelState, code: int) -> Iterator[str]:
     posterior = compact.posteriors[compact.scored(code)][0]
+    if not compact.cards[0].is_sampled:
+        regions = counted(len(posterior.group_sizes), "region")
+        yield f"Number of pieces: {posterior.n_pieces[0, 0]}, in {regions} chosen from the labels"
+        return
     shares = {k: share for k, share in count_shares(posterior).items() if share >= 0.005}
     if 0 < len(shares) <= _MAX_COUNTS:
         counts = ", ".join(f"P({count}) = {share:.2f}" for count, share in shares.items())

@@ -19,6 +19,8 @@ _SPARE, _LEAST_FACTOR, _ROUND_DRAWS = 1.5, 2, 1000
 
 def pieces_verdict(compact: ModelState, shown: Sequence[ShownPieces], *, brief: bool) -> str:
     """Judge the slopes that are shown and, unless ``brief``, the intercepts and K as well."""
+    if not compact.cards[0].is_sampled:
+        return "Converged: these slopes are the likeliest ones, and come from no chain."
     traces = [trace for own in shown for trace in _piece_traces(compact, own, brief)]
     return _verdict("these numbers", traces, is_thinned=False)
 

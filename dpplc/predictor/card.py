@@ -74,6 +74,7 @@ class Card:
     n_rows: NDArray[np.int64]  # by piece
     planes: Doubles  # by piece: a slope for each column, and then the intercept
     errors: Doubles  # their posterior standard deviations
+    is_sampled: bool = True  # whether those come from a chain, and not from Laplace's method
 
     def __post_init__(self) -> None:
         (n_groups,), m = (

@@ -103,9 +103,10 @@ class Warp:
     def curve(self, k: int) -> Curve:
         """Return the distinct knots of a column, and its values there."""
         knots = self.knots[k].astype(np.float64)
-        heights = np.cumsum(np.append(self.offsets[k], self.slopes[k] * np.diff(knots)))
-        is_new = np.diff(knots, prepend=-np.inf) > 0
-        return knots[is_new], heights[is_new]
+        heights, is_new = np.empty_like(knots), np.ones(len(knots), bool)
+        heights[0], heights[1:] = self.offsets[k], self.slopes[k] * (knots[1:] - knots[:-1])
+        is_new[1:] = knots[1:] > knots[:-1]
+        return knots[is_new], heights.cumsum()[is_new]
 
     def with_unknowns(self, trusts: Mapping[int, float]) -> "Warp":
         """Return a centered warp whose columns of codes are at their mean, 0, for a new gap.

@@ -44,10 +44,10 @@ def consensus(posterior: Posterior) -> Indices:
     group joins the piece that its own piece matches in most draws, which frees the result from
     the accidents of that one draw.
     """
-    draws = ThinnedDraws.of(posterior)
-    starts = draws.pieces[evenly(len(draws.kept), _N_STARTS)]
-    partition = _renumbered(min(starts, key=lambda start: _distance(_renumbered(start), draws)))
-    for _ in range(_MAX_ROUNDS):
+    draws, is_fixed = ThinnedDraws.of(posterior), _is_fixed(posterior)
+    starts = map(_renumbered, draws.pieces[evenly(len(draws.kept), _N_STARTS)])
+    partition = next(starts) if is_fixed else min(starts, key=lambda start: _distance(start, draws))
+    for _ in range(0 if is_fixed else _MAX_ROUNDS):
         matched = draws.matches(partition)[draws.pieces]
         before, partition = partition, _renumbered(vote(np.arange(len(partition)), matched))
         if np.array_equal(before, partition):
@@ -78,6 +78,9 @@ def _stand_ins(posterior: Posterior, draws: ThinnedDraws, partition: Indices) ->
     The piece's groups vote. A group's vote weighs its precision, since a group that any piece
     would suit says little.
     """
+    firsts = np.unique(partition, return_index=True)[1]
+    if np.array_equal(draws.pieces[:, firsts[partition]], draws.pieces):  # no vote is split
+        return draws.pieces[:, firsts]
     weights = posterior.piece_weights.astype(np.float64)
     mean = sum(weights[pieces] for pieces in draws.pieces) / len(draws.kept)
     variance = np.square(weights).sum(axis=1)[draws.pieces].mean(axis=0) - np.square(mean).sum(1)
@@ -105,6 +108,10 @@ def vote(boxes: Indices, choices: Indices, weights: Doubles | float = 1.0) -> In
     winners = np.zeros(n_boxes, np.intp)
     winners[used] = ranked[first] % n_choices
     return winners
+
+
+def _is_fixed(posterior: Posterior) -> bool:
+    return bool(np.all(posterior.assignments == posterior.assignments[0, 0]))
 
 
 def _renumbered(labels: Indices) -> Indices:

@@ -201,7 +201,13 @@ def _checkpoint_of_3(values: Content) -> Content:
 
     def readable(warp: Content | None, tree: Any) -> Content:
         columns = _as_record(recoding.columns(warp))
-        return {"record": "readable parse", "columns": columns, "tree": tree, "is_raw": not warp}
+        return {
+            "record": "readable parse",
+            "columns": columns,
+            "tree": tree,
+            "is_raw": not warp,
+            "names_pieces": False,
+        }
 
     for name, value in values.items():
         if name == "parses":

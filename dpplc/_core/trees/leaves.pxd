@@ -54,6 +54,7 @@ cdef void gather_more(
 ) noexcept nogil
 cdef void project(const dp_leaf* leaf, const float* direction, float* out) noexcept nogil
 cdef void sum_rows(const dp_leaf* leaf, const float* factors, double* out) noexcept nogil
+cdef void sum_sites(const dp_leaf* leaf, float* by_row, double* site) noexcept nogil
 cdef void update_sites(const dp_leaf* leaf, dp_gaussian fit, float damping) noexcept nogil
 cdef double expand(const dp_leaf* leaf, const float* weights, float* losses) noexcept nogil
 cdef void vote(const dp_leaf* leaf, dp_gaussian fit, float* out) noexcept nogil

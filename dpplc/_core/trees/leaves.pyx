@@ -52,6 +52,14 @@ cdef void sum_rows(const dp_leaf* leaf, const float* factors, double* out) noexc
     dp_sum_rows_paths[active_path()](leaf, factors, out)
 
 
+cdef void sum_sites(const dp_leaf* leaf, float* by_row, double* site) noexcept nogil:
+    cdef Py_ssize_t a
+    dp_sum_sites_paths[active_path()](leaf, by_row, site)
+    for a in range(leaf.d):
+        site += leaf.d - max(a - 1, 0)
+        site[0] *= 1 + JITTER
+
+
 cdef void update_sites(const dp_leaf* leaf, dp_gaussian fit, float damping) noexcept nogil:
     dp_update_sites_paths[active_path()](leaf, fit, damping)
 
@@ -79,11 +87,7 @@ cdef bint solve(
     cdef Py_ssize_t a, d = leaf.d
     cdef double* shift = work + d
     cdef double* precision = shift + d
-    cdef double* diagonal = precision
-    dp_sum_sites_paths[active_path()](leaf, by_row, shift)
-    for a in range(d):
-        diagonal[0] *= 1 + JITTER
-        diagonal += d - a
+    sum_sites(leaf, by_row, shift)
     if not condition(base, precision, precision):
         return False
     whiten(base, precision, shift, work)

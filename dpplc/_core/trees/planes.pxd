@@ -25,7 +25,7 @@ cdef class ProbitRows(Workspace):
     cdef dp_leaf* gathered(self, const int32_t[::1] which) except NULL
     cdef double loss_at(self, const dp_leaf* leaf, const double* weights) noexcept nogil
     cdef bint _newton(
-        self, const dp_leaf* leaf, double* weights, double* ridge, double* loss
+        self, const dp_leaf* leaf, double* weights, double* ridge, double tolerance, double* loss
     ) noexcept nogil
     cdef double _climb(
         self, const dp_leaf* leaf, double* weights, const double* ridge, double loss

@@ -3,6 +3,8 @@ from numpy.typing import NDArray
 
 from dpplc.array_types import Doubles, Floats, Singles
 
+TOTAL_VARIANCE: float
+
 class Plane:
     weights: Doubles
     ridge: Doubles
@@ -26,4 +28,10 @@ class ProbitRows:
         offsets: Floats | None = None,
     ) -> None: ...
     def losses(self, plane: Plane) -> Doubles: ...
-    def fit(self, which: NDArray[np.int32] | None = None, start: Plane | None = None) -> Plane: ...
+    def sums(self, which: NDArray[np.int32], weights: Doubles) -> tuple[Doubles, Doubles]: ...
+    def fit(
+        self,
+        which: NDArray[np.int32] | None = None,
+        start: Plane | None = None,
+        tolerance: float = 0.1,
+    ) -> Plane: ...

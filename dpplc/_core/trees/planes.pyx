@@ -8,13 +8,21 @@ from libc.math cimport log
 from libc.string cimport memcpy
 
 from dpplc._core.kernels.cholesky cimport dot, log_diagonal, packed_size, solve_lower, solve_upper
-from dpplc._core.trees.leaves cimport DP_FIELDS, DP_PANEL, expand, gather, solve, solving_size
+from dpplc._core.trees.leaves cimport (
+    DP_FIELDS,
+    DP_PANEL,
+    expand,
+    gather,
+    solve,
+    solving_size,
+    sum_sites,
+)
 
 import numpy as np
 
-cdef double TOTAL_VARIANCE = 3  # of the weights together, before the rows say otherwise
-cdef double TOLERANCE = 0.1  # nats that a Newton step must promise
-cdef int MOST_STEPS = 25, MOST_HALVINGS = 20
+TOTAL_VARIANCE = 3.0  # of the weights together, before the rows say otherwise
+cdef double total_variance = TOTAL_VARIANCE
+cdef int MOST_STEPS = 50, MOST_HALVINGS = 20
 
 
 cdef class Plane:
@@ -89,8 +97,22 @@ cdef class ProbitRows(Workspace):
             out[i] = self.by_row[i]
         return losses
 
-    def fit(self, const int32_t[::1] which=None, Plane start=None):
-        """Return the plane of some rows, or of all, by Newton's method."""
+    def sums(self, const int32_t[::1] which, const double[::1] weights):
+        """Return the gradient of some rows' log likelihood, and minus its Hessian."""
+        cdef Py_ssize_t d = self.base.d
+        if weights.shape[0] != d:
+            raise ValueError("there must be a weight for each column, and an intercept")
+        cdef const dp_leaf* leaf = self.gathered(which)
+        cdef double[::1] out = (site := np.empty(d + packed_size(d)))
+        with nogil:
+            self.loss_at(leaf, &weights[0])
+            sum_sites(leaf, self.by_row, &out[0])
+        upper = np.zeros((d, d))
+        upper[np.tri(d, dtype=bool).T] = site[d:]
+        return site[:d], upper + np.triu(upper, 1).T
+
+    def fit(self, const int32_t[::1] which=None, Plane start=None, double tolerance=0.1):
+        """Return the plane of some rows, or of all. Each Newton step must promise so many nats."""
         cdef Py_ssize_t a, d = self.base.d
         cdef Plane plane = Plane()
         plane.weights = np.zeros(d) if start is None else start.weights.reshape(d).copy()
@@ -99,10 +121,10 @@ cdef class ProbitRows(Workspace):
         cdef double[::1] weights = plane.weights, ridge = plane.ridge
         cdef float[::1] root = plane.root
         cdef const dp_leaf* leaf = self.gathered(which)
-        cdef double fitted, typical = TOTAL_VARIANCE / d
+        cdef double fitted, typical = total_variance / d
         cdef bint is_sound
         with nogil:
-            is_sound = self._newton(leaf, &weights[0], &ridge[0], &plane.loss)
+            is_sound = self._newton(leaf, &weights[0], &ridge[0], tolerance, &plane.loss)
         if not is_sound:
             raise ArithmeticError("a plane's precision is not positive definite")
         memcpy(&root[0], self.gaussian.root, packed_size(d) * sizeof(float))
@@ -114,7 +136,7 @@ cdef class ProbitRows(Workspace):
         return plane
 
     cdef bint _newton(
-        self, const dp_leaf* leaf, double* weights, double* ridge, double* loss
+        self, const dp_leaf* leaf, double* weights, double* ridge, double tolerance, double* loss
     ) noexcept nogil:
         """Leave the last precision's factor in ``work``, and the ridge that it has in ``base``."""
         cdef Py_ssize_t _, a, b, d = self.base.d
@@ -130,10 +152,10 @@ cdef class ProbitRows(Workspace):
                 variance = 0
                 for b in range(a, d):
                     variance += self.gaussian.root[packed_size(b) + a] ** 2
-                ridge[a] = (2 - ridge[a] * variance) / (weights[a] ** 2 + TOTAL_VARIANCE / d)
+                ridge[a] = (2 - ridge[a] * variance) / (weights[a] ** 2 + total_variance / d)
                 self.step[a] = gradient[a] - ridge[a] * weights[a]
             solve_lower(factor, d, self.step)
-            if dot(self.step, self.step, d) < 2 * TOLERANCE:
+            if dot(self.step, self.step, d) < 2 * tolerance:
                 break
             solve_upper(factor, d, self.step)
             loss[0] = self._climb(leaf, weights, ridge, loss[0])

@@ -44,6 +44,7 @@ class ReadableParse:
     columns: LinearColumns
     tree: Node
     is_raw: bool = False
+    names_pieces: bool = False  # whether its leaves do, or are groups for a chain to join
 
 
 def leaves(node: Node) -> list[int]:
