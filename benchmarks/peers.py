@@ -4,11 +4,12 @@
     python -m benchmarks.peers --data FOLDER/suite --models dpplc boosting
 
 The folder holds NAME.train.csv.gz and NAME.test.csv.gz for each table, with the target in the
-column `label`. docs/accuracy.md has the method.
+column `label`. docs/development/benchmarks.md has the method.
 """
 
 import argparse
 import pickle
+import tempfile
 import time
 import timeit
 import warnings
@@ -35,6 +36,7 @@ from benchmarks.tables import geometric_mean, log_loss, read, table_names
 
 N_SPLITS = 20
 HELD_OUT = 0.15
+LEAST_SECONDS = 0.5
 MOST_BOOSTED_LEVELS = 255  # scikit-learn's limit
 
 Split = tuple[pd.DataFrame, pd.DataFrame, np.ndarray, np.ndarray]  # X and X_test, then their labels
@@ -113,6 +115,14 @@ MODELS: dict[str, Callable[[pd.DataFrame, np.ndarray], Predict]] = {
 }
 
 
+def saving_time(predict: Any) -> float:
+    """Return what dpplc takes to save a model that has done nothing else. Others save for free."""
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.process_time()
+        predict.func.__self__.save(Path(folder) / "model.dpplc")
+        return time.process_time() - started
+
+
 def measure(name: str, split: Split) -> dict[str, float]:
     """Fit and score one model."""
     X, X_test, y, y_test = split
@@ -120,13 +130,16 @@ def measure(name: str, split: Split) -> dict[str, float]:
         started = time.process_time()
         predict = MODELS[name](X, y)
         fitted = time.process_time()
+        saving = saving_time(predict) if name.startswith("dpplc") else 0
+        saved = time.process_time()
         probabilities = predict(X_test)
         finished = time.process_time()
     return {
         "error %": 100 * np.mean(probabilities.argmax(axis=1) != y_test),
         "log loss": log_loss(probabilities, y_test),
         "fit s": fitted - started,
-        "predict s": finished - fitted,
+        "predict s": finished - saved,
+        "and save s": fitted - started + saving,
     }
 
 
@@ -149,7 +162,7 @@ def splits(folder: Path, table: str, n_rows: int | None) -> Iterator[Split]:
 def run(folder: Path, tables: list[str], models: list[str], n_rows: int | None) -> pd.DataFrame:
     """Print each result as it comes, and return them all."""
     rows = []
-    print(f"{'':<36}{'error %':>10}{'log loss':>10}{'fit s':>10}{'predict s':>10}")
+    print(f"{'':<36}{'error %':>10}{'log loss':>10}{'fit s':>10}{'predict s':>10}{'and save':>10}")
     for model in models:  # so that no table pays for the imports
         X, _, y, _ = next(splits(folder, tables[0], 200))
         alternating = np.arange(len(y)) % 2  # so few rows may lack a class
@@ -158,7 +171,7 @@ def run(folder: Path, tables: list[str], models: list[str], n_rows: int | None) 
         own = list(splits(folder, table, n_rows))
         for model in models:
             means = pd.DataFrame([measure(model, split) for split in own]).mean()
-            figures = "{:>10.2f}{:>10.4f}{:>10.2f}{:>10.3f}".format(*means)
+            figures = "{:>10.2f}{:>10.4f}{:>10.2f}{:>10.3f}{:>10.2f}".format(*means)
             print(f"{table:<20}{model:<16}{figures}", flush=True)
             rows.append({"table": table, "model": model, "binary": own[0][2].max() == 1, **means})
     return pd.DataFrame(rows)
@@ -167,7 +180,7 @@ def run(folder: Path, tables: list[str], models: list[str], n_rows: int | None) 
 def summarise(results: pd.DataFrame) -> pd.DataFrame:
     """Return dpplc's figures as ratios to each other model's."""
     summary = {}
-    for column in ("error %", "log loss", "fit s", "predict s"):
+    for column in ("error %", "log loss", "fit s", "predict s", "and save s"):
         values = results.pivot(index=["binary", "table"], columns="model", values=column)
         ours, others = values["dpplc"], values.drop(columns="dpplc")
         ratios = others.rdiv(ours, axis=0)
@@ -179,40 +192,48 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def inspect(folder: Path, tables: list[str]) -> None:
-    """Print what dpplc chose, its size, what explaining costs, and what a second thread gains."""
-    heads = ("terms", "J", "K", "lambda", "MB", "compact s", "explain", "2 threads")
+    """Print what dpplc chose, its file's size, and what explaining and scoring cost."""
+    heads = ("terms", "parses", "J", "K", "MB", "explain", "one row", "table")
     print(f"{'':<20}", *(f"{head:>9}" for head in heads))
     for table in tables:
-        (X, X_test, y, _), seconds = next(splits(folder, table, None)), {1: np.inf, 2: np.inf}
-        for n_jobs in (1, 2, 1, 2):
-            started = time.perf_counter()
-            model = dpplc.fit(X, y, n_jobs=n_jobs, random_state=0)
-            seconds[n_jobs] = min(seconds[n_jobs], time.perf_counter() - started)
-        started = time.process_time()
-        model.compact()
-        compact = time.process_time() - started
-        explaining, predicting = (
-            min(timeit.repeat(partial(method, X_test), number=1, repeat=3))
-            for method in (model.explain, partial(model.predict_proba, n_jobs=1))
-        )
-        terms = model._state.terms
-        counts = [
-            (len(p.group_sizes), p.n_pieces.mean(), p.concentration.mean())
-            for p in model.posteriors
-        ]
+        X, X_test, y, _ = next(splits(folder, table, None))
+        model, peer = dpplc.fit(X, y, random_state=0), fit_lightgbm(X, y)
+        row, booster = X_test[:1].to_dict("records")[0], peer.__self__.booster_
+        codes = {name: X_test[name].cat.codes for name in categories(X)}
+        encoded = X_test.assign(**codes)[:1].to_numpy(float)
+        predicting = seconds(partial(model.predict_proba, X_test, n_jobs=1))
         figures = (
-            *np.mean(counts, axis=0),
+            0 if model._state.terms is None else len(model._state.terms.sources),
+            len(model._state.members[0]),
+            *np.mean([(len(p.group_sizes), p.n_pieces.mean()) for p in model.posteriors], axis=0),
             len(pickle.dumps(model)) / 1e6,
-            compact,
-            explaining / predicting,
+            seconds(partial(model.explain, X_test)) / predicting,
+            seconds(partial(model.predict_proba, row), 200)
+            / seconds(partial(booster.predict, encoded, num_threads=1), 200),
+            predicting / seconds(partial(peer, X_test)),
         )
-        n_terms = 0 if terms is None else len(terms.sources)
-        print(
-            f"{table:<20}{n_terms:>10}",
-            *(f"{value:>9.1f}" for value in figures),
-            f"{seconds[1] / seconds[2]:>8.2f}x",
-            flush=True,
-        )
+        print(f"{table:<20}", *(f"{value:>9.2f}" for value in figures), flush=True)
+    print("explain is a multiple of predict_proba; one row and table, of LightGBM's time.")
+
+
+def seconds(call: Callable[[], Any], number: int = 1) -> float:
+    return min(timeit.repeat(call, number=number, repeat=3))
+
+
+def two_threads(folder: Path, tables: list[str]) -> None:
+    """Print what a second thread gains, in the fits that take half a second or more."""
+    gains = {}
+    for table in tables:
+        X, _, y, _ = next(splits(folder, table, None))
+        best = {1: np.inf, 2: np.inf}
+        for n_jobs in (1, 2, 1, 2):
+            if best[1] >= LEAST_SECONDS:
+                fit = partial(dpplc.fit, X, y, n_jobs=n_jobs, random_state=0)
+                best[n_jobs] = min(best[n_jobs], timeit.timeit(fit, number=1))
+        if best[1] >= LEAST_SECONDS:
+            gains[table] = best[1] / best[2]
+            print(f"{table:<20}{best[1]:>8.2f} s{gains[table]:>8.2f}x", flush=True)
+    print(f"geometric mean: {geometric_mean(pd.Series(gains)):.2f}x")
 
 
 def main() -> None:
@@ -225,14 +246,15 @@ def main() -> None:
         "--rows", type=int, help=f"average {N_SPLITS} random splits with this many training rows"
     )
     parser.add_argument("--inspect", action="store_true", help=inspect.__doc__)
+    parser.add_argument("--threads", action="store_true", help=two_threads.__doc__)
     arguments = parser.parse_args()
     found = table_names(arguments.data)
     if missing := sorted(set(arguments.tables or found or ["NAME"]) - set(found)):
         parser.error(f"{arguments.data} has no {missing[0]}.train.csv.gz")
     tables = [name for name in arguments.tables or found if name not in arguments.without]
-    if arguments.inspect:
+    if arguments.inspect or arguments.threads:
         with warnings.catch_warnings(action="ignore"):
-            inspect(arguments.data, tables)
+            (inspect if arguments.inspect else two_threads)(arguments.data, tables)
         return
     results = run(arguments.data, tables, arguments.models, arguments.rows)
     if "dpplc" in arguments.models and len(arguments.models) > 1:

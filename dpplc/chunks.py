@@ -38,6 +38,8 @@ def choose_rows(block_sizes: list[int], n_kept: int) -> list[np.ndarray]:
     """
     starts = np.cumsum([0, *block_sizes])
     n_rows = int(starts[-1])
+    if n_rows <= n_kept:
+        return [np.arange(size) for size in block_sizes]
     generator = np.random.default_rng(0)
     if n_rows < _MIN_STRATUM * n_kept:
         rows = np.sort(generator.permutation(n_rows)[:n_kept])

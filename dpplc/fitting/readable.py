@@ -5,7 +5,7 @@ The compact model is that alone. A scorecard has it on top of shared terms.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from dpplc.model.state import ModelState
 from dpplc.options import FitOptions
 from dpplc.predictor.card import Card, Rules
 from dpplc.predictor.members import Member, Moments
+from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.terms import Terms
 from dpplc.rowstore.preparation import Preparation
 from dpplc.sampling.consensus import consensus, piece_draws
@@ -62,11 +63,15 @@ def fit_compact(
     keys = sample.fold_keys if preparation.time_column is None else None
     units = None if keys is None else unit_codes(keys)
 
+    @lru_cache(2)  # classes mostly have the same
+    def columns_at(places: tuple[int, ...], monotone: tuple[int, ...]) -> LinearColumns:
+        how = np.array(places, np.intp), np.array(monotone, np.int8), READABLE.least_reach
+        return linear_columns(encoding, preparation.scaling, sample.X, *how)
+
     def parse(k: int) -> ReadableParse:
         X, positive = sample.X, sample.codes == codes[k]
         places = strongest_features(encoding, X, positive, sample.weights, READABLE.max_columns)
-        how = places, directions[k], READABLE.least_reach
-        columns = linear_columns(encoding, preparation.scaling, X, *how)
+        columns = columns_at(tuple(places.tolist()), tuple(directions[k].tolist()))
         found = readable_tree(
             columns.warp.transform(X),
             positive,

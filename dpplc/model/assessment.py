@@ -24,10 +24,10 @@ _LOSS_FLOOR = 1e-6
 SHUFFLED_ROWS = 400
 _CERTAIN = 3.0  # probit scores past this are as good as equal
 _CHANCE_NATS = 15  # that a full model gains on its training rows where there is no more to find
-_MISFIT_ROWS, _MISFIT_DRAWS, _MISFIT_LEVEL = 400, 48, 0.9
+_MISFIT_ROWS, _MISFIT_DRAWS, _MISFIT_LEVEL = 300, 48, 0.9
 # A measure takes about so many votes, which are rows times members, and at least so many rows. Only
 # a loss needs all the parses.
-_SCORED, _EXPLAINED, _SHUFFLED = (40_000, 1000), (12_000, 500), (40_000, 100)
+_SCORED, _EXPLAINED, _SHUFFLED = (24_000, 600), (8000, 400), (24_000, 100)
 _PARSES = 4
 
 
@@ -96,7 +96,7 @@ def _bulk(X: Singles) -> tuple[Doubles, Doubles]:
 
 def _importances(sample: Sample, state: ModelState) -> Doubles:
     n_members, explainer = len(state.each_member), Explainer(state)
-    explained = sample.some(_n_rows(*_EXPLAINED, n_members))
+    explained = sample.some(_n_rows(*_EXPLAINED, n_members + 1))
     sizes = np.zeros(len(state.encoding.used))
     for rows in cut_rows(len(explained.X), CHUNK_CELLS // (4 * sample.X.shape[1])):
         some = explained[rows]

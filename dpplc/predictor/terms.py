@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.trees.terms import added_to_sparse, extend, sum_variances
+from dpplc._core.trees.terms import added_to_sparse, check_terms, extend, sum_variances
 from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.features.sparse import ScaledRows, SparseRows, with_columns
 from dpplc.invariants import check_array, require
@@ -54,21 +54,8 @@ class Terms:
         check_array("term means", self.means, np.float32, (n_terms, n_classes))
         check_array("exposed terms", self.exposed, np.int32, (None, 2))
         require(0 <= self.n_curves <= n_terms and n_classes > 0, "curves must be among the terms")
-        is_cut = self.starts[0] == 0 and self.starts[-1] == n_keys and self.starts.min() >= 0
-        sizes = np.diff(self.starts) - (np.arange(n_terms) < self.n_curves)
-        require(is_cut and np.all(sizes > 0), "each term must have keys, and each curve two")
-        rises = np.diff(self.keys) > 0
-        rises[self.starts[1:-1] - 1] = True
-        require(rises.all(), "a term's keys must ascend")
-        require(np.all(self.sources >= [0, -1]), "term sources must not be negative")
-        require(np.all(self.sources[: self.n_curves, 1] < 0), "a curve must read one feature")
-        in_range = np.all((self.exposed >= 0) & (self.exposed < [n_terms, n_classes]))
-        require(
-            in_range and np.all(np.diff(self.exposed[:, 0]) >= 0),
-            "exposed terms must be in order",
-        )
-        spreads = (self.variances, self.unseen_variances, self.gain_variances)
-        require(all(np.all(part >= 0) for part in spreads), "term variances must not be negative")
+        require(self.starts[0] == 0 and self.starts[-1] == n_keys, "each term must have keys")
+        check_terms(self)
 
     @property
     def n_classes(self) -> int:
@@ -133,4 +120,7 @@ class Terms:
         return sum_variances(self, np.ascontiguousarray(X, np.float32))
 
     def _check_width(self, X: ScaledRows) -> None:
-        require(np.all(self.sources < X.shape[1]), "rows must have each feature that a term reads")
+        require(
+            self.sources.max(initial=-1) < X.shape[1],
+            "rows must have each feature that a term reads",
+        )

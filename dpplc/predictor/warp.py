@@ -72,7 +72,10 @@ class Warp:
 
     def transform(self, X: ScaledRows) -> Singles:
         """Return the columns, of shape (rows, m), for scaled rows."""
-        require(np.all(self.sources < X.shape[1]), "rows must have each feature that a warp reads")
+        require(
+            self.sources.max(initial=-1) < X.shape[1],
+            "rows must have each feature that a warp reads",
+        )
         if isinstance(X, SparseRows):
             in_order = replace(self, sources=np.arange(self.n_columns, dtype=np.int32))
             return apply_warp(in_order, X[:, self.sources])

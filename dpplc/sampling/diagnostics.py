@@ -197,8 +197,9 @@ def _has_not_drifted(posterior: Posterior) -> bool:
     n_chains, n_draws = posterior.concentration.shape
     if n_chains > 1 or n_draws < _MIN_HALVED_DRAWS:
         return False
-    named = traces(posterior)
-    return all(relative_gap(named[name]) < _HARMLESS_GAP for name in _PREDICTIVE if name in named)
+    named, limit = traces(posterior), _RHAT_LIMIT + _SHORT_CHAIN_ALLOWANCE / n_draws
+    own = (named[name] for name in _PREDICTIVE if name in named)
+    return all(relative_gap(trace) < _HARMLESS_GAP or rhat(trace) <= limit for trace in own)
 
 
 def warn_unless_converged(diagnostics: Diagnostics) -> None:

@@ -223,7 +223,8 @@ def _weight_norm(posterior: Posterior) -> np.ndarray:
     norms = np.linalg.norm(posterior.piece_weights.astype(np.float64), axis=1)
     draws = posterior.assignments.reshape(posterior.n_pieces.size, -1)
     firsts = posterior._first_piece.ravel()
-    totals = [norms[first:][pieces].sum() for first, pieces in zip(firsts, draws, strict=True)]
+    runs = cut_rows(len(draws), _CHUNK_VALUES // draws.shape[1])
+    totals = np.concatenate([norms[firsts[run, None] + draws[run]].sum(axis=1) for run in runs])
     return np.reshape(totals, posterior.n_pieces.shape) / draws.shape[1]
 
 

@@ -40,7 +40,7 @@ import numpy as np
 cdef float DAMPING = 0.8
 cdef double MOST_VARIANCE = 400
 # The first leaves may be far steeper than the root, and their scales need more rounds to follow.
-cdef int FEW_LEAVES = 8, EARLY_REFITS = 3
+cdef int FEW_LEAVES = 8
 # A leaf has no need of another pass if it has this many rows for each weight, and its last pass
 # moved their margins by less than this mean square.
 cdef int AMPLE_ROWS = 20
@@ -54,7 +54,7 @@ cdef Py_ssize_t PLACED_ROWS = 1024  # that are set against an oblique cut at onc
 cdef struct FitSettings:
     # Fields of dpplc.learning.forest.settings.GrowthSettings.
     double root_scale, leaf_scale, intercept_scale, scale_worth, pooling, mean_step, promise
-    int root_passes, stage_passes
+    int root_passes, stage_passes, early_passes
 
 cdef struct Leaf:
     dp_row* rows
@@ -352,7 +352,7 @@ cdef class TreeGrower(Workspace):
                 self.leaves[best].cut.score = self.leaves[j].cut.score = score
         cdef int n_rounds = self.settings.stage_passes
         if self.tree.n_leaves < FEW_LEAVES:
-            n_rounds = max(n_rounds, EARLY_REFITS)
+            n_rounds = max(n_rounds, self.settings.early_passes)
         return is_sound and self._refit(n_rounds, True)
 
     cdef void _search(self, Py_ssize_t j) noexcept nogil:

@@ -4,6 +4,8 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from dpplc.invariants import require
+
 # A pair's key is its first code plus this many times its second. No code reaches it.
 PAIR_STRIDE = 2.0 ** 21
 cdef double pair_stride = PAIR_STRIDE
@@ -20,6 +22,31 @@ cdef TermTables view_terms(object terms) except *:
         sources.shape[0], terms.n_curves, intercepts.shape[0], exposed.shape[0],
         &sources[0, 0], &starts[0], &keys[0], &values[0, 0], NULL, &intercepts[0], &exposed[0, 0],
     )
+
+
+def check_terms(terms):
+    """Raise an Error unless the values of arrays that have the right shapes are in order."""
+    cdef TermTables own = view_terms(terms)
+    cdef Py_ssize_t t, k
+    cdef bint have_keys = True, ascend = True, are_read = True, are_single = True, in_order = True
+    for t in range(own.n_terms):
+        have_keys &= own.starts[t + 1] > own.starts[t] >= 0
+        have_keys &= own.starts[t + 1] - 1 > own.starts[t] or t >= own.n_curves
+        are_read &= own.sources[2 * t] >= 0 and own.sources[2 * t + 1] >= -1
+        are_single &= t >= own.n_curves or own.sources[2 * t + 1] < 0
+    require(have_keys, "each term must have keys, and each curve two")
+    for t in range(own.n_terms):
+        for k in range(own.starts[t] + 1, own.starts[t + 1]):
+            ascend &= own.keys[k] > own.keys[k - 1]
+    require(ascend, "a term's keys must ascend")
+    require(are_read, "term sources must not be negative")
+    require(are_single, "a curve must read one feature")
+    for k in range(own.n_exposed):
+        in_order &= (own.exposed[2 * k - 2] if k else 0) <= own.exposed[2 * k] < own.n_terms
+        in_order &= 0 <= own.exposed[2 * k + 1] < own.n_classes
+    require(in_order, "exposed terms must be in order")
+    for part in (terms.variances, terms.unseen_variances, terms.gain_variances):
+        require(part.min(initial=0) >= 0, "term variances must not be negative")
 
 
 cdef void search(

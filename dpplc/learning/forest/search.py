@@ -80,14 +80,14 @@ class TreeSearch:
         grown: list[_Grown] = []
         for kind in settings.kinds:
             least = min((own.best.score.loss for own in grown), default=math.inf)
-            needed = {"geometric": settings.geometric_gain, "on_terms": settings.sharp_gain}
-            has_gained = not grown or least < (1 - needed.get(kind, -1e9)) * alone.loss
-            if self._can_grow(kind, columns) and has_gained:
+            has_gained = not grown or least < (1 - settings.geometric_gain) * alone.loss
+            if self._can_grow(kind, columns) and (has_gained or kind != "geometric"):
                 grown.append(self._grown(factory, scorer, sums, kind, least))
         votes, sizes = [own.best.votes for own in grown], [own.n_leaves for own in grown]
         gain = settings.parse_gain * max(self.n_rows * len(rows.signs) / settings.costly_rows, 1)
         counts, score = choose_mixture(votes, sizes, self.n_parses, gain, settings, scorer, sums)
-        if not score.beats(alone, settings.margin):
+        is_far_ahead = score.loss < (1 - settings.large_gain) * alone.loss
+        if not score.beats(alone, settings.margin / (1 + is_far_ahead)):
             return found(fitted.terms[-1], self._stumps(), alone)
         trees = [
             parse
@@ -153,14 +153,15 @@ class TreeSearch:
         for number in range(1, parses.last + 1):
             # Stages that are sure to come are grown at once, while a tree's rows are in the cache.
             is_sure = best.score.loss < least_loss
-            found = stage(
-                number, is_sure * (best.number + settings.patience), best.score.calibration
+            patience = (
+                1 if parses.sizes[best.number] >= settings.steady_leaves else settings.patience
             )
+            found = stage(number, is_sure * (best.number + patience), best.score.calibration)
             before, loss, n_since = loss, found.score.loss, number - best.number
             if loss < (1 - settings.least_gain) ** n_since * best.score.loss:
                 best, n_since = found, 0
             hoped = min(best.score.loss, loss - (before - loss) * (parses.last - number))
-            is_over = n_since >= settings.patience or hoped > (1 + settings.clear_lead) * least_loss
+            is_over = n_since >= patience or hoped > (1 + settings.clear_lead) * least_loss
             if is_over and number >= least_stage:
                 break
         factory.grow(parses, best.number)

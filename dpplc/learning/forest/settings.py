@@ -14,7 +14,7 @@ class FoldSettings:
     # The number of folds, by effective size: the rows, or 10 times those outside the largest class
     # if that is less. A small table needs all its rows to judge by. With fewer folds, more parses
     # share each, and their average is more like the model.
-    n_folds: tuple[tuple[int, int], ...] = ((8000, 1), (2500, 2), (0, 4))
+    n_folds: tuple[tuple[int, int], ...] = ((5000, 1), (2000, 2), (0, 4))
     fewest_parts: int = 4  # so that a parse learns from at least three quarters of the rows
     held_out_rows: int = 6000  # fewer cannot see the gains of large trees on a noisy table
     # Identical rows are dealt one by one if there are this many of them, and they either have
@@ -45,7 +45,7 @@ class TermSettings:
     min_level_count: int = 2  # rarer pairs and spikes have no effect of their own
     fewest_spikes: int = 32
     # Noisy tables settle in a few passes. Separable ones never do, as their slopes keep growing.
-    most_passes: int = 16
+    most_passes: int = 8
     tolerance: float = 0.03
     # So many classes are fitted as one softmax: each of them is too rare to be a probit against the
     # rest. Their passes undo a part of one another's.
@@ -76,7 +76,7 @@ class ColumnSettings:
     """How the candidates for the pieces' columns are ranked. Effects are in probit units."""
 
     # The screen for interactions costs these rows times the square of the candidates.
-    screened_rows: int = 6000
+    screened_rows: int = 3000
     most_screened: int = 96  # numbers, and as many levels
     level_share: float = 0.03  # a rarer level cannot fill one side of a cut
     level_discount: float = 0.5  # its category's own term competes for a place too
@@ -92,7 +92,7 @@ class ColumnSettings:
     level_margin: float = 3.0
     least_spread: float = 0.02
     sloped_columns: int = 16
-    grouped_rows: int = 50_000  # on which that is tested, over all the classes
+    grouped_rows: int = 20_000  # on which that is tested, over all the classes
     level_rows: int = 4  # a level needs these for a group of its own
 
 
@@ -108,7 +108,7 @@ class GrowthSettings:
     rows_a_column: int = 400
     cut_columns: int = 64
     column_noise: float = 0.25  # in logs, on each candidate's worth
-    fitted_rows: int = 8000  # a larger leaf is fitted to this many; the chain sees them all
+    fitted_rows: int = 5000  # a larger leaf is fitted to this many; the chain sees them all
     # Guesses at the prior's scale: of the root's slopes, of later leaves' slopes, and of the root's
     # intercept. A leaf is expected to be steeper than a whole table.
     root_scale: float = 0.2
@@ -120,15 +120,16 @@ class GrowthSettings:
     mean_step: float = 0.0  # of the way to the leaves' mean, by which the prior's moves at a time
     root_passes: int = 3  # of expectation propagation; children start from their parent's sites
     stage_passes: int = 1
+    early_passes: int = 2  # while the leaves are few, and the scales far from where they settle
     # Few and random candidates make the parses differ, which is worth more than better trees.
     axis_share: float = 0.4
-    promise: float = 0.6  # the share of its parent's score that is hoped of a new leaf
+    promise: float = 0.8  # the share of its parent's score that is hoped of a new leaf
     n_oblique: int = 2
     n_edges: int = 4  # at least
     rows_an_edge: int = 100
     oblique_rows: int = 8  # for each column, since a direction is itself fitted to the labels
     # A larger leaf is searched on about that many rows, or so many for the root of its own.
-    search_rows: int = 800
+    search_rows: int = 600
     rows_a_root: float = 6.0
     side_prior: float = 0.5  # curvature that a side is credited with, lest one odd row win a cut
     # Half-widths of a soft cut, in standard deviations of its leaf's rows across it. A cut is
@@ -171,7 +172,7 @@ class SearchSettings:
         axis_share=0.7,
         n_oblique=0,
         n_edges=8,
-        search_rows=1500,
+        search_rows=1000,
         side_prior=0.2,
         sharper_by=2.0,
     )
@@ -184,13 +185,12 @@ class SearchSettings:
     calibration: CalibrationPrior = CalibrationPrior()
     kinds: tuple[str, ...] = ("levels_on_terms", "levels", "sharp", "on_terms", "geometric")
     # Wide pieces with no terms cost most. They wait until others have saved this share of the loss.
-    geometric_gain: float = 0.01
+    geometric_gain: float = 0.02
     # Against each row of a rare class, a tree learns from at most so many rows that the terms are
     # in doubt about, and so many at random; or from all, if that would keep more than this share.
     hard_rows: float = 10.0
     easy_rows: float = 2.0
     most_thinned: float = 0.8
-    sharp_gain: float = -1.0
     n_judges: int = 2  # the parses of each kind that hold out any one fold
     growth_rate: float = 2.0  # in leaves, from one stage to the next
     # Each stage must save this share of the loss, and growth ends when so many in a row have not.
@@ -198,16 +198,19 @@ class SearchSettings:
     # the root of the rows.
     least_gain: float = 0.001
     patience: int = 2
+    steady_leaves: int = 24  # past so many, the loss is smooth, and one such stage is enough
     least_weights: float = 2.0
     clear_lead: float = 0.08  # in the loss, past which a kind adds nothing to a mixture
     # Smaller trees stand or fall by luck in their first cuts, which no average mends. So they are
     # judged as they are, and any that nobody judges get a stage more.
     lucky_leaves: int = 8
     margin: float = 2.0  # by which trees must beat the terms alone; linear tables seldom reach it
+    # Half that will do if they save this share of the loss, which is then in a few rows.
+    large_gain: float = 0.15
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
     # The numbers of parses that a model may have, and the share of the loss that each further one
     # must save.
     n_parses: tuple[int, ...] = (4, 8, 16, 32)
-    parse_gain: float = 0.0003
+    parse_gain: float = 0.0005
     # Past so many rows times classes, that share grows with them, as a parse's time does.
     costly_rows: int = 50_000

@@ -26,7 +26,7 @@ class ReadableSearch:
     min_leaf_rows: int = 20  # fewer are separated by chance
     # Those of its values that steer the search for a cut, which is hard.
     proposals: GrowthSettings = GrowthSettings(  # noqa: RUF009  (it is frozen)
-        axis_share=1.0, n_edges=8, side_prior=10.0, sharper_by=math.inf
+        axis_share=1.0, n_edges=8, search_rows=800, side_prior=10.0, sharper_by=math.inf
     )
     # Each proposal and each adjustment costs two fits, and each round of pruning one a piece.
     n_proposals: int = 3

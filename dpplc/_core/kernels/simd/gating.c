@@ -6,22 +6,32 @@
 #define BLOCK 128
 #define ROUTED 2048
 
-static void warp_column(const dp_warp *warp, int k, const float *in, int64_t in_stride, float *out,
-                        int64_t out_stride, int n) {
+#define ABREAST 4 /* columns that are written to a row at once */
+#define PARTS 4   /* vectors of a column that go through the ramps in registers */
+
+/* Writes n values of a column, and perhaps more, up to a BLOCK. */
+static void warp_column(const dp_warp *warp, int k, const float *in, int64_t in_stride, int n,
+                        float *out) {
     const float *knots = warp->knots + (int64_t)k * (warp->n_ramps + 1);
     const float *slopes = warp->slopes + (int64_t)k * warp->n_ramps;
-    double feature[BLOCK], column[BLOCK];
-    for (int i = 0; i < n; i++) feature[i] = in[i * in_stride + warp->sources[k]];
-    for (int i = 0; i < n; i++) column[i] = warp->offsets[k];
-    for (int ramp = 0; ramp < warp->n_ramps; ramp++) {
-        double low = knots[ramp], high = knots[ramp + 1], slope = slopes[ramp];
-        if (slope == 0) continue;
-        for (int i = 0; i < n; i++) {
-            double x = feature[i] > low ? feature[i] : low;
-            column[i] += slope * ((x < high ? x : high) - low);
+    enum { RUN = PARTS * DP_DOUBLE_LANES };
+    int n_ramps = warp->n_ramps;
+    while (n_ramps && slopes[n_ramps - 1] == 0) n_ramps--;
+    in += warp->sources[k];
+    for (int i = 0; i < n; i++) out[i] = in[i * in_stride];
+    for (int i = n; i % RUN; i++) out[i] = 0;
+    for (int first = 0; first < n; first += RUN) {
+        double feature[RUN], column[RUN];
+        for (int i = 0; i < RUN; i++) feature[i] = out[first + i], column[i] = warp->offsets[k];
+        for (int ramp = 0; ramp < n_ramps; ramp++) {
+            double low = knots[ramp], high = knots[ramp + 1], slope = slopes[ramp];
+            for (int i = 0; i < RUN; i++) {
+                double x = feature[i] > low ? feature[i] : low;
+                column[i] += slope * ((x < high ? x : high) - low);
+            }
         }
+        for (int i = 0; i < RUN; i++) out[first + i] = (float)column[i];
     }
-    for (int i = 0; i < n; i++) out[i * out_stride + k] = (float)column[i];
 }
 
 /* Whether each column is the feature at its own place, clipped to the first column's ends. */
@@ -46,9 +56,16 @@ void DP_NAME(dp_warp_rows)(const dp_warp *warp, const float *in, int64_t in_stri
     }
     for (int64_t start = 0; start < n; start += BLOCK) {
         int count = n - start < BLOCK ? (int)(n - start) : BLOCK;
-        for (int k = 0; k < warp->n_columns; k++)
-            warp_column(warp, k, in + start * in_stride, in_stride, out + start * out_stride,
-                        out_stride, count);
+        float columns[ABREAST][BLOCK], *rows = out + start * out_stride;
+        for (int k = 0; k < warp->n_columns; k += ABREAST) {
+            int width = warp->n_columns - k < ABREAST ? warp->n_columns - k : ABREAST;
+            for (int a = 0; a < width; a++)
+                warp_column(warp, k + a, in + start * in_stride, in_stride, count, columns[a]);
+            for (int i = 0; width == ABREAST && i < count; i++)
+                for (int a = 0; a < ABREAST; a++) rows[i * out_stride + k + a] = columns[a][i];
+            for (int a = 0; width < ABREAST && a < width; a++)
+                for (int i = 0; i < count; i++) rows[i * out_stride + k + a] = columns[a][i];
+        }
     }
 }
 
