@@ -34,9 +34,22 @@ def quantile_ratio(v: Floats) -> Floats:
     return -special.ndtri(np.exp(-v) / (2 * (1 + gap))) / gap
 
 
+def tabulate_log_cdf() -> None:
+    """Print the table of ``whole_sets.c``: a quintic about each whole number from −25 to 6."""
+    offsets = np.cos(np.pi * (np.arange(64) + 0.5) / 64) / 2
+    exact = special.log_ndtr(offsets[:, None] + np.arange(-25, 7))
+    terms = np.polynomial.polynomial.polyfit(offsets, exact, 5)
+    terms[np.abs(terms) < 5e-8] = 0
+    error = np.abs(np.polynomial.polynomial.polyval(offsets, terms).T - exact).max()
+    print(f"LOG_CDF ({error:.1e}, absolute):")
+    for row in np.roll(terms, -25, axis=1):
+        print("{" + ", ".join(f"{term:.9g}f" if term else "0" for term in row) + "},")
+
+
 if __name__ == "__main__":
     fit("EXP2", np.exp2, -0.5, 0.5, 5)
     fit("LOG1P", lambda f: np.log1p(f) / f, 0.5**0.5 - 1, 2**0.5 - 1, 7)
     fit("TAIL", scaled_tail, 0, 1, 7)
     fit("BODY_QUANTILE", lambda x: quantile_ratio(x + 2.5), -2.5, 2.5, 7)
     fit("TAIL_QUANTILE", lambda x: quantile_ratio((x + 4) ** 2), 5**0.5 - 4, 1.7, 10)
+    tabulate_log_cdf()

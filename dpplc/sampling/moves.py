@@ -25,7 +25,7 @@ from dpplc._core.mcmc.moves.shift import Shift
 from dpplc._core.mcmc.moves.split_merge import SplitMerge
 from dpplc._core.mcmc.moves.stretch import Stretch, Widen
 from dpplc._core.mcmc.partners import Partners
-from dpplc._core.mcmc.provider import Rows
+from dpplc._core.mcmc.provider import Rows, SmallGroupRows
 from dpplc._core.mcmc.sites import Sites
 from dpplc._core.mcmc.state import Move, State
 from dpplc.errors import Error
@@ -44,8 +44,10 @@ class MoveTuning:
     """How a sweep shares its work. These values change its speed of mixing, never its posterior."""
 
     n_leapfrogs: int = 3
+    longest_step: float = 0.6  # three of them turn a Gaussian by a little over a right angle
     split_merge_share: float = 0.4
     many_pieces: int = 0  # among fewer, small groups hop only by lot
+    rates: tuple[tuple[str, float], ...] = ()  # the moves that run in only a share of the sweeps
 
 
 # Small groups change piece one at a time, and among few pieces most cheaply by allocating.
@@ -57,6 +59,9 @@ class MoveSet:
 
     def __init__(self, rows: Rows, plan: ChainPlan, key: int) -> None:
         self.prior = prior = plan.prior
+        names = _sweep(plan, rows.extras)
+        self.tuning: MoveTuning = AMONG_SMALL_GROUPS if "allocate" in names else MoveTuning()
+        rows = SmallGroupRows(rows) if "allocate" in names else rows
         self._rows = MarginalRows(rows, prior) if prior.random else rows
         self.state = State(self._rows, key, prior.concentration)
         # A short warm-up has no time to undo the wrong merges that leaning lets in.
@@ -64,10 +69,9 @@ class MoveSet:
         self.measure = BaseMeasure(self.state, prior)
         if prior.random:
             self.sites = MarginalSites(self.state)
-        names = _sweep(plan, rows.extras)
-        self.tuning: MoveTuning = AMONG_SMALL_GROUPS if "allocate" in names else MoveTuning()
         self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}
         self.moves = [self.named[name] for name in names]
+        self.rates = [dict(self.tuning.rates).get(name, 1.0) for name in names]
         self.can_trust = "independence" in names or "batched" in names
 
     @cached_property
@@ -102,7 +106,9 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "redraw": lambda parts: Redraw(parts.state),
     "batched": lambda parts: Batched(parts.sites, LEAST_BATCH_SHARE),
     "independence": lambda parts: Independence(parts.sites, TRUST_TOLERANCE),
-    "hamiltonian": lambda parts: Hamiltonian(parts.sites, parts.tuning.n_leapfrogs),
+    "hamiltonian": lambda parts: Hamiltonian(
+        parts.sites, parts.tuning.n_leapfrogs, parts.tuning.longest_step
+    ),
     "reassign": lambda parts: Reassign(parts.sites),
     "allocate": lambda parts: Allocate(parts.state),
     "elliptical": lambda parts: Elliptical(parts.state),

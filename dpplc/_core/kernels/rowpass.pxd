@@ -32,6 +32,9 @@ cpdef enum Kind:
     # The first number of all is the log likelihood of all the rows.
     LEVELS = 9
     LEVEL_ROWS = 10  # from nothing: the number of rows, then Σ x, whatever their weights
+    # LIKELIHOOD and GRADIENT for small groups. These and PANEL are summed by ``whole_sets``.
+    WHOLE_LIKELIHOOD = 11
+    WHOLE_GRADIENT = 12
 
 
 cdef struct Levels:
@@ -66,7 +69,7 @@ cdef inline Py_ssize_t parameter_width(Kind kind, Py_ssize_t d) noexcept nogil:
 cdef inline Py_ssize_t sum_width(Kind kind, Py_ssize_t d, Py_ssize_t n_levels) noexcept nogil:
     if kind == LEVELS or kind == LEVEL_ROWS:
         return (1 + n_levels) * (3 if kind == LEVELS else 1 + d)
-    if kind == LIKELIHOOD:
+    if kind == LIKELIHOOD or kind == WHOLE_LIKELIHOOD:
         return 1
     if kind == GRAM:
         return packed_size(d)
@@ -74,7 +77,9 @@ cdef inline Py_ssize_t sum_width(Kind kind, Py_ssize_t d, Py_ssize_t n_levels) n
         return STRIP
     if kind == BATCH:
         return 1 + SHIFTS
-    return 1 + d if kind == LATENT or kind == GRADIENT else 1 + d + packed_size(d)
+    if kind == LATENT or kind == GRADIENT or kind == WHOLE_GRADIENT:
+        return 1 + d
+    return 1 + d + packed_size(d)
 
 
 cdef void sum_runs(

@@ -30,10 +30,6 @@ cdef extern from "rowpass.h" nogil:
         float* lanes
         double* out
 
-    ctypedef struct dp_layout:
-        ptrdiff_t d, width, offsets, weights, n_crossed
-        const float* effects
-
     void (*dp_margins_paths[3])(const dp_tile*, float*) noexcept nogil
     void (*dp_add_column_paths[3])(const dp_tile*, ptrdiff_t, float, float*) noexcept nogil
     void (*dp_times_column_paths[3])(const dp_tile*, ptrdiff_t, float*) noexcept nogil
@@ -48,9 +44,6 @@ cdef extern from "rowpass.h" nogil:
         const dp_tile*, const float*, const float*, ptrdiff_t, dp_pending*
     ) noexcept nogil
     void (*dp_flush_paths[3])(dp_pending*, ptrdiff_t) noexcept nogil
-    void (*dp_panel_paths[3])(
-        const float*, ptrdiff_t, const dp_layout*, const float*, double*
-    ) noexcept nogil
     void (*dp_gram_paths[3])(const dp_tile*, double*) noexcept nogil
     void (*dp_weighted_gram_paths[3])(const dp_tile*, const float*, double*) noexcept nogil
 
@@ -215,19 +208,6 @@ cdef int _list_strips(
     return count
 
 
-cdef void _sum_panels(
-    Py_ssize_t d, int extras, const Levels* levels, const Run* runs, Py_ssize_t n_runs
-) noexcept nogil:
-    cdef Py_ssize_t r, end = d + count_extras(extras)
-    cdef dp_layout layout = dp_layout(
-        d, levels.n_columns + end, d if extras & OFFSETS else -1,
-        end - 1 if extras & WEIGHTS else -1, levels.n_columns, levels.effects,
-    )
-    cdef int path = active_path()
-    for r in range(n_runs):
-        dp_panel_paths[path](runs[r].x, runs[r].n_rows, &layout, runs[r].parameters, runs[r].out)
-
-
 cdef void sum_runs(
     Kind kind, Py_ssize_t d, int extras, const Levels* levels, const Run* runs, Py_ssize_t n_runs,
     uint64_t key, uint64_t block, float* scratch,
@@ -236,9 +216,6 @@ cdef void sum_runs(
 
     Random draws come from the stream (key, block).
     """
-    if kind == PANEL:
-        _sum_panels(d, extras, levels, runs, n_runs)
-        return
     cdef Pass work
     cdef dp_tile* tile = &work.tile
     cdef Strips strips

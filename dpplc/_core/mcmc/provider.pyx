@@ -5,7 +5,14 @@ import numpy as np
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memcpy
 
-from dpplc._core.kernels.rowpass cimport parameter_width, sum_width
+from dpplc._core.kernels.rowpass cimport (
+    GRADIENT,
+    LIKELIHOOD,
+    WHOLE_GRADIENT,
+    WHOLE_LIKELIHOOD,
+    parameter_width,
+    sum_width,
+)
 
 # With so many, a posterior is usually close to its Gaussian, and reading the rows is most of the
 # cost of any move.
@@ -39,6 +46,26 @@ cdef class Rows(Workspace):
     cdef Status sums(self, const Request* request, double* out) noexcept nogil:
         """Write one row of sums for each set."""
         return ROWS_FAILED
+
+
+cdef class SmallGroupRows(Rows):
+    """Asks another provider for likelihoods and gradients of the kinds that suit small groups."""
+
+    cdef Rows rows
+
+    def __init__(self, Rows rows not None):
+        sizes = np.array([rows.sizes[j] for j in range(rows.n_groups)], np.int64)
+        super().__init__(sizes, rows.d, rows.extras)
+        self.rows = rows
+
+    cdef void set_effects(self, const double* effects) noexcept nogil:
+        self.rows.set_effects(effects)
+
+    cdef Status sums(self, const Request* request, double* out) noexcept nogil:
+        cdef Request own = request[0]
+        if own.kind == LIKELIHOOD or own.kind == GRADIENT:
+            own.kind = WHOLE_LIKELIHOOD if own.kind == LIKELIHOOD else WHOLE_GRADIENT
+        return self.rows.sums(&own, out)
 
 
 cdef _copy(const void* data, Py_ssize_t count, dtype):

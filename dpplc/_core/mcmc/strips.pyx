@@ -3,6 +3,8 @@
 Blocks depend on the request alone. Each has its own random stream, and a set is summed in block
 order within a shard, then in shard order. So the answer is the same for any number of threads,
 and whether the shards are asked together or one by one.
+
+The kinds that are for small groups are not cut so finely: one thread sums each set of a shard.
 """
 
 import numpy as np
@@ -12,14 +14,17 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memmove, memset
 
 from dpplc._core.kernels.cholesky cimport add
+from dpplc._core.kernels.whole_sets cimport Sets, is_whole, sum_sets, whole_scratch_size
 from dpplc._core.kernels.worker_pool cimport WorkerPool
 from dpplc._core.kernels.rowpass cimport (
     BATCH,
     BLOCK_STRIPS,
     LEVEL_ROWS,
     LEVELS,
+    OFFSETS,
     SITES,
     STRIP,
+    WEIGHTS,
     Kind,
     Levels,
     Run,
@@ -40,6 +45,8 @@ cdef enum:
     WAVE_BLOCKS = 1024
     WAVE_PARTS = 1 << 13
     BLOCK_SUMS = 1 << 13  # a block ends before its parts take more doubles than this
+    WAVE_SETS = 1 << 15  # of those that are summed whole
+    JOBS_A_THREAD = 8
 
 
 def pack(
@@ -186,6 +193,34 @@ cdef void _join(const Wave* wave, Py_ssize_t n_parts, bint is_last, double* out)
         part += width
 
 
+cdef struct WholeWave:
+    # Sets ``first`` to ``end`` of one shard, in jobs of ``step`` sets.
+    const Wave* wave
+    Sets sets
+    Py_ssize_t first, end, step
+    double* out
+
+
+cdef void _sum_whole_sets(void* context, Py_ssize_t job, Py_ssize_t worker) noexcept nogil:
+    cdef const WholeWave* whole = <const WholeWave*>context
+    cdef Py_ssize_t first = whole.first + job * whole.step
+    sum_sets(
+        whole.wave.request.kind, &whole.sets, first, min(first + whole.step, whole.end),
+        whole.wave.scratch + worker * whole.wave.scratch_size, whole.out,
+    )
+
+
+cdef Sets _sets_of(const Wave* wave, const ShardView* shard) noexcept nogil:
+    cdef Py_ssize_t d = wave.d, end = wave.d + count_extras(shard.extras)
+    cdef const Request* request = wave.request
+    return Sets(
+        shard.strips, shard.sizes, shard.first_strip, d, wave.levels.n_columns + end,
+        d if shard.extras & OFFSETS else -1, end - 1 if shard.extras & WEIGHTS else -1,
+        wave.levels.n_columns, wave.levels.effects,
+        request.starts, request.members, request.parameter_of, request.parameters,
+    )
+
+
 cdef class ShardRows(Rows):
     """Sums over one or more `Shard`s of one width. Their numbers set their random streams apart."""
 
@@ -212,7 +247,8 @@ cdef class ShardRows(Rows):
         self._most_sums = widest + 4 * workers.size * max(widest, BLOCK_SUMS)
         self._wave.shards, self._wave.first_number = views, first_number
         self._wave.levels = &self.levels
-        self._wave.d, self._wave.scratch_size = self.d, scratch_size(self.d)
+        self._wave.d = self.d
+        self._wave.scratch_size = max(scratch_size(self.d), whole_scratch_size(self.d))
         self._wave.places = <Place*>self.longs(WAVE_BLOCKS * sizeof(Place) // 8)
         self._wave.parts, self._wave.owners = self.doubles(self._most_sums), self.longs(WAVE_PARTS)
         self._wave.scratch = self.floats(workers.size * self._wave.scratch_size)
@@ -240,6 +276,8 @@ cdef class ShardRows(Rows):
         wave.most_parts = max(min(BLOCK_SUMS // wave.width, BLOCK_STRIPS), 1)
         last_start = min(self._most_sums // wave.width, WAVE_PARTS) - wave.most_parts
         memset(out, 0, request.n_sets * wave.width * sizeof(double))
+        if is_whole(request.kind):
+            return self._sum_whole(out)
         while place.shard < self._n_shards:
             if self.cancelled:
                 return ROWS_FAILED
@@ -252,6 +290,22 @@ cdef class ShardRows(Rows):
             self._workers.run(_sum_block, wave, n_blocks)
             _join(wave, place.part, place.shard == self._n_shards, out)
             place.part = 1
+        return OK
+
+    cdef Status _sum_whole(self, double* out) noexcept nogil:
+        cdef Py_ssize_t shard, count, n_sets = self._wave.request.n_sets
+        cdef Py_ssize_t n_jobs = 1 + JOBS_A_THREAD * (self._workers.size - 1)
+        cdef WholeWave whole
+        whole.wave, whole.out = &self._wave, out
+        for shard in range(self._n_shards):
+            whole.sets, whole.end = _sets_of(&self._wave, self._wave.shards + shard), 0
+            while whole.end < n_sets:
+                if self.cancelled:
+                    return ROWS_FAILED
+                count = min(n_sets - whole.end, WAVE_SETS)
+                whole.first, whole.end = whole.end, whole.end + count
+                whole.step = (count + n_jobs - 1) // n_jobs
+                self._workers.run(_sum_whole_sets, &whole, (count + whole.step - 1) // whole.step)
         return OK
 
     def answer(

@@ -2,37 +2,96 @@
 
 #include "normal.h"
 
-#define EACH_VECTOR(i) for (int i = 0; i < DP_STRIP; i += DP_LANES)
+#define EACH_VECTOR(i, count) for (int i = 0; i < (count); i += DP_LANES)
 
-static const float SLOTS[DP_STRIP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+static const float LANE_NUMBERS[DP_STRIP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
-void DP_NAME(dp_slot_chances)(const double *logs, float *chances) {
-    double most[4];
-    for (int k = 0; k < 4; k++) most[k] = logs[k];
-    for (int k = 4; k < DP_STRIP; k++) most[k % 4] = logs[k] > most[k % 4] ? logs[k] : most[k % 4];
-    for (int k = 1; k < 4; k++) most[0] = most[k] > most[0] ? most[k] : most[0];
-    for (int k = 0; k < DP_STRIP; k++) chances[k] = (float)(logs[k] - most[0]);
-    EACH_VECTOR(i) {
-        vf powers = vf_load(chances + i) * 1.44269504f;
-        /* vf_exp2 never reaches 0, and the mass of an empty slot may be vast. */
-        vf_store(chances + i, vf_select(vf_less(vf_splat(-79), powers), vf_exp2(powers), vf_splat(0)));
+#if DP_LANES == 16
+#define MOVED_UP(x, lanes) ((vf)_mm512_alignr_epi32((__m512i)(x), _mm512_setzero_si512(), 16 - lanes))
+
+DP_INLINE vf running_sum(vf x) {
+    x += MOVED_UP(x, 1);
+    x += MOVED_UP(x, 2);
+    x += MOVED_UP(x, 4);
+    return x + MOVED_UP(x, 8);
+}
+
+DP_INLINE float greatest(vf x) { return _mm512_reduce_max_ps(x); }
+DP_INLINE int count_less(vf a, vf b) { return __builtin_popcount(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ)); }
+#else
+DP_INLINE vf running_sum(vf x) {
+    float lanes[DP_LANES];
+    vf_store(lanes, x);
+    for (int i = 1; i < DP_LANES; i++) lanes[i] += lanes[i - 1];
+    return vf_load(lanes);
+}
+
+DP_INLINE float greatest(vf x) {
+    float lanes[DP_LANES];
+    vf_store(lanes, x);
+    for (int i = 1; i < DP_LANES; i++) lanes[0] = lanes[i] > lanes[0] ? lanes[i] : lanes[0];
+    return lanes[0];
+}
+
+DP_INLINE int count_less(vf a, vf b) { return (int)-vf_sum(vf_from_int(vf_less(a, b))); }
+#endif
+
+void DP_NAME(dp_slot_chances)(const double *logs, ptrdiff_t n_groups, ptrdiff_t hand, float *chances) {
+    for (ptrdiff_t i = 0; i < n_groups * hand; i++) chances[i] = (float)logs[i];
+    for (ptrdiff_t j = 0; j < n_groups; j++, chances += hand) {
+        vf most = vf_load(chances);
+        EACH_VECTOR(i, hand) most = vf_max(vf_load(chances + i), most);
+        const float top = greatest(most);
+        EACH_VECTOR(i, hand) {
+            vf powers = (vf_load(chances + i) - top) * 1.44269504f;
+            /* vf_exp2 never reaches 0, and the mass of an empty slot may be vast. */
+            vi is_some = vf_less(vf_splat(-79), powers);
+            vf_store(chances + i, vf_select(is_some, vf_exp2(powers), vf_splat(0)));
+        }
     }
 }
 
-int DP_NAME(dp_pick_slot)(const float *chances, const float *counts, int own, float empty, float lot) {
-    float w[DP_STRIP], ends[4], total = 0;
-    EACH_VECTOR(i) {
-        vi is_own = vf_less(vf_abs(vf_load(SLOTS + i) - (float)own), vf_splat(0.5f));
-        vf others = vf_load(counts + i) - vf_select(is_own, vf_splat(1), vf_splat(0));
+/* Whole vectors are written, since a load of one would wait for a narrower store. */
+DP_INLINE void add_to_count(float *counts, int slot, float change) {
+    float *lanes = counts + slot / DP_LANES * DP_LANES;
+    vf gap = vf_abs(vf_load(LANE_NUMBERS) - (float)(slot % DP_LANES));
+    vf_store(lanes, vf_load(lanes) + vf_select(vf_less(gap, vf_splat(0.5f)), vf_splat(change), vf_splat(0)));
+}
+
+/* The slots' weights are laid end to end, and the one that holds a point is returned. */
+DP_INLINE int pick(const float *chances, const float *counts, int hand, int own, float empty,
+                   float lot, int mirrors) {
+    float weights[DP_HAND], ends[DP_HAND], total = 0;
+    int slot = 0;
+    EACH_VECTOR(i, hand) {
+        vf others = vf_load(counts + i);
         vf mass = vf_select(vf_less(others, vf_splat(0.5f)), vf_splat(empty), others);
-        vf_store(w + i, mass * vf_load(chances + i));
+        vf_store(weights + i, mass * vf_load(chances + i));
+        vf_store(ends + i, total + running_sum(vf_load(weights + i)));
+        total = ends[i + DP_LANES - 1];
     }
-    /* First a quarter of the slots and then one of those, with no branch to mispredict. */
-    for (int k = 0; k < 4; k++) ends[k] = total += (w[4 * k] + w[4 * k + 1]) + (w[4 * k + 2] + w[4 * k + 3]);
-    const float starts[4] = {0, ends[0], ends[1], ends[2]};
-    lot *= total;
-    int quarter = (lot > ends[0]) + (lot > ends[1]) + (lot > ends[2]);
-    const float *four = w + 4 * quarter, left = lot - starts[quarter], two = four[0] + four[1];
-    int slot = 4 * quarter + (left > four[0]) + (left > two) + (left > two + four[2]);
-    return w[slot] > 0 ? slot : own;
+    if (mirrors) lot = total - (ends[own] - lot * weights[own]);
+    else lot *= total;
+    EACH_VECTOR(i, hand) slot += count_less(vf_load(ends + i), vf_splat(lot));
+    return slot < hand && weights[slot] > 0 ? slot : own;
+}
+
+ptrdiff_t DP_NAME(dp_scan_slots)(dp_scan *shared, int mirrors) {
+    dp_scan scan = *shared; /* a copy, which no store can alias */
+    ptrdiff_t n_moved = 0;
+    for (ptrdiff_t j = 0; j < scan.n_groups; j++) {
+        float *counts = scan.counts + scan.firsts[j];
+        const int old = scan.slots[j] - scan.firsts[j];
+        if (counts[old] == 1) scan.n_pieces--;
+        add_to_count(counts, old, -1);
+        const float empty = scan.concentration / (float)(scan.n_slots - scan.n_pieces);
+        const int slot = pick(scan.chances + j * scan.hand, counts, (int)scan.hand, old, empty,
+                              scan.lots[j], mirrors);
+        if (counts[slot] == 0) scan.n_pieces++;
+        add_to_count(counts, slot, 1);
+        scan.slots[j] = scan.firsts[j] + slot;
+        n_moved += slot != old;
+    }
+    shared->n_pieces = scan.n_pieces;
+    return n_moved;
 }

@@ -1,15 +1,27 @@
-/* The vector part of allocate.pyx. Each array has DP_STRIP entries, one for each slot of a panel. */
+/* The vector part of allocate.pyx. */
 #ifndef DPPLC_ALLOCATE_H
 #define DPPLC_ALLOCATE_H
 
 #include "paths.h"
 
-/* chances = exp(logs - the greatest of them). */
-DP_DECLARE(void, dp_slot_chances, (const double *logs, float *chances));
+#define DP_HAND 64 /* the most slots among which a group chooses */
 
-/* Picks a slot by its chance times its count, or times `empty` if that is 0. The count of `own` is
- * taken as one less. `lot` is uniform. Returns `own` if no slot has any weight. */
-DP_DECLARE(int, dp_pick_slot,
-           (const float *chances, const float *counts, int own, float empty, float lot));
+typedef struct {
+    ptrdiff_t n_groups, n_slots, hand, n_pieces;
+    float concentration;
+    /* By group: a chance for each slot of its hand, a uniform, its hand's first slot, and its own. */
+    const float *chances, *lots;
+    const int32_t *firsts;
+    int32_t *slots;
+    float *counts; /* by slot */
+} dp_scan;
+
+/* For each group's hand, chances = exp(logs - the greatest of them). */
+DP_DECLARE(void, dp_slot_chances,
+           (const double *logs, ptrdiff_t n_groups, ptrdiff_t hand, float *chances));
+
+/* Moves each group in turn, to a fresh draw or else to the mirror image of its slot. It keeps
+ * n_pieces and the counts true, and returns how many groups changed slot. */
+DP_DECLARE(ptrdiff_t, dp_scan_slots, (dp_scan *scan, int mirrors));
 
 #endif

@@ -259,45 +259,6 @@ void DP_NAME(dp_accumulate)(const dp_tile *tile, const float *terms, const float
     }
 }
 
-/* The log likelihood of `count` rows of a strip, which is a constant. Here the lanes are weight
- * vectors, so a group of few rows wastes none. Rows without weights share one logarithm. */
-DP_INLINE vf panel_rows(const float *x, const int count, const dp_layout *layout, const float *panel) {
-    vf m[4], product = vf_splat(1), total = vf_splat(0), mills;
-    EACH(k, count) m[k] = vf_splat(layout->offsets < 0 ? 0 : x[layout->offsets * DP_STRIP + k]);
-    EACH(c, layout->n_crossed) EACH(k, count) m[k] += layout->effects[(int)x[k - (1 + c) * DP_STRIP]];
-    for (ptrdiff_t a = 0; a < layout->d; a++)
-        EACH(k, count) m[k] += x[a * DP_STRIP + k] * column(panel, a, 0);
-    if (layout->weights >= 0) {
-        EACH(k, count) total += x[layout->weights * DP_STRIP + k] * vf_log_cdf(m[k], &mills);
-        return total;
-    }
-    DP_UNROLLED EACH(k, count) {
-        vf scaled = vf_scaled_tail(m[k]), below = vf_min(m[k], vf_splat(0));
-        product *= vf_select(vf_less(m[k], vf_splat(0)), scaled, 1.0f - vf_bell(m[k]) * scaled);
-        total += below * below;
-    }
-    return vf_log(vf_max(product, vf_splat(1e-37f))) - 0.5f * total;
-}
-
-void DP_NAME(dp_panel)(const float *x, ptrdiff_t n_rows, const dp_layout *layout, const float *panel,
-                       double *out) {
-    float sums[DP_STRIP];
-    for (; n_rows > 0; n_rows -= DP_STRIP, x += layout->width * DP_STRIP) {
-        const ptrdiff_t count = n_rows < DP_STRIP ? n_rows : DP_STRIP;
-        EACH(part, PARTS) {
-            const float *lanes = panel + part * DP_LANES;
-            vf total = vf_splat(0);
-            ptrdiff_t i = 0;
-            for (; i + 4 <= count; i += 4) total += panel_rows(x + i, 4, layout, lanes);
-            if (count - i == 3) total += panel_rows(x + i, 3, layout, lanes);
-            if (count - i == 2) total += panel_rows(x + i, 2, layout, lanes);
-            if (count - i == 1) total += panel_rows(x + i, 1, layout, lanes);
-            vf_store(sums + part * DP_LANES, total);
-        }
-        EACH(k, DP_STRIP) out[k] += sums[k];
-    }
-}
-
 /* Both Gram kernels work on blocks of entries. Past the edge they repeat the last column, and
  * drop the result. */
 DP_INLINE ptrdiff_t within(ptrdiff_t a, ptrdiff_t d) { return (a < d ? a : d - 1) * DP_STRIP; }

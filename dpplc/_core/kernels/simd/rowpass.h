@@ -57,18 +57,6 @@ DP_DECLARE(void, dp_accumulate, (const dp_tile *tile, const float *terms, const 
                                  ptrdiff_t columns, dp_pending *pending));
 DP_DECLARE(void, dp_flush, (dp_pending *pending, ptrdiff_t columns));
 
-/* A strip's columns: d that meet the weights, and the places of any others, or -1. Before them
- * come n_crossed columns of levels, which have these effects. */
-typedef struct {
-    ptrdiff_t d, width, offsets, weights, n_crossed;
-    const float *effects;
-} dp_layout;
-
-/* out[k] += the rows' log likelihood under the k-th of DP_STRIP weight vectors. `panel` holds those
- * as a strip holds rows. */
-DP_DECLARE(void, dp_panel, (const float *x, ptrdiff_t n_rows, const dp_layout *layout,
-                            const float *panel, double *out));
-
 /* packed += sum of x x', exact in float64; or weighted by row, in float32. */
 DP_DECLARE(void, dp_gram, (const dp_tile *tile, double *packed));
 DP_DECLARE(void, dp_weighted_gram, (const dp_tile *tile, const float *weights, double *packed));

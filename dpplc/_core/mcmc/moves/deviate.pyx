@@ -4,7 +4,7 @@ That is an independence proposal from the group's site and the prior. The site's
 light, so some proposals keep most of the present noise, by a step that is reversible for it.
 """
 
-from libc.math cimport NAN, sqrt
+from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from dpplc._core.kernels.rowpass cimport LIKELIHOOD
@@ -20,11 +20,13 @@ cdef double MEMORY = 0.9  # of the running mean of the rejections
 
 
 cdef class Deviate(Move):
+    """It leaves known the log likelihood of the groups' own weights."""
+
     cdef MarginalRows rows
     # By group.
     cdef double* noise
     cdef double* weights
-    cdef double* likelihoods
+    cdef double* likelihoods  # of the present noise, and then of the proposals
     cdef double* log_ratios
 
     def __init__(self, State state):
@@ -32,7 +34,7 @@ cdef class Deviate(Move):
         self.rows = <MarginalRows?>state.rows
         self.noise = self.doubles(state.n_groups * self.rows.deviations.count)
         self.weights = self.doubles(state.n_groups * state.d)
-        self.likelihoods = self.doubles(state.n_groups)
+        self.likelihoods = self.doubles(2 * state.n_groups)
         self.log_ratios = self.doubles(state.n_groups)
 
     cdef Status step(self) noexcept nogil:
@@ -45,20 +47,23 @@ cdef class Deviate(Move):
                 self.noise[i] = kept * self.rows.noise[i] + fresh * normal(self.state.stream)
         if self._weigh(self.rows.noise, -1) != OK or self._weigh(self.noise, 1) != OK:
             return ROWS_FAILED
+        self.state.log_likelihood = 0
         for j in range(self.state.n_groups):
             if self.count(-self.log_ratios[j] < exponential(self.state.stream)):
                 memcpy(self.rows.noise + j * count, self.noise + j * count, count * sizeof(double))
+                self.state.log_likelihood += self.likelihoods[self.state.n_groups + j]
             else:
                 rejected += 1.0 / self.state.n_groups
+                self.state.log_likelihood += self.likelihoods[j]
         if self.state.warming:
             self.rows.rejections[0] = MEMORY * self.rows.rejections[0] + (1 - MEMORY) * rejected
-        self.state.log_likelihood = NAN
         return OK
 
     cdef Status _weigh(self, const double* noise, double sign) noexcept nogil:
         """Add to each group's log ratio, with a sign, its log of posterior over proposal."""
         cdef Py_ssize_t i, j, d = self.state.d, count = self.rows.deviations.count
         cdef const double* centre
+        cdef double* likelihoods = self.likelihoods + (sign > 0) * self.state.n_groups
         for j in range(self.state.n_groups):
             centre = self.state.weights + self.state.piece_of[j] * d
             self.log_ratios[j] += sign * self.rows.weights_of(
@@ -66,8 +71,8 @@ cdef class Deviate(Move):
             )
             for i in range(j * count, (j + 1) * count):
                 self.log_ratios[j] += sign * 0.5 * noise[i] * noise[i]
-        if self.rows.sum_by_group(LIKELIHOOD, self.weights, self.likelihoods) != OK:
+        if self.rows.sum_by_group(LIKELIHOOD, self.weights, likelihoods) != OK:
             return ROWS_FAILED
         for j in range(self.state.n_groups):
-            self.log_ratios[j] += sign * self.likelihoods[j]
+            self.log_ratios[j] += sign * likelihoods[j]
         return OK

@@ -22,7 +22,6 @@ from dpplc._core.mcmc.sites cimport Sites
 from dpplc._core.mcmc.state cimport ALL, SMALL, UNTRUSTED, Move, Pieces
 from dpplc._core.kernels.streams cimport normal, uniform
 
-cdef double LONGEST_STEP = 0.6  # three of them turn a Gaussian by a little over a right angle
 cdef double WANTED_ACCEPTANCE = 0.75
 cdef double TUNING_RATE = 0.15
 # The shares of sweeps in which it moves all the small pieces, and the large ones too.
@@ -32,8 +31,9 @@ cdef double SMALL_PIECES = 0.1, ALL_PIECES = 0.004
 cdef class Hamiltonian(Move):
     cdef Sites sites
     cdef int n_leapfrogs
+    cdef double longest_step
     cdef Py_ssize_t d, packed
-    cdef double* log_steps  # by group, below LONGEST_STEP; a piece takes its groups' mean
+    cdef double* log_steps  # by group, below the longest; a piece takes its groups' mean
     # By piece. Momenta are whitened.
     cdef double* factors
     cdef double* positions
@@ -44,11 +44,11 @@ cdef class Hamiltonian(Move):
     cdef double* first_likelihoods
     cdef double* work
 
-    def __init__(self, Sites sites not None, int n_leapfrogs):
+    def __init__(self, Sites sites not None, int n_leapfrogs, double longest_step):
         super().__init__(sites.state)
         cdef Py_ssize_t d = sites.d, n_groups = sites.state.n_groups
         self.sites, self.d, self.packed = sites, d, packed_size(d)
-        self.n_leapfrogs = n_leapfrogs
+        self.n_leapfrogs, self.longest_step = n_leapfrogs, longest_step
         self.log_steps = self.doubles(n_groups, "log_steps")
         self.factors = sites.by_piece
         self.positions, self.momenta = self.doubles(n_groups * d), self.doubles(n_groups * d)
@@ -105,7 +105,7 @@ cdef class Hamiltonian(Move):
         self.first_energies[c] = self._energy(c)
         self.first_likelihoods[c] = self.sums[c * (1 + self.d)]
         self.state.pool(c, self.log_steps, 1, 1, &log_step)
-        self.steps[c] = LONGEST_STEP * exp(log_step / self.state.counts[c])
+        self.steps[c] = self.longest_step * exp(log_step / self.state.counts[c])
         self.steps[c] *= 0.7 + 0.4 * uniform(self.state.stream)
         self.state.pool(c, self.sites.by_group + self.d, self.sites.width, self.packed, factor)
         return condition(&self.state.base, factor, factor)

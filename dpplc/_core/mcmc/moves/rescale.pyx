@@ -24,6 +24,9 @@ from dpplc._core.mcmc.state cimport Move
 
 cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 40
 cdef double MORE_LEAPFROGS = 2500  # times the cube of the share of deviations that are rejected
+def tune(x):
+    global MOST_LEAPFROGS
+    MOST_LEAPFROGS = x
 cdef double LONGEST_STEP = 0.6
 cdef double WANTED_ACCEPTANCE = 0.8
 cdef double TUNING_RATE = 0.15
