@@ -22,7 +22,7 @@ Snapshot: TypeAlias = dict[str, NDArray[Any]]
 # Tuning that a snapshot may leave out. Zeros, with which a chain starts, stand in for it.
 _OPTIONAL = (  # how their names begin
     *("state.trusted", "state.batch", "state.sites_fitted"),
-    *("state.deviation_variances", "state.deviation_rejections"),
+    *("state.deviation_variances", "state.deviation_rejections", "state.gain_curvature"),
 )
 _WITHIN_PIECES = ("crossed", "hamiltonian", "shift", "deviate", "rescale")
 _BUFFER = 1 << 18  # floats of pieces' weights that one call of the kernel may keep

@@ -1,3 +1,5 @@
+from libc.stdint cimport int32_t
+
 cdef enum:
     SLACK = 8  # doubles that `factorise` may read past a matrix
 
@@ -8,6 +10,10 @@ cdef inline Py_ssize_t packed_size(Py_ssize_t d) noexcept nogil:
 
 cdef double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil
 cdef void add(double* out, const double* a, const double* b, Py_ssize_t n) noexcept nogil
+cdef void sum_rows(
+    double* out, const double* rows, const int32_t* which, Py_ssize_t count, Py_ssize_t stride,
+    Py_ssize_t width,
+) noexcept nogil
 
 cdef bint factorise(double* packed, Py_ssize_t d) noexcept nogil
 cdef void solve_lower(const double* factor, Py_ssize_t d, double* x) noexcept nogil

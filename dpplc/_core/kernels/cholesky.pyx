@@ -15,6 +15,9 @@ cdef extern from "cholesky.h" nogil:
     void (*dp_solve_upper_paths[3])(const double*, ptrdiff_t, double*) noexcept nogil
     double (*dp_dot_paths[3])(const double*, const double*, ptrdiff_t) noexcept nogil
     void (*dp_add_paths[3])(double*, const double*, const double*, ptrdiff_t) noexcept nogil
+    void (*dp_sum_rows_paths[3])(
+        double*, const double*, const int32_t*, ptrdiff_t, ptrdiff_t, ptrdiff_t
+    ) noexcept nogil
 
 # A downdate that leaves less than this share of a squared pivot has lost half its digits.
 cdef double LEAST_PIVOT = 1e-8
@@ -27,6 +30,14 @@ cdef double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
 cdef void add(double* out, const double* a, const double* b, Py_ssize_t n) noexcept nogil:
     """out = a + b, where out may be a."""
     dp_add_paths[active_path()](out, a, b, n)
+
+
+cdef void sum_rows(
+    double* out, const double* rows, const int32_t* which, Py_ssize_t count, Py_ssize_t stride,
+    Py_ssize_t width,
+) noexcept nogil:
+    """Sum the first ``width`` entries of some rows, which are ``stride`` apart."""
+    dp_sum_rows_paths[active_path()](out, rows, which, count, stride, width)
 
 
 cdef bint factorise(double* packed, Py_ssize_t d) noexcept nogil:

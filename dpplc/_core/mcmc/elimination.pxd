@@ -8,6 +8,15 @@ cdef extern from "elimination.h":
         double* precision
         double* work
 
+    ctypedef struct Batch "dp_batch":
+        Py_ssize_t n_groups
+        const int32_t* groups
+        const double* maps
+        const double* noise
+        double* offsets
+        double* log_priors
+        float* weights
+
 
 cdef inline Py_ssize_t map_size(const Offsets* offsets) noexcept nogil:
     return offsets.count * (offsets.d + 2)
@@ -17,12 +26,16 @@ cdef void eliminate(const Offsets* offsets, double* site, double* map) noexcept 
 cdef double from_noise(
     const Offsets* offsets, const double* map, const double* centre, const double* noise, double* w
 ) noexcept nogil
+cdef void place_batch(
+    const Offsets* offsets, const Batch* batch, const double* centres, const int32_t* centre_of
+) noexcept nogil
+cdef void pull_back_batch(const Offsets* offsets, const Batch* batch, double* sums) noexcept nogil
 cdef void panel_from_noise(
     const Offsets* offsets, const double* map, const float* centres, const double* noise,
     float* panel, double* log_priors,
 ) noexcept nogil
 cdef void to_noise(
-    const Offsets* offsets, const double* map, const double* centre, const double* w, double* noise
+    const Offsets* offsets, const double* map, const double* centre, const double* u, double* noise
 ) noexcept nogil
 cdef void pull_back(
     const Offsets* offsets, const double* map, const double* centre, const double* w,

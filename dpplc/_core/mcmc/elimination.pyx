@@ -24,6 +24,10 @@ cdef extern from "elimination.h" nogil:
     double (*dp_add_offsets_paths[3])(
         const Offsets*, const double*, const double*, double*
     ) noexcept nogil
+    void (*dp_place_batch_paths[3])(
+        const Offsets*, const Batch*, const double*, const int32_t*
+    ) noexcept nogil
+    void (*dp_pull_back_batch_paths[3])(const Offsets*, const Batch*, double*) noexcept nogil
     void (*dp_add_panel_offsets_paths[3])(
         const Offsets*, const double*, const double*, const float*, float*, double*
     ) noexcept nogil
@@ -45,6 +49,18 @@ cdef double from_noise(
     return dp_add_offsets_paths[active_path()](offsets, map, noise, w)
 
 
+cdef void place_batch(
+    const Offsets* offsets, const Batch* batch, const double* centres, const int32_t* centre_of
+) noexcept nogil:
+    """As ``from_noise``, for many groups."""
+    dp_place_batch_paths[active_path()](offsets, batch, centres, centre_of)
+
+
+cdef void pull_back_batch(const Offsets* offsets, const Batch* batch, double* sums) noexcept nogil:
+    """As ``pull_back``, for the GRADIENT sums of a batch that has been placed."""
+    dp_pull_back_batch_paths[active_path()](offsets, batch, sums)
+
+
 cdef void panel_from_noise(
     const Offsets* offsets, const double* map, const float* centres, const double* noise,
     float* panel, double* log_priors,
@@ -54,17 +70,18 @@ cdef void panel_from_noise(
 
 
 cdef void to_noise(
-    const Offsets* offsets, const double* map, const double* centre, const double* w, double* noise
+    const Offsets* offsets, const double* map, const double* centre, const double* u, double* noise
 ) noexcept nogil:
-    """Undo ``from_noise``."""
-    cdef double* work = offsets.work
+    """Undo ``from_noise``, given the offset u in every column."""
+    cdef double* w = offsets.work
     cdef Py_ssize_t i, a, d = offsets.d
     cdef const double* row
-    memcpy(work, centre, d * sizeof(double))
+    for a in range(d if offsets.count > 1 else 0):
+        w[a] = centre[a]
     for i in reversed(range(offsets.count)):
         a, row = offsets.columns[i], map + i * (d + 2)
-        noise[i] = (w[a] - centre[a] - row[d] + dot(row, work, d)) / row[d + 1]
-        work[a] = w[a]
+        noise[i] = (u[a] - row[d] + dot(row, w if i + 1 < offsets.count else centre, d)) / row[d + 1]
+        w[a] = centre[a] + u[a]
 
 
 cdef void pull_back(

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from dpplc._core.kernels.rowpass cimport Kind
-from dpplc._core.mcmc.elimination cimport Offsets
+from dpplc._core.mcmc.elimination cimport Batch, Offsets
 from dpplc._core.mcmc.provider cimport Request, Rows, Status
 from dpplc._core.mcmc.scales cimport Scales
 
@@ -23,24 +23,22 @@ cdef class MarginalRows(Rows):
     cdef int32_t* _everyone
     cdef double* _work
 
-    # A batch of at most J groups, each for one of a request's sets.
+    # At most J groups, each for one of a request's sets.
+    cdef Batch batch
     cdef int64_t* _starts
     cdef int64_t* _sets
     cdef int32_t* _groups
+    cdef int32_t* _centre_of
     cdef double* _centres
-    cdef double* _weights
-    cdef double* _log_priors
     cdef double* _sums
-    cdef float* _narrow
     cdef float* _panels  # for a shorter batch
     cdef double* _panel_sums
 
     cdef void renew(self) noexcept nogil
-    cdef double weights_of(
-        self, Py_ssize_t group, const double* centre, const double* noise, double* w
+    cdef void place(
+        self, const double* pieces, const int32_t* piece_of, const double* noise
     ) noexcept nogil
-    cdef void hold(self, Py_ssize_t group, const double* centre, const double* w) noexcept nogil
-    cdef Status sum_by_group(self, Kind kind, const double* weights, double* out) noexcept nogil
+    cdef Status sum_by_group(self, Kind kind, double* out) noexcept nogil
     cdef void find_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil
     cdef void keep_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil
     cdef Status sum_panels(self, const Request* request, bint held, double* out) noexcept nogil
@@ -51,8 +49,8 @@ cdef class MarginalRows(Rows):
     cdef double* _map(self, Py_ssize_t group) noexcept nogil
     cdef void _renew_group(self, Py_ssize_t group) noexcept nogil
     cdef Status _ask(
-        self, Kind kind, uint64_t key, Py_ssize_t count, const int32_t* groups,
-        const double* weights, double* out,
+        self, Kind kind, uint64_t key, Py_ssize_t count, const int32_t* groups, double* out
     ) noexcept nogil
     cdef Status _answer(self, const Request* request, Py_ssize_t count, double* out) noexcept nogil
+    cdef void _add_to_sets(self, Py_ssize_t count, Py_ssize_t width, double* out) noexcept nogil
     cdef Status _augment(self, uint64_t key, Py_ssize_t count) noexcept nogil

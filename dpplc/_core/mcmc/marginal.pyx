@@ -17,16 +17,16 @@ import numpy as np
 from libc.math cimport INFINITY, exp
 from libc.string cimport memcpy, memset
 
-from dpplc._core.kernels.cholesky cimport add, packed_size
+from dpplc._core.kernels.cholesky cimport add, packed_size, sum_rows
 from dpplc._core.kernels.gaussian cimport Base, condition, whiten
 from dpplc._core.kernels.rowpass cimport GRADIENT, GRAM, LATENT, PANEL, STRIP, sum_width
 from dpplc._core.kernels.streams cimport Stream, normal, seed_stream
 from dpplc._core.mcmc.elimination cimport (
     eliminate,
-    from_noise,
     map_size,
     panel_from_noise,
-    pull_back,
+    place_batch,
+    pull_back_batch,
     to_noise,
 )
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED
@@ -59,14 +59,17 @@ cdef class MarginalRows(Rows):
         self.noise = self.doubles(n_groups * count, "deviation_noise")
         self.rejections = self.doubles(1, "deviation_rejections")
         self._maps = self.doubles(n_groups * map_size(&self.deviations))
-        self._grams, self._work = self.doubles(n_groups * packed_size(d)), self.doubles(d)
+        self._grams, self._work = self.doubles(n_groups * packed_size(d)), self.doubles(1 + d)
         self._everyone, self._starts = self.ints(n_groups), self.longs(n_groups + 1)
         for i in range(n_groups):
             self._everyone[i], self._starts[i + 1] = <int32_t>i, i + 1
         self._sets, self._groups = self.longs(n_groups), self.ints(n_groups)
-        self._centres, self._weights = self.doubles(n_groups * d), self.doubles(n_groups * d)
-        self._log_priors, self._sums = self.doubles(n_groups), self.doubles(n_groups * (1 + d))
-        self._narrow, self.held = self.floats(n_groups * d), self.doubles(n_groups * d)
+        self._centres, self._centre_of = self.doubles(n_groups * d), self.ints(n_groups)
+        self._sums, self.held = self.doubles(n_groups * (1 + d)), self.doubles(n_groups * d)
+        self.batch = Batch(
+            0, NULL, self._maps, NULL, self.doubles(n_groups * count), self.doubles(n_groups),
+            self.floats(n_groups * d),
+        )
         self._panels = self.floats(min(n_groups, MOST_PANELS) * d * STRIP)
         self._panel_sums = self.doubles(min(n_groups, MOST_PANELS) * STRIP)
 
@@ -86,38 +89,35 @@ cdef class MarginalRows(Rows):
         memcpy(site, self.own_sites + group * self.width, self.width * sizeof(double))
         eliminate(&self.deviations, site, self._map(group))
 
-    cdef double weights_of(
-        self, Py_ssize_t group, const double* centre, const double* noise, double* w
+    cdef void place(
+        self, const double* pieces, const int32_t* piece_of, const double* noise
     ) noexcept nogil:
-        """Write w for a noise, or for the group's present one if NULL. Return u's log prior."""
-        if noise == NULL:
-            noise = self.noise + group * self.deviations.count
-        return from_noise(&self.deviations, self._map(group), centre, noise, w)
+        """Fill the ``batch`` with every group in order, for any noise."""
+        self.batch.n_groups, self.batch.groups = self.n_groups, self._everyone
+        self.batch.noise = noise
+        place_batch(&self.deviations, &self.batch, pieces, piece_of)
 
-    cdef void hold(self, Py_ssize_t group, const double* centre, const double* w) noexcept nogil:
-        """Set a group's noise so that its weights are w."""
-        cdef double* noise = self.noise + group * self.deviations.count
-        to_noise(&self.deviations, self._map(group), centre, w, noise)
-
-    cdef Status sum_by_group(self, Kind kind, const double* weights, double* out) noexcept nogil:
-        """Ask for each group's plain sums, under weights w of its own."""
-        return self._ask(kind, 0, self.n_groups, self._everyone, weights, out)
+    cdef Status sum_by_group(self, Kind kind, double* out) noexcept nogil:
+        """Ask for each group's plain sums, under its own weights in the ``batch``."""
+        return self._ask(kind, 0, self.n_groups, self._everyone, out)
 
     cdef void find_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil:
         """Write each group's u to ``held``."""
-        cdef Py_ssize_t a, j, d = self.d
-        for j in range(self.n_groups):
-            self.weights_of(j, pieces + piece_of[j] * d, NULL, self.held + j * d)
-            for a in range(d):
-                self.held[j * d + a] -= pieces[piece_of[j] * d + a]
+        cdef Py_ssize_t a, i, j, count = self.deviations.count
+        self.place(pieces, piece_of, self.noise)
+        for i in range(count):
+            a = self.deviations.columns[i]
+            for j in range(self.n_groups):
+                self.held[j * self.d + a] = self.batch.offsets[j * count + i]
 
     cdef void keep_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil:
         """Set the noise so that u is what is ``held``, after the pieces have moved."""
-        cdef Py_ssize_t a, j, d = self.d
+        cdef Py_ssize_t j
         for j in range(self.n_groups):
-            for a in range(d):
-                self._work[a] = pieces[piece_of[j] * d + a] + self.held[j * d + a]
-            self.hold(j, pieces + piece_of[j] * d, self._work)
+            to_noise(
+                &self.deviations, self._map(j), pieces + piece_of[j] * self.d,
+                self.held + j * self.d, self.noise + j * self.deviations.count,
+            )
 
     cdef Status sum_panels(self, const Request* request, bint held, double* out) noexcept nogil:
         """Answer for PANEL, with the noise as it is, or else with the u that is ``held``."""
@@ -165,45 +165,36 @@ cdef class MarginalRows(Rows):
         self, const double* pieces, const int32_t* piece_of, float* deviations, float* scales
     ) noexcept nogil:
         """Write each group's u in the columns that have one, and τ in those columns."""
-        cdef Py_ssize_t a, i, j, count = self.deviations.count
-        cdef const double* centre
-        for j in range(self.n_groups):
-            centre = pieces + piece_of[j] * self.d
-            self.weights_of(j, centre, NULL, self._work)
-            for i in range(count):
-                a = self.deviations.columns[i]
-                deviations[j * count + i] = <float>(self._work[a] - centre[a])
-                scales[a] = <float>exp(self.scales.logs[a])
+        cdef Py_ssize_t i
+        self.place(pieces, piece_of, self.noise)
+        for i in range(self.n_groups * self.deviations.count):
+            deviations[i] = <float>self.batch.offsets[i]
+        for i in range(self.deviations.count):
+            scales[self.deviations.columns[i]] = exp(self.scales.logs[self.deviations.columns[i]])
 
     cdef Status _ask(
-        self, Kind kind, uint64_t key, Py_ssize_t count, const int32_t* groups,
-        const double* weights, double* out,
+        self, Kind kind, uint64_t key, Py_ssize_t count, const int32_t* groups, double* out
     ) noexcept nogil:
         cdef Request request = Request(
-            kind, key, count, count, self._starts, groups, NULL, self._narrow
+            kind, key, count, count, self._starts, groups, NULL, self.batch.weights
         )
-        cdef Py_ssize_t i
-        for i in range(count * self.d):
-            self._narrow[i] = <float>weights[i]
         return self.rows.sums(&request, out)
 
     cdef Status sums(self, const Request* request, double* out) noexcept nogil:
         cdef Py_ssize_t a, s, i, row, count = 0, d = self.d
-        cdef double* centre
+        cdef int32_t centre = 0
         if request.kind == PANEL:
             return self.sum_panels(request, False, out)
         memset(out, 0, request.n_sets * sum_width(request.kind, d, 0) * sizeof(double))
         for s in range(request.n_sets):
             row = s if request.parameter_of == NULL else request.parameter_of[s]
             for i in range(request.starts[s], request.starts[s + 1]):
+                if i == request.starts[s] or count == 0:
+                    centre = <int32_t>count
+                    for a in range(0 if request.kind == GRAM else d):
+                        self._centres[count * d + a] = request.parameters[row * d + a]
                 self._sets[count], self._groups[count] = s, request.members[i]
-                if request.kind != GRAM:
-                    centre = self._centres + count * d
-                    for a in range(d):
-                        centre[a] = request.parameters[row * d + a]
-                    self._log_priors[count] = self.weights_of(
-                        request.members[i], centre, NULL, self._weights + count * d
-                    )
+                self._centre_of[count] = centre
                 count += 1
                 if count == self.n_groups:
                     if self._answer(request, count, out) != OK:
@@ -215,36 +206,45 @@ cdef class MarginalRows(Rows):
         """Add the batch's sums to their sets'."""
         cdef Kind kind = request.kind
         cdef Py_ssize_t i, d = self.d, width = sum_width(kind, d, 0)
-        cdef double* sums
         cdef double* total
-        if kind != GRAM and self._ask(
-            kind, request.key, count, self._groups, self._weights, self._sums
-        ) != OK:
-            return ROWS_FAILED
+        if kind != GRAM:
+            self.batch.n_groups, self.batch.groups = count, self._groups
+            self.batch.noise = self.noise
+            place_batch(&self.deviations, &self.batch, self._centres, self._centre_of)
+            if self._ask(kind, request.key, count, self._groups, self._sums) != OK:
+                return ROWS_FAILED
         if kind == LATENT and self._augment(request.key, count) != OK:
             return ROWS_FAILED
+        if kind == GRADIENT:
+            pull_back_batch(&self.deviations, &self.batch, self._sums)
+            self._add_to_sets(count, width, out)
+            return OK
         for i in range(count):
-            sums, total = self._sums + i * width, out + self._sets[i] * width
+            total = out + self._sets[i] * width
             if kind == GRAM:
                 add(total, total, self.sites + self._groups[i] * self.width + d, width)
             elif kind == LATENT:
                 add(total + 1, total + 1, self.sites + self._groups[i] * self.width, d)
             else:
-                total[0] += sums[0] + self._log_priors[i]
-            if kind == GRADIENT:
-                pull_back(
-                    &self.deviations, self._map(self._groups[i]), self._centres + i * d,
-                    self._weights + i * d, sums + 1,
-                )
-                add(total + 1, total + 1, sums + 1, d)
+                total[0] += self._sums[i] + self.batch.log_priors[i]
         return OK
+
+    cdef void _add_to_sets(self, Py_ssize_t count, Py_ssize_t width, double* out) noexcept nogil:
+        """Add each run of the batch's sums to the one set that it is for."""
+        cdef Py_ssize_t end, first = 0
+        cdef double* total
+        for end in range(1, count + 1):
+            if end == count or self._sets[end] != self._sets[first]:
+                sum_rows(self._work, self._sums, self._everyone + first, end - first, width, width)
+                total, first = out + self._sets[first] * width, end
+                add(total, total, self._work, width)
 
     cdef Status _augment(self, uint64_t key, Py_ssize_t count) noexcept nogil:
         """Make the batch's latent sums its groups' sites, and draw their noise."""
         cdef Py_ssize_t a, i, j, d = self.d, packed = packed_size(self.d)
         cdef Stream stream
         cdef double* site
-        if not self._has_grams and self.sum_by_group(GRAM, self._weights, self._grams) != OK:
+        if not self._has_grams and self.sum_by_group(GRAM, self._grams) != OK:
             return ROWS_FAILED
         self._has_grams = True
         seed_stream(&stream, key, NOISE_STREAM)

@@ -5,7 +5,7 @@ from libc.math cimport NAN, isfinite
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from dpplc._core.kernels.cholesky cimport add
+from dpplc._core.kernels.cholesky cimport sum_rows
 from dpplc._core.kernels.gaussian cimport renew_constant
 from dpplc._core.kernels.rowpass cimport LATENT
 from dpplc._core.mcmc.provider cimport OK
@@ -111,10 +111,8 @@ cdef class State(Workspace):
         double* out,
     ) noexcept nogil:
         """Sum ``width`` values over a piece's groups, from rows that are ``stride`` apart."""
-        cdef Py_ssize_t i, first = self.starts[piece]
-        memcpy(out, by_group + self.members[first] * stride, width * sizeof(double))
-        for i in range(first + 1, self.starts[piece + 1]):
-            add(out, out, by_group + self.members[i] * stride, width)
+        cdef Py_ssize_t first = self.starts[piece], count = self.starts[piece + 1] - first
+        sum_rows(out, by_group, self.members + first, count, stride, width)
 
     cdef bint _is_in_batches(self, Py_ssize_t group) noexcept nogil:
         return self.trusted[group] == IN_BATCHES and self.rows.is_large(group)

@@ -60,7 +60,7 @@ DP_INLINE void add_to_count(float *counts, int slot, float change) {
 
 /* The slots' weights are laid end to end, and the one that holds a point is returned. */
 DP_INLINE int pick(const float *chances, const float *counts, int hand, int own, float empty,
-                   float lot, int mirrors) {
+                   float lot) {
     float weights[DP_HAND], ends[DP_HAND], total = 0;
     int slot = 0;
     EACH_VECTOR(i, hand) {
@@ -70,28 +70,23 @@ DP_INLINE int pick(const float *chances, const float *counts, int hand, int own,
         vf_store(ends + i, total + running_sum(vf_load(weights + i)));
         total = ends[i + DP_LANES - 1];
     }
-    if (mirrors) lot = total - (ends[own] - lot * weights[own]);
-    else lot *= total;
+    lot *= total;
     EACH_VECTOR(i, hand) slot += count_less(vf_load(ends + i), vf_splat(lot));
     return slot < hand && weights[slot] > 0 ? slot : own;
 }
 
-ptrdiff_t DP_NAME(dp_scan_slots)(dp_scan *shared, int mirrors) {
+void DP_NAME(dp_scan_slots)(dp_scan *shared) {
     dp_scan scan = *shared; /* a copy, which no store can alias */
-    ptrdiff_t n_moved = 0;
     for (ptrdiff_t j = 0; j < scan.n_groups; j++) {
-        float *counts = scan.counts + scan.firsts[j];
-        const int old = scan.slots[j] - scan.firsts[j];
-        if (counts[old] == 1) scan.n_pieces--;
-        add_to_count(counts, old, -1);
-        const float empty = scan.concentration / (float)(scan.n_slots - scan.n_pieces);
-        const int slot = pick(scan.chances + j * scan.hand, counts, (int)scan.hand, old, empty,
-                              scan.lots[j], mirrors);
-        if (counts[slot] == 0) scan.n_pieces++;
-        add_to_count(counts, slot, 1);
-        scan.slots[j] = scan.firsts[j] + slot;
-        n_moved += slot != old;
+        const int old = scan.slots[j];
+        if (scan.counts[old] == 1) scan.n_empty++;
+        add_to_count(scan.counts, old, -1);
+        const float empty = scan.concentration / (float)(scan.n_empty ? scan.n_empty : 1);
+        const int slot =
+            pick(scan.chances + j * scan.hand, scan.counts, (int)scan.hand, old, empty, scan.lots[j]);
+        if (scan.counts[slot] == 0) scan.n_empty--;
+        add_to_count(scan.counts, slot, 1);
+        scan.slots[j] = slot;
     }
-    shared->n_pieces = scan.n_pieces;
-    return n_moved;
+    shared->n_empty = scan.n_empty;
 }

@@ -7,11 +7,11 @@
 #define DP_HAND 64 /* the most slots among which a group chooses */
 
 typedef struct {
-    ptrdiff_t n_groups, n_slots, hand, n_pieces;
+    ptrdiff_t n_groups, hand; /* and the slots in it */
+    ptrdiff_t n_empty; /* the slots of all hands that have no group */
     float concentration;
-    /* By group: a chance for each slot of its hand, a uniform, its hand's first slot, and its own. */
+    /* By group: a chance for each slot, a uniform, and its own slot. */
     const float *chances, *lots;
-    const int32_t *firsts;
     int32_t *slots;
     float *counts; /* by slot */
 } dp_scan;
@@ -20,8 +20,7 @@ typedef struct {
 DP_DECLARE(void, dp_slot_chances,
            (const double *logs, ptrdiff_t n_groups, ptrdiff_t hand, float *chances));
 
-/* Moves each group in turn, to a fresh draw or else to the mirror image of its slot. It keeps
- * n_pieces and the counts true, and returns how many groups changed slot. */
-DP_DECLARE(ptrdiff_t, dp_scan_slots, (dp_scan *scan, int mirrors));
+/* Draws each group's slot in turn, and keeps n_empty and the counts true. */
+DP_DECLARE(void, dp_scan_slots, (dp_scan *scan));
 
 #endif

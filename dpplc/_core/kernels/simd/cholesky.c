@@ -103,3 +103,20 @@ void DP_NAME(dp_solve_upper)(const double *factor, ptrdiff_t d, double *x) {
         x[i] = rest * (1 / factor[0]);
     }
 }
+
+void DP_NAME(dp_sum_rows)(double *out, const double *rows, const int32_t *which, ptrdiff_t count,
+                          ptrdiff_t stride, ptrdiff_t width) {
+    ptrdiff_t a = 0;
+    for (; a + MOST * LANES <= width; a += MOST * LANES) {
+        vd totals[MOST] = {0};
+        for (ptrdiff_t i = 0; i < count; i++)
+            for (int v = 0; v < MOST; v++) totals[v] += vd_load(rows + which[i] * stride + a + v * LANES);
+        for (int v = 0; v < MOST; v++) vd_store(out + a + v * LANES, totals[v]);
+    }
+    for (; a < width; a += LANES) {
+        const int some = width - a < LANES ? (int)(width - a) : LANES;
+        vd total = {0};
+        for (ptrdiff_t i = 0; i < count; i++) total += vd_load_some(rows + which[i] * stride + a, some);
+        vd_store_some(out + a, total, some);
+    }
+}

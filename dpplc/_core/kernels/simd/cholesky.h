@@ -17,4 +17,8 @@ DP_DECLARE(double, dp_dot, (const double *a, const double *b, ptrdiff_t n));
 /* out = a + b, where out may be a. */
 DP_DECLARE(void, dp_add, (double *out, const double *a, const double *b, ptrdiff_t n));
 
+/* out = the sum of the first `width` entries of some rows, which are `stride` apart. */
+DP_DECLARE(void, dp_sum_rows, (double *out, const double *rows, const int32_t *which,
+                               ptrdiff_t count, ptrdiff_t stride, ptrdiff_t width));
+
 #endif

@@ -4,12 +4,14 @@
 
 #define LANES DP_DOUBLE_LANES
 #define BLOCK 4 /* rows of a map whose dot products overlap */
+/* The entries past the last whole vector. The bound keeps a compiler from vectorising these too. */
+#define EACH_LEFT(i, n) for (int left = 1; left < LANES && i < n; left++, i++)
 
 /* x -= factor * y */
 DP_INLINE void subtract(double *x, double factor, const double *y, ptrdiff_t n) {
     ptrdiff_t i = 0;
     for (; i + LANES <= n; i += LANES) vd_store(x + i, vd_load(x + i) - factor * vd_load(y + i));
-    for (; i < n; i++) x[i] -= factor * y[i];
+    EACH_LEFT(i, n) x[i] -= factor * y[i];
 }
 
 DP_INLINE double dot(const double *x, const double *y, ptrdiff_t n) {
@@ -17,8 +19,17 @@ DP_INLINE double dot(const double *x, const double *y, ptrdiff_t n) {
     double rest = 0;
     ptrdiff_t i = 0;
     for (; i + LANES <= n; i += LANES) lanes += vd_load(x + i) * vd_load(y + i);
-    for (; i < n; i++) rest += x[i] * y[i];
-    return vd_sum(lanes) + rest;
+    EACH_LEFT(i, n) rest += x[i] * y[i];
+    return n < LANES ? rest : vd_sum(lanes) + rest;
+}
+
+DP_INLINE void narrow(float *out, const double *x, ptrdiff_t n) {
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) {
+        const vf_half some = DP_CONVERT(vd_load(x + i), vf_half);
+        memcpy(out + i, &some, sizeof some);
+    }
+    EACH_LEFT(i, n) out[i] = (float)x[i];
 }
 
 /* P is unpacked meanwhile, and each of its rows is kept from the vector that holds its diagonal. */
@@ -45,8 +56,8 @@ void DP_NAME(dp_eliminate)(const dp_offsets *offsets, double *site, double *map)
         for (ptrdiff_t b = a; b < d; b++) *packed++ = square[a * d + b];
 }
 
-double DP_NAME(dp_add_offsets)(const dp_offsets *offsets, const double *map, const double *noise,
-                               double *w) {
+DP_INLINE double add_offsets(const dp_offsets *offsets, const double *map, const double *noise,
+                             double *w) {
     const ptrdiff_t d = offsets->d;
     double squares = 0, u[BLOCK];
     for (ptrdiff_t last = offsets->count - 1; last >= 0; last -= BLOCK) {
@@ -64,10 +75,38 @@ double DP_NAME(dp_add_offsets)(const dp_offsets *offsets, const double *map, con
     return -0.5 * squares;
 }
 
+double DP_NAME(dp_add_offsets)(const dp_offsets *offsets, const double *map, const double *noise,
+                               double *w) {
+    return add_offsets(offsets, map, noise, w);
+}
+
+void DP_NAME(dp_place_batch)(const dp_offsets *offsets, const dp_batch *shared,
+                             const double *centres, const int32_t *centre_of) {
+    const dp_batch batch = *shared; /* a copy, which no store can alias */
+    const ptrdiff_t d = offsets->d, count = offsets->count, first = offsets->columns[0];
+    for (ptrdiff_t i = 0; i < batch.n_groups; i++) {
+        const double *map = batch.maps + batch.groups[i] * count * (d + 2);
+        const double *noise = batch.noise + batch.groups[i] * count, *centre = centres + centre_of[i] * d;
+        float *weights = batch.weights + i * d;
+        if (count == 1) { /* as with a random intercept, where the loops would cost the most */
+            const double u = batch.offsets[i] = map[d] + map[d + 1] * noise[0] - dot(map, centre, d);
+            batch.log_priors[i] = -0.5 * offsets->precision[first] * u * u;
+            narrow(weights, centre, d);
+            weights[first] = (float)(centre[first] + u);
+            continue;
+        }
+        double *w = memcpy(offsets->work, centre, d * sizeof(double));
+        batch.log_priors[i] = add_offsets(offsets, map, noise, w);
+        narrow(weights, w, d);
+        for (ptrdiff_t k = 0; k < count; k++)
+            batch.offsets[i * count + k] = w[offsets->columns[k]] - centre[offsets->columns[k]];
+    }
+}
+
 void DP_NAME(dp_add_panel_offsets)(const dp_offsets *offsets, const double *map, const double *noise,
                                    const float *centres, float *panel, double *log_priors) {
     const ptrdiff_t d = offsets->d;
-    float logs[DP_STRIP];
+    float logs[DP_LANES];
     for (ptrdiff_t k = 0; k < d * DP_STRIP; k += DP_LANES) vf_store(panel + k, vf_load(centres + k));
     for (int k = 0; k < DP_STRIP; k += DP_LANES) {
         vf squares = vf_splat(0);
@@ -79,9 +118,9 @@ void DP_NAME(dp_add_panel_offsets)(const dp_offsets *offsets, const double *map,
             vf_store(panel + a * DP_STRIP + k, vf_load(panel + a * DP_STRIP + k) + u);
             squares += (float)offsets->precision[a] * u * u;
         }
-        vf_store(logs + k, -0.5f * squares);
+        vf_store(logs, -0.5f * squares);
+        for (int lane = 0; lane < DP_LANES; lane++) log_priors[k + lane] += logs[lane];
     }
-    for (int k = 0; k < DP_STRIP; k++) log_priors[k] += logs[k];
 }
 
 void DP_NAME(dp_pull_back)(const dp_offsets *offsets, const double *map, const double *centre,
@@ -90,5 +129,18 @@ void DP_NAME(dp_pull_back)(const dp_offsets *offsets, const double *map, const d
     for (ptrdiff_t i = 0; i < offsets->count; i++, map += d + 2) {
         const ptrdiff_t a = offsets->columns[i];
         subtract(gradient, gradient[a] - offsets->precision[a] * (w[a] - centre[a]), map, d);
+    }
+}
+
+void DP_NAME(dp_pull_back_batch)(const dp_offsets *offsets, const dp_batch *shared, double *sums) {
+    const dp_batch batch = *shared;
+    const ptrdiff_t d = offsets->d, count = offsets->count;
+    for (ptrdiff_t i = 0; i < batch.n_groups; i++, sums += 1 + d) {
+        const double *map = batch.maps + batch.groups[i] * count * (d + 2);
+        sums[0] += batch.log_priors[i];
+        for (ptrdiff_t k = 0; k < count; k++, map += d + 2) {
+            const ptrdiff_t a = offsets->columns[k];
+            subtract(sums + 1, sums[1 + a] - offsets->precision[a] * batch.offsets[i * count + k], map, d);
+        }
     }
 }

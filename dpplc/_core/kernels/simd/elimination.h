@@ -28,4 +28,22 @@ DP_DECLARE(void, dp_pull_back,
            (const dp_offsets *offsets, const double *map, const double *centre, const double *w,
             double *gradient));
 
+/* Some groups, which have a map and a noise each among those of all the groups. */
+typedef struct {
+    ptrdiff_t n_groups;
+    const int32_t *groups;
+    const double *maps, *noise;
+    /* By place among these groups. */
+    double *offsets, *log_priors;
+    float *weights;
+} dp_batch;
+
+/* Writes a batch's offsets, their log priors and its weights. Place i has the centre centre_of[i]. */
+DP_DECLARE(void, dp_place_batch, (const dp_offsets *offsets, const dp_batch *batch,
+                                  const double *centres, const int32_t *centre_of));
+
+/* Each place has 1 + d sums: a log likelihood, and its gradient in w. This makes those the
+ * centre's, with the offset's log prior added. */
+DP_DECLARE(void, dp_pull_back_batch, (const dp_offsets *offsets, const dp_batch *batch, double *sums));
+
 #endif

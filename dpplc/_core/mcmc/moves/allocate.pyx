@@ -1,23 +1,24 @@
-"""Gibbs scans of the small groups, on their exact likelihoods under many pieces at once.
+"""Draws each group's piece from its exact likelihoods under many pieces at once.
 
 The K pieces are dealt at random to M *slots*, and each empty slot gets weights from the base
 measure. Given those, a group takes a slot that has m other groups with weight m·L, and an empty one
 with weight λL / (M − K), where K leaves the group out. A piece that empties leaves its weights in
-its slot (as in Favaro and Teh, 2013). So no weights change, and one read of the rows serves
-several scans.
+its slot (as in Favaro and Teh, 2013). So no weights change, and one read of the rows serves both
+that Gibbs scan and the step of ``proportions``.
 
-Slots come in *panels* of 16, and a group keeps to its own panel. Its rows are then read once,
-however many pieces there are. M is drawn from a law that warm-up fixes, and a state with more
-pieces than that is left as it is.
+The slots are cut into equal *hands*, and a group keeps to its own hand. So the cost of a row has a
+bound, however many pieces there are. M is drawn from a law that warm-up fixes, and a state with
+more pieces than that is left as it is.
 """
 
 from libc.math cimport ceil, sqrt
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from dpplc._core.kernels.cpu cimport active_path
 from dpplc._core.kernels.rowpass cimport PANEL, STRIP
 from dpplc._core.kernels.streams cimport below, normal, uniform
+from dpplc._core.mcmc.proportions cimport Hand, Proportions
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Request, Status
 from dpplc._core.mcmc.state cimport Move, State
 
@@ -26,22 +27,20 @@ cdef extern from "allocate.h" nogil:
         DP_HAND
 
     ctypedef struct dp_scan:
-        ptrdiff_t n_groups, n_slots, hand, n_pieces
+        ptrdiff_t n_groups, hand, n_empty
         float concentration
         const float* chances
         const float* lots
-        const int32_t* firsts
         int32_t* slots
         float* counts
 
     void (*dp_slot_chances_paths[3])(const double*, ptrdiff_t, ptrdiff_t, float*) noexcept nogil
-    ptrdiff_t (*dp_scan_slots_paths[3])(dp_scan*, bint) noexcept nogil
+    void (*dp_scan_slots_paths[3])(dp_scan*) noexcept nogil
 
-import os
-cdef int SCANS = 3, MIRROR = 0, HAND = 4, KEY = -1
-def tune(a, b, c, k):
-    global SCANS, MIRROR, HAND, KEY
-    SCANS, MIRROR, HAND, KEY = a, b, c, k
+cdef int SCANS = 1, PROP = 1, HAND = 4
+def tune(a, b, c, d=1, e=0.2):
+    global SCANS, PROP, HAND, SPARE, ONE_MORE
+    SCANS, PROP, HAND, SPARE, ONE_MORE = a, b, c, d, e
 cdef double SPARE = 1  # slots beyond the usual K, in roots of that
 cdef double ONE_MORE = 0.2  # the chance of each further panel
 cdef double MEMORY = 0.95  # of the running mean of K
@@ -49,18 +48,21 @@ cdef double ROWS_A_COLUMN = 10  # a larger group seldom changes piece
 
 
 cdef class Allocate(Move):
+    cdef Proportions proportions
     cdef double* usual_pieces
-    cdef Py_ssize_t most_slots
-    cdef dp_scan scan
+    cdef Py_ssize_t n_slots, most_slots, hand, n_small
+    cdef int32_t* small  # the groups that may move
     # By slot.
     cdef int32_t* pieces
-    cdef double* weights
+    cdef float* counts
     cdef float* panels
     # By piece, and then for each draw from the base measure.
     cdef int32_t* slot_of
-    # By group that may move.
+    cdef double* weights
+    # By group that may move, in the order of their hands. Hand h has those up to ends[h].
+    cdef int64_t* ends
     cdef int32_t* groups
-    cdef int32_t* firsts  # the first slot of its hand
+    cdef int32_t* slots  # within the hand
     cdef float* lots
     cdef float* chances
     # By set of the request: one for each of those groups and each panel of its hand.
@@ -75,44 +77,35 @@ cdef class Allocate(Move):
         self.most_slots = self._slots_for(n_groups)
         cdef Py_ssize_t most = 2 * self.most_slots  # which has room for whole hands
         self.usual_pieces = self.doubles(1, "usual_pieces")
-        self.pieces, self.slot_of = self.ints(most), self.ints(most)
+        self.pieces, self.slot_of, self.counts = self.ints(most), self.ints(most), self.floats(most)
         self.weights, self.panels = self.doubles(most * state.d), self.floats(most * state.d)
-        self.groups = self.ints(n_groups)
+        self.small, self.ends = self.ints(n_groups), self.longs(most // STRIP + 1)
         for j in range(n_groups):
             if state.rows.sizes[j] <= ROWS_A_COLUMN * state.d:
-                self.groups[count] = <int32_t>j
+                self.small[count] = <int32_t>j
                 count += 1
-        cdef Py_ssize_t n_sets = count * min(self.most_slots, DP_HAND) // STRIP
-        self.firsts, self.lots = self.ints(count), self.floats(count)
+        cdef Py_ssize_t widest = min(self.most_slots, DP_HAND), n_sets = count * widest // STRIP
+        self.n_small, self.proportions = count, Proportions(count, widest)
+        self.groups, self.slots, self.lots = self.ints(count), self.ints(count), self.floats(count)
         self.members, self.panel_of = self.ints(n_sets), self.ints(n_sets)
         self.starts = self.longs(n_sets + 1)
         for i in range(n_sets + 1):
             self.starts[i] = i
         self.likelihoods, self.chances = self.doubles(n_sets * STRIP), self.floats(n_sets * STRIP)
-        self.scan = dp_scan(
-            count, 0, 0, 0, 0, self.chances, self.lots, self.firsts, self.ints(count),
-            self.floats(most),
-        )
 
     cdef Py_ssize_t _slots_for(self, double n_pieces) noexcept nogil:
         n_pieces = min(max(n_pieces, 1), self.state.n_groups)
         return STRIP * <Py_ssize_t>ceil((n_pieces + SPARE * sqrt(n_pieces)) / STRIP)
 
     cdef Status step(self) noexcept nogil:
-        cdef Py_ssize_t k, i
         self._choose_slots()
-        if self.state.n_pieces > self.scan.n_slots or not self.scan.n_groups:
+        if self.state.n_pieces > self.n_slots or not self.n_small:
             return OK
         self._deal()
+        self._sort_groups()
         if self._find_chances() != OK:
             return ROWS_FAILED
-        self.scan.n_pieces = self.state.n_pieces
-        self.scan.concentration = <float>min(self.state.concentration[0], 1e30)
-        for k in range(SCANS):
-            for i in range(self.scan.n_groups):
-                self.lots[i] = <float>uniform(self.state.stream)
-            self._n_proposed += self.scan.n_groups
-            self._n_accepted += dp_scan_slots_paths[active_path()](&self.scan, MIRROR >> k & 1)
+        self._draw_slots()
         self._collect()
         return OK
 
@@ -126,73 +119,96 @@ cdef class Allocate(Move):
         while n_slots < self.most_slots and uniform(self.state.stream) < ONE_MORE:
             n_slots += STRIP
         cdef Py_ssize_t n_hands = (n_slots + HAND * STRIP - 1) // (HAND * STRIP)
-        self.scan.hand = STRIP * ((n_slots // STRIP + n_hands - 1) // n_hands)
-        self.scan.n_slots = n_hands * self.scan.hand
+        self.hand = STRIP * ((n_slots // STRIP + n_hands - 1) // n_hands)
+        self.n_slots = n_hands * self.hand
 
     cdef void _deal(self) noexcept nogil:
         """Fill the slots. Until ``_collect``, the state's ``piece_of`` holds each group's slot."""
         cdef Py_ssize_t a, c, i, s, d = self.state.d, n_pieces = self.state.n_pieces
+        cdef double scale
         memcpy(self.weights, self.state.weights, n_pieces * d * sizeof(double))
-        for c in range(n_pieces, self.scan.n_slots):
-            for a in range(d):
-                self.weights[c * d + a] = self.state.base.mean[a] + (
-                    normal(self.state.stream) / sqrt(self.state.base.precision[a])
-                )
-        for s in range(self.scan.n_slots):
+        for a in range(d):
+            scale = 1 / sqrt(self.state.base.precision[a])
+            for c in range(n_pieces, self.n_slots):
+                self.weights[c * d + a] = self.state.base.mean[a] + scale * normal(self.state.stream)
+        for s in range(self.n_slots):
             i = below(self.state.stream, s + 1)
             self.pieces[s] = self.pieces[i]
             self.pieces[i] = <int32_t>s
-        self._sort_hands()
-        for s in range(self.scan.n_slots):
+        for s in range(self.n_slots):
             c = self.pieces[s]
             self.slot_of[c] = <int32_t>s
-            self.scan.counts[s] = self.state.counts[c] if c < n_pieces else 0
+            self.counts[s] = self.state.counts[c] if c < n_pieces else 0
             for a in range(d):
                 self.panels[(s // STRIP * d + a) * STRIP + s % STRIP] = self.weights[c * d + a]
         for i in range(self.state.n_groups):
             self.state.piece_of[i] = self.slot_of[self.state.piece_of[i]]
 
-    cdef void _sort_hands(self) noexcept nogil:
-        """Put each hand in order of the last column, by insertion."""
-        cdef Py_ssize_t i, s, first, d = self.state.d
-        cdef const double* keys = self.weights + (d - 1 if KEY == -1 else below(self.state.stream, d) if KEY == -2 else KEY)
-        cdef int32_t piece
-        for s in range(self.scan.n_slots):
-            i, first, piece = s, s - s % self.scan.hand, self.pieces[s]
-            while i > first and keys[self.pieces[i - 1] * d] > keys[piece * d]:
-                self.pieces[i] = self.pieces[i - 1]
-                i -= 1
-            self.pieces[i] = piece
+    cdef void _sort_groups(self) noexcept nogil:
+        """List the groups that may move by their hands, by counting."""
+        cdef int32_t slot, h, hand = <int32_t>self.hand
+        cdef Py_ssize_t i, n_hands = self.n_slots // self.hand
+        memset(self.ends, 0, (n_hands + 1) * sizeof(int64_t))
+        for i in range(self.n_small):
+            self.ends[1 + self.state.piece_of[self.small[i]] // hand] += 1
+        for i in range(n_hands):
+            self.ends[i + 1] += self.ends[i]
+        for i in range(self.n_small):
+            slot = self.state.piece_of[self.small[i]]
+            h = slot // hand
+            self.groups[self.ends[h]], self.slots[self.ends[h]] = self.small[i], slot - h * hand
+            self.ends[h] += 1
 
     cdef Status _find_chances(self) noexcept nogil:
         """Read each group's rows under every slot of its hand."""
-        cdef int32_t k, slot, hand = <int32_t>self.scan.hand
-        cdef Py_ssize_t i, count = 0
-        for i in range(self.scan.n_groups):
-            slot = self.scan.slots[i] = self.state.piece_of[self.groups[i]]
-            self.firsts[i] = slot - slot % hand
-            for k in range(hand // STRIP):
-                self.members[count] = self.groups[i]
-                self.panel_of[count] = self.firsts[i] // STRIP + k
+        cdef Py_ssize_t i, k, first, count = 0
+        for i in range(self.n_small):
+            first = (self.state.piece_of[self.groups[i]] - self.slots[i]) // STRIP
+            for k in range(first, first + self.hand // STRIP):
+                self.members[count], self.panel_of[count] = self.groups[i], <int32_t>k
                 count += 1
         cdef Request request = Request(
-            PANEL, 0, count, self.scan.n_slots // STRIP, self.starts, self.members, self.panel_of,
+            PANEL, 0, count, self.n_slots // STRIP, self.starts, self.members, self.panel_of,
             self.panels,
         )
         if self.state.rows.sums(&request, self.likelihoods) != OK:
             return ROWS_FAILED
         dp_slot_chances_paths[active_path()](
-            self.likelihoods, self.scan.n_groups, hand, self.chances
+            self.likelihoods, self.n_small, self.hand, self.chances
         )
         return OK
+
+    cdef void _draw_slots(self) noexcept nogil:
+        cdef Py_ssize_t _, h, i, slot, first = 0
+        cdef dp_scan scan
+        cdef Hand hand
+        scan.hand, scan.n_empty = self.hand, self.n_slots - self.state.n_pieces
+        scan.concentration, scan.lots = <float>min(self.state.concentration[0], 1e30), self.lots
+        for h in range(self.n_slots // self.hand):
+            hand = Hand(
+                self.hand, self.ends[h] - first, self.chances + first * self.hand,
+                self.slots + first, self.counts + h * self.hand,
+            )
+            scan.n_groups, scan.chances = hand.n_groups, hand.chances
+            scan.slots, scan.counts = hand.slots, hand.counts
+            for _ in range(SCANS):
+                for i in range(hand.n_groups):
+                    self.lots[i] = <float>uniform(self.state.stream)
+                dp_scan_slots_paths[active_path()](&scan)
+                if PROP:
+                    self.proportions.redraw(&hand, self.state.stream)
+            for i in range(first, self.ends[h]):
+                slot = h * self.hand + self.slots[i]
+                self._n_accepted += slot != self.state.piece_of[self.groups[i]]
+                self.state.piece_of[self.groups[i]] = <int32_t>slot
+            first = self.ends[h]
+        self._n_proposed += self.n_small
 
     cdef void _collect(self) noexcept nogil:
         """Make the slots that have groups the pieces."""
         cdef Py_ssize_t j, s, c = 0, d = self.state.d
-        for j in range(self.scan.n_groups):
-            self.state.piece_of[self.groups[j]] = self.scan.slots[j]
-        for s in range(self.scan.n_slots):
-            if self.scan.counts[s]:
+        for s in range(self.n_slots):
+            if self.counts[s]:
                 memcpy(
                     self.state.weights + c * d, self.weights + self.pieces[s] * d,
                     d * sizeof(double),

@@ -25,7 +25,6 @@ cdef class Deviate(Move):
     cdef MarginalRows rows
     # By group.
     cdef double* noise
-    cdef double* weights
     cdef double* likelihoods  # of the present noise, and then of the proposals
     cdef double* log_ratios
 
@@ -33,7 +32,6 @@ cdef class Deviate(Move):
         super().__init__(state)
         self.rows = <MarginalRows?>state.rows
         self.noise = self.doubles(state.n_groups * self.rows.deviations.count)
-        self.weights = self.doubles(state.n_groups * state.d)
         self.likelihoods = self.doubles(2 * state.n_groups)
         self.log_ratios = self.doubles(state.n_groups)
 
@@ -61,18 +59,13 @@ cdef class Deviate(Move):
 
     cdef Status _weigh(self, const double* noise, double sign) noexcept nogil:
         """Add to each group's log ratio, with a sign, its log of posterior over proposal."""
-        cdef Py_ssize_t i, j, d = self.state.d, count = self.rows.deviations.count
-        cdef const double* centre
+        cdef Py_ssize_t i, j, count = self.rows.deviations.count
         cdef double* likelihoods = self.likelihoods + (sign > 0) * self.state.n_groups
-        for j in range(self.state.n_groups):
-            centre = self.state.weights + self.state.piece_of[j] * d
-            self.log_ratios[j] += sign * self.rows.weights_of(
-                j, centre, noise + j * count, self.weights + j * d
-            )
-            for i in range(j * count, (j + 1) * count):
-                self.log_ratios[j] += sign * 0.5 * noise[i] * noise[i]
-        if self.rows.sum_by_group(LIKELIHOOD, self.weights, likelihoods) != OK:
+        self.rows.place(self.state.weights, self.state.piece_of, noise)
+        if self.rows.sum_by_group(LIKELIHOOD, likelihoods) != OK:
             return ROWS_FAILED
         for j in range(self.state.n_groups):
-            self.log_ratios[j] += sign * likelihoods[j]
+            self.log_ratios[j] += sign * (likelihoods[j] + self.rows.batch.log_priors[j])
+            for i in range(j * count, (j + 1) * count):
+                self.log_ratios[j] += sign * 0.5 * noise[i] * noise[i]
         return OK

@@ -2,13 +2,18 @@
 
 Given many deviations, τ can hardly move. With their ratios to τ held instead, only the likelihood
 holds it back, and that is weak in just the cases where the other way is slow (Yu and Meng, 2011).
+So the first step is Hamiltonian Monte Carlo on log τ, those ratios and the pieces, with μ
+integrated out. Its paths are as much longer as the sites are worse.
 
-Where many groups are of one class, τ, the ratios and the pieces can only grow together, and the
-sites are too poor to say how. So the first step is Hamiltonian Monte Carlo on them all. Its masses
-are the sites' curvatures, and its paths are as much longer as the sites are worse.
+Where many groups are of one class, τ, the pieces and the base measure's scales can only grow
+together. So each is written as g times a value of its own, and log g is one more coordinate, with
+a normal prior from which it is drawn at the start (a working prior: Liu and Wu, 1999).
+
+The masses of the ratios and the pieces are the sites' curvatures. Those of log τ and log g are
+their mean square forces in warm-up, since the sites make a group of one class far too stiff.
 """
 
-from libc.math cimport exp, isfinite, log, sqrt
+from libc.math cimport exp, fabs, isfinite, log, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -24,9 +29,10 @@ from dpplc._core.mcmc.state cimport Move
 
 cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 40
 cdef double MORE_LEAPFROGS = 2500  # times the cube of the share of deviations that are rejected
-def tune(x):
-    global MOST_LEAPFROGS
-    MOST_LEAPFROGS = x
+def tune(x, g=0.2, f=2, m=2500):
+    global MOST_LEAPFROGS, GAIN_SPREAD, FEWEST_LEAPFROGS, MORE_LEAPFROGS
+    MOST_LEAPFROGS, GAIN_SPREAD, FEWEST_LEAPFROGS, MORE_LEAPFROGS = x, g, f, m
+cdef double GAIN_SPREAD = 0.2  # of log g; a wider prior would put the masses far out
 cdef double LONGEST_STEP = 0.6
 cdef double WANTED_ACCEPTANCE = 0.8
 cdef double TUNING_RATE = 0.15
@@ -40,34 +46,38 @@ cdef class Rescale(Move):
     cdef MarginalRows rows
     cdef BaseMeasure measure
     cdef Scales* scales
-    cdef Py_ssize_t d, n_random, packed, size
+    cdef Py_ssize_t d, n_groups, n_random, packed, size
     cdef double* log_step  # below LONGEST_STEP
-    cdef double log_likelihood  # at the end of the path so far
-    # By column: the usual curvature in log τ, and the usual τ².
+    # At the end of the path so far: the log likelihood, and the log g that the base measure has.
+    cdef double log_likelihood, log_gain
+    cdef double* gain_curvature  # the usual square force on log g; until that is known, g stays
+    # By column: the same for log τ, and the usual τ².
     cdef double* curvatures
     cdef double* variances
     cdef double* taus
     cdef double* means  # μ or, if that is learned, its mean given the pieces at the position
     cdef double* work
-    # Each has log τ by random column, then u / τ by group and random column, then θ by piece.
+    # Each has log τ by random column, log g, u / τ by random column and group, then θ by piece.
     # Momenta are whitened: by the reaches, and in θ by the factors.
     cdef double* position
     cdef double* momenta
     cdef double* forces
     cdef double* reaches
+    # By piece.
     cdef double* factors
+    cdef double* pieces  # g times those of the position
     # By group.
-    cdef double* weights
     cdef double* sums
 
     def __init__(self, BaseMeasure measure not None):
         super().__init__(measure.state)
         cdef Py_ssize_t d = self.state.d, n_groups = self.state.n_groups
         self.measure, self.means = measure, self.doubles(d)
-        self.rows = <MarginalRows?>self.state.rows
+        self.rows, self.n_groups = <MarginalRows?>self.state.rows, n_groups
         self.d, self.n_random, self.packed = d, self.rows.deviations.count, packed_size(d)
-        self.size = self.n_random * (1 + n_groups)
+        self.size = 1 + self.n_random * (1 + n_groups)
         self.scales, self.log_step = &self.rows.scales, self.doubles(1, "deviation_log_step")
+        self.gain_curvature = self.doubles(1, "gain_curvature")
         self.curvatures = self.doubles(d, "deviation_curvatures")
         self.variances = self.doubles(d, "deviation_variances")
         self.taus, self.work = self.doubles(d), self.doubles(d)
@@ -75,7 +85,7 @@ cdef class Rescale(Move):
         self.momenta = self.doubles(self.size + n_groups * d)
         self.forces = self.doubles(self.size + n_groups * d)
         self.reaches, self.factors = self.doubles(self.size), self.doubles(n_groups * self.packed)
-        self.weights, self.sums = self.doubles(n_groups * d), self.doubles(n_groups * (1 + d))
+        self.pieces, self.sums = self.doubles(n_groups * d), self.doubles(n_groups * (1 + d))
 
     cdef Status prepare(self) noexcept nogil:
         self.rows.renew()
@@ -84,54 +94,45 @@ cdef class Rescale(Move):
     cdef Status step(self) noexcept nogil:
         cdef Py_ssize_t a, j, d = self.d
         self.rows.find_deviations(self.state.weights, self.state.piece_of)
-        if self.state.warming:
-            self._tune_masses()
         if not self._launch():
             return SINGULAR
         if self._leap() != OK:
             return ROWS_FAILED
         self.measure.step()
         memset(self.work, 0, d * sizeof(double))
-        for j in range(self.state.n_groups):
+        for j in range(self.n_groups):
             for a in range(d):
                 self.work[a] += self.rows.held[j * d + a] ** 2
-        draw_scales(self.scales, self.state.stream, self.state.n_groups, self.work)
+        draw_scales(self.scales, self.state.stream, self.n_groups, self.work)
         self.rows.renew()
         self.rows.keep_deviations(self.state.weights, self.state.piece_of)
         return OK
+
+    cdef inline Py_ssize_t _ratios(self, Py_ssize_t i) noexcept nogil:
+        """Where a random column's ratios start."""
+        return 1 + self.n_random + i * self.n_groups
 
     cdef double _curvature(self, Py_ssize_t group, Py_ssize_t a) noexcept nogil:
         """Of a group's own site, along a column."""
         return max(self.rows.own_sites[(group + 1) * self.rows.width - packed_size(self.d - a)], 0)
 
-    cdef void _tune_masses(self) noexcept nogil:
-        cdef Py_ssize_t a, i, j
-        cdef double total, share
-        for i in range(self.n_random):
-            a, total = self.rows.deviations.columns[i], 0
-            for j in range(self.state.n_groups):
-                total += self._curvature(j, a) * self.rows.held[j * self.d + a] ** 2
-            share = 1 - MEMORY if self.variances[a] else 1
-            self.curvatures[a] += share * (total - self.curvatures[a])
-            self.variances[a] += share * (exp(2 * self.scales.logs[a]) - self.variances[a])
-
     cdef bint _launch(self) noexcept nogil:
-        """Set the position, the masses and the momenta. False if a piece's mass is singular."""
-        cdef Py_ssize_t a, c, i, j, place, d = self.d, n_weights = self.state.n_pieces * self.d
-        cdef double spread, tau
+        """Set the position, the pieces' masses and the momenta. False if a mass is singular."""
+        cdef Py_ssize_t a, c, i, j, d = self.d, n_weights = self.state.n_pieces * self.d
         cdef double* factor
+        cdef double log_gain = GAIN_SPREAD * normal(self.state.stream), tau
+        self.position[self.n_random] = self.log_gain = log_gain
         for i in range(self.n_random):
             a = self.rows.deviations.columns[i]
-            spread, tau = column_prior(self.scales, a).spread, exp(self.scales.logs[a])
-            self.position[i] = self.scales.logs[a]
-            self.reaches[i] = spread / sqrt(1 + self.curvatures[a] * spread ** 2)
-            for j in range(self.state.n_groups):
-                place = (1 + j) * self.n_random + i
-                self.position[place] = self.rows.held[j * d + a] / tau
-                self.reaches[place] = 1 / sqrt(1 + self.variances[a] * self._curvature(j, a))
-        memcpy(self.position + self.size, self.state.weights, n_weights * sizeof(double))
+            self.position[i] = self.scales.logs[a] - self._share(a) * log_gain
+            tau = exp(self.scales.logs[a])
+            for j in range(self.n_groups):
+                self.position[self._ratios(i) + j] = self.rows.held[j * d + a] / tau
+        for i in range(n_weights):
+            self.position[self.size + i] = self.state.weights[i] * exp(-log_gain)
         for i in range(self.size + n_weights):
             self.momenta[i] = normal(self.state.stream)
+        self._set_gain(0)  # the masses must not depend on where the path starts
         for c in range(self.state.n_pieces):
             factor = self.factors + c * self.packed
             self.state.pool(c, self.rows.own_sites + d, self.rows.width, self.packed, factor)
@@ -139,9 +140,41 @@ cdef class Rescale(Move):
                 return False
         return True
 
+    cdef inline double _share(self, Py_ssize_t a) noexcept nogil:
+        """1 if a column's τ moves on the path, and otherwise 0."""
+        return column_prior(self.scales, a).spread != 0
+
+    cdef void _set_gain(self, double log_gain) noexcept nogil:
+        self.measure.shift_scales(log_gain - self.log_gain, log_gain - self.log_gain, 0)
+        self.log_gain = log_gain
+
+    cdef void _tune_masses(self) noexcept nogil:
+        cdef Py_ssize_t a, i
+        cdef double share = 1 - MEMORY if self.gain_curvature[0] else 1
+        self.gain_curvature[0] += share * (self.forces[self.n_random] ** 2 - self.gain_curvature[0])
+        for i in range(self.n_random):
+            a = self.rows.deviations.columns[i]
+            self.curvatures[a] += share * (self.forces[i] ** 2 - self.curvatures[a])
+            self.variances[a] += share * (self.taus[i] ** 2 - self.variances[a])
+
+    cdef void _find_reaches(self) noexcept nogil:
+        cdef Py_ssize_t a, i, j, count = self.n_random
+        cdef double spread
+        for i in range(count):
+            a = self.rows.deviations.columns[i]
+            spread = column_prior(self.scales, a).spread
+            self.reaches[i] = spread / sqrt(1 + self.curvatures[a] * spread ** 2)
+            for j in range(self.n_groups):
+                self.reaches[self._ratios(i) + j] = 1 / sqrt(
+                    1 + self.variances[a] * self._curvature(j, a)
+                )
+        spread = GAIN_SPREAD if self.gain_curvature[0] else 0
+        self.reaches[count] = spread / sqrt(1 + self.gain_curvature[0] * spread ** 2)
+
     cdef Status _leap(self) noexcept nogil:
         """Follow one path, and perhaps take the state to its end."""
         cdef double step = LONGEST_STEP * exp(self.log_step[0]), drop = 0
+        cdef double first_gain = self.position[self.n_random]
         cdef double more = MORE_LEAPFROGS * self.rows.rejections[0] ** 3
         cdef int leap, n_leaps = <int>min(FEWEST_LEAPFROGS + more, MOST_LEAPFROGS)
         step *= 0.3 + 0.8 * uniform(self.state.stream)  # a large τ needs shorter ones
@@ -149,84 +182,120 @@ cdef class Rescale(Move):
             if self._find_forces() != OK:
                 return ROWS_FAILED
             if leap == 0:
+                if self.state.warming:
+                    self._tune_masses()
+                self._find_reaches()
                 drop, self.state.log_likelihood = self._energy(), self.log_likelihood
             self._kick(step if 0 < leap < n_leaps else step / 2)
             if leap < n_leaps and not self._drift(step):
-                self._settle(0)
+                self._settle(0, first_gain)
                 return OK
         drop -= self._energy()
-        self._settle(exp(min(drop, 0)) if isfinite(drop) else 0)
+        self._settle(exp(min(drop, 0)) if isfinite(drop) else 0, first_gain)
         return OK
 
     cdef Status _find_forces(self) noexcept nogil:
         """Ask the rows about the position, for the gradient of the log posterior."""
-        cdef Py_ssize_t a, i, j, place, d = self.d, count = self.n_random
-        cdef const double* pieces = self.position + self.size
-        cdef const int32_t* columns = self.rows.deviations.columns
-        cdef double* on_pieces = self.forces + self.size
-        cdef const double* precision = self.state.base.precision
-        cdef double pull
-        cdef LogNormal prior
-        for i in range(count):
-            prior, self.taus[i] = column_prior(self.scales, columns[i]), exp(self.position[i])
-            pull = prior.centre - self.position[i]
-            self.forces[i] = pull / prior.spread ** 2 if prior.spread else 0
-        for j in range(self.state.n_groups):
-            place = self.state.piece_of[j] * d
-            for a in range(d):
-                self.weights[j * d + a] = pieces[place + a]
-            for i in range(count):
-                place = (1 + j) * count + i
-                self.weights[j * d + columns[i]] += self.taus[i] * self.position[place]
-        if self.rows.sum_by_group(GRADIENT, self.weights, self.sums) != OK:
+        cdef Py_ssize_t a, i, n_weights = self.state.n_pieces * self.d
+        cdef double log_gain = self.position[self.n_random], gain = exp(log_gain)
+        self._set_gain(log_gain)
+        for i in range(n_weights):
+            self.pieces[i] = gain * self.position[self.size + i]
+        for i in range(self.n_random):
+            a = self.rows.deviations.columns[i]
+            self.taus[i] = exp(self.position[i] + self._share(a) * log_gain)
+        self._write_weights()
+        if self.rows.sum_by_group(GRADIENT, self.sums) != OK:
             return ROWS_FAILED
-        self._find_means()
-        for j in range(self.state.n_pieces):
-            for a in range(d):
-                on_pieces[j * d + a] = precision[a] * (self.means[a] - pieces[j * d + a])
-        self.log_likelihood = 0
-        for j in range(self.state.n_groups):
-            self.log_likelihood += self.sums[j * (1 + d)]
-            place = self.state.piece_of[j] * d
-            for a in range(d):
-                on_pieces[place + a] += self.sums[j * (1 + d) + 1 + a]
-            for i in range(count):
-                place = (1 + j) * count + i
-                pull = self.taus[i] * self.sums[j * (1 + d) + 1 + columns[i]]
-                self.forces[i] += pull * self.position[place]
-                self.forces[place] = pull - self.position[place]
+        self._pull_by_base()
+        self._pull_by_rows()
+        self.forces[self.n_random] += dot(self.forces + self.size, self.pieces, n_weights)
+        for i in range(n_weights):
+            self.forces[self.size + i] *= gain
         return OK
 
-    cdef void _find_means(self) noexcept nogil:
-        cdef Py_ssize_t a, c, n_pieces = self.state.n_pieces
-        cdef double total
-        memcpy(self.means, self.state.base.mean, self.d * sizeof(double))
-        for a in range(self.d if self.measure.learns_mean else 0):
-            total = 0
+    cdef void _write_weights(self) noexcept nogil:
+        cdef Py_ssize_t a, i, j, d = self.d
+        cdef float* weights = self.rows.batch.weights
+        cdef const int32_t* piece_of = self.state.piece_of
+        cdef const double* ratios
+        for a in range(d):
+            for j in range(self.n_groups):
+                weights[j * d + a] = <float>self.pieces[piece_of[j] * d + a]
+        for i in range(self.n_random):
+            a, ratios = self.rows.deviations.columns[i], self.position + self._ratios(i)
+            for j in range(self.n_groups):
+                weights[j * d + a] += <float>(self.taus[i] * ratios[j])
+
+    cdef void _pull_by_base(self) noexcept nogil:
+        """Start the forces on the pieces and on log g, with the latter's Jacobian."""
+        cdef Py_ssize_t a, c, d = self.d, n_pieces = self.state.n_pieces
+        cdef double precision, gap, squares, total, on_gain = n_pieces * d
+        on_gain += (self.measure.shifted_prior(1, 1, 0) - self.measure.shifted_prior(-1, -1, 0)) / 2
+        for a in range(d):
+            precision, squares, total = self.state.base.precision[a], 0, 0
             for c in range(n_pieces):
-                total += self.position[self.size + c * self.d + a]
-            self.means[a] = total / (
-                n_pieces + 1 / (self.state.base.precision[a] * self.measure.mean_scale(a) ** 2)
-            )
+                total += self.pieces[c * d + a]
+            self.means[a] = self.state.base.mean[a]
+            if self.measure.learns_mean:
+                self.means[a] = total * precision / self._mean_precision(a)
+            for c in range(n_pieces):
+                gap = self.means[a] - self.pieces[c * d + a]
+                self.forces[self.size + c * d + a] = precision * gap
+                squares += precision * gap * gap
+            if self.measure.stretches(a):
+                on_gain += squares - n_pieces
+                if self.measure.learns_mean:
+                    on_gain += n_pieces * precision / self._mean_precision(a)
+        self.forces[self.n_random] = on_gain - self.log_gain / GAIN_SPREAD ** 2
+
+    cdef double _mean_precision(self, Py_ssize_t a) noexcept nogil:
+        """Of a learned μ, given the pieces."""
+        cdef double by_pieces = self.state.n_pieces * self.state.base.precision[a]
+        return by_pieces + 1 / self.measure.mean_scale(a) ** 2
+
+    cdef void _pull_by_rows(self) noexcept nogil:
+        cdef Py_ssize_t a, c, i, j, d = self.d, width = 1 + self.d
+        cdef double pull, total = 0
+        cdef LogNormal prior
+        for j in range(self.n_groups):
+            total += self.sums[j * width]
+        self.log_likelihood = total
+        for c in range(self.state.n_pieces):
+            self.state.pool(c, self.sums + 1, width, d, self.work)
+            for a in range(d):
+                self.forces[self.size + c * d + a] += self.work[a]
+        for i in range(self.n_random):
+            a, c, total = self.rows.deviations.columns[i], self._ratios(i), 0
+            for j in range(self.n_groups):
+                pull = self.taus[i] * self.sums[j * width + 1 + a]
+                total += pull * self.position[c + j]
+                self.forces[c + j] = pull - self.position[c + j]
+            prior, self.forces[i] = column_prior(self.scales, a), 0
+            if prior.spread:
+                self.forces[i] = total + (prior.centre - log(self.taus[i])) / prior.spread ** 2
+            self.forces[self.n_random] += self.forces[i]
 
     cdef double _energy(self) noexcept nogil:
-        cdef const double* ratios = self.position + self.n_random
-        cdef Py_ssize_t a, i, n_pieces = self.state.n_pieces
-        cdef double energy = -self.log_likelihood + 0.5 * (
-            dot(self.momenta, self.momenta, self.size + n_pieces * self.d)
-            + dot(ratios, ratios, self.size - self.n_random)
+        cdef const double* ratios = self.position + self._ratios(0)
+        cdef Py_ssize_t a, i, n_pieces = self.state.n_pieces, n_weights = n_pieces * self.d
+        cdef double precision, energy = -self.log_likelihood + 0.5 * (
+            dot(self.momenta, self.momenta, self.size + n_weights)
+            + dot(ratios, ratios, self.n_random * self.n_groups)
+            + (self.log_gain / GAIN_SPREAD) ** 2
         )
+        energy -= n_weights * self.log_gain + self.measure.shifted_prior(0, 0, 0)
         for i in range(self.n_random):
-            energy -= log_prior(
-                column_prior(self.scales, self.rows.deviations.columns[i]), self.position[i]
-            )
+            a = self.rows.deviations.columns[i]
+            energy -= log_prior(column_prior(self.scales, a), log(self.taus[i]))
         for a in range(self.d):
+            precision = self.state.base.precision[a]
+            energy -= 0.5 * n_pieces * log(precision)
             if self.measure.learns_mean:
                 energy += 0.5 * (self.means[a] / self.measure.mean_scale(a)) ** 2
+                energy += 0.5 * log(self._mean_precision(a))
             for i in range(n_pieces):
-                energy += 0.5 * self.state.base.precision[a] * (
-                    self.position[self.size + i * self.d + a] - self.means[a]
-                ) ** 2
+                energy += 0.5 * precision * (self.pieces[i * self.d + a] - self.means[a]) ** 2
         return energy
 
     cdef void _kick(self, double step) noexcept nogil:
@@ -248,23 +317,23 @@ cdef class Rescale(Move):
             solve_upper(self.factors + i * self.packed, d, self.work)
             for a in range(d):
                 self.position[self.size + i * d + a] += step * self.work[a]
-        for i in range(self.n_random):
-            if not -FURTHEST < self.position[i] < FURTHEST:
+        for i in range(self.n_random + 1):
+            if not fabs(self.position[i]) < FURTHEST:
                 return False
         return True
 
-    cdef void _settle(self, double chance) noexcept nogil:
-        cdef Py_ssize_t a, i, j, d = self.d, n_weights = self.state.n_pieces * self.d
-        cdef const double* ratios = self.position + self.n_random
+    cdef void _settle(self, double chance, double first_gain) noexcept nogil:
+        cdef Py_ssize_t a, i, j, d = self.d
         if self.state.warming:
             self.log_step[0] += TUNING_RATE * (chance - WANTED_ACCEPTANCE)
             self.log_step[0] = max(min(self.log_step[0], 0), log(1e-3))
         if not self.count(uniform(self.state.stream) < chance):
+            self._set_gain(first_gain)
             return
-        memcpy(self.state.weights, self.position + self.size, n_weights * sizeof(double))
+        memcpy(self.state.weights, self.pieces, self.state.n_pieces * d * sizeof(double))
         for i in range(self.n_random):
             a = self.rows.deviations.columns[i]
-            self.scales.logs[a] = self.position[i]
-            for j in range(self.state.n_groups):
-                self.rows.held[j * d + a] = self.taus[i] * ratios[j * self.n_random + i]
+            self.scales.logs[a] = log(self.taus[i])
+            for j in range(self.n_groups):
+                self.rows.held[j * d + a] = self.taus[i] * self.position[self._ratios(i) + j]
         self.state.log_likelihood = self.log_likelihood

@@ -85,10 +85,9 @@ cdef class Shift(Move):
         if self.state.choose(LARGE) or not self._eliminate():
             return OK
         for c in range(self.state.n_pieces):
-            to_noise(
-                &self.offsets, self._map(c), self.present.mean, self.present.weights + c * d,
-                self.noise + c * d,
-            )
+            for a in range(d):
+                self.change[a] = self.present.weights[c * d + a] - self.present.mean[a]
+            to_noise(&self.offsets, self._map(c), self.present.mean, self.change, self.noise + c * d)
         self.state.choose(ALL)
         if self._weigh(&self.present) != OK:
             return ROWS_FAILED
