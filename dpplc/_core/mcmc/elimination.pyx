@@ -76,11 +76,12 @@ cdef void to_noise(
     cdef double* w = offsets.work
     cdef Py_ssize_t i, a, d = offsets.d
     cdef const double* row
-    for a in range(d if offsets.count > 1 else 0):
-        w[a] = centre[a]
+    cdef const double* rest = centre
+    if offsets.count > 1:
+        rest = <const double*>memcpy(w, centre, d * sizeof(double))
     for i in reversed(range(offsets.count)):
         a, row = offsets.columns[i], map + i * (d + 2)
-        noise[i] = (u[a] - row[d] + dot(row, w if i + 1 < offsets.count else centre, d)) / row[d + 1]
+        noise[i] = (u[a] - row[d] + dot(row, rest, d)) / row[d + 1]
         w[a] = centre[a] + u[a]
 
 

@@ -8,6 +8,7 @@ cdef extern from "proportions.h" nogil:
     ctypedef struct Table "dp_table":
         ptrdiff_t n_blocks, n_pieces
         float* chances
+        float* rests
         float* inverses
 
 
@@ -16,7 +17,7 @@ cdef struct Hand:
     Py_ssize_t n_slots, n_groups
     const float* chances  # by group and slot
     int32_t* slots  # by group
-    float* counts  # by slot, with the groups that never move
+    float* counts  # by slot
 
 
 cdef class Proportions(Workspace):
@@ -27,11 +28,12 @@ cdef class Proportions(Workspace):
     cdef int32_t* free
     cdef float* lots
     # By slot.
-    cdef int32_t* n_fixed
-    cdef int32_t* is_listed
+    cdef int32_t* place_of  # among the pieces, or −1 if it is empty
+    cdef float* logs
     # By piece, in the order of their anchors.
     cdef int32_t* slot_of
-    cdef float* powers  # of γ, from the groups that never move
+    cdef int32_t* anchors
+    cdef int32_t* first_free  # the first of those that come after its anchor
     cdef float* masses
     cdef float* first_masses
     cdef float* slopes
@@ -40,6 +42,9 @@ cdef class Proportions(Workspace):
 
     cdef void redraw(self, const Hand* hand, Stream* stream) noexcept nogil
     cdef void _tabulate(self, const Hand* hand) noexcept nogil
+    cdef float* _entry(self, Py_ssize_t place, Py_ssize_t piece) noexcept nogil
+    cdef void _swap(self, const Hand* hand, Py_ssize_t piece) noexcept nogil
+    cdef void _draw_groups(self, const Hand* hand) noexcept nogil
     cdef void _leap(self, const Hand* hand) noexcept nogil
     cdef void _kick(self, float step) noexcept nogil
     cdef double _energy(self) noexcept nogil

@@ -14,7 +14,7 @@ Hamiltonian Monte Carlo moves γ = |z|² / 2, where z is a standard normal pair.
 boundary, and the curvature is about 2 at most, whatever the piece's size.
 """
 
-from libc.math cimport isfinite, log, sqrt
+from libc.math cimport INFINITY, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
 from dpplc._core.kernels.cpu cimport active_path
@@ -25,77 +25,112 @@ from dpplc._core.kernels.streams cimport below, exponential, gamma, normal, unif
 cdef extern from "proportions.h" nogil:
     void (*dp_mass_slopes_paths[3])(const Table*, const float*, float*) noexcept nogil
     double (*dp_log_inverses_paths[3])(const Table*) noexcept nogil
+    void (*dp_weigh_slots_paths[3])(
+        const Table*, const float*, ptrdiff_t, const float*, ptrdiff_t, const int32_t*, ptrdiff_t,
+        ptrdiff_t, float*,
+    ) noexcept nogil
     void (*dp_draw_pieces_paths[3])(const Table*, const float*, float*) noexcept nogil
 
 cdef double STEP = 0.6
+cdef float LEAST_CHANCE = 1e-24  # of a group's own piece, so that some piece has one
+cdef double HOPELESS = 80  # in logs: more than an anchor's chances can make up
 cdef double LEAPFROGS = 3  # times the root of the groups a piece
-def tune(a, b):
-    global STEP, LEAPFROGS
-    STEP, LEAPFROGS = a, b
+cdef double SWAPPED_SHARE = 0.05  # of the groups; a lighter piece is soon replaced by the scan
+def tune(a, b, c):
+    global STEP, LEAPFROGS, SWAPPED_SHARE
+    STEP, LEAPFROGS, SWAPPED_SHARE = a, b, c
 
 
 cdef class Proportions(Workspace):
     def __init__(self, Py_ssize_t most_groups, Py_ssize_t most_slots):
         cdef Py_ssize_t padded = most_groups + STRIP
-        self.table = Table(0, 0, self.floats(padded * (most_slots + 1)), self.floats(padded))
+        self.table = Table(
+            0, 0, self.floats(padded * (most_slots + 1)), self.floats(padded), self.floats(padded)
+        )
         self.free, self.lots = self.ints(most_groups), self.floats(padded)
-        self.n_fixed, self.is_listed = self.ints(most_slots), self.ints(most_slots)
-        self.slot_of, self.powers = self.ints(most_slots), self.floats(most_slots)
+        self.place_of, self.slot_of = self.ints(most_slots), self.ints(most_slots)
         self.masses, self.first_masses = self.floats(most_slots), self.floats(most_slots)
         self.positions, self.momenta = self.floats(2 * most_slots), self.floats(2 * most_slots)
-        self.slopes = self.floats(most_slots)
+        self.anchors, self.first_free = self.ints(most_slots), self.ints(most_slots)
+        self.slopes, self.logs = self.floats(most_slots), self.floats(most_slots)
 
     cdef void redraw(self, const Hand* hand, Stream* stream) noexcept nogil:
         """Change the hand's slots and counts."""
         cdef Py_ssize_t i
-        cdef int32_t slot
         self.stream, self.table.n_pieces = stream, 0
         for i in range(hand.n_slots):
             self.table.n_pieces += hand.counts[i] > 0
-        if self.table.n_pieces < 2 or not hand.n_groups:
+        if self.table.n_pieces < 2:
             return
         self._tabulate(hand)
         self._leap(hand)
-        for i in range(self.n_free):
-            self.lots[i] = <float>uniform(stream)
-        dp_draw_pieces_paths[active_path()](&self.table, self.masses, self.lots)
-        for i in range(self.n_free):
-            if self.lots[i] < self.table.n_pieces:
-                slot = self.slot_of[<Py_ssize_t>self.lots[i]]
-                hand.counts[hand.slots[self.free[i]]] -= 1
-                hand.counts[slot] += 1
-                hand.slots[self.free[i]] = slot
+        for i in range(self.table.n_pieces):
+            if self.masses[i] > SWAPPED_SHARE * hand.n_groups:
+                self._swap(hand, i)
+        self._draw_groups(hand)
+
+    cdef float* _entry(self, Py_ssize_t place, Py_ssize_t piece) noexcept nogil:
+        cdef Py_ssize_t row = place // STRIP * (self.table.n_pieces + 1) + piece
+        return self.table.chances + row * STRIP + place % STRIP
 
     cdef void _tabulate(self, const Hand* hand) noexcept nogil:
-        """Find the anchors, and the others' chances. Groups that never move come before all."""
+        """Find the anchors, and the others' chances."""
         cdef Py_ssize_t _, i, k, s, count = 0, n_free = 0, width = self.table.n_pieces + 1
         cdef Py_ssize_t j = below(self.stream, hand.n_groups)
         cdef float* column
-        for s in range(hand.n_slots):
-            self.n_fixed[s] = <int32_t>hand.counts[s]
-        for i in range(hand.n_groups):
-            self.n_fixed[hand.slots[i]] -= 1
-        for s in range(hand.n_slots):
-            self.is_listed[s] = self.n_fixed[s] > 0
-            if self.is_listed[s]:
-                self.slot_of[count], self.powers[count] = <int32_t>s, self.n_fixed[s] - 1
-                count += 1
+        memset(self.place_of, -1, hand.n_slots * sizeof(int32_t))
         memset(self.table.chances, 0, (hand.n_groups // STRIP + 1) * STRIP * width * sizeof(float))
         for _ in range(hand.n_groups):
             j = j + 1 if j + 1 < hand.n_groups else 0
             s = hand.slots[j]
-            if not self.is_listed[s]:
-                self.is_listed[s], self.slot_of[count], self.powers[count] = True, <int32_t>s, 0
+            if self.place_of[s] < 0:
+                self.place_of[s], self.slot_of[count] = <int32_t>count, <int32_t>s
+                self.anchors[count], self.first_free[count] = <int32_t>j, <int32_t>n_free
                 count += 1
                 continue
-            column = self.table.chances + n_free // STRIP * STRIP * width + n_free % STRIP
+            column = self._entry(n_free, 0)
             for k in range(count):
                 column[k * STRIP] = hand.chances[j * hand.n_slots + self.slot_of[k]]
+            column[self.place_of[s] * STRIP] = max(hand.chances[j * hand.n_slots + s], LEAST_CHANCE)
             self.free[n_free] = <int32_t>j
             n_free += 1
         self.n_free, self.table.n_blocks = n_free, (n_free + STRIP - 1) // STRIP
         for i in range(n_free, self.table.n_blocks * STRIP):
-            self.table.chances[(self.table.n_blocks * width - 1) * STRIP + i % STRIP] = 1
+            self._entry(i, count)[0] = 1
+
+    cdef void _swap(self, const Hand* hand, Py_ssize_t piece) noexcept nogil:
+        """Draw a piece's slot from among its own and the empty ones, by the greatest Gumbel."""
+        cdef const float* chances = hand.chances + self.anchors[piece] * hand.n_slots
+        cdef Py_ssize_t i, s, old = self.slot_of[piece], new = old
+        cdef double score, best = -INFINITY
+        dp_weigh_slots_paths[active_path()](
+            &self.table, self.masses, piece, hand.chances, hand.n_slots, self.free,
+            self.first_free[piece], self.n_free, self.logs,
+        )
+        for s in range(hand.n_slots):
+            if (s == old or self.place_of[s] < 0) and self.logs[s] > self.logs[old] - HOPELESS:
+                score = self.logs[s] + log(chances[s] / exponential(self.stream))
+                if score > best:
+                    best, new = score, s
+        if new == old:
+            return
+        self.place_of[old], self.place_of[new] = -1, <int32_t>piece
+        self.slot_of[piece] = <int32_t>new
+        for i in range(self.first_free[piece], self.n_free):
+            self._entry(i, piece)[0] = hand.chances[self.free[i] * hand.n_slots + new]
+
+    cdef void _draw_groups(self, const Hand* hand) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.n_free):
+            self.lots[i] = <float>uniform(self.stream)
+        dp_draw_pieces_paths[active_path()](&self.table, self.masses, self.lots)
+        for i in range(self.n_free):
+            hand.slots[self.free[i]] = self.slot_of[<Py_ssize_t>self.lots[i]]
+        for i in range(self.table.n_pieces):
+            hand.slots[self.anchors[i]] = self.slot_of[i]
+        memset(hand.counts, 0, hand.n_slots * sizeof(float))
+        for i in range(hand.n_groups):
+            hand.counts[hand.slots[i]] += 1
 
     cdef void _leap(self, const Hand* hand) noexcept nogil:
         """Draw the masses given the groups, and then follow one path with those summed out."""
@@ -126,7 +161,7 @@ cdef class Proportions(Workspace):
         cdef Py_ssize_t k, count = self.table.n_pieces
         cdef float pull
         for k in range(count):
-            pull = step * (self.slopes[k] + self.powers[k] / self.masses[k] - 1)
+            pull = step * (self.slopes[k] - 1)
             self.momenta[k] += pull * self.positions[k]
             self.momenta[count + k] += pull * self.positions[count + k]
 
@@ -135,6 +170,4 @@ cdef class Proportions(Workspace):
         cdef double energy = dp_log_inverses_paths[active_path()](&self.table)
         for k in range(count):
             energy += self.masses[k] + 0.5 * (self.momenta[k] ** 2 + self.momenta[count + k] ** 2)
-            if self.powers[k]:
-                energy -= self.powers[k] * log(self.masses[k])
         return energy

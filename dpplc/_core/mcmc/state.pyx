@@ -131,10 +131,16 @@ cdef class State(Workspace):
         cdef Py_ssize_t c, i, j, n_trusted, count = 0
         cdef int64_t surplus  # of the rows in batches over the others
         cdef Pieces kind
+        cdef const int32_t* members
+        cdef int32_t any_trusted = 0
+        for j in range(self.n_groups):
+            any_trusted |= self.trusted[j]
         for c in range(self.n_pieces):
             n_trusted = surplus = 0
-            for i in range(self.counts[c]):
-                j = self._chosen_members[count + i] = self.members[self.starts[c] + i]
+            members = self.members + self.starts[c]
+            memcpy(self._chosen_members + count, members, self.counts[c] * sizeof(int32_t))
+            for i in range(self.counts[c] if any_trusted else 0):
+                j = members[i]
                 n_trusted += self.trusted[j] != 0
                 surplus += self.rows.sizes[j] if self._is_in_batches(j) else -self.rows.sizes[j]
             kind = TRUSTED if 2 * n_trusted > self.counts[c] else UNTRUSTED

@@ -36,14 +36,25 @@ DP_INLINE float greatest(vf x) {
 DP_INLINE int count_less(vf a, vf b) { return (int)-vf_sum(vf_from_int(vf_less(a, b))); }
 #endif
 
+/* Rounding comes last, since a large group's log likelihoods are close beside their size. */
+DP_INLINE vf gaps(const double *logs, double top) {
+#if DP_LANES == 16
+    const __m256 low = _mm512_cvtpd_ps(vd_load(logs) - top), high = _mm512_cvtpd_ps(vd_load(logs + 8) - top);
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#else
+    float lanes[DP_LANES];
+    for (int i = 0; i < DP_LANES; i++) lanes[i] = (float)(logs[i] - top);
+    return vf_load(lanes);
+#endif
+}
+
 void DP_NAME(dp_slot_chances)(const double *logs, ptrdiff_t n_groups, ptrdiff_t hand, float *chances) {
-    for (ptrdiff_t i = 0; i < n_groups * hand; i++) chances[i] = (float)logs[i];
-    for (ptrdiff_t j = 0; j < n_groups; j++, chances += hand) {
-        vf most = vf_load(chances);
-        EACH_VECTOR(i, hand) most = vf_max(vf_load(chances + i), most);
+    for (ptrdiff_t j = 0; j < n_groups; j++, chances += hand, logs += hand) {
+        vf most = vf_splat(-INFINITY);
+        EACH_VECTOR(i, hand) most = vf_max(gaps(logs + i, 0), most);
         const float top = greatest(most);
         EACH_VECTOR(i, hand) {
-            vf powers = (vf_load(chances + i) - top) * 1.44269504f;
+            vf powers = gaps(logs + i, top) * 1.44269504f;
             /* vf_exp2 never reaches 0, and the mass of an empty slot may be vast. */
             vi is_some = vf_less(vf_splat(-79), powers);
             vf_store(chances + i, vf_select(is_some, vf_exp2(powers), vf_splat(0)));

@@ -4,6 +4,7 @@
 
 #define EACH(index, count) for (ptrdiff_t index = 0; index < (count); index++)
 #define EACH_VECTOR(i, table) for (ptrdiff_t i = 0; i < (table)->n_blocks * DP_STRIP; i += DP_LANES)
+#define FACTORS 4 /* that share a logarithm */
 
 /* The chances of a piece, for the vector of groups that starts at `group`. */
 DP_INLINE vf chances_of(const dp_table *table, ptrdiff_t group, ptrdiff_t piece) {
@@ -33,14 +34,42 @@ double DP_NAME(dp_log_inverses)(const dp_table *table) {
     return total;
 }
 
+void DP_NAME(dp_weigh_slots)(const dp_table *shared, const float *masses, ptrdiff_t piece,
+                             const float *chances, ptrdiff_t n_slots, const int32_t *rows,
+                             ptrdiff_t first, ptrdiff_t end, float *logs) {
+    const dp_table table = *shared;
+    /* Each group's likelihood is taken over its present one, so that a few can be multiplied. */
+    EACH_VECTOR(i, &table) {
+        vf rest = chances_of(&table, i, table.n_pieces);
+        EACH(k, table.n_pieces) rest += (k == piece ? 0 : masses[k]) * chances_of(&table, i, k);
+        const vf inverse = 1.0f / (rest + masses[piece] * chances_of(&table, i, piece));
+        vf_store(table.rests + i, rest * inverse);
+        vf_store(table.inverses + i, masses[piece] * inverse);
+    }
+    for (ptrdiff_t s = 0; s < n_slots; s += DP_LANES) {
+        vf total = vf_splat(0);
+        for (ptrdiff_t i = first; i < end;) {
+            vf product = vf_splat(1);
+            for (int k = 0; k < FACTORS && i < end; k++, i++) {
+                product *= table.rests[i] + table.inverses[i] * vf_load(chances + rows[i] * n_slots + s);
+                product = vf_max(product, vf_splat(1e-18f)); /* a subnormal would be slow */
+            }
+            total += vf_log(vf_min(product, vf_splat(1e37f)));
+        }
+        vf_store(logs + s, total);
+    }
+}
+
 void DP_NAME(dp_draw_pieces)(const dp_table *shared, const float *masses, float *lots) {
     const dp_table table = *shared;
     EACH_VECTOR(i, &table) {
         const vf point = vf_load(lots + i) * total_of(&table, i, masses);
-        vf end = vf_splat(0), piece = vf_splat((float)table.n_pieces);
+        vf end = vf_splat(0), piece = vf_splat(0);
         EACH(k, table.n_pieces) {
-            end += masses[k] * chances_of(&table, i, k);
-            piece += vf_from_int(vf_less(point, end));
+            /* The last piece with some chance that starts before the point, however it rounds. */
+            const vf weight = masses[k] * chances_of(&table, i, k);
+            piece = vf_select(vf_less(end, point) & vf_less(vf_splat(0), weight), vf_splat((float)k), piece);
+            end += weight;
         }
         vf_store(lots + i, piece);
     }

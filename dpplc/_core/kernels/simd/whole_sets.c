@@ -180,7 +180,8 @@ DP_INLINE void sum_panels(const dp_sets *sets, ptrdiff_t first, ptrdiff_t end, d
     }
 }
 
-void DP_NAME(dp_sum_panels)(const dp_sets *sets, ptrdiff_t first, ptrdiff_t end, double *out) {
+void DP_NAME(dp_sum_panels)(const dp_sets *shared, ptrdiff_t first, ptrdiff_t end, double *out) {
+    const dp_sets own = *shared, *sets = &own; /* a copy, which no store can alias */
     RETURN_IF_FEW(sets->d, sum_panels, sets, first, end, out)
     sum_panels(sets, first, end, out, sets->d);
 }
@@ -249,8 +250,9 @@ DP_INLINE void sum_gradients(const dp_sets *sets, ptrdiff_t first, ptrdiff_t end
     }
 }
 
-void DP_NAME(dp_sum_gradients)(const dp_sets *sets, ptrdiff_t first, ptrdiff_t end,
+void DP_NAME(dp_sum_gradients)(const dp_sets *shared, ptrdiff_t first, ptrdiff_t end,
                                ptrdiff_t columns, float *scratch, double *out) {
+    const dp_sets own = *shared, *sets = &own;
     double *long_sums = (double *)(scratch + (1 + sets->d) * DP_STRIP);
     vf registers[1 + FEW_COLUMNS];
     (void)registers;

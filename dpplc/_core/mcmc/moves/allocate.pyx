@@ -44,14 +44,12 @@ def tune(a, b, c, d=1, e=0.2):
 cdef double SPARE = 1  # slots beyond the usual K, in roots of that
 cdef double ONE_MORE = 0.2  # the chance of each further panel
 cdef double MEMORY = 0.95  # of the running mean of K
-cdef double ROWS_A_COLUMN = 10  # a larger group seldom changes piece
 
 
 cdef class Allocate(Move):
     cdef Proportions proportions
     cdef double* usual_pieces
-    cdef Py_ssize_t n_slots, most_slots, hand, n_small
-    cdef int32_t* small  # the groups that may move
+    cdef Py_ssize_t n_slots, most_slots, hand
     # By slot.
     cdef int32_t* pieces
     cdef float* counts
@@ -59,13 +57,13 @@ cdef class Allocate(Move):
     # By piece, and then for each draw from the base measure.
     cdef int32_t* slot_of
     cdef double* weights
-    # By group that may move, in the order of their hands. Hand h has those up to ends[h].
+    # By group, in the order of their hands. Hand h has those up to ends[h].
     cdef int64_t* ends
     cdef int32_t* groups
     cdef int32_t* slots  # within the hand
     cdef float* lots
     cdef float* chances
-    # By set of the request: one for each of those groups and each panel of its hand.
+    # By set of the request: one for each group and each panel of its hand.
     cdef int64_t* starts
     cdef int32_t* members
     cdef int32_t* panel_of
@@ -73,19 +71,14 @@ cdef class Allocate(Move):
 
     def __init__(self, State state):
         super().__init__(state)
-        cdef Py_ssize_t i, j, count = 0, n_groups = state.n_groups
-        self.most_slots = self._slots_for(n_groups)
+        cdef Py_ssize_t i, count = state.n_groups
+        self.most_slots = self._slots_for(count)
         cdef Py_ssize_t most = 2 * self.most_slots  # which has room for whole hands
         self.usual_pieces = self.doubles(1, "usual_pieces")
         self.pieces, self.slot_of, self.counts = self.ints(most), self.ints(most), self.floats(most)
         self.weights, self.panels = self.doubles(most * state.d), self.floats(most * state.d)
-        self.small, self.ends = self.ints(n_groups), self.longs(most // STRIP + 1)
-        for j in range(n_groups):
-            if state.rows.sizes[j] <= ROWS_A_COLUMN * state.d:
-                self.small[count] = <int32_t>j
-                count += 1
         cdef Py_ssize_t widest = min(self.most_slots, DP_HAND), n_sets = count * widest // STRIP
-        self.n_small, self.proportions = count, Proportions(count, widest)
+        self.proportions, self.ends = Proportions(count, widest), self.longs(most // STRIP + 1)
         self.groups, self.slots, self.lots = self.ints(count), self.ints(count), self.floats(count)
         self.members, self.panel_of = self.ints(n_sets), self.ints(n_sets)
         self.starts = self.longs(n_sets + 1)
@@ -99,7 +92,7 @@ cdef class Allocate(Move):
 
     cdef Status step(self) noexcept nogil:
         self._choose_slots()
-        if self.state.n_pieces > self.n_slots or not self.n_small:
+        if self.state.n_pieces > self.n_slots:
             return OK
         self._deal()
         self._sort_groups()
@@ -130,7 +123,8 @@ cdef class Allocate(Move):
         for a in range(d):
             scale = 1 / sqrt(self.state.base.precision[a])
             for c in range(n_pieces, self.n_slots):
-                self.weights[c * d + a] = self.state.base.mean[a] + scale * normal(self.state.stream)
+                self.weights[c * d + a] = scale * normal(self.state.stream)
+                self.weights[c * d + a] += self.state.base.mean[a]
         for s in range(self.n_slots):
             i = below(self.state.stream, s + 1)
             self.pieces[s] = self.pieces[i]
@@ -145,24 +139,24 @@ cdef class Allocate(Move):
             self.state.piece_of[i] = self.slot_of[self.state.piece_of[i]]
 
     cdef void _sort_groups(self) noexcept nogil:
-        """List the groups that may move by their hands, by counting."""
+        """List the groups by their hands, by counting."""
         cdef int32_t slot, h, hand = <int32_t>self.hand
         cdef Py_ssize_t i, n_hands = self.n_slots // self.hand
         memset(self.ends, 0, (n_hands + 1) * sizeof(int64_t))
-        for i in range(self.n_small):
-            self.ends[1 + self.state.piece_of[self.small[i]] // hand] += 1
+        for i in range(self.state.n_groups):
+            self.ends[1 + self.state.piece_of[i] // hand] += 1
         for i in range(n_hands):
             self.ends[i + 1] += self.ends[i]
-        for i in range(self.n_small):
-            slot = self.state.piece_of[self.small[i]]
+        for i in range(self.state.n_groups):
+            slot = self.state.piece_of[i]
             h = slot // hand
-            self.groups[self.ends[h]], self.slots[self.ends[h]] = self.small[i], slot - h * hand
+            self.groups[self.ends[h]], self.slots[self.ends[h]] = <int32_t>i, slot - h * hand
             self.ends[h] += 1
 
     cdef Status _find_chances(self) noexcept nogil:
         """Read each group's rows under every slot of its hand."""
         cdef Py_ssize_t i, k, first, count = 0
-        for i in range(self.n_small):
+        for i in range(self.state.n_groups):
             first = (self.state.piece_of[self.groups[i]] - self.slots[i]) // STRIP
             for k in range(first, first + self.hand // STRIP):
                 self.members[count], self.panel_of[count] = self.groups[i], <int32_t>k
@@ -174,7 +168,7 @@ cdef class Allocate(Move):
         if self.state.rows.sums(&request, self.likelihoods) != OK:
             return ROWS_FAILED
         dp_slot_chances_paths[active_path()](
-            self.likelihoods, self.n_small, self.hand, self.chances
+            self.likelihoods, self.state.n_groups, self.hand, self.chances
         )
         return OK
 
@@ -202,7 +196,7 @@ cdef class Allocate(Move):
                 self._n_accepted += slot != self.state.piece_of[self.groups[i]]
                 self.state.piece_of[self.groups[i]] = <int32_t>slot
             first = self.ends[h]
-        self._n_proposed += self.n_small
+        self._n_proposed += self.state.n_groups
 
     cdef void _collect(self) noexcept nogil:
         """Make the slots that have groups the pieces."""
