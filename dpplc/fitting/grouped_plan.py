@@ -107,16 +107,11 @@ class GroupedDefaults:
     concentration_beside_deviations: float = 0.5
     # The moves for small groups, which have at most so many rows a column on average.
     small_group: int = 10
-    moves: tuple[str, ...] = (
-        *("allocate", "hop", "hop", "split_merge", "elliptical"),
-        *("hamiltonian", "stretch", "shift", "widen"),
-    )
-    # Allocating costs a group's rows, so with at most so many it takes the place of one hop.
-    tiny_group: int = 16
+    moves: tuple[str, ...] = ("allocate", "split_merge", "hamiltonian", "stretch", "shift")
     # Larger groups seldom change piece, and their sites can be trusted.
     large_group_moves: tuple[str, ...] = (
-        *("hop", "split_merge", "batched", "independence"),
-        *("hamiltonian", "stretch", "shift", "widen"),
+        *("reassign", "split_merge", "batched", "independence"),
+        *("hamiltonian", "stretch", "shift"),
     )
     # A table's size is its rows times its features, with these costs of a row in features, and of a
     # group in rows. Beyond the small size, the first chains shorten as one over its root.
@@ -177,8 +172,6 @@ class GroupedDefaults:
         n_draws = min(room, self.most_draws) // 2 * 2
         are_small = size.n_rows <= self.small_group * size.n_groups * len(roles.random)
         moves = self.moves if are_small else self.large_group_moves
-        if are_small and size.n_rows <= self.tiny_group * size.n_groups:
-            moves = ("allocate", *dict.fromkeys(moves))
         factor = 1 if options.sampler == "auto" else self.slow_factor
         thin = -(-first // n_draws)
         plan = ChainPlan(

@@ -36,7 +36,7 @@ class Chain:
     ) -> None:
         self._rows, self._plan, self._draws, self._number = rows, plan, draws, number
         self._parts = MoveSet(rows, plan, key)
-        self._sweeper = Sweeper(self._parts.state, self._parts.moves, self._parts.rates)
+        self._sweeper = Sweeper(self._parts.state, self._parts.moves)
         self._warmup = Warmup(self._parts, plan, draws.group_sizes, partial(_check, rows))
         self._refits = self._warmup.refit_sweeps()
         self._weights = np.empty((rows.n_groups + _BUFFER // rows.d, rows.d), np.float32)

@@ -13,9 +13,7 @@ from dpplc._core.mcmc.moves.collapsed import Collapsed
 from dpplc._core.mcmc.moves.concentration import Concentration
 from dpplc._core.mcmc.moves.crossed import Crossed
 from dpplc._core.mcmc.moves.deviate import Deviate
-from dpplc._core.mcmc.moves.elliptical import Elliptical
 from dpplc._core.mcmc.moves.hamiltonian import Hamiltonian
-from dpplc._core.mcmc.moves.hop import Hop
 from dpplc._core.mcmc.moves.independence import Independence
 from dpplc._core.mcmc.moves.paper import Paper
 from dpplc._core.mcmc.moves.reassign import Reassign
@@ -23,7 +21,7 @@ from dpplc._core.mcmc.moves.redraw import Redraw
 from dpplc._core.mcmc.moves.rescale import Rescale
 from dpplc._core.mcmc.moves.shift import Shift
 from dpplc._core.mcmc.moves.split_merge import SplitMerge
-from dpplc._core.mcmc.moves.stretch import Stretch, Widen
+from dpplc._core.mcmc.moves.stretch import Stretch
 from dpplc._core.mcmc.partners import Partners
 from dpplc._core.mcmc.provider import Rows, SmallGroupRows
 from dpplc._core.mcmc.sites import Sites
@@ -46,12 +44,11 @@ class MoveTuning:
     n_leapfrogs: int = 3
     longest_step: float = 0.6  # three of them turn a Gaussian by a little over a right angle
     split_merge_share: float = 0.4
-    many_pieces: int = 0  # among fewer, small groups hop only by lot
-    rates: tuple[tuple[str, float], ...] = ()  # the moves that run in only a share of the sweeps
 
 
-# Small groups change piece one at a time, and among few pieces most cheaply by allocating.
-AMONG_SMALL_GROUPS = MoveTuning(n_leapfrogs=5, split_merge_share=0.1, many_pieces=40)
+# Among small groups, pieces and groups must follow one another. Paths that reach the posterior's far
+# side about double that pace.
+AMONG_SMALL_GROUPS = MoveTuning(n_leapfrogs=4, longest_step=0.8, split_merge_share=0.1)
 
 
 class MoveSet:
@@ -71,7 +68,6 @@ class MoveSet:
             self.sites = MarginalSites(self.state)
         self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}
         self.moves = [self.named[name] for name in names]
-        self.rates = [dict(self.tuning.rates).get(name, 1.0) for name in names]
         self.can_trust = "independence" in names or "batched" in names
 
     @cached_property
@@ -111,13 +107,10 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     ),
     "reassign": lambda parts: Reassign(parts.sites),
     "allocate": lambda parts: Allocate(parts.state),
-    "elliptical": lambda parts: Elliptical(parts.state),
-    "hop": lambda parts: Hop(parts.sites, parts.tuning.many_pieces),
     "split_merge": lambda parts: SplitMerge(
         parts.partners, parts.leaning_sweeps, parts.tuning.split_merge_share
     ),
     "stretch": lambda parts: Stretch(parts.measure),
-    "widen": lambda parts: Widen(parts.sites, parts.measure),
     "shift": lambda parts: parts.shift,
     "crossed": lambda parts: Crossed(parts.measure, parts.prior),
     "deviate": lambda parts: Deviate(parts.state),
@@ -158,7 +151,6 @@ def _sweep(plan: ChainPlan, extras: int) -> list[str]:
         "batched": not (prior.shared or has_deviations or prior.crossed),
         "shift": prior.mean,
         "stretch": can_stretch,
-        "widen": prior.slopes.spread,
     }
     listed = ["crossed"] * bool(prior.crossed) + [name for name in names if suits.get(name, True)]
     return listed + [name for name, is_needed in needed.items() if is_needed and name not in names]

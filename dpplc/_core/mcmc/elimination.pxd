@@ -18,6 +18,10 @@ cdef extern from "elimination.h":
         float* weights
 
 
+cdef inline Py_ssize_t work_size(Py_ssize_t d) noexcept nogil:
+    return (d + 2) * (d + 8)
+
+
 cdef inline Py_ssize_t map_size(const Offsets* offsets) noexcept nogil:
     return offsets.count * (offsets.d + 2)
 

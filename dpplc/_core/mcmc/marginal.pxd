@@ -41,7 +41,7 @@ cdef class MarginalRows(Rows):
     cdef Status sum_by_group(self, Kind kind, double* out) noexcept nogil
     cdef void find_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil
     cdef void keep_deviations(self, const double* pieces, const int32_t* piece_of) noexcept nogil
-    cdef Status sum_panels(self, const Request* request, bint held, double* out) noexcept nogil
+    cdef Status _sum_panels(self, const Request* request, double* out) noexcept nogil
     cdef Status _add_panels(self, Py_ssize_t count, double* out) noexcept nogil
     cdef void record(
         self, const double* pieces, const int32_t* piece_of, float* deviations, float* scales

@@ -28,6 +28,7 @@ from dpplc._core.mcmc.elimination cimport (
     place_batch,
     pull_back_batch,
     to_noise,
+    work_size,
 )
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED
 from dpplc._core.mcmc.scales cimport centre_scales, log_normal
@@ -52,7 +53,9 @@ cdef class MarginalRows(Rows):
             prior.deviation_spread, self.ints(d), self.doubles(d + 1, "log_deviation_scales"),
         )
         centre_scales(&self.scales)
-        self.deviations = Offsets(d, count, self.ints(count), self.doubles(d), self.doubles(d * d))
+        self.deviations = Offsets(
+            d, count, self.ints(count), self.doubles(d), self.doubles(work_size(d))
+        )
         for i in range(count):
             self.deviations.columns[i] = prior.random[i]
             self.scales.varies[self.deviations.columns[i]] = True
@@ -119,28 +122,20 @@ cdef class MarginalRows(Rows):
                 self.held + j * self.d, self.noise + j * self.deviations.count,
             )
 
-    cdef Status sum_panels(self, const Request* request, bint held, double* out) noexcept nogil:
-        """Answer for PANEL, with the noise as it is, or else with the u that is ``held``."""
-        cdef Py_ssize_t a, k, s, i, j, count = 0, d = self.d
+    cdef Status _sum_panels(self, const Request* request, double* out) noexcept nogil:
+        cdef Py_ssize_t s, i, j, count = 0, d = self.d
         cdef const float* centres
-        cdef float* panel
-        cdef float deviation
         memset(out, 0, request.n_sets * STRIP * sizeof(double))
         for s in range(request.n_sets):
             i = s if request.parameter_of == NULL else request.parameter_of[s]
             centres = request.parameters + i * d * STRIP
             for i in range(request.starts[s], request.starts[s + 1]):
-                j, panel = request.members[i], self._panels + count * d * STRIP
+                j = request.members[i]
                 self._sets[count], self._groups[count] = s, <int32_t>j
-                for a in range(d if held else 0):
-                    deviation = <float>self.held[j * d + a]
-                    for k in range(a * STRIP, (a + 1) * STRIP):
-                        panel[k] = centres[k] + deviation
-                if not held:
-                    panel_from_noise(
-                        &self.deviations, self._map(j), centres,
-                        self.noise + j * self.deviations.count, panel, out + s * STRIP,
-                    )
+                panel_from_noise(
+                    &self.deviations, self._map(j), centres, self.noise + j * self.deviations.count,
+                    self._panels + count * d * STRIP, out + s * STRIP,
+                )
                 count += 1
                 if count == min(self.n_groups, MOST_PANELS):
                     if self._add_panels(count, out) != OK:
@@ -184,7 +179,7 @@ cdef class MarginalRows(Rows):
         cdef Py_ssize_t a, s, i, row, count = 0, d = self.d
         cdef int32_t centre = 0
         if request.kind == PANEL:
-            return self.sum_panels(request, False, out)
+            return self._sum_panels(request, out)
         memset(out, 0, request.n_sets * sum_width(request.kind, d, 0) * sizeof(double))
         for s in range(request.n_sets):
             row = s if request.parameter_of == NULL else request.parameter_of[s]

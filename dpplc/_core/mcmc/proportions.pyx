@@ -35,10 +35,7 @@ cdef double STEP = 0.6
 cdef float LEAST_CHANCE = 1e-24  # of a group's own piece, so that some piece has one
 cdef double HOPELESS = 80  # in logs: more than an anchor's chances can make up
 cdef double LEAPFROGS = 3  # times the root of the groups a piece
-cdef double SWAPPED_SHARE = 0.05  # of the groups; a lighter piece is soon replaced by the scan
-def tune(a, b, c):
-    global STEP, LEAPFROGS, SWAPPED_SHARE
-    STEP, LEAPFROGS, SWAPPED_SHARE = a, b, c
+cdef double SWAPPED_SHARE = 0.03  # of the groups; a lighter piece is soon replaced by the scan
 
 
 cdef class Proportions(Workspace):

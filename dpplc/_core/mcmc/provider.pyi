@@ -20,6 +20,9 @@ class Rows(Workspace):
     cancelled: bool
     failure: BaseException | None
 
+class SmallGroupRows(Rows):
+    def __init__(self, rows: Rows) -> None: ...
+
 class PythonRows(Rows):
     def __init__(
         self,

@@ -4,7 +4,6 @@ from libc.math cimport exp, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from dpplc._core.kernels.streams cimport uniform
 from dpplc._core.mcmc.marginal cimport MarginalRows
 from dpplc._core.mcmc.provider cimport OK, Status
 from dpplc._core.mcmc.state cimport Move, State
@@ -12,23 +11,18 @@ from dpplc._core.kernels.workspace cimport Workspace
 
 
 cdef class Sweeper(Workspace):
-    """Each method returns a ``rows.Status`` first. After a failure the state is of no use.
-
-    ``rates`` has the chance that each move runs in a sweep. By default all do.
-    """
+    """Each method returns a ``rows.Status`` first. After a failure the state is of no use."""
 
     cdef State state
     cdef tuple moves  # keeps alive what ``pointers`` points to
     cdef void** pointers
-    cdef double* rates
     cdef Py_ssize_t n_moves
 
-    def __init__(self, State state not None, moves, rates=None):
+    def __init__(self, State state not None, moves):
         self.state, self.moves, self.n_moves = state, tuple(moves), len(moves)
-        self.pointers, self.rates = <void**>self.longs(self.n_moves), self.doubles(self.n_moves)
+        self.pointers = <void**>self.longs(self.n_moves)
         for i in range(self.n_moves):
             self.pointers[i] = <void*><Move?>self.moves[i]
-            self.rates[i] = 1 if rates is None else rates[i]
 
     def prepare(self):
         cdef Status status = OK
@@ -44,8 +38,6 @@ cdef class Sweeper(Workspace):
         cdef Status status
         for _ in range(n_sweeps):
             for i in range(self.n_moves):
-                if self.rates[i] < 1 and uniform(self.state.stream) > self.rates[i]:
-                    continue
                 status = (<Move>self.pointers[i]).step()
                 if status != OK:
                     return status

@@ -7,6 +7,8 @@
 /* The entries past the last whole vector. The bound keeps a compiler from vectorising these too. */
 #define EACH_LEFT(i, n) for (int left = 1; left < LANES && i < n; left++, i++)
 
+DP_INLINE int left_of(ptrdiff_t n, ptrdiff_t i) { return n - i < LANES ? (int)(n - i) : LANES; }
+
 /* x -= factor * y */
 DP_INLINE void subtract(double *x, double factor, const double *y, ptrdiff_t n) {
     ptrdiff_t i = 0;
@@ -32,28 +34,35 @@ DP_INLINE void narrow(float *out, const double *x, ptrdiff_t n) {
     EACH_LEFT(i, n) out[i] = (float)x[i];
 }
 
-/* P is unpacked meanwhile, and each of its rows is kept from the vector that holds its diagonal. */
+/* P is unpacked meanwhile into whole vectors, and each of its rows is kept from the one that holds
+ * its diagonal. The entries before the diagonal mean nothing. */
 void DP_NAME(dp_eliminate)(const dp_offsets *offsets, double *site, double *map) {
-    const ptrdiff_t d = offsets->d;
-    double *square = offsets->work, *packed = site + d;
-    for (ptrdiff_t a = 0; a < d; a++)
-        for (ptrdiff_t b = a; b < d; b++) square[a * d + b] = square[b * d + a] = *packed++;
+    const ptrdiff_t d = offsets->d, width = (d + LANES - 1) / LANES * LANES;
+    double *v = offsets->work, *square = v + width, *packed = site + d;
+    for (ptrdiff_t a = 0; a < d; packed += d - a, a++)
+        for (ptrdiff_t b = a / LANES * LANES; b < d; b += LANES)
+            vd_store(square + a * width + b, vd_load_some(packed + b - a, left_of(d, b)));
     for (ptrdiff_t i = 0; i < offsets->count; i++, map += d + 2) {
         const ptrdiff_t a = offsets->columns[i];
-        for (ptrdiff_t b = 0; b < d; b++) map[b] = b < a ? square[b * d + a] : square[a * d + b];
-        double k = 1 / ((map[a] > 0 ? map[a] : 0) + offsets->precision[a]);
-        for (ptrdiff_t b = 0; b < d; b++) {
-            ptrdiff_t first = b - b % LANES;
-            subtract(square + b * d + first, k * map[b], map + first, d - first);
+        for (ptrdiff_t b = a / LANES * LANES; b < d; b += LANES) vd_store(v + b, vd_load(square + a * width + b));
+        for (ptrdiff_t b = 0; b < a; b++) v[b] = square[b * width + a];
+        const double k = 1 / ((v[a] > 0 ? v[a] : 0) + offsets->precision[a]), pull = k * site[a];
+        for (ptrdiff_t c = 0; c < d; c += LANES) {
+            const vd part = vd_load(v + c), scaled = k * part;
+            const int some = left_of(d, c);
+            double *entries = square + c;
+            for (ptrdiff_t b = 0; b < c + some; b++, entries += width)
+                vd_store(entries, vd_load(entries) - v[b] * scaled);
+            vd_store_some(site + c, vd_load_some(site + c, some) - pull * part, some);
+            vd_store_some(map + c, scaled, some);
         }
-        map[d] = k * site[a];
+        map[d] = pull;
         map[d + 1] = sqrt(k);
-        subtract(site, map[d], map, d);
-        for (ptrdiff_t b = 0; b < d; b++) map[b] *= k;
     }
     packed = site + d;
-    for (ptrdiff_t a = 0; a < d; a++)
-        for (ptrdiff_t b = a; b < d; b++) *packed++ = square[a * d + b];
+    for (ptrdiff_t a = 0; a < d; packed += d - a, a++)
+        for (ptrdiff_t b = a; b < d; b += LANES)
+            vd_store_some(packed + b - a, vd_load(square + a * width + b), left_of(d, b));
 }
 
 DP_INLINE double add_offsets(const dp_offsets *offsets, const double *map, const double *noise,

@@ -9,7 +9,7 @@ typedef struct {
     ptrdiff_t d, count;
     int32_t *columns;
     double *precision; /* by column */
-    double *work;      /* d * d */
+    double *work;      /* (d + 2) * (d + 8) */
 } dp_offsets;
 
 /* A map has a row for each offset: k v, then k h_a, then the root of k. */

@@ -37,10 +37,6 @@ cdef extern from "allocate.h" nogil:
     void (*dp_slot_chances_paths[3])(const double*, ptrdiff_t, ptrdiff_t, float*) noexcept nogil
     void (*dp_scan_slots_paths[3])(dp_scan*) noexcept nogil
 
-cdef int SCANS = 1, PROP = 1, HAND = 4
-def tune(a, b, c, d=1, e=0.2):
-    global SCANS, PROP, HAND, SPARE, ONE_MORE
-    SCANS, PROP, HAND, SPARE, ONE_MORE = a, b, c, d, e
 cdef double SPARE = 1  # slots beyond the usual K, in roots of that
 cdef double ONE_MORE = 0.2  # the chance of each further panel
 cdef double MEMORY = 0.95  # of the running mean of K
@@ -111,7 +107,7 @@ cdef class Allocate(Move):
         cdef Py_ssize_t n_slots = self._slots_for(self.usual_pieces[0])
         while n_slots < self.most_slots and uniform(self.state.stream) < ONE_MORE:
             n_slots += STRIP
-        cdef Py_ssize_t n_hands = (n_slots + HAND * STRIP - 1) // (HAND * STRIP)
+        cdef Py_ssize_t n_hands = (n_slots + DP_HAND - 1) // DP_HAND
         self.hand = STRIP * ((n_slots // STRIP + n_hands - 1) // n_hands)
         self.n_slots = n_hands * self.hand
 
@@ -173,7 +169,7 @@ cdef class Allocate(Move):
         return OK
 
     cdef void _draw_slots(self) noexcept nogil:
-        cdef Py_ssize_t _, h, i, slot, first = 0
+        cdef Py_ssize_t h, i, slot, first = 0
         cdef dp_scan scan
         cdef Hand hand
         scan.hand, scan.n_empty = self.hand, self.n_slots - self.state.n_pieces
@@ -185,12 +181,10 @@ cdef class Allocate(Move):
             )
             scan.n_groups, scan.chances = hand.n_groups, hand.chances
             scan.slots, scan.counts = hand.slots, hand.counts
-            for _ in range(SCANS):
-                for i in range(hand.n_groups):
-                    self.lots[i] = <float>uniform(self.state.stream)
-                dp_scan_slots_paths[active_path()](&scan)
-                if PROP:
-                    self.proportions.redraw(&hand, self.state.stream)
+            for i in range(hand.n_groups):
+                self.lots[i] = <float>uniform(self.state.stream)
+            dp_scan_slots_paths[active_path()](&scan)
+            self.proportions.redraw(&hand, self.state.stream)
             for i in range(first, self.ends[h]):
                 slot = h * self.hand + self.slots[i]
                 self._n_accepted += slot != self.state.piece_of[self.groups[i]]

@@ -4,9 +4,6 @@ Given z, the weights of a nearly separable piece barely move; this move does not
 problem. The mass matrix is the piece's precision under the sites, so that three leapfrog steps
 cross the posterior. Pieces advance together, one row pass a step, and are accepted one by one.
 
-Five steps reach the posterior's far side. That is over-relaxation, which about doubles the pace
-where groups and pieces must follow one another.
-
 Trusted pieces have had the independence move, whose Gaussian has light tails and may not suit a
 piece that formed after warm-up. So now and then they get this move too.
 """

@@ -13,12 +13,15 @@ This is Neal's (2000) algorithm 8, rearranged so that rows are asked once for a 
 """
 
 from libc.math cimport INFINITY, log
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from dpplc._core.kernels.cholesky cimport dot
 from dpplc._core.kernels.gamma_weights cimport draw_index, expand_weights, softmax
 from dpplc._core.kernels.rowpass cimport LIKELIHOOD
-from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Request
+from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Request, Status
+from dpplc._core.mcmc.sites cimport Sites
+from dpplc._core.mcmc.state cimport Move
 from dpplc._core.kernels.streams cimport uniform
 
 cdef double FEWEST_OFFERED = 16
@@ -30,6 +33,28 @@ cdef double ROWS_A_COLUMN = 10  # reading this many rows costs about as much as 
 
 
 cdef class Reassign(Move):
+    cdef Sites sites
+    cdef Py_ssize_t d
+    # The pieces on offer.
+    cdef Py_ssize_t n_offered
+    cdef double most_offered
+    cdef int32_t* offered
+    cdef int32_t* anchors  # how many, by piece
+    cdef double* log_anchors
+    cdef double* expanded
+    cdef double* chances
+    cdef int32_t* anchored  # by group
+    # Options that wait for their likelihoods. Row i < n_offered of the weights is a piece on
+    # offer, and each later row is a group alone.
+    cdef Py_ssize_t capacity, n_options, n_rows
+    cdef int64_t* option_starts
+    cdef int32_t* option_groups
+    cdef int32_t* option_rows
+    cdef double* option_logs
+    cdef double* likelihoods
+    cdef double* lone_weights
+    cdef float* narrow_weights
+
     def __init__(self, Sites sites not None):
         super().__init__(sites.state)
         cdef Py_ssize_t i, d = sites.d, n_groups = sites.state.n_groups
@@ -184,10 +209,6 @@ cdef class Reassign(Move):
         self.n_options, self.n_rows = 0, self.n_offered
         return OK
 
-    cdef Py_ssize_t _choose(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
-        """Return which of a group's options it takes, counting from ``first``; −1 for none."""
-        return draw_index(self.state.stream, self.option_logs + first, end - first)
-
     cdef void _move(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
         cdef Py_ssize_t i, row, piece, j = self.option_groups[first], d = self.d
         for i in range(first, end):
@@ -197,7 +218,7 @@ cdef class Reassign(Move):
                 self.option_logs[i] += log(
                     self.state.counts[piece] - (piece == self.state.piece_of[j])
                 )
-        i = self._choose(first, end)
+        i = draw_index(self.state.stream, self.option_logs + first, end - first)
         if i < 0:
             return
         row, piece = self.option_rows[first + i], self.state.piece_of[j]

@@ -27,12 +27,9 @@ from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, SINGULAR, Status
 from dpplc._core.mcmc.scales cimport LogNormal, Scales, column_prior, draw_scales, log_prior
 from dpplc._core.mcmc.state cimport Move
 
-cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 40
+cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 30
 cdef double MORE_LEAPFROGS = 2500  # times the cube of the share of deviations that are rejected
-def tune(x, g=0.2, f=2, m=2500):
-    global MOST_LEAPFROGS, GAIN_SPREAD, FEWEST_LEAPFROGS, MORE_LEAPFROGS
-    MOST_LEAPFROGS, GAIN_SPREAD, FEWEST_LEAPFROGS, MORE_LEAPFROGS = x, g, f, m
-cdef double GAIN_SPREAD = 0.2  # of log g; a wider prior would put the masses far out
+cdef double GAIN_SPREAD = 0.3  # of log g; a wider prior would put the masses far out
 cdef double LONGEST_STEP = 0.6
 cdef double WANTED_ACCEPTANCE = 0.8
 cdef double TUNING_RATE = 0.15

@@ -22,6 +22,7 @@ from dpplc._core.mcmc.elimination cimport (
     map_size,
     pull_back,
     to_noise,
+    work_size,
 )
 from dpplc._core.mcmc.moves.base_measure cimport BaseMeasure
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Status
@@ -58,7 +59,9 @@ cdef class Shift(Move):
         super().__init__(sites.state)
         cdef Py_ssize_t a, d = sites.d, n_groups = sites.state.n_groups
         self.sites, self.measure = sites, measure
-        self.offsets = Offsets(d, d, self.ints(d), self.state.base.precision, self.doubles(d * d))
+        self.offsets = Offsets(
+            d, d, self.ints(d), self.state.base.precision, self.doubles(work_size(d))
+        )
         for a in range(d):
             self.offsets.columns[a] = <int>a
         self.prior = Base(d, self.doubles(d), self.doubles(d), 0)

@@ -1,3 +1,0 @@
-from dpplc._core.mcmc.state import Move
-
-class Elliptical(Move): ...
