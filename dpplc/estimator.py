@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import inspect
 import numbers
 import warnings
 from collections.abc import Mapping
@@ -23,6 +24,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
 from sklearn.exceptions import DataConversionWarning  # noqa: E402
 from sklearn.metrics import accuracy_score  # noqa: E402
 from sklearn.utils.validation import check_is_fitted  # noqa: E402
+
+_IDS_ADVICE = (
+    "A search passes them only to fit: keep the ids in X, and name their column as group_column."
+)
 
 
 class DPPLClassifier(ClassifierMixin, BaseEstimator):
@@ -150,6 +155,8 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         if getattr(y, "shape", ())[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
+        if group_ids is not None and _will_be_scored_without_ids():
+            raise Error(f"This search would score the model without its group_ids. {_IDS_ADVICE}")
         options = {name: getattr(self, name) for name in DPPLClassifier().get_params()}
         if isinstance(sample_weight, numbers.Number):  # which dpplc.fit would take for a position
             raise Error("sample_weight must have one weight a row, or be the name of a column.")
@@ -222,9 +229,8 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "model_")
         if self.model_.group_ids and group_ids is None and self.group_column is None:
             raise Error(
-                "The estimator was fitted with group_ids, and is asked without them. A search "
-                "passes them only to fit: keep the ids in X, and name their column as "
-                f"group_column. {NEW_GROUP_ADVICE}"
+                "The estimator was fitted with group_ids, and is asked without them. "
+                f"{_IDS_ADVICE} {NEW_GROUP_ADVICE}"
             )
         is_matrix = isinstance(X, np.ndarray) and X.ndim == 2
         may_differ = set(self.model_._state.encoding.roles.values()) - {"target"}
@@ -233,3 +239,23 @@ class DPPLClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+
+
+def _will_be_scored_without_ids() -> bool:
+    """Whether the caller is a search that gave group ids to ``fit``, and has none for its scorer.
+
+    A search turns an error in scoring into NaN, but reports one in fitting. scikit-learn has no
+    hook for this, so the search's own frame is read. Whatever is not recognised is let through.
+    """
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "_fit_and_score":
+        frame = frame.f_back
+    found = {} if frame is None else frame.f_locals
+    to_fit, to_score = (
+        any(name.endswith("group_ids") for name in found.get(step) or ())
+        for step in ("fit_params", "score_params")
+    )
+    scorers = getattr(found.get("scorer"), "_scorers", {"": found.get("scorer")}).values()
+    # A scorer of the user's own may find the ids for itself.
+    is_blind = all(type(scorer).__module__.startswith("sklearn.") for scorer in scorers)
+    return to_fit and is_blind and not to_score

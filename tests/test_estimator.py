@@ -3,10 +3,12 @@ import os
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -97,6 +99,31 @@ def test_group_ids_beside_the_table(sites):
     X, y = sites
     classifier = DPPLClassifier(**QUICK).fit(X[["x"]], y, group_ids=X["site"])
     assert np.mean(classifier.predict(X, group_ids=X["site"]) == y) > 0.95
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+def test_a_search_that_would_score_without_the_ids_refuses(sites, scoring):
+    X, y = sites
+    ids, pipeline = {"group_ids": X["site"]}, make_pipeline(DPPLClassifier(**QUICK))
+    with pytest.raises(ValueError, match="without its group_ids.*group_column"):
+        cross_val_score(pipeline[0], X[["x"]], y, params=ids, scoring=scoring, cv=2)
+    with pytest.raises(ValueError, match="without its group_ids"):
+        GridSearchCV(pipeline, {}, scoring=scoring).fit(
+            X[["x"]], y, dpplclassifier__group_ids=X["site"]
+        )
+
+
+def test_a_search_whose_scorer_has_the_ids_goes_ahead(sites):
+    X, y = sites
+    search = partial(cross_val_score, X=X[["x"]], y=y, params={"group_ids": X["site"]}, cv=2)
+
+    def own_scorer(classifier, rows, labels):
+        return classifier.score(rows, labels, group_ids=X["site"][rows.index])
+
+    assert search(DPPLClassifier(**QUICK), scoring=own_scorer).min() > 0.9
+    with config_context(enable_metadata_routing=True):
+        routed = DPPLClassifier(**QUICK).set_fit_request(group_ids=True)
+        assert search(routed.set_score_request(group_ids=True)).min() > 0.9
 
 
 def test_names_are_recorded_matched_and_forgotten_on_a_refit(sites):

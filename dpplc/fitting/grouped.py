@@ -15,7 +15,7 @@ from dpplc.fitting.recipe import Fitted, anchor_of, class_directions, new_state
 from dpplc.fitting.training import Training
 from dpplc.learning.crossed import Crossing
 from dpplc.learning.forest.holdout import HeldOut
-from dpplc.learning.given_columns import chained, given_columns
+from dpplc.learning.given_columns import bend_columns, chained, given_columns
 from dpplc.learning.given_terms import CrossFitted, fit_given_terms
 from dpplc.learning.members import member_of
 from dpplc.learning.term_errors import MOST_ROWS, term_errors
@@ -41,7 +41,7 @@ _FITS_A_CLASS = 10  # of the terms, which a memory limit must have room for
 _LEAST_GAIN = 0.01
 _CLEAR_GAIN = 2.0  # in standard deviations
 _BY_COLUMN = "piece_weights", "base_mean", "base_scale", "deviation_scale"
-_COMPARABLE = 1.05  # the most that the normalised fit may lose, over the first's loss
+_COMPARABLE = 1.05  # the most that the second fit may lose, over the first's loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class _Sampler:
         shared = shared.times(np.array([max(gain.mean(), _LEAST_GAIN) for gain in gains]))
         return list(map(_without_gain, drawn)), shared
 
-    def normalised(
+    def flexible(
         self, warp: Warp, roles: FeatureRoles, shared: CrossFitted | None
     ) -> list[Posterior] | None:
         """Return the posteriors that only predict, or None after Ctrl-C."""
@@ -141,9 +141,9 @@ def fit_grouped(
     """Draw a posterior over the given groups for each class against the rest.
 
     That one is linear in the user's features, on top of any shared terms, and is the one that is
-    read. If some features are skewed, a second is drawn with them quantile-normalised, and joins
-    the predictions unless it fits clearly worse. Checkpoints know that one by the keys "evening"
-    and "evened".
+    read. If some features are skewed or strongly curved, a second is drawn with the first kind
+    quantile-normalised, and with hats along the second. It joins the predictions unless it fits
+    clearly worse. Checkpoints know that one by the keys "evening" and "evened".
     """
     encoding, crossing = preparation.encoding, Crossing.of(preparation.encoding)
     find_columns = partial(_columns, training, preparation, options)
@@ -157,17 +157,23 @@ def fit_grouped(
     GROUPED.warn_if_slow(sampler.size, roles, options)
     find_terms = partial(_shared_terms, training, preparation, columns, options, seed)
     (shared,) = training.remembered("given terms", find_terms, _RECORDS)
+    is_compared = options.sampler == "auto"  # no other computes the likelihood of its draws
     outer = None
-    if options.sampler == "auto":  # no other computes the likelihood that compares the two fits
+    if is_compared:
         (outer,) = training.remembered("evening", lambda: (_normalising_warp(X),))
 
     contrasts = Contrasts.of(encoding, columns).matrix
     linear, shared = sampler.linear(columns.warp, roles, shared, contrasts)
     linear = [replace(each, row_covariance=covariance.astype(np.float32)) for each in linear]
     drawn, warps = [linear], [columns.warp]
-    if outer is not None:
-        warps.append(chained(columns.warp, outer))
-        other = sampler.normalised(warps[1], roles.take(outer.sources), shared)
+    bends = Warp.copies([])
+    if is_compared and shared is not None:
+        bends = bend_columns(shared.terms[-1], columns, np.asarray(sample.X), ~roles.shared)
+    if outer is not None or bends.n_columns:
+        lines = columns.warp if outer is None else chained(columns.warp, outer)
+        roles = roles if outer is None else roles.take(outer.sources)
+        warps.append(lines.joined(bends))
+        other = sampler.flexible(warps[1], roles.with_plain(bends.n_columns), shared)
         drawn += [other] if other and _loss(other) < _COMPARABLE * _loss(linear) else []
     posteriors = tuple(zip(*drawn, strict=True))
     state = new_state(
@@ -234,14 +240,12 @@ def _term_errors(training: Training, state: ModelState, shared: CrossFitted) -> 
     lines = np.column_stack([columns.warp.transform(X), np.ones(len(X))])
     sums = _held_out_sums(state, shared, X), state.extended(X)[1]
     for k, code in enumerate(state.decided_codes):
-        own = np.einsum("ia,ia->i", lines, state.members[k][0].moments.means[rows.groups])
-        signs, margins = (
-            np.where(rows.codes == code, 1.0, -1.0),
-            (own + sums[0][:, k], own + sums[1][:, k]),
-        )
-        found.append(
-            np.vstack(term_errors(X, signs, weights, margins, shared.terms[-1], k, columns))
-        )
+        means = state.members[k][0].moments.means[rows.groups]
+        own, signs = np.einsum("ia,ia->i", lines, means), np.where(rows.codes == code, 1.0, -1.0)
+        margins = own + sums[0][:, k], own + sums[1][:, k]
+        departures = own - lines @ np.average(means, axis=0, weights=weights)
+        errors = term_errors(X, signs, weights, margins, departures, shared.terms[-1], k, columns)
+        found.append(np.vstack(errors))
     return np.array(found)
 
 

@@ -47,6 +47,12 @@ class FeatureRoles:
         indicators, shared = np.append(self.indicators, False), np.append(self.shared, True)
         return FeatureRoles(indicators, shared, np.insert(self.random, -1, False), self.crossed)
 
+    def with_plain(self, count: int) -> "FeatureRoles":
+        """Return the roles with so many more columns, before the intercept, that have none."""
+        none = np.zeros(count, bool)
+        indicators, shared = np.append(self.indicators, none), np.append(self.shared, none)
+        return FeatureRoles(indicators, shared, np.insert(self.random, -1, none), self.crossed)
+
     def take(self, kept: NDArray[np.integer]) -> "FeatureRoles":
         """Return the roles of some of the columns."""
         random = self.random[[*kept, -1]]

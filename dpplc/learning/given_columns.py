@@ -11,12 +11,15 @@ from dpplc.features.sparse import ScaledRows
 from dpplc.features.table import listed
 from dpplc.learning.warps import past_sentinels
 from dpplc.predictor.one_hot import LinearColumns
+from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Warp
 
 # Wild values are at most this share of the rows, beyond a gap of so many times the others' range.
 # A line goes on as far as that past its column's last value, and is then flat.
 _WILD_SHARE, _WILD_GAP = 0.02, 2.0
 _INNER_SHARE = 0.9
+# Groups may differ in so many curves, each by so many hats, if its standard deviation is this much.
+_MOST_BENT, _HATS, _LEAST_BEND = 2, 5, 0.15
 
 
 def given_columns(
@@ -75,6 +78,29 @@ def chained(inner: Warp, outer: Warp) -> Warp:
         points = np.union1d(knots, np.interp(bends, heights[line], knots[line]).astype(np.float32))
         curves[k] = points, np.interp(np.interp(points, knots, heights), bends, values)
     return Warp.copies(inner.sources[outer.sources]).with_curves(curves)
+
+
+def bend_columns(
+    terms: Terms, columns: LinearColumns, X: Singles, may_vary: NDArray[np.bool_]
+) -> Warp:
+    """Return a few standardised hats along the strongest curves, so that groups may differ in those.
+
+    ``X`` has scaled rows, and ``may_vary`` marks the columns in which groups may differ at all.
+    """
+    strengths = np.zeros(terms.n_curves)
+    for t, own in enumerate(map(slice, terms.starts[: terms.n_curves], terms.starts[1:])):
+        column = X[:, terms.sources[t, 0]]
+        strengths[t] = max(np.interp(column, terms.keys[own], v).std() for v in terms.values[own].T)
+    strengths *= np.isin(terms.sources[: terms.n_curves, 0], columns.warp.sources[may_vary])
+    sources, curves = [], []
+    for t in np.argsort(-strengths)[:_MOST_BENT]:
+        source = int(terms.sources[t, 0])
+        knots = np.unique(np.quantile(X[:, source], np.linspace(0, 1, _HATS + 2), method="lower"))
+        if strengths[t] >= _LEAST_BEND:
+            sources += [source] * (len(knots) - 2)
+            curves += [(knots.astype(np.float64), hat) for hat in np.eye(len(knots))[1:-1]]
+    hats = Warp.of_curves(sources, curves).centered(X)
+    return hats.times(1 / hats.transform(X).std(axis=0))
 
 
 def _without_wild(ordered: Doubles) -> Doubles:

@@ -22,14 +22,18 @@ from dpplc.learning.crossed import Crossing
 from dpplc.learning.forest.additive import FoldedTerms, fit_terms
 from dpplc.learning.forest.folds import FoldedRows, fold_rows
 from dpplc.learning.forest.holdout import HoldoutScore, HoldoutScorer
-from dpplc.learning.forest.settings import FoldSettings, Hyperprior, SearchSettings
+from dpplc.learning.forest.settings import FoldSettings, Hyperprior, SearchSettings, TermSettings
 from dpplc.learning.unknowns import neutral_values
 from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.terms import Terms
 from dpplc.threads import Mapper
 
 # Every row is held out once, since every row needs an offset from terms that have not seen it.
-_SETTINGS = SearchSettings(folds=FoldSettings(n_folds=((0, 4),), held_out_rows=1 << 40))
+# No trees follow to sharpen them, so nearly separable tables get more passes than by default.
+_SETTINGS = SearchSettings(
+    folds=FoldSettings(n_folds=((0, 4),), held_out_rows=1 << 40),
+    terms=TermSettings(most_passes=40, tolerance=0.01),
+)
 _NO_BEND = Hyperprior(1e-9, 1e9, 1e9)
 _STRAIGHT = replace(
     _SETTINGS.terms,

@@ -3,6 +3,8 @@
 Curves are shrunk, and were fitted with one slope for all groups. Where one of them confounds a
 line, that leaves the line a bias and too narrow a posterior. Both are measured here, by two probit
 fits on top of the chain's own margins: one of the lines alone, and one with the curves set free.
+Better curves leave less noise, which lengthens every weight. So in both fits, the groups' departures
+from their mean may grow as well.
 """
 
 import numpy as np
@@ -26,6 +28,7 @@ def term_errors(
     signs: Floats,
     weights: Floats,
     margins: tuple[Doubles, Doubles],
+    departures: Doubles,
     terms: Terms,
     k: int,
     columns: LinearColumns,
@@ -33,13 +36,14 @@ def term_errors(
     """Return what to add to class k's weights, and a root of what to add to their covariance.
 
     The scaled rows have two ``margins``: with the terms that the chain saw, and with the model's.
+    ``departures`` is the part of those that a row's group has beyond the groups' mean weights.
     """
     lines = np.column_stack([columns.warp.transform(X), np.ones(len(X))])
-    alone, _ = _refit([lines], signs, weights, margins[0])
+    d, parts = lines.shape[1], [lines, departures[:, None]]
+    alone, _ = _refit(parts, signs, weights, margins[0])
     roots = np.sqrt(weights * derivatives(signs * margins[1])[1])[:, None]
     spans = list(map(slice, terms.starts[: terms.n_curves], terms.starts[1:]))
-    parts: list[Floats] = [lines]
-    left = np.zeros(len(alone))  # the lines that are still in the curves, as these rows weigh them
+    left = np.zeros(d)  # the lines that are still in the curves, as these rows weigh them
     for t in np.argsort([-terms.values[span, k].std() for span in spans])[:_MOST_CURVES]:
         source, keys, values = terms.sources[t, 0], terms.keys[spans[t]], terms.values[spans[t], k]
         knots = keys[np.unique(np.linspace(0, len(keys) - 1, _KNOTS).round().astype(int))]
@@ -53,9 +57,9 @@ def term_errors(
         hats -= lines[:, is_own] @ fits[:, 1:]
         parts.append((_FREEDOM * curve.std() * hats).astype(np.float32))
     freed, wide = _refit(parts, signs, weights, margins[1])
-    d = lines.shape[1]
-    variances, axes = np.linalg.eigh(np.linalg.inv(wide)[:d, :d] - np.linalg.inv(wide[:d, :d]))
-    return left + freed[:d] - alone, np.sqrt(variances.clip(0))[:, None] * axes.T
+    added = np.linalg.inv(wide)[:d, :d] - np.linalg.inv(wide[: d + 1, : d + 1])[:d, :d]
+    variances, axes = np.linalg.eigh(added)
+    return left + freed[:d] - alone[:d], np.sqrt(variances.clip(0))[:, None] * axes.T
 
 
 def _refit(

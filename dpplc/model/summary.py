@@ -97,7 +97,7 @@ def summarise(
         if state.group_ids is None and not state.cards:
             lines += _parses(state, state.scored(code))
         elif len(state.members[0]) > 1:
-            lines.append("The full model averages this with a fit to quantile-normalised features.")
+            lines.append("The full model averages this with a fit to more flexible columns.")
         if compact is not None:
             lines += _pieces(compact, code, level)
     lines += ["", "Convergence", str(diagnostics_of(state))]

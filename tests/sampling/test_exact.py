@@ -20,7 +20,6 @@ from tests.support.exact import (
     WITH_OFFSETS,
     WITH_WEIGHTS,
     assert_exact,
-    batch_errors,
     partitions,
 )
 
@@ -69,7 +68,7 @@ def test_slow_samplers(sampler, name, thin):
     ("moves", "name"),
     [
         *product(["split_merge redraw", "reassign redraw", "reassign hamiltonian"], PROBLEMS),
-        *product(["allocate elliptical"], ["tiny_groups", "separable"]),
+        *product(["allocate"], ["tiny_groups", "separable"]),
         *product(["split_merge"], ["tiny_groups", "narrow_prior"]),
     ],
 )
@@ -188,11 +187,11 @@ def test_the_moves_for_given_groups(name):
         ("paper", None, "all three"),
         ("collapsed", None, "all three"),
         ("collapsed", None, "shared"),
-        ("auto", ("hop", "shift"), "learned mean"),
-        ("auto", ("hop", "hamiltonian"), "random intercept"),
+        ("auto", ("allocate", "shift"), "learned mean"),
+        ("auto", ("allocate", "hamiltonian"), "random intercept"),
         ("auto", ("split_merge", "independence"), "all three"),
         ("auto", ("reassign", "redraw"), "shared"),
-        ("auto", ("allocate", "reassign", "elliptical"), "weights"),
+        ("auto", ("allocate",), "weights"),
         ("auto", ("reassign",), "all three"),  # which leaves the pieces' weights to rescale
     ],
     ids=str,
@@ -215,18 +214,6 @@ def test_a_wrong_model_of_groups_is_caught(name, fault):
     wrong = replace(STUDIES[name], study=replace(STUDIES[name].prior, **fault))
     with pytest.raises(AssertionError, match="wrong posterior"):
         assert_exact(sample_study(name), wrong)
-
-
-def test_widening_finds_the_scale_that_the_moves_above_do():
-    problem, found = STUDIES["learned mean"], []
-    rows = memory_rows(3 * problem.X, problem.y, problem.groups)
-    for last in ((), ("widen", "widen")):  # a draw of the scale after them would hide their fault
-        moves = ("reassign", "redraw", "stretch", "base_measure", *last)
-        prior = replace(problem.prior, slopes=Scale(3.0, 0.7))
-        plan = ChainPlan(n_warmup=300, n_draws=10_000, prior=prior, moves=moves)
-        found.append(np.log(draw_posterior(rows, plan, np.random.SeedSequence(0)).base_scale[0]))
-    gap = (found[0] - found[1])[:, :1]
-    assert abs(gap.mean()) < 4.5 * batch_errors(gap)[0] < 0.15
 
 
 def ridge_of_sigma_squared(grams, sigma):

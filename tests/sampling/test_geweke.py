@@ -209,15 +209,15 @@ def test_reassigning_with_so_many_groups_that_options_are_sampled(concentration)
     assert_keeps_the_prior(prior, n_groups=60, moves=("reassign", "redraw"))
 
 
-@pytest.mark.parametrize("move", ["hop", "allocate"])
-def test_moving_among_more_pieces_than_one_strip_holds(move):
-    prior = Prior(slopes=Scale(0.7), concentration=25.0)
-    assert_keeps_the_prior(prior, n_groups=50, n_draws=8000, moves=(move, "redraw"))
+@pytest.mark.parametrize("concentration", [2.0, 25.0], ids=["large pieces", "several hands"])
+def test_allocating_many_groups(concentration):
+    prior = Prior(slopes=Scale(1.5), concentration=concentration)
+    assert_keeps_the_prior(prior, n_groups=50, n_draws=12_000, moves=("allocate", "redraw"))
 
 
 @pytest.mark.parametrize("prior", [LEARNED, STUDY], ids=["no deviations", "deviations"])
-def test_the_moves_that_read_panels(prior):
-    moves = ("allocate", "elliptical")
+def test_allocating_with_offsets(prior):
+    moves = ("allocate",)  # which also gives the pieces new weights
     assert_keeps_the_prior(prior, n_groups=4, with_offsets=True, n_draws=20_000, moves=moves)
 
 
