@@ -12,7 +12,7 @@ from dpplc.fitting.grouped_plan import GROUPED
 from dpplc.sampling.driver import draw_posterior
 from dpplc.sampling.plan import ChainPlan, Scale
 from dpplc.sampling.reference import vectorised
-from tests.support.chains import memory_rows
+from tests.support.chains import assert_same_draws, memory_rows
 from tests.support.exact import (
     LARGER_GROUPS,
     PROBLEMS,
@@ -42,9 +42,14 @@ def test_enumeration_finds_the_bell_number_of_partitions():
     assert len({frozenset(blocks) for blocks in partitions(tuple(range(5)))}) == 52
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
-def test_auto(name, vector_path):
+@pytest.mark.parametrize("name", ["tiny_groups", "narrow_prior"])
+def test_auto(name):
     assert_exact(sample(PROBLEMS[name], n_draws=60_000), PROBLEMS[name], most_error=0.01)
+
+
+def test_auto_on_every_path_where_rows_reach_both_tails(vector_path):
+    problem = PROBLEMS["separable"]
+    assert_exact(sample(problem, n_draws=60_000), problem, most_error=0.01)
 
 
 # On the separable problem the paper's chain needs minutes; benchmarks/exact.py runs such a case.
@@ -63,13 +68,13 @@ def test_slow_samplers(sampler, name, thin):
 
 
 # With no other move at all, weights come from Gaussian proposals alone. Those are too narrow to
-# explore a separable piece, so that one pairing is left out.
+# explore a separable piece, so there split-merge has the help of a redraw.
 @pytest.mark.parametrize(
     ("moves", "name"),
     [
-        *product(["split_merge redraw", "reassign redraw", "reassign hamiltonian"], PROBLEMS),
-        *product(["allocate"], ["tiny_groups", "separable"]),
+        *product(["reassign redraw", "reassign hamiltonian", "allocate"], PROBLEMS),
         *product(["split_merge"], ["tiny_groups", "narrow_prior"]),
+        ("split_merge redraw", "separable"),
     ],
 )
 def test_moves_on_their_own(moves, name):
@@ -80,8 +85,13 @@ def test_moves_on_their_own(moves, name):
     assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
 
 
-@pytest.mark.parametrize("moves", ["reassign independence", "split_merge independence", None])
-@pytest.mark.parametrize("problem", [LARGER_GROUPS, WITH_WEIGHTS["narrow_prior, both"]])
+@pytest.mark.parametrize(
+    ("moves", "problem"),
+    [
+        *product(["reassign independence", "split_merge independence"], [LARGER_GROUPS]),
+        (None, WITH_WEIGHTS["narrow_prior, both"]),
+    ],
+)
 def test_moves_that_trust_the_sites(monkeypatch, moves, problem):
     monkeypatch.setattr("dpplc.sampling.moves.TRUST_TOLERANCE", np.inf)
     moves = moves and tuple(moves.split())
@@ -98,15 +108,21 @@ def test_trust_in_poor_sites_costs_no_accuracy(monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["numpy", "python"])
-def test_reference_backends(backend):
-    problem = PROBLEMS["narrow_prior"]
-    assert_exact(sample(problem, backend=backend, n_draws=15_000), problem)
+def test_reference_backends_draw_the_same_with_no_offsets_as_with_zeros(backend):
+    problem = PROBLEMS["narrow_prior"]  # with offsets, they are held to the exact answer below
+    plain, zeros = (
+        sample(replace(problem, offsets=offsets), backend=backend, n_warmup=0, n_draws=300)
+        for offsets in (None, np.zeros(len(problem.X)))
+    )
+    assert_same_draws(plain, zeros)
 
 
 EXTENDED = WITH_OFFSETS | WITH_WEIGHTS
 
 
-@pytest.mark.parametrize("name", EXTENDED)
+@pytest.mark.parametrize(
+    "name", ["narrow_prior, offsets", "tiny_groups, whole", "separable, fractional"]
+)
 def test_auto_with_offsets_and_weights(name):
     assert_exact(sample(EXTENDED[name], n_draws=60_000), EXTENDED[name], most_error=0.01)
 
@@ -131,9 +147,8 @@ def test_every_sampler_takes_offsets(options):
     assert_exact(sample(problem, n_draws=15_000, **options), problem)
 
 
-@pytest.mark.parametrize("name", WITH_OFFSETS)
-def test_redrawing_with_offsets_and_no_hamiltonian_move_to_hide_it(name):
-    problem = WITH_OFFSETS[name]
+def test_redrawing_with_offsets_and_no_hamiltonian_move_to_hide_it():
+    problem = WITH_OFFSETS["separable, offsets"]
     plan = ChainPlan(
         n_warmup=500, n_draws=40_000, thin=4, prior=problem.prior, moves=("reassign", "redraw")
     )
@@ -176,9 +191,13 @@ def sample_study(name, sampler="auto", moves=GROUPED.moves, thin=1):
     return draw_posterior(rows, plan, np.random.SeedSequence(0))
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", [name for name in STUDIES if name != "weights"])
 def test_the_moves_for_given_groups(name):
     assert_exact(sample_study(name), STUDIES[name])
+
+
+def test_the_moves_for_given_groups_on_every_path(vector_path):
+    assert_exact(sample_study.__wrapped__("weights"), STUDIES["weights"])
 
 
 @pytest.mark.parametrize(

@@ -116,9 +116,9 @@ def partitions(items):
 
 
 def _normals(means, axis, scale):
-    """A row of chances over the axis for each mean. With no scale, the means are the axis."""
+    """A row of chances over the axis for each mean. With no scale, nothing is blurred."""
     if not scale:
-        return np.eye(len(axis))
+        return None
     return softmax(-0.5 * ((axis - means[:, None]) / scale) ** 2, axis=1)
 
 
@@ -127,7 +127,7 @@ def _blurs(prior):
     if prior.mean is None:
         axis = np.linspace(-6, 6, 301) * prior.slopes.median
         piece = _normals(np.zeros(1), axis, prior.slopes.median)
-        return axis, [np.ones((1, 1))] * 2, [piece] * 2, [np.eye(len(axis))] * 2
+        return axis, [np.ones((1, 1))] * 2, [piece] * 2, [None] * 2
     axis = np.linspace(-7, 7, 141)
     scales = 0 if prior.shared else prior.slopes.median, prior.intercept.median
     deviations = prior.deviation_slopes.median, prior.deviation_intercept.median
@@ -150,7 +150,8 @@ def exact_posterior(problem):
     weights = np.ones(len(signs)) if problem.weights is None else problem.weights
 
     def integrated(matrices, values):
-        return matrices[0] @ values @ matrices[1].T
+        values = values if matrices[0] is None else matrices[0] @ values
+        return values if matrices[1] is None else values @ matrices[1].T
 
     def likelihood(rows):
         margins = offsets[rows] + np.tensordot(grid, problem.X[rows], (0, 1))
@@ -195,10 +196,10 @@ def assert_exact(posterior, problem, most_error=0.02):
     exact = exact_posterior(problem)
     (pieces,) = posterior.assignments
     standardised = (posterior.group_weights()[0] - exact.means) / exact.sds
-    n_draws, n_groups = pieces.shape
+    (n_draws, n_groups), pairs = pieces.shape, np.triu_indices(pieces.shape[1], 1)
     differences = np.hstack(
         [
-            ((pieces[:, :, None] == pieces[:, None, :]) - exact.coclustering).reshape(n_draws, -1),
+            (pieces[:, pairs[0]] == pieces[:, pairs[1]]) - exact.coclustering[pairs],
             (posterior.n_pieces.reshape(-1, 1) == np.arange(1, n_groups + 1)) - exact.n_pieces,
             standardised.reshape(n_draws, -1) / 2,
             (standardised**2 - 1).reshape(n_draws, -1) / 4,
