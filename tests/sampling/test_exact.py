@@ -20,6 +20,7 @@ from tests.support.exact import (
     WITH_OFFSETS,
     WITH_WEIGHTS,
     assert_exact,
+    batch_errors,
     partitions,
 )
 
@@ -83,6 +84,18 @@ def test_moves_on_their_own(moves, name):
     plan = ChainPlan(n_warmup=500, n_draws=40_000, thin=thin, prior=problem.prior, moves=moves)
     rows = memory_rows(problem.X, problem.y, problem.groups)
     assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
+
+
+def test_allocating_groups_that_say_nothing_gives_the_chinese_restaurant():
+    n, concentration = 12, 2.0
+    rows = memory_rows(np.zeros((n, 1)), np.arange(n) % 2 == 0, np.arange(n))
+    prior = Prior(concentration=concentration)
+    plan = ChainPlan(n_warmup=100, n_draws=60_000, prior=prior, moves=("allocate",))
+    (pieces,) = draw_posterior(rows, plan, np.random.SeedSequence(0)).assignments
+    peers = (pieces[:, :, None] == pieces[:, None, :]).sum(axis=2) - 1
+    found = np.column_stack([peers.mean(axis=1) / (n - 1), (peers == 0).mean(axis=1)])
+    exact = 1 / (1 + concentration), concentration / (concentration + n - 1)
+    assert np.all(np.abs(found.mean(axis=0) - exact) < 4.5 * batch_errors(found))
 
 
 @pytest.mark.parametrize(
