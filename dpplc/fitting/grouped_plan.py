@@ -129,6 +129,7 @@ class GroupedDefaults:
     # Chains then go on until they converge, for at most these sweeps, and these times the size.
     most_sweeps: int = 16_384
     most_work: int = 1_500_000_000
+    random_slopes_factor: int = 3  # on that work, since such chains wait for K as well
     most_draws: int = 512  # the model stores every draw, so longer chains are thinned
     most_values: int = 6_000_000  # and are thinned further, to store no more values than this,
     fewest_draws: int = 24  # unless that leaves too few
@@ -190,6 +191,7 @@ class GroupedDefaults:
         )
         if contrasts is not None and options.n_draws == "auto":
             work += int(self._factoring(size, roles) / _NANOSECONDS_A_SIZE)
+            work //= self.random_slopes_factor if roles.random[:-1].any() else 1
             lengths = _growing(first, min(self.most_work // work, self.most_sweeps))
             stops = tuple(factor * length for length in lengths)
             plan = replace(plan, n_draws=n_draws, thin=factor, stops=stops, contrasts=contrasts)

@@ -125,11 +125,14 @@ SAMPLERS = {
     "collapsed": ("collapsed",),
     "auto": ("reassign", "split_merge", "redraw", "batched", "independence", "hamiltonian"),
 }
+# A checkpoint keeps its plans, which may name moves that are gone. These take their place.
+_RETIRED = {"hop": ("reassign",), "widen": ()}
 
 
 def _sweep(plan: ChainPlan, extras: int) -> list[str]:
     """Return the plan's moves that suit its prior and its rows, then any more that those need."""
     prior, names = plan.prior, plan.moves or SAMPLERS[plan.sampler]
+    names = tuple(new for name in names for new in _RETIRED.get(name, (name,)))
     is_weighted, has_deviations = bool(extras & Extra.WEIGHTS), bool(prior.random)
     if is_weighted:
         check_takes_weights(plan.sampler)

@@ -120,7 +120,7 @@ def test_the_summary_suggests_random_intercepts_only_where_they_would_help():
     ids=str,
 )
 def test_a_column_stands_for_all_its_features(options, shared, random):
-    (posterior,) = fit(**options).posteriors
+    posterior = fit(**options).posteriors[0]
     assert np.flatnonzero(posterior.base_scale[0, 0] == 0).tolist() == shared
     assert posterior._random.tolist() == random
     assert (posterior.deviations is None) == (not random)

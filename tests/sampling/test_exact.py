@@ -10,7 +10,7 @@ import pytest
 import dpplc
 from dpplc.fitting.grouped_plan import GROUPED
 from dpplc.sampling.driver import draw_posterior
-from dpplc.sampling.plan import ChainPlan, Scale
+from dpplc.sampling.plan import ChainPlan, Prior, Scale
 from dpplc.sampling.reference import vectorised
 from tests.support.chains import assert_same_draws, memory_rows
 from tests.support.exact import (
