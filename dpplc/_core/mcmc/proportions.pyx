@@ -34,7 +34,7 @@ cdef extern from "proportions.h" nogil:
 cdef double STEP = 0.6
 cdef float LEAST_CHANCE = 1e-24  # of a group's own piece, so that some piece has one
 cdef double HOPELESS = 80  # in logs: more than an anchor's chances can make up
-cdef double LEAPFROGS = 3  # times the root of the groups a piece
+cdef double LEAPFROGS = 3, MOST_LEAPFROGS = 50  # the first times the root of the groups a piece
 cdef double SWAPPED_SHARE = 0.03  # of the groups; a lighter piece is soon replaced by the scan
 
 
@@ -132,7 +132,8 @@ cdef class Proportions(Workspace):
     cdef void _leap(self, const Hand* hand) noexcept nogil:
         """Draw the masses given the groups, and then follow one path with those summed out."""
         cdef Py_ssize_t k, leap, count = self.table.n_pieces
-        cdef Py_ssize_t n_leaps = <Py_ssize_t>(LEAPFROGS * sqrt(<double>self.n_free / count))
+        cdef double wanted = LEAPFROGS * sqrt(<double>self.n_free / count)
+        cdef Py_ssize_t n_leaps = <Py_ssize_t>min(wanted, MOST_LEAPFROGS)
         cdef float step = <float>(STEP * (0.5 + 0.6 * uniform(self.stream)))
         cdef float* z = self.positions
         for k in range(count):
