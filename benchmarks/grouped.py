@@ -4,12 +4,14 @@
 
 The folder holds grouped/NAME.csv.gz, each with the columns group and label, and grouped/peers.csv
 with the mixed models' log loss on the same splits. In clustered/, tables also have the column
-split, and peers.csv has GPBoost's log loss. docs/groups.md says where they come from.
+split, and peers.csv has GPBoost's log loss. If GPBoost is installed, it is also run here, since
+times compare only within one run. docs/groups.md says where the tables come from.
 """
 
 import argparse
 import time
 import warnings
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -69,6 +71,28 @@ def compare(folder: Path, n_seeds: int) -> None:
         )
 
 
+def gpboost_seconds(train: pd.DataFrame) -> float:
+    """Time trees with random intercepts, stopped early on 15% of the rows."""
+    import gpboost
+
+    X = pd.get_dummies(train.drop(columns=["group", "label"])).to_numpy(float)
+    groups, y = pd.factorize(train["group"])[0], train["label"].to_numpy()
+    held, started = np.random.default_rng(0).random(len(X)) < 0.15, time.process_time()
+    effects = gpboost.GPModel("bernoulli_probit", groups[~held], num_parallel_threads=1)
+    effects.set_prediction_data(group_data_pred=groups[held])
+    rows = gpboost.Dataset(X[~held], y[~held])
+    gpboost.train(
+        {"learning_rate": 0.1, "verbose": -1, "num_threads": 1},
+        rows,
+        1000,
+        gp_model=effects,
+        valid_sets=gpboost.Dataset(X[held], y[held], reference=rows),
+        early_stopping_rounds=20,
+        verbose_eval=False,
+    )
+    return time.process_time() - started
+
+
 def compare_clustered(folder: Path, n_seeds: int) -> None:
     peers = pd.read_csv(folder / "peers.csv").query("peer == 'gpboost'").set_index("data")
     medians = {}
@@ -83,6 +107,8 @@ def compare_clustered(folder: Path, n_seeds: int) -> None:
             }
             runs.append(losses | {"seconds": seconds, "converged": model.effects().converged})
         medians[name] = pd.DataFrame(runs).astype(float).median()
+        if find_spec("gpboost"):
+            medians[name]["GPBoost's seconds"] = gpboost_seconds(parts["train"])
     found = pd.DataFrame(medians).T
     ratios = (found / peers)[["seen", "unseen"]]
     print(found.join(ratios, rsuffix=" to GPBoost").round(3).to_string())

@@ -28,6 +28,7 @@ from dpplc._core.mcmc.scales cimport LogNormal, Scales, column_prior, draw_scale
 from dpplc._core.mcmc.state cimport Move
 
 cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 30
+cdef double FEWEST_WITH_SLOPES = 7  # whose τ the rows hardly bound, so that it has further to go
 cdef double MORE_LEAPFROGS = 2500  # times the cube of the share of deviations that are rejected
 cdef double GAIN_SPREAD = 0.3  # of log g; a wider prior would put the masses far out
 cdef double LONGEST_STEP = 0.6
@@ -173,7 +174,8 @@ cdef class Rescale(Move):
         cdef double step = LONGEST_STEP * exp(self.log_step[0]), drop = 0
         cdef double first_gain = self.position[self.n_random]
         cdef double more = MORE_LEAPFROGS * self.rows.rejections[0] ** 3
-        cdef int leap, n_leaps = <int>min(FEWEST_LEAPFROGS + more, MOST_LEAPFROGS)
+        cdef double fewest = FEWEST_WITH_SLOPES if self.n_random > 1 else FEWEST_LEAPFROGS
+        cdef int leap, n_leaps = <int>min(max(FEWEST_LEAPFROGS + more, fewest), MOST_LEAPFROGS)
         step *= 0.3 + 0.8 * uniform(self.state.stream)  # a large τ needs shorter ones
         for leap in range(n_leaps + 1):
             if self._find_forces() != OK:
