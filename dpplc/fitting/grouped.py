@@ -28,6 +28,7 @@ from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.warp import Warp
 from dpplc.rowstore.preparation import Preparation
 from dpplc.sampling.posterior import Posterior
+from dpplc.sampling.stopping import gains, has_clear_gain
 from dpplc.seeds import child_seed
 
 _RECORDS = {"cross-fitted": CrossFitted}
@@ -39,7 +40,6 @@ _BULK = 5.0  # scaled values beyond this are clipped for the features' covarianc
 _COLLINEAR = 1e-3
 _FITS_A_CLASS = 10  # of the terms, which a memory limit must have room for
 _LEAST_GAIN = 0.01
-_CLEAR_GAIN = 2.0  # in standard deviations
 _BY_COLUMN = "piece_weights", "base_mean", "base_scale", "deviation_scale"
 _COMPARABLE = 1.05  # the most that the second fit may lose, over the first's loss
 
@@ -72,15 +72,13 @@ class _Sampler:
             return self._draw("", roles, _ChainColumns(self.crossing, warp), contrasts), None
         columns = _ChainColumns(self.crossing, warp, shared, n_copies=2)
         drawn = self._draw("", roles.with_gain(), columns, np.insert(contrasts, -1, 0, axis=0))
-        gains = [1 + each.base_mean[:, :, -2].astype(np.float64) for each in drawn]
-        is_clear = any(gain.mean() > _CLEAR_GAIN * gain.std() for gain in gains)
-        if not (is_clear or self.options.monotone):
+        if not (any(map(has_clear_gain, drawn)) or self.options.monotone):
             self.training.expect(self.size.n_classes)
             with suppress(KeyboardInterrupt):
                 plain = _ChainColumns(self.crossing, warp)
                 return self._draw("without terms, ", roles, plain, contrasts), None
         # A gain below 0 would turn a monotone term about.
-        shared = shared.times(np.array([max(gain.mean(), _LEAST_GAIN) for gain in gains]))
+        shared = shared.times(np.array([max(gains(each).mean(), _LEAST_GAIN) for each in drawn]))
         return list(map(_without_gain, drawn)), shared
 
     def flexible(
@@ -101,6 +99,8 @@ class _Sampler:
         plan, n_chains = GROUPED.plan(self.size, roles, self.options, contrasts)
         if plan.moves and self.is_collinear:
             plan = replace(plan, moves=tuple(move for move in plan.moves if move != "batched"))
+        if columns.n_copies == 2 and len(codes) == 1 and not self.options.monotone:
+            plan = replace(plan, needs_gain=True)  # of several classes, any one may keep the terms
 
         def draw(k: int) -> Posterior:
             return training.posterior(

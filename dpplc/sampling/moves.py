@@ -48,7 +48,7 @@ class MoveTuning:
 
 # Among small groups, pieces and groups must follow one another. Paths that reach the posterior's far
 # side about double that pace.
-AMONG_SMALL_GROUPS = MoveTuning(n_leapfrogs=4, longest_step=0.8, split_merge_share=0.1)
+AMONG_SMALL_GROUPS = MoveTuning(n_leapfrogs=4, longest_step=0.8, split_merge_share=0.05)
 
 
 class MoveSet:

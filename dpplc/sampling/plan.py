@@ -76,6 +76,8 @@ class ChainPlan:
     # and goes on drops every other one, so that must be even.
     stops: tuple[int, ...] = ()
     contrasts: Doubles | None = None
+    # Whether they also stop as soon as the offsets' gain, the last slope plus 1, is not clear.
+    needs_gain: bool = False
 
     @property
     def n_sweeps(self) -> int:

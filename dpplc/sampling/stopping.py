@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dpplc.array_types import Doubles
 from dpplc.sampling.averages import over_groups
 from dpplc.sampling.diagnostics import CONVERGED_ESS, are_quotable
 from dpplc.sampling.plan import ChainPlan
@@ -9,8 +10,19 @@ from dpplc.sampling.posterior import Posterior, traces
 from dpplc.sampling.rhat_ess import ess_bulk, rhat
 
 _SETTLED_RHAT = 1.05
+_CLEAR_GAIN = 2.0  # in standard deviations
 # After this share of the cap, chains are given up if their pace would leave them far short at it.
 _TRIAL_SHARE, _FAR_SHORT = 1 / 8, 0.5
+
+
+def gains(posterior: Posterior) -> Doubles:
+    """Return the draws of the offsets' gain, where they are also the last, shared column."""
+    return 1 + posterior.base_mean[:, :, -2].astype(np.float64)
+
+
+def has_clear_gain(posterior: Posterior) -> bool:
+    draws = gains(posterior)
+    return bool(draws.mean() > _CLEAR_GAIN * draws.std())
 
 
 def may_stop(posterior: Posterior, plan: ChainPlan, n_sweeps: int) -> bool:
@@ -20,6 +32,8 @@ def may_stop(posterior: Posterior, plan: ChainPlan, n_sweeps: int) -> bool:
     the effects stay put. So they wait for the other quantities too.
     """
     assert plan.contrasts is not None
+    if plan.needs_gain and not has_clear_gain(posterior):
+        return True
     effects, spreads = over_groups(posterior, plan.contrasts)
     if not are_quotable(effects):
         share = n_sweeps / plan.stops[-1]

@@ -86,11 +86,11 @@ def test_moves_on_their_own(moves, name):
     assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
 
 
-def test_allocating_groups_that_say_nothing_gives_the_chinese_restaurant():
-    n, concentration = 12, 2.0
+@pytest.mark.parametrize(("n", "concentration"), [(12, 2.0), (36, 45.0)], ids=["few", "two hands"])
+def test_allocating_groups_that_say_nothing_gives_the_chinese_restaurant(n, concentration):
     rows = memory_rows(np.zeros((n, 1)), np.arange(n) % 2 == 0, np.arange(n))
     prior = Prior(concentration=concentration)
-    plan = ChainPlan(n_warmup=100, n_draws=60_000, prior=prior, moves=("allocate",))
+    plan = ChainPlan(n_warmup=100, n_draws=600_000 // n, prior=prior, moves=("allocate",))
     (pieces,) = draw_posterior(rows, plan, np.random.SeedSequence(0)).assignments
     peers = (pieces[:, :, None] == pieces[:, None, :]).sum(axis=2) - 1
     found = np.column_stack([peers.mean(axis=1) / (n - 1), (peers == 0).mean(axis=1)])

@@ -90,9 +90,12 @@ void DP_NAME(dp_scan_slots)(dp_scan *shared) {
     dp_scan scan = *shared; /* a copy, which no store can alias */
     for (ptrdiff_t j = 0; j < scan.n_groups; j++) {
         const int old = scan.slots[j];
-        if (scan.counts[old] == 1) scan.n_empty++;
+        if (scan.counts[old] == 1) {
+            if (scan.n_empty == scan.most_empty) continue;
+            scan.n_empty++;
+        }
         add_to_count(scan.counts, old, -1);
-        const float empty = scan.concentration / (float)(scan.n_empty ? scan.n_empty : 1);
+        const float empty = scan.n_empty > scan.fewest_empty ? scan.concentration / (float)scan.n_empty : 0;
         const int slot =
             pick(scan.chances + j * scan.hand, scan.counts, (int)scan.hand, old, empty, scan.lots[j]);
         if (scan.counts[slot] == 0) scan.n_empty--;

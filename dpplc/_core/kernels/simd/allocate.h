@@ -8,7 +8,7 @@
 
 typedef struct {
     ptrdiff_t n_groups, hand; /* and the slots in it */
-    ptrdiff_t n_empty; /* the slots of all hands that have no group */
+    ptrdiff_t n_empty, fewest_empty, most_empty; /* the slots of all hands that have no group */
     float concentration;
     /* By group: a chance for each slot, a uniform, and its own slot. */
     const float *chances, *lots;

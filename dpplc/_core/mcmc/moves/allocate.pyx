@@ -6,12 +6,12 @@ with weight λL / (M − K), where K leaves the group out. A piece that empties 
 its slot (as in Favaro and Teh, 2013). So no weights change, and one read of the rows serves both
 that Gibbs scan and the step of ``proportions``.
 
-The slots are cut into equal *hands*, and a group keeps to its own hand. So the cost of a row has a
-bound, however many pieces there are. M is drawn from a law that warm-up fixes, and a state with
-more pieces than that is left as it is.
+The slots are cut into *hands* of 32, or are one hand of 16, and a group keeps to its own hand. So
+the cost of a row has a bound, however many pieces there are. M is the least such number that leaves
+some slots spare, and how many is drawn first. The scan keeps to the K that give the same M.
 """
 
-from libc.math cimport ceil, sqrt
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
@@ -27,7 +27,7 @@ cdef extern from "allocate.h" nogil:
         DP_HAND
 
     ctypedef struct dp_scan:
-        ptrdiff_t n_groups, hand, n_empty
+        ptrdiff_t n_groups, hand, n_empty, fewest_empty, most_empty
         float concentration
         const float* chances
         const float* lots
@@ -37,15 +37,12 @@ cdef extern from "allocate.h" nogil:
     void (*dp_slot_chances_paths[3])(const double*, ptrdiff_t, ptrdiff_t, float*) noexcept nogil
     void (*dp_scan_slots_paths[3])(dp_scan*) noexcept nogil
 
-cdef double SPARE = 1  # slots beyond the usual K, in roots of that
-cdef double ONE_MORE = 0.2  # the chance of each further panel
-cdef double MEMORY = 0.95  # of the running mean of K
+cdef Py_ssize_t MOST_SPARE = 7
 
 
 cdef class Allocate(Move):
     cdef Proportions proportions
-    cdef double* usual_pieces
-    cdef Py_ssize_t n_slots, most_slots, hand
+    cdef Py_ssize_t n_slots, n_spare, hand
     # By slot.
     cdef int32_t* pieces
     cdef float* counts
@@ -68,13 +65,10 @@ cdef class Allocate(Move):
     def __init__(self, State state):
         super().__init__(state)
         cdef Py_ssize_t i, count = state.n_groups
-        self.most_slots = self._slots_for(count)
-        cdef Py_ssize_t most = 2 * self.most_slots  # which has room for whole hands
-        self.usual_pieces = self.doubles(1, "usual_pieces")
+        cdef Py_ssize_t most = count + MOST_SPARE + DP_HAND, n_sets = count * DP_HAND // STRIP
         self.pieces, self.slot_of, self.counts = self.ints(most), self.ints(most), self.floats(most)
         self.weights, self.panels = self.doubles(most * state.d), self.floats(most * state.d)
-        cdef Py_ssize_t widest = min(self.most_slots, DP_HAND), n_sets = count * widest // STRIP
-        self.proportions, self.ends = Proportions(count, widest), self.longs(most // STRIP + 1)
+        self.proportions, self.ends = Proportions(count, DP_HAND), self.longs(most // STRIP + 1)
         self.groups, self.slots, self.lots = self.ints(count), self.ints(count), self.floats(count)
         self.members, self.panel_of = self.ints(n_sets), self.ints(n_sets)
         self.starts = self.longs(n_sets + 1)
@@ -82,14 +76,11 @@ cdef class Allocate(Move):
             self.starts[i] = i
         self.likelihoods, self.chances = self.doubles(n_sets * STRIP), self.floats(n_sets * STRIP)
 
-    cdef Py_ssize_t _slots_for(self, double n_pieces) noexcept nogil:
-        n_pieces = min(max(n_pieces, 1), self.state.n_groups)
-        return STRIP * <Py_ssize_t>ceil((n_pieces + SPARE * sqrt(n_pieces)) / STRIP)
-
     cdef Status step(self) noexcept nogil:
-        self._choose_slots()
-        if self.state.n_pieces > self.n_slots:
-            return OK
+        self.n_spare = below(self.state.stream, MOST_SPARE + 1)
+        cdef Py_ssize_t wanted = self.state.n_pieces + self.n_spare
+        self.hand = STRIP if wanted <= STRIP else DP_HAND
+        self.n_slots = (wanted + self.hand - 1) // self.hand * self.hand
         self._deal()
         self._sort_groups()
         if self._find_chances() != OK:
@@ -97,19 +88,6 @@ cdef class Allocate(Move):
         self._draw_slots()
         self._collect()
         return OK
-
-    cdef void _choose_slots(self) noexcept nogil:
-        """Draw the number of slots, and cut them into equal hands."""
-        if self.state.warming:
-            self.usual_pieces[0] += (self.state.n_pieces - self.usual_pieces[0]) * (
-                1 - MEMORY if self.usual_pieces[0] else 1
-            )
-        cdef Py_ssize_t n_slots = self._slots_for(self.usual_pieces[0])
-        while n_slots < self.most_slots and uniform(self.state.stream) < ONE_MORE:
-            n_slots += STRIP
-        cdef Py_ssize_t n_hands = (n_slots + DP_HAND - 1) // DP_HAND
-        self.hand = STRIP * ((n_slots // STRIP + n_hands - 1) // n_hands)
-        self.n_slots = n_hands * self.hand
 
     cdef void _deal(self) noexcept nogil:
         """Fill the slots. Until ``_collect``, the state's ``piece_of`` holds each group's slot."""
@@ -173,6 +151,8 @@ cdef class Allocate(Move):
         cdef dp_scan scan
         cdef Hand hand
         scan.hand, scan.n_empty = self.hand, self.n_slots - self.state.n_pieces
+        scan.fewest_empty = self.n_spare
+        scan.most_empty = self.n_spare + (DP_HAND if self.n_slots > DP_HAND else STRIP) - 1
         scan.concentration, scan.lots = <float>min(self.state.concentration[0], 1e30), self.lots
         for h in range(self.n_slots // self.hand):
             hand = Hand(
