@@ -44,11 +44,14 @@ class MoveTuning:
     n_leapfrogs: int = 3
     longest_step: float = 0.6  # three of them turn a Gaussian by a little over a right angle
     split_merge_share: float = 0.4
+    reflected_share: float = 0
 
 
 # Among small groups, pieces and groups must follow one another. Paths that reach the posterior's far
 # side about double that pace.
-AMONG_SMALL_GROUPS = MoveTuning(n_leapfrogs=4, longest_step=0.8, split_merge_share=0.05)
+AMONG_SMALL_GROUPS = MoveTuning(
+    n_leapfrogs=4, longest_step=0.8, split_merge_share=0.05, reflected_share=0.95
+)
 
 
 class MoveSet:
@@ -63,7 +66,7 @@ class MoveSet:
         self.state = State(self._rows, key, prior.concentration)
         # A short warm-up has no time to undo the wrong merges that leaning lets in.
         self.leaning_sweeps = plan.n_warmup // 2 if plan.n_warmup >= 100 else 0
-        self.measure = BaseMeasure(self.state, prior)
+        self.measure = BaseMeasure(self.state, prior, self.tuning.reflected_share)
         if prior.random:
             self.sites = MarginalSites(self.state)
         self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}

@@ -25,6 +25,9 @@ cdef LogNormal column_prior(const Scales* scales, Py_ssize_t column) noexcept no
 cdef void draw_scales(
     Scales* scales, Stream* stream, double count, const double* squares
 ) noexcept nogil
+cdef void reflect_scales(
+    Scales* scales, Stream* stream, double count, const double* squares
+) noexcept nogil
 cdef void draw_scale(
     double* log_scale, Stream* stream, LogNormal prior, double count, double squares
 ) noexcept nogil

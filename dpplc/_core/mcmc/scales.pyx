@@ -43,6 +43,33 @@ cdef void draw_scales(
     _draw_common(scales, stream, count, squares)
 
 
+cdef void reflect_scales(
+    Scales* scales, Stream* stream, double count, const double* squares
+) noexcept nogil:
+    """As ``draw_scales``, but each column's is proposed its mirror image about the mode.
+
+    Where the scale and many values must follow one another, that over-relaxation doubles the pace.
+    """
+    cdef double mode, image, pull, gain
+    cdef LogNormal prior
+    cdef Py_ssize_t _, a
+    for a in range(scales.d):
+        prior = column_prior(scales, a)
+        if not (prior.spread and squares[a] > 0):
+            continue
+        mode = 0.5 * log(squares[a] / count)
+        for _ in range(2):  # Newton steps
+            pull = squares[a] * exp(-2 * mode)
+            mode += (pull - count + (prior.centre - mode) / prior.spread ** 2) / (
+                2 * pull + 1 / prior.spread ** 2
+            )
+        image = 2 * mode - scales.logs[a]
+        gain = _log_posterior(image, prior, count, squares[a])
+        if _log_posterior(scales.logs[a], prior, count, squares[a]) - gain < exponential(stream):
+            scales.logs[a] = image
+    _draw_common(scales, stream, count, squares)
+
+
 cdef void _draw_common(
     Scales* scales, Stream* stream, double count, const double* squares
 ) noexcept nogil:

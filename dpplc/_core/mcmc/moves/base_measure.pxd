@@ -8,6 +8,7 @@ cdef class BaseMeasure(Move):
     cdef Scales mean_scales  # of μ's prior
     cdef double* mean_gains  # which multiply those
     cdef bint learns_mean
+    cdef double reflected_share  # of the steps among many pieces
     cdef double* squares
 
     cdef void sum_squares(self) noexcept nogil

@@ -9,21 +9,33 @@ the pieces keeps them at its mean, with no case of its own.
 from libc.math cimport exp, log, sqrt
 
 from dpplc._core.kernels.gaussian cimport renew_constant
-from dpplc._core.kernels.streams cimport normal
+from dpplc._core.kernels.streams cimport normal, uniform
 from dpplc._core.mcmc.provider cimport OK
-from dpplc._core.mcmc.scales cimport LogNormal, centre_scales, draw_scales, log_normal, log_prior
+from dpplc._core.mcmc.scales cimport (
+    LogNormal,
+    centre_scales,
+    draw_scales,
+    log_normal,
+    log_prior,
+    reflect_scales,
+)
 from dpplc._core.mcmc.state cimport State
 
 # Of the slopes' median scale. Evidence has terms in (μ/s)², which must keep their units' digit.
 cdef double SHARED_SCALE = 1e-4
 cdef double INDICATOR_GAIN = 2  # a column of 0 and 1 has at most half the spread of a scaled one
+cdef Py_ssize_t MANY_PIECES = 4
 
 
 cdef class BaseMeasure(Move):
-    """Making one sets the state's base measure to the prior's centre."""
+    """Making one sets the state's base measure to the prior's centre.
 
-    def __init__(self, State state, prior):
+    Among many pieces, ``reflected_share`` of the steps reflect the scales in place of drawing them.
+    """
+
+    def __init__(self, State state, prior, double reflected_share=0):
         super().__init__(state)
+        self.reflected_share = reflected_share
         cdef Py_ssize_t a, d = state.d
         self.scales = Scales(
             d, d - (prior.intercept is not None), log_normal(prior.slopes),
@@ -48,7 +60,12 @@ cdef class BaseMeasure(Move):
         if self.learns_mean:
             self._draw_means()
         self.sum_squares()
-        draw_scales(&self.scales, self.state.stream, self.state.n_pieces, self.squares)
+        if self.state.n_pieces >= MANY_PIECES and self.reflected_share and (
+            uniform(self.state.stream) < self.reflected_share
+        ):
+            reflect_scales(&self.scales, self.state.stream, self.state.n_pieces, self.squares)
+        else:
+            draw_scales(&self.scales, self.state.stream, self.state.n_pieces, self.squares)
         self.renew()
         return OK
 
