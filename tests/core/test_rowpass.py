@@ -13,6 +13,7 @@ from tests.support.chains import memory_rows
 SHIFTS = 18
 SIZES = [1, 2, 15, 16, 17, 130, 4096, 9001]
 SETS = [[7], [0], [3, 1, 6], [2], [7, 4, 5], [], [0, 1]]
+DERIVATIVES = Kind.LIKELIHOOD, Kind.GRADIENT, Kind.LAPLACE, Kind.WHOLE_LIKELIHOOD, Kind.WHOLE_GRADIENT
 
 
 def problem(d):
@@ -53,7 +54,7 @@ def test_deterministic_sums(d, n_shards, vector_path):
     rows = memory_rows(*data, n_shards)
     expected = np.array([derivatives(a, w) for a, w in zip(by_set, weights, strict=True)])
     scale = np.array([[1.0 + len(a)] for a in by_set])
-    for kind in (Kind.LIKELIHOOD, Kind.GRADIENT, Kind.LAPLACE):
+    for kind in DERIVATIVES:
         found = rows.sums(request(kind, weights))
         np.testing.assert_allclose(found / scale, expected[:, : found.shape[1]] / scale, atol=1e-4)
     grams = rows.sums(request(Kind.GRAM, weights[:, :0]))
@@ -75,7 +76,7 @@ def test_sums_with_offsets_and_weights(d, shifted, weighted, vector_path):
         ]
     )
     scale = np.array([[1.0 + len(a)] for a in by_set])
-    for kind in (Kind.LIKELIHOOD, Kind.GRADIENT, Kind.LAPLACE):
+    for kind in DERIVATIVES:
         found = rows.sums(request(kind, parameters))
         np.testing.assert_allclose(found / scale, expected[:, : found.shape[1]] / scale, atol=1e-4)
 
@@ -110,6 +111,16 @@ def test_log_phi_holds_far_into_both_tails(vector_path):
     np.testing.assert_allclose(found[:, 1], slopes, rtol=1e-5, atol=1e-20)
 
 
+def test_the_table_of_log_phi_for_small_groups_holds_at_every_margin(vector_path):
+    margins = np.r_[-1e6, -100, np.linspace(-27, 9, 1441), 40, 1e6].astype(np.float32)
+    rows = memory_rows(np.ones((1, 1)), np.ones(1, bool), np.zeros(1, int))
+    found = rows.sums(request(Kind.WHOLE_GRADIENT, margins[:, None], [[0]] * len(margins)))
+    exact = margins.astype(float)
+    np.testing.assert_allclose(found[:, 0], special.log_ndtr(exact), rtol=2e-6, atol=5e-7)
+    slopes = np.sqrt(2 / np.pi) / special.erfcx(-exact / np.sqrt(2))
+    np.testing.assert_allclose(found[:, 1], slopes, rtol=1e-5, atol=5e-5)  # it only steers
+
+
 def test_latent_sums_have_the_right_mean_and_ignore_padding(vector_path):
     data, by_set, weights = problem(3)
     many = request(Kind.LATENT, np.tile(weights[6], (20_000, 1)), [SETS[6]] * 20_000)
@@ -140,7 +151,7 @@ def test_sites_settle_where_expectation_propagation_does(vector_path):
     np.testing.assert_allclose(found[1:], np.r_[mean, packed(precision - np.eye(4))], atol=0.05)
 
 
-@pytest.mark.parametrize("kind", [Kind.LATENT, Kind.LAPLACE])
+@pytest.mark.parametrize("kind", [Kind.LATENT, Kind.LAPLACE, Kind.WHOLE_GRADIENT])
 def test_a_crew_gives_the_same_bits(kind):
     data, _, weights = problem(5)
     rows, asked = memory_rows(*data), request(kind, weights)
@@ -202,7 +213,7 @@ def test_a_glance_reads_one_strip_in_eight(vector_path):
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", [Kind.LATENT, Kind.LAPLACE])
+@pytest.mark.parametrize("kind", [Kind.LATENT, Kind.LAPLACE, Kind.WHOLE_GRADIENT])
 def test_shards_give_the_same_bits_together_as_one_by_one(kind):
     data, _, weights = problem(40)
     rows, n_sets = memory_rows(*data, 3), 9000  # more than a wave holds

@@ -53,6 +53,17 @@ def test_a_fit_that_reaches_the_cap_says_so(monkeypatch):
     assert "before these had converged" in repr(model.effects())
 
 
+@pytest.mark.parametrize("is_useful", [False, True])
+def test_chains_stop_at_once_if_their_offsets_show_no_gain(is_useful):
+    offsets = X[:, 0] if is_useful else -X[:, 0]
+    rows = memory_rows(np.c_[offsets, np.ones(200)], Y, SITE, offsets=offsets)
+    prior = replace(GROUPED.prior, shared=(0,))
+    plan = ChainPlan(n_warmup=30, n_draws=64, prior=prior, moves=GROUPED.moves, needs_gain=True)
+    plan = replace(plan, stops=(32, 64), contrasts=np.eye(2))
+    posterior = draw_posterior(rows, plan, np.random.SeedSequence(0))
+    assert posterior.n_pieces.size == (64 if is_useful else 32)
+
+
 def test_threads_and_a_checkpoint_do_not_change_where_it_stops(model, tmp_path):
     assert_same_fit(fit(n_jobs=3), model)
     with interrupt_at(chain=2, sweep=250), pytest.warns(dpplc.ConvergenceWarning):

@@ -61,6 +61,26 @@ def test_labels_that_are_linear_get_no_terms():
     assert fit(table, crossed=())._state.terms is None
 
 
+def test_groups_may_differ_in_a_strong_curve_but_not_in_a_shared_or_monotone_one():
+    rng = np.random.default_rng(1)
+    margins = TABLE.dose - np.where(TABLE.site % 2, 2.5, 0.5) * np.cos(2 * TABLE.age)
+    table = TABLE[["site", "age", "dose"]].assign(y=margins + rng.normal(size=N) > 0)
+    free, tied = (fit(table, crossed=(), shared=shared) for shared in ((), ["age", "dose"]))
+    errors = [np.abs(m.predict_proba(table)[:, 1] - ndtr(margins)).mean() for m in (free, tied)]
+    assert errors[0] < 0.8 * errors[1]
+    assert free.effects().feature_names == ("age", "dose")
+    found = free.explain(table[:200])
+    assert ndtr(found.base + found.contributions.sum(axis=1)) == pytest.approx(
+        free.predict_proba(table[:200])[:, 1], abs=1e-4
+    )
+    new = table[table.site == 1].assign(site=99)
+    adapted = free.adapt(new.drop(columns="y"), new.y)
+    assert np.abs(adapted.predict_proba(new)[:, 1] - ndtr(margins[new.index])).mean() < errors[1]
+    monotone = fit(table, crossed=(), shared=["dose"], monotone={"age": 1})
+    for model in (tied, monotone):
+        assert all(m.warp.n_columns <= 2 for m in model._state.members[0])
+
+
 def test_a_curve_has_its_line_and_an_explanation_adds_up(model):
     curve, ages = model.curve("age"), np.array([-1.5, 0, 1.5])
     expected = 0.8 * (1 - ages**2) + 0.3 * ages

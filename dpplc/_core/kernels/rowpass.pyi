@@ -16,6 +16,8 @@ class Kind(IntEnum):
     PANEL = 8
     LEVELS = 9
     LEVEL_ROWS = 10
+    WHOLE_LIKELIHOOD = 11
+    WHOLE_GRADIENT = 12
 
 def scratch_size(d: int) -> int: ...
 def width_of_sums(kind: int, d: int, n_levels: int = 0) -> int: ...
