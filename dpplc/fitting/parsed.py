@@ -39,6 +39,7 @@ class Parse:
     on_terms: bool = True  # whether any terms are an offset to its hyperplanes
     # The base measure's mean, if it has one. The pieces then see only the columns that it covers.
     center: Doubles | None = None
+    by_level: bool = False  # whether its groups are a category's levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ def fit_parsed(
         width = parse.warp.n_columns + 1 if parse.center is None else len(parse.center)
         n_weights = parse.gate.n_groups * width
         plan = _chains(options).plan(
-            parse.prior, training.n_rows / n_weights, len(found.parses), options
+            parse.prior, training.n_rows / n_weights, len(found.parses), options, parse.by_level
         )
         own = (
             child_seed(seed, 1, number, code),
@@ -129,9 +130,8 @@ def tree_parses(
         replace(settings, terms=replace(settings.terms, min_level_count=options.min_level_count)),
         partial(training.map, packs_rows=False),
         training,
-        training.concurrent_jobs(n_trees, packs_rows=False),
         anchor,
-        training.visit if len(rows.X) < training.n_rows else None,
+        None if training.was_sample_whole else training.visit,
     ).run()
     parses = tuple(
         tuple(_as_parse(tree, rows.discount) for tree in trees) for trees in forest.trees
@@ -142,19 +142,12 @@ def tree_parses(
 
 
 def _as_parse(tree: TreeSnapshot, discount: float) -> Parse:
-    """Fold each column's own scale into the warp, which leaves the paper's one σ for the slopes.
-
-    The chain counts each copy of a row in full, so a prior that is to hold as firmly is narrower.
-    """
-    scales = tree.scales * discount**0.5
-    slopes, intercept = scales[:-1], float(scales[-1])
-    common = float(np.exp(np.log(slopes).mean())) if len(slopes) else intercept
-    gains = np.ones(tree.warp.n_columns, np.float32)
-    gains[: len(slopes)] = slopes / common
-    gate = replace(tree.gate, directions=tree.gate.directions / gains)
-    prior = TREES.prior(common, intercept, gate.n_groups, tree.growth.by_level)
-    center = tree.center / np.append(gains[: len(slopes)], 1)
-    return Parse(tree.warp.times(gains), gate, prior, tree.growth.on_terms, center)
+    """The chain counts each copy of a row in full, so a prior must narrow to hold as firmly."""
+    scales = tree.slope_scale * discount**0.5, tree.intercept_scale * discount**0.5
+    prior = TREES.prior(*scales, tree.gate.n_groups, tree.growth.by_level)
+    return Parse(
+        tree.warp, tree.gate, prior, tree.growth.on_terms, tree.center, tree.growth.by_level
+    )
 
 
 def separable_parses(

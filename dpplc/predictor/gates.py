@@ -1,21 +1,20 @@
 """Gates: the rules that send a row to groups."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc._core.trees.gating import nearest_points, route_tree
+from dpplc._core.trees.draws import tree_shares
+from dpplc._core.trees.gating import nearest_points, route_tree, survey_tree
 from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.invariants import check_array, require
-from dpplc.threads import cached_property
 
 MAX_DEPTH = 48
 
-# A group, the rows that reach it, and the weight with which each does.
-Share: TypeAlias = tuple[int, Indices, Doubles]
+# Rows, which may repeat, a group that each reaches, and the share of it that does.
+Shares: TypeAlias = tuple[Indices, Indices, Doubles]
 
 
 def _rows(X: Floats, n_columns: int) -> Singles:
@@ -40,20 +39,18 @@ class TreeGate:
     widths: Singles  # (cuts,)
     children: NDArray[np.int32]  # (cuts, 2)
     axes: NDArray[np.int32] = field(init=False)  # the one column that a cut reads, or -1
+    depth: int = field(init=False)  # the most cuts on the way to a leaf
+    n_groups: int = field(init=False)
 
     def __post_init__(self) -> None:
         n, _ = check_array("cut directions", self.directions, np.float32, (None, None))
         check_array("cut thresholds", self.thresholds, np.float32, (n,))
         check_array("cut widths", self.widths, np.float32, (n,))
         check_array("cut children", self.children, np.int32, (n, 2))
-        require(np.all(self.widths >= 0), "cut widths must not be negative")
-        parents, _ = np.nonzero(self.children >= 0)
-        inner = self.children[self.children >= 0]
-        is_tree = np.array_equal(np.sort(inner), np.arange(1, n)) and np.all(inner > parents)
-        require(is_tree, "each cut but the first must be the child of one earlier cut")
-        is_read = self.directions != 0
-        places = is_read @ np.arange(self.n_columns, dtype=np.int32)
-        object.__setattr__(self, "axes", np.where(is_read.sum(axis=1) == 1, places, np.int32(-1)))
+        require(self.widths.min(initial=0) >= 0, "cut widths must not be negative")
+        axes, depth, n_groups = survey_tree(self.directions, self.children)
+        vars(self).update(axes=axes, depth=depth, n_groups=n_groups)
+        require(self.depth >= 0, "each cut but the first must be the child of one earlier cut")
         require(self.depth <= MAX_DEPTH, f"a tree has at most {MAX_DEPTH} levels")
 
     @classmethod
@@ -66,43 +63,18 @@ class TreeGate:
     def n_columns(self) -> int:
         return self.directions.shape[1]
 
-    @property
-    def n_groups(self) -> int:
-        return int(np.max(~self.children, initial=0)) + 1
-
-    @cached_property
-    def depth(self) -> int:
-        """The most cuts on the way to a leaf."""
-        depth, cuts = 0, np.zeros_like(self.children[:1, 0])
-        while len(cuts):
-            depth, cuts = depth + 1, self.children[cuts][self.children[cuts] >= 0]
-        return depth
-
     def route(self, X: Singles) -> NDArray[np.int32]:
         """Return each row's group, with every cut taken as hard."""
         return route_tree(self, _rows(X, self.n_columns))
 
-    def shares(self, X: Singles) -> Iterator[Share]:
-        """Yield, leaf by leaf, the rows that reach it. A row's weights sum to 1."""
-        waiting = [(0 if len(self.widths) else ~0, np.arange(len(X)), np.ones(len(X)))]
-        while waiting:
-            node, rows, weights = waiting.pop()
-            if node < 0:
-                yield ~node, rows, weights
-                continue
-            past = X[rows] @ self.directions[node].astype(np.float64) - self.thresholds[node]
-            right = right_share(past, self.widths[node])
-            for child, share in zip(self.children[node], (1 - right, right), strict=True):
-                if (kept := share > 0).any():
-                    waiting.append((int(child), rows[kept], weights[kept] * share[kept]))
+    def shares(self, X: Singles) -> Shares:
+        """Return the leaves that the rows reach. A row's shares sum to 1."""
+        return tree_shares(self, _rows(X, self.n_columns))
 
 
-def right_share(past: Doubles, width: float) -> Doubles:
-    """Return the share of a row that goes right, given how far it lies past a cut."""
-    if width == 0:
-        return (past > 0).astype(np.float64)
-    s = np.clip(past / float(width), -1, 1)
-    return (1 + s) ** 2 * (2 - s) / 4
+def whole_shares(groups: NDArray[np.integer]) -> Shares:
+    """Return the shares of rows that are each in one group."""
+    return np.arange(len(groups)), groups.astype(np.int64), np.ones(len(groups))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +103,8 @@ class NearestGate:
         """Return each row's group."""
         return self.groups[nearest_points(self.points, _rows(X, self.n_columns))]
 
-    def shares(self, X: Singles) -> Iterator[Share]:
-        """Yield, group by group, the rows that reach it, each with weight 1."""
-        groups = self.route(X)
-        for group in np.unique(groups):
-            rows = np.flatnonzero(groups == group)
-            yield int(group), rows, np.ones(len(rows))
+    def shares(self, X: Singles) -> Shares:
+        return whole_shares(self.route(X))
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,7 +54,7 @@ _ADDED_IN_2: dict[str, Content] = {
 _ADDED_IN_3: dict[str, Content] = {
     "model": dict.fromkeys(["holdout", "weighing", "odds_shift", "anchor", "study"]),
     "assessment": {"misfits": None},
-    "parse": {"center": None},
+    "parse": {"center": None, "by_level": False},
     "plan": {"stops": (), "contrasts": None},
     "prior": {"crossed": (), "crossed_scale": _UNIT_SCALE},
     "posterior": {"crossed_effects": None, "crossed_scale": None},
@@ -201,7 +201,13 @@ def _checkpoint_of_3(values: Content) -> Content:
 
     def readable(warp: Content | None, tree: Any) -> Content:
         columns = _as_record(recoding.columns(warp))
-        return {"record": "readable parse", "columns": columns, "tree": tree, "is_raw": not warp}
+        return {
+            "record": "readable parse",
+            "columns": columns,
+            "tree": tree,
+            "is_raw": not warp,
+            "names_pieces": False,
+        }
 
     for name, value in values.items():
         if name == "parses":

@@ -10,38 +10,38 @@ from dpplc._core.kernels.cholesky cimport SLACK, invert, packed_size, solve_uppe
 from dpplc._core.kernels.cpu cimport active_path
 from dpplc._core.kernels.gaussian cimport condition, whiten
 
-import numpy as np
-
 
 cdef extern from "leaves.h" nogil:
-    void (*dp_gather_paths[4])(const dp_source*, const dp_row*, int64_t, dp_leaf*) noexcept nogil
+    void (*dp_gather_paths[4])(
+        const dp_source*, const dp_row*, const int32_t*, int64_t, dp_leaf*
+    ) noexcept nogil
+    void (*dp_gather_more_paths[4])(
+        const dp_source*, const dp_leaf*, const int32_t*, int, float*
+    ) noexcept nogil
     void (*dp_project_paths[4])(const dp_leaf*, const float*, float*) noexcept nogil
     void (*dp_sum_rows_paths[4])(const dp_leaf*, const float*, double*) noexcept nogil
     void (*dp_sum_sites_paths[4])(const dp_leaf*, float*, double*) noexcept nogil
     void (*dp_update_sites_paths[4])(const dp_leaf*, dp_gaussian, float) noexcept nogil
+    double (*dp_expand_paths[4])(const dp_leaf*, const float*, float*) noexcept nogil
     void (*dp_vote_paths[4])(const dp_leaf*, dp_gaussian, float*) noexcept nogil
-    void (*dp_whiten_paths[4])(const dp_leaf*, const float*, int, float*) noexcept nogil
-    void (*dp_histogram_paths[4])(
-        const float*, int64_t, const float*, int, const float*, int, int, float*
-    ) noexcept nogil
 
 
 # Outweighs the rounding of float32 sums, which could leave collinear columns indefinite.
 cdef double JITTER = 1e-5
 
 
-cdef void* lend(list owned, Py_ssize_t n_words) except NULL:
-    cdef double[::1] room = np.empty(n_words // 2 + 9)
-    owned.append(room)
-    return <void*>((<size_t>&room[0] + 63) // 64 * 64)
-
-
 cdef dp_leaf gather(
-    const dp_source* source, const dp_row* rows, int64_t n, float* panels
+    const dp_source* source, const dp_row* rows, const int32_t* listed, int64_t n, float* panels
 ) noexcept nogil:
-    cdef dp_leaf leaf = dp_leaf(panels, 0, 0)
-    dp_gather_paths[active_path()](source, rows, n, &leaf)
+    cdef dp_leaf leaf = dp_leaf(panels, 0, 0, 0)
+    dp_gather_paths[active_path()](source, rows, listed, n, &leaf)
     return leaf
+
+
+cdef void gather_more(
+    const dp_source* source, const dp_leaf* leaf, const int32_t* picks, int n_picks, float* panels
+) noexcept nogil:
+    dp_gather_more_paths[active_path()](source, leaf, picks, n_picks, panels)
 
 
 cdef void project(const dp_leaf* leaf, const float* direction, float* out) noexcept nogil:
@@ -52,25 +52,24 @@ cdef void sum_rows(const dp_leaf* leaf, const float* factors, double* out) noexc
     dp_sum_rows_paths[active_path()](leaf, factors, out)
 
 
+cdef void sum_sites(const dp_leaf* leaf, float* by_row, double* site) noexcept nogil:
+    cdef Py_ssize_t a
+    dp_sum_sites_paths[active_path()](leaf, by_row, site)
+    for a in range(leaf.d):
+        site += leaf.d - max(a - 1, 0)
+        site[0] *= 1 + JITTER
+
+
 cdef void update_sites(const dp_leaf* leaf, dp_gaussian fit, float damping) noexcept nogil:
     dp_update_sites_paths[active_path()](leaf, fit, damping)
 
 
+cdef double expand(const dp_leaf* leaf, const float* weights, float* losses) noexcept nogil:
+    return dp_expand_paths[active_path()](leaf, weights, losses)
+
+
 cdef void vote(const dp_leaf* leaf, dp_gaussian fit, float* out) noexcept nogil:
     dp_vote_paths[active_path()](leaf, fit, out)
-
-
-cdef void whiten_gradients(
-    const dp_leaf* leaf, const float* root, int stride, float* out
-) noexcept nogil:
-    dp_whiten_paths[active_path()](leaf, root, stride, out)
-
-
-cdef void fill_histogram(
-    const float* positions, int64_t n, const float* edges, int n_edges, const float* rows,
-    int width, int stride, float* histogram,
-) noexcept nogil:
-    dp_histogram_paths[active_path()](positions, n, edges, n_edges, rows, width, stride, histogram)
 
 
 cdef Py_ssize_t solving_size(int d) noexcept nogil:
@@ -81,15 +80,14 @@ cdef Py_ssize_t solving_size(int d) noexcept nogil:
 cdef bint solve(
     const dp_leaf* leaf, const Base* base, float* by_row, double* work, dp_gaussian fit
 ) noexcept nogil:
-    """Write the product of the base measure and the leaf's sites. False if that is singular."""
+    """Write the product of the base measure and the leaf's sites. False if that is singular.
+
+    ``work`` is left with the mean, the sites' shift, and the factor of the precision.
+    """
     cdef Py_ssize_t a, d = leaf.d
     cdef double* shift = work + d
     cdef double* precision = shift + d
-    cdef double* diagonal = precision
-    dp_sum_sites_paths[active_path()](leaf, by_row, shift)
-    for a in range(d):
-        diagonal[0] *= 1 + JITTER
-        diagonal += d - a
+    sum_sites(leaf, by_row, shift)
     if not condition(base, precision, precision):
         return False
     whiten(base, precision, shift, work)
