@@ -90,8 +90,8 @@ class GroupedDefaults:
 
     # Real groups are often small, so the prior expects few pieces that differ modestly. A scale for
     # each feature is automatic relevance determination. The mean's prior is broad, and its heavy
-    # tails let idle columns be shrunk but not an effect that all groups have. docs/groups.md has
-    # the data behind these.
+    # tails let idle columns be shrunk but not an effect that all groups have. They were chosen
+    # on the studies that benchmarks/grouped.py reads.
     prior: Prior = Prior(
         concentration=1.5,
         concentration_shape=3.0,

@@ -93,14 +93,13 @@ def bend_columns(
         strengths[t] = max(np.interp(column, terms.keys[own], v).std() for v in terms.values[own].T)
     strengths *= np.isin(terms.sources[: terms.n_curves, 0], columns.warp.sources[may_vary])
     sources, curves = [], []
-    for t in np.argsort(-strengths)[:_MOST_BENT]:
-        source = int(terms.sources[t, 0])
-        knots = np.unique(np.quantile(X[:, source], np.linspace(0, 1, _HATS + 2), method="lower"))
-        if strengths[t] >= _LEAST_BEND:
-            sources += [source] * (len(knots) - 2)
-            curves += [(knots.astype(np.float64), hat) for hat in np.eye(len(knots))[1:-1]]
-    hats = Warp.of_curves(sources, curves).centered(X)
-    return hats.times(1 / hats.transform(X).std(axis=0))
+    for t in np.argsort(-strengths)[: np.sum(strengths >= _LEAST_BEND)][:_MOST_BENT].tolist():
+        column = X[:, terms.sources[t, 0]].astype(np.float64)
+        knots = np.unique(np.quantile(column, np.linspace(0, 1, _HATS + 2), method="lower"))
+        for hat in np.eye(len(knots))[1:-1]:
+            sources.append(int(terms.sources[t, 0]))
+            curves.append((knots, hat / np.interp(column, knots, hat).std()))
+    return Warp.of_curves(sources, curves).centered(X)
 
 
 def _without_wild(ordered: Doubles) -> Doubles:

@@ -170,7 +170,7 @@ def _introduction(state: ModelState, compact: ModelState) -> Iterator[str]:
         if found.log_loss > _WORSE_FACTOR * full:
             yield "That is much worse, so its pieces are only a sketch. See explain() and curve()."
     if state.group_ids is not None and len(state.members[0]) > 1:
-        yield "The full model also averages in a fit to quantile-normalised features."
+        yield "The full model also averages in a fit to more flexible columns."
     gates = [member.gate for _, member in state.each_member]
     if leftovers := [gate.n_leftovers for gate in gates if isinstance(gate, NearestGate)]:
         yield f"Leftovers, rows that fit no separable group: {np.mean(leftovers):,.0f} a parse."

@@ -13,7 +13,13 @@ from tests.support.chains import memory_rows
 SHIFTS = 18
 SIZES = [1, 2, 15, 16, 17, 130, 4096, 9001]
 SETS = [[7], [0], [3, 1, 6], [2], [7, 4, 5], [], [0, 1]]
-DERIVATIVES = Kind.LIKELIHOOD, Kind.GRADIENT, Kind.LAPLACE, Kind.WHOLE_LIKELIHOOD, Kind.WHOLE_GRADIENT
+DERIVATIVES = (
+    Kind.LIKELIHOOD,
+    Kind.GRADIENT,
+    Kind.LAPLACE,
+    Kind.WHOLE_LIKELIHOOD,
+    Kind.WHOLE_GRADIENT,
+)
 
 
 def problem(d):
