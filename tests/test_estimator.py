@@ -105,7 +105,7 @@ def test_group_ids_beside_the_table(sites):
 def test_a_search_that_would_score_without_the_ids_refuses(sites, scoring):
     X, y = sites
     ids, pipeline = {"group_ids": X["site"]}, make_pipeline(DPPLClassifier(**QUICK))
-    with pytest.raises(ValueError, match="without its group_ids.*group_column"):
+    with pytest.raises(ValueError, match=r"without its group_ids.*group_column"):
         cross_val_score(pipeline[0], X[["x"]], y, params=ids, scoring=scoring, cv=2)
     with pytest.raises(ValueError, match="without its group_ids"):
         GridSearchCV(pipeline, {}, scoring=scoring).fit(

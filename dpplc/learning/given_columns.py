@@ -83,7 +83,7 @@ def chained(inner: Warp, outer: Warp) -> Warp:
 def bend_columns(
     terms: Terms, columns: LinearColumns, X: Singles, may_vary: NDArray[np.bool_]
 ) -> Warp:
-    """Return a few standardised hats along the strongest curves, so that groups may differ in those.
+    """Return a few standardised hats along the strongest curves, in which groups may then differ.
 
     ``X`` has scaled rows, and ``may_vary`` marks the columns in which groups may differ at all.
     """
@@ -94,8 +94,8 @@ def bend_columns(
     strengths *= np.isin(terms.sources[: terms.n_curves, 0], columns.warp.sources[may_vary])
     sources, curves = [], []
     for t in np.argsort(-strengths)[: np.sum(strengths >= _LEAST_BEND)][:_MOST_BENT].tolist():
-        column = X[:, terms.sources[t, 0]].astype(np.float64)
-        knots = np.unique(np.quantile(column, np.linspace(0, 1, _HATS + 2), method="lower"))
+        column, shares = X[:, terms.sources[t, 0]], np.linspace(0, 1, _HATS + 2)
+        knots = np.unique(np.quantile(column, shares, method="lower")).astype(np.float64)
         for hat in np.eye(len(knots))[1:-1]:
             sources.append(int(terms.sources[t, 0]))
             curves.append((knots, hat / np.interp(column, knots, hat).std()))

@@ -3,8 +3,8 @@
 Curves are shrunk, and were fitted with one slope for all groups. Where one of them confounds a
 line, that leaves the line a bias and too narrow a posterior. Both are measured here, by two probit
 fits on top of the chain's own margins: one of the lines alone, and one with the curves set free.
-Better curves leave less noise, which lengthens every weight. So in both fits, the groups' departures
-from their mean may grow as well.
+Better curves leave less noise, which lengthens every weight. So in both fits, the groups'
+departures from their mean may grow as well.
 """
 
 import numpy as np

@@ -44,11 +44,11 @@ class MoveTuning:
     n_leapfrogs: int = 3
     longest_step: float = 0.6  # three of them turn a Gaussian by a little over a right angle
     split_merge_share: float = 0.4
-    reflected_share: float = 0
+    reflected_share: float = 0  # of the draws of the base measure's scales
 
 
-# Among small groups, pieces and groups must follow one another. Paths that reach the posterior's far
-# side about double that pace.
+# Among small groups, pieces and groups must follow one another. Paths that reach the posterior's
+# far side about double that pace.
 AMONG_SMALL_GROUPS = MoveTuning(
     n_leapfrogs=4, longest_step=0.8, split_merge_share=0.05, reflected_share=0.95
 )
