@@ -1,4 +1,4 @@
-"""Moves the pieces' proportions with the groups summed out, and then draws the groups afresh.
+"""Moves the pieces' proportions and slots with the groups summed out, and then draws the groups.
 
 Where pieces overlap, a scan changes a piece of n groups by about √n, so it needs n scans to trade
 places with its neighbour. This step does that at once, on likelihoods L that are already known.
@@ -12,6 +12,10 @@ exponential *mass* γ, given which the other groups are independent:
 
 Hamiltonian Monte Carlo moves γ = |z|² / 2, where z is a standard normal pair. In z there is no
 boundary, and the curvature is about 2 at most, whatever the piece's size.
+
+A piece whose groups are all of one class can be anywhere in a cone, where moves that start from its
+weights creep. The empty slots hold draws from the base measure, and L is known under those too. So
+each heavy piece then takes one of them or keeps its own, with the other groups still summed out.
 """
 
 from libc.math cimport INFINITY, isfinite, log, sqrt

@@ -20,7 +20,7 @@ typedef struct {
 DP_DECLARE(void, dp_slot_chances,
            (const double *logs, ptrdiff_t n_groups, ptrdiff_t hand, float *chances));
 
-/* Draws each group's slot in turn, and keeps n_empty and the counts true. */
+/* Draws each group's slot in turn. It keeps the counts true, and n_empty true and within its limits. */
 DP_DECLARE(void, dp_scan_slots, (dp_scan *scan));
 
 #endif

@@ -90,7 +90,9 @@ cdef class Shift(Move):
         for c in range(self.state.n_pieces):
             for a in range(d):
                 self.change[a] = self.present.weights[c * d + a] - self.present.mean[a]
-            to_noise(&self.offsets, self._map(c), self.present.mean, self.change, self.noise + c * d)
+            to_noise(
+                &self.offsets, self._map(c), self.present.mean, self.change, self.noise + c * d
+            )
         self.state.choose(ALL)
         if self._weigh(&self.present) != OK:
             return ROWS_FAILED
