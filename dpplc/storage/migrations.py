@@ -55,7 +55,7 @@ _ADDED_IN_3: dict[str, Content] = {
     "model": dict.fromkeys(["holdout", "weighing", "odds_shift", "anchor", "study"]),
     "assessment": {"misfits": None},
     "parse": {"center": None, "by_level": False},
-    "plan": {"stops": (), "contrasts": None},
+    "plan": {"stops": (), "contrasts": None, "needs_gain": False},
     "prior": {"crossed": (), "crossed_scale": _UNIT_SCALE},
     "posterior": {"crossed_effects": None, "crossed_scale": None},
     "encoding": {"hold_out_column": None},

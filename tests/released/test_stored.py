@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import dpplc
+from dpplc.learning.odds import shifted_posterior
 from tests.released.cases import (
     CASES,
     DRAWS,
@@ -66,9 +67,15 @@ def test_a_half_way_checkpoint_keeps_its_draws_and_parses_and_goes_on(path, tmp_
         assert found.base_mean.shape == stored.base_mean.shape
         # Another vector path may send a row that lies on a cut to its other side.
         np.testing.assert_allclose(found.group_sizes, stored.group_sizes, rtol=0, atol=2)
+        tolerance = 0
+        if model.group_ids and model._state.odds_shift is not None:
+            # That shift is fitted to all the posteriors, and one not yet begun has another seed.
+            found, stored, tolerance = unshifted(found, model), unshifted(stored, whole), 1e-5
         for chain, n_draws in enumerate(drawn[number]):
             for kept, before in zip(draws_of(found), draws_of(stored), strict=True):
-                np.testing.assert_array_equal(kept[chain, :n_draws], before[chain, :n_draws])
+                np.testing.assert_allclose(
+                    kept[chain, :n_draws], before[chain, :n_draws], rtol=0, atol=tolerance
+                )
         if found.log_likelihood is not None:
             last = found.log_likelihood[:, -3:].mean(), stored.log_likelihood[:, -3:].mean()
             assert last[0] == pytest.approx(last[1], rel=0.25, abs=10)
@@ -90,6 +97,11 @@ def test_a_checkpoint_that_took_a_files_booleans_for_text_resumes(case, tmp_path
     assert before.classes.tolist() == words
     assert after.classes.tolist() == [False, True]
     assert digest(after.posteriors[0]) == digest(before.posteriors[0])
+
+
+def unshifted(posterior, model):
+    shift = model._state.odds_shift.inverse
+    return shifted_posterior(posterior, shift.gains.item(), shift.intercepts.item())
 
 
 def draws_of(posterior):

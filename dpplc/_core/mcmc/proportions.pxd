@@ -5,7 +5,7 @@ from dpplc._core.kernels.workspace cimport Workspace
 
 
 cdef extern from "proportions.h" nogil:
-    ctypedef struct Table "dp_table":
+    ctypedef struct ChanceTable "dp_table":
         ptrdiff_t n_blocks, n_pieces
         float* chances
         float* rests
@@ -22,7 +22,7 @@ cdef struct Hand:
 
 cdef class Proportions(Workspace):
     cdef Stream* stream
-    cdef Table table
+    cdef ChanceTable table
     # By group that is no anchor.
     cdef Py_ssize_t n_free
     cdef int32_t* free

@@ -27,13 +27,13 @@ from dpplc._core.kernels.streams cimport below, exponential, gamma, normal, unif
 
 
 cdef extern from "proportions.h" nogil:
-    void (*dp_mass_slopes_paths[3])(const Table*, const float*, float*) noexcept nogil
-    double (*dp_log_inverses_paths[3])(const Table*) noexcept nogil
+    void (*dp_mass_slopes_paths[3])(const ChanceTable*, const float*, float*) noexcept nogil
+    double (*dp_log_inverses_paths[3])(const ChanceTable*) noexcept nogil
     void (*dp_weigh_slots_paths[3])(
-        const Table*, const float*, ptrdiff_t, const float*, ptrdiff_t, const int32_t*, ptrdiff_t,
-        ptrdiff_t, float*,
+        const ChanceTable*, const float*, ptrdiff_t, const float*, ptrdiff_t, const int32_t*,
+        ptrdiff_t, ptrdiff_t, float*,
     ) noexcept nogil
-    void (*dp_draw_pieces_paths[3])(const Table*, const float*, float*) noexcept nogil
+    void (*dp_draw_pieces_paths[3])(const ChanceTable*, const float*, float*) noexcept nogil
 
 cdef double STEP = 0.6
 cdef float LEAST_CHANCE = 1e-24  # of a group's own piece, so that some piece has one
@@ -45,7 +45,7 @@ cdef double SWAPPED_SHARE = 0.03  # of the groups; a lighter piece is soon repla
 cdef class Proportions(Workspace):
     def __init__(self, Py_ssize_t most_groups, Py_ssize_t most_slots):
         cdef Py_ssize_t padded = most_groups + STRIP
-        self.table = Table(
+        self.table = ChanceTable(
             0, 0, self.floats(padded * (most_slots + 1)), self.floats(padded), self.floats(padded)
         )
         self.free, self.lots = self.ints(most_groups), self.floats(padded)
