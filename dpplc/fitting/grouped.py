@@ -15,7 +15,7 @@ from dpplc.fitting.recipe import Fitted, anchor_of, class_directions, new_state
 from dpplc.fitting.training import Training
 from dpplc.learning.crossed import Crossing
 from dpplc.learning.forest.holdout import HeldOut
-from dpplc.learning.given_columns import chained, given_columns
+from dpplc.learning.given_columns import bend_columns, chained, given_columns
 from dpplc.learning.given_terms import CrossFitted, fit_given_terms
 from dpplc.learning.members import member_of
 from dpplc.learning.term_errors import MOST_ROWS, term_errors
@@ -28,6 +28,7 @@ from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.warp import Warp
 from dpplc.rowstore.preparation import Preparation
 from dpplc.sampling.posterior import Posterior
+from dpplc.sampling.stopping import gains, has_clear_gain
 from dpplc.seeds import child_seed
 
 _RECORDS = {"cross-fitted": CrossFitted}
@@ -39,9 +40,8 @@ _BULK = 5.0  # scaled values beyond this are clipped for the features' covarianc
 _COLLINEAR = 1e-3
 _FITS_A_CLASS = 10  # of the terms, which a memory limit must have room for
 _LEAST_GAIN = 0.01
-_CLEAR_GAIN = 2.0  # in standard deviations
 _BY_COLUMN = "piece_weights", "base_mean", "base_scale", "deviation_scale"
-_COMPARABLE = 1.05  # the most that the normalised fit may lose, over the first's loss
+_COMPARABLE = 1.05  # the most that the second fit may lose, over the first's loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,18 +72,16 @@ class _Sampler:
             return self._draw("", roles, _ChainColumns(self.crossing, warp), contrasts), None
         columns = _ChainColumns(self.crossing, warp, shared, n_copies=2)
         drawn = self._draw("", roles.with_gain(), columns, np.insert(contrasts, -1, 0, axis=0))
-        gains = [1 + each.base_mean[:, :, -2].astype(np.float64) for each in drawn]
-        is_clear = any(gain.mean() > _CLEAR_GAIN * gain.std() for gain in gains)
-        if not (is_clear or self.options.monotone):
+        if not (any(map(has_clear_gain, drawn)) or self.options.monotone):
             self.training.expect(self.size.n_classes)
             with suppress(KeyboardInterrupt):
                 plain = _ChainColumns(self.crossing, warp)
                 return self._draw("without terms, ", roles, plain, contrasts), None
         # A gain below 0 would turn a monotone term about.
-        shared = shared.times(np.array([max(gain.mean(), _LEAST_GAIN) for gain in gains]))
+        shared = shared.times(np.array([max(gains(each).mean(), _LEAST_GAIN) for each in drawn]))
         return list(map(_without_gain, drawn)), shared
 
-    def normalised(
+    def flexible(
         self, warp: Warp, roles: FeatureRoles, shared: CrossFitted | None
     ) -> list[Posterior] | None:
         """Return the posteriors that only predict, or None after Ctrl-C."""
@@ -101,6 +99,8 @@ class _Sampler:
         plan, n_chains = GROUPED.plan(self.size, roles, self.options, contrasts)
         if plan.moves and self.is_collinear:
             plan = replace(plan, moves=tuple(move for move in plan.moves if move != "batched"))
+        if columns.n_copies == 2 and len(codes) == 1 and not self.options.monotone:
+            plan = replace(plan, needs_gain=True)  # of several classes, any one may keep the terms
 
         def draw(k: int) -> Posterior:
             return training.posterior(
@@ -141,9 +141,9 @@ def fit_grouped(
     """Draw a posterior over the given groups for each class against the rest.
 
     That one is linear in the user's features, on top of any shared terms, and is the one that is
-    read. If some features are skewed, a second is drawn with them quantile-normalised, and joins
-    the predictions unless it fits clearly worse. Checkpoints know that one by the keys "evening"
-    and "evened".
+    read. If some features are skewed or strongly curved, a second is drawn with the first kind
+    quantile-normalised, and with hats along the second. It joins the predictions unless it fits
+    clearly worse. Checkpoints know that one by the keys "evening" and "evened".
     """
     encoding, crossing = preparation.encoding, Crossing.of(preparation.encoding)
     find_columns = partial(_columns, training, preparation, options)
@@ -157,17 +157,23 @@ def fit_grouped(
     GROUPED.warn_if_slow(sampler.size, roles, options)
     find_terms = partial(_shared_terms, training, preparation, columns, options, seed)
     (shared,) = training.remembered("given terms", find_terms, _RECORDS)
+    is_compared = options.sampler == "auto"  # no other computes the likelihood of its draws
     outer = None
-    if options.sampler == "auto":  # no other computes the likelihood that compares the two fits
+    if is_compared:
         (outer,) = training.remembered("evening", lambda: (_normalising_warp(X),))
 
     contrasts = Contrasts.of(encoding, columns).matrix
     linear, shared = sampler.linear(columns.warp, roles, shared, contrasts)
     linear = [replace(each, row_covariance=covariance.astype(np.float32)) for each in linear]
     drawn, warps = [linear], [columns.warp]
-    if outer is not None:
-        warps.append(chained(columns.warp, outer))
-        other = sampler.normalised(warps[1], roles.take(outer.sources), shared)
+    bends = Warp.copies([])
+    if is_compared and shared is not None:
+        bends = bend_columns(shared.terms[-1], columns, np.asarray(sample.X), ~roles.shared)
+    if outer is not None or bends.n_columns:
+        lines = columns.warp if outer is None else chained(columns.warp, outer)
+        roles = roles if outer is None else roles.take(outer.sources)
+        warps.append(lines.joined(bends))
+        other = sampler.flexible(warps[1], roles.with_plain(bends.n_columns), shared)
         drawn += [other] if other and _loss(other) < _COMPARABLE * _loss(linear) else []
     posteriors = tuple(zip(*drawn, strict=True))
     state = new_state(
@@ -234,14 +240,12 @@ def _term_errors(training: Training, state: ModelState, shared: CrossFitted) -> 
     lines = np.column_stack([columns.warp.transform(X), np.ones(len(X))])
     sums = _held_out_sums(state, shared, X), state.extended(X)[1]
     for k, code in enumerate(state.decided_codes):
-        own = np.einsum("ia,ia->i", lines, state.members[k][0].moments.means[rows.groups])
-        signs, margins = (
-            np.where(rows.codes == code, 1.0, -1.0),
-            (own + sums[0][:, k], own + sums[1][:, k]),
-        )
-        found.append(
-            np.vstack(term_errors(X, signs, weights, margins, shared.terms[-1], k, columns))
-        )
+        means = state.members[k][0].moments.means[rows.groups]
+        own, signs = np.einsum("ia,ia->i", lines, means), np.where(rows.codes == code, 1.0, -1.0)
+        margins = own + sums[0][:, k], own + sums[1][:, k]
+        departures = own - lines @ np.average(means, axis=0, weights=weights)
+        errors = term_errors(X, signs, weights, margins, departures, shared.terms[-1], k, columns)
+        found.append(np.vstack(errors))
     return np.array(found)
 
 

@@ -47,6 +47,12 @@ class FeatureRoles:
         indicators, shared = np.append(self.indicators, False), np.append(self.shared, True)
         return FeatureRoles(indicators, shared, np.insert(self.random, -1, False), self.crossed)
 
+    def with_plain(self, count: int) -> "FeatureRoles":
+        """Return the roles with so many more columns, before the intercept, that have none."""
+        none = np.zeros(count, bool)
+        indicators, shared = np.append(self.indicators, none), np.append(self.shared, none)
+        return FeatureRoles(indicators, shared, np.insert(self.random, -1, none), self.crossed)
+
     def take(self, kept: NDArray[np.integer]) -> "FeatureRoles":
         """Return the roles of some of the columns."""
         random = self.random[[*kept, -1]]
@@ -84,8 +90,8 @@ class GroupedDefaults:
 
     # Real groups are often small, so the prior expects few pieces that differ modestly. A scale for
     # each feature is automatic relevance determination. The mean's prior is broad, and its heavy
-    # tails let idle columns be shrunk but not an effect that all groups have. docs/groups.md has
-    # the data behind these.
+    # tails let idle columns be shrunk but not an effect that all groups have. They were chosen
+    # on the studies that benchmarks/grouped.py reads.
     prior: Prior = Prior(
         concentration=1.5,
         concentration_shape=3.0,
@@ -107,16 +113,11 @@ class GroupedDefaults:
     concentration_beside_deviations: float = 0.5
     # The moves for small groups, which have at most so many rows a column on average.
     small_group: int = 10
-    moves: tuple[str, ...] = (
-        *("allocate", "hop", "hop", "split_merge", "elliptical"),
-        *("hamiltonian", "stretch", "shift", "widen"),
-    )
-    # Allocating costs a group's rows, so with at most so many it takes the place of one hop.
-    tiny_group: int = 16
+    moves: tuple[str, ...] = ("allocate", "split_merge", "hamiltonian", "stretch", "shift")
     # Larger groups seldom change piece, and their sites can be trusted.
     large_group_moves: tuple[str, ...] = (
-        *("hop", "split_merge", "batched", "independence"),
-        *("hamiltonian", "stretch", "shift", "widen"),
+        *("reassign", "split_merge", "batched", "independence"),
+        *("hamiltonian", "stretch", "shift"),
     )
     # A table's size is its rows times its features, with these costs of a row in features, and of a
     # group in rows. Beyond the small size, the first chains shorten as one over its root.
@@ -128,6 +129,7 @@ class GroupedDefaults:
     # Chains then go on until they converge, for at most these sweeps, and these times the size.
     most_sweeps: int = 16_384
     most_work: int = 1_500_000_000
+    random_slopes_factor: int = 3  # on that work, since such chains wait for K as well
     most_draws: int = 512  # the model stores every draw, so longer chains are thinned
     most_values: int = 6_000_000  # and are thinned further, to store no more values than this,
     fewest_draws: int = 24  # unless that leaves too few
@@ -177,8 +179,6 @@ class GroupedDefaults:
         n_draws = min(room, self.most_draws) // 2 * 2
         are_small = size.n_rows <= self.small_group * size.n_groups * len(roles.random)
         moves = self.moves if are_small else self.large_group_moves
-        if are_small and size.n_rows <= self.tiny_group * size.n_groups:
-            moves = ("allocate", *dict.fromkeys(moves))
         factor = 1 if options.sampler == "auto" else self.slow_factor
         thin = -(-first // n_draws)
         plan = ChainPlan(
@@ -191,6 +191,7 @@ class GroupedDefaults:
         )
         if contrasts is not None and options.n_draws == "auto":
             work += int(self._factoring(size, roles) / _NANOSECONDS_A_SIZE)
+            work //= self.random_slopes_factor if roles.random[:-1].any() else 1
             lengths = _growing(first, min(self.most_work // work, self.most_sweeps))
             stops = tuple(factor * length for length in lengths)
             plan = replace(plan, n_draws=n_draws, thin=factor, stops=stops, contrasts=contrasts)

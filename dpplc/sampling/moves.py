@@ -13,9 +13,7 @@ from dpplc._core.mcmc.moves.collapsed import Collapsed
 from dpplc._core.mcmc.moves.concentration import Concentration
 from dpplc._core.mcmc.moves.crossed import Crossed
 from dpplc._core.mcmc.moves.deviate import Deviate
-from dpplc._core.mcmc.moves.elliptical import Elliptical
 from dpplc._core.mcmc.moves.hamiltonian import Hamiltonian
-from dpplc._core.mcmc.moves.hop import Hop
 from dpplc._core.mcmc.moves.independence import Independence
 from dpplc._core.mcmc.moves.paper import Paper
 from dpplc._core.mcmc.moves.reassign import Reassign
@@ -23,9 +21,9 @@ from dpplc._core.mcmc.moves.redraw import Redraw
 from dpplc._core.mcmc.moves.rescale import Rescale
 from dpplc._core.mcmc.moves.shift import Shift
 from dpplc._core.mcmc.moves.split_merge import SplitMerge
-from dpplc._core.mcmc.moves.stretch import Stretch, Widen
+from dpplc._core.mcmc.moves.stretch import Stretch
 from dpplc._core.mcmc.partners import Partners
-from dpplc._core.mcmc.provider import Rows
+from dpplc._core.mcmc.provider import Rows, SmallGroupRows
 from dpplc._core.mcmc.sites import Sites
 from dpplc._core.mcmc.state import Move, State
 from dpplc.errors import Error
@@ -44,12 +42,16 @@ class MoveTuning:
     """How a sweep shares its work. These values change its speed of mixing, never its posterior."""
 
     n_leapfrogs: int = 3
+    longest_step: float = 0.6  # three of them turn a Gaussian by a little over a right angle
     split_merge_share: float = 0.4
-    many_pieces: int = 0  # among fewer, small groups hop only by lot
+    reflected_share: float = 0  # of the draws of the base measure's scales
 
 
-# Small groups change piece one at a time, and among few pieces most cheaply by allocating.
-AMONG_SMALL_GROUPS = MoveTuning(n_leapfrogs=5, split_merge_share=0.1, many_pieces=40)
+# Among small groups, pieces and groups must follow one another. Paths that reach the posterior's
+# far side about double that pace.
+AMONG_SMALL_GROUPS = MoveTuning(
+    n_leapfrogs=4, longest_step=0.8, split_merge_share=0.05, reflected_share=0.95
+)
 
 
 class MoveSet:
@@ -57,15 +59,16 @@ class MoveSet:
 
     def __init__(self, rows: Rows, plan: ChainPlan, key: int) -> None:
         self.prior = prior = plan.prior
+        names = _sweep(plan, rows.extras)
+        self.tuning: MoveTuning = AMONG_SMALL_GROUPS if "allocate" in names else MoveTuning()
+        rows = SmallGroupRows(rows) if "allocate" in names else rows
         self._rows = MarginalRows(rows, prior) if prior.random else rows
         self.state = State(self._rows, key, prior.concentration)
         # A short warm-up has no time to undo the wrong merges that leaning lets in.
         self.leaning_sweeps = plan.n_warmup // 2 if plan.n_warmup >= 100 else 0
-        self.measure = BaseMeasure(self.state, prior)
+        self.measure = BaseMeasure(self.state, prior, self.tuning.reflected_share)
         if prior.random:
             self.sites = MarginalSites(self.state)
-        names = _sweep(plan, rows.extras)
-        self.tuning: MoveTuning = AMONG_SMALL_GROUPS if "allocate" in names else MoveTuning()
         self.named = {name: MOVES[name](self) for name in dict.fromkeys(names)}
         self.moves = [self.named[name] for name in names]
         self.can_trust = "independence" in names or "batched" in names
@@ -102,16 +105,15 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "redraw": lambda parts: Redraw(parts.state),
     "batched": lambda parts: Batched(parts.sites, LEAST_BATCH_SHARE),
     "independence": lambda parts: Independence(parts.sites, TRUST_TOLERANCE),
-    "hamiltonian": lambda parts: Hamiltonian(parts.sites, parts.tuning.n_leapfrogs),
+    "hamiltonian": lambda parts: Hamiltonian(
+        parts.sites, parts.tuning.n_leapfrogs, parts.tuning.longest_step
+    ),
     "reassign": lambda parts: Reassign(parts.sites),
     "allocate": lambda parts: Allocate(parts.state),
-    "elliptical": lambda parts: Elliptical(parts.state),
-    "hop": lambda parts: Hop(parts.sites, parts.tuning.many_pieces),
     "split_merge": lambda parts: SplitMerge(
         parts.partners, parts.leaning_sweeps, parts.tuning.split_merge_share
     ),
     "stretch": lambda parts: Stretch(parts.measure),
-    "widen": lambda parts: Widen(parts.sites, parts.measure),
     "shift": lambda parts: parts.shift,
     "crossed": lambda parts: Crossed(parts.measure, parts.prior),
     "deviate": lambda parts: Deviate(parts.state),
@@ -126,11 +128,14 @@ SAMPLERS = {
     "collapsed": ("collapsed",),
     "auto": ("reassign", "split_merge", "redraw", "batched", "independence", "hamiltonian"),
 }
+# A checkpoint keeps its plans, which may name moves that are gone. These take their place.
+_RETIRED = {"hop": ("reassign",), "widen": ()}
 
 
 def _sweep(plan: ChainPlan, extras: int) -> list[str]:
     """Return the plan's moves that suit its prior and its rows, then any more that those need."""
     prior, names = plan.prior, plan.moves or SAMPLERS[plan.sampler]
+    names = tuple(new for name in names for new in _RETIRED.get(name, (name,)))
     is_weighted, has_deviations = bool(extras & Extra.WEIGHTS), bool(prior.random)
     if is_weighted:
         check_takes_weights(plan.sampler)
@@ -152,7 +157,6 @@ def _sweep(plan: ChainPlan, extras: int) -> list[str]:
         "batched": not (prior.shared or has_deviations or prior.crossed),
         "shift": prior.mean,
         "stretch": can_stretch,
-        "widen": prior.slopes.spread,
     }
     listed = ["crossed"] * bool(prior.crossed) + [name for name in names if suits.get(name, True)]
     return listed + [name for name, is_needed in needed.items() if is_needed and name not in names]

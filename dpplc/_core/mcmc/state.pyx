@@ -5,7 +5,7 @@ from libc.math cimport NAN, isfinite
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from dpplc._core.kernels.cholesky cimport add
+from dpplc._core.kernels.cholesky cimport sum_rows
 from dpplc._core.kernels.gaussian cimport renew_constant
 from dpplc._core.kernels.rowpass cimport LATENT
 from dpplc._core.mcmc.provider cimport OK
@@ -111,10 +111,8 @@ cdef class State(Workspace):
         double* out,
     ) noexcept nogil:
         """Sum ``width`` values over a piece's groups, from rows that are ``stride`` apart."""
-        cdef Py_ssize_t i, first = self.starts[piece]
-        memcpy(out, by_group + self.members[first] * stride, width * sizeof(double))
-        for i in range(first + 1, self.starts[piece + 1]):
-            add(out, out, by_group + self.members[i] * stride, width)
+        cdef Py_ssize_t first = self.starts[piece], count = self.starts[piece + 1] - first
+        sum_rows(out, by_group, self.members + first, count, stride, width)
 
     cdef bint _is_in_batches(self, Py_ssize_t group) noexcept nogil:
         return self.trusted[group] == IN_BATCHES and self.rows.is_large(group)
@@ -133,10 +131,16 @@ cdef class State(Workspace):
         cdef Py_ssize_t c, i, j, n_trusted, count = 0
         cdef int64_t surplus  # of the rows in batches over the others
         cdef Pieces kind
+        cdef const int32_t* members
+        cdef int32_t any_trusted = 0
+        for j in range(self.n_groups):
+            any_trusted |= self.trusted[j]
         for c in range(self.n_pieces):
             n_trusted = surplus = 0
-            for i in range(self.counts[c]):
-                j = self._chosen_members[count + i] = self.members[self.starts[c] + i]
+            members = self.members + self.starts[c]
+            memcpy(self._chosen_members + count, members, self.counts[c] * sizeof(int32_t))
+            for i in range(self.counts[c] if any_trusted else 0):
+                j = members[i]
                 n_trusted += self.trusted[j] != 0
                 surplus += self.rows.sizes[j] if self._is_in_batches(j) else -self.rows.sizes[j]
             kind = TRUSTED if 2 * n_trusted > self.counts[c] else UNTRUSTED

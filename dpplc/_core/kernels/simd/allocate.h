@@ -1,15 +1,26 @@
-/* The vector part of allocate.pyx. Each array has DP_STRIP entries, one for each slot of a panel. */
+/* The vector part of allocate.pyx. */
 #ifndef DPPLC_ALLOCATE_H
 #define DPPLC_ALLOCATE_H
 
 #include "paths.h"
 
-/* chances = exp(logs - the greatest of them). */
-DP_DECLARE(void, dp_slot_chances, (const double *logs, float *chances));
+#define DP_HAND 32 /* the most slots among which a group chooses */
 
-/* Picks a slot by its chance times its count, or times `empty` if that is 0. The count of `own` is
- * taken as one less. `lot` is uniform. Returns `own` if no slot has any weight. */
-DP_DECLARE(int, dp_pick_slot,
-           (const float *chances, const float *counts, int own, float empty, float lot));
+typedef struct {
+    ptrdiff_t n_groups, hand; /* and the slots in it */
+    ptrdiff_t n_empty, fewest_empty, most_empty; /* the slots of all hands that have no group */
+    float concentration;
+    /* By group: a chance for each slot, a uniform, and its own slot. */
+    const float *chances, *lots;
+    int32_t *slots;
+    float *counts; /* by slot */
+} dp_scan;
+
+/* For each group's hand, chances = exp(logs - the greatest of them). */
+DP_DECLARE(void, dp_slot_chances,
+           (const double *logs, ptrdiff_t n_groups, ptrdiff_t hand, float *chances));
+
+/* Draws each group's slot in turn. It keeps the counts true, and n_empty true and within its limits. */
+DP_DECLARE(void, dp_scan_slots, (dp_scan *scan));
 
 #endif

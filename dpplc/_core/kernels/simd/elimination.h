@@ -9,7 +9,7 @@ typedef struct {
     ptrdiff_t d, count;
     int32_t *columns;
     double *precision; /* by column */
-    double *work;      /* d * d */
+    double *work;      /* (d + 2) * (d + 8) */
 } dp_offsets;
 
 /* A map has a row for each offset: k v, then k h_a, then the root of k. */
@@ -27,5 +27,23 @@ DP_DECLARE(void, dp_add_panel_offsets,
 DP_DECLARE(void, dp_pull_back,
            (const dp_offsets *offsets, const double *map, const double *centre, const double *w,
             double *gradient));
+
+/* Some groups, which have a map and a noise each among those of all the groups. */
+typedef struct {
+    ptrdiff_t n_groups;
+    const int32_t *groups;
+    const double *maps, *noise;
+    /* By place among these groups. */
+    double *offsets, *log_priors;
+    float *weights;
+} dp_batch;
+
+/* Writes a batch's offsets, their log priors and its weights. Place i has the centre centre_of[i]. */
+DP_DECLARE(void, dp_place_batch, (const dp_offsets *offsets, const dp_batch *batch,
+                                  const double *centres, const int32_t *centre_of));
+
+/* Each place has 1 + d sums: a log likelihood, and its gradient in w. This makes those the
+ * centre's, with the offset's log prior added. */
+DP_DECLARE(void, dp_pull_back_batch, (const dp_offsets *offsets, const dp_batch *batch, double *sums));
 
 #endif
