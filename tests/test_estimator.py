@@ -186,7 +186,7 @@ def test_a_pickle_holds_the_model_file(sites, tmp_path):
 
 def test_ctrl_c_stops_the_caller_and_keeps_the_model(sites):
     classifier = DPPLClassifier(n_jobs=1)
-    with interrupt_at(posterior=1, sweep=8), pytest.raises(KeyboardInterrupt):
+    with interrupt_at(posterior=1, sweep=2), pytest.raises(KeyboardInterrupt):
         classifier.fit(*sites)
     assert classifier.predict(sites[0]).shape == (200,)
 

@@ -12,7 +12,7 @@ from dpplc.fitting.progress import Monitor
 from dpplc.fitting.readable import fit_compact, fit_scorecard
 from dpplc.fitting.recipe import with_odds
 from dpplc.fitting.training import Training
-from dpplc.model.assessment import Sample, assess
+from dpplc.model.assessment import AssessedRows, assess
 from dpplc.model.holdout import Holdout
 from dpplc.model.model import Model
 from dpplc.model.state import Compact, ModelState
@@ -70,7 +70,7 @@ def _finished(
         state = replace(state, compact=Compact(own.members, own.posteriors, own.cards))
     rows, weights = training.assessed_rows()
     weights = weights / preparation.weighing.factors[rows.codes]
-    assessed = Sample(np.asarray(rows.X), rows.groups, rows.codes, weights)
+    assessed = AssessedRows(np.asarray(rows.X), rows.groups, rows.codes, weights)
     each = partial(training.map, packs_rows=False)
     if state.cards:  # the default model, on a sample, shows what a scorecard leaves out
         plain = FitOptions(n_parses=SCORECARD.full_parses, monotone=options.monotone)

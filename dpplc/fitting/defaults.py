@@ -28,7 +28,7 @@ class ParsedDefaults:
     # With fewer than this, the start is nearly a draw already, and a warm-up would earn no trust in
     # the Gaussians. So the chain is brief: it keeps the tree's scales, and has only two moves.
     brief_rows: int = 0
-    brief_moves: tuple[str, ...] = ("split_merge", "hamiltonian")
+    brief_moves: tuple[str, ...] = ("reassign", "hamiltonian")
     brief_draws: int = 32  # between all the parses
     fewest_draws: int = 4
 

@@ -41,8 +41,8 @@ from dpplc.sampling.posterior import Posterior
 from dpplc.seeds import child_seed
 
 _RECORDS = {"readable parse": ReadableParse, "branch": Branch, "cut": Cut, "held out": HeldOut}
-_SHRINKAGES = np.linspace(1, 0.2, 21)
-_SHRUNK_ON_ROWS = 300
+_SHRINKAGES = np.linspace(1, 0.2, 41)
+_SHRUNK_ON_ROWS = 500
 
 
 def fit_compact(

@@ -32,7 +32,7 @@ _PARSES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class AssessedRows:
     """Scaled training rows, and their weights."""
 
     X: Singles
@@ -40,11 +40,11 @@ class Sample:
     codes: NDArray[np.int32]
     weights: Doubles
 
-    def __getitem__(self, rows: slice | Indices) -> "Sample":
+    def __getitem__(self, rows: slice | Indices) -> "AssessedRows":
         groups = None if self.groups is None else self.groups[rows]
-        return Sample(self.X[rows], groups, self.codes[rows], self.weights[rows])
+        return AssessedRows(self.X[rows], groups, self.codes[rows], self.weights[rows])
 
-    def some(self, count: int) -> "Sample":
+    def some(self, count: int) -> "AssessedRows":
         return self[choose_rows([len(self.X)], count)[0]]
 
     def loss(self, state: ModelState) -> float:
@@ -53,7 +53,7 @@ class Sample:
 
 
 def assess(
-    simple: ModelState, full: ModelState, sample: Sample, each: Mapper, *, both: bool
+    simple: ModelState, full: ModelState, sample: AssessedRows, each: Mapper, *, both: bool
 ) -> list[Assessment]:
     """Measure a readable model against the full one that it simplifies, and then perhaps that."""
     scored, models = sample.some(_n_rows(*_SCORED, len(full.each_member))), (simple, _thinned(full))
@@ -94,7 +94,7 @@ def _bulk(X: Singles) -> tuple[Doubles, Doubles]:
     return ranges, spreads
 
 
-def _importances(sample: Sample, state: ModelState) -> Doubles:
+def _importances(sample: AssessedRows, state: ModelState) -> Doubles:
     n_members, explainer = len(state.each_member), Explainer(state)
     explained = sample.some(_n_rows(*_EXPLAINED, n_members + 1))
     sizes = np.zeros(len(state.encoding.used))
@@ -139,7 +139,9 @@ def _gated_features(state: Predictor) -> set[int]:
     return found - {-1}
 
 
-def _misfits(state: ModelState, full: ModelState, thinned: ModelState, rows: Sample) -> Doubles:
+def _misfits(
+    state: ModelState, full: ModelState, thinned: ModelState, rows: AssessedRows
+) -> Doubles:
     """Return the least variance, by class, with which intervals hold the truth as often as stated.
 
     There is none if they hold the full model that often. Otherwise the truth is drawn from the full

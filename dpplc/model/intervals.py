@@ -90,13 +90,18 @@ class Intervals:
     """The intervals of one model at one level. They are the same on every call."""
 
     def __init__(
-        self, state: ModelState, level: float, n_threads: int, max_draws: int = _MAX_DRAWS
+        self,
+        state: ModelState,
+        level: float,
+        n_threads: int,
+        max_draws: int = _MAX_DRAWS,
+        min_draws: int = _FEWEST_RANKED,
     ) -> None:
         self._state, self._n_threads, self._level = state, n_threads, level
         self._misfits = None if state.assessment is None else state.assessment.misfits
         self._quantiles = (1 - level) / 2, (1 + level) / 2
         available = max(sum(p.n_pieces.size for p in own) for own in state.posteriors)
-        self._n_draws = min(available, max_draws)
+        self._n_draws = max(min(available, max_draws), min_draws)
         rng = np.random.default_rng(0)
         self._classes = [
             _ClassDraws(state, k, self._n_draws, rng) for k in range(len(state.members))

@@ -203,7 +203,9 @@ class Model:
         parameters are those of :meth:`predict_proba`.
         """
         state = self._state
-        draws = map_chunks(state, *read_rows(state, X, group_ids), Intervals(state, 0.5, 1).draws)
+        draws = map_chunks(
+            state, *read_rows(state, X, group_ids), Intervals(state, 0.5, 1, min_draws=1).draws
+        )
         return draws.swapaxes(0, 1)
 
     def holdout(self) -> Holdout | None:
@@ -232,7 +234,7 @@ class Model:
 
         That is its mean absolute contribution. A column that decides which piece applies counts
         as far as shuffling it moves the scores, if that is further. The mean is over the rows of
-        ``X``; by default, over at most 5,000 training rows.
+        ``X``; by default, over a sample of the training rows.
         """
         if X is not None:
             table, groups = read_rows(self._state, X, group_ids)

@@ -183,9 +183,11 @@ class Warmup:
         for step in range(self.tuning.newton_steps):
             self.check(sites.refit(alone=False, newton=True, settled=near if step else 0))
             self._centre()
-        self._refit(0, settled, settled, settled)
+        # Expectation propagation moves so little from there that a brief chain takes one step.
+        self._refit(0, *[settled] * (3 if self.plan.n_warmup or self.plan.moves is None else 0))
         sites.copy_to_alone()
-        self.parts.partners.choose()
+        if "split_merge" in self.parts.named:
+            self.parts.partners.choose()
         if self.plan.init == "together":
             state.gather()
         elif self.plan.init == "auto":

@@ -96,13 +96,13 @@ def test_paths_are_checked_before_the_fit(data, tmp_path):
 
 
 def test_ctrl_c_saves_what_was_drawn(data, model, tmp_path):
-    with interrupt_at(posterior=1, sweep=8):
+    with interrupt_at(sweep=24):
         done = attempt("fit", data, "--target", "label", "-o", tmp_path / "m", "--n-jobs", 1)
     assert done.status == 130
     assert "is saved in" in done.err
     assert dpplc.load(tmp_path / "m").interrupted
     finished = save(tmp_path, model.read_bytes(), "finished")
-    with interrupt_at(posterior=1, sweep=8):
+    with interrupt_at(sweep=24):
         done = attempt("fit", data, "--target", "label", "-o", finished, "--n-jobs", 1)
     assert (done.status, finished.read_bytes()) == (130, model.read_bytes())
     assert "is saved in" in done.err

@@ -128,7 +128,7 @@ def test_a_file_that_is_not_a_checkpoint_is_never_overwritten(tmp_path):
 
 def test_a_resumed_fit_keeps_its_choices_though_the_defaults_have_changed(tmp_path, monkeypatch):
     X, y = wedge(400)
-    options = {"n_parses": 2, "n_jobs": 1, "random_state": 0}
+    options = {"n_parses": 2, "n_warmup": 10, "n_jobs": 1, "random_state": 0}
     unbroken = dpplc.fit(X, y, **options)
     unbroken.compact()  # drawn now, under the present defaults
     with interrupt_at(posterior=2, sweep=20), pytest.warns(ConvergenceWarning, match="interrupted"):

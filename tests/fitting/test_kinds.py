@@ -29,7 +29,7 @@ def test_rules_on_thresholds_are_learned_almost_exactly():
 def test_the_number_of_parses_follows_what_they_gain():
     rng = np.random.default_rng(0)
     X, noise = rng.normal(size=(1500, 4)), rng.normal(size=1500)
-    assert len(fit(X, X[:, 0] + noise > 0).posteriors) == 4
+    assert len(fit(X, X[:, 0] + noise > 0).posteriors) == 1
     assert len(fit(X, np.prod(X[:, :3], axis=1) + 0.05 * noise > 0).posteriors) >= 16
     assert len(fit(X, np.prod(X[:, :3], axis=1) > 0, n_parses=5).posteriors) == 5
 

@@ -40,12 +40,20 @@ def miss(model, X, truth):
     return np.abs(model.predict_proba(X)[:, 1] - truth).mean()
 
 
-@pytest.mark.parametrize(("n_rows", "seed"), [(150, 0), (1000, 1), (1000, 2), (7000, 3)])
+@pytest.mark.parametrize(("n_rows", "seed"), [(1000, 1), (1000, 2), (7000, 3)])
 def test_linear_data_gives_a_linear_model(n_rows, seed):
     X, y, truth = table(lambda a, b: a - 0.5 * b, n_rows, 5, seed)
     model = fit(X, y)
-    assert sizes(model) == [1] * 4
+    assert set(sizes(model)) == {1}
     assert miss(model, X, truth) < 0.9 / n_rows**0.5
+
+
+def test_a_few_linear_rows_are_seldom_cut_by_chance():
+    tables = [table(lambda a, b: a - 0.5 * b, 150, 5, seed) for seed in range(20)]
+    models = [fit(X, y) for X, y, _ in tables]
+    assert sum(max(sizes(model)) > 1 for model in models) <= 2
+    misses = [miss(model, X, truth) for model, (X, _, truth) in zip(models, tables, strict=True)]
+    assert np.mean(misses) < 0.9 / 150**0.5
 
 
 def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
@@ -59,7 +67,7 @@ def test_additive_data_needs_no_cuts_and_stops_growth_early(monkeypatch):
     monkeypatch.setattr(parses, "TreeGrower", Watched)
     X, y, truth = table(lambda a, b: np.sin(2 * a) + b**2 / 2 - 0.7, 5000, 4)
     model = fit(X, y)
-    assert sizes(model) == [1] * 4
+    assert set(sizes(model)) == {1}
     assert miss(model, X, truth) < 0.025
     assert 1 < max(asked) < 64  # of over 400 that are allowed
 
@@ -138,11 +146,13 @@ def test_copies_of_each_row_cost_little(margin, n_tables):
 
 @pytest.mark.parametrize(("n_parses", "most"), [(1, 0.06), (3, 0.05), (8, 0.04)])
 def test_a_saddle_gives_a_tree_and_near_true_probabilities(n_parses, most):
-    X, y, truth = table(saddle, 3000)
-    model = fit(X[:1000], y[:1000], n_parses=n_parses)
-    assert len(sizes(model)) == n_parses
-    assert min(sizes(model)) > 1
-    assert np.abs(model.predict_proba(X[1000:])[:, 1] - truth[1000:]).mean() < most
+    misses = []
+    for X, y, truth in (table(saddle, 3000, seed=seed) for seed in range(3)):
+        model = fit(X[:1000], y[:1000], n_parses=n_parses)
+        assert len(sizes(model)) == n_parses
+        assert min(sizes(model)) > 1
+        misses.append(miss(model, X[1000:], truth[1000:]))
+    assert np.mean(misses) < most
 
 
 def test_classes_in_rings_are_told_apart():

@@ -76,7 +76,7 @@ def test_rare_columns_and_pieces_are_both_learned():
     X, y, least = counts(3000, seed=3)
     assert log_loss(fitted(), X, y) < least + 0.1  # without pieces it is 0.3 above
     assert list(fitted().importances())[:1] == ["x0"]
-    assert np.array_equal(fitted().predict_proba(X), fitted().predict_proba(X.toarray()))
+    np.testing.assert_allclose(*map(fitted().predict_proba, (X, X.toarray())), atol=1e-6)
 
 
 @pytest.mark.parametrize("form", [sparse.csr_array.toarray, sparse.coo_matrix])

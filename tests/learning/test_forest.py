@@ -24,7 +24,7 @@ def fold_of(rows):
     ("counts", "n_folds", "n_held_out"),
     [
         ([50, 30, 1], 4, 80),
-        ([5000, 5000], 2, 5000),
+        ([2000, 2000], 2, 2000),
         ([30_000, 30_000], 1, 6000),
         ([9900, 100], 4, 10_000),
     ],
@@ -80,8 +80,8 @@ def test_the_users_keys_decide_the_folds():
 
 @pytest.mark.parametrize("is_noisy", [False, True])
 def test_patterns_that_new_rows_will_have_too_are_in_every_fold(is_noisy):
-    X = np.arange(2000) % (100 if is_noisy else 10)
-    rows = folded(X, np.random.default_rng(0).integers(2, size=2000) if is_noisy else X % 2)
+    X = np.arange(1900) % (95 if is_noisy else 10)
+    rows = folded(X, np.random.default_rng(0).integers(2, size=1900) if is_noisy else X % 2)
     assert min(len(set(fold_of(rows)[pattern == X])) for pattern in set(X)) >= 3
     assert np.all(rows.weights == 1)
 

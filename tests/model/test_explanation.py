@@ -67,7 +67,7 @@ def test_importances_are_mean_contributions_and_noise_ranks_last(parser):
     importances = model.importances()
     assert list(importances)[-1] == "noise"
     assert list(importances.values()) == sorted(importances.values(), reverse=True)
-    assert importances == pytest.approx(model.importances(X), rel=1e-5)
+    assert importances == pytest.approx(model.importances(X), rel=0.03)  # of a sample
     assert list(pd.DataFrame(importances.to_dict())["column"]) == list(importances)
 
 

@@ -176,7 +176,7 @@ class TestPieces:
 class TestSummary:
     def test_names_what_a_reader_needs(self, model):
         text, first = model.summary(), model.pieces()[0]
-        for words in ("2,000 rows", "'yes'", "P(3) = ", first.regions[0], "R-hat"):
+        for words in ("2,000 rows", "'yes'", "pieces: 3, ", first.regions[0], "Converged"):
             assert words in text
         assert f"{first.coef[1]:.4g}" in text
         assert repr(text) == text
@@ -204,7 +204,9 @@ class TestSummary:
         rng = np.random.default_rng(0)
         X = rng.normal(size=(300, 2))
         labels, options = X[:, 0] + rng.normal(size=300) > 0, {"n_parses": 1, "random_state": 0}
-        (advised,) = re.findall(r"Try n_draws=(\d+)", dpplc.fit(X, labels, **options).summary())
+        (advised,) = re.findall(
+            r"Try n_draws=(\d+)", dpplc.fit(X, labels, n_draws=100, **options).summary()
+        )
         assert "Converged" in dpplc.fit(X, labels, n_draws=int(advised), **options).summary()
 
     @pytest.mark.filterwarnings("ignore::dpplc.ConvergenceWarning")

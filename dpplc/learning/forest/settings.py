@@ -120,7 +120,7 @@ class GrowthSettings:
     mean_step: float = 0.0  # of the way to the leaves' mean, by which the prior's moves at a time
     root_passes: int = 3  # of expectation propagation; children start from their parent's sites
     stage_passes: int = 1
-    early_passes: int = 2  # while the leaves are few, and the scales far from where they settle
+    early_passes: int = 3  # while the leaves are few, and the scales far from where they settle
     # Few and random candidates make the parses differ, which is worth more than better trees.
     axis_share: float = 0.4
     promise: float = 0.8  # the share of its parent's score that is hoped of a new leaf
@@ -170,6 +170,7 @@ class SearchSettings:
         leaf_scale=1.5,
         intercept_scale=2.0,
         axis_share=0.7,
+        early_passes=1,
         n_oblique=0,
         n_edges=8,
         search_rows=1000,
@@ -183,7 +184,7 @@ class SearchSettings:
         on_terms=False, by_level=True, root_scale=0.5, root_passes=24, mean_step=0.7
     )
     calibration: CalibrationPrior = CalibrationPrior()
-    kinds: tuple[str, ...] = ("levels_on_terms", "levels", "sharp", "on_terms", "geometric")
+    kinds: tuple[str, ...] = ("levels_on_terms", "levels", "on_terms", "sharp", "geometric")
     # Wide pieces with no terms cost most. They wait until others have saved this share of the loss.
     geometric_gain: float = 0.02
     # Against each row of a rare class, a tree learns from at most so many rows that the terms are

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dpplc._core.trees.planes import Plane, ProbitRows
 from dpplc.array_types import Floats
-from dpplc.learning.readable.growth import SEARCH, Table, grow
+from dpplc.learning.readable.growth import SEARCH, CutRows, grow
 from dpplc.learning.readable.hinges import hinged_trees
 from dpplc.learning.readable.pruning import PrunedTree, Pruner
 from dpplc.sampling.probit import derivatives
@@ -40,7 +40,7 @@ def readable_tree(
     if units is not None:
         rows, root = _beside_units(rows, 0 if offsets is None else offsets, root, units)
     may_cut = np.broadcast_to(may_cut, X.shape[1])
-    table = Table(rows, may_cut, may_cut & may_mix)
+    table = CutRows(rows, may_cut, may_cut & may_mix)
     min_gain = max(SEARCH.min_gain, SEARCH.min_gain_share * root.loss)
     tree, planes = grow(table, root, max_leaves if X.shape[1] else 1, min_gain)
     if len(planes) == 1:

@@ -33,9 +33,9 @@ class ReadableSearch:
     n_adjustments: int = 2
     hopeless: float = 5.0  # nats; a proposed cut that loses more is not adjusted
     max_rounds: int = 4
-    merge_screen: float = 2.0  # a merge is fitted if its rough loss is under this many savings
+    merge_screen: float = 6.0  # a merge is fitted if its rough loss is under this many savings
     hinge_rounds: int = 6
-    hinge_screen: float = 2.0  # planes are hinged if that starts at under this many times the loss
+    hinge_screen: float = 4.0  # planes are hinged if that starts at under this many times the loss
     hinge_z: float = 2.5  # standard deviations by which two slopes differ, if a hinge reads them
     min_intersection_share: float = 0.95  # of two planes' difference, that a short cut must keep
 
@@ -44,7 +44,7 @@ SEARCH = ReadableSearch()
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CutRows:
     """The rows, which columns a cut may read, and which of those it may add together."""
 
     rows: ProbitRows
@@ -64,7 +64,7 @@ class _LeafSplit:
     gain: float
 
 
-def grow(table: Table, root: Plane, max_leaves: int, min_gain: float) -> tuple[Node, list[Plane]]:
+def grow(table: CutRows, root: Plane, max_leaves: int, min_gain: float) -> tuple[Node, list[Plane]]:
     """Grow a tree whose leaves count from 0; return it, and the plane that each leaf names."""
     tree: Node = 0
     members, planes = [np.arange(len(table.rows.X), dtype=np.int32)], [root]
@@ -92,7 +92,7 @@ def _graft(tree: Node, leaf: int, branch: Branch) -> Node:
 
 
 def _best_split(
-    table: Table, proposer: Proposer, rows: Rows, plane: Plane, min_gain: float
+    table: CutRows, proposer: Proposer, rows: Rows, plane: Plane, min_gain: float
 ) -> _LeafSplit | None:
     """Try the proposed cuts, then move the best to where its two planes want it."""
     X, counts = table.rows.X, table.rows.counts[rows]

@@ -10,13 +10,13 @@ import numpy as np
 
 from dpplc._core.trees.planes import Plane
 from dpplc.array_types import Floats
-from dpplc.learning.readable.growth import SEARCH, Table, description_length
+from dpplc.learning.readable.growth import SEARCH, CutRows, description_length
 from dpplc.learning.readable.pruning import PrunedTree
 from dpplc.learning.readable.tree import Branch, Cut, Node, cuts, leaves, route, rows_of
 
 
 def hinged_trees(
-    table: Table, start: PrunedTree, max_leaves: int, min_gain: float
+    table: CutRows, start: PrunedTree, max_leaves: int, min_gain: float
 ) -> Iterator[PrunedTree]:
     """Refit a tree's busiest planes as hinges: two of them, then three, while the leaves allow."""
     used = sorted((start.planes[piece] for piece in set(leaves(start.tree))), key=lambda p: -p.loss)
@@ -33,7 +33,7 @@ def hinged_trees(
             yield PrunedTree(tree, planes, sum(plane.cost + min_gain for plane in planes) + naming)
 
 
-def _settle(planes: list[Plane], sign: int, table: Table) -> Node | None:
+def _settle(planes: list[Plane], sign: int, table: CutRows) -> Node | None:
     """Move the cuts to the planes and refit the planes, in place, a few times over."""
     for _ in range(SEARCH.hinge_rounds):
         if (tree := _tournament(planes, 0, 1, sign, table)) is None:
@@ -46,7 +46,7 @@ def _settle(planes: list[Plane], sign: int, table: Table) -> Node | None:
 
 
 def _tournament(
-    planes: list[Plane], leader: int, rival: int, sign: int, table: Table
+    planes: list[Plane], leader: int, rival: int, sign: int, table: CutRows
 ) -> Node | None:
     """Return the tree that finds which plane, times the sign, is highest, from this rival on."""
     if rival == len(planes):
@@ -57,7 +57,7 @@ def _tournament(
     return None if cut is None or left is None or right is None else Branch(cut, left, right)
 
 
-def _intersection(low: Plane, high: Plane, table: Table) -> Cut | None:
+def _intersection(low: Plane, high: Plane, table: CutRows) -> Cut | None:
     """Return the cut past which one plane is above another, if a short one is near it.
 
     It goes through the corner: the rows on which both planes are most in doubt.
@@ -75,5 +75,5 @@ def _intersection(low: Plane, high: Plane, table: Table) -> Cut | None:
     return Cut(kept / unit, float((kept - apart[:-1]) @ corner - apart[-1]) / unit)
 
 
-def _margins(plane: Plane, table: Table) -> Floats:
+def _margins(plane: Plane, table: CutRows) -> Floats:
     return table.rows.X @ plane.weights[:-1].astype(np.float32) + plane.weights[-1]

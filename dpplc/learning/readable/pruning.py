@@ -13,7 +13,7 @@ import numpy as np
 
 from dpplc._core.trees.planes import Plane
 from dpplc.array_types import Doubles, Indices
-from dpplc.learning.readable.growth import SEARCH, Table, description_length, place
+from dpplc.learning.readable.growth import SEARCH, CutRows, description_length, place
 from dpplc.learning.readable.tree import (
     Branch,
     Node,
@@ -39,7 +39,7 @@ class PrunedTree:
 class Pruner:
     """A tree's planes, and each row's loss under each of them."""
 
-    def __init__(self, table: Table, planes: list[Plane], min_gain: float) -> None:
+    def __init__(self, table: CutRows, planes: list[Plane], min_gain: float) -> None:
         self._table, self._rows, self._X = table, table.rows, table.rows.X
         self._planes, self._min_gain = list(planes), min_gain
         self._losses = np.array([table.rows.losses(plane) for plane in planes])

@@ -36,7 +36,7 @@ void DP_NAME(dp_whiten)(const dp_leaf *leaf, const float *root, int stride, floa
 }
 
 /* `stride` is a constant where it matters, so that a gradient stays in registers. */
-DP_INLINE void add_rows(const int32_t bins[DP_ABREAST][DP_PANEL], int n_lines, int n,
+DP_INLINE void add_rows(int32_t bins[DP_ABREAST][DP_PANEL], int n_lines, int n,
                         const float *restrict gradient, const int stride,
                         float *restrict histograms) {
     for (int i = 0; i < n; i++, gradient += stride) {
