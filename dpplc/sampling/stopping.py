@@ -29,17 +29,19 @@ def may_stop(posterior: Posterior, plan: ChainPlan, n_sweeps: int) -> bool:
     """Whether to stop after so many sweeps past warm-up.
 
     Random slopes and pieces tell of the same spread, and a chain passes between them slowly while
-    the effects stay put. So they wait for the other quantities too.
+    the effects stay put. So they wait for the other quantities too. One chain's visit to many
+    pieces also hides the pace for a while, so they are never given up.
     """
     assert plan.contrasts is not None
     if plan.needs_gain and not has_clear_gain(posterior):
         return True
     effects, spreads = over_groups(posterior, plan.contrasts)
+    has_slopes = not set(plan.prior.random) <= {len(plan.contrasts) - 1}
     if not are_quotable(effects):
-        share = n_sweeps / plan.stops[-1]
+        share = 0 if has_slopes else n_sweeps / plan.stops[-1]
         sizes = map(ess_bulk, np.moveaxis(effects, 2, 0))
         return share >= _TRIAL_SHARE and min(sizes) < _FAR_SHORT * CONVERGED_ESS * share
-    if set(plan.prior.random) <= {len(plan.contrasts) - 1}:
+    if not has_slopes:
         return True
     others = *np.moveaxis(spreads, 2, 0), *traces(posterior).values()
     return all(rhat(trace) <= _SETTLED_RHAT for trace in others)
