@@ -12,7 +12,7 @@ from dpplc.sampling.rhat_ess import ess_bulk, rhat
 _SETTLED_RHAT = 1.05
 _CLEAR_GAIN = 2.0  # in standard deviations
 # After this share of the cap, chains are given up if their pace would leave them far short at it.
-_TRIAL_SHARE, _FAR_SHORT = 1 / 8, 0.5
+_TRIAL_SHARE, _FAR_SHORT = 1 / 16, 0.5
 
 
 def gains(posterior: Posterior) -> Doubles:
