@@ -1,4 +1,4 @@
-"""Time and peak memory of a whole fit against rows, columns, groups and workers.
+"""Time and peak memory of a whole fit against rows, columns, levels, classes, groups and workers.
 
     python -m benchmarks.scaling [SERIES ...] [--full] [--parses N] [--plot FILE]
 
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import dpplc
 
@@ -40,6 +41,8 @@ class Case:
     place: str = "memory"
     workers: int = 1
     memory_limit: int | None = None
+    levels: int = 0  # of one more column, a category
+    classes: int = 2
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ def cases(full: bool) -> dict[str, list[Case]]:
     return {
         "rows": [Case(unit // 10), Case(unit), Case(10 * unit)],
         "columns": [Case(unit // 2, columns) for columns in (10, 20, 40, 80)],
+        "levels": [Case(unit, levels=n) for n in (unit // 500, unit // 50, unit // 5)],
+        "classes": [Case(20_000, classes=n) for n in (10, 100, 1000)[: 2 + full]],
         "groups": [Case(ROWS_A_GROUP * n, 10, n) for n in (unit // 1000, unit // 100, unit // 10)],
         "workers": [Case(unit, place=p, workers=n) for p in ("memory", "Dask") for n in (1, 2)],
         "disk": [Case(unit), Case(unit, place="disk", memory_limit=160_000_000)],
@@ -62,14 +67,26 @@ def cases(full: bool) -> dict[str, list[Case]]:
     }
 
 
-def make_rows(case: Case, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray, Any]:
+def make_rows(case: Case, n_rows: int, seed: int) -> tuple[Any, np.ndarray, Any]:
     """Return rows of three planted pieces, chosen by the group or else by the first column."""
     weights = np.random.default_rng(0).normal(0, 2 / case.columns**0.5, (case.columns, 3))
     generator = np.random.default_rng(seed)
     X = generator.standard_normal((n_rows, case.columns))
+    if case.classes > 2:  # blobs, whose true model is a softmax
+        y = generator.permutation(n_rows) % case.classes
+        return (
+            X + np.random.default_rng(0).normal(0, 0.85, (case.classes, case.columns))[y],
+            y,
+            None,
+        )
     ids = generator.permutation(n_rows) % case.groups if case.groups else None
     piece = np.digitize(X[:, 0], [-0.5, 0.5]) if ids is None else ids % 3
-    return X, (X @ weights)[np.arange(n_rows), piece] > generator.standard_normal(n_rows), ids
+    margins = (X @ weights)[np.arange(n_rows), piece]
+    if case.levels:
+        codes = generator.integers(case.levels, size=n_rows)
+        margins += np.random.default_rng(0).normal(0, 0.5, case.levels)[codes]
+        X = pd.DataFrame(X).add_prefix("x").assign(level=pd.Categorical(codes))
+    return X, margins > generator.standard_normal(n_rows), ids
 
 
 def memory(key: str) -> float:
@@ -110,7 +127,7 @@ def on_cluster(client: Any, *arrays: np.ndarray) -> list[Any]:
 
 def measure(case: Case, n_parses: int | None) -> Result:
     """Fit once. The peak is the whole process's on disk, and otherwise that beyond the input."""
-    warnings.simplefilter("ignore", dpplc.ConvergenceWarning)
+    warnings.simplefilter("ignore")
     X, y, ids = make_rows(case, case.rows, seed=1)
     with ExitStack() as stack:
         if case.place == "Dask":
@@ -140,7 +157,7 @@ def measure(case: Case, n_parses: int | None) -> Result:
         if ids is None and case.place != "LightGBM":
             model.compact()
         seconds, peak = clock() - start, memory("VmHWM")
-    X, y, ids = make_rows(case, TEST_ROWS, seed=2)
+    X, y, ids = make_rows(case, TEST_ROWS // (1 + case.classes // 50), seed=2)
     chances = model.predict_proba(X) if ids is None else model.predict_proba(X, ids)
     log_loss = -np.log(chances[np.arange(len(y)), y.astype(int)]).mean()
     return Result(seconds, peak - held * (case.place != "disk"), log_loss)
@@ -154,14 +171,17 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def print_series(name: str, series: list[Case], n_parses: int) -> list[Result]:
-    print(f"\n| {name} | Rows | Columns | Groups | Workers | Seconds | Peak MB | Log loss |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print(
+        f"\n| {name} | Rows | Columns | Groups | Levels | Classes | Workers | Seconds | Peak MB | Log loss |"
+    )
+    print("|---" + "|--:" * 9 + "|")
     results = []
     for case in series:
         results.append(result := apart(measure, case, n_parses))
         groups = f"{case.groups:,}" if case.groups else "parsed"
         print(
-            f"| {case.place} | {case.rows:,} | {case.columns} | {groups} | {case.workers} "
+            f"| {case.place} | {case.rows:,} | {case.columns} | {groups} | {case.levels:,} "
+            f"| {case.classes} | {case.workers} "
             f"| {result.seconds:.1f} | {result.megabytes:,.0f} | {result.log_loss:.4f} |",
             flush=True,
         )

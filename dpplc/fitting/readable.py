@@ -95,7 +95,8 @@ def fit_compact(
     def carded(k: int, posterior: Posterior | None) -> tuple[tuple[Member], Card, tuple[Posterior]]:
         own = parses[k]
         if posterior is None:
-            posterior = laplace_posterior(training, sample, is_whole, own, codes[k])
+            find = partial(laplace_posterior, training, sample, is_whole, own, codes[k])
+            posterior = training.remembered(f"compact planes, class {codes[k] + 1}", find)
         shrunk_on = own.columns.warp.transform(sample.X), directions[k]
         member, card = _with_card(own, posterior, encoding, shrunk_on)
         return member, replace(card, is_sampled=is_sampled), (posterior,)

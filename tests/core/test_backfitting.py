@@ -134,3 +134,42 @@ def test_slopes_are_shrunk_by_how_many_columns_carry_the_signal(rng, n_real):
         for how in (hyperprior, None)
     )
     assert learned < (0.6 if n_real == 4 else 1.1) * normal
+
+
+def mixed_terms(rng, n_rows):
+    """Terms of few cells and of many, so that each way of summing them is taken."""
+    codes = [rng.integers(count, size=n_rows) for count in (3, 7, 40)]
+    x = np.round(rng.normal(size=n_rows), 1)
+    y = rng.random(n_rows) < ndtr(np.sin(2 * x) + (codes[0] == 1) - 0.02 * codes[2])
+    terms = terms_of([x, *codes], [False, True, True, True])
+    return sorted(terms, key=lambda term: term.kind), y
+
+
+@pytest.mark.usefixtures("vector_path")
+def test_a_logistic_link_reaches_its_own_mode(rng):
+    terms, y = mixed_terms(rng, 9003)
+    terms, signs = [term for term in terms if len(term.keys) < 16], 2.0 * y - 1
+    variances, offsets = np.full((len(terms), 3), 0.2), rng.normal(size=len(y)).astype("f4")
+    design = np.hstack([prior_root(term, variances[0])[term.cells] for term in terms])
+
+    def cost(w):
+        return (
+            w[1:] @ w[1:] / 2
+            + np.logaddexp(0, -2 * signs * (offsets + w[0] + design @ w[1:])).sum()
+        )
+
+    mode = minimize(cost, np.zeros(1 + design.shape[1])).x
+    rows = BinnedRows(terms, len(y)), signs.astype("f4"), np.ones(len(y), "f4")
+    fitter = Backfitter(*rows, variances, 0.0, None, offsets, logits=2)
+    fitter.run(100, 0.0, None)
+    np.testing.assert_allclose(fitter.margins - offsets, mode[0] + design @ mode[1:], atol=2e-3)
+
+
+@pytest.mark.usefixtures("vector_path")
+def test_a_fit_that_starts_from_another_has_its_margins(rng):
+    terms, y = mixed_terms(rng, 1500)
+    variances = np.full((len(terms), 3), 0.2)
+    first, _ = fitted(terms, y, variances)
+    rows = BinnedRows(terms, len(y)), (2 * y - 1).astype("f4"), np.ones(len(y), "f4")
+    second = Backfitter(*rows, variances, first.intercept, start=first)
+    np.testing.assert_allclose(second.started_margins(), first.margins, atol=1e-4)

@@ -134,3 +134,20 @@ def test_levels_are_centered_effects_and_are_cut_by_name():
     ).pieces()
     assert piece.coef[1:] == pytest.approx([-0.125, 0.375, -0.125, -0.125], abs=0.1)
     assert np.all(np.diff(piece.coef_interval[:, 1:], axis=0) < 0.2)
+
+
+@pytest.mark.parametrize("n_rows", [1500, 20_000])
+def test_the_planes_are_a_long_chains_from_every_row_with_no_chain(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 3))
+    y = np.where(X[:, 0] > 0, X[:, 1], -0.5 * X[:, 2]) > rng.normal(size=n_rows)
+    found, drawn = (
+        dpplc.fit(X, y, n_parses=1, max_groups=2, random_state=0, **options)
+        for options in ({}, {"n_draws": 600})
+    )
+    assert found.summary().splitlines()[-1].startswith("Converged")
+    assert sum(piece.n_rows for piece in found.pieces()) == n_rows
+    for piece, exact in zip(found.pieces(), drawn.pieces(), strict=True):
+        width = np.diff(exact.coef_interval, axis=0)[0]
+        assert np.all(np.abs(piece.coef - exact.coef) < 0.1 * width)
+        np.testing.assert_allclose(np.diff(piece.coef_interval, axis=0)[0], width, rtol=0.15)

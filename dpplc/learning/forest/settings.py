@@ -1,6 +1,7 @@
 """Tuned values of the search for terms and trees, which benchmarks/defaults.py cross-validates."""
 # ruff: noqa: RUF009  (the settings are frozen, so they can be defaults)
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,11 +46,11 @@ class TermSettings:
     min_level_count: int = 2  # rarer pairs and spikes have no effect of their own
     fewest_spikes: int = 32
     # Noisy tables settle in a few passes. Separable ones never do, as their slopes keep growing.
-    most_passes: int = 8
+    most_passes: int = 16
     tolerance: float = 0.03
     # So many classes are fitted as one softmax: each of them is too rare to be a probit against the
     # rest. Their passes undo a part of one another's.
-    softmax_classes: int = 12
+    softmax_classes: float = math.inf
     softmax_tolerance: float = 0.05
     guessed_terms: int = 20  # more terms than this share the variances that are guessed for so many
     # One slope says little about its own variance, so slopes share a mixture of variances; their
@@ -146,7 +147,8 @@ class SearchSettings:
     """The whole search. Margins are in standard errors of the held-out loss."""
 
     folds: FoldSettings = FoldSettings()
-    terms: TermSettings = TermSettings()
+    # A softmax needs the calibration, and trees make up for terms that stop short.
+    terms: TermSettings = TermSettings(most_passes=8, softmax_classes=12)
     columns: ColumnSettings = ColumnSettings()
     on_terms: GrowthSettings = GrowthSettings()
     # With no terms the pieces carry the whole boundary, and averaging favours a broad prior.
