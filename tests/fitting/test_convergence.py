@@ -58,10 +58,10 @@ def test_chains_stop_at_once_if_their_offsets_show_no_gain(is_useful):
     offsets = X[:, 0] if is_useful else -X[:, 0]
     rows = memory_rows(np.c_[offsets, np.ones(200)], Y, SITE, offsets=offsets)
     prior = replace(GROUPED.prior, shared=(0,))
-    plan = ChainPlan(n_warmup=30, n_draws=512, prior=prior, moves=GROUPED.moves, needs_gain=True)
-    plan = replace(plan, stops=(32, 512), contrasts=np.eye(2))
+    plan = ChainPlan(n_warmup=30, n_draws=1024, prior=prior, moves=GROUPED.moves, needs_gain=True)
+    plan = replace(plan, stops=(32, 1024), contrasts=np.eye(2))
     posterior = draw_posterior(rows, plan, np.random.SeedSequence(0))
-    assert posterior.n_pieces.size == (512 if is_useful else 32)
+    assert posterior.n_pieces.size == (1024 if is_useful else 32)
 
 
 def test_threads_and_a_checkpoint_do_not_change_where_it_stops(model, tmp_path):
