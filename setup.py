@@ -5,7 +5,6 @@ the same name, that file is compiled once for each vector path and linked in.
 """
 
 import os
-import re
 import shutil
 import sysconfig
 from pathlib import Path
@@ -91,15 +90,9 @@ class BuildPaths(build_ext):
         return self.compiler.compile([str(source)], str(folder), extra_postargs=flags)[0]
 
 
-def with_headers(source: Path) -> set[Path]:
-    """Return a kernel's file and all that it includes."""
-    names = re.findall(r'^#include "(.+)"', source.read_text(encoding="utf-8"), re.MULTILINE)
-    return {source}.union(*(with_headers(SIMD / name) for name in names))
-
-
 def extension(name: str, source: Path) -> Extension:
     kernel = SIMD / f"{source.stem}.c"
-    depends = sorted(with_headers(kernel)) if kernel.exists() else []
+    depends = [*SIMD.glob("*.h"), *([kernel] if kernel.exists() else [])]
     return Extension(
         name,
         [str(source)],

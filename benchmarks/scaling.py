@@ -171,9 +171,8 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def print_series(name: str, series: list[Case], n_parses: int) -> list[Result]:
-    print(
-        f"\n| {name} | Rows | Columns | Groups | Levels | Classes | Workers | Seconds | Peak MB | Log loss |"
-    )
+    sizes = "Rows | Columns | Groups | Levels | Classes | Workers"
+    print(f"\n| {name} | {sizes} | Seconds | Peak MB | Log loss |")
     print("|---" + "|--:" * 9 + "|")
     results = []
     for case in series:

@@ -18,6 +18,7 @@ from dpplc.learning.forest.settings import TermSettings
 from dpplc.predictor.link import LOGITS_A_PROBIT
 from dpplc.threads import Mapper
 
+_MOST_EXCESS = 2.0
 _LARGEST_SCORE = 300.0  # in logs; its exponential and their sum stay finite
 
 
@@ -143,14 +144,16 @@ class TermFitter:
         """
         signs, settings, starts, fits = self.rows.signs, self.settings, list(starts), {}
         scores = np.empty(signs.shape, np.float32)
+        counts = np.bincount(self.rows.codes, weights, len(signs)) + 0.01 * weights.mean()
         for k, start in enumerate(starts):
             if start.intercept is None:
-                count = weights @ (signs[k] > 0) + 0.5
-                starts[k] = start = replace(start, intercept=np.log(count) / LOGITS_A_PROBIT)
+                starts[k] = start = replace(start, intercept=np.log(counts[k]) / LOGITS_A_PROBIT)
             scores[k] = _started(binned, signs[k], weights, start)[0].started_margins()
 
         def odds(score: Singles) -> Doubles:
-            return np.exp((LOGITS_A_PROBIT * score).clip(max=_LARGEST_SCORE), dtype=np.float64)
+            return np.exp(
+                (LOGITS_A_PROBIT * score).clip(-_LARGEST_SCORE, _LARGEST_SCORE), dtype=np.float64
+            )
 
         def rivals(total: Doubles, own: Doubles) -> Singles:
             return (np.log(np.maximum(total - own, 1e-14 * total)) / LOGITS_A_PROBIT).astype("f4")
@@ -165,8 +168,13 @@ class TermFitter:
                 how = None, offsets, LOGITS_A_PROBIT
                 fitter, variances = _started(binned, signs[k], weights, starts[k], *how)
                 moves.append(fitter.run(1, 0, hyperprior))
-                fits[k], scores[k] = _result(fitter, variances), fitter.margins - offsets
-                starts[k], total = fits[k].start, np.maximum(total - own, 0) + odds(scores[k])
+                # A step can overshoot so far that a rare class would take the others' rows. Its
+                # intercept then falls, until it has only some times as many as it should.
+                new = odds(score := fitter.margins - offsets)
+                gain = min(_MOST_EXCESS * counts[k] / (weights @ (new / total)), 1)
+                shift = float(np.log(gain)) / LOGITS_A_PROBIT
+                fits[k], scores[k] = _result(fitter, variances, shift), score + shift
+                starts[k], total = fits[k].start, np.maximum(total - own, 0) + gain * new
             if np.mean(moves) < settings.softmax_tolerance:
                 break
         truth = scores[self.rows.codes, np.arange(len(weights))]
@@ -206,6 +214,7 @@ def _started(
     ), variances
 
 
-def _result(fitter: Backfitter, variances: Doubles) -> AdditiveFit:
-    start = Start(variances, fitter.intercept, fitter.coefficients, fitter.slopes)
-    return AdditiveFit(fitter.intercept, fitter.values, fitter.spreads, fitter.gain_variance, start)
+def _result(fitter: Backfitter, variances: Doubles, shift: float = 0) -> AdditiveFit:
+    intercept = fitter.intercept + shift
+    start = Start(variances, intercept, fitter.coefficients, fitter.slopes)
+    return AdditiveFit(intercept, fitter.values, fitter.spreads, fitter.gain_variance, start)
