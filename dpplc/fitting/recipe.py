@@ -78,6 +78,11 @@ def folded_sample(
     sample, keys = training.sample(n_rows, n_trees), None
     if sample.fold_keys is not None:
         keys = FoldKeys("by" if preparation.time_column is None else "latest", sample.fold_keys)
+    # Where a class was thinned, its odds are restored by the few held-out rows in one tail.
+    factors = preparation.weighing.factors
+    more = float(factors.max() / factors.min()) ** 0.5
+    n_folds = tuple((int(least * more), count) for least, count in settings.n_folds)
+    settings = replace(settings, n_folds=n_folds)
     parts = sample.X, sample.codes, sample.weights
     return replace(
         fold_rows(*parts, rng, settings, are_counts=training.are_counts, keys=keys),
