@@ -175,8 +175,16 @@ def _shrinkage(draws: Doubles, X: Singles) -> float:
     drawn = X[:_SHRUNK_ON_ROWS] @ draws[:, :-1].T + draws[:, -1]
     margins = drawn.mean(axis=1)
     wanted = ndtr(margins / np.sqrt(1 + drawn.var(axis=1)))
-    tried = np.outer(_SHRINKAGES, margins)
-    return _SHRINKAGES[np.argmax(log_ndtr(tried) @ wanted + log_ndtr(-tried) @ (1 - wanted))]
+
+    def fit(place: int) -> float:
+        tried = _SHRINKAGES[place] * margins
+        return float(log_ndtr(tried) @ wanted + log_ndtr(-tried) @ (1 - wanted))
+
+    # The fit is concave, and its peak is mostly at one of the first multiples.
+    best, last = 0, fit(0)
+    while best + 1 < len(_SHRINKAGES) and last < (last := fit(best + 1)):
+        best += 1
+    return float(_SHRINKAGES[best])
 
 
 def _with_card(

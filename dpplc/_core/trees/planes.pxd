@@ -15,7 +15,8 @@ cdef class ProbitRows(Workspace):
     cdef readonly object X, signs, counts
     cdef dp_source source
     cdef dp_row* rows
-    cdef dp_leaf whole, some
+    cdef Py_ssize_t n_rows, n_slots
+    cdef dp_leaf whole, some  # the first is gathered when it is first wanted
     cdef Base base
     cdef dp_gaussian gaussian
     cdef float* by_row

@@ -61,9 +61,8 @@ cdef class ProbitRows(Workspace):
         self.rows = <dp_row*>self.ints(n * sizeof(dp_row) // 4)
         for i in range(n):
             self.rows[i] = dp_row(<int32_t>i, signs[i], shifts[i], weights[i], 0, 0, 0)
-        self.whole.panels = self.floats((n + DP_PANEL) * (d + DP_FIELDS))
-        self.some.panels = self.floats((n + DP_PANEL) * (d + DP_FIELDS))
-        self.whole = gather(&self.source, self.rows, NULL, n, self.whole.panels)
+        self.n_rows, self.n_slots = n, (n + DP_PANEL) * (d + DP_FIELDS)
+        self.some.panels = self.floats(self.n_slots)
         self.base = Base(d, self.doubles(d), self.doubles(d), 0)
         self.gaussian = dp_gaussian(self.floats(d), self.floats(packed_size(d)))
         self.by_row, self.work = self.floats(n + DP_PANEL), self.doubles(solving_size(<int>d))
@@ -72,10 +71,13 @@ cdef class ProbitRows(Workspace):
     cdef dp_leaf* gathered(self, const int32_t[::1] which) except NULL:
         """Return these rows or, for None, all. The next call overwrites them."""
         cdef Py_ssize_t i
+        if which is None and not self.whole.panels:
+            self.whole.panels = self.floats(self.n_slots)
+            self.whole = gather(&self.source, self.rows, NULL, self.n_rows, self.whole.panels)
         if which is None:
             return &self.whole
         for i in range(which.shape[0]):
-            if not (0 <= which[i] < self.whole.n_rows and i < self.whole.n_rows):
+            if not (0 <= which[i] < self.n_rows and i < self.n_rows):
                 raise IndexError("there is no such row")
         self.some = gather(&self.source, self.rows, &which[0], which.shape[0], self.some.panels)
         return &self.some
@@ -90,9 +92,9 @@ cdef class ProbitRows(Workspace):
     def losses(self, Plane plane not None):
         """Return minus each row's weighted log likelihood."""
         cdef const double[::1] weights = plane.weights.reshape(self.base.d)
-        cdef double[::1] out = (losses := np.empty(self.whole.n_rows))
+        cdef double[::1] out = (losses := np.empty(self.n_rows))
         cdef Py_ssize_t i
-        self.loss_at(&self.whole, &weights[0])
+        self.loss_at(self.gathered(None), &weights[0])
         for i in range(out.shape[0]):
             out[i] = self.by_row[i]
         return losses

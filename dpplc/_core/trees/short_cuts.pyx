@@ -57,7 +57,7 @@ cdef class Proposer(Workspace):
     cdef dp_row* rows
 
     def __init__(self, ProbitRows table not None, may_cut, settings):
-        cdef Py_ssize_t n = table.whole.n_rows
+        cdef Py_ssize_t n = table.n_rows
         cdef Scratch scratch = Scratch(NULL, 0)
         self.table, self.search, self.n_oblique = table, CutSearch(), settings.n_oblique
         self.may_cut = np.broadcast_to(may_cut, table.source.n_picks).astype(np.uint8)

@@ -216,4 +216,4 @@ class SearchSettings:
     n_parses: tuple[int, ...] = (4, 8, 16, 32)
     parse_gain: float = 0.0005
     # Past so many rows times classes, that share grows with them, as a parse's time does.
-    costly_rows: int = 50_000
+    costly_rows: int = 100_000
