@@ -5,7 +5,7 @@
 The folder holds grouped/NAME.csv.gz, each with the columns group and label, and grouped/peers.csv
 with the mixed models' log loss on the same splits. In clustered/, tables also have the column
 split, and peers.csv has GPBoost's log loss. If GPBoost is installed, it is also run here, since
-times compare only within one run. docs/groups.md says where the tables come from.
+times compare only within one run. docs/measurements.md says where the tables come from.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python -m benchmarks.large --data FOLDER/large
 
 Each is also given as a ratio to that of early-stopped LightGBM, in the same run. Times are CPU
-seconds on one thread, so there is none for Dask. docs/accuracy.md has the method.
+seconds on one thread, so there is none for Dask. docs/development/benchmarks.md has the method.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Reads the public tables that the accuracy benchmarks share. docs/accuracy.md says where from."""
+"""Reads the public tables that docs/development/benchmarks.md lists."""
 
 from pathlib import Path
 

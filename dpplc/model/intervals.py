@@ -29,6 +29,7 @@ _LEFT_OUT_DRAWS = 100
 _BOOTSTRAP_SHAPE = 0.5
 # Of the doubt about the terms' common scale. Their own variances and the chains' hold the rest.
 _GAIN_SHARE = 0.4
+_CERTAIN = 4.0  # a score past this tells nothing more of its scale
 _BLOCK_VALUES = 1 << 19
 
 
@@ -120,9 +121,18 @@ class Intervals:
             ends[rows, 1] = np.maximum(upper, mean[rows])
 
         list(map_ahead(widen, range(0, len(X), step), self._n_threads))
-        if self._misfits is None or not self._misfits.any():
-            return ends
-        return widened(ends, mean, self._misfits, self._level)
+        added = self._calibration_variances * probit_score(mean).clip(-_CERTAIN, _CERTAIN) ** 2
+        added += 0 if self._misfits is None else self._misfits
+        return widened(ends, mean, added, self._level) if added.any() else ends
+
+    @cached_property
+    def _calibration_variances(self) -> Doubles | float:
+        """By scored class, the doubt about the scores' scale that holding out only some rows adds."""
+        state = self._state
+        if state.terms is None or state.calibration is None or not state.holdout or state.group_ids:
+            return 0.0
+        n_rows = state.posteriors[0][0].group_sizes.sum()
+        return state.terms.gain_variances * max(n_rows / max(state.holdout.n_rows, 1) - 1, 0)
 
     @cached_property
     def _terms(self) -> Terms:

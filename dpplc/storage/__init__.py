@@ -1,1 +1,1 @@
-"""Files that dpplc writes and reads back. The format is in docs/file-format.md."""
+"""Files that dpplc writes and reads back. The format is in docs/development/file-format.md."""
