@@ -127,7 +127,7 @@ class Intervals:
 
     @cached_property
     def _calibration_variances(self) -> Doubles | float:
-        """By scored class, the doubt about the scores' scale that holding out only some rows adds."""
+        """By scored class, the doubt about the scores' scale that comes of holding few out."""
         state = self._state
         if state.terms is None or state.calibration is None or not state.holdout or state.group_ids:
             return 0.0

@@ -1,4 +1,4 @@
-"""Many classes, and rare ones: one softmax of terms, thinned trees, and small files."""
+"""Many classes: one softmax of terms, thinned trees, and small files."""
 
 import pickle
 
@@ -40,7 +40,7 @@ def test_chains_that_add_only_their_own_terms_draw_the_same(monkeypatch):
     assert_same_fit(dpplc.fit(X, y, **options), shared)
 
 
-def test_a_rare_class_is_learned_from_a_part_of_the_rows_that_stands_for_all(monkeypatch):
+def test_each_of_many_classes_is_learned_from_a_part_of_the_rows_that_stands_for_all(monkeypatch):
     learned = []
 
     class Watched(TreeGrower):
@@ -51,13 +51,13 @@ def test_a_rare_class_is_learned_from_a_part_of_the_rows_that_stands_for_all(mon
             learned.append((len(rows) / n_outside, weights[rows].sum() / n_outside))
 
     monkeypatch.setattr(parses, "TreeGrower", Watched)
-    X = np.random.default_rng(0).normal(size=(8000, 3))
-    y = (X[:, 0] > 1) & (X[:, 0] * X[:, 1] > 2)
-    model = dpplc.fit(X[:6000], y[:6000], random_state=0)
+    X = np.random.default_rng(0).uniform(0, 4, (5000, 2))
+    y = X.astype(int) @ [1, 4]
+    model = dpplc.fit(X[:4000], y[:4000], n_parses=4, random_state=0)
     shares, totals = np.transpose(learned)
-    assert shares.max() < 0.25
+    assert shares.max() < 0.4
     assert totals.mean() == pytest.approx(1, abs=0.05)
-    assert log_loss(model, X[6000:], y[6000:]) < 0.01
+    assert np.mean(model.predict(X[4000:]) == y[4000:]) > 0.97
 
 
 def test_a_file_leaves_out_what_follows_from_the_draws():

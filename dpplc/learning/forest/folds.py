@@ -58,6 +58,12 @@ class FoldedRows:
         """The folds, end to end."""
         return np.concatenate(self.folds)
 
+    def telling_share(self, k: int) -> float:
+        """Return the share of rows that tell much of a class: the rarer side, and a few others."""
+        n_positive = int(np.count_nonzero(self.signs[k] > 0))
+        n_rarer = min(n_positive, len(self.codes) - n_positive)
+        return min(_TELLING_A_RARE_ROW * max(n_rarer, 1) / len(self.codes), 1)
+
     def weights_without(self, fold: int | None) -> Weights:
         """Return the weights, with those of a fold set to zero."""
         weights = self.weights.copy()

@@ -236,7 +236,7 @@ class ParseFactory:
             warp, edges, last = warp.joined(levels.warp), levels.edges, np.array([len(used)])
         first = 1 if edges is None else len(edges) + 1
         sizes = stage_sizes(first, self.max_groups, self.settings.growth_rate)
-        by_class = self._chances
+        thinned = self._chances
         all_terms = self.fitted.terms[:n_folds] if are_judged else self.fitted.terms[-1:]
         tables = self._tables(warp, all_terms if growth.on_terms else [])
 
@@ -244,7 +244,9 @@ class ParseFactory:
             (number, k), own = job, np.append(used.searchsorted(picks[job]), last).astype(np.int32)
             table, offsets = tables[number % len(tables)]
             fold, own_seed = number % n_folds if are_judged else None, child_seed(seed, *job)
-            chances = by_class[k]
+            chances, most_fitted = None if thinned is None else thinned[k], growth.fitted_rows
+            if chances is None:
+                most_fitted = int(most_fitted / self.rows.telling_share(k))
             grower = TreeGrower(
                 table,
                 own,
@@ -252,9 +254,9 @@ class ParseFactory:
                 self.rows.signs[k],
                 offsets[k],
                 self.rows.weights if chances is None else self.rows.weights / chances,
-                self._learned(fold, chances, growth.fitted_rows, own_seed),
+                self._learned(fold, chances, most_fitted, own_seed),
                 self.rows.folds[0][:0] if fold is None else self.rows.folds[fold],
-                growth.fitted_rows,
+                most_fitted,
                 sizes[-1],
                 self.sigma,
                 growth,
@@ -292,27 +294,21 @@ class ParseFactory:
         return list(zip(columns, offsets, strict=True))
 
     @cached_property
-    def _chances(self) -> list[Singles | None]:
-        """By class, each row's chance that a tree learns from it; None if nearly all are sure to.
+    def _chances(self) -> Singles | None:
+        """Of many classes, the chance by (class, row) that a tree learns from the row.
 
-        Where one side is rare, most rows of the other tell little. Those that the terms are in
-        doubt about are kept most often: local case-control sampling (Fithian and Hastie, 2014).
+        Most rows tell little of any one class. Those that the terms are in doubt about are kept
+        most often: local case-control sampling (Fithian and Hastie, 2014).
         """
         rows, settings = self.rows, self.settings
-        shares = (rows.signs > 0) @ rows.weights / rows.weights.sum()
-        floors = settings.easy_rows * np.minimum(shares, 1 - shares)
-        if floors.min() > settings.most_thinned:
-            return [None] * len(shares)
-        sums = self.fitted.sums(rows.X, self.each)
-        heavy = np.maximum(rows.weights / rows.weights.mean(), 1)
-
-        def chances(k: int) -> Singles | None:
-            rare = np.float32(1 if shares[k] < 0.5 else -1)
-            found = heavy * (floors[k] + settings.hard_rows * ndtr(rare * sums[k]))
-            found = np.where(rows.signs[k] == rare, 1, found.clip(1e-6, 1)).astype(np.float32)
-            return found if found.mean() < settings.most_thinned else None
-
-        return self.each(chances, range(len(shares)))
+        if len(rows.signs) < settings.thinned_classes:
+            return None
+        shares = np.bincount(rows.codes, rows.weights, len(rows.signs)) / rows.weights.sum()
+        chances = settings.hard_rows * ndtr(self.fitted.sums(rows.X, self.each), order="C")
+        chances += settings.easy_rows * shares[:, None] + 1e-6
+        chances *= np.maximum(rows.weights / rows.weights.mean(), 1)
+        chances[rows.signs > 0] = 1
+        return chances.clip(max=1, out=chances)
 
     def _learned(
         self,

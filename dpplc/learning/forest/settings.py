@@ -52,6 +52,7 @@ class TermSettings:
     # rest. Their passes undo a part of one another's.
     softmax_classes: float = math.inf
     softmax_tolerance: float = 0.05
+    softmax_passes: int = 8
     guessed_terms: int = 20  # more terms than this share the variances that are guessed for so many
     # One slope says little about its own variance, so slopes share a mixture of variances; their
     # pooling is the weight of the guess at that. Bends are pooled lightly, since most columns have
@@ -109,7 +110,9 @@ class GrowthSettings:
     rows_a_column: int = 400
     cut_columns: int = 64
     column_noise: float = 0.25  # in logs, on each candidate's worth
-    fitted_rows: int = 5000  # a larger leaf is fitted to this many; the chain sees them all
+    # A larger leaf is fitted to this many rows, of a table whose classes are not far from even. The
+    # chain sees them all.
+    fitted_rows: int = 5000
     # Guesses at the prior's scale: of the root's slopes, of later leaves' slopes, and of the root's
     # intercept. A leaf is expected to be steeper than a whole table.
     root_scale: float = 0.2
@@ -148,7 +151,7 @@ class SearchSettings:
 
     folds: FoldSettings = FoldSettings()
     # A softmax needs the calibration, and trees make up for terms that stop short.
-    terms: TermSettings = TermSettings(most_passes=8, softmax_classes=12)
+    terms: TermSettings = TermSettings(most_passes=12, softmax_classes=12)
     columns: ColumnSettings = ColumnSettings()
     on_terms: GrowthSettings = GrowthSettings()
     # With no terms the pieces carry the whole boundary, and averaging favours a broad prior.
@@ -189,11 +192,11 @@ class SearchSettings:
     kinds: tuple[str, ...] = ("levels_on_terms", "levels", "on_terms", "sharp", "geometric")
     # Wide pieces with no terms cost most. They wait until others have saved this share of the loss.
     geometric_gain: float = 0.02
-    # Against each row of a rare class, a tree learns from at most so many rows that the terms are
-    # in doubt about, and so many at random; or from all, if that would keep more than this share.
+    # Of so many classes, a tree learns from its own class's rows and, for each of them, at most so
+    # many others that the terms are in doubt about and so many at random. That costs some accuracy.
+    thinned_classes: int = 12
     hard_rows: float = 10.0
     easy_rows: float = 2.0
-    most_thinned: float = 0.8
     n_judges: int = 2  # the parses of each kind that hold out any one fold
     growth_rate: float = 2.0  # in leaves, from one stage to the next
     # Each stage must save this share of the loss, and growth ends when so many in a row have not.

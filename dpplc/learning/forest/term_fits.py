@@ -158,7 +158,7 @@ class TermFitter:
         def rivals(total: Doubles, own: Doubles) -> Singles:
             return (np.log(np.maximum(total - own, 1e-14 * total)) / LOGITS_A_PROBIT).astype("f4")
 
-        for _ in range(settings.most_passes):
+        for _ in range(settings.softmax_passes):
             total, moves = sum(map(odds, scores), np.zeros(len(weights))), []
             for k in range(len(starts)):
                 if self.journal:
