@@ -25,13 +25,18 @@ class CalibrationPrior:
     least_sharpness: float = 0.02
 
 
-def extrapolated(start: Calibration, end: Calibration, share: float) -> Calibration:
+def extrapolated(
+    start: Calibration,
+    end: Calibration,
+    share: float,
+    taken_back: float = CalibrationPrior.taken_back,
+) -> Calibration:
     """Return the calibration that goes on past ``end``, by a share of the way from ``start``."""
     if end.sharpness < start.sharpness:  # stop short of reversing the pieces
         share = min(share, 0.5 * end.sharpness / (start.sharpness - end.sharpness))
     sharpness = end.sharpness + share * (end.sharpness - start.sharpness)
     term_weight = end.term_weight + share * (end.term_weight - start.term_weight)
-    least = -LOGITS_A_PROBIT * CalibrationPrior.taken_back * sharpness
+    least = -LOGITS_A_PROBIT * taken_back * sharpness
     offsets = end.offsets + share * (end.offsets - start.offsets)
     return Calibration(sharpness, offsets, max(term_weight, least))
 

@@ -55,6 +55,14 @@ def test_only_constant_columns_give_the_base_rate(parser):
     assert miss(model, np.ones((1, 2)), 0.25) < 0.02
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_terms_are_not_taken_back_from_parses_that_do_not_hold_them(seed):
+    y, X = np.arange(460) % 2, np.random.default_rng(0).standard_normal((460, 300))
+    X[:, 150:160] += 1.5 * y[:, None]  # the least error is 0.9%
+    model = dpplc.fit(X[:60], y[:60], random_state=seed, n_jobs=1)
+    assert np.mean(model.predict(X[60:]) != y[60:]) < 0.04
+
+
 def test_more_columns_than_rows(rng):
     y = np.arange(460) % 2
     X = rng.standard_normal((460, 300))

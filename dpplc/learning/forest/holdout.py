@@ -72,10 +72,19 @@ class HoldoutScorer:
         return HoldoutScore(self._by_unit(losses), found, pooled)
 
     def of_parses(
-        self, votes: Singles, sums: Singles, n_parses: int, start: Calibration | None = None
+        self,
+        votes: Singles,
+        sums: Singles,
+        n_parses: int,
+        start: Calibration | None = None,
+        on_terms: float = 1.0,
     ) -> HoldoutScore:
-        """Return what is expected of so many, from votes by (turn of the folds, class, row)."""
+        """Return what is expected of so many, from votes by (turn of the folds, class, row).
+
+        ``on_terms`` is the share of them that hold the terms, which alone can be taken back.
+        """
         k, prior = len(votes), self._settings.calibration
+        prior = replace(prior, taken_back=on_terms * prior.taken_back)
         rows = sums if self._weighs_terms else None, self._codes, self._weights
         pooled = votes.sum(axis=0) / k
         joint, losses = fit_calibration(pooled[None], *rows, prior, start)
@@ -84,7 +93,8 @@ class HoldoutScorer:
         lone, lone_losses = fit_calibration(votes, *rows, prior, joint)
         onwards = self._settings.trust * (1 - k / n_parses) / (k - 1)
         losses += onwards * (losses - lone_losses)
-        return HoldoutScore(self._by_unit(losses), extrapolated(lone, joint, onwards), pooled)
+        calibration = extrapolated(lone, joint, onwards, prior.taken_back)
+        return HoldoutScore(self._by_unit(losses), calibration, pooled)
 
     def anchored(self, score: HoldoutScore, anchor: int) -> Calibration:
         """Return the calibration under which one class keeps its own odds; see `Predictor`."""

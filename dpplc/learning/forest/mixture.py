@@ -19,6 +19,7 @@ _Parts = tuple[int, ...]  # by kind
 def choose_mixture(
     votes: Sequence[Singles],
     sizes: Sequence[float],
+    on_terms: Sequence[bool],
     totals: Sequence[int],
     parse_gain: float,
     settings: SearchSettings,
@@ -27,8 +28,9 @@ def choose_mixture(
 ) -> tuple[list[int], HoldoutScore]:
     """Return how many parses of each kind to keep, and what is expected of their average.
 
-    Each kind has votes by (turn of the folds, class, row), and a number of leaves. From the best
-    one alone, a part of the parses moves from one kind to another for as long as the loss falls.
+    Each kind has votes by (turn of the folds, class, row), a number of leaves, and is on the terms
+    or not. From the best one alone, a part of the parses moves from one kind to another for as long
+    as the loss falls.
     Leaves must pay as they do in growth. Of the ascending ``totals`` of parses, the first is taken
     whose next would save less than the share ``parse_gain`` of the loss for each parse it adds.
     """
@@ -40,7 +42,8 @@ def choose_mixture(
     @cache
     def score(parts: _Parts, total: int) -> HoldoutScore:
         shares = np.array(counts(parts, total), np.float32) / total
-        return scorer.of_parses(np.tensordot(shares, votes, 1).astype(np.float32), sums, total)
+        mixed = np.tensordot(shares, votes, 1).astype(np.float32)
+        return scorer.of_parses(mixed, sums, total, on_terms=float(shares @ on_terms))
 
     def cost(parts: _Parts) -> float:
         n_stages = math.log(np.average(sizes, weights=parts), settings.growth_rate)

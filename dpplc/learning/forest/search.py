@@ -85,7 +85,10 @@ class TreeSearch:
                 grown.append(self._grown(factory, scorer, sums, kind, least))
         votes, sizes = [own.best.votes for own in grown], [own.n_leaves for own in grown]
         gain = settings.parse_gain * max(self.n_rows * len(rows.signs) / settings.costly_rows, 1)
-        counts, score = choose_mixture(votes, sizes, self.n_parses, gain, settings, scorer, sums)
+        on_terms = [getattr(settings, own.kind).on_terms for own in grown]
+        counts, score = choose_mixture(
+            votes, sizes, on_terms, self.n_parses, gain, settings, scorer, sums
+        )
         is_far_ahead = score.loss < (1 - settings.large_gain) * alone.loss
         if not score.beats(alone, settings.margin / (1 + is_far_ahead)):
             return found(fitted.terms[-1], self._stumps(), alone)
@@ -130,6 +133,7 @@ class TreeSearch:
         n_judges = 1 if self.n_parses[-1] <= settings.n_judges else settings.n_judges
         parses = factory.judged(kind, range(n_judges * n_folds))
 
+        on_terms = getattr(settings, kind).on_terms
         least_stage = parses.first_stage_with(settings.least_weights * len(self.rows.X) ** 0.5)
 
         def judged(number: int, ahead: int, start: Calibration | None) -> _Stage:
@@ -137,7 +141,8 @@ class TreeSearch:
             best, is_small = None, parses.sizes[number] < settings.lucky_leaves
             # The loss has one valley over the softnesses, so a rise ends the search.
             for softness, votes in enumerate(parses.votes(number)[: None if number else 1]):
-                score = scorer.of_parses(votes, sums, 1 if is_small else self.n_parses[-1], start)
+                n_parses = 1 if is_small else self.n_parses[-1]
+                score = scorer.of_parses(votes, sums, n_parses, start, on_terms)
                 if best is not None and score.loss >= best.score.loss:
                     break
                 best = _Stage(number, softness, votes, score)

@@ -210,7 +210,7 @@ class SearchSettings:
     # Smaller trees stand or fall by luck in their first cuts, which no average mends. So they are
     # judged as they are, and any that nobody judges get a stage more.
     lucky_leaves: int = 8
-    margin: float = 2.0  # by which trees must beat the terms alone; linear tables seldom reach it
+    margin: float = 2.5  # by which trees must beat the terms alone; linear tables seldom reach it
     # Half that will do if they save this share of the loss, which is then in a few rows.
     large_gain: float = 0.15
     trust: float = 0.7  # in the 1/k law, since parses that hold out the same rows are more alike
