@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dpplc.array_types import Doubles
+from dpplc.array_types import Doubles, Singles
 from dpplc.fitting.defaults import SEPARABLE, TREES, ParsedDefaults
 from dpplc.fitting.members import Chains, draw_members
 from dpplc.fitting.recipe import Fitted, anchor_of, folded_sample, new_state
@@ -15,6 +15,7 @@ from dpplc.fitting.training import Training
 from dpplc.learning.forest.holdout import HeldOut
 from dpplc.learning.forest.parses import TreeSnapshot
 from dpplc.learning.forest.search import TreeSearch
+from dpplc.learning.imputation import quantiles_of, with_imputation
 from dpplc.learning.screening import strongest_features
 from dpplc.learning.separable import SeparableParse, parse_separable
 from dpplc.learning.warps import base_columns
@@ -44,7 +45,10 @@ class Parse:
 
 @dataclass(frozen=True, eq=False)
 class Parsing:
-    """What a parser finds. ``neutral`` has each scaled feature's value for a new gap."""
+    """What a parser finds.
+
+    A new gap gets each scaled feature's ``neutral`` value or, by parse, one of its ``quantiles``.
+    """
 
     parses: tuple[tuple[Parse, ...], ...]  # by parse, and then by class
     calibration: Calibration | None = None
@@ -52,6 +56,7 @@ class Parsing:
     anchor: int | None = None
     held_out: HeldOut | None = None
     neutral: Doubles | None = None
+    quantiles: Singles | None = None
 
 
 _RECORDS = {"parsing": Parsing, "parse": Parse, "held out": HeldOut}
@@ -107,7 +112,10 @@ def fit_parsed(
         "calibration": found.calibration,
         "anchor": found.anchor,
     }
-    return new_state(preparation, *drawn, found.neutral, **link), found.held_out
+    state = new_state(preparation, *drawn, found.neutral, **link)
+    if found.quantiles is not None:
+        state = with_imputation(state, found.quantiles)
+    return state, found.held_out
 
 
 def tree_parses(
@@ -136,9 +144,8 @@ def tree_parses(
     parses = tuple(
         tuple(_as_parse(tree, rows.discount) for tree in trees) for trees in forest.trees
     )
-    return Parsing(
-        parses, forest.calibration, forest.terms, anchor, forest.held_out, forest.neutral
-    )
+    gaps = forest.neutral, quantiles_of(rows.X) if len(parses) > 1 else None
+    return Parsing(parses, forest.calibration, forest.terms, anchor, forest.held_out, *gaps)
 
 
 def _as_parse(tree: TreeSnapshot, discount: float) -> Parse:

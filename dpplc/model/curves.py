@@ -10,6 +10,7 @@ from dpplc.array_types import Doubles, Singles
 from dpplc.features.encoding import Encoding, Source
 from dpplc.features.feature import CYCLES, UNKNOWN
 from dpplc.features.scaling import SENTINEL_GAP
+from dpplc.learning.imputation import NOTCH
 from dpplc.model.intervals import Intervals
 from dpplc.model.state import ModelState
 from dpplc.model.tabular import Tabular
@@ -120,6 +121,7 @@ def _numbers(
         assert terms is not None
         keys = terms.keys[slice(*terms.starts[t : t + 2])]
         if t < terms.n_curves:
+            keys = np.setdiff1d(keys, NOTCH)
             reach = SENTINEL_GAP * (ends[1] - ends[0] or np.inf)
             is_far = (keys < ends[0] - reach) | (keys > ends[1] + reach)
             along, keys = keys[~is_far], keys[is_far]

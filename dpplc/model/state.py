@@ -11,6 +11,7 @@ from dpplc.invariants import check_array, require
 from dpplc.learning.crossed import Crossing
 from dpplc.learning.distil import compact_given
 from dpplc.learning.odds import OddsShift, shifted_posterior
+from dpplc.learning.unknowns import with_neutral_fills
 from dpplc.model.holdout import Holdout
 from dpplc.predictor.card import Card
 from dpplc.predictor.gates import GivenGate
@@ -171,7 +172,9 @@ class ModelState(Predictor):
         dropped: dict[str, Any] = dict.fromkeys(
             ["calibration", "compact", "compact_assessment", "holdout"]
         )
-        dropped["terms"] = self.terms if self.group_ids else None
+        if not self.group_ids:  # with no terms, a new gap is its column's mean
+            means = with_neutral_fills(self.encoding, self.scaling, np.zeros(self.n_features))
+            dropped |= {"terms": None, "encoding": means}
         return replace(self, **vars(parts), **dropped, assessment=self.compact_assessment)
 
     def shifted(self, shift: OddsShift) -> "ModelState":

@@ -216,7 +216,7 @@ def _checkpoint_of_3(values: Content) -> Content:
                 for own in value[0]
             )
             parts = {"parses": parses, "calibration": value[1], "terms": value[2]}
-            later = dict.fromkeys(["anchor", "held_out", "neutral"])
+            later = dict.fromkeys(["anchor", "held_out", "neutral", "quantiles"])
             values[name] = {"record": "parsing", **parts, **later}
         elif name == "scorecard":  # with no anchor, and no held-out rows
             values[name] = value[0], tuple(readable(*own) for own in value[1]), None, None, ()

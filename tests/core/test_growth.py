@@ -76,11 +76,13 @@ def test_votes_are_those_of_the_gate_and_of_each_leaf_fitted_alone(rng):
     tree = grower(X, y, sigma=1.0)
     n_leaves, _, votes = grow(tree, 1, 2, 4, *[7] * 25)  # each stage takes one pass
     assert n_leaves[[0, 1, 2, -1]].tolist() == [1, 2, 4, 7]
-    gate = TreeGate(*tree.cuts())
+    directions, thresholds, widths, children = tree.cuts()
+    gate = TreeGate(directions, thresholds, 0 * thresholds, children)
     own = gate.route(X)
     by_leaf = [leaf_votes(X[own == j], y[own == j], 1.0, X) for j in range(7)]
     for softness, found in zip(SETTLED.softnesses, votes[-1], strict=True):
-        rows, leaves, shares = replace(gate, widths=gate.widths * np.float32(softness)).shares(X)
+        soft = replace(gate, widths=np.maximum(widths[:, 0] * np.float32(softness), widths[:, 1]))
+        rows, leaves, shares = soft.shares(X)
         expected = np.bincount(rows, shares * np.array(by_leaf)[leaves, rows])
         # A row skips the leaves that get under 1.5% of it.
         np.testing.assert_allclose(found, expected, atol=0.04)
@@ -113,7 +115,7 @@ def test_a_cut_finds_where_the_hyperplane_changes(rng):
     assert threshold == pytest.approx(
         (X[X[:, 2] < threshold, 2].max() + X[X[:, 2] > threshold, 2].min()) / 2
     )
-    assert width < 0.3 * X[:, 2].std()  # since the change is abrupt
+    assert width.max() < 0.3 * X[:, 2].std()  # since the change is abrupt
 
 
 def test_a_cut_has_the_exact_threshold_on_a_column_that_no_piece_sees(rng):
@@ -124,7 +126,8 @@ def test_a_cut_has_the_exact_threshold_on_a_column_that_no_piece_sees(rng):
     (direction,), (threshold,), (width,), _ = tree.cuts()
     below, above = X[~y, 5].max(), X[y, 5].min()
     assert direction.tolist() == [0, 0, 0, 0, 0, 1] and priors.shape[2] == 2
-    assert (threshold, width) == pytest.approx(((below + above) / 2, (above - below) / 2), rel=1e-3)
+    assert threshold == pytest.approx((below + above) / 2, rel=1e-3)
+    assert width == pytest.approx([0, (above - below) / 2], rel=1e-3)
     assert np.all((votes[-1] > 0.5) == y)
 
 
@@ -132,7 +135,7 @@ def test_a_cut_across_a_gradual_change_stays_soft(rng):
     X = rng.uniform(-1, 1, (3000, 2)).astype(np.float32)
     tree = grower(X, labels(rng, 2 * X[:, 1]), settings=replace(SETTLED, axis_share=1), n_seen=0)
     grow(tree, 1, 2)
-    assert tree.cuts()[2][0] == pytest.approx(X[:, 1].std(), rel=1e-4)
+    assert tree.cuts()[2][0, 0] == pytest.approx(X[:, 1].std(), rel=1e-4)
 
 
 def test_edges_give_each_level_a_leaf_and_an_empty_one_their_mean(rng):

@@ -21,8 +21,8 @@ def encoding_of(at, **options):
 def test_the_cycles_are_those_of_the_calendar_on_whole_hours_and_before_1970():
     at = moments(3000, 40_000, "h", start="1920-01-01")
     _, hour, weekday, season = encoding_of(at).transform(as_table({"at": at})).T
-    assert hour.tolist() == at.hour.tolist() and weekday.tolist() == at.dayofweek.tolist()
-    assert np.abs((season + 0.5 - at.dayofyear * 52 / 365.25 + 26) % 52 - 26).max() < 1
+    assert hour.tolist() == at.hour.tolist() and weekday.tolist() == at.day_of_week.tolist()
+    assert np.abs((season + 0.5 - at.day_of_year * 52 / 365.25 + 26) % 52 - 26).max() < 1
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_a_date_has_the_cycles_that_it_goes_round(days, unit, options, kinds):
 @pytest.fixture(scope="module")
 def nights_and_weekends():
     rng, at = np.random.default_rng(1), moments(9000, 730)
-    truth = 0.1 + 0.5 * (at.dayofweek >= 5) + 0.3 * (at.hour < 6)
+    truth = 0.1 + 0.5 * (at.day_of_week >= 5) + 0.3 * (at.hour < 6)
     X, y = pd.DataFrame({"at": at, "v": rng.normal(size=9000)}), rng.random(9000) < truth
     return dpplc.fit(X[:6000], y[:6000], random_state=0), X[6000:], y[6000:], truth[6000:]
 
@@ -71,3 +71,12 @@ def test_a_date_that_is_missing_for_the_first_time_is_no_particular_day(nights_a
     model, _, _, truth = nights_and_weekends
     rows = pd.DataFrame({"at": pd.to_datetime([None, "2024-01-01"]), "v": 0.0})
     assert model.predict_proba(rows)[0, 1] == pytest.approx(truth.mean(), abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nor_do_cuts_send_it_to_one_side(seed):
+    rng, at = np.random.default_rng(1), moments(6000, 730)
+    truth = np.where(at.day_of_week >= 5, 0.6 + 0.3 * (at.hour < 12), 0.1)
+    model = dpplc.fit({"at": at}, rng.random(6000) < truth, random_state=seed)
+    rows = {"at": pd.to_datetime([None, "2024-01-01"])}
+    assert model.predict_proba(rows)[0, 1] > 0.18  # a weekday has 0.1, and all days 0.29

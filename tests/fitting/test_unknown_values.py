@@ -122,3 +122,21 @@ def test_a_column_that_arrives_wholly_empty_is_reported(recwarn):
     assert not recwarn
     with pytest.warns(dpplc.DataWarning, match="No row has a value for 'a', 'u'"):
         model.predict(X.assign(a=None, u=np.nan))
+
+
+@pytest.mark.parametrize("is_ranked", [False, True])
+def test_a_new_gap_in_a_number_that_cuts_read_is_averaged_over_its_values(is_ranked):
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    y = (X[:, 0] > 0.7) ^ (X[:, 1] > 0)
+    if is_ranked:
+        X[:, 0] = np.exp(8 * X[:, 0])
+    model = dpplc.fit(X, y, random_state=0)
+    assert any(feature.kind == "rank" for feature in model._state.encoding.features) == is_ranked
+    filled = np.column_stack([np.full(3000, np.median(X[:, 0])), X[:, 1]])
+    assert log_loss(model, X * [np.nan, 1], y) < log_loss(model, filled, y) / 3
+    # No number is taken for a gap, and the compact model takes the mean.
+    far, further, gap = model.predict_proba([[1e20, 1], [1e30, 1], [np.nan, 1]])[:, 1]
+    assert far == further < 0.05 < gap
+    mean = model._state.scaling.center[0]
+    assert np.ptp(model.compact().predict_proba([[np.nan, 1], [mean, 1]])[:, 1]) < 1e-6
+    assert not model.curve(0).special

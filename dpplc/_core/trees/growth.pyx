@@ -125,8 +125,8 @@ cdef class TreeGrower(Workspace):
             scale = settings.root_scale if a < d - 1 else settings.intercept_scale
             self.base.precision[a] = 1 / min((sigma or scale) ** 2, MOST_VARIANCE)
         self.tree = GrowingTree(
-            d, 0, self.floats(most_leaves * d), self.floats(most_leaves), self.floats(most_leaves),
-            self.ints(2 * most_leaves), self.ints(most_leaves),
+            d, 0, self.floats(most_leaves * d), self.floats(most_leaves),
+            self.floats(2 * most_leaves), self.ints(2 * most_leaves), self.ints(most_leaves),
             self.floats(most_leaves * (d + packed_size(d))),
         )
         self.leaves = <Leaf*>self.longs(most_leaves * sizeof(Leaf) // sizeof(int64_t))
@@ -155,8 +155,8 @@ cdef class TreeGrower(Workspace):
     def cuts(self, n_cuts=None):
         """Return the directions, thresholds, widths and children of the oldest cuts, or of all.
 
-        A width is the standard deviation of the leaf's rows across the cut, or less if the cut is
-        sharp.
+        A cut has two widths. The first is the standard deviation of the leaf's rows across it, or
+        less if the cut is sharp. The second reaches the nearest rows, and is the least it may have.
         """
         cdef Py_ssize_t most = self.most_leaves, n = self.tree.n_leaves - 1, d = self.tree.d
         n = n if n_cuts is None else min(max(n_cuts, 0), n)
@@ -167,7 +167,7 @@ cdef class TreeGrower(Workspace):
         return (
             directions,
             np.array(<float[:most]>self.tree.thresholds)[:n],
-            np.array(<float[:most]>self.tree.widths)[:n],
+            np.array(<float[:most, :2]>self.tree.widths)[:n],
             np.array(<int32_t[:most, :2]>self.tree.children)[:n],
         )
 
@@ -179,7 +179,7 @@ cdef class TreeGrower(Workspace):
             np.asarray(<int32_t[:most]>self.tree.axes)[:n_leaves - 1],
             np.asarray(<float[:most, :d]>self.tree.directions)[:n_leaves - 1],
             np.asarray(<float[:most]>self.tree.thresholds)[:n_leaves - 1],
-            np.asarray(<float[:most]>self.tree.widths)[:n_leaves - 1],
+            np.asarray(<float[:most, :2]>self.tree.widths)[:n_leaves - 1],
             np.asarray(<float[:most, :d + packed_size(d)]>self.tree.fits)[:n_leaves],
             np.asarray(<float[:most, :d]>self.leaves[0].cut.direction)[:n_leaves],
             np.asarray(<double[:d]>self.base.precision),
@@ -477,7 +477,7 @@ cdef class TreeGrower(Workspace):
         if n_left == 0 or n_left == n:  # the two sides differed only by rounding
             return False
         spread = <float>sqrt(max(squares / n - (total / n) ** 2, 1e-30))
-        self._divide(j, edge + nearest / 2, max(leaf.cut.softness * spread, nearest / 2))
+        self._divide(j, edge + nearest / 2, leaf.cut.softness * spread, nearest / 2)
         return True
 
     cdef void _split_at_edges(self, Py_ssize_t j, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -487,11 +487,11 @@ cdef class TreeGrower(Workspace):
             self.leaves[j].cut.axis = self.n_columns - 1
             self.leaves[j].cut.edge = self.edges[middle]
             self._place(self.leaves + j)
-            self._divide(j, self.edges[middle], 0.5)
+            self._divide(j, self.edges[middle], 0, 0.25)
             self._split_at_edges(j, start, middle)
             self._split_at_edges(sibling, middle + 1, stop)
 
-    cdef void _divide(self, Py_ssize_t j, float threshold, float width) noexcept nogil:
+    cdef void _divide(self, Py_ssize_t j, float threshold, float width, float least) noexcept nogil:
         """Make the cut that a leaf's rows have been placed along. They keep their order."""
         cdef Leaf* leaf = self.leaves + j
         cdef Leaf* sibling = self.leaves + self.tree.n_leaves
@@ -505,7 +505,7 @@ cdef class TreeGrower(Workspace):
         if leaf.cut.axis < 0:
             memcpy(self.tree.directions + cut * d, leaf.cut.direction, d * sizeof(float))
         self.tree.axes[cut], self.tree.thresholds[cut] = leaf.cut.axis, threshold
-        self.tree.widths[cut] = width
+        self.tree.widths[2 * cut], self.tree.widths[2 * cut + 1] = width, least
         if leaf.link:
             leaf.link[0] = <int32_t>cut
         leaf.link, sibling.link = self.tree.children + 2 * cut, self.tree.children + 2 * cut + 1

@@ -23,7 +23,7 @@ cdef struct GrowingTree:
     # intercept.
     float* directions
     float* thresholds
-    float* widths
+    float* widths  # two each: one that a softness multiplies, and the least that it can make it
     int32_t* children
     int32_t* axes  # the one column of a direction, or -1
     float* fits  # by leaf: the mean, then the root
@@ -32,6 +32,10 @@ cdef struct GrowingTree:
 cdef inline dp_gaussian fit_of(const GrowingTree* tree, Py_ssize_t leaf) noexcept nogil:
     cdef float* mean = tree.fits + leaf * (tree.d + packed_size(tree.d))
     return dp_gaussian(mean, mean + tree.d)
+
+
+cdef inline float width_of(const GrowingTree* tree, Py_ssize_t cut, float softness) noexcept nogil:
+    return max(softness * tree.widths[2 * cut], tree.widths[2 * cut + 1])
 
 
 cdef class HeldOutVoter:

@@ -79,7 +79,7 @@ cdef class HeldOutVoter:
             for i in range(shares.n):
                 past[i] = column[self.rows[shares.rows[i]].row * stride] - threshold
         for k in range(DP_SOFTNESSES):
-            sharpness[k] = 1 / (self.tree.widths[node] * self.softnesses[k])
+            sharpness[k] = 1 / width_of(self.tree, node, self.softnesses[k])
         for k in range(2):
             sides[k] = shares_in(&room, shares.n)
         dp_share_out_paths[active_path()](shares, past, sharpness, LEAST_PART, sides)

@@ -19,6 +19,13 @@ static void warp_column(const dp_warp *warp, int k, const float *in, int64_t in_
     while (n_ramps && slopes[n_ramps - 1] == 0) n_ramps--;
     in += warp->sources[k];
     for (int i = 0; i < n; i++) out[i] = in[i * in_stride];
+    /* A notch for gaps is two last ramps, which hardly any row reaches. */
+    if (n_ramps > 2) {
+        int is_reached = 0;
+        for (int i = 0; i < n; i++) is_reached |= out[i] > knots[n_ramps - 2];
+        if (!is_reached) n_ramps -= 2;
+        while (n_ramps && slopes[n_ramps - 1] == 0) n_ramps--;
+    }
     for (int i = n; i % RUN; i++) out[i] = 0;
     for (int first = 0; first < n; first += RUN) {
         double feature[RUN], column[RUN];
