@@ -144,7 +144,7 @@ def tree_parses(
     parses = tuple(
         tuple(_as_parse(tree, rows.discount) for tree in trees) for trees in forest.trees
     )
-    gaps = forest.neutral, quantiles_of(rows.X) if len(parses) > 1 else None
+    gaps = forest.neutral, quantiles_of(rows.X)
     return Parsing(parses, forest.calibration, forest.terms, anchor, forest.held_out, *gaps)
 
 

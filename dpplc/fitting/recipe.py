@@ -87,6 +87,7 @@ def folded_sample(
     return replace(
         fold_rows(*parts, rng, settings, are_counts=training.are_counts, keys=keys),
         monotone=class_directions(preparation, options, anchor_of(preparation, options)),
+        scaling=preparation.scaling,
         term_sources=preparation.encoding.term_sources,
         gap_codes=np.array([feature.fill for feature in preparation.encoding.features]),
     )

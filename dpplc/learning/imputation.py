@@ -21,8 +21,9 @@ from dpplc.predictor.predictor import Predictor
 from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Warp
 
-# In scaled units. These are exact in float32, so a notch's two sides cancel beyond it.
-_MARK, _HALF_WIDTH = 2.0**19, 2.0**8
+# In scaled units. These are exact in float32, so a notch's two sides cancel beyond it, and the
+# mark is no round number, so it is no pair's key.
+_MARK, _HALF_WIDTH = 500_009.0, 2.0**8
 NOTCH = _MARK + _HALF_WIDTH * np.arange(-1, 2)
 _FAR = 2.0**120  # a rank is flat up to here, and then rises to the mark
 _RANKED_ROWS = 256
@@ -36,11 +37,12 @@ def quantiles_of(X: ScaledRows) -> Singles:
 
 
 def with_imputation(state: _Model, quantiles: Singles) -> _Model:
-    """Return a model with marks for the new gaps that its parses read, and notches at them."""
+    """Return a model with marks and notches, for the numbers that its parses or pairs read."""
     assert state.terms is not None
     terms, warps = state.terms, [member.warp for _, member in state.each_member]
     is_marked, ends = np.zeros(state.n_extended, bool), terms.starts[1 : terms.n_curves + 1] - 1
     is_marked[np.concatenate([warp.sources for warp in warps])] = True
+    is_marked[terms.sources[terms.sources[:, 1] >= 0]] = True
     is_marked[state.n_features :] = False
     is_marked[terms.sources[: terms.n_curves, 0][terms.keys[ends] >= NOTCH[0]]] = False
     for warp in warps:

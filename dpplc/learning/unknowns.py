@@ -21,16 +21,22 @@ from dpplc.predictor.terms import Terms
 # it takes this many rows to weigh as much as the average of all the levels, and fewer weigh little.
 _POOL_ROWS = 25
 _FILLED_CELLS = 3  # a pair's table is filled in if that makes it at most so many times as large
+_KEY_ROUNDING = 1e-5
 _PULL = 0.01  # in probits a standard deviation: of values with one effect, the central one is taken
 
 
 @dataclass(frozen=True, eq=False)
 class _Levels:
-    """A category's codes, ``UNKNOWN`` and ``RARE`` first, and those that become averages."""
+    """A category's codes, ``UNKNOWN`` and ``RARE`` first, and those that become averages.
+
+    A paired number's knots follow a key that stands for their average, and is not kept. Its pairs
+    are always centered, so the zero that any other value gets is that average.
+    """
 
     keys: Doubles
     mixed: Indices
     mixtures: Doubles  # (mixed, keys)
+    is_number: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,15 +86,21 @@ def with_unknowns(
         levels[source], tables[t] = _completed(tables[t], is_rare[spans[t]], gap, n_rows)
         tables[t].cells[1, n_classes:] += terms.unseen_variances[t]  # it differs from the pool too
         own[source] = tables[t].cells[:, :n_classes]
-    for t in np.flatnonzero(terms.sources[:, 1] >= 0).tolist():
-        first, second = terms.sources[t].tolist()
-        sides = levels[first], levels[second]
+    is_pair = terms.sources[:, 1] >= 0
+    is_paired = np.isin(terms.sources[: terms.n_curves, 0], terms.sources[is_pair])
+    for t in np.flatnonzero(is_paired).tolist():
+        source, curve = int(terms.sources[t, 0]), tables[t]
+        keys, mixture = np.append(curve.keys[0] - 1, curve.keys), np.append(0, curve.shares)
+        levels[source] = _Levels(keys, np.zeros(1, np.intp), mixture[None], is_number=True)
+        own[source] = curve.cells[:, :n_classes]
+    for t in np.flatnonzero(is_pair).tolist():
+        sources = terms.sources[t].tolist()
+        sides = levels[sources[0]], levels[sources[1]]
         tables[t], margins = _completed_pair(tables[t], *sides, may_center=gap_codes is not None)
         if margins is not None:
-            mean = margins[0][0]
-            own[first] += margins[0] - mean
-            own[second] += margins[1] - mean
-            intercepts += mean
+            intercepts += (mean := margins[0][0])
+            for source, side, margin in zip(sources, sides, margins, strict=True):
+                own[source] += margin[side.is_number :] - mean
     if not levels:
         return terms, shares
     starts = np.cumsum([0, *(len(table.keys) for table in tables)], dtype=np.int64)
@@ -97,13 +109,14 @@ def with_unknowns(
     )
     values, unseen = cells[:, :n_classes], np.repeat(terms.unseen_variances, np.diff(starts), 0)
     means = np.add.reduceat(values * shares[:, None], starts[:-1])
+    is_changed = is_code[terms.sources[:, 0]] | is_pair
     completed = replace(
         terms,
         starts=starts,
         keys=keys,
         values=values.astype(np.float32, "C"),
         intercepts=intercepts.astype(np.float32),
-        means=np.where(is_code[terms.sources[:, :1]], means, terms.means).astype(np.float32, "C"),
+        means=np.where(is_changed[:, None], means, terms.means).astype(np.float32, "C"),
         variances=np.maximum(cells[:, n_classes:] + unseen, 0).astype(np.float32, "C"),
     )
     return completed, shares
@@ -135,11 +148,12 @@ def _completed_pair(
     table: _Cells, first: _Levels, second: _Levels, may_center: bool
 ) -> tuple[_Cells, tuple[Doubles, Doubles] | None]:
     """Return a pair's table and, if it was centered, the main effects that were taken from it."""
-    seconds = np.floor((table.keys - UNKNOWN) / PAIR_STRIDE)
-    a = first.keys.searchsorted(table.keys - PAIR_STRIDE * seconds)
-    b, shape = second.keys.searchsorted(seconds), (len(second.keys), len(first.keys))
+    b = (PAIR_STRIDE * second.keys + first.keys[0]).searchsorted(table.keys, "right") - 1
+    a = first.keys.searchsorted(table.keys - PAIR_STRIDE * second.keys[b] - _KEY_ROUNDING)
+    shape = len(second.keys), len(first.keys)
     cells, had, margins = table.cells, b * shape[1] + a, None
-    if may_center and shape[0] * shape[1] <= _FILLED_CELLS * len(a) + 2 * sum(shape):
+    is_full = shape[0] * shape[1] <= _FILLED_CELLS * len(a) + 2 * sum(shape)
+    if may_center and (is_full or first.is_number):
         full = np.zeros((*shape, cells.shape[1]))
         full[b, a] = cells
         full[:, first.mixed] = first.mixtures @ full
@@ -147,7 +161,9 @@ def _completed_pair(
         values = full[:, :, : cells.shape[1] // 2]
         margins = values[0].copy(), values[:, 0].copy()
         values -= margins[0] + margins[1][:, None] - margins[0][0]
-        places, cells = np.arange(shape[0] * shape[1]), full.reshape(-1, cells.shape[1])
+        kept = np.s_[second.is_number :, first.is_number :]
+        places = np.arange(shape[0] * shape[1]).reshape(shape)[kept].ravel()
+        cells = full[kept].reshape(-1, cells.shape[1])
     else:
         a, b, cells = _with_averages(a, b, cells, first, shape[0])
         b, a, cells = _with_averages(b, a, cells, second, shape[1])

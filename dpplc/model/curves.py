@@ -59,7 +59,9 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
     source, features = _features_of(state.encoding, column)
     terms, k, first = state.terms, state.scored(code), state.encoding.features[features[0]]
     if terms is not None:
-        terms = terms.only(np.isin(terms.sources, features).sum(axis=1) > 0)
+        # A number's pairs are centered, and add nothing on average.
+        is_centered = (terms.sources[:, 1] >= 0) & ~state.encoding.is_code[terms.sources[:, 0]]
+        terms = terms.only(np.isin(terms.sources, features).any(axis=1) & ~is_centered)
     if source.kind == "category":
         x = np.array(source.levels, object)
         special: list[Any] = [None] * (source.name in state.encoding.with_gaps)

@@ -34,6 +34,7 @@ def map_probabilities(
         return then(one)
     table, groups = read_rows(state, X, group_ids)
     is_wide = table.is_sparse_matrix and state.n_features > NARROW_FEATURES and len(table) > 1
+    is_wide &= state.terms is None or bool(np.all(state.terms.sources[:, 1] < 0))
     if not (is_wide and state.group_ids is None and state.encoding.is_plain(table)):
         return map_chunks(
             state, table, groups, lambda x, own: then(state.predict_proba(x, own, n_jobs))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,14 @@ from dpplc.chunks import cut_rows
 from dpplc.features.feature import RARE
 from dpplc.features.sparse import ScaledRows
 from dpplc.learning.forest.all_rows import AllRows, with_every_level
-from dpplc.learning.forest.binning import BinnedRows, bin_feature, bin_pairs, bin_units
+from dpplc.learning.forest.binning import (
+    BinnedRows,
+    BinnedTerm,
+    as_levels,
+    bin_feature,
+    bin_pairs,
+    bin_units,
+)
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.holdout import HoldoutScorer
 from dpplc.learning.forest.journal import Journal
@@ -123,9 +131,10 @@ def fit_terms(
     best = folded(binned, fits)
 
     strongest = np.argsort(-best.strengths().max(axis=1), kind="stable")
-    categories = [singles[t] for t in strongest if singles[t].kind == TermKind.LEVELS]
+    categories = (_to_pair(singles[t], rows, settings) for t in strongest)
     most_keys = settings.most_pair_values // len(rows.signs)
-    pairs = bin_pairs(categories[: settings.most_paired], most_keys, settings.min_level_count, each)
+    some = list(islice(filter(None, categories), settings.most_paired))
+    pairs = bin_pairs(some, most_keys, settings, each)
     paired, chosen = BinnedRows(singles + pairs + units, len(rows.X)), False
     for total in settings.pair_variances if pairs else ():
         if not chosen:
@@ -139,6 +148,19 @@ def fit_terms(
         score, chosen, binned, fits, best = found, True, paired, trial, tried
     whole = folded(binned, [fitter.of_every_row(binned, fits[0], learns=not chosen)])
     return replace(best, terms=best.terms + whole.terms).completed(is_code, rows, table)
+
+
+def _to_pair(term: BinnedTerm, rows: FoldedRows, settings: TermSettings) -> BinnedTerm | None:
+    """Return a category's term, or that of a number which takes few values and is free to bend.
+
+    Pieces serve a number of two values better.
+    """
+    if term.kind != TermKind.CURVE:
+        return term if term.kind == TermKind.LEVELS else None
+    is_free = settings.number_cells and not rows.monotone[:, term.sources[0]].any()
+    if not is_free or rows.scaling is None or not isinstance(rows.X, np.ndarray):
+        return None
+    return as_levels(term, rows.X, rows.scaling) if len(term.keys) > 2 else None
 
 
 def _means(binned: BinnedRows, values: Doubles) -> Doubles:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dpplc._core.trees.backfitting import TermKind
 from dpplc._core.trees.terms import PAIR_STRIDE, find_cells
 from dpplc.array_types import Doubles, Indices, Singles
-from dpplc.features.scaling import bulk_range, ordinary
+from dpplc.features.scaling import Scaling, bulk_range, ordinary
 from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.learning.forest.settings import TermSettings
 from dpplc.threads import Mapper
@@ -18,6 +18,9 @@ from dpplc.threads import Mapper
 # How far past the bulk of a feature, in scaled units, its curve goes on.
 _MARGIN = 1.0
 _MIN_GAP = 1e-6
+_ROUNDING = 1e-3
+_PAIRED_SHARE = 0.98
+_PAIRED_REACH = 500.0  # within it, and its inverse apart, two numbers' knots make distinct keys
 _LISTED_SHARE = 0.25  # a feature that stores more of its rows is read as a dense one
 
 
@@ -133,12 +136,31 @@ def bin_units(units: NDArray[np.int32]) -> BinnedTerm:
     return _lookup(TermKind.LEVELS, (0, -1), np.arange(len(counts), dtype=float), counts, units)
 
 
+def as_levels(curve: BinnedTerm, X: Singles, scaling: Scaling) -> BinnedTerm | None:
+    """Return a number's knots as levels to pair, if they are whole and nearly all its values.
+
+    A pair is looked up by exact values, and a decimal may come rounded another way.
+    """
+    (source, _), keys = curve.sources, curve.keys
+    numbers = scaling.center[source] + scaling.scale[source] * keys
+    is_whole = np.abs(numbers - np.rint(numbers)) < _ROUNDING
+    is_plain = np.abs(keys).max() < _PAIRED_REACH and np.diff(keys).min() > 1 / _PAIRED_REACH
+    if len(curve.places) > 2 * len(keys) or not (
+        is_plain and is_whole @ curve.shares > _PAIRED_SHARE
+    ):
+        return None
+    values = X[:, source].astype(np.float64)
+    cells = _cells(keys, values)
+    cells[(keys[cells] != values) | ~is_whole[cells]] = len(keys)
+    return replace(curve, cells=cells) if np.mean(cells < len(keys)) > _PAIRED_SHARE else None
+
+
 def bin_pairs(
-    categories: Sequence[BinnedTerm], most_keys: int, min_count: int, each: Mapper
+    categories: Sequence[BinnedTerm], most_keys: int, settings: TermSettings, each: Mapper
 ) -> list[BinnedTerm]:
     """Return a term for each pair of the first categories, as many of those as the keys allow."""
     both = [(other, last) for count, last in enumerate(categories) for other in categories[:count]]
-    pairs = each(lambda two: _bin_pair(*two, min_count), both)
+    pairs = each(lambda two: _bin_pair(*two, settings), both)
     n_keys = np.cumsum([0, *(len(pair.keys) for pair in pairs)])
     counts = (comb(n_categories, 2) for n_categories in range(len(categories) + 1))
     pairs = pairs[: max(count for count in counts if n_keys[count] <= most_keys)]
@@ -210,18 +232,25 @@ def _spread(ordered: Doubles, distinct: Doubles, count: int) -> Doubles:
     return distinct[ranks.searchsorted(steps)]
 
 
-def _bin_pair(first: BinnedTerm, second: BinnedTerm, min_count: int) -> BinnedTerm:
-    joint = first.cells + len(first.keys) * second.cells.astype(np.int64)
-    if len(first.keys) * len(second.keys) <= 4 * len(joint):
+def _bin_pair(first: BinnedTerm, second: BinnedTerm, settings: TermSettings) -> BinnedTerm:
+    """A number comes before a category, and its last cell is of the rows that are off its knots."""
+    if second.kind == TermKind.CURVE:
+        first, second = second, first
+    width, n_cells = len(first.keys) + 1, len(first.keys) * len(second.keys)
+    joint = first.cells + width * second.cells.astype(np.int64)
+    if n_cells <= 4 * len(joint):
         counts = np.bincount(joint)
         seen, places = np.arange(len(counts)), joint
     else:
         seen, counts = np.unique(joint, return_counts=True)
         places = _cells(seen.astype(np.float64), joint.astype(np.float64))
-    is_named = counts >= min_count
+    is_named = counts >= settings.min_level_count
+    if first.kind == TermKind.CURVE:
+        is_named &= (seen % width < len(first.keys)) & (seen // width < len(second.keys))
+        is_named &= n_cells <= settings.number_cells
     used, counts = seen[is_named], counts[is_named]
     cells = np.where(is_named, np.cumsum(is_named, dtype=np.int32) - 1, np.int32(len(used)))[places]
-    keys = first.keys[used % len(first.keys)] + PAIR_STRIDE * second.keys[used // len(first.keys)]
+    keys = first.keys[used % width] + PAIR_STRIDE * second.keys[used // width]
     return _lookup(TermKind.PAIR, (first.sources[0], second.sources[0]), keys, counts, cells)
 
 

@@ -10,6 +10,7 @@ from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.errors import Error
 from dpplc.features.feature import UNKNOWN
 from dpplc.features.labels import decided_codes
+from dpplc.features.scaling import Scaling
 from dpplc.features.sparse import ScaledRows, row_hashes
 from dpplc.learning.forest.settings import FoldSettings
 
@@ -52,6 +53,7 @@ class FoldedRows:
     units: NDArray[np.int32] | None = None  # the user's, whose rows are held out together
     offsets: Singles | None = None  # like the signs: margins that terms add to
     keys: FoldKeys | None = None
+    scaling: Scaling | None = None
 
     @property
     def held_out(self) -> NDArray[np.int32]:

@@ -66,6 +66,8 @@ class TermSettings:
     # The strongest categories are paired. Time goes as their square, and a model stores each value.
     most_paired: int = 10
     most_pair_values: int = 300_000
+    # A number of few values is paired too, in tables of up to so many cells, which are all stored.
+    number_cells: int = 0
     # The variances that all pairs may have between them, and the standard errors by which each
     # must beat the last.
     pair_variances: tuple[float, ...] = (0.1, 0.6, 3.6)
@@ -151,7 +153,7 @@ class SearchSettings:
 
     folds: FoldSettings = FoldSettings()
     # A softmax needs the calibration, and trees make up for terms that stop short.
-    terms: TermSettings = TermSettings(most_passes=12, softmax_classes=12)
+    terms: TermSettings = TermSettings(most_passes=12, softmax_classes=12, number_cells=8192)
     columns: ColumnSettings = ColumnSettings()
     on_terms: GrowthSettings = GrowthSettings()
     # With no terms the pieces carry the whole boundary, and averaging favours a broad prior.
