@@ -130,6 +130,23 @@ def _dated():
     return Example(model, rows)
 
 
+def _holidays():
+    """Whole numbers that matter in pairs. Some rows have a value that training lacked, or none."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(1, [13, 8, 4], (3000, 3)), columns=["month", "day", "zone"])
+    margins = rng.normal(size=(13, 8))[X.month, X.day] + rng.normal(size=(8, 4))[X.day, X.zone]
+    X["zone"] = "z" + X["zone"].astype(str)
+    rows = X[:12].astype({"month": float, "day": float})
+    rows.loc[:3, "month"], rows.loc[4, "day"], rows.loc[5, "zone"] = (
+        [np.nan, 14, 2.5, -1],
+        None,
+        "z",
+    )
+    model = quick_fit(X, 1 * (margins + rng.normal(size=3000) > 0))
+    assert np.count_nonzero(model._state.terms.sources[:, 1] >= 0) == 3
+    return Example(model, rows)
+
+
 def _by_level():
     """Each shop has its own slope. One row's shop is new, and one has none."""
     rng = np.random.default_rng(6)
@@ -268,6 +285,7 @@ _MAKERS = {
     "weighted-groups": lambda: _grouped(list("abcd"), "e", n_classes=2, class_weight={1: 5}),
     "ranks": _blurred,
     "dates": _dated,
+    "holidays": _holidays,
     "levels": _by_level,
     "scorecard-of-ranks": lambda: _blurred(parser="scorecard"),
     "compact-of-ranks": lambda: _compact("ranks"),

@@ -110,7 +110,7 @@ def fit_terms(
     """Fit a term for each feature, and for pairs of categories if held-out rows find them useful.
 
     Pairs overlap so much that MacKay's update, which weighs each term alone, would shrink them to
-    nothing. So they share one variance, which rises while the held-out rows clearly gain.
+    nothing. So they share one total, which rises while the held-out rows clearly gain.
 
     ``table`` has all the rows, if these are only a sample.
     """
@@ -146,7 +146,7 @@ def fit_terms(
         if not (is_enough and found.beats(score, settings.pair_margin)):
             break
         score, chosen, binned, fits, best = found, True, paired, trial, tried
-    whole = folded(binned, [fitter.of_every_row(binned, fits[0], learns=not chosen)])
+    whole = folded(binned, [fitter.of_every_row(binned, fits[0])])
     return replace(best, terms=best.terms + whole.terms).completed(is_code, rows, table)
 
 

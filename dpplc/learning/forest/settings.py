@@ -70,8 +70,9 @@ class TermSettings:
     number_cells: int = 0
     # The variances that all pairs may have between them, and the standard errors by which each
     # must beat the last.
-    pair_variances: tuple[float, ...] = (0.1, 0.6, 3.6)
+    pair_variances: tuple[float, ...] = (0.1, 0.4, 1.6, 6.4, 25.0)
     pair_margin: float = 1.0
+    pair_pooling: float = 2.0  # in cells: the weight of their common variance in each one's share
     least_pair_gain: float = 0.0  # as a share of the loss
 
 

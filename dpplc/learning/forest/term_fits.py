@@ -66,28 +66,47 @@ class TermFitter:
         return self._run("singles", binned, dict.fromkeys(folds, guesses), hyperprior)
 
     def with_pairs(self, paired: BinnedRows, fits: Sequence[Fits], total: float) -> list[Fits]:
-        """Keep the variances of the folds' fits, and give the pairs that much between them."""
+        """Keep the variances of the folds' fits, and give the pairs that much between them.
+
+        They share it evenly at first, and then as the last fit found them to need it.
+        """
         (pairs,) = np.nonzero(paired.kinds == TermKind.PAIR)
         first, n_keys = paired.starts[pairs[0]], np.diff(paired.starts)[pairs].sum()
 
-        def widened(old: Start) -> Start:
+        def widened(fit: AdditiveFit) -> Start:
+            old, places = fit.start, [pairs[0]] * len(pairs)
             assert old.coefficients is not None and old.slopes is not None
-            new = replace(old, variances=old.variances.copy())
-            if len(old.slopes) < len(paired.kinds):
-                places = [pairs[0]] * len(pairs)
-                keyed = np.insert(old.coefficients, first, np.zeros(n_keys))
-                by_term = (np.insert(part, places, 0, 0) for part in (old.variances, old.slopes))
-                new = Start(next(by_term), old.intercept, keyed, next(by_term))
-            new.variances[pairs] = self.settings.counts.guess, total / len(pairs), 0
-            return new
+            if len(old.slopes) == len(paired.kinds):
+                return self._shared(paired, fit, total)
+            own = self.settings.counts.guess, total / len(pairs), 0
+            keyed = np.insert(old.coefficients, first, np.zeros(n_keys))
+            variances = np.insert(old.variances, places, own, 0)
+            return Start(variances, old.intercept, keyed, np.insert(old.slopes, places, 0))
 
-        starts = {fold: [widened(fit.start) for fit in own] for fold, own in enumerate(fits)}
+        starts = {fold: [widened(fit) for fit in own] for fold, own in enumerate(fits)}
         return self._run(f"pairs {total}", paired, dict(starts.items()), None)
 
-    def of_every_row(self, binned: BinnedRows, fold_fits: Fits, *, learns: bool) -> Fits:
-        """Go on from a fold's fits, which ``learns`` the variances afresh or keeps them."""
-        hyperprior = self._hyperprior(binned) if learns else None
-        return self._run("all", binned, {None: [fit.start for fit in fold_fits]}, hyperprior)[0]
+    def of_every_row(self, binned: BinnedRows, fold_fits: Fits) -> Fits:
+        """Go on from a fold's fits. Learn the variances afresh, or only the pairs' shares."""
+        if not np.any(binned.kinds == TermKind.PAIR):
+            starts, hyperprior = [fit.start for fit in fold_fits], self._hyperprior(binned)
+            return self._run("all", binned, {None: starts}, hyperprior)[0]
+        return self._run("all", binned, {None: [self._shared(binned, f) for f in fold_fits]}, None)[
+            0
+        ]
+
+    def _shared(self, paired: BinnedRows, fit: AdditiveFit, total: float | None = None) -> Start:
+        """Share a total, by default the fit's own, among its pairs by MacKay's update."""
+        assert fit.start.coefficients is not None
+        is_pair, variances = paired.kinds == TermKind.PAIR, fit.start.variances.copy()
+        own, pooling = variances[:, Component.ROUGH], self.settings.pair_pooling
+        by_key = fit.start.coefficients**2, 1 - fit.spreads / own.repeat(np.diff(paired.starts))
+        squares, fixed = (
+            np.add.reduceat(part, paired.starts[:-1])[is_pair].clip(1e-12) for part in by_key
+        )
+        updated = (squares + pooling * squares.sum() / fixed.sum()) / (fixed + pooling)
+        own[is_pair] = updated / updated.sum() * (total or own[is_pair].sum())
+        return replace(fit.start, variances=variances)
 
     def _hyperprior(self, binned: BinnedRows) -> Doubles:
         hyperprior = np.tile([1.0, 1.0, 0.0], (len(TermKind), len(Component), 1))
