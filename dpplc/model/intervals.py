@@ -26,7 +26,8 @@ from dpplc.threads import cached_property, map_ahead
 _MAX_DRAWS = 1000  # of a class, over all its parses
 _FEWEST_RANKED = 12  # of a parse; the least and the greatest of fewer lie inside its 90% interval
 _LEFT_OUT_DRAWS = 100
-_BOOTSTRAP_SHAPE = 0.5
+# Of all the parses. More of them do not make their disagreement any less of a doubt.
+_BOOTSTRAP_WEIGHT = 1.0
 # Of the doubt about the terms' common scale. Their own variances and the chains' hold the rest.
 _GAIN_SHARE = 0.4
 _CERTAIN = 4.0  # a score past this tells nothing more of its scale
@@ -179,7 +180,9 @@ class _ClassDraws:
         each = max(-(-count // len(members)), _FEWEST_RANKED if len(members) > 1 else 1)
         self._members = [MemberDraws(state, k, parse, each) for parse in members]
         self._ranks = rng.permutation(evenly(each, count))  # shuffled, as classes are independent
-        self._shares = rng.dirichlet(np.full(len(members), _BOOTSTRAP_SHAPE), count).T
+        self._shares = rng.dirichlet(
+            np.full(len(members), _BOOTSTRAP_WEIGHT / len(members)), count
+        ).T
         # Even quantiles in place of random draws, dealt out so that each parse gets a full spread.
         total = each * len(members)
         scores = ndtri((np.arange(total) + 0.5) / total).reshape(each, len(members))

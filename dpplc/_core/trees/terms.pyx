@@ -1,5 +1,6 @@
 """Evaluates shared terms, on the arrays of a `Terms`, which has checked them."""
 
+from libc.math cimport floor
 from libc.string cimport memcpy
 
 import numpy as np
@@ -67,6 +68,28 @@ cdef void search(
         n_keys -= half
 
 
+cdef bint find_on_grid(
+    const double* keys, Py_ssize_t n_keys, const double* wanted, Py_ssize_t n, int32_t* found
+) noexcept nogil:
+    """Find keys by arithmetic, as those of codes and of their full tables of pairs can be.
+
+    Return whether that found them all.
+    """
+    cdef Py_ssize_t i
+    cdef double past, first = keys[0], span = keys[n_keys - 1] - first
+    cdef double last_row = floor(span / pair_stride), width = span - last_row * pair_stride + 1
+    cdef double skipped = pair_stride - width, per_key = 1 / pair_stride, last = n_keys - 1
+    cdef int32_t n_missed = 0
+    if (last_row + 1) * width != n_keys:
+        return False
+    for i in range(n):
+        past = min(max(wanted[i] - first, 0.0), span)
+        found[i] = <int32_t>min(max(past - skipped * <int32_t>(past * per_key), 0.0), last)
+    for i in range(n):
+        n_missed += keys[found[i]] != wanted[i]
+    return n_missed == 0
+
+
 cdef void evaluate(
     const TermTables* terms, Py_ssize_t t, const float* rows, Py_ssize_t n_features, Py_ssize_t n,
     double* out,
@@ -102,7 +125,8 @@ cdef inline void look_up(
                 high = values[(found[i] + 1) * n_classes + c]
                 out[c * BLOCK + i] = low + wanted[i] * (high - low)
         return
-    search(keys, n_keys, wanted, n, found)
+    if not find_on_grid(keys, n_keys, wanted, n, found):
+        search(keys, n_keys, wanted, n, found)
     for i in range(n):
         wanted[i] = keys[found[i]] == wanted[i]
     for c in range(n_classes):

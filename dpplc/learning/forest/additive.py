@@ -158,6 +158,7 @@ def _to_pair(term: BinnedTerm, rows: FoldedRows, settings: TermSettings) -> Binn
     if term.kind != TermKind.CURVE:
         return term if term.kind == TermKind.LEVELS else None
     is_free = settings.number_cells and not rows.monotone[:, term.sources[0]].any()
+    is_free = is_free and len(rows.signs) < settings.softmax_classes  # whose trials cost far more
     if not is_free or rows.scaling is None or not isinstance(rows.X, np.ndarray):
         return None
     return as_levels(term, rows.X, rows.scaling) if len(term.keys) > 2 else None

@@ -198,8 +198,8 @@ class SearchSettings:
     # Of so many classes, a tree learns from its own class's rows and, for each of them, at most so
     # many others that the terms are in doubt about and so many at random. That costs some accuracy.
     thinned_classes: int = 12
-    hard_rows: float = 10.0
-    easy_rows: float = 2.0
+    hard_rows: float = 16.0
+    easy_rows: float = 3.0
     n_judges: int = 2  # the parses of each kind that hold out any one fold
     growth_rate: float = 2.0  # in leaves, from one stage to the next
     # Each stage must save this share of the loss, and growth ends when so many in a row have not.
