@@ -150,7 +150,6 @@ class ScorecardDefaults:
     """The search and the chains of ``parser="scorecard"``."""
 
     search: ScorecardSettings = ScorecardSettings()
-    # Enough for an effective sample size of 400 and an R-hat of 1.01.
     n_chains: int = 2
     full_parses: int = 4  # of the default model by which it is seen what a scorecard leaves out
     plan: ChainPlan = ChainPlan(

@@ -28,9 +28,10 @@ from dpplc.learning.scorecard.search import search_scorecard
 from dpplc.learning.screening import strongest_features
 from dpplc.learning.unknowns import neutral_values
 from dpplc.learning.warps import linear_columns
-from dpplc.model.state import ModelState
+from dpplc.model.state import ModelState, Posteriors
 from dpplc.options import FitOptions
 from dpplc.predictor.card import Card, Rules
+from dpplc.predictor.gates import TreeGate
 from dpplc.predictor.members import Member, Moments
 from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.terms import Terms
@@ -52,10 +53,7 @@ def fit_compact(
     options: FitOptions,
     seed: np.random.SeedSequence,
 ) -> ModelState:
-    """Parse a sample of the rows for each class, and find that parse's posterior from them all.
-
-    A chain draws it only if an option speaks of chains, or a checkpoint had begun one.
-    """
+    """Parse a sample of the rows for each class, and find that parse's posterior from them all."""
     sample, is_whole = training.sample(READABLE.sample_rows), training.was_sample_whole
     sample = sample.take(np.random.default_rng(seed).permutation(len(sample)))
     encoding, codes = preparation.encoding, training.decided_codes
@@ -89,8 +87,7 @@ def fit_compact(
         )
 
     parses = training.map(remembered, range(len(codes)), packs_rows=False)
-    asked = options.sampler, options.sigma, options.concentration, options.n_draws, options.n_warmup
-    is_sampled = set(asked) != {"auto"} or not all(own.names_pieces for own in parses)
+    is_sampled = _is_sampled(parses, options)
 
     def carded(k: int, posterior: Posterior | None) -> tuple[tuple[Member], Card, tuple[Posterior]]:
         own = parses[k]
@@ -136,24 +133,60 @@ def fit_scorecard(
         return terms, parses, anchor_of(preparation, options), held_out, columns
 
     terms, parses, anchor, held_out, columns = training.remembered("scorecard", search, _RECORDS)
+    is_sampled = _is_sampled(parses, options) or options.n_chains != "auto"
+    if is_sampled:
+        posteriors = _scorecard_chains(training, parses, terms, options, seed)
+    else:
+        posteriors = _scorecard_planes(training, parses, terms)
+    found = [_with_card(own, p, encoding) for own, (p,) in zip(parses, posteriors, strict=True)]
+    members = tuple(member for member, _ in found)
+    cards = tuple(replace(card, is_sampled=is_sampled) for _, card in found)
+    if held_out is not None and held_out.sums is not None:
+        # The few hyperplanes have seen these rows, but the terms have not.
+        added = []
+        for (member,), X in zip(members, columns, strict=True):
+            assert isinstance(member.gate, TreeGate)
+            planes = member.moments.means[member.gate.route(X)]
+            added.append(np.einsum("ia,ia->i", X, planes[:, :-1]) + planes[:, -1])
+        held_out = replace(held_out, pooled=ndtr(held_out.sums + np.transpose(added)), sums=None)
+    neutral, fields = neutral_values(terms, training.n_features), {"terms": terms, "anchor": anchor}
+    return new_state(preparation, members, posteriors, neutral, cards=cards, **fields), held_out
+
+
+def _is_sampled(parses: Sequence[ReadableParse], options: FitOptions) -> bool:
+    """Chains draw the pieces only if an option speaks of them, or a checkpoint had begun one."""
+    asked = options.sampler, options.sigma, options.concentration, options.n_draws, options.n_warmup
+    return set(asked) != {"auto"} or not all(own.names_pieces for own in parses)
+
+
+def _scorecard_chains(
+    training: Training,
+    parses: Sequence[ReadableParse],
+    terms: Terms,
+    options: FitOptions,
+    seed: np.random.SeedSequence,
+) -> Posteriors:
     plan = overruled(SCORECARD.plan, options)
     count = SCORECARD.n_chains if options.n_chains == "auto" else options.n_chains
     chains = [
         _chains("scorecard, ", parse, plan, child_seed(seed, 1, code), count)
         for parse, code in zip(parses, training.decided_codes, strict=True)
     ]
-    _, posteriors = draw_members(training, [chains], terms)
-    found = [_with_card(own, p, encoding) for own, (p,) in zip(parses, posteriors, strict=True)]
-    members, cards = zip(*found, strict=True)
-    if held_out is not None and held_out.sums is not None:
-        # The few hyperplanes have seen these rows, but the terms have not.
-        added = []
-        for (member,), X in zip(members, columns, strict=True):
-            planes = member.moments.means[member.gate.route(X)]
-            added.append(np.einsum("ia,ia->i", X, planes[:, :-1]) + planes[:, -1])
-        held_out = replace(held_out, pooled=ndtr(held_out.sums + np.transpose(added)), sums=None)
-    neutral, fields = neutral_values(terms, training.n_features), {"terms": terms, "anchor": anchor}
-    return new_state(preparation, members, posteriors, neutral, cards=cards, **fields), held_out
+    return draw_members(training, [chains], terms)[1]
+
+
+def _scorecard_planes(
+    training: Training, parses: Sequence[ReadableParse], terms: Terms
+) -> Posteriors:
+    sample, codes = training.sample(SCORECARD.search.sample_rows), training.decided_codes
+    find = partial(laplace_posterior, training, sample, training.was_sample_whole)
+    n_draws = SCORECARD.n_chains * SCORECARD.plan.n_draws
+
+    def planes(k: int) -> tuple[Posterior]:
+        own = partial(find, parses[k], codes[k], terms.for_places(np.array([k]))[0], n_draws)
+        return (training.remembered(f"scorecard planes, class {codes[k] + 1}", own),)
+
+    return tuple(training.map(planes, range(len(codes))))
 
 
 def _chains(

@@ -73,3 +73,13 @@ def test_on_disk_it_is_much_the_same():
 def test_given_groups_are_refused():
     with pytest.raises(dpplc.Error, match="own segments"):
         dpplc.fit(X, y, parser="scorecard", group_column="job")
+
+
+def test_segments_that_nearly_agree_leave_nothing_unconverged():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(-2, 2, (6000, 3))
+    slopes = np.select([rows[:, 0] < -1, rows[:, 0] < 0, rows[:, 0] < 1], [-1.5, 1, 1.3], -1.2)
+    labels = slopes * rows[:, 1] > rng.normal(size=6000)
+    card = dpplc.fit(rows, labels, parser="scorecard", random_state=0)
+    assert len(card.pieces()) > 1 and card.diagnostics().converged
+    assert card.summary().splitlines()[-1].startswith("Converged")

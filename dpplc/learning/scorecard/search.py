@@ -122,14 +122,14 @@ class _Sample:
             is_kept[best] = z[best] > self.settings.least_z
             is_kept |= np.any([cut.direction for cut in cuts(found.tree)], axis=0)
         kept = np.flatnonzero(is_kept)
-        return ReadableParse(chosen[k].take(kept), numbered(narrowed(found.tree, kept)))
+        return ReadableParse(chosen[k].take(kept), narrowed(found.tree, kept), names_pieces=True)
 
     def differences(self, k: int, segments: ReadableParse, X: ScaledRows) -> Floats:
         """Return what segments with no terms add to the slopes that they have on average."""
         planes, _ = self._fit(k, segments, np.zeros(len(self.X)))
         weights, columns = np.array([p.weights for p in planes]), segments.columns.warp.transform(X)
         weights -= np.average(weights, axis=0, weights=[plane.loss + 1e-9 for plane in planes])
-        own = weights[route(segments.tree, columns)]
+        own = weights[route(numbered(segments.tree), columns)]
         return np.einsum("ia,ia->i", columns, own[:, :-1]) + own[:, -1]
 
     def cost(self, terms: Terms, parses: list[ReadableParse]) -> float:
@@ -143,7 +143,7 @@ class _Sample:
 
     def _fit(self, k: int, segments: ReadableParse, sums: Floats) -> tuple[list[Plane], Floats]:
         """Return a plane for each leaf, and the rows' signed margins."""
-        columns, tree = segments.columns.warp.transform(self.X), segments.tree
+        columns, tree = segments.columns.warp.transform(self.X), numbered(segments.tree)
         rows = ProbitRows(columns, self.signs[k] > 0, self.weights, sums)
         reached = route(tree, columns)
         planes = [rows.fit(rows_of(reached == leaf)) for leaf in leaves(tree)]
