@@ -19,11 +19,10 @@ from dpplc.predictor.predictor import Members
 from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Warp
 from dpplc.rowstore.blocks import Transform
+from dpplc.rowstore.in_memory import MOST_SHARING
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import Posterior
 
-# The chains of so many classes read the same extended rows. Of more, each adds what it needs.
-_MOST_SHARING = 32
 _HALF = np.finfo(np.float16).max  # a model file stores half precision in half the bytes
 
 
@@ -45,7 +44,7 @@ def draw_members(
     training: Training, by_parse: Sequence[Sequence[Chains]], terms: Terms | None = None
 ) -> tuple[Members, Posteriors]:
     """Sample each parse's classes on all the rows. Ctrl-C leaves out the parses that lack one."""
-    is_shared = terms is not None and terms.n_classes <= _MOST_SHARING
+    is_shared = terms is not None and terms.n_classes <= MOST_SHARING
     extended = training.extended(terms.extend) if terms and is_shared else training
     classes = range(len(training.decided_codes))
 

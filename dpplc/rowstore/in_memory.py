@@ -26,6 +26,9 @@ _THREADS_ON_BLOCKS = 3
 _GIVEN_GROUPS_FACTOR = 6
 # Rows of codes are narrower than their one-hot width, which only the compact model spreads out.
 _CODES_FACTOR = 4
+# The chains of so many classes read the same extended rows. Of more, each adds only what it needs,
+# so their blocks need not shrink to make room for all the classes' terms.
+MOST_SHARING = 32
 # The most values that are kept so as not to look them up again for each parse.
 _ADDED_CELLS = 1 << 24
 # Jobs run side by side, each with its own packed rows, only while those add up to this little.
@@ -119,6 +122,8 @@ def load_in_memory(batch: Batch, preparer: Preparer) -> tuple[Preparation, Memor
     check_rows_fit(packed_bytes(preparation.n_rows, width), "these rows")
     is_grouped = preparation.group_ids is not None
     narrowing = min(preparation.width // preparation.n_features, _CODES_FACTOR)
+    if (n_classes := len(preparation.classes)) > MOST_SHARING:
+        narrowing = max(narrowing, n_classes // MOST_SHARING)
     narrowing = preparer.settled("block factor", lambda: narrowing if preparer.has_terms else 1)
     sizes = preparation.block_sizes(
         MAX_BLOCK_CELLS * (_GIVEN_GROUPS_FACTOR if is_grouped else narrowing)
