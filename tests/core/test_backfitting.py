@@ -55,7 +55,7 @@ def test_backfitting_reaches_the_mode_of_the_posterior(rng):
     y = rng.random(400) < ndtr(np.sin(x) + 0.5 * (a == b) - 0.3 * twin)
     weights = rng.choice([0, 0.5, 1, 3], 400)
     terms = terms_of([x, twin, a, b], [False, False, True, True])
-    terms += bin_pairs(terms[2:], 100, 2, lambda job, items: list(map(job, items)))
+    terms += bin_pairs(terms[2:], 100, TermSettings(), lambda job, items: list(map(job, items)))
     variances = rng.uniform(0.05, 0.5, (len(terms), 3))
 
     roots = [prior_root(term, own) for term, own in zip(terms, variances, strict=True)]

@@ -36,7 +36,7 @@ def test_chains_that_add_only_their_own_terms_draw_the_same(monkeypatch):
     options = {"n_parses": 4, "random_state": 0}
     shared = dpplc.fit(X, y, **options)
     assert any(m.on_terms and m.warp.sources.max() > 5 for _, m in shared._state.each_member)
-    monkeypatch.setattr(members, "_MOST_SHARING", 0)
+    monkeypatch.setattr(members, "MOST_SHARING", 0)
     assert_same_fit(dpplc.fit(X, y, **options), shared)
 
 

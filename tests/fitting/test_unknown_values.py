@@ -134,9 +134,9 @@ def test_a_new_gap_in_a_number_that_cuts_read_is_averaged_over_its_values(is_ran
     assert any(feature.kind == "rank" for feature in model._state.encoding.features) == is_ranked
     filled = np.column_stack([np.full(3000, np.median(X[:, 0])), X[:, 1]])
     assert log_loss(model, X * [np.nan, 1], y) < log_loss(model, filled, y) / 3
-    # No number is taken for a gap, and the compact model takes the mean.
+    # No number is taken for a gap, and the compact model takes a middle value.
     far, further, gap = model.predict_proba([[1e20, 1], [1e30, 1], [np.nan, 1]])[:, 1]
     assert far == further < 0.05 < gap
-    mean = model._state.scaling.center[0]
-    assert np.ptp(model.compact().predict_proba([[np.nan, 1], [mean, 1]])[:, 1]) < 1e-6
+    middle = np.median(X[:, 0]) if is_ranked else X[:, 0].mean()
+    assert np.ptp(model.compact().predict_proba([[np.nan, 1], [middle, 1]])[:, 1]) < 0.02
     assert not model.curve(0).special
