@@ -50,7 +50,7 @@ class MoveTuning:
 # Among small groups, pieces and groups must follow one another. Paths that reach the posterior's
 # far side about double that pace.
 AMONG_SMALL_GROUPS = MoveTuning(
-    n_leapfrogs=4, longest_step=0.8, split_merge_share=0.05, reflected_share=0.95
+    n_leapfrogs=3, longest_step=1.0, split_merge_share=0.05, reflected_share=0.95
 )
 
 
@@ -117,7 +117,7 @@ MOVES: dict[str, Callable[[MoveSet], Move]] = {
     "shift": lambda parts: parts.shift,
     "crossed": lambda parts: Crossed(parts.measure, parts.prior),
     "deviate": lambda parts: Deviate(parts.state),
-    "rescale": lambda parts: Rescale(parts.measure),
+    "rescale": lambda parts: Rescale(parts.sites, parts.measure),
     "base_measure": lambda parts: parts.measure,
     "concentration": lambda parts: Concentration(parts.state, parts.prior),
 }

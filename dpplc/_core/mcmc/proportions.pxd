@@ -42,7 +42,6 @@ cdef class Proportions(Workspace):
 
     cdef void redraw(self, const Hand* hand, Stream* stream) noexcept nogil
     cdef void _tabulate(self, const Hand* hand) noexcept nogil
-    cdef float* _entry(self, Py_ssize_t place, Py_ssize_t piece) noexcept nogil
     cdef void _swap(self, const Hand* hand, Py_ssize_t piece) noexcept nogil
     cdef void _draw_groups(self, const Hand* hand) noexcept nogil
     cdef void _leap(self, const Hand* hand) noexcept nogil

@@ -18,7 +18,7 @@ weights creep. The empty slots hold draws from the base measure, and L is known 
 each heavy piece then takes one of them or keeps its own, with the other groups still summed out.
 """
 
-from libc.math cimport INFINITY, isfinite, log, sqrt
+from libc.math cimport isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
 from dpplc._core.kernels.cpu cimport active_path
@@ -31,15 +31,20 @@ cdef extern from "proportions.h" nogil:
     double (*dp_log_inverses_paths[3])(const ChanceTable*) noexcept nogil
     void (*dp_weigh_slots_paths[3])(
         const ChanceTable*, const float*, ptrdiff_t, const float*, ptrdiff_t, const int32_t*,
-        ptrdiff_t, ptrdiff_t, float*,
+        const int32_t*, ptrdiff_t, ptrdiff_t, float*,
     ) noexcept nogil
     void (*dp_draw_pieces_paths[3])(const ChanceTable*, const float*, float*) noexcept nogil
 
 cdef double STEP = 0.6
 cdef float LEAST_CHANCE = 1e-24  # of a group's own piece, so that some piece has one
-cdef double HOPELESS = 80  # in logs: more than an anchor's chances can make up
+cdef double HOPELESS = 20  # in logs: a Gumbel makes that up twice in a billion times
 cdef double LEAPFROGS = 3, MOST_LEAPFROGS = 50  # the first times the root of the groups a piece
 cdef double SWAPPED_SHARE = 0.03  # of the groups; a lighter piece is soon replaced by the scan
+
+
+cdef inline float* _entry(const ChanceTable* table, size_t place, Py_ssize_t piece) noexcept nogil:
+    cdef Py_ssize_t row = place // STRIP * (table.n_pieces + 1) + piece
+    return table.chances + row * STRIP + place % STRIP
 
 
 cdef class Proportions(Workspace):
@@ -70,10 +75,6 @@ cdef class Proportions(Workspace):
                 self._swap(hand, i)
         self._draw_groups(hand)
 
-    cdef float* _entry(self, Py_ssize_t place, Py_ssize_t piece) noexcept nogil:
-        cdef Py_ssize_t row = place // STRIP * (self.table.n_pieces + 1) + piece
-        return self.table.chances + row * STRIP + place % STRIP
-
     cdef void _tabulate(self, const Hand* hand) noexcept nogil:
         """Find the anchors, and the others' chances."""
         cdef Py_ssize_t _, i, k, s, count = 0, n_free = 0, width = self.table.n_pieces + 1
@@ -89,7 +90,7 @@ cdef class Proportions(Workspace):
                 self.anchors[count], self.first_free[count] = <int32_t>j, <int32_t>n_free
                 count += 1
                 continue
-            column = self._entry(n_free, 0)
+            column = _entry(&self.table, n_free, 0)
             for k in range(count):
                 column[k * STRIP] = hand.chances[j * hand.n_slots + self.slot_of[k]]
             column[self.place_of[s] * STRIP] = max(hand.chances[j * hand.n_slots + s], LEAST_CHANCE)
@@ -97,19 +98,20 @@ cdef class Proportions(Workspace):
             n_free += 1
         self.n_free, self.table.n_blocks = n_free, (n_free + STRIP - 1) // STRIP
         for i in range(n_free, self.table.n_blocks * STRIP):
-            self._entry(i, count)[0] = 1
+            _entry(&self.table, i, count)[0] = 1
 
     cdef void _swap(self, const Hand* hand, Py_ssize_t piece) noexcept nogil:
         """Draw a piece's slot from among its own and the empty ones, by the greatest Gumbel."""
         cdef const float* chances = hand.chances + self.anchors[piece] * hand.n_slots
         cdef Py_ssize_t i, s, old = self.slot_of[piece], new = old
-        cdef double score, best = -INFINITY
+        cdef double score, best = log(chances[old] / exponential(self.stream))
         dp_weigh_slots_paths[active_path()](
-            &self.table, self.masses, piece, hand.chances, hand.n_slots, self.free,
+            &self.table, self.masses, piece, hand.chances, hand.n_slots, self.place_of, self.free,
             self.first_free[piece], self.n_free, self.logs,
         )
         for s in range(hand.n_slots):
-            if (s == old or self.place_of[s] < 0) and self.logs[s] > self.logs[old] - HOPELESS:
+            # No chance is above 1.
+            if self.place_of[s] < 0 and self.logs[s] > best - HOPELESS:
                 score = self.logs[s] + log(chances[s] / exponential(self.stream))
                 if score > best:
                     best, new = score, s
@@ -118,7 +120,7 @@ cdef class Proportions(Workspace):
         self.place_of[old], self.place_of[new] = -1, <int32_t>piece
         self.slot_of[piece] = <int32_t>new
         for i in range(self.first_free[piece], self.n_free):
-            self._entry(i, piece)[0] = hand.chances[self.free[i] * hand.n_slots + new]
+            _entry(&self.table, i, piece)[0] = hand.chances[self.free[i] * hand.n_slots + new]
 
     cdef void _draw_groups(self, const Hand* hand) noexcept nogil:
         cdef Py_ssize_t i

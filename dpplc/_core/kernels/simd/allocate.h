@@ -4,7 +4,7 @@
 
 #include "paths.h"
 
-#define DP_HAND 32 /* the most slots among which a group chooses */
+#define DP_HAND 64 /* the most slots among which a group chooses */
 
 typedef struct {
     ptrdiff_t n_groups, hand; /* and the slots in it */

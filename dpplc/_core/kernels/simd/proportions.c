@@ -35,8 +35,8 @@ double DP_NAME(dp_log_inverses)(const dp_table *table) {
 }
 
 void DP_NAME(dp_weigh_slots)(const dp_table *shared, const float *masses, ptrdiff_t piece,
-                             const float *chances, ptrdiff_t n_slots, const int32_t *rows,
-                             ptrdiff_t first, ptrdiff_t end, float *logs) {
+                             const float *chances, ptrdiff_t n_slots, const int32_t *place_of,
+                             const int32_t *rows, ptrdiff_t first, ptrdiff_t end, float *logs) {
     const dp_table table = *shared;
     /* Each group's likelihood is taken over its present one, so that a few can be multiplied. */
     EACH_VECTOR(i, &table) {
@@ -48,7 +48,9 @@ void DP_NAME(dp_weigh_slots)(const dp_table *shared, const float *masses, ptrdif
     }
     for (ptrdiff_t s = 0; s < n_slots; s += DP_LANES) {
         vf total = vf_splat(0);
-        for (ptrdiff_t i = first; i < end;) {
+        int has_empty = 0;
+        EACH(k, DP_LANES) has_empty |= place_of[s + k] < 0;
+        for (ptrdiff_t i = first; has_empty && i < end;) {
             vf product = vf_splat(1);
             for (int k = 0; k < FACTORS && i < end; k++, i++) {
                 product *= table.rests[i] + table.inverses[i] * vf_load(chances + rows[i] * n_slots + s);

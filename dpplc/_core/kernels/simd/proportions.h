@@ -21,11 +21,12 @@ DP_DECLARE(void, dp_mass_slopes, (const dp_table *table, const float *masses, fl
 /* Returns the sum of the inverses' logarithms. */
 DP_DECLARE(double, dp_log_inverses, (const dp_table *table));
 
-/* For each of `n_slots` slots, the log likelihood of the groups from `first` to `end` if one piece
- * had that slot, less a constant. Group i has the row rows[i] of `chances`. This spoils the inverses. */
+/* For each of `n_slots` slots whose place is negative, the gain in the log likelihood of the groups from
+ * `first` to `end` if one piece took it. Group i has the row rows[i] of `chances`. This spoils the inverses. */
 DP_DECLARE(void, dp_weigh_slots,
            (const dp_table *table, const float *masses, ptrdiff_t piece, const float *chances,
-            ptrdiff_t n_slots, const int32_t *rows, ptrdiff_t first, ptrdiff_t end, float *logs));
+            ptrdiff_t n_slots, const int32_t *place_of, const int32_t *rows, ptrdiff_t first,
+            ptrdiff_t end, float *logs));
 
 /* Replaces each group's uniform by a piece, drawn by chance times mass. */
 DP_DECLARE(void, dp_draw_pieces, (const dp_table *table, const float *masses, float *lots));

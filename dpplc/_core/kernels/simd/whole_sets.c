@@ -124,13 +124,13 @@ static vf any_panel_rows(const dp_sets *sets, const float *x, ptrdiff_t count, c
 /* The same for a constant `count`, which starts from the rows' `shifts`. */
 DP_INLINE vf panel_rows(const dp_sets *sets, const float *x, const float *shifts, const int count,
                         const float *panel, const ptrdiff_t d) {
-    vf m[4], mills;
+    vf m[8], mills;
     EACH(k, count) m[k] = vf_splat(shifts[k]);
     EACH_COLUMN(a, d) EACH(k, count) m[k] += x[a * DP_STRIP + k] * column(panel, a, 0);
     vf least = m[0];
     EACH(k, count - 1) least = vf_min(m[k + 1], least);
     if (!is_tabled(least)) return any_panel_rows(sets, x, count, panel);
-    DP_UNROLLED EACH(k, count) m[k] = tabled_log_cdf(m[k], &mills);
+    EACH_COLUMN(k, count) m[k] = tabled_log_cdf(m[k], &mills);
     if (sets->weights >= 0) EACH(k, count) m[k] *= x[sets->weights * DP_STRIP + k];
     EACH(k, count - 1) m[0] += m[k + 1];
     return m[0];
@@ -154,6 +154,8 @@ DP_INLINE void add_panel_strip(const dp_sets *sets, const float *x, ptrdiff_t co
         const float *lanes = panel + part * DP_LANES;
         vf total = vf_splat(0);
         ptrdiff_t i = 0;
+        if (DP_LANES == 16) /* which has the registers for it */
+            for (; i + 8 <= count; i += 8) total += panel_rows(sets, x + i, shifts + i, 8, lanes, d);
         for (; i + 4 <= count; i += 4) total += panel_rows(sets, x + i, shifts + i, 4, lanes, d);
         for (; i < count; i++) total += panel_rows(sets, x + i, shifts + i, 1, lanes, d);
         vf_store(totals + part * DP_LANES, total);

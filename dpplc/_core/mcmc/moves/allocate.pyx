@@ -6,9 +6,9 @@ with weight λL / (M − K), where K leaves the group out. A piece that empties 
 its slot (as in Favaro and Teh, 2013). So no weights change, and one read of the rows serves both
 that Gibbs scan and the step of ``proportions``.
 
-The slots are cut into *hands* of 32, or are one hand of 16, and a group keeps to its own hand. So
-the cost of a row has a bound, however many pieces there are. M is the least such number that leaves
-some slots spare, and how many is drawn first. The scan keeps to the K that give the same M.
+Up to 64 slots, in sixteens, are one *hand*. More are cut into hands of 32, and a group keeps to its
+own hand. So the cost of a row has a bound, however many pieces there are. M is the least such number
+that leaves some slots spare, and how many is drawn first. The scan keeps to the K that give that M.
 """
 
 from libc.math cimport sqrt
@@ -38,6 +38,7 @@ cdef extern from "allocate.h" nogil:
     void (*dp_scan_slots_paths[3])(dp_scan*) noexcept nogil
 
 cdef Py_ssize_t MOST_SPARE = 7
+cdef Py_ssize_t SHORT_HAND = DP_HAND // 2  # each of several
 
 
 cdef class Allocate(Move):
@@ -79,7 +80,7 @@ cdef class Allocate(Move):
     cdef Status step(self) noexcept nogil:
         self.n_spare = below(self.state.stream, MOST_SPARE + 1)
         cdef Py_ssize_t wanted = self.state.n_pieces + self.n_spare
-        self.hand = STRIP if wanted <= STRIP else DP_HAND
+        self.hand = (wanted + STRIP - 1) // STRIP * STRIP if wanted <= DP_HAND else SHORT_HAND
         self.n_slots = (wanted + self.hand - 1) // self.hand * self.hand
         self._deal()
         self._sort_groups()
@@ -100,7 +101,8 @@ cdef class Allocate(Move):
                 self.weights[c * d + a] = scale * normal(self.state.stream)
                 self.weights[c * d + a] += self.state.base.mean[a]
         for s in range(self.n_slots):
-            i = below(self.state.stream, s + 1)
+            # Order means nothing in one hand, and empty slots are weighed faster side by side.
+            i = s if self.n_slots == self.hand else below(self.state.stream, s + 1)
             self.pieces[s] = self.pieces[i]
             self.pieces[i] = <int32_t>s
         for s in range(self.n_slots):
@@ -116,6 +118,11 @@ cdef class Allocate(Move):
         """List the groups by their hands, by counting."""
         cdef int32_t slot, h, hand = <int32_t>self.hand
         cdef Py_ssize_t i, n_hands = self.n_slots // self.hand
+        if n_hands == 1:
+            self.ends[0] = self.state.n_groups
+            memcpy(self.groups, self.state.each_group, self.ends[0] * sizeof(int32_t))
+            memcpy(self.slots, self.state.piece_of, self.ends[0] * sizeof(int32_t))
+            return
         memset(self.ends, 0, (n_hands + 1) * sizeof(int64_t))
         for i in range(self.state.n_groups):
             self.ends[1 + self.state.piece_of[i] // hand] += 1
@@ -152,7 +159,7 @@ cdef class Allocate(Move):
         cdef Hand hand
         scan.hand, scan.n_empty = self.hand, self.n_slots - self.state.n_pieces
         scan.fewest_empty = self.n_spare
-        scan.most_empty = self.n_spare + (DP_HAND if self.n_slots > DP_HAND else STRIP) - 1
+        scan.most_empty = self.n_spare + (SHORT_HAND if self.n_slots > DP_HAND else STRIP) - 1
         scan.concentration, scan.lots = <float>min(self.state.concentration[0], 1e30), self.lots
         for h in range(self.n_slots // self.hand):
             hand = Hand(

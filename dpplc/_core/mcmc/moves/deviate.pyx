@@ -47,7 +47,9 @@ cdef class Deviate(Move):
             return ROWS_FAILED
         self.state.log_likelihood = 0
         for j in range(self.state.n_groups):
-            if self.count(-self.log_ratios[j] < exponential(self.state.stream)):
+            if self.count(
+                self.log_ratios[j] > 0 or -self.log_ratios[j] < exponential(self.state.stream)
+            ):
                 memcpy(self.rows.noise + j * count, self.noise + j * count, count * sizeof(double))
                 self.state.log_likelihood += self.likelihoods[self.state.n_groups + j]
             else:

@@ -11,9 +11,10 @@ piece that formed after warm-up. So now and then they get this move too.
 from libc.math cimport exp, log
 from libc.string cimport memcpy
 
-from dpplc._core.kernels.cholesky cimport dot, packed_size, solve_lower, solve_upper
-from dpplc._core.kernels.gaussian cimport condition, log_base_density
+from dpplc._core.kernels.cholesky cimport dot
+from dpplc._core.kernels.gaussian cimport log_base_density
 from dpplc._core.kernels.rowpass cimport GRADIENT
+from dpplc._core.mcmc.factors cimport Factors
 from dpplc._core.mcmc.provider cimport OK, SINGULAR, Status
 from dpplc._core.mcmc.sites cimport Sites
 from dpplc._core.mcmc.state cimport ALL, SMALL, UNTRUSTED, Move, Pieces
@@ -27,12 +28,12 @@ cdef double SMALL_PIECES = 0.1, ALL_PIECES = 0.004
 
 cdef class Hamiltonian(Move):
     cdef Sites sites
+    cdef Factors factors
     cdef int n_leapfrogs
     cdef double longest_step
-    cdef Py_ssize_t d, packed
+    cdef Py_ssize_t d
     cdef double* log_steps  # by group, below the longest; a piece takes its groups' mean
     # By piece. Momenta are whitened.
-    cdef double* factors
     cdef double* positions
     cdef double* momenta
     cdef double* sums
@@ -44,14 +45,13 @@ cdef class Hamiltonian(Move):
     def __init__(self, Sites sites not None, int n_leapfrogs, double longest_step):
         super().__init__(sites.state)
         cdef Py_ssize_t d = sites.d, n_groups = sites.state.n_groups
-        self.sites, self.d, self.packed = sites, d, packed_size(d)
+        self.sites, self.d, self.factors = sites, d, Factors(sites)
         self.n_leapfrogs, self.longest_step = n_leapfrogs, longest_step
         self.log_steps = self.doubles(n_groups, "log_steps")
-        self.factors = sites.by_piece
         self.positions, self.momenta = self.doubles(n_groups * d), self.doubles(n_groups * d)
         self.sums, self.steps = self.doubles(n_groups * (1 + d)), self.doubles(n_groups)
         self.first_energies, self.first_likelihoods = self.doubles(n_groups), self.doubles(n_groups)
-        self.work = self.doubles(d)
+        self.work = self.doubles(n_groups * d)
 
     cdef Status step(self) noexcept nogil:
         cdef Py_ssize_t c, n_pieces = self.state.n_pieces
@@ -69,18 +69,18 @@ cdef class Hamiltonian(Move):
         if n_chosen == 0:
             return OK
         memcpy(self.positions, self.state.weights, n_pieces * self.d * sizeof(double))
+        if not self.factors.find(self.sites.by_group + self.d, self.sites.width):
+            return SINGULAR
         for leap in range(self.n_leapfrogs + 1):
             status = self.state.sum_by_piece(GRADIENT, self.positions, self.sums)
             if status != OK:
                 return status
-            for c in range(n_pieces):
-                if not self.state.chosen[c]:
-                    continue
-                if leap == 0 and not self._launch(c):
-                    return SINGULAR
-                self._kick(c, 1 if 0 < leap < self.n_leapfrogs else 0.5)
-                if leap < self.n_leapfrogs:
-                    self._drift(c)
+            for c in range(0 if leap else n_pieces):
+                if self.state.chosen[c]:
+                    self._launch(c)
+            self._kick(1 if 0 < leap < self.n_leapfrogs else 0.5)
+            if leap < self.n_leapfrogs:
+                self._drift()
         for c in range(n_pieces):
             if self.state.chosen[c]:
                 self.state.log_likelihood += self._settle(c)
@@ -93,8 +93,7 @@ cdef class Hamiltonian(Move):
             - log_base_density(&self.state.base, self.positions + c * self.d)
         )
 
-    cdef bint _launch(self, Py_ssize_t c) noexcept nogil:
-        cdef double* factor = self.factors + c * self.packed
+    cdef void _launch(self, Py_ssize_t c) noexcept nogil:
         cdef double log_step
         cdef Py_ssize_t a
         for a in range(self.d):
@@ -104,25 +103,33 @@ cdef class Hamiltonian(Move):
         self.state.pool(c, self.log_steps, 1, 1, &log_step)
         self.steps[c] = self.longest_step * exp(log_step / self.state.counts[c])
         self.steps[c] *= 0.7 + 0.4 * uniform(self.state.stream)
-        self.state.pool(c, self.sites.by_group + self.d, self.sites.width, self.packed, factor)
-        return condition(&self.state.base, factor, factor)
 
-    cdef void _kick(self, Py_ssize_t c, double share) noexcept nogil:
-        cdef Py_ssize_t a, d = self.d
-        for a in range(d):
-            self.work[a] = self.sums[c * (1 + d) + 1 + a] + self.state.base.precision[a] * (
-                self.state.base.mean[a] - self.positions[c * d + a]
-            )
-        solve_lower(self.factors + c * self.packed, d, self.work)
-        for a in range(d):
-            self.momenta[c * d + a] += share * self.steps[c] * self.work[a]
+    cdef void _kick(self, double share) noexcept nogil:
+        cdef Py_ssize_t a, c, d = self.d
+        cdef const double* precision = self.state.base.precision
+        cdef const double* mean = self.state.base.mean
+        for c in range(self.state.n_pieces):
+            for a in range(d if self.state.chosen[c] else 0):
+                self.work[c * d + a] = self.sums[c * (1 + d) + 1 + a] + precision[a] * (
+                    mean[a] - self.positions[c * d + a]
+                )
+        self.factors.solve_lower(self.work)
+        self._add_work(share, self.momenta)
 
-    cdef void _drift(self, Py_ssize_t c) noexcept nogil:
-        cdef Py_ssize_t a, d = self.d
-        memcpy(self.work, self.momenta + c * d, d * sizeof(double))
-        solve_upper(self.factors + c * self.packed, d, self.work)
-        for a in range(d):
-            self.positions[c * d + a] += self.steps[c] * self.work[a]
+    cdef void _drift(self) noexcept nogil:
+        memcpy(self.work, self.momenta, self.state.n_pieces * self.d * sizeof(double))
+        self.factors.solve_upper(self.work)
+        self._add_work(1, self.positions)
+
+    cdef void _add_work(self, double share, double* vectors) noexcept nogil:
+        """Add ``work`` to each chosen piece's vector, times a share of its step."""
+        cdef Py_ssize_t c, i, d = self.d
+        cdef double step
+        for c in range(self.state.n_pieces):
+            if self.state.chosen[c]:
+                step = share * self.steps[c]
+                for i in range(c * d, (c + 1) * d):
+                    vectors[i] += step * self.work[i]
 
     cdef double _settle(self, Py_ssize_t c) noexcept nogil:
         """Accept or reject a piece's end point, and return its log likelihood."""

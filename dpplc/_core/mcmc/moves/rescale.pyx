@@ -17,17 +17,18 @@ from libc.math cimport exp, fabs, isfinite, log, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from dpplc._core.kernels.cholesky cimport dot, packed_size, solve_lower, solve_upper
-from dpplc._core.kernels.gaussian cimport condition
+from dpplc._core.kernels.cholesky cimport dot, packed_size
 from dpplc._core.kernels.rowpass cimport GRADIENT
 from dpplc._core.kernels.streams cimport normal, uniform
+from dpplc._core.mcmc.factors cimport Factors
 from dpplc._core.mcmc.marginal cimport MarginalRows
 from dpplc._core.mcmc.moves.base_measure cimport BaseMeasure
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, SINGULAR, Status
 from dpplc._core.mcmc.scales cimport LogNormal, Scales, column_prior, draw_scales, log_prior
-from dpplc._core.mcmc.state cimport Move
+from dpplc._core.mcmc.sites cimport Sites
+from dpplc._core.mcmc.state cimport ALL, Move
 
-cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 30
+cdef double FEWEST_LEAPFROGS = 2, MOST_LEAPFROGS = 20
 cdef double FEWEST_WITH_SLOPES = 7  # whose τ the rows hardly bound, so that it has further to go
 cdef double MORE_LEAPFROGS = 2500  # times the cube of the share of deviations that are rejected
 cdef double GAIN_SPREAD = 0.3  # of log g; a wider prior would put the masses far out
@@ -36,6 +37,8 @@ cdef double WANTED_ACCEPTANCE = 0.8
 cdef double TUNING_RATE = 0.15
 cdef double MEMORY = 0.9  # of the running means
 cdef double FURTHEST = 20  # in logs; a path that goes further has diverged
+cdef enum:
+    COPIED = 4  # floats at a time; a workspace's arrays have that much to spare
 
 
 cdef class Rescale(Move):
@@ -43,8 +46,9 @@ cdef class Rescale(Move):
 
     cdef MarginalRows rows
     cdef BaseMeasure measure
+    cdef Factors factors
     cdef Scales* scales
-    cdef Py_ssize_t d, n_groups, n_random, packed, size
+    cdef Py_ssize_t d, n_groups, n_random, size
     cdef double* log_step  # below LONGEST_STEP
     # At the end of the path so far: the log likelihood, and the log g that the base measure has.
     cdef double log_likelihood, log_gain
@@ -62,27 +66,29 @@ cdef class Rescale(Move):
     cdef double* forces
     cdef double* reaches
     # By piece.
-    cdef double* factors
     cdef double* pieces  # g times those of the position
+    cdef float* narrow_pieces
+    cdef double* velocities
     # By group.
     cdef double* sums
 
-    def __init__(self, BaseMeasure measure not None):
+    def __init__(self, Sites sites not None, BaseMeasure measure not None):
         super().__init__(measure.state)
         cdef Py_ssize_t d = self.state.d, n_groups = self.state.n_groups
         self.measure, self.means = measure, self.doubles(d)
         self.rows, self.n_groups = <MarginalRows?>self.state.rows, n_groups
-        self.d, self.n_random, self.packed = d, self.rows.deviations.count, packed_size(d)
+        self.d, self.n_random, self.factors = d, self.rows.deviations.count, Factors(sites)
         self.size = 1 + self.n_random * (1 + n_groups)
         self.scales, self.log_step = &self.rows.scales, self.doubles(1, "deviation_log_step")
         self.gain_curvature = self.doubles(1, "gain_curvature")
         self.curvatures = self.doubles(d, "deviation_curvatures")
         self.variances = self.doubles(d, "deviation_variances")
-        self.taus, self.work = self.doubles(d), self.doubles(d)
+        self.taus, self.work = self.doubles(d), self.doubles(1 + d)
         self.position = self.doubles(self.size + n_groups * d)
         self.momenta = self.doubles(self.size + n_groups * d)
         self.forces = self.doubles(self.size + n_groups * d)
-        self.reaches, self.factors = self.doubles(self.size), self.doubles(n_groups * self.packed)
+        self.reaches, self.velocities = self.doubles(self.size), self.doubles(n_groups * d)
+        self.narrow_pieces = self.floats(n_groups * d)
         self.pieces, self.sums = self.doubles(n_groups * d), self.doubles(n_groups * (1 + d))
 
     cdef Status prepare(self) noexcept nogil:
@@ -116,8 +122,7 @@ cdef class Rescale(Move):
 
     cdef bint _launch(self) noexcept nogil:
         """Set the position, the pieces' masses and the momenta. False if a mass is singular."""
-        cdef Py_ssize_t a, c, i, j, d = self.d, n_weights = self.state.n_pieces * self.d
-        cdef double* factor
+        cdef Py_ssize_t a, i, j, d = self.d, n_weights = self.state.n_pieces * self.d
         cdef double log_gain = GAIN_SPREAD * normal(self.state.stream), tau
         self.position[self.n_random] = self.log_gain = log_gain
         for i in range(self.n_random):
@@ -131,12 +136,8 @@ cdef class Rescale(Move):
         for i in range(self.size + n_weights):
             self.momenta[i] = normal(self.state.stream)
         self._set_gain(0)  # the masses must not depend on where the path starts
-        for c in range(self.state.n_pieces):
-            factor = self.factors + c * self.packed
-            self.state.pool(c, self.rows.own_sites + d, self.rows.width, self.packed, factor)
-            if not condition(&self.state.base, factor, factor):
-                return False
-        return True
+        self.state.choose(ALL)
+        return self.factors.find(self.rows.own_sites + d, self.rows.width)
 
     cdef inline double _share(self, Py_ssize_t a) noexcept nogil:
         """1 if a column's τ moves on the path, and otherwise 0."""
@@ -200,6 +201,7 @@ cdef class Rescale(Move):
         self._set_gain(log_gain)
         for i in range(n_weights):
             self.pieces[i] = gain * self.position[self.size + i]
+            self.narrow_pieces[i] = <float>self.pieces[i]
         for i in range(self.n_random):
             a = self.rows.deviations.columns[i]
             self.taus[i] = exp(self.position[i] + self._share(a) * log_gain)
@@ -214,17 +216,21 @@ cdef class Rescale(Move):
         return OK
 
     cdef void _write_weights(self) noexcept nogil:
-        cdef Py_ssize_t a, i, j, d = self.d
+        cdef Py_ssize_t a, i, j, d = self.d, count = self.n_groups
         cdef float* weights = self.rows.batch.weights
         cdef const int32_t* piece_of = self.state.piece_of
+        cdef const float* pieces = self.narrow_pieces
         cdef const double* ratios
-        for a in range(d):
-            for j in range(self.n_groups):
-                weights[j * d + a] = <float>self.pieces[piece_of[j] * d + a]
+        cdef double tau
+        for i in reversed(range((d + COPIED - 1) // COPIED)):  # so that what spills is written over
+            a = i * COPIED
+            for j in range(count):
+                memcpy(weights + j * d + a, pieces + piece_of[j] * d + a, COPIED * sizeof(float))
         for i in range(self.n_random):
             a, ratios = self.rows.deviations.columns[i], self.position + self._ratios(i)
-            for j in range(self.n_groups):
-                weights[j * d + a] += <float>(self.taus[i] * ratios[j])
+            tau = self.taus[i]
+            for j in range(count):
+                weights[j * d + a] = pieces[piece_of[j] * d + a] + <float>(tau * ratios[j])
 
     cdef void _pull_by_base(self) noexcept nogil:
         """Start the forces on the pieces and on log g, with the latter's Jacobian."""
@@ -255,21 +261,26 @@ cdef class Rescale(Move):
 
     cdef void _pull_by_rows(self) noexcept nogil:
         cdef Py_ssize_t a, c, i, j, d = self.d, width = 1 + self.d
-        cdef double pull, total = 0
+        cdef double tau, total
+        cdef double* forces
+        cdef const double* ratios
+        cdef const double* slopes
         cdef LogNormal prior
-        for j in range(self.n_groups):
-            total += self.sums[j * width]
-        self.log_likelihood = total
+        self.log_likelihood = 0
         for c in range(self.state.n_pieces):
-            self.state.pool(c, self.sums + 1, width, d, self.work)
+            self.state.pool(c, self.sums, width, width, self.work)
+            self.log_likelihood += self.work[0]
             for a in range(d):
-                self.forces[self.size + c * d + a] += self.work[a]
+                self.forces[self.size + c * d + a] += self.work[1 + a]
         for i in range(self.n_random):
-            a, c, total = self.rows.deviations.columns[i], self._ratios(i), 0
+            a, tau = self.rows.deviations.columns[i], self.taus[i]
+            forces, ratios = self.forces + self._ratios(i), self.position + self._ratios(i)
+            slopes = self.sums + 1 + a
             for j in range(self.n_groups):
-                pull = self.taus[i] * self.sums[j * width + 1 + a]
-                total += pull * self.position[c + j]
-                self.forces[c + j] = pull - self.position[c + j]
+                forces[j] = tau * slopes[j * width]
+            total = dot(forces, ratios, self.n_groups)
+            for j in range(self.n_groups):
+                forces[j] -= ratios[j]
             prior, self.forces[i] = column_prior(self.scales, a), 0
             if prior.spread:
                 self.forces[i] = total + (prior.centre - log(self.taus[i])) / prior.spread ** 2
@@ -301,21 +312,19 @@ cdef class Rescale(Move):
         cdef Py_ssize_t i, d = self.d
         for i in range(self.size):
             self.momenta[i] += step * self.reaches[i] * self.forces[i]
-        for i in range(self.state.n_pieces):
-            solve_lower(self.factors + i * self.packed, d, self.forces + self.size + i * d)
+        self.factors.solve_lower(self.forces + self.size)
         for i in range(self.size, self.size + self.state.n_pieces * d):
             self.momenta[i] += step * self.forces[i]
 
     cdef bint _drift(self, double step) noexcept nogil:
         """False if the path has diverged."""
-        cdef Py_ssize_t a, i, d = self.d
+        cdef Py_ssize_t i, n_weights = self.state.n_pieces * self.d
         for i in range(self.size):
             self.position[i] += step * self.reaches[i] * self.momenta[i]
-        for i in range(self.state.n_pieces):
-            memcpy(self.work, self.momenta + self.size + i * d, d * sizeof(double))
-            solve_upper(self.factors + i * self.packed, d, self.work)
-            for a in range(d):
-                self.position[self.size + i * d + a] += step * self.work[a]
+        memcpy(self.velocities, self.momenta + self.size, n_weights * sizeof(double))
+        self.factors.solve_upper(self.velocities)
+        for i in range(n_weights):
+            self.position[self.size + i] += step * self.velocities[i]
         for i in range(self.n_random + 1):
             if not fabs(self.position[i]) < FURTHEST:
                 return False

@@ -1,0 +1,1 @@
+"""This extension has C functions only."""
