@@ -126,6 +126,7 @@ class GroupedDefaults:
     small_size: int = 100_000
     first_sweeps: tuple[int, int] = (48, 128)  # past warm-up: the fewest, and the most
     n_warmup: tuple[int, int] = (30, 100)  # the fewest leave room for three refits of the sites
+    small_group_warmup: int = 60  # the most; such groups are quick to change piece
     # Chains then go on until they converge, for at most these sweeps, and these times the size.
     most_sweeps: int = 16_384
     most_work: int = 1_500_000_000
@@ -179,6 +180,7 @@ class GroupedDefaults:
         n_draws = min(room, self.most_draws) // 2 * 2
         are_small = size.n_rows <= self.small_group * size.n_groups * len(roles.random)
         moves = self.moves if are_small else self.large_group_moves
+        n_warmup = min(n_warmup, self.small_group_warmup) if are_small else n_warmup
         factor = 1 if options.sampler == "auto" else self.slow_factor
         thin = -(-first // n_draws)
         plan = ChainPlan(

@@ -37,7 +37,9 @@ def member_of(posterior: Posterior, warp: Warp, gate: Gate | None, on_terms: boo
     for groups, by_chain in by_runs(posterior):
         draws = by_chain.reshape(n_draws, -1, d)
         means[groups] = centers = draws.mean(axis=0)
-        spreads = (draws - centers).swapaxes(0, 1) / np.sqrt(max(n_draws - (unseen is None), 1))
+        draws -= centers
+        draws /= np.sqrt(max(n_draws - (unseen is None), 1))
+        spreads = draws.swapaxes(0, 1)
         if n_draws <= d:
             factors[groups, :n_draws] = spreads
             continue

@@ -170,11 +170,20 @@ def diagnose(
 def are_quotable(draws: Doubles) -> bool:
     """Whether each quantity of draws by (chain, draw, quantity) meets the usual limits."""
     return all(
-        ess_bulk(trace) >= CONVERGED_ESS
-        and rhat(trace) <= _CONVERGED_RHAT
+        rhat(trace) <= _CONVERGED_RHAT
+        and ess_bulk(trace) >= CONVERGED_ESS
         and ess_tail(trace) >= CONVERGED_ESS
-        for trace in np.moveaxis(draws, 2, 0)
+        for trace in slowest_first(draws)
     )
+
+
+def slowest_first(draws: Doubles) -> Doubles:
+    """Return traces by (quantity, chain, draw), with those most likely to fail a check first."""
+    traces, half = np.ascontiguousarray(np.moveaxis(draws, 2, 0)), draws.shape[1] // 2
+    if not half:
+        return traces
+    means = traces[:, :, : 2 * half].reshape(len(traces), -1, half).mean(axis=2)
+    return traces[np.argsort(-means.var(axis=1) / (traces.var(axis=(1, 2)) + 1e-300))]
 
 
 def worst_figures(quantities: Sequence[Doubles]) -> tuple[float, float]:

@@ -161,11 +161,13 @@ class Posterior:
         """Return some groups' weights in some of the draws, counted chain after chain."""
         by_draw = self.n_pieces.size, len(self.group_sizes)
         pieces = self.assignments.reshape(by_draw)[:, groups][draws]
-        weights = self.piece_weights[self._first_piece.reshape(-1, 1)[draws] + pieces]
+        weights = self.piece_weights.take(self._first_piece.reshape(-1, 1)[draws] + pieces, axis=0)
         if self.deviations is None:
             return weights
         exact = weights.astype(np.float64)
-        exact[..., self._random] += self.deviations.reshape(*by_draw, -1)[:, groups][draws]
+        deviations = self.deviations.reshape(*by_draw, -1)[:, groups][draws]
+        for place, column in enumerate(self._random):
+            exact[..., column] += deviations[..., place]
         return exact
 
 

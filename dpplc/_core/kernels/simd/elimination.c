@@ -1,5 +1,6 @@
 #include "elimination.h"
 
+#include "few_columns.h"
 #include "vector.h"
 
 #define LANES DP_DOUBLE_LANES
@@ -34,9 +35,31 @@ DP_INLINE void narrow(float *out, const double *x, ptrdiff_t n) {
     EACH_LEFT(i, n) out[i] = (float)x[i];
 }
 
-/* P is unpacked meanwhile into whole vectors, and each of its rows is kept from the one that holds
- * its diagonal. The entries before the diagonal mean nothing. */
+/* Takes the offset of column `a` out of a site of at most FEW_COLUMNS, which stays packed. */
+DP_INLINE void eliminate_one(const ptrdiff_t a, double precision, double *restrict site,
+                             double *restrict map, const ptrdiff_t d) {
+    double v[FEW_COLUMNS], *packed = site + d;
+    const double *entry = packed + a;
+    EACH_COLUMN(b, d) v[b] = *entry, entry += b < a ? d - b - 1 : 1;
+    const double k = 1 / ((v[a] > 0 ? v[a] : 0) + precision), pull = k * site[a];
+    EACH_COLUMN(b, d) {
+        const double scaled = map[b] = k * v[b];
+        site[b] -= pull * v[b];
+        EACH_COLUMN(c, d - b) *packed++ -= scaled * v[b + c];
+    }
+    map[d] = pull;
+    map[d + 1] = sqrt(k);
+}
+
+DP_INLINE void eliminate_each(const dp_offsets *offsets, double *site, double *map, const ptrdiff_t d) {
+    EACH(i, offsets->count)
+        eliminate_one(offsets->columns[i], offsets->precision[offsets->columns[i]], site, map + i * (d + 2), d);
+}
+
+/* With more columns, P is unpacked meanwhile into whole vectors, and each of its rows is kept from
+ * the one that holds its diagonal. The entries before the diagonal mean nothing. */
 void DP_NAME(dp_eliminate)(const dp_offsets *offsets, double *site, double *map) {
+    RETURN_IF_FEW(offsets->d, eliminate_each, offsets, site, map)
     const ptrdiff_t d = offsets->d, width = (d + LANES - 1) / LANES * LANES;
     double *v = offsets->work, *square = v + width, *packed = site + d;
     for (ptrdiff_t a = 0; a < d; packed += d - a, a++)

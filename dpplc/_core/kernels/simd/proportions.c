@@ -4,6 +4,7 @@
 
 #define EACH(index, count) for (ptrdiff_t index = 0; index < (count); index++)
 #define EACH_VECTOR(i, table) for (ptrdiff_t i = 0; i < (table)->n_blocks * DP_STRIP; i += DP_LANES)
+#define PARTS 4
 #define FACTORS 4 /* that share a logarithm */
 
 /* The chances of a piece, for the vector of groups that starts at `group`. */
@@ -12,20 +13,33 @@ DP_INLINE vf chances_of(const dp_table *table, ptrdiff_t group, ptrdiff_t piece)
     return vf_load(table->chances + (block * (table->n_pieces + 1) + piece) * DP_STRIP + lane);
 }
 
+/* The sum of the chances times the masses of the pieces from `first` to `end`, in several parts so
+ * that no term waits on the last. */
+DP_INLINE vf sum_of(const dp_table *table, ptrdiff_t group, const float *masses, ptrdiff_t first, ptrdiff_t end) {
+    vf parts[PARTS] = {0};
+    for (; first + PARTS <= end; first += PARTS)
+        DP_UNROLLED EACH(k, PARTS) parts[k] += masses[first + k] * chances_of(table, group, first + k);
+    for (; first < end; first++) parts[0] += masses[first] * chances_of(table, group, first);
+    return (parts[0] + parts[1]) + (parts[2] + parts[3]);
+}
+
 DP_INLINE vf total_of(const dp_table *table, ptrdiff_t group, const float *masses) {
-    vf total = chances_of(table, group, table->n_pieces);
-    EACH(k, table->n_pieces) total += masses[k] * chances_of(table, group, k);
-    return total;
+    return chances_of(table, group, table->n_pieces) + sum_of(table, group, masses, 0, table->n_pieces);
+}
+
+DP_INLINE void write_slopes(const dp_table *table, ptrdiff_t first, const int count, float *slopes) {
+    vf totals[PARTS] = {0};
+    EACH_VECTOR(i, table)
+        DP_UNROLLED EACH(k, count) totals[k] += chances_of(table, i, first + k) * vf_load(table->inverses + i);
+    DP_UNROLLED EACH(k, count) slopes[first + k] = vf_sum(totals[k]);
 }
 
 void DP_NAME(dp_mass_slopes)(const dp_table *shared, const float *masses, float *slopes) {
     const dp_table table = *shared; /* a copy, which no store can alias */
+    ptrdiff_t k = 0;
     EACH_VECTOR(i, &table) vf_store(table.inverses + i, 1.0f / total_of(&table, i, masses));
-    EACH(k, table.n_pieces) {
-        vf total = vf_splat(0);
-        EACH_VECTOR(i, &table) total += chances_of(&table, i, k) * vf_load(table.inverses + i);
-        slopes[k] = vf_sum(total);
-    }
+    for (; k + PARTS <= table.n_pieces; k += PARTS) write_slopes(&table, k, PARTS, slopes);
+    for (; k < table.n_pieces; k++) write_slopes(&table, k, 1, slopes);
 }
 
 double DP_NAME(dp_log_inverses)(const dp_table *table) {
@@ -40,8 +54,8 @@ void DP_NAME(dp_weigh_slots)(const dp_table *shared, const float *masses, ptrdif
     const dp_table table = *shared;
     /* Each group's likelihood is taken over its present one, so that a few can be multiplied. */
     EACH_VECTOR(i, &table) {
-        vf rest = chances_of(&table, i, table.n_pieces);
-        EACH(k, table.n_pieces) rest += (k == piece ? 0 : masses[k]) * chances_of(&table, i, k);
+        const vf rest = chances_of(&table, i, table.n_pieces) + sum_of(&table, i, masses, 0, piece) +
+                        sum_of(&table, i, masses, piece + 1, table.n_pieces);
         const vf inverse = 1.0f / (rest + masses[piece] * chances_of(&table, i, piece));
         vf_store(table.rests + i, rest * inverse);
         vf_store(table.inverses + i, masses[piece] * inverse);

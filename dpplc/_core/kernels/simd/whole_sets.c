@@ -1,28 +1,12 @@
 #include "whole_sets.h"
 
+#include "few_columns.h"
 #include "normal.h"
 
 #define PARTS (DP_STRIP / DP_LANES) /* vectors to a column of a strip */
-#define EACH(index, count) for (ptrdiff_t index = 0; index < (count); index++)
+#define QUEUED 48 /* strips */
+#define LEAST_TABLED -25.49f /* margin */
 #define FLOAT_STRIPS 256 /* the most that are summed in float32 */
-
-/* A loop over a few columns costs as much as its arithmetic. So the wide paths compile a function
- * for each such number, which it gets as a constant last argument. */
-#if DP_LANES >= 8
-#define FEW_COLUMNS 12
-#define EACH_COLUMN(a, d) _Pragma("GCC unroll 12") EACH(a, d)
-#define CASE(d, function, ...) case d: function(__VA_ARGS__, d); return;
-#define RETURN_IF_FEW(d, ...)                                                                   \
-    switch (d) {                                                                                \
-        CASE(1, __VA_ARGS__) CASE(2, __VA_ARGS__) CASE(3, __VA_ARGS__) CASE(4, __VA_ARGS__)     \
-        CASE(5, __VA_ARGS__) CASE(6, __VA_ARGS__) CASE(7, __VA_ARGS__) CASE(8, __VA_ARGS__)     \
-        CASE(9, __VA_ARGS__) CASE(10, __VA_ARGS__) CASE(11, __VA_ARGS__) CASE(12, __VA_ARGS__)  \
-    }
-#else
-#define FEW_COLUMNS 1
-#define EACH_COLUMN EACH
-#define RETURN_IF_FEW(d, ...)
-#endif
 
 static const float NO_OFFSETS[DP_STRIP] = {0};
 static const float ROW_NUMBERS[DP_STRIP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -89,7 +73,7 @@ DP_INLINE vf tabled_log_cdf(vf m, vf *mills) {
     return value * rest + coefficient(0, place);
 }
 
-DP_INLINE int is_tabled(vf m) { return __builtin_expect(!vf_any_less(m, vf_splat(-25.49f)), 1); }
+DP_INLINE int is_tabled(vf m) { return __builtin_expect(!vf_any_less(m, vf_splat(LEAST_TABLED)), 1); }
 #else
 #define tabled_log_cdf vf_log_cdf
 #define is_tabled(m) 1
@@ -130,7 +114,7 @@ DP_INLINE vf panel_rows(const dp_sets *sets, const float *x, const float *shifts
     vf least = m[0];
     EACH(k, count - 1) least = vf_min(m[k + 1], least);
     if (!is_tabled(least)) return any_panel_rows(sets, x, count, panel);
-    EACH_COLUMN(k, count) m[k] = tabled_log_cdf(m[k], &mills);
+    WHOLLY_UNROLLED EACH(k, count) m[k] = tabled_log_cdf(m[k], &mills);
     if (sets->weights >= 0) EACH(k, count) m[k] *= x[sets->weights * DP_STRIP + k];
     EACH(k, count - 1) m[0] += m[k + 1];
     return m[0];
@@ -188,23 +172,89 @@ void DP_NAME(dp_sum_panels)(const dp_sets *shared, ptrdiff_t first, ptrdiff_t en
     sum_panels(sets, first, end, out, sets->d);
 }
 
-/* Adds a strip, of which `left` rows or all are real, to the log likelihood and its gradient. */
-DP_INLINE void add_strip(const dp_sets *sets, const float *x, int64_t left, const float *w,
-                         int has_gradient, vf *lanes, const ptrdiff_t d) {
-    float room[DP_STRIP];
-    const float *shifts = shifts_of(sets, x, room);
+typedef struct {
+    const float *x;
+    int32_t n_rows, set;
+} strip;
+
+/* Strips that go through each stage together, so that each loop is short and its rounds overlap.
+ * Their rows are laid end to end, and so log Phi wastes no lanes. */
+typedef struct {
+    ptrdiff_t n_strips, n_rows;
+    strip strips[QUEUED];
+    float terms[(QUEUED + 1) * DP_STRIP], slopes[(QUEUED + 1) * DP_STRIP];
+} queue;
+
+/* The next strip of a request: its set, its group's place in `members`, and the rows before it. */
+typedef struct {
+    int64_t set, member, row;
+} place;
+
+/* The set whose strips are being added. */
+typedef struct {
+    int64_t set, n_strips;
+    double *long_sums;
+} open_set;
+
+DP_INLINE void write_margins(const float *x, const float *shifts, const float *w, float *margins,
+                             const ptrdiff_t d) {
     EACH(part, PARTS) {
-        vf m = column(shifts, 0, part), slope;
-        EACH_COLUMN(a, d) m += w[a] * column(x, a, part);
-        vf term = is_tabled(m) ? tabled_log_cdf(m, &slope) : vf_log_cdf(m, &slope);
-        if (sets->weights >= 0) {
-            term *= column(x, sets->weights, part);
-            slope *= column(x, sets->weights, part);
-        }
-        vi is_real = vf_less(column(ROW_NUMBERS, 0, part), vf_splat((float)left));
-        lanes[0] += vf_select(is_real, term, vf_splat(0));
-        if (has_gradient) EACH_COLUMN(a, d) lanes[1 + a] += slope * column(x, a, part);
+        vf m[2] = {column(shifts, 0, part), vf_splat(0)};
+        EACH_COLUMN(a, d / 2) EACH(k, 2) m[k] += w[2 * a + k] * column(x, 2 * a + k, part);
+        if (d % 2) m[0] += w[d - 1] * column(x, d - 1, part);
+        vf_store(margins + part * DP_LANES, m[0] + m[1]);
     }
+}
+
+/* Queues the next strips, up to member `last`, with their margins in place of their terms. */
+DP_INLINE void fill(const dp_sets *sets, place *next, int64_t last, queue *restrict q, const ptrdiff_t d) {
+    float room[DP_STRIP], *margins = q->terms;
+    strip *out = q->strips;
+    int64_t s = next->set, i = next->member, row = next->row;
+    for (; i < last; s++) {
+        const float *w = parameters_of(sets, s, d);
+        for (const int64_t end = sets->starts[s + 1]; i < end; i++, row = 0) {
+            const int64_t size = sets->sizes[sets->members[i]];
+            const float *x = rows_of(sets, sets->members[i]) + row * sets->width;
+            for (; row < size; row += DP_STRIP, x += sets->width * DP_STRIP) {
+                if (out == q->strips + QUEUED) goto full;
+                *out = (strip){x, size - row < DP_STRIP ? (int32_t)(size - row) : DP_STRIP, (int32_t)s};
+                write_margins(x, shifts_of(sets, x, room), w, margins, d);
+                margins += out++->n_rows;
+            }
+        }
+    }
+full:
+    *next = (place){s, i, row};
+    q->n_strips = out - q->strips, q->n_rows = margins - q->terms;
+}
+
+/* Turns margins into log Phi and its slope. No row's result depends on its neighbours. */
+static void find_terms(queue *q) {
+    EACH(part, PARTS) vf_store(q->terms + q->n_rows + part * DP_LANES, vf_splat(0));
+    for (ptrdiff_t i = 0, end = q->n_rows; i < end; i += DP_LANES) {
+        const vf m = vf_load(q->terms + i);
+        vf slope, term = tabled_log_cdf(m, &slope);
+        if (!is_tabled(m)) {
+            const vi is_far = vf_less(m, vf_splat(LEAST_TABLED));
+            vf far_slope;
+            term = vf_select(is_far, vf_log_cdf(m, &far_slope), term);
+            slope = vf_select(is_far, far_slope, slope);
+        }
+        vf_store(q->terms + i, term);
+        vf_store(q->slopes + i, slope);
+    }
+}
+
+/* The first `count` values, and then zeros. */
+DP_INLINE vf first_of(const float *values, int count, ptrdiff_t part) {
+#if DP_LANES == 16
+    const __m512i rows = _mm512_cvttps_epi32(vf_load(ROW_NUMBERS));
+    return _mm512_maskz_loadu_ps(_mm512_cmplt_epi32_mask(rows, _mm512_set1_epi32(count)), values);
+#else
+    const vi is_real = vf_less(column(ROW_NUMBERS, 0, part), vf_splat((float)count));
+    return vf_select(is_real, column(values, 0, part), vf_splat(0));
+#endif
 }
 
 /* out[a] += the sum of lanes[a], which is then cleared. */
@@ -226,30 +276,58 @@ DP_INLINE void drain(vf *lanes, const ptrdiff_t count, double *out) {
     EACH_COLUMN(a, count - 1) lanes[1 + a] = vf_splat(0);
 }
 
+DP_INLINE void close_set(open_set *open, vf *lanes, double *out, const ptrdiff_t d) {
+    double *total = out + open->set * (1 + d);
+    if (open->n_strips < FLOAT_STRIPS) {
+        drain(lanes, 1 + d, total);
+    } else {
+        drain(lanes, 1 + d, open->long_sums);
+        EACH(a, 1 + d) total[a] += open->long_sums[a];
+    }
+    open->n_strips = 0;
+}
+
+/* Adds the queue's strips to their sets, with gradients in d columns. */
+DP_INLINE void add_strips(const dp_sets *sets, const queue *q, open_set *open, vf *lanes, double *out,
+                          const ptrdiff_t d) {
+    const ptrdiff_t weights = sets->weights;
+    ptrdiff_t row = 0;
+    for (const strip *at = q->strips, *end = at + q->n_strips; at < end; row += at++->n_rows) {
+        if (at->set != open->set) {
+            close_set(open, lanes, out, d);
+            open->set = at->set;
+        }
+        EACH(part, PARTS) {
+            vf term = first_of(q->terms + row, at->n_rows, part);
+            vf slope = first_of(q->slopes + row, at->n_rows, part);
+            if (weights >= 0) {
+                term *= column(at->x, weights, part);
+                slope *= column(at->x, weights, part);
+            }
+            lanes[0] += term;
+            EACH_COLUMN(a, d) lanes[1 + a] += slope * column(at->x, a, part);
+        }
+        if (++open->n_strips % FLOAT_STRIPS) continue;
+        if (open->n_strips == FLOAT_STRIPS) memset(open->long_sums, 0, (1 + d) * sizeof(double));
+        drain(lanes, 1 + d, open->long_sums);
+    }
+}
+
 DP_INLINE void sum_gradients(const dp_sets *sets, ptrdiff_t first, ptrdiff_t end, int has_gradient,
                              vf *lanes, double *long_sums, double *out, const ptrdiff_t d) {
-    const ptrdiff_t width = has_gradient ? 1 + d : 1;
+    open_set open = {first, 0, long_sums};
+    place next = {first, sets->starts[first], 0};
+    queue q;
     lanes[0] = vf_splat(0);
     EACH_COLUMN(a, d) lanes[1 + a] = vf_splat(0);
-    for (ptrdiff_t s = first; s < end; s++) {
-        const float *w = parameters_of(sets, s, d);
-        int64_t n_strips = 0;
-        for (int64_t i = sets->starts[s]; i < sets->starts[s + 1]; i++) {
-            const float *x = rows_of(sets, sets->members[i]);
-            for (int64_t left = sets->sizes[sets->members[i]]; left > 0; left -= DP_STRIP) {
-                add_strip(sets, x, left, w, has_gradient, lanes, d);
-                x += sets->width * DP_STRIP;
-                if (++n_strips % FLOAT_STRIPS) continue;
-                if (n_strips == FLOAT_STRIPS) memset(long_sums, 0, width * sizeof(double));
-                if (has_gradient) drain(lanes, 1 + d, long_sums);
-                else drain(lanes, 1, long_sums);
-            }
-        }
-        double *total = n_strips < FLOAT_STRIPS ? out + s * width : long_sums;
-        if (has_gradient) drain(lanes, 1 + d, total);
-        else drain(lanes, 1, total);
-        if (n_strips >= FLOAT_STRIPS) EACH(a, width) out[s * width + a] += long_sums[a];
+    while (next.member < sets->starts[end]) {
+        fill(sets, &next, sets->starts[end], &q, d);
+        find_terms(&q);
+        if (has_gradient) add_strips(sets, &q, &open, lanes, out, d);
+        else add_strips(sets, &q, &open, lanes, out, 0);
     }
+    if (has_gradient) close_set(&open, lanes, out, d);
+    else close_set(&open, lanes, out, 0);
 }
 
 void DP_NAME(dp_sum_gradients)(const dp_sets *shared, ptrdiff_t first, ptrdiff_t end,

@@ -6,15 +6,19 @@ so μ moves nearly as if the pieces were integrated out.
 
 The proposal is a Langevin step that a Gaussian of the sites' curvature always accepts. Whitened by
 that curvature it is h · gradient + √(h (2 − h)) · ε, and h = 1 is a Newton step and a fresh draw.
+
+Where a level's rows are all of one class, they bound its μ on one side only, and the sites make that
+step far too short. So a column with a large μ may then have it multiplied by a log-normal factor,
+together with its prior's scale. The other columns follow by their regression on it under the sites.
 """
 
-from libc.math cimport exp, isfinite, log, sqrt
+from libc.math cimport exp, expm1, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
-from dpplc._core.kernels.cholesky cimport add, solve_lower, solve_upper
+from dpplc._core.kernels.cholesky cimport add, dot, solve_lower, solve_upper
 from dpplc._core.kernels.gaussian cimport Base, condition, log_base_density, renew_constant, whiten
 from dpplc._core.kernels.rowpass cimport GRADIENT
-from dpplc._core.kernels.streams cimport exponential, normal
+from dpplc._core.kernels.streams cimport exponential, normal, uniform
 from dpplc._core.mcmc.elimination cimport (
     Offsets,
     eliminate,
@@ -26,11 +30,14 @@ from dpplc._core.mcmc.elimination cimport (
 )
 from dpplc._core.mcmc.moves.base_measure cimport BaseMeasure
 from dpplc._core.mcmc.provider cimport OK, ROWS_FAILED, Status
+from dpplc._core.mcmc.scales cimport LogNormal, column_prior, log_prior
 from dpplc._core.mcmc.sites cimport Sites
 from dpplc._core.mcmc.state cimport ALL, LARGE, Move
 
 cdef double WANTED_ACCEPTANCE = 0.6
 cdef double TUNING_RATE = 0.25
+cdef double LARGE_MEAN = 4  # one so large is multiplied in half of the sweeps; Φ is flat by then
+cdef double FACTOR_SPREAD = 0.7  # in logs
 
 
 cdef struct Point:
@@ -106,7 +113,45 @@ cdef class Shift(Move):
         for a in range(d):
             back = (self.change[a] + step * self.proposal.gradient[a]) / spread
             log_ratio -= 0.5 * back * back
-        self._settle(log_ratio + self.proposal.log_posterior - self.present.log_posterior)
+        cdef bint accepted = self.count(self._settle(log_ratio))
+        if self.state.warming:
+            self.log_step[0] += TUNING_RATE * (accepted - WANTED_ACCEPTANCE)
+            self.log_step[0] = max(min(self.log_step[0], 0), log(1e-3))
+        return self._multiply()
+
+    cdef Status _multiply(self) noexcept nogil:
+        """Choose a column with a chance in proportion to μ², or else none, and propose a factor."""
+        cdef Py_ssize_t a, i, d = self.state.d
+        cdef const double* mean = self.present.mean
+        cdef double total = LARGE_MEAN ** 2 + dot(mean, mean, d)
+        cdef double lot = total * uniform(self.state.stream)
+        for a in range(d):
+            lot -= mean[a] ** 2
+            if lot < 0:
+                break
+        else:
+            return OK
+        cdef double log_g = FACTOR_SPREAD * normal(self.state.stream)
+        memset(self.change, 0, d * sizeof(double))
+        self.change[a] = 1
+        solve_lower(self.site + d, d, self.change)
+        cdef double length = mean[a] * expm1(log_g) / dot(self.change, self.change, d)
+        for i in range(d):
+            self.change[i] *= length
+        self._propose()
+        # The chance of choosing the column again, and the Jacobian.
+        cdef double log_ratio = 3 * log_g + log(
+            total / (LARGE_MEAN ** 2 + dot(self.proposal.mean, self.proposal.mean, d))
+        )
+        cdef LogNormal prior = column_prior(&self.measure.mean_scales, a)
+        cdef double* log_scale = self.measure.mean_scales.logs + a
+        cdef double growth = log_g if prior.spread else 0
+        log_ratio += log_prior(prior, log_scale[0] + growth) - log_prior(prior, log_scale[0]) - growth
+        self.prior.precision[a] *= exp(-2 * growth)
+        if self._weigh(&self.proposal) != OK:
+            return ROWS_FAILED
+        if self._settle(log_ratio):
+            log_scale[0] += growth
         return OK
 
     cdef double* _map(self, Py_ssize_t piece) noexcept nogil:
@@ -156,15 +201,16 @@ cdef class Shift(Move):
         solve_lower(self.site + d, d, point.gradient)
         return OK
 
-    cdef void _settle(self, double log_ratio) noexcept nogil:
+    cdef bint _settle(self, double log_ratio) noexcept nogil:
+        """Perhaps take the proposal, given the log ratio of all but the two posteriors."""
         cdef Py_ssize_t size = self.state.d * sizeof(double)
+        log_ratio += self.proposal.log_posterior - self.present.log_posterior
         cdef bint accepted = isfinite(log_ratio) and -log_ratio < exponential(self.state.stream)
-        if self.state.warming:
-            self.log_step[0] += TUNING_RATE * (accepted - WANTED_ACCEPTANCE)
-            self.log_step[0] = max(min(self.log_step[0], 0), log(1e-3))
-        self.state.log_likelihood = self.present.log_likelihood
-        if self.count(accepted):
+        if accepted:
             memcpy(self.present.mean, self.proposal.mean, size)
             memcpy(self.present.weights, self.proposal.weights, self.state.n_pieces * size)
             renew_constant(&self.state.base)
-            self.state.log_likelihood = self.proposal.log_likelihood
+            self.present.log_likelihood = self.proposal.log_likelihood
+            self.present.log_posterior = self.proposal.log_posterior
+        self.state.log_likelihood = self.present.log_likelihood
+        return accepted
