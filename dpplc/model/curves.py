@@ -55,7 +55,10 @@ class EffectCurve(Tabular):
 
 
 def effect_curve(state: ModelState, column: str | int, code: int, level: float) -> EffectCurve:
-    """Return a column's shared terms or, if the model has none, its score along the column."""
+    """Return a column's shared terms or, if the model has none, its score along the column.
+
+    Given groups have their line added by ``given_curves``, so with no terms this is 0.
+    """
     source, features = _features_of(state.encoding, column)
     terms, k, first = state.terms, state.scored(code), state.encoding.features[features[0]]
     if terms is not None:
@@ -73,7 +76,9 @@ def effect_curve(state: ModelState, column: str | int, code: int, level: float) 
         rows[:, features[0]] = (x - state.scaling.center[features]) / state.scaling.scale[features]
     else:
         x, special, rows = _numbers(state, source, features, terms)
-    if terms is None:
+    if terms is None and state.group_ids:
+        bands = np.zeros((3, len(rows)))
+    elif terms is None:
         bands = _profile(state, rows, code, level)
     else:
         n_smooth = 0 if first.kind in CYCLES else len(x)

@@ -255,12 +255,12 @@ class Model:
         """Return a column's main effect, with its band, in the column's own units.
 
         A model with no shared terms gives its score along the column, for the average row. With
-        given groups and terms, it is the population's.
+        given groups, the curve and its band are the population's, as ``effects()`` are.
         ``label`` picks the class; by default, the positive one.
         """
         level, code = check_level(level), self._state.class_code(label)
         found = effect_curve(state := self._finished_state(), column, code, level)
-        return with_line(state, found, code, level) if state.group_ids and state.terms else found
+        return with_line(state, found, code, level) if state.group_ids else found
 
     def effects(
         self,

@@ -81,6 +81,21 @@ def test_groups_may_differ_in_a_strong_curve_but_not_in_a_shared_or_monotone_one
         assert all(m.warp.n_columns <= 2 for m in model._state.members[0])
 
 
+@pytest.mark.parametrize("options", [{}, {"random_slopes": True}], ids=["pieces", "deviations"])
+def test_with_no_terms_the_band_of_a_curve_is_the_doubt_about_the_populations_line(options):
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(60), 60)
+    dose, arm = rng.normal(5, 2, len(site)), rng.choice(["a", "b", "c"], len(site))
+    margins = rng.normal(0.3, 0.3, 60)[site] * (dose - 5) + 0.5 * (arm == "c")
+    y, table = margins + rng.normal(size=len(site)) > 0, {"dose": dose, "arm": arm}
+    model = dpplc.fit(table, y, group_ids=site, linear=True, n_draws=50, random_state=0, **options)
+    curve, effects = model.curve("dose"), model.effects()
+    reach = curve.x[-1] - dose.mean()
+    ends = np.array([curve.lower[-1], curve.effect[-1], curve.upper[-1]]) / reach
+    assert ends == pytest.approx([effects.lower[0], effects.mean[0], effects.upper[0]], abs=2e-3)
+    assert ends[2] - ends[0] < effects.spread[0]
+    assert np.diff(model.curve("arm").effect) == pytest.approx(np.diff(effects.mean[1:4]), abs=1e-3)
+
+
 def test_a_curve_has_its_line_and_an_explanation_adds_up(model):
     curve, ages = model.curve("age"), np.array([-1.5, 0, 1.5])
     expected = 0.8 * (1 - ages**2) + 0.3 * ages

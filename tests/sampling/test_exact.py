@@ -86,7 +86,11 @@ def test_moves_on_their_own(moves, name):
     assert_exact(draw_posterior(rows, plan, np.random.SeedSequence(0)), problem)
 
 
-@pytest.mark.parametrize(("n", "concentration"), [(12, 2.0), (36, 45.0)], ids=["few", "two hands"])
+@pytest.mark.parametrize(
+    ("n", "concentration"),
+    [(12, 2.0), (36, 45.0), (80, 130.0)],
+    ids=["few", "long hand", "one or three"],
+)
 def test_allocating_groups_that_say_nothing_gives_the_chinese_restaurant(n, concentration):
     rows = memory_rows(np.zeros((n, 1)), np.arange(n) % 2 == 0, np.arange(n))
     prior = Prior(concentration=concentration)
@@ -220,6 +224,7 @@ def test_the_moves_for_given_groups_on_every_path(vector_path):
         ("collapsed", None, "all three"),
         ("collapsed", None, "shared"),
         ("auto", ("allocate", "shift"), "learned mean"),
+        ("auto", ("allocate", "shift"), "separable"),
         ("auto", ("allocate", "hamiltonian"), "random intercept"),
         ("auto", ("split_merge", "independence"), "all three"),
         ("auto", ("reassign", "redraw"), "shared"),

@@ -209,10 +209,25 @@ def test_reassigning_with_so_many_groups_that_options_are_sampled(concentration)
     assert_keeps_the_prior(prior, n_groups=60, moves=("reassign", "redraw"))
 
 
-@pytest.mark.parametrize("concentration", [2.0, 25.0], ids=["large pieces", "several hands"])
-def test_allocating_many_groups(concentration):
+@pytest.mark.parametrize(
+    ("n_groups", "concentration"),
+    [(50, 2.0), (70, 50.0), (90, 110.0)],
+    ids=["large pieces", "one long hand", "one hand or several"],
+)
+def test_allocating_many_groups(n_groups, concentration):
     prior = Prior(slopes=Scale(1.5), concentration=concentration)
-    assert_keeps_the_prior(prior, n_groups=50, n_draws=12_000, moves=("allocate", "redraw"))
+    assert_keeps_the_prior(prior, n_groups, n_draws=12_000, moves=("allocate", "redraw"))
+
+
+@pytest.mark.parametrize("prior", [LEARNED, STUDY], ids=["no deviations", "deviations"])
+def test_pieces_whose_factors_are_side_by_side(prior):
+    prior = dataclasses.replace(prior, concentration=6.0)
+    assert_keeps_the_prior(prior, n_groups=16, n_draws=15_000, moves=GROUPED.moves)
+
+
+def test_means_that_are_large_enough_to_be_multiplied():
+    prior = dataclasses.replace(LEARNED, mean=Scale(2.0, 0.3), mean_spread=0.5, mean_intercept=3.0)
+    assert_keeps_the_prior(prior, n_groups=2, moves=("allocate", "shift", "shift"))
 
 
 @pytest.mark.parametrize("prior", [LEARNED, STUDY], ids=["no deviations", "deviations"])

@@ -98,6 +98,7 @@ def _study(*, shared=(), random=(), **extras):
 _RNG = np.random.default_rng(6)
 STUDIES = {
     "learned mean": _study(),
+    "separable": _study(y=_study().X[:, 0] > 0),  # so that μ is bounded on one side only
     "shared": _study(shared=(0,)),
     "random intercept": _study(random=(1,)),
     "all three": _study(shared=(0,), random=(0, 1), offsets=0.5 * _RNG.normal(size=43)),

@@ -7,6 +7,7 @@ lane of a vector, and they are worked on side by side.
 from dpplc._core.kernels.cholesky cimport packed_size, solve_lower, solve_upper
 from dpplc._core.kernels.cpu cimport active_path
 from dpplc._core.kernels.gaussian cimport condition
+from dpplc._core.mcmc.state cimport ALL
 
 
 cdef extern from "factors.h" nogil:
@@ -28,6 +29,15 @@ cdef class Factors(Workspace):
         self.sites, self.state, self.packed = sites, sites.state, packed_size(d)
         cdef Py_ssize_t work = n_groups * d + LANES * self.packed if d <= MOST_COLUMNS else 0
         self.set = FactorSet(0, d, sites.by_piece, self.doubles(work))
+
+    def solve(self, double[:, ::1] vectors):
+        """For tests: multiply each piece's vector by its covariance under the sites."""
+        self.state.choose(ALL)
+        if not self.find(self.sites.by_group + self.set.d, self.sites.width):
+            return False
+        self.solve_lower(&vectors[0, 0])
+        self.solve_upper(&vectors[0, 0])
+        return True
 
     cdef bint find(self, const double* precisions, Py_ssize_t stride) noexcept nogil:
         """Factor the base measure's precision plus each piece's groups'. False if it is singular."""
