@@ -178,9 +178,9 @@ class Training:
         ``name`` must be unique within the fit, since a checkpoint files the chains under it. After
         Ctrl-C this returns the draws made so far, and raises KeyboardInterrupt if there are none.
         """
-        grouping = Grouping(route, n_groups, warp, has_offset, center)
         self.check()
         plan, n_chains = self.remembered(f"plan of {name}", lambda: (plan, n_chains))
+        grouping = Grouping(route, n_groups, warp, has_offset, center, plan.has_small_groups)
         watcher = PosteriorWatcher(self._monitor, name, plan.n_sweeps, n_chains)
         posterior = watcher.finished_earlier()
         if posterior is None:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from dpplc.array_types import Doubles, Singles
 from dpplc.chunks import CHUNK_CELLS, choose_rows, stack_chunks
 from dpplc.features.sparse import ScaledRows, SparseRows, stack_rows
+from dpplc.sampling.repeats import merge_repeats
 from dpplc.sampling.shards import RowProvider, Shard, pack_rows
 
 Result = TypeVar("Result")
@@ -72,7 +73,8 @@ class Grouping:
 
     With ``has_offset``, the warp's last column is each row's offset, which the route and the
     hyperplanes do not see. With a ``center``, they are what a group adds to that hyperplane, and
-    see only as many of the columns as it has slopes.
+    see only as many of the columns as it has slopes. With ``merges_repeats``, a block's equal rows
+    may become one with a weight.
     """
 
     route: Route | None
@@ -80,6 +82,7 @@ class Grouping:
     warp: Transform | None = None
     has_offset: bool = False
     center: Doubles | None = None
+    merges_repeats: bool = False
 
     def apply(self, block: Block) -> tuple[Singles, NDArray[np.int32]]:
         """Return a block's columns, with any offset, and each row's group."""
@@ -98,14 +101,16 @@ class Grouping:
         if self.center is not None and self.center.any():
             center = self.center.astype(np.float32)
             offsets = X @ center[:-1] + center[-1] + (0 if offsets is None else offsets)
+        positive, weights = block.codes == positive_class, block.weights
+        extras = () if offsets is None else (offsets,)
+        if self.merges_repeats and (
+            merged := merge_repeats([groups, positive, *X.T, *extras], weights)
+        ):
+            kept, totals = merged
+            X, positive, groups = X[kept], positive[kept], groups[kept]
+            offsets, weights = None if offsets is None else offsets[kept], totals.astype(np.float32)
         return pack_rows(
-            X,
-            block.codes == positive_class,
-            groups,
-            self.n_groups,
-            intercept=True,
-            offsets=offsets,
-            weights=block.weights,
+            X, positive, groups, self.n_groups, intercept=True, offsets=offsets, weights=weights
         )
 
 

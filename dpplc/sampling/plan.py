@@ -84,6 +84,11 @@ class ChainPlan:
         """The most that a chain runs."""
         return self.n_warmup + (self.stops[-1] if self.stops else self.n_draws * self.thin)
 
+    @property
+    def has_small_groups(self) -> bool:
+        """Whether the moves are those for small groups, which read every row many times a sweep."""
+        return "allocate" in (self.moves or ())
+
     def thin_at(self, n_sweeps: int) -> int:
         """Return the sweeps for each draw that is kept, in a chain that has run so many."""
         thin = self.thin
