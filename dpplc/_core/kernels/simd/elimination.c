@@ -112,21 +112,34 @@ double DP_NAME(dp_add_offsets)(const dp_offsets *offsets, const double *map, con
     return add_offsets(offsets, map, noise, w);
 }
 
+/* With one offset, as a random intercept has, the loops would cost the most. */
+DP_INLINE void place_with_one(const dp_offsets *offsets, const dp_batch batch, const double *centres,
+                              const int32_t *centre_of, const ptrdiff_t d) {
+    const ptrdiff_t first = offsets->columns[0];
+    const double precision = offsets->precision[first];
+    for (ptrdiff_t i = 0; i < batch.n_groups; i++) {
+        const double *map = batch.maps + batch.groups[i] * (d + 2), *centre = centres + centre_of[i] * d;
+        const double u = map[d] + map[d + 1] * batch.noise[batch.groups[i]] - dot(map, centre, d);
+        batch.offsets[i] = u;
+        batch.log_priors[i] = -0.5 * precision * u * u;
+        narrow(batch.weights + i * d, centre, d);
+        batch.weights[i * d + first] = (float)(centre[first] + u);
+    }
+}
+
 void DP_NAME(dp_place_batch)(const dp_offsets *offsets, const dp_batch *shared,
                              const double *centres, const int32_t *centre_of) {
     const dp_batch batch = *shared; /* a copy, which no store can alias */
-    const ptrdiff_t d = offsets->d, count = offsets->count, first = offsets->columns[0];
+    const ptrdiff_t d = offsets->d, count = offsets->count;
+    if (count == 1) {
+        RETURN_IF_FEW(d, place_with_one, offsets, batch, centres, centre_of)
+        place_with_one(offsets, batch, centres, centre_of, d);
+        return;
+    }
     for (ptrdiff_t i = 0; i < batch.n_groups; i++) {
         const double *map = batch.maps + batch.groups[i] * count * (d + 2);
         const double *noise = batch.noise + batch.groups[i] * count, *centre = centres + centre_of[i] * d;
         float *weights = batch.weights + i * d;
-        if (count == 1) { /* as with a random intercept, where the loops would cost the most */
-            const double u = batch.offsets[i] = map[d] + map[d + 1] * noise[0] - dot(map, centre, d);
-            batch.log_priors[i] = -0.5 * offsets->precision[first] * u * u;
-            narrow(weights, centre, d);
-            weights[first] = (float)(centre[first] + u);
-            continue;
-        }
         double *w = memcpy(offsets->work, centre, d * sizeof(double));
         batch.log_priors[i] = add_offsets(offsets, map, noise, w);
         narrow(weights, w, d);
@@ -135,18 +148,17 @@ void DP_NAME(dp_place_batch)(const dp_offsets *offsets, const dp_batch *shared,
     }
 }
 
-void DP_NAME(dp_add_panel_offsets)(const dp_offsets *offsets, const double *map, const double *noise,
-                                   const float *centres, float *panel, double *log_priors) {
-    const ptrdiff_t d = offsets->d;
+DP_INLINE void add_panel_offsets(const dp_offsets *offsets, const double *map, const double *noise,
+                                 const float *centres, float *panel, double *log_priors, const ptrdiff_t d) {
     float logs[DP_LANES];
-    for (ptrdiff_t k = 0; k < d * DP_STRIP; k += DP_LANES) vf_store(panel + k, vf_load(centres + k));
+    EACH_COLUMN(k, d * DP_STRIP / DP_LANES) vf_store(panel + k * DP_LANES, vf_load(centres + k * DP_LANES));
     for (int k = 0; k < DP_STRIP; k += DP_LANES) {
         vf squares = vf_splat(0);
         for (ptrdiff_t i = offsets->count - 1; i >= 0; i--) {
             const double *row = map + i * (d + 2);
             const ptrdiff_t a = offsets->columns[i];
             vf u = vf_splat((float)(row[d] + row[d + 1] * noise[i]));
-            for (ptrdiff_t b = 0; b < d; b++) u -= (float)row[b] * vf_load(panel + b * DP_STRIP + k);
+            EACH_COLUMN(b, d) u -= (float)row[b] * vf_load(panel + b * DP_STRIP + k);
             vf_store(panel + a * DP_STRIP + k, vf_load(panel + a * DP_STRIP + k) + u);
             squares += (float)offsets->precision[a] * u * u;
         }
@@ -155,18 +167,28 @@ void DP_NAME(dp_add_panel_offsets)(const dp_offsets *offsets, const double *map,
     }
 }
 
-void DP_NAME(dp_pull_back)(const dp_offsets *offsets, const double *map, const double *centre,
-                           const double *w, double *gradient) {
-    const ptrdiff_t d = offsets->d;
+void DP_NAME(dp_add_panel_offsets)(const dp_offsets *offsets, const double *map, const double *noise,
+                                   const float *centres, float *panel, double *log_priors) {
+    RETURN_IF_FEW(offsets->d, add_panel_offsets, offsets, map, noise, centres, panel, log_priors)
+    add_panel_offsets(offsets, map, noise, centres, panel, log_priors, offsets->d);
+}
+
+DP_INLINE void pull_back(const dp_offsets *offsets, const double *map, const double *centre,
+                         const double *w, double *gradient, const ptrdiff_t d) {
     for (ptrdiff_t i = 0; i < offsets->count; i++, map += d + 2) {
         const ptrdiff_t a = offsets->columns[i];
         subtract(gradient, gradient[a] - offsets->precision[a] * (w[a] - centre[a]), map, d);
     }
 }
 
-void DP_NAME(dp_pull_back_batch)(const dp_offsets *offsets, const dp_batch *shared, double *sums) {
-    const dp_batch batch = *shared;
-    const ptrdiff_t d = offsets->d, count = offsets->count;
+void DP_NAME(dp_pull_back)(const dp_offsets *offsets, const double *map, const double *centre,
+                           const double *w, double *gradient) {
+    RETURN_IF_FEW(offsets->d, pull_back, offsets, map, centre, w, gradient)
+    pull_back(offsets, map, centre, w, gradient, offsets->d);
+}
+
+DP_INLINE void pull_back_batch(const dp_offsets *offsets, const dp_batch batch, double *sums,
+                               const ptrdiff_t count, const ptrdiff_t d) {
     for (ptrdiff_t i = 0; i < batch.n_groups; i++, sums += 1 + d) {
         const double *map = batch.maps + batch.groups[i] * count * (d + 2);
         sums[0] += batch.log_priors[i];
@@ -175,4 +197,11 @@ void DP_NAME(dp_pull_back_batch)(const dp_offsets *offsets, const dp_batch *shar
             subtract(sums + 1, sums[1 + a] - offsets->precision[a] * batch.offsets[i * count + k], map, d);
         }
     }
+}
+
+void DP_NAME(dp_pull_back_batch)(const dp_offsets *offsets, const dp_batch *batch, double *sums) {
+    if (offsets->count == 1) {
+        RETURN_IF_FEW(offsets->d, pull_back_batch, offsets, *batch, sums, 1)
+    }
+    pull_back_batch(offsets, *batch, sums, offsets->count, offsets->d);
 }

@@ -134,6 +134,8 @@ DP_INLINE void add_panel_strip(const dp_sets *sets, const float *x, ptrdiff_t co
                                const float *panel, vd *sums, const ptrdiff_t d) {
     float room[DP_STRIP], totals[DP_STRIP];
     const float *shifts = shifts_of(sets, x, room);
+    /* Padding has no weight, and costs less than rows taken one by one. */
+    if (DP_LANES == 16 && sets->weights >= 0 && count > 4) count = (count + 3) / 4 * 4;
     EACH(part, PARTS) {
         const float *lanes = panel + part * DP_LANES;
         vf total = vf_splat(0);
