@@ -1,4 +1,4 @@
-"""A column's curve in a model of given groups: its shared terms, plus the population's line."""
+"""A column's curve in a model of given groups: any shared terms, plus the population's line."""
 
 from dataclasses import replace
 

@@ -173,11 +173,11 @@ def are_quotable(draws: Doubles) -> bool:
         rhat(trace) <= _CONVERGED_RHAT
         and ess_bulk(trace) >= CONVERGED_ESS
         and ess_tail(trace) >= CONVERGED_ESS
-        for trace in slowest_first(draws)
+        for trace in _slowest_first(draws)
     )
 
 
-def slowest_first(draws: Doubles) -> Doubles:
+def _slowest_first(draws: Doubles) -> Doubles:
     """Return traces by (quantity, chain, draw), with those most likely to fail a check first."""
     traces, half = np.ascontiguousarray(np.moveaxis(draws, 2, 0)), draws.shape[1] // 2
     if not half:

@@ -18,5 +18,5 @@ cdef class Factors(Workspace):
     cdef bint is_side_by_side
 
     cdef bint find(self, const double* precisions, Py_ssize_t stride) noexcept nogil
-    cdef void solve_lower(self, double* vectors) noexcept nogil
-    cdef void solve_upper(self, double* vectors) noexcept nogil
+    cdef void solve_forward(self, double* vectors) noexcept nogil
+    cdef void solve_backward(self, double* vectors) noexcept nogil

@@ -35,12 +35,12 @@ cdef class Factors(Workspace):
         self.state.choose(ALL)
         if not self.find(self.sites.by_group + self.set.d, self.sites.width):
             return False
-        self.solve_lower(&vectors[0, 0])
-        self.solve_upper(&vectors[0, 0])
+        self.solve_forward(&vectors[0, 0])
+        self.solve_backward(&vectors[0, 0])
         return True
 
     cdef bint find(self, const double* precisions, Py_ssize_t stride) noexcept nogil:
-        """Factor the base measure's precision plus each piece's groups'. False if it is singular."""
+        """Factor each piece's groups' precisions plus the base measure's. False if singular."""
         cdef Py_ssize_t c, n_chosen = 0, count = self.state.n_pieces
         cdef double* factor
         for c in range(count):
@@ -59,7 +59,7 @@ cdef class Factors(Workspace):
             &self.set, self.state.base.precision
         )
 
-    cdef void solve_lower(self, double* vectors) noexcept nogil:
+    cdef void solve_forward(self, double* vectors) noexcept nogil:
         """Solve for each chosen piece's vector, in place."""
         cdef Py_ssize_t c, d = self.set.d
         if self.is_side_by_side:
@@ -69,7 +69,7 @@ cdef class Factors(Workspace):
             if self.state.chosen[c]:
                 solve_lower(self.set.factors + c * self.packed, d, vectors + c * d)
 
-    cdef void solve_upper(self, double* vectors) noexcept nogil:
+    cdef void solve_backward(self, double* vectors) noexcept nogil:
         """The same with the factors' transposes."""
         cdef Py_ssize_t c, d = self.set.d
         if self.is_side_by_side:

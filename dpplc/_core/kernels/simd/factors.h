@@ -1,7 +1,8 @@
 /* The vector part of factors.pyx.
  *
- * Each lane of a vector has a packed matrix of its own. So `factors` needs room for `count` rounded
- * up to DP_MOST_SIDE_BY_SIDE matrices, and `work` for that many vectors and DP_MOST_SIDE_BY_SIDE matrices.
+ * Each lane of a vector has a packed matrix of its own, so `count` is rounded up to a multiple of
+ * DP_MOST_SIDE_BY_SIDE. `factors` needs room for that many matrices. `work` needs room for that many
+ * vectors, and for one matrix in each lane.
  */
 #ifndef DPPLC_FACTORS_H
 #define DPPLC_FACTORS_H

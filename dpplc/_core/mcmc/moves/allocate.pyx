@@ -7,8 +7,9 @@ its slot (as in Favaro and Teh, 2013). So no weights change, and one read of the
 that Gibbs scan and the step of ``proportions``.
 
 Up to 64 slots, in sixteens, are one *hand*. More are cut into hands of 32, and a group keeps to its
-own hand. So the cost of a row has a bound, however many pieces there are. M is the least such number
-that leaves some slots spare, and how many is drawn first. The scan keeps to the K that give that M.
+own hand. So the cost of a row has a bound, however many pieces there are. M is the least such
+number that leaves some slots spare, and how many is drawn first. The scan keeps to the K that give
+the same M.
 """
 
 from libc.math cimport sqrt

@@ -113,12 +113,12 @@ cdef class Hamiltonian(Move):
                 self.work[c * d + a] = self.sums[c * (1 + d) + 1 + a] + precision[a] * (
                     mean[a] - self.positions[c * d + a]
                 )
-        self.factors.solve_lower(self.work)
+        self.factors.solve_forward(self.work)
         self._add_work(share, self.momenta)
 
     cdef void _drift(self) noexcept nogil:
         memcpy(self.work, self.momenta, self.state.n_pieces * self.d * sizeof(double))
-        self.factors.solve_upper(self.work)
+        self.factors.solve_backward(self.work)
         self._add_work(1, self.positions)
 
     cdef void _add_work(self, double share, double* vectors) noexcept nogil:

@@ -312,7 +312,7 @@ cdef class Rescale(Move):
         cdef Py_ssize_t i, d = self.d
         for i in range(self.size):
             self.momenta[i] += step * self.reaches[i] * self.forces[i]
-        self.factors.solve_lower(self.forces + self.size)
+        self.factors.solve_forward(self.forces + self.size)
         for i in range(self.size, self.size + self.state.n_pieces * d):
             self.momenta[i] += step * self.forces[i]
 
@@ -322,7 +322,7 @@ cdef class Rescale(Move):
         for i in range(self.size):
             self.position[i] += step * self.reaches[i] * self.momenta[i]
         memcpy(self.velocities, self.momenta + self.size, n_weights * sizeof(double))
-        self.factors.solve_upper(self.velocities)
+        self.factors.solve_backward(self.velocities)
         for i in range(n_weights):
             self.position[self.size + i] += step * self.velocities[i]
         for i in range(self.n_random + 1):

@@ -7,9 +7,9 @@ so μ moves nearly as if the pieces were integrated out.
 The proposal is a Langevin step that a Gaussian of the sites' curvature always accepts. Whitened by
 that curvature it is h · gradient + √(h (2 − h)) · ε, and h = 1 is a Newton step and a fresh draw.
 
-Where a level's rows are all of one class, they bound its μ on one side only, and the sites make that
-step far too short. So a column with a large μ may then have it multiplied by a log-normal factor,
-together with its prior's scale. The other columns follow by their regression on it under the sites.
+Where a level's rows are all of one class, they bound its μ on one side only, and the sites make
+that step far too short. So a column with a large μ may then have it multiplied by a log-normal
+factor, together with its prior's scale. The others follow by their regression on it in the sites.
 """
 
 from libc.math cimport exp, expm1, isfinite, log, sqrt
@@ -146,7 +146,8 @@ cdef class Shift(Move):
         cdef LogNormal prior = column_prior(&self.measure.mean_scales, a)
         cdef double* log_scale = self.measure.mean_scales.logs + a
         cdef double growth = log_g if prior.spread else 0
-        log_ratio += log_prior(prior, log_scale[0] + growth) - log_prior(prior, log_scale[0]) - growth
+        log_ratio += log_prior(prior, log_scale[0] + growth) - log_prior(prior, log_scale[0])
+        log_ratio -= growth  # from the constant of μ's prior
         self.prior.precision[a] *= exp(-2 * growth)
         if self._weigh(&self.proposal) != OK:
             return ROWS_FAILED
