@@ -126,11 +126,12 @@ class GroupedDefaults:
     small_size: int = 100_000
     first_sweeps: tuple[int, int] = (48, 128)  # past warm-up: the fewest, and the most
     n_warmup: tuple[int, int] = (30, 100)  # the fewest leave room for three refits of the sites
-    small_group_warmup: int = 60  # the most; such groups are quick to change piece
+    # Small groups are quick to change piece, and need no more. With random slopes, their sites do.
+    small_group_warmup: int = 60
     # Chains then go on until they converge, for at most these sweeps, and these times the size.
     most_sweeps: int = 16_384
     most_work: int = 1_500_000_000
-    random_slopes_factor: int = 3  # on that work, since such chains wait for K as well
+    random_slopes_factor: int = 4  # on that work, since such chains wait for K as well
     most_draws: int = 512  # the model stores every draw, so longer chains are thinned
     most_values: int = 6_000_000  # and are thinned further, to store no more values than this,
     fewest_draws: int = 24  # unless that leaves too few
@@ -180,7 +181,8 @@ class GroupedDefaults:
         n_draws = min(room, self.most_draws) // 2 * 2
         are_small = size.n_rows <= self.small_group * size.n_groups * len(roles.random)
         moves = self.moves if are_small else self.large_group_moves
-        n_warmup = min(n_warmup, self.small_group_warmup) if are_small else n_warmup
+        if are_small and not roles.random[:-1].any():
+            n_warmup = min(n_warmup, self.small_group_warmup)
         factor = 1 if options.sampler == "auto" else self.slow_factor
         thin = -(-first // n_draws)
         plan = ChainPlan(

@@ -1,7 +1,7 @@
 """Which moves make up each sampler."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dpplc._core.kernels.rowpass import Extra
 from dpplc._core.kernels.workspace import Workspace
@@ -50,8 +50,11 @@ class MoveTuning:
 # Among small groups, pieces and groups must follow one another. Paths that reach the posterior's
 # far side about double that pace.
 AMONG_SMALL_GROUPS = MoveTuning(
-    n_leapfrogs=3, longest_step=1.0, split_merge_share=0.05, reflected_share=0.95
+    n_leapfrogs=4, longest_step=0.8, split_merge_share=0.05, reflected_share=0.95
 )
+# A path's error grows with the columns. With few of them, it gets as far in longer steps.
+FEW_COLUMNS = 12
+WITH_FEW_COLUMNS = replace(AMONG_SMALL_GROUPS, n_leapfrogs=3, longest_step=1.0)
 
 
 class MoveSet:
@@ -60,7 +63,8 @@ class MoveSet:
     def __init__(self, rows: Rows, plan: ChainPlan, key: int) -> None:
         self.prior = prior = plan.prior
         names = _sweep(plan, rows.extras)
-        self.tuning: MoveTuning = AMONG_SMALL_GROUPS if "allocate" in names else MoveTuning()
+        among_small = WITH_FEW_COLUMNS if rows.d <= FEW_COLUMNS else AMONG_SMALL_GROUPS
+        self.tuning: MoveTuning = among_small if "allocate" in names else MoveTuning()
         rows = SmallGroupRows(rows) if "allocate" in names else rows
         self._rows = MarginalRows(rows, prior) if prior.random else rows
         self.state = State(self._rows, key, prior.concentration)
