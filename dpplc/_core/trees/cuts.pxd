@@ -32,7 +32,7 @@ cdef struct Cut:
 cdef struct CutSettings:
     # Fields of dpplc.learning.forest.settings.GrowthSettings.
     int n_edges, rows_an_edge, n_oblique, oblique_rows, search_rows
-    double rows_a_root, side_prior, axis_share, sharper_by
+    double rows_a_root, side_prior, side_share, axis_share, sharper_by
 
 
 cdef class CutSearch:

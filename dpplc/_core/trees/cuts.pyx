@@ -63,7 +63,6 @@ cdef class CutSearch:
         self.d, self.n_columns = source.n_picks + 1, n_columns
         self.n_axes = <int>ceil(self.settings.axis_share * n_columns)
         self.test.d, self.test.stride = self.d, 4 if self.d < 4 else (self.d + 8) // 8 * 8
-        self.test.side_prior = <float>self.settings.side_prior
         # The chances of being searched add up to twice the sample's size, and a few more.
         self.most_kept = min(3 * self.sample_size(most_rows), most_rows)
 
@@ -232,6 +231,9 @@ cdef class CutSearch:
             for e in range(n_edges + 1 if is_whole and line == 0 else 0):
                 for a in range(stride):
                     self.test.whole[a] += histogram[e * stride + a]
+            self.test.side_prior = <float>(
+                self.settings.side_prior + self.settings.side_share * self.test.whole[self.d]
+            )
             if (e := dp_best_bin_paths[active_path()](&self.test, histogram, n_edges, start)) >= 0:
                 chosen, chosen_bin = line, e
         for e in range(n_edges if chosen >= 0 else 0):

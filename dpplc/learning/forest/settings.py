@@ -139,6 +139,7 @@ class GrowthSettings:
     search_rows: int = 600
     rows_a_root: float = 6.0
     side_prior: float = 0.5  # curvature that a side is credited with, lest one odd row win a cut
+    side_share: float = 0.1  # and this share of the leaf's, since even cuts average better
     # Half-widths of a soft cut, in standard deviations of its leaf's rows across it. A cut is
     # narrower if that raises its score, a χ², by so much.
     softnesses: tuple[float, float, float] = (0.15, 0.4, 0.8)
@@ -168,7 +169,9 @@ class SearchSettings:
         root_passes=7,
         stage_passes=3,  # since its leaves are often nearly separable
         sharper_by=12.0,
+        n_edges=8,
         side_prior=0.3,
+        side_share=0.2,
     )
     # Nearly flat pieces, for labels that follow thresholds.
     sharp: GrowthSettings = GrowthSettings(
@@ -183,6 +186,7 @@ class SearchSettings:
         n_edges=8,
         search_rows=1000,
         side_prior=0.2,
+        side_share=0.0,
         sharper_by=2.0,
     )
     # A category's levels as the groups: on the terms, and as in the paper, with none. A level has
