@@ -29,7 +29,7 @@ def extrapolated(
     start: Calibration,
     end: Calibration,
     share: float,
-    taken_back: float = CalibrationPrior.taken_back,
+    taken_back: float,
 ) -> Calibration:
     """Return the calibration that goes on past ``end``, by a share of the way from ``start``."""
     if end.sharpness < start.sharpness:  # stop short of reversing the pieces

@@ -26,14 +26,15 @@ from dpplc.predictor.warp import Warp
 _MARK, _HALF_WIDTH = 500_009.0, 2.0**8
 NOTCH = _MARK + _HALF_WIDTH * np.arange(-1, 2)
 _FAR = 2.0**120  # a rank is flat up to here, and then rises to the mark
-_RANKED_ROWS = 256
+_RANKED_ROWS, _RANKED_VALUES = (32, 256), 1 << 18
 
 _Model = TypeVar("_Model", bound=Predictor)
 
 
 def quantiles_of(X: ScaledRows) -> Singles:
     """Return some scaled rows with each feature put in order."""
-    return np.sort(np.asarray(X[choose_rows([len(X)], _RANKED_ROWS)[0]]), axis=0)
+    (some,) = choose_rows([len(X)], int(np.clip(_RANKED_VALUES // X.shape[1], *_RANKED_ROWS)))
+    return np.sort(np.asarray(X[some]), axis=0)
 
 
 def with_imputation(state: _Model, quantiles: Singles) -> _Model:
@@ -47,10 +48,9 @@ def with_imputation(state: _Model, quantiles: Singles) -> _Model:
     is_marked[terms.sources[: terms.n_curves, 0][terms.keys[ends] >= NOTCH[0]]] = False
     for warp in warps:
         is_marked[warp.sources[warp.knots[:, -1] >= NOTCH[0]]] = False
-    features, marks = (
-        list(state.encoding.features),
-        state.scaling.center + state.scaling.scale * _MARK,
-    )
+    features = list(state.encoding.features)
+    with np.errstate(over="ignore"):
+        marks = state.scaling.center + state.scaling.scale * _MARK
     for k in np.flatnonzero(is_marked).tolist():
         own = features[k]
         is_marked[k] = own.kind != "code" and own.column not in state.encoding.with_gaps
@@ -71,10 +71,8 @@ def with_imputation(state: _Model, quantiles: Singles) -> _Model:
 
 def _imputed(quantiles: Singles, on_terms: NDArray[np.bool_]) -> Singles:
     """Return a row for each parse. Those with terms and those without each cover every column."""
-    imputed, rng = (
-        np.empty((len(on_terms), quantiles.shape[1]), np.float32),
-        np.random.default_rng(0),
-    )
+    imputed = np.empty((len(on_terms), quantiles.shape[1]), np.float32)
+    rng = np.random.default_rng(0)
     for is_own in (on_terms, ~on_terms):
         places = (np.arange(is_own.sum()) + 0.5) * len(quantiles) // max(is_own.sum(), 1)
         imputed[is_own] = rng.permuted(quantiles[places.astype(np.intp)], axis=0)
@@ -101,10 +99,8 @@ def _notched(warp: Warp, is_marked: NDArray[np.bool_], rows: Singles) -> Warp:
 
 def _at_their_means(terms: Terms, curves: Indices) -> Terms:
     """Give some curves a notch. It also holds the mean of any spikes, which miss the mark."""
-    is_single, means = (
-        terms.sources[:, 1] < 0,
-        np.zeros((terms.sources.max(initial=0) + 1, terms.n_classes)),
-    )
+    is_single = terms.sources[:, 1] < 0
+    means = np.zeros((terms.sources.max(initial=0) + 1, terms.n_classes))
     np.add.at(means, terms.sources[is_single, 0], terms.means[is_single])
     ends = terms.starts[curves + 1].repeat(len(NOTCH))
     values = terms.values[ends - 1]

@@ -60,7 +60,9 @@ def test_a_value_that_training_lacked_gets_its_curve_alone(month, effect):
 def test_decimals_and_monotone_columns_are_not_paired():
     X, y, _ = calendar()
     assert frozenset([0, 1]) in paired(fitted())
-    for model in (dpplc.fit(X * [0.1, 1, 1], y), dpplc.fit(X, y, monotone={0: 1})):
+    for model in [dpplc.fit(X, y, monotone={0: 1})] + [
+        dpplc.fit(X * [u, 1, 1], y) for u in (0.1, 1e-5)
+    ]:
         assert not any(0 in pair for pair in paired(model))
 
 

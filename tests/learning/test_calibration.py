@@ -54,7 +54,7 @@ def test_pieces_that_mislead_are_muted_and_never_reversed():
     found, _ = calibrated(pooled, sums, truth, np.ones(N_ROWS))
     assert 0 < found.sharpness < 0.03
     assert found.term_weight > 0.7
-    assert extrapolated(Calibration(1.0, found.offsets), found, 0.5).sharpness > 0
+    assert extrapolated(Calibration(1.0, found.offsets), found, 0.5, 0.5).sharpness > 0
 
 
 def test_no_rows_change_nothing():
@@ -67,7 +67,7 @@ def test_no_rows_change_nothing():
 def test_rows_that_contradict_the_model_blunt_it_but_do_not_reverse_it(planted_weights):
     pooled, sums, truth, _ = planted(*planted_weights, [0.0])
     found, _ = calibrated(pooled, sums, truth, np.ones(N_ROWS))
-    further = extrapolated(Calibration(1.0, np.zeros(1), 1.0), found, 0.5)
+    further = extrapolated(Calibration(1.0, np.zeros(1), 1.0), found, 0.5, 0.5)
     for each in (found, further):
         # Log odds rise at least 1.59 times as fast as a probit's margin.
         assert each.sharpness > 0 and each.term_weight > -1.59 * each.sharpness

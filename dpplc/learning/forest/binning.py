@@ -18,8 +18,8 @@ from dpplc.threads import Mapper
 # How far past the bulk of a feature, in scaled units, its curve goes on.
 _MARGIN = 1.0
 _MIN_GAP = 1e-6
-_ROUNDING = 1e-3
-_PAIRED_SHARE = 0.98
+_ROUNDING, _EXACT_IN_FLOAT32 = 1e-3, 2**24
+_PAIRED_SHARE = 0.98  # of the rows, which must be on a paired number's knots
 _PAIRED_REACH = 500.0  # within it, and its inverse apart, two numbers' knots make distinct keys
 _LISTED_SHARE = 0.25  # a feature that stores more of its rows is read as a dense one
 
@@ -143,11 +143,11 @@ def as_levels(curve: BinnedTerm, X: Singles, scaling: Scaling) -> BinnedTerm | N
     """
     (source, _), keys = curve.sources, curve.keys
     numbers = scaling.center[source] + scaling.scale[source] * keys
-    is_whole = np.abs(numbers - np.rint(numbers)) < _ROUNDING
+    is_whole = np.abs(numbers - np.rint(numbers)) < _ROUNDING * min(scaling.scale[source], 1)
+    is_whole &= np.abs(numbers) <= _EXACT_IN_FLOAT32
     is_plain = np.abs(keys).max() < _PAIRED_REACH and np.diff(keys).min() > 1 / _PAIRED_REACH
-    if len(curve.places) > 2 * len(keys) or not (
-        is_plain and is_whole @ curve.shares > _PAIRED_SHARE
-    ):
+    is_few = len(curve.places) <= 2 * len(keys)
+    if not (is_few and is_plain and is_whole @ curve.shares > _PAIRED_SHARE):
         return None
     values = X[:, source].astype(np.float64)
     cells = _cells(keys, values)

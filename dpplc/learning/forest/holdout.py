@@ -76,8 +76,8 @@ class HoldoutScorer:
         votes: Singles,
         sums: Singles,
         n_parses: int,
+        on_terms: float,
         start: Calibration | None = None,
-        on_terms: float = 1.0,
     ) -> HoldoutScore:
         """Return what is expected of so many, from votes by (turn of the folds, class, row).
 

@@ -43,7 +43,7 @@ def choose_mixture(
     def score(parts: _Parts, total: int) -> HoldoutScore:
         shares = np.array(counts(parts, total), np.float32) / total
         mixed = np.tensordot(shares, votes, 1).astype(np.float32)
-        return scorer.of_parses(mixed, sums, total, on_terms=float(shares @ on_terms))
+        return scorer.of_parses(mixed, sums, total, float(shares @ on_terms))
 
     def cost(parts: _Parts) -> float:
         n_stages = math.log(np.average(sizes, weights=parts), settings.growth_rate)

@@ -73,9 +73,8 @@ class GrownTree:
         common = float(np.exp(np.log(scales[:-1]).sum() / n_seen) if n_seen else scales[-1])
         gains = np.ones(np.count_nonzero(is_read), np.float32)
         gains[:n_seen] = scales[:-1] / common
-        widths = np.maximum(
-            widths[:, 0] * np.float32(self.growth.softnesses[softness]), widths[:, 1]
-        )
+        soft, least = widths.T
+        widths = np.maximum(soft * np.float32(self.growth.softnesses[softness]), least)
         gate = TreeGate(directions.compress(is_read, axis=1) / gains, thresholds, widths, children)
         warp = self.warp.take(self.picks[is_read], gains)
         center = center / np.append(gains[:n_seen], 1)

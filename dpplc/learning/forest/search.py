@@ -142,7 +142,7 @@ class TreeSearch:
             # The loss has one valley over the softnesses, so a rise ends the search.
             for softness, votes in enumerate(parses.votes(number)[: None if number else 1]):
                 n_parses = 1 if is_small else self.n_parses[-1]
-                score = scorer.of_parses(votes, sums, n_parses, start, on_terms)
+                score = scorer.of_parses(votes, sums, n_parses, on_terms, start)
                 if best is not None and score.loss >= best.score.loss:
                     break
                 best = _Stage(number, softness, votes, score)

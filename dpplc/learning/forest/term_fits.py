@@ -88,12 +88,10 @@ class TermFitter:
 
     def of_every_row(self, binned: BinnedRows, fold_fits: Fits) -> Fits:
         """Go on from a fold's fits. Learn the variances afresh, or only the pairs' shares."""
-        if not np.any(binned.kinds == TermKind.PAIR):
-            starts, hyperprior = [fit.start for fit in fold_fits], self._hyperprior(binned)
-            return self._run("all", binned, {None: starts}, hyperprior)[0]
-        return self._run("all", binned, {None: [self._shared(binned, f) for f in fold_fits]}, None)[
-            0
-        ]
+        has_pairs = np.any(binned.kinds == TermKind.PAIR)
+        starts = [self._shared(binned, fit) if has_pairs else fit.start for fit in fold_fits]
+        hyperprior = None if has_pairs else self._hyperprior(binned)
+        return self._run("all", binned, {None: starts}, hyperprior)[0]
 
     def _shared(self, paired: BinnedRows, fit: AdditiveFit, total: float | None = None) -> Start:
         """Share a total, by default the fit's own, among its pairs by MacKay's update."""
