@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import random_array
+from scipy import sparse
 
 import dpplc
 from tests.support.examples import quick_fit
@@ -50,7 +50,7 @@ def test_other_cells_are_left_to_the_readers():
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_sparse_rows_are_scored_as_dense_ones_without_becoming_them(n_classes, monkeypatch):
-    X = random_array((1500, 300), density=0.02, format="lil", random_state=0)
+    X = sparse.random(1500, 300, density=0.02, format="lil", random_state=0)
     X[:, :2] = RNG.normal(size=(1500, 2))
     dense = X.toarray()
     labels = ((dense[:, 0] * dense[:, 1] > 0) + (dense[:, 2:20].sum(axis=1) > 0) * 1) % n_classes
