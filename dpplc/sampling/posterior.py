@@ -321,7 +321,7 @@ class DrawBuffer:
         chains = [chain for chain, count in enumerate(self.counts) if count >= n_draws]
         kept = chains if len(chains) < len(self.counts) else slice(None)
         arrays = {
-            name: np.array(array[kept, :n_draws], copy=copy or None, order="C")
+            name: (np.array if copy else np.asarray)(array[kept, :n_draws], order="C")
             for name, array in self.by_draw.items()
         }
         log_likelihood = arrays.pop("log_likelihood")
