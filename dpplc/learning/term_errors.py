@@ -52,7 +52,8 @@ def term_errors(
             np.append(columns.warp.sources == source, True),
             np.interp(X[:, source], keys, values),
         )
-        fits = np.linalg.lstsq(lines[:, is_own] * roots, np.column_stack([curve, hats]) * roots)[0]
+        wanted = np.column_stack([curve, hats]) * roots
+        fits = np.linalg.lstsq(lines[:, is_own] * roots, wanted, rcond=None)[0]
         left[is_own] += fits[:, 0]
         hats -= lines[:, is_own] @ fits[:, 1:]
         parts.append((_FREEDOM * curve.std() * hats).astype(np.float32))

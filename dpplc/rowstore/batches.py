@@ -166,7 +166,8 @@ class SurveyedRows:
         others = set(roles.names(table).values())
         for column in (table.column_at(k) for k, n in enumerate(table.names) if n not in others):
             if column.kind != "drop" and not tells_rows_apart(column):
-                values = column.values if column.kind == "date" else column.values + np.float64(0)
+                values = column.values
+                values = values if column.kind == "date" else np.add(values, 0, dtype=np.float64)
                 patterns = (patterns ^ values.view(np.uint64)) * _MIXER
                 patterns ^= patterns >> np.uint64(32)
         return infer_kind(sums, patterns, self.tags[:, 0])

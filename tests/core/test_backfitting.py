@@ -155,7 +155,7 @@ def test_a_logistic_link_reaches_its_own_mode(rng):
     def cost(w):
         return (
             w[1:] @ w[1:] / 2
-            + np.logaddexp(0, -2 * signs * (offsets + w[0] + design @ w[1:])).sum()
+            + np.logaddexp(0, -2 * signs * (design @ w[1:] + w[0] + offsets)).sum()
         )
 
     mode = minimize(cost, np.zeros(1 + design.shape[1])).x
