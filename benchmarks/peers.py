@@ -233,7 +233,7 @@ def two_threads(folder: Path, tables: list[str]) -> None:
         if best[1] >= LEAST_SECONDS:
             gains[table] = best[1] / best[2]
             print(f"{table:<20}{best[1]:>8.2f} s{gains[table]:>8.2f}x", flush=True)
-    print(f"geometric mean: {geometric_mean(pd.Series(gains)):.2f}x")
+    print(f"geometric mean: {geometric_mean(pd.Series(gains)):.2f}x" if gains else "None does.")
 
 
 def main() -> None:
