@@ -150,6 +150,7 @@ class ScorecardDefaults:
     """The search and the chains of ``parser="scorecard"``."""
 
     search: ScorecardSettings = ScorecardSettings()
+    # Laplace's method gives as many draws as these chains would, so that diagnostics can pass them.
     n_chains: int = 2
     full_parses: int = 4  # of the default model by which it is seen what a scorecard leaves out
     plan: ChainPlan = ChainPlan(

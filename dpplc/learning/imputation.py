@@ -13,10 +13,11 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.array_types import Indices, Singles
+from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.chunks import choose_rows
 from dpplc.features.feature import Feature
 from dpplc.features.sparse import ScaledRows
+from dpplc.learning.unknowns import feature_means
 from dpplc.predictor.predictor import Predictor
 from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Warp
@@ -56,6 +57,8 @@ def with_imputation(state: _Model, quantiles: Singles) -> _Model:
         is_marked[k] = own.kind != "code" and own.column not in state.encoding.with_gaps
         is_marked[k] &= max(abs(marks[k]), *own.knots[-1:], 0) < _FAR
         features[k] = _marked(own, float(marks[k])) if is_marked[k] else own
+    if not is_marked.any():
+        return state
     imputed = _imputed(quantiles, np.array([member.on_terms for member in state.members[0]]))
     # Each parse's row, and one that is past every knot.
     rows = np.zeros((len(imputed), 2, state.n_extended), np.float32)
@@ -66,7 +69,8 @@ def with_imputation(state: _Model, quantiles: Singles) -> _Model:
     )
     (curves,) = np.nonzero(is_marked[terms.sources[: terms.n_curves, 0]])
     encoding = replace(state.encoding, features=tuple(features))
-    return replace(state, encoding=encoding, members=members, terms=_at_their_means(terms, curves))
+    terms = _at_their_means(terms, curves, feature_means(terms, state.n_features))
+    return replace(state, encoding=encoding, members=members, terms=terms)
 
 
 def _imputed(quantiles: Singles, on_terms: NDArray[np.bool_]) -> Singles:
@@ -97,11 +101,8 @@ def _notched(warp: Warp, is_marked: NDArray[np.bool_], rows: Singles) -> Warp:
     )
 
 
-def _at_their_means(terms: Terms, curves: Indices) -> Terms:
+def _at_their_means(terms: Terms, curves: Indices, means: Doubles) -> Terms:
     """Give some curves a notch. It also holds the mean of any spikes, which miss the mark."""
-    is_single = terms.sources[:, 1] < 0
-    means = np.zeros((terms.sources.max(initial=0) + 1, terms.n_classes))
-    np.add.at(means, terms.sources[is_single, 0], terms.means[is_single])
     ends = terms.starts[curves + 1].repeat(len(NOTCH))
     values = terms.values[ends - 1]
     values[1 :: len(NOTCH)] = means[terms.sources[curves, 0]]

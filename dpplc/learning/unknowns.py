@@ -193,6 +193,13 @@ def _with_averages(
     )
 
 
+def feature_means(terms: Terms, n_features: int) -> Doubles:
+    """Return, by feature and class, the mean of the terms that read that feature alone."""
+    means, is_single = np.zeros((n_features, terms.n_classes)), terms.sources[:, 1] < 0
+    np.add.at(means, terms.sources[is_single, 0], terms.means[is_single])
+    return means
+
+
 def neutral_values(terms: Terms | None, n_features: int) -> Doubles:
     """Return each scaled feature's value at which its terms come nearest to their means.
 
@@ -201,8 +208,7 @@ def neutral_values(terms: Terms | None, n_features: int) -> Doubles:
     neutral = np.zeros(n_features)
     if terms is None or not terms.n_curves:
         return neutral
-    means, is_single = np.zeros((n_features, terms.n_classes)), terms.sources[:, 1] < 0
-    np.add.at(means, terms.sources[is_single, 0], terms.means[is_single])
+    means = feature_means(terms, n_features)
     sources = terms.sources[: terms.n_curves, 0].repeat(np.diff(terms.starts[: terms.n_curves + 1]))
     keys = terms.keys[: len(sources)]
     misses = np.column_stack([terms.values[: len(keys)] - means[sources], _PULL * keys])

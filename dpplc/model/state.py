@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dpplc.array_types import Doubles
+from dpplc.features.encoding import Encoding
 from dpplc.features.weights import Weighing
 from dpplc.invariants import check_array, require
 from dpplc.learning.crossed import Crossing
@@ -158,6 +159,11 @@ class ModelState(Predictor):
         )
         return replace(self, posteriors=posteriors, study=replace(self.study, term_errors=None))
 
+    @cached_property
+    def _compact_encoding(self) -> Encoding:
+        """With no terms, a new gap is at its column's center."""
+        return with_neutral_fills(self.encoding, self.scaling, np.zeros(self.n_features))
+
     def as_compact(self) -> "ModelState":
         """Return the state of the compact model, which given groups derive from their draws."""
         if (parts := self.compact) is None:
@@ -172,9 +178,8 @@ class ModelState(Predictor):
         dropped: dict[str, Any] = dict.fromkeys(
             ["calibration", "compact", "compact_assessment", "holdout"]
         )
-        if not self.group_ids:  # with no terms, a new gap is its column's mean
-            means = with_neutral_fills(self.encoding, self.scaling, np.zeros(self.n_features))
-            dropped |= {"terms": None, "encoding": means}
+        if not self.group_ids:
+            dropped |= {"terms": None, "encoding": self._compact_encoding}
         return replace(self, **vars(parts), **dropped, assessment=self.compact_assessment)
 
     def shifted(self, shift: OddsShift) -> "ModelState":
