@@ -91,7 +91,7 @@ def _finish_later(
 ) -> ModelState:
     """Finish the state whole. After Ctrl-C, the next call starts afresh."""
     monitor = Monitor()
-    with single_blas_thread():
+    with single_blas_thread(), training.pool.open():
         finished = _finished(state, training.reporting_to(monitor), preparation, options, seed)
     monitor.check()
     return finished

@@ -209,4 +209,5 @@ def _fit_model(
         )
         seed = root_seed(options.random_state) if checkpoint is None else checkpoint.seed
         stack.enter_context(single_blas_thread())
+        stack.enter_context(training.pool.open())
         return assemble_model(training, preparation, options, seed, monitor)

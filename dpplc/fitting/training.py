@@ -1,11 +1,7 @@
 """What a fitting method may ask of the training rows, wherever they are kept."""
 
 import copy
-import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -17,6 +13,7 @@ from dpplc.array_types import Doubles
 from dpplc.features.labels import decided_codes
 from dpplc.features.sparse import SparseRows
 from dpplc.features.weights import repeated, whole_rows
+from dpplc.fitting.jobs import JobPool
 from dpplc.fitting.progress import Monitor, PosteriorWatcher
 from dpplc.learning.forest.settings import ColumnSettings
 from dpplc.rowstore.blocks import Block, Grouping, Route, RowStore, Transform, draw_subset
@@ -59,16 +56,15 @@ class Training:
         self._width = width or n_features  # by which memory is reckoned
         self._sampled_width = self._width if n_given_groups else n_features
         self._store = store
-        self._n_threads = n_threads
+        self.pool = JobPool(n_threads)
         self._monitor = monitor
         self._budget = budget
-        self._job = threading.local()
         self._subset: tuple[int, Block] | None = None
 
     @property
     def n_threads(self) -> int:
         """The threads that the caller may use: fewer inside a job that runs beside others."""
-        return getattr(self._job, "n_threads", self._n_threads)
+        return self.pool.n_threads
 
     def max_groups(self, n_trees: int = 0) -> int:
         """Return the most groups that the memory limit allows a parse, beside so many trees."""
@@ -207,9 +203,8 @@ class Training:
         Jobs that draw no posterior should say so by ``packs_rows``, and call `check` often.
         """
         items = list(items)
-        results = self._run(
-            job, items, max(self.concurrent_jobs(len(items), packs_rows=packs_rows), 1)
-        )
+        width = max(self.concurrent_jobs(len(items), packs_rows=packs_rows), 1)
+        results = self.pool.run(job, items, width, self._monitor)
         if len(results) < len(items) and not (partial and results):
             raise KeyboardInterrupt
         return results
@@ -251,46 +246,7 @@ class Training:
             return 1
         if packs_rows:
             return self._store.concurrent_jobs(n_jobs, self.n_threads, self._sampled_width)
-        return min(n_jobs, self.n_threads, _MAX_JOBS_ON_SAMPLES)
-
-    def _run(self, job: Callable[[Item], Result], items: list[Item], width: int) -> list[Result]:
-        """Return the results of the jobs that finish. The calling thread takes its share."""
-        n_threads, waiting, results = max(self.n_threads // width, 1), deque(enumerate(items)), {}
-        # Ctrl-C inside ``submit`` loses that helper's future, so none starts until all are listed.
-        listed = threading.Event()
-
-        def work() -> None:
-            listed.wait()
-            before, self._job.n_threads = self.n_threads, n_threads
-            try:
-                with self._monitor.absorbing_interrupt():
-                    while not self._monitor.stopped and (taken := _next_of(waiting)):
-                        results[taken[0]] = job(taken[1])
-            except Exception:
-                self._monitor.stop()
-                raise
-            finally:
-                self._job.n_threads = before
-
-        helpers: list[Future[None]] = []
-        with ThreadPoolExecutor(width, "dpplc-job") as pool, ExitStack() as stack:
-            stack.callback(listed.set)
-            with self._monitor.absorbing_interrupt():
-                helpers.extend(pool.submit(work) for _ in range(width - 1))
-                listed.set()
-                work()
-                # A wait with no timeout does not hear Ctrl-C on every system.
-                while wait(helpers, timeout=0.1).not_done:
-                    pass
-        for helper in helpers:
-            helper.result()
-        return [results[number] for number in sorted(results)]
-
-
-def _next_of(waiting: deque[Item]) -> Item | None:
-    with suppress(IndexError):
-        return waiting.popleft()
-    return None
+        return min(n_jobs, self.pool.size, _MAX_JOBS_ON_SAMPLES)
 
 
 def _on_rows(task: Callable[..., Result], block: Block) -> Result:

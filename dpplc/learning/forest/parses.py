@@ -184,15 +184,17 @@ class ParseFactory:
         growth, sizes, tree = self._maker(kind, numbers, are_judged=True)
         return GrowingParses(growth, sizes, self._by_parse(tree, numbers), len(self.rows.folds))
 
-    def unjudged(self, kind: str, numbers: range, stage: int) -> list[list[GrownTree]]:
+    def unjudged(
+        self, kind: str, numbers: range, stage: int, softness: int
+    ) -> list[list[TreeSnapshot]]:
         """Return parses that are grown on every row, up to a stage."""
         if not numbers:
             return []
         growth, sizes, tree = self._maker(kind, numbers, are_judged=False)
 
-        def grown(job: tuple[int, int]) -> GrownTree:
+        def grown(job: tuple[int, int]) -> TreeSnapshot:
             self._grow(sizes[: stage + 1], made := tree(job))
-            return made.at(stage, growth)
+            return made.at(stage, growth).snapshot(softness)
 
         return self._by_parse(grown, numbers)
 

@@ -1,14 +1,12 @@
-"""Grows each kind of parse while its held-out rows gain, and lets those choose the mixture."""
+"""Fits the terms, grows each kind of parse, and lets the held-out rows choose the mixture."""
 
-import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpplc.array_types import Doubles, Singles
+from dpplc.array_types import Doubles
 from dpplc.learning.forest.additive import FoldedTerms, fit_terms
 from dpplc.learning.forest.all_rows import AllRows
 from dpplc.learning.forest.columns import Columns, choose_columns
@@ -16,8 +14,9 @@ from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.holdout import HeldOut, HoldoutScore, HoldoutScorer
 from dpplc.learning.forest.journal import Journal, step_name
 from dpplc.learning.forest.mixture import choose_mixture
-from dpplc.learning.forest.parses import GrownTree, ParseFactory, TreeSnapshot
+from dpplc.learning.forest.parses import ParseFactory, TreeSnapshot
 from dpplc.learning.forest.settings import GrowthSettings, SearchSettings
+from dpplc.learning.forest.stages import KindsGrower
 from dpplc.learning.unknowns import neutral_values
 from dpplc.predictor.gates import TreeGate
 from dpplc.predictor.link import Calibration
@@ -77,12 +76,8 @@ class TreeSearch:
         columns = choose_columns(rows, fitted, settings.columns)
         how = self.max_groups, self.sigma, self.seed, settings, self.each, self.journal
         factory = ParseFactory(rows, fitted, columns, *how)
-        grown: list[_Grown] = []
-        for kind in settings.kinds:
-            least = min((own.best.score.loss for own in grown), default=math.inf)
-            has_gained = not grown or least < (1 - settings.geometric_gain) * alone.loss
-            if self._can_grow(kind, columns) and (has_gained or kind != "geometric"):
-                grown.append(self._grown(factory, scorer, sums, kind, least))
+        kinds = [kind for kind in settings.kinds if self._can_grow(kind, columns)]
+        grown = KindsGrower(kinds, factory, scorer, sums, alone.loss, self.n_parses[-1]).run()
         votes, sizes = [own.best.votes for own in grown], [own.n_leaves for own in grown]
         gain = settings.parse_gain * max(self.n_rows * len(rows.signs) / settings.costly_rows, 1)
         on_terms = [getattr(settings, own.kind).on_terms for own in grown]
@@ -92,12 +87,8 @@ class TreeSearch:
         is_far_ahead = score.loss < (1 - settings.large_gain) * alone.loss
         if not score.beats(alone, settings.margin / (1 + is_far_ahead)):
             return found(fitted.terms[-1], self._stumps(), alone)
-        trees = [
-            parse
-            for own, count in zip(grown, counts, strict=True)
-            for parse in own.kept(factory, count)
-        ]
-        return found(factory.terms, trees, score)
+        by_kind = self.each(lambda k: grown[k].kept(factory, counts[k]), range(len(grown)))
+        return found(factory.terms, [parse for own in by_kind for parse in own], score)
 
     def _can_grow(self, kind: str, columns: Columns) -> bool:
         growth: GrowthSettings = getattr(self.settings, kind)
@@ -116,65 +107,6 @@ class TreeSearch:
         terms, *others = self.journal.remembered(step_name("terms"), fit)
         return FoldedTerms(list(terms), *others)
 
-    def _grown(
-        self,
-        factory: ParseFactory,
-        scorer: HoldoutScorer,
-        sums: Singles,
-        kind: str,
-        least_loss: float,
-    ) -> "_Grown":
-        """Grow the judged parses of one kind until they stall.
-
-        They also stop if, at this rate, they would end far behind another kind's ``least_loss``.
-        """
-        settings, n_folds = self.settings, len(self.rows.folds)
-        # A model of few parses is near enough to one judge.
-        n_judges = 1 if self.n_parses[-1] <= settings.n_judges else settings.n_judges
-        parses = factory.judged(kind, range(n_judges * n_folds))
-
-        on_terms = getattr(settings, kind).on_terms
-        least_stage = parses.first_stage_with(settings.least_weights * len(self.rows.X) ** 0.5)
-
-        def judged(number: int, ahead: int, start: Calibration | None) -> _Stage:
-            factory.grow(parses, number, ahead)
-            best, is_small = None, parses.sizes[number] < settings.lucky_leaves
-            # The loss has one valley over the softnesses, so a rise ends the search.
-            for softness, votes in enumerate(parses.votes(number)[: None if number else 1]):
-                n_parses = 1 if is_small else self.n_parses[-1]
-                score = scorer.of_parses(votes, sums, n_parses, on_terms, start)
-                if best is not None and score.loss >= best.score.loss:
-                    break
-                best = _Stage(number, softness, votes, score)
-            assert best is not None
-            return best
-
-        def stage(number: int, ahead: int, start: Calibration | None) -> _Stage:
-            name, judge = step_name("stage", kind, number), partial(judged, number, ahead, start)
-            return self.journal.remembered(name, judge, _RECORDS)
-
-        best = stage(0, least_stage, None)
-        loss = best.score.loss
-        for number in range(1, parses.last + 1):
-            # Stages that are sure to come are grown at once, while a tree's rows are in the cache.
-            is_sure = best.score.loss < least_loss
-            patience = (
-                1 if parses.sizes[best.number] >= settings.steady_leaves else settings.patience
-            )
-            found = stage(number, is_sure * (best.number + patience), best.score.calibration)
-            before, loss, n_since = loss, found.score.loss, number - best.number
-            if loss < (1 - settings.least_gain) ** n_since * best.score.loss:
-                best, n_since = found, 0
-            hoped = min(best.score.loss, loss - (before - loss) * (parses.last - number))
-            is_over = n_since >= patience or hoped > (1 + settings.clear_lead) * least_loss
-            if is_over and number >= least_stage:
-                break
-        factory.grow(parses, best.number)
-        may_be_lucky = 1 < parses.sizes[best.number] < settings.lucky_leaves
-        return _Grown(
-            kind, best, parses.at(best.number), min(best.number + may_be_lucky, parses.last)
-        )
-
     def _stumps(self) -> list[list[TreeSnapshot]]:
         """Return parses of one group and no columns, whose intercept is all that is drawn.
 
@@ -188,37 +120,3 @@ class TreeSearch:
         return [[stump] * len(self.rows.signs)] * (
             1 if len(self.n_parses) > 1 else self.n_parses[0]
         )
-
-
-@dataclass(frozen=True, eq=False)
-class _Stage:
-    """One kind of parse at one size, under the softness that suits it best."""
-
-    number: int
-    softness: int
-    votes: Singles  # by (turn of the folds, class, held-out row)
-    score: HoldoutScore
-
-
-_RECORDS = {"stage": _Stage, "score": HoldoutScore}
-
-
-@dataclass(frozen=True, eq=False)
-class _Grown:
-    """The judged parses of one kind, at their best size."""
-
-    kind: str
-    best: _Stage
-    parses: list[list[GrownTree]]
-    last_stage: int  # of any further parses
-
-    @property
-    def n_leaves(self) -> float:
-        return float(np.mean([tree.n_leaves for parse in self.parses for tree in parse]))
-
-    def kept(self, factory: ParseFactory, count: int) -> list[list[TreeSnapshot]]:
-        """Return that many parses. Any that are lacking are grown on every row."""
-        lacking = range(len(self.parses), count)
-        added = factory.unjudged(self.kind, lacking, self.last_stage)
-        softness = self.best.softness
-        return [[tree.snapshot(softness) for tree in own] for own in self.parses[:count] + added]
