@@ -21,6 +21,23 @@ class Mapper(Protocol):
     def __call__(self, job: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]: ...
 
 
+def with_spare_thread(
+    each: Mapper, needed: Callable[[], Result], optional: Callable[[], Item]
+) -> tuple[Result, Item | None]:
+    """Return one job's result, and another's if a thread was free to start it meanwhile."""
+    ended = threading.Event()
+
+    def run(is_needed: bool) -> Any:
+        if not is_needed:
+            return None if ended.is_set() else optional()
+        result = needed()
+        ended.set()
+        return result
+
+    first, second = each(run, [True, False])
+    return first, second
+
+
 class cached_property(Generic[Result]):
     """As that of ``functools``, but with no lock. Threads that race each compute the value.
 

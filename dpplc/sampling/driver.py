@@ -1,5 +1,6 @@
 """The driver of compiled chains: threads, slices of time, interrupts and resuming."""
 
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -53,12 +54,13 @@ def draw_posterior(
     """
     run = _Run(rows, plan, seed, n_chains, watcher)
     abreast = min(n_chains, n_threads)
+    hears_interrupts = threading.current_thread() is threading.main_thread()
     with ThreadPoolExecutor(abreast, "dpplc-chain") as pool:
         futures: list[Future[None]] = []
         try:
             for end in run.ends():
                 for number in range(n_chains):
-                    if abreast == 1 and run.is_brief:
+                    if abreast == 1 and (not hears_interrupts or run.is_brief):
                         run.chain(number, end, n_threads)
                     else:
                         futures.append(pool.submit(run.chain, number, end, n_threads // abreast))

@@ -3,16 +3,22 @@
 import numpy as np
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memset
 
 cdef Py_ssize_t CACHE_LINE = 64
-cdef object zeros = np.zeros, BYTE = np.dtype(np.uint8)
+# NumPy's zeros come untouched from the system if they are many, but it lets go of the GIL for them.
+# For fewer bytes than this, winning that back from another thread costs more than the zeroing.
+cdef Py_ssize_t FEW_BYTES = 1 << 17
+cdef object empty = np.empty, zeros = np.zeros, BYTE = np.dtype(np.uint8)
 
 
 cdef object _padded_zeros(Py_ssize_t size, Py_ssize_t* start, char** aligned):
     """Bytes with room for ``size`` from a cache line on, and for a spare line after that."""
     cdef Py_buffer buffer
-    raw = zeros(size + 2 * CACHE_LINE, BYTE)
+    raw = (empty if size < FEW_BYTES else zeros)(size + 2 * CACHE_LINE, BYTE)
     PyObject_GetBuffer(raw, &buffer, PyBUF_SIMPLE)
+    if size < FEW_BYTES:
+        memset(buffer.buf, 0, buffer.len)
     start[0] = (CACHE_LINE - <size_t>buffer.buf % CACHE_LINE) % CACHE_LINE
     aligned[0] = <char*>buffer.buf + start[0]
     PyBuffer_Release(&buffer)

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpplc._core.trees.backfitting import Component, TermKind
-from dpplc.array_types import Doubles, Floats, Singles
+from dpplc.array_types import Doubles, Floats, Indices, Singles
 from dpplc.chunks import cut_rows
 from dpplc.features.feature import RARE
-from dpplc.features.sparse import ScaledRows
+from dpplc.features.sparse import ScaledRows, stack_rows
 from dpplc.learning.forest.all_rows import AllRows, with_every_level
 from dpplc.learning.forest.binning import (
     BinnedRows,
@@ -24,13 +24,13 @@ from dpplc.learning.forest.binning import (
     bin_units,
 )
 from dpplc.learning.forest.folds import FoldedRows
-from dpplc.learning.forest.holdout import HoldoutScorer
+from dpplc.learning.forest.holdout import HoldoutScore, HoldoutScorer
 from dpplc.learning.forest.journal import Journal
 from dpplc.learning.forest.settings import TermSettings
-from dpplc.learning.forest.term_fits import AdditiveFit, TermFitter
+from dpplc.learning.forest.term_fits import AdditiveFit, Fits, TermFitter
 from dpplc.learning.unknowns import pool_trust, with_unknowns
 from dpplc.predictor.terms import BY_CLASS, Terms
-from dpplc.threads import Mapper
+from dpplc.threads import Mapper, with_spare_thread
 
 NONE_EXPOSED = np.empty((0, 2), np.int32)
 _ROWS_A_JOB = 2048
@@ -98,6 +98,12 @@ class FoldedTerms:
         return {source: pool_trust(n_rows * share) for source, share in pairs}
 
 
+def extended_rows(terms: Terms, X: ScaledRows, some: Indices, each: Mapper) -> ScaledRows:
+    """Return some of the rows, as the terms extend them."""
+    runs = cut_rows(len(some), _ROWS_A_JOB)
+    return stack_rows(each(lambda run: terms.extend(X[some[run]]), runs))
+
+
 def fit_terms(
     rows: FoldedRows,
     is_code: NDArray[np.bool_],
@@ -135,18 +141,31 @@ def fit_terms(
     most_keys = settings.most_pair_values // len(rows.signs)
     some = list(islice(filter(None, categories), settings.most_paired))
     pairs = bin_pairs(some, most_keys, settings, each)
-    paired, chosen = BinnedRows(singles + pairs + units, len(rows.X)), False
-    for total in settings.pair_variances if pairs else ():
-        if not chosen:
-            score = scorer.of_terms(best.held_out_sums(rows, each))
-        trial = fitter.with_pairs(paired, fits, total)
-        tried = folded(paired, trial)
+    paired, chosen, ready = BinnedRows(singles + pairs + units, len(rows.X)), 0.0, None
+    score: HoldoutScore | None = None  # of the last trial that won
+
+    def trial(total: float) -> tuple[list[Fits], FoldedTerms, HoldoutScore] | None:
+        before = score or scorer.of_terms(best.held_out_sums(rows, each))
+        own = fitter.with_pairs(paired, fits, total)
+        tried = folded(paired, own)
         found = scorer.of_terms(tried.held_out_sums(rows, each))
-        is_enough = chosen or found.loss < (1 - settings.least_pair_gain) * score.loss
-        if not (is_enough and found.beats(score, settings.pair_margin)):
+        is_enough = chosen or found.loss < (1 - settings.least_pair_gain) * before.loss
+        return (
+            (own, tried, found) if is_enough and found.beats(before, settings.pair_margin) else None
+        )
+
+    def with_every_row() -> FoldedTerms:
+        return folded(binned, [fitter.of_every_row(binned, fits[0], chosen)])
+
+    for total in settings.pair_variances if pairs else ():
+        if len(fits) * len(rows.signs) > 1:
+            better = trial(total)
+        else:  # one job leaves a thread spare, which prepares for the trial to fail
+            better, ready = with_spare_thread(each, partial(trial, total), with_every_row)
+        if better is None:
             break
-        score, chosen, binned, fits, best = found, True, paired, trial, tried
-    whole = folded(binned, [fitter.of_every_row(binned, fits[0])])
+        binned, chosen, ready, (fits, best, score) = paired, total, None, better
+    whole = ready or with_every_row()
     return replace(best, terms=best.terms + whole.terms).completed(is_code, rows, table)
 
 

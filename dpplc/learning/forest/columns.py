@@ -17,7 +17,7 @@ from dpplc._core.trees.backfitting import TermKind
 from dpplc.array_types import Floats, Indices, Singles
 from dpplc.chunks import choose_rows, cut_rows
 from dpplc.features.sparse import ScaledRows
-from dpplc.learning.forest.additive import FoldedTerms
+from dpplc.learning.forest.additive import FoldedTerms, extended_rows
 from dpplc.learning.forest.folds import FoldedRows
 from dpplc.learning.forest.levels import slope_spreads
 from dpplc.learning.forest.settings import ColumnSettings
@@ -25,6 +25,7 @@ from dpplc.learning.screening import worths
 from dpplc.learning.warps import INDICATOR_GAIN, feature_curves, indicator_curve
 from dpplc.predictor.terms import Terms
 from dpplc.predictor.warp import Curve, Warp
+from dpplc.threads import Mapper
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,9 @@ class _Candidate:
     effects: Floats  # by fold and class
 
 
-def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettings) -> Columns:
+def choose_columns(
+    rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettings, each: Mapper
+) -> Columns:
     """Rank the candidates, on some of the rows. None moves with a class's monotone features."""
     (some,) = choose_rows([len(rows.X)], settings.screened_rows)
     n_features, n_scored, folds = rows.X.shape[1], len(rows.signs), range(len(rows.folds))
@@ -78,7 +81,7 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
     is_exposed = (ranks < most_exposed) & (bends.mean(axis=0) > settings.least_bend)
     exposed = np.argwhere(is_exposed).astype(np.int32, order="C")
     terms = replace(fitted.terms[-1], exposed=exposed)
-    extended = terms.extend(rows.X[some])
+    extended = extended_rows(terms, rows.X, some, each)
 
     numbers, twins = _numbers(fitted, strengths, extended, settings)
     candidates = numbers + _indicators(fitted, len(folds), settings)
@@ -100,22 +103,23 @@ def choose_columns(rows: FoldedRows, fitted: FoldedTerms, settings: ColumnSettin
     normalised[: len(twins)] += len(candidates)
     effects = np.stack([c.effects for c in candidates], axis=2)
     found = np.zeros(effects.shape)
+
+    def test(job: tuple[slice, int]) -> None:
+        run, k = job
+        own = np.flatnonzero(np.concatenate([part[k] for part in is_own]))
+        weights = rows.weights_without(run.start)[some]
+        how = rows.signs[k, some], extended[:, n_features + k], weights
+        found[run, k, own] = 1e-6 + worths(effects[run, k, own], table[:, normalised[own]], *how)
+
     # The folds of a large table have too few of these rows to need tests of their own.
     tested = cut_rows(len(folds), 1 if len(some) == len(rows.X) else len(folds))
-    for run, k in product(tested, range(n_scored)):
-        own = np.flatnonzero(np.concatenate([part[k] for part in is_own]))
-        how = (
-            rows.signs[k, some],
-            extended[:, n_features + k],
-            rows.weights_without(run.start)[some],
-        )
-        found[run, k, own] = 1e-6 + worths(effects[run, k, own], table[:, normalised[own]], *how)
+    each(test, product(tested, range(n_scored)))
     sources = warp.sources[: len(candidates)]
     for k, directions in enumerate(rows.monotone):
         found[:, k, _moves_with(directions != 0, terms)[sources]] = 0
     centered = replace(warp, offsets=-table.mean(axis=0, dtype=np.float64).astype(np.float32))
     centered = centered.with_unknowns(fitted.pool_trusts(len(rows.X)))
-    grouping = _grouping(rows, fitted, terms, warp, found.mean(axis=0), settings)
+    grouping = _grouping(rows, fitted, terms, warp, found.mean(axis=0), settings, each)
     return Columns(exposed, centered, found, sources >= n_features, normalised, grouping)
 
 
@@ -136,13 +140,14 @@ def _grouping(
     warp: Warp,
     worths: Floats,
     settings: ColumnSettings,
+    each: Mapper,
 ) -> int | None:
     """Return the category whose levels differ most in their slopes on the best columns, if any."""
     has_many = (fitted.kinds == TermKind.LEVELS) & (np.diff(terms.starts) > settings.fewest_levels)
     if not len(sources := terms.sources[has_many, 0]):
         return None
     (some,) = choose_rows([len(rows.X)], settings.grouped_rows // len(rows.signs))
-    extended, spreads = terms.extend(rows.X[some]), np.zeros(len(sources))
+    extended, spreads = extended_rows(terms, rows.X, some, each), np.zeros(len(sources))
     for k, own in enumerate(worths):
         best = np.argsort(-own, kind="stable")[
             : min(settings.sloped_columns, np.count_nonzero(own))

@@ -73,7 +73,7 @@ class TreeSearch:
 
         if not settings.kinds:
             return found(fitted.terms[-1], self._stumps(), alone)
-        columns = choose_columns(rows, fitted, settings.columns)
+        columns = choose_columns(rows, fitted, settings.columns, self.each)
         how = self.max_groups, self.sigma, self.seed, settings, self.each, self.journal
         factory = ParseFactory(rows, fitted, columns, *how)
         kinds = [kind for kind in settings.kinds if self._can_grow(kind, columns)]

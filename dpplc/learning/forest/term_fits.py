@@ -86,12 +86,11 @@ class TermFitter:
         starts = {fold: [widened(fit) for fit in own] for fold, own in enumerate(fits)}
         return self._run(f"pairs {total}", paired, dict(starts.items()), None)
 
-    def of_every_row(self, binned: BinnedRows, fold_fits: Fits) -> Fits:
-        """Go on from a fold's fits. Learn the variances afresh, or only the pairs' shares."""
-        has_pairs = np.any(binned.kinds == TermKind.PAIR)
-        starts = [self._shared(binned, fit) if has_pairs else fit.start for fit in fold_fits]
-        hyperprior = None if has_pairs else self._hyperprior(binned)
-        return self._run("all", binned, {None: starts}, hyperprior)[0]
+    def of_every_row(self, binned: BinnedRows, fold_fits: Fits, total: float) -> Fits:
+        """Go on from a fold's fits. Learn the variances afresh, or how pairs share a total."""
+        starts = [self._shared(binned, fit) if total else fit.start for fit in fold_fits]
+        hyperprior = None if total else self._hyperprior(binned)
+        return self._run(f"all {total}", binned, {None: starts}, hyperprior)[0]
 
     def _shared(self, paired: BinnedRows, fit: AdditiveFit, total: float | None = None) -> Start:
         """Share a total, by default the fit's own, among its pairs by MacKay's update."""
