@@ -226,7 +226,7 @@ def two_threads(folder: Path, tables: list[str]) -> None:
     for table in tables:
         X, _, y, _ = next(splits(folder, table, None))
         best = {1: np.inf, 2: np.inf}
-        for n_jobs in (1, 2, 1, 2):
+        for n_jobs in (1, 2) * 3:
             if best[1] >= LEAST_SECONDS:
                 fit = partial(dpplc.fit, X, y, n_jobs=n_jobs, random_state=0)
                 best[n_jobs] = min(best[n_jobs], timeit.timeit(fit, number=1))

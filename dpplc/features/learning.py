@@ -292,7 +292,7 @@ def _level_counts(column: Column, rule: LevelRule) -> np.ndarray:
 
 def _spellings(column: Column, named: set[str], seen: Collection[str]) -> tuple[str, ...]:
     """The other texts that were typed for a named level, or for a gap."""
-    if column.text is None:
+    if column.text is None or all(text in seen for text in column.text.levels):
         return ()
     is_told = np.array([*(level in named for level in column.levels), True])[column.values]
     typed = column.text.take(is_told)

@@ -91,7 +91,8 @@ def _finish_later(
 ) -> ModelState:
     """Finish the state whole. After Ctrl-C, the next call starts afresh."""
     monitor = Monitor()
+    training = training.reporting_to(monitor)
     with single_blas_thread(), training.pool.open():
-        finished = _finished(state, training.reporting_to(monitor), preparation, options, seed)
+        finished = _finished(state, training, preparation, options, seed)
     monitor.check()
     return finished

@@ -9,40 +9,37 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dpplc.fitting.progress import Monitor
+from dpplc.threads import MOST_THREADS
 
 _HEARING_SECONDS = 0.1  # a wait with no timeout does not hear Ctrl-C on every system
 
 
 @dataclass(eq=False)
-class _Batch:
+class _Jobs:
     """The jobs of one call."""
 
     job: Callable[[Any], Any]
     waiting: deque[tuple[int, Any]]
     width: int  # how many may run at once
-    n_threads: int  # that each may use
-    depth: int  # the jobs that it is inside
-    monitor: Monitor
-    takers: set[object] = field(default_factory=set)  # one for each job that is running
+    n_threads: int  # that each may start
+    depth: int  # the jobs that these are inside
+    takers: set[object] = field(default_factory=set)  # one for each that is running
     results: dict[int, Any] = field(default_factory=dict)
     error: BaseException | None = None
 
-    @property
-    def has_more(self) -> bool:
-        return bool(self.waiting) and not self.monitor.stopped
-
 
 class JobPool:
-    """So many threads, of which the caller's is one. Helpers last while anyone has it `open`.
+    """So many threads, of which the caller's is one. Helpers last while it is `open`.
 
-    A thread that waits for its own jobs helps with others as deep as those, which end as soon.
+    A thread that waits for its own jobs helps with others that are as deep, and so about as short.
+    A job that fails stops the monitor, and then no job starts.
     """
 
-    def __init__(self, n_threads: int) -> None:
-        self.size = n_threads
+    def __init__(self, size: int, monitor: Monitor) -> None:
+        self.size, self._monitor = size, monitor
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
-        self._batches: list[_Batch] = []
+        self._calls: list[_Jobs] = []  # oldest first
         self._helpers: ThreadPoolExecutor | None = None
         self._n_helpers = 0
         self._inside = threading.local()
@@ -50,15 +47,19 @@ class JobPool:
     @property
     def n_threads(self) -> int:
         """The threads that the caller may start for itself: fewer inside a job."""
-        batch = getattr(self._inside, "batch", None)
-        return self.size if batch is None else batch.n_threads
+        return self.size if self._outer is None else self._outer.n_threads
+
+    @property
+    def _outer(self) -> _Jobs | None:
+        return getattr(self._inside, "jobs", None)
 
     @contextmanager
     def open(self) -> Iterator[None]:
-        if self._helpers is not None or self.size == 1:
+        """Keep any helpers that start, which spares each call the cost of new ones."""
+        if self._helpers is not None:
             yield
             return
-        with ThreadPoolExecutor(self.size - 1, "dpplc-job") as helpers:
+        with ThreadPoolExecutor(MOST_THREADS, "dpplc-job") as helpers:
             try:
                 self._helpers, self._n_helpers = helpers, 0
                 yield
@@ -67,74 +68,76 @@ class JobPool:
                     self._helpers = None
                     self._changed.notify_all()
 
-    def run(
-        self, job: Callable[[Any], Any], items: list[Any], width: int, monitor: Monitor
-    ) -> list[Any]:
-        """Return, in order, the results of the jobs that finish before the monitor is stopped."""
-        outer = getattr(self._inside, "batch", None)
-        share, depth = max(self.n_threads // width, 1), 0 if outer is None else outer.depth + 1
-        batch = _Batch(job, deque(enumerate(items)), width, share, depth, monitor)
-        taker = object()
-        with self.open():
-            try:
-                with monitor.absorbing_interrupt():
-                    self._offer(batch)
-                    self._work(taker, batch)
-            finally:
-                if monitor.stopped:  # which starts no job, but others may still be running
-                    self._work(taker, batch)
-        if batch.error is not None:
-            raise batch.error
-        return [batch.results[number] for number in sorted(batch.results)]
+    def run(self, job: Callable[[Any], Any], items: list[Any], width: int) -> list[Any]:
+        """Return, in order, the results of the jobs that finish.
 
-    def _offer(self, batch: _Batch) -> None:
+        ``width`` may pass the pool's size, for jobs that mostly wait.
+        """
+        depth, taker = 0 if self._outer is None else self._outer.depth + 1, object()
+        jobs = _Jobs(job, deque(enumerate(items)), width, max(self.n_threads // width, 1), depth)
+        with self.open():
+            with self._monitor.absorbing_interrupt():
+                self._offer(jobs)
+                self._work(taker, jobs)
+            if self._monitor.stopped:  # others may still be running
+                self._work(taker, jobs)
+        if jobs.error is not None:
+            raise jobs.error
+        return [jobs.results[number] for number in sorted(jobs.results)]
+
+    def _offer(self, jobs: _Jobs) -> None:
         with self._lock:
-            wanted = batch.width - 1 + sum(each.width - 1 for each in self._batches)
-            while self._helpers is not None and self._n_helpers < min(wanted, self.size - 1):
+            wanted = sum(each.width - 1 for each in (*self._calls, jobs))
+            while self._helpers and self._n_helpers < min(wanted, max(self.size, jobs.width) - 1):
                 self._helpers.submit(self._work, object(), None)
                 self._n_helpers += 1
-            self._batches.append(batch)
-            if batch.width > 1:
+            self._calls.append(jobs)
+            if jobs.width > 1:
                 self._changed.notify_all()
 
-    def _work(self, taker: object, own: _Batch | None) -> None:
-        """Do jobs until one's own batch has ended or, with none, until the pool is closed."""
-        outer = getattr(self._inside, "batch", None)
+    def _work(self, taker: object, own: _Jobs | None) -> None:
+        """Do jobs until one's own have ended or, with none, until the pool closes."""
+        outer = self._outer
         while taken := self._take(taker, own):
-            batch, number, item = taken
+            jobs, number, item = taken
             try:
-                self._inside.batch = batch
-                batch.results[number] = batch.job(item)
+                self._inside.jobs = jobs
+                jobs.results[number] = jobs.job(item)
             except BaseException as error:
                 if not isinstance(error, KeyboardInterrupt):
-                    batch.error = batch.error or error
-                batch.monitor.stop()
+                    jobs.error = jobs.error or error
+                self._monitor.stop()
             finally:
-                self._inside.batch = outer
-            del taken, batch, item  # which may be large, while this thread waits
+                self._inside.jobs = outer
+            del taken, jobs, item  # which would hold their memory while this thread waits
 
-    def _take(self, taker: object, own: _Batch | None) -> tuple[_Batch, int, Any] | None:
+    def _take(self, taker: object, own: _Jobs | None) -> tuple[_Jobs, int, Any] | None:
         """End the taker's last job, and wait for its next."""
         with self._lock:
-            for batch in self._batches:
-                if taker in batch.takers:
-                    batch.takers.remove(taker)
-                    if not batch.has_more:
-                        self._changed.notify_all()
-            while self._helpers is not None if own is None else own.has_more or own.takers:
-                if (chosen := self._choose(own)) is not None:
+            self._release(taker)
+            while self._helpers if own is None else own.takers or self._has_more(own):
+                if chosen := self._choose(own):
                     chosen.takers.add(taker)
                     return chosen, *chosen.waiting.popleft()
                 self._changed.wait(_HEARING_SECONDS)
-            if own in self._batches:
-                self._batches.remove(own)
+            if own in self._calls:
+                self._calls.remove(own)
         return None
 
-    def _choose(self, own: _Batch | None) -> _Batch | None:
-        """Prefer one's own jobs, and then the oldest. A batch of width 1 stays with its caller."""
+    def _release(self, taker: object) -> None:
+        for jobs in self._calls:
+            if taker in jobs.takers:
+                jobs.takers.remove(taker)
+                self._changed.notify_all()
+
+    def _has_more(self, jobs: _Jobs) -> bool:
+        return bool(jobs.waiting) and not self._monitor.stopped
+
+    def _choose(self, own: _Jobs | None) -> _Jobs | None:
+        """Prefer one's own jobs, and then the oldest. Those of width 1 stay with their caller."""
         least_depth = 0 if own is None else own.depth
-        others = [each for each in self._batches if each.width > 1 and each.depth >= least_depth]
-        for batch in others if own is None else [own, *others]:
-            if batch.has_more and len(batch.takers) < batch.width:
-                return batch
+        others = [jobs for jobs in self._calls if jobs.width > 1 and jobs.depth >= least_depth]
+        for jobs in others if own is None else [own, *others]:
+            if self._has_more(jobs) and len(jobs.takers) < jobs.width:
+                return jobs
         return None

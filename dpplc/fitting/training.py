@@ -56,7 +56,7 @@ class Training:
         self._width = width or n_features  # by which memory is reckoned
         self._sampled_width = self._width if n_given_groups else n_features
         self._store = store
-        self.pool = JobPool(n_threads)
+        self.pool = JobPool(n_threads, monitor)
         self._monitor = monitor
         self._budget = budget
         self._subset: tuple[int, Block] | None = None
@@ -102,7 +102,7 @@ class Training:
     def reporting_to(self, monitor: Monitor) -> "Training":
         """Return a training on the same rows, for work that is done after the fit has ended."""
         other = copy.copy(self)
-        other._monitor, other._subset = monitor, None
+        other._monitor, other._subset, other.pool = monitor, None, JobPool(self.n_threads, monitor)
         return other
 
     def sample(self, max_rows: int, n_trees: int = 0) -> Block:
@@ -204,7 +204,7 @@ class Training:
         """
         items = list(items)
         width = max(self.concurrent_jobs(len(items), packs_rows=packs_rows), 1)
-        results = self.pool.run(job, items, width, self._monitor)
+        results = self.pool.run(job, items, width)
         if len(results) < len(items) and not (partial and results):
             raise KeyboardInterrupt
         return results

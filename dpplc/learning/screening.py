@@ -58,9 +58,16 @@ def worths(
     slopes, curvatures = derivatives(np.clip(signs * sums, -8, 8))
     slopes, curvatures = np.array([slopes, weights * curvatures + 1e-9], np.float32)
     columns = columns - curvatures @ columns / curvatures.sum()
-    squares = columns**2
-    noise = (squares.T * ((weights * slopes**2 + curvatures) / 2)) @ squares
-    tests = ((columns.T * (weights * signs * slopes)) @ columns) ** 2 / (noise + 1e-3)
+    noise = _gram(columns**2, (weights * slopes**2 + curvatures) / 2, weights > 0)
+    ups, downs = (_gram(columns, weights * slopes, side * weights * signs > 0) for side in (1, -1))
+    tests = (ups - downs) ** 2 / (noise + 1e-3)
     np.fill_diagonal(tests, 0)
     products = np.maximum(tests - 2 * np.log(len(tests) + 1), 0).sum(axis=1) / curvatures.sum()
     return np.sqrt(effects**2 + _INTERACTION * products)
+
+
+def _gram(columns: Singles, weights: Floats, is_kept: NDArray[np.bool_]) -> Singles:
+    """Return the weighted products of the columns, over some rows. BLAS computes only one half."""
+    rooted = columns[is_kept]
+    rooted *= np.sqrt(weights[is_kept, None])
+    return rooted.T @ rooted

@@ -78,8 +78,9 @@ class Predictor:
         if (terms := self.terms) is not None:
             are_read = np.all(terms.sources < self.n_features)
             require(are_read and terms.n_classes == n_scored, "terms must match the model")
+        read = np.concatenate([member.warp.sources for _, member in self.each_member])
+        require(np.all(read < self.n_extended), "members must read the features")
         for _, member in self.each_member:
-            require(np.all(member.warp.sources < self.n_extended), "members must read the features")
             n_known = member.gate.n_known if isinstance(member.gate, GivenGate) else None
             require(n_known == (self.group_ids and len(ids)), "each given group must have an id")
         require(len(self.cards) in (0, n_scored), "each scored class must have a card, or none")

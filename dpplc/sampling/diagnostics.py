@@ -7,6 +7,7 @@ is needed to predict, so a fit warns only if its *predictions are in doubt*.
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -195,7 +196,8 @@ def worst_figures(quantities: Sequence[Doubles]) -> tuple[float, float]:
 def is_plainly_settled(parses: Sequence[Posterior]) -> bool:
     """Whether no warning can be due for a class. The full statistics are a third of a small fit."""
     can_judge = _can_judge([posterior.concentration.shape[1] for posterior in parses])
-    return can_judge and 2 * sum(map(_has_not_drifted, parses)) > len(parses)
+    one_past_half = islice(filter(_has_not_drifted, parses), len(parses) // 2, None)
+    return can_judge and next(one_past_half, None) is not None
 
 
 def _can_judge(draws_by_parse: Sequence[int]) -> bool:

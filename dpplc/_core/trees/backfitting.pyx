@@ -12,7 +12,7 @@ totals, and its line has no part in the joint step.
 from libc.math cimport M_PI, cos, log, log1p, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t
 from libc.string cimport memcpy, memset
-from scipy.linalg.cython_blas cimport dgemm, dtrmv, sgemv, ssyrk
+from scipy.linalg.cython_blas cimport dgemm, dtrmm, dtrmv, sgemv, ssyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 from dpplc._core.kernels.cpu cimport active_path
@@ -169,7 +169,7 @@ cdef class Backfitter(Workspace):
         const int8_t[::1] directions=None, const float[::1] offsets=None, *,
         float logits=0, start=None,
     ):
-        cdef const int32_t[::1] cells, rows, usual = binned.usual
+        cdef const int32_t[::1] cells, rows, usual = binned.usual, kinds = binned.kinds
         cdef const int64_t[::1] cell_starts = binned.cell_starts, starts = binned.starts
         cdef const double[::1] places = binned.places, knot_lines = binned.lines
         cdef Py_ssize_t t, most_cells = 1, most_knots = 1, n_values = starts[usual.shape[0]]
@@ -187,9 +187,9 @@ cdef class Backfitter(Workspace):
         self.terms = <Term*>self.longs(self.n_terms * sizeof(Term) // sizeof(int64_t))
         self.lined = <Term**>self.longs(self.n_terms)
         self.evidence = <Slope*>self.doubles(self.n_terms * sizeof(Slope) // sizeof(double))
-        for t, kind in enumerate(binned.kinds):
-            term, cells = self.terms + t, binned.cells[t]
-            term.kind, term.cells, term.variances = kind, &cells[0], &variances[t, 0]
+        for t, cells in enumerate(binned.cells):
+            term = self.terms + t
+            term.kind, term.cells, term.variances = <TermKind>kinds[t], &cells[0], &variances[t, 0]
             if usual[t] >= 0:
                 rows = binned.rows[t]
                 term.rows, term.n_listed, term.usual = &rows[0], rows.shape[0], usual[t]
@@ -637,15 +637,13 @@ cdef class Backfitter(Workspace):
                 term.fixed[part] += share * (1 - diagonal[a] / variance)
 
     cdef void _spread_knots(self, Term* term, int size) noexcept nogil:
-        """Write the curve's variance at each knot, from the basis and the solved system."""
-        cdef int a, b, k, m = term.n_knots
+        """Write each knot's variance, from the solved system. This overwrites the basis."""
+        cdef int b, k, m = term.n_knots
+        cdef double one = 1
+        dtrmm("R", "U", "N", "N", &m, &size, &one, self.matrix, &size, self.basis, &m)
         for b in range(size):
-            memset(self.product, 0, m * sizeof(double))
-            for a in range(b + 1):
-                for k in range(m):
-                    self.product[k] += self.matrix[b * size + a] * self.basis[a * m + k]
             for k in range(m):
-                term.spreads[k] += self.product[k] ** 2
+                term.spreads[k] += self.basis[b * m + k] ** 2
 
     cdef bint _learn_variances(self, const double* hyperprior) noexcept nogil:
         """MacKay's update: the squared coefficients, over the number that the rows have fixed.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dpplc._core.trees.backfitting import TermKind
 from dpplc._core.trees.terms import PAIR_STRIDE, find_cells
 from dpplc.array_types import Doubles, Indices, Singles
+from dpplc.features.feature import UNKNOWN
 from dpplc.features.scaling import Scaling, bulk_range, ordinary
 from dpplc.features.sparse import ScaledRows, SparseRows
 from dpplc.learning.forest.settings import TermSettings
@@ -65,13 +66,15 @@ def bin_feature(
     X: ScaledRows, is_code: NDArray[np.bool_], settings: TermSettings, source: int
 ) -> list[BinnedTerm]:
     """Return a feature's term, if it varies, and its spikes if it is a number that has many."""
+    if is_code[source]:
+        return _bin_levels(X[:, source], source)
     most_knots = min(max(int(settings.knots_a_row * len(X) / X.shape[1]), 4), settings.most_knots)
     if not isinstance(X, SparseRows) or len(X.stored(source)[0]) > _LISTED_SHARE * len(X):
-        return _bin_values(X[:, source], source, is_code[source], most_knots, settings)
+        return _bin_values(X[:, source], source, most_knots, settings)
     # The fill stands in for its many rows with as many copies as there are other values.
     (rows, stored), fill = X.stored(source), X.fills[source]
     values = np.append(stored, np.full(max(len(rows), 1), fill))
-    terms = _bin_values(values, source, False, most_knots, settings)
+    terms = _bin_values(values, source, most_knots, settings)
     return [_listed(term, rows, stored, fill, len(X)) for term in terms]
 
 
@@ -100,12 +103,17 @@ def _listed(
     )
 
 
+def _bin_levels(codes: Singles, source: int) -> list[BinnedTerm]:
+    places = codes.astype(np.intp) - UNKNOWN
+    counts = np.bincount(places)
+    if len(seen := np.flatnonzero(counts)) < 2:
+        return []
+    keys, cells = seen.astype(np.float64) + UNKNOWN, np.cumsum(counts > 0, dtype=np.int32) - 1
+    return [_lookup(TermKind.LEVELS, (source, -1), keys, counts[seen], cells.take(places))]
+
+
 def _bin_values(
-    feature: Singles,
-    source: int,
-    is_code: bool,
-    most_knots: int,
-    settings: TermSettings,
+    feature: Singles, source: int, most_knots: int, settings: TermSettings
 ) -> list[BinnedTerm]:
     feature = np.ascontiguousarray(feature)
     ordered, values = np.sort(feature).astype(np.float64), feature.astype(np.float64)
@@ -113,8 +121,6 @@ def _bin_values(
         return []
     bounds = np.flatnonzero(np.concatenate([[True], ordered[1:] > ordered[:-1], [True]]))
     distinct, counts = ordered[bounds[:-1]], np.diff(bounds)
-    if is_code:
-        return [_lookup(TermKind.LEVELS, (source, -1), distinct, counts, _cells(distinct, values))]
     if len(distinct) == 2:  # as `_curve` would have it, in a tenth of the time
         cells, places = (values > distinct[0]).astype(np.int32), np.arange(2.0)
         shares = counts / len(values)

@@ -107,15 +107,15 @@ def fold_rows(
         places, weights, fold_of = _dealt_one_by_one(is_heavy, weights, fold_of, rng)
         X, codes = X[places], codes[places]
     folds = [np.flatnonzero(fold_of == fold) for fold in range(max(fold_of.max() + 1, 1))]
-    signs = np.where(codes == np.array(decided_codes(codes.max() + 1))[:, None], 1, -1)
+    is_own = codes == np.array(decided_codes(codes.max() + 1))[:, None]
     return FoldedRows(
         X,
         codes,
-        signs.astype(np.float32),
+        np.where(is_own, np.float32(1), np.float32(-1)),
         weights * np.float32(share),
         tuple(fold.astype(np.int32) for fold in folds),
         share,
-        np.zeros((len(signs), X.shape[1]), np.int8),
+        np.zeros((len(is_own), X.shape[1]), np.int8),
         np.arange(X.shape[1]),
         np.full(X.shape[1], float(UNKNOWN)),
         given,

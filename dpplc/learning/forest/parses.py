@@ -131,18 +131,15 @@ class GrowingParses:
     def last(self) -> int:
         return len(self.sizes) - 1
 
-    def votes(self, stage: int) -> Singles:
-        """Return a new stage's probabilities by (softness, turn of the folds, class, row)."""
-        first = [parse[0].votes for parse in self.trees[: self.n_folds]]
-        starts = np.cumsum([0, *(votes.shape[2] for votes in first)]).tolist()
-        shape = first[0].shape[1], len(self.trees) // self.n_folds, len(self.trees[0]), starts[-1]
-        votes = np.empty(shape, np.float32)
-        for number, parse in enumerate(self.trees):
-            turn, fold = divmod(number, self.n_folds)
-            for k, tree in enumerate(parse):
-                own = tree.votes[stage - len(tree.n_leaves)]
-                votes[:, turn, k, starts[fold] : starts[fold + 1]] = own
-        return votes
+    def votes(self, stage: int, softness: int) -> Singles:
+        """Return a new stage's probabilities by (turn of the folds, class, row)."""
+        turns = range(0, len(self.trees), self.n_folds)
+        by_row = [
+            parse[k].votes[stage - len(parse[k].n_leaves), softness]
+            for first, k in product(turns, range(len(self.trees[0])))
+            for parse in self.trees[first : first + self.n_folds]
+        ]
+        return np.concatenate(by_row).reshape(len(turns), len(self.trees[0]), -1)
 
     def at(self, stage: int) -> list[list[GrownTree]]:
         return [[tree.at(stage, self.growth) for tree in parse] for parse in self.trees]
@@ -172,6 +169,12 @@ class ParseFactory:
     def terms(self) -> Terms:
         """The terms of all the rows, exposing those that the parses read."""
         return replace(self.fitted.terms[-1], exposed=self.columns.exposed)
+
+    @property
+    def rows_a_tree(self) -> float:
+        """The most rows that the tree of a class of average size learns from."""
+        n_classes, n_rows = self.rows.signs.shape
+        return n_rows * min((1 + self.settings.hard_rows + self.settings.easy_rows) / n_classes, 1)
 
     def grow(self, parses: GrowingParses, stage: int, ahead: int = 0) -> None:
         """Bring each tree up to a stage. One that must grow for that goes on to any later one."""
@@ -250,6 +253,9 @@ class ParseFactory:
             chances, most_fitted = None if thinned is None else thinned[k], growth.fitted_rows
             if chances is None:
                 most_fitted = int(most_fitted / self.rows.telling_share(k))
+            learned = self._learned(fold, chances, most_fitted, own_seed)
+            # Room is kept for each leaf. A thinned class needs no more than it has rows.
+            n_useful = len(learned) // (1 if chances is None else 1 + int(self.settings.easy_rows))
             grower = TreeGrower(
                 table,
                 own,
@@ -257,10 +263,10 @@ class ParseFactory:
                 self.rows.signs[k],
                 offsets[k],
                 self.rows.weights if chances is None else self.rows.weights / chances,
-                self._learned(fold, chances, most_fitted, own_seed),
+                learned,
                 self.rows.folds[0][:0] if fold is None else self.rows.folds[fold],
                 most_fitted,
-                sizes[-1],
+                min(sizes[-1], first + n_useful),
                 self.sigma,
                 growth,
                 stream_key(own_seed),

@@ -208,7 +208,7 @@ class SearchSettings:
     growth_rate: float = 2.0  # in leaves, from one stage to the next
     # Each stage must save this share of the loss, and growth ends when so many in a row have not.
     # The first cuts often gain little, so it goes on until the leaves have this many weights for
-    # the root of the rows.
+    # the root of a tree's rows.
     least_gain: float = 0.001
     patience: int = 2
     steady_leaves: int = 24  # past so many, the loss is smooth, and one such stage is enough

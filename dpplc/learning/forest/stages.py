@@ -17,7 +17,7 @@ from dpplc.learning.forest.parses import GrowingParses, GrownTree, ParseFactory,
 from dpplc.predictor.link import Calibration
 
 # With more rows times classes, one kind's trees keep the threads busy, and fill enough memory.
-_SIDE_BY_SIDE_CELLS = 1 << 19
+_SIDE_BY_SIDE_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ class KindsGrower:
         # A model of few parses is near enough to one judge.
         n_judges = 1 if self.n_parses <= settings.n_judges else settings.n_judges
         parses = factory.judged(kind, range(n_judges * len(factory.rows.folds)))
-        least_stage = parses.first_stage_with(settings.least_weights * len(factory.rows.X) ** 0.5)
+        least_stage = parses.first_stage_with(settings.least_weights * factory.rows_a_tree**0.5)
 
         def stage(number: int, ahead: int, start: Calibration | None) -> Stage:
             judge = partial(self._judged, parses, number, ahead, start)
@@ -145,7 +145,8 @@ class KindsGrower:
         is_small = parses.sizes[number] < self.factory.settings.lucky_leaves
         best, n_parses = None, 1 if is_small else self.n_parses
         # The loss has one valley over the softnesses, so a rise ends the search.
-        for softness, votes in enumerate(parses.votes(number)[: None if number else 1]):
+        for softness in range(len(parses.growth.softnesses) if number else 1):
+            votes = parses.votes(number, softness)
             score = self.scorer.of_parses(votes, self.sums, n_parses, parses.growth.on_terms, start)
             if best is not None and score.loss >= best.score.loss:
                 break

@@ -19,6 +19,8 @@ from dpplc.predictor.link import LOGITS_A_PROBIT
 from dpplc.threads import Mapper
 
 _MOST_EXCESS = 2.0
+# In a softmax, one class in so many steps at a time. So few are seldom one another's rivals.
+_CLASSES_A_STEP, _MOST_ABREAST = 16, 16
 _LARGEST_SCORE = 300.0  # in logs; its exponential and their sum stay finite
 
 
@@ -159,12 +161,15 @@ class TermFitter:
         class's sum as near as it can be to a margin against the rest, as the trees expect.
         """
         signs, settings, starts, fits = self.rows.signs, self.settings, list(starts), {}
-        scores = np.empty(signs.shape, np.float32)
+        classes, scores, moves = range(len(signs)), np.empty_like(signs), np.empty(len(signs))
+        abreast = int(np.clip(len(signs) // _CLASSES_A_STEP, 1, _MOST_ABREAST))
         counts = np.bincount(self.rows.codes, weights, len(signs)) + 0.01 * weights.mean()
         for k, start in enumerate(starts):
             if start.intercept is None:
-                starts[k] = start = replace(start, intercept=np.log(counts[k]) / LOGITS_A_PROBIT)
-            scores[k] = _started(binned, signs[k], weights, start)[0].started_margins()
+                starts[k] = replace(start, intercept=np.log(counts[k]) / LOGITS_A_PROBIT)
+
+        def begin(k: int) -> None:
+            scores[k] = _started(binned, signs[k], weights, starts[k])[0].started_margins()
 
         def odds(score: Singles) -> Doubles:
             return np.exp(
@@ -174,24 +179,28 @@ class TermFitter:
         def rivals(total: Doubles, own: Doubles) -> Singles:
             return (np.log(np.maximum(total - own, 1e-14 * total)) / LOGITS_A_PROBIT).astype("f4")
 
+        def step(total: Doubles, k: int) -> tuple[Doubles, Doubles]:
+            own = odds(scores[k])
+            offsets = -rivals(total, own)
+            how = None, offsets, LOGITS_A_PROBIT
+            fitter, variances = _started(binned, signs[k], weights, starts[k], *how)
+            moves[k] = fitter.run(1, 0, hyperprior)
+            # A step can overshoot so far that a rare class would take the others' rows. Its
+            # intercept then falls, until it has only some times as many as it should.
+            new = odds(score := fitter.margins - offsets)
+            gain = min(_MOST_EXCESS * counts[k] / (weights @ (new / total)), 1)
+            shift = float(np.log(gain)) / LOGITS_A_PROBIT
+            fits[k], scores[k] = _result(fitter, variances, shift), score + shift
+            starts[k] = fits[k].start
+            return own, gain * new
+
+        self.each(begin, classes)
         for _ in range(settings.softmax_passes):
-            total, moves = sum(map(odds, scores), np.zeros(len(weights))), []
-            for k in range(len(starts)):
-                if self.journal:
-                    self.journal.check()
-                own = odds(scores[k])
-                offsets = -rivals(total, own)
-                how = None, offsets, LOGITS_A_PROBIT
-                fitter, variances = _started(binned, signs[k], weights, starts[k], *how)
-                moves.append(fitter.run(1, 0, hyperprior))
-                # A step can overshoot so far that a rare class would take the others' rows. Its
-                # intercept then falls, until it has only some times as many as it should.
-                new = odds(score := fitter.margins - offsets)
-                gain = min(_MOST_EXCESS * counts[k] / (weights @ (new / total)), 1)
-                shift = float(np.log(gain)) / LOGITS_A_PROBIT
-                fits[k], scores[k] = _result(fitter, variances, shift), score + shift
-                starts[k], total = fits[k].start, np.maximum(total - own, 0) + gain * new
-            if np.mean(moves) < settings.softmax_tolerance:
+            total = sum(map(odds, scores), np.zeros(len(weights)))
+            for first in classes[::abreast]:
+                for old, new in self.each(partial(step, total), classes[first : first + abreast]):
+                    total = np.maximum(total - old, 0) + new
+            if moves.mean() < settings.softmax_tolerance:
                 break
         truth = scores[self.rows.codes, np.arange(len(weights))]
         sides = np.resize(np.array([1, -1], np.float32), len(weights))
@@ -204,7 +213,7 @@ class TermFitter:
             replace(
                 fit, intercept=fit.intercept + common.intercept, values=fit.values + common.values
             )
-            for fit in fits.values()
+            for fit in map(fits.__getitem__, classes)
         ]
 
 
