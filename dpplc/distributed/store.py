@@ -223,7 +223,7 @@ class ClusterStore:
     def chain_threads(self, n_chains: int, n_threads: int) -> int:
         return max(n_threads, min(n_chains, _MOST_ABREAST))
 
-    def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> list[Result]:
+    def visit(self, tasks: Sequence[Callable[[Block], Result]], n_threads: int = 1) -> list[Result]:
         return self._blocks.visit(tasks)
 
     def take(self, places: Sequence[np.ndarray]) -> list[Block]:

@@ -128,7 +128,8 @@ class JobPool:
         for jobs in self._calls:
             if taker in jobs.takers:
                 jobs.takers.remove(taker)
-                self._changed.notify_all()
+                if jobs.width > 1 and (self._has_more(jobs) or not jobs.takers):
+                    self._changed.notify_all()
 
     def _has_more(self, jobs: _Jobs) -> bool:
         return bool(jobs.waiting) and not self._monitor.stopped

@@ -135,8 +135,10 @@ class RowStore(Protocol):
     def chain_threads(self, n_chains: int, n_threads: int) -> int:
         """Return the threads for the chains on one packing, given those that have cores."""
 
-    def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterable[Result]:
-        """Run each block's task on it, and return the results in order."""
+    def visit(
+        self, tasks: Sequence[Callable[[Block], Result]], n_threads: int = 1
+    ) -> Iterable[Result]:
+        """Run each block's task on it, and return the results in order. Memory uses the threads."""
 
     def take(self, places: Sequence[np.ndarray]) -> Iterable[Block]:
         """Return the rows at some places of each block."""

@@ -57,9 +57,12 @@ class MemoryStore:
     def chain_threads(self, n_chains: int, n_threads: int) -> int:
         return n_threads
 
-    def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
-        blocks = map(self.read, self._runs(max(self.block_sizes)))
-        return (task(block) for task, block in zip(tasks, blocks, strict=True))
+    def visit(
+        self, tasks: Sequence[Callable[[Block], Result]], n_threads: int = 1
+    ) -> Iterator[Result]:
+        jobs = zip(tasks, self._runs(max(self.block_sizes)), strict=True)
+        n_threads = min(n_threads, len(tasks), _THREADS_ON_BLOCKS)
+        return map_ahead(lambda job: job[0](self.read(job[1])), jobs, n_threads)
 
     def take(self, places: Sequence[np.ndarray]) -> list[Block]:
         starts = accumulate(self.block_sizes, initial=0)

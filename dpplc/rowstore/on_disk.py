@@ -96,7 +96,9 @@ class DiskStore:
         """A provider serves one chain at a time, and has threads of its own."""
         return 1
 
-    def visit(self, tasks: Sequence[Callable[[Block], Result]]) -> Iterator[Result]:
+    def visit(
+        self, tasks: Sequence[Callable[[Block], Result]], n_threads: int = 1
+    ) -> Iterator[Result]:
         return (task(block) for task, block in zip(tasks, self._blocks, strict=True))
 
     def take(self, places: Sequence[np.ndarray]) -> Iterator[Block]:

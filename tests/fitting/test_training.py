@@ -37,6 +37,12 @@ def test_rows_are_counted_by_group_and_class():
     assert training_of(X, y, side(X)).count(None, 3).tolist() == expected
 
 
+def test_threads_visit_the_blocks_in_their_order():
+    blocks = grouped_blocks([300, 2, 500, 40])
+    found = store_of(blocks).visit([lambda block: block.X.sum()] * 4, n_threads=3)
+    assert list(found) == [block.X.sum() for block in blocks]
+
+
 def test_a_warp_comes_before_the_route_in_chunks_of_any_size(monkeypatch):
     X, y = wedge(500)
 

@@ -87,8 +87,9 @@ class TreeSearch:
         is_far_ahead = score.loss < (1 - settings.large_gain) * alone.loss
         if not score.beats(alone, settings.margin / (1 + is_far_ahead)):
             return found(fitted.terms[-1], self._stumps(), alone)
-        by_kind = self.each(lambda k: grown[k].kept(factory, counts[k]), range(len(grown)))
-        return found(factory.terms, [parse for own in by_kind for parse in own], score)
+        # The last kinds take longest, so they start first and leave no thread waiting at the end.
+        by_kind = self.each(lambda k: grown[k].kept(factory, counts[k]), range(len(grown))[::-1])
+        return found(factory.terms, [parse for own in by_kind[::-1] for parse in own], score)
 
     def _can_grow(self, kind: str, columns: Columns) -> bool:
         growth: GrowthSettings = getattr(self.settings, kind)
