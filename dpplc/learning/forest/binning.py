@@ -243,6 +243,9 @@ def _bin_pair(first: BinnedTerm, second: BinnedTerm, settings: TermSettings) -> 
     if second.kind == TermKind.CURVE:
         first, second = second, first
     width, n_cells = len(first.keys) + 1, len(first.keys) * len(second.keys)
+    sources = first.sources[0], second.sources[0]
+    if first.kind == TermKind.CURVE and n_cells > settings.number_cells:
+        return _lookup(TermKind.PAIR, sources, np.empty(0), np.empty(0, np.intp), first.cells)
     joint = first.cells + width * second.cells.astype(np.int64)
     if n_cells <= 4 * len(joint):
         counts = np.bincount(joint)
@@ -253,11 +256,10 @@ def _bin_pair(first: BinnedTerm, second: BinnedTerm, settings: TermSettings) -> 
     is_named = counts >= settings.min_level_count
     if first.kind == TermKind.CURVE:
         is_named &= (seen % width < len(first.keys)) & (seen // width < len(second.keys))
-        is_named &= n_cells <= settings.number_cells
     used, counts = seen[is_named], counts[is_named]
     cells = np.where(is_named, np.cumsum(is_named, dtype=np.int32) - 1, np.int32(len(used)))[places]
     keys = first.keys[used % width] + PAIR_STRIDE * second.keys[used // width]
-    return _lookup(TermKind.PAIR, (first.sources[0], second.sources[0]), keys, counts, cells)
+    return _lookup(TermKind.PAIR, sources, keys, counts, cells)
 
 
 def _lookup(

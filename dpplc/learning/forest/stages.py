@@ -16,8 +16,8 @@ from dpplc.learning.forest.journal import step_name
 from dpplc.learning.forest.parses import GrowingParses, GrownTree, ParseFactory, TreeSnapshot
 from dpplc.predictor.link import Calibration
 
-# With more rows times classes, one kind's trees keep the threads busy, and fill enough memory.
-_SIDE_BY_SIDE_CELLS = 1 << 21
+# With more rows times classes, memory matters more: kinds grow in turn, and one stage at a time.
+_AHEAD_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +74,17 @@ class KindsGrower:
 
     def run(self) -> list[Grown]:
         """Return the kinds that were worth growing."""
-        if self.factory.rows.signs.size <= _SIDE_BY_SIDE_CELLS:
+        if self._may_run_ahead:
             self.factory.each(self._grow_if_promising, self.kinds)
         grown, lacking = self._settled()
         while lacking is not None:
             self._grow(lacking)
             grown, lacking = self._settled()
         return grown
+
+    @property
+    def _may_run_ahead(self) -> bool:
+        return self.factory.rows.signs.size <= _AHEAD_CELLS
 
     def _is_worth(self, kind: str, rivals: list[Grown]) -> bool:
         enough = (1 - self.factory.settings.geometric_gain) * self.terms_loss
@@ -141,7 +145,7 @@ class KindsGrower:
     def _judged(
         self, parses: GrowingParses, number: int, ahead: int, start: Calibration | None
     ) -> Stage:
-        self.factory.grow(parses, number, ahead)
+        self.factory.grow(parses, number, ahead * self._may_run_ahead)
         is_small = parses.sizes[number] < self.factory.settings.lucky_leaves
         best, n_parses = None, 1 if is_small else self.n_parses
         # The loss has one valley over the softnesses, so a rise ends the search.
