@@ -33,7 +33,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--threshold",
         metavar="P",
         type=flags.checked(check_probability, float),
-        help="predict the second of two classes from this probability up",
+        help="predict the positive one of two classes from this probability up",
     )
     parser.add_argument(
         "--reasons",
