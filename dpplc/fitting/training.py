@@ -144,9 +144,8 @@ class Training:
         """Count all rows, each as its weight, by group and class. No route means given groups."""
         counts = np.zeros((n_groups, len(self.class_counts)))
         task = partial(_count, Grouping(route, n_groups), counts.shape[1])
-        for cells, n_rows in self._store.visit(
-            [task] * len(self._store.block_sizes), self.n_threads
-        ):
+        tasks = [task] * len(self._store.block_sizes)
+        for cells, n_rows in self._store.visit(tasks, self.n_threads):
             counts.reshape(-1)[cells] += n_rows
         return whole_rows(counts)
 

@@ -70,3 +70,11 @@ def test_a_file_leaves_out_what_follows_from_the_draws():
     assert_same_fit(loaded, model)
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     np.testing.assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
+
+
+def test_classes_that_step_side_by_side_give_the_same_model_on_any_threads():
+    rng = np.random.default_rng(0)
+    y = np.arange(1500) % 50
+    X = rng.normal(size=(1500, 3)) + 2 * rng.normal(size=(50, 3))[y]
+    one, three = (dpplc.fit(X, y, n_jobs=n, random_state=0) for n in (1, 3))
+    np.testing.assert_array_equal(one.predict_proba(X), three.predict_proba(X))

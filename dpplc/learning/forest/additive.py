@@ -150,9 +150,8 @@ def fit_terms(
         tried = folded(paired, own)
         found = scorer.of_terms(tried.held_out_sums(rows, each))
         is_enough = chosen or found.loss < (1 - settings.least_pair_gain) * before.loss
-        return (
-            (own, tried, found) if is_enough and found.beats(before, settings.pair_margin) else None
-        )
+        wins = is_enough and found.beats(before, settings.pair_margin)
+        return (own, tried, found) if wins else None
 
     def with_every_row() -> FoldedTerms:
         return folded(binned, [fitter.of_every_row(binned, fits[0], chosen)])

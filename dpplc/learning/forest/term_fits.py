@@ -19,8 +19,9 @@ from dpplc.predictor.link import LOGITS_A_PROBIT
 from dpplc.threads import Mapper
 
 _MOST_EXCESS = 2.0
-# In a softmax, one class in so many steps at a time. So few are seldom one another's rivals.
-_CLASSES_A_STEP, _MOST_ABREAST = 16, 16
+# A pass over a softmax has at least so many steps, each on at most so many classes at once. Those
+# are far apart in the classes' order, since neighbours are often rivals.
+_FEWEST_STEPS, _MOST_ABREAST = 16, 16
 _LARGEST_SCORE = 300.0  # in logs; its exponential and their sum stay finite
 
 
@@ -155,14 +156,14 @@ class TermFitter:
     def _softmax(
         self, binned: BinnedRows, weights: Singles, starts: list[Start], hyperprior: Doubles | None
     ) -> Fits:
-        """Take a pass for each class in turn, given the others, until they settle.
+        """Take a pass for a few classes at a time, given the others, until they settle.
 
         A softmax is the same whatever is added to all its scores. What is added here makes each
         class's sum as near as it can be to a margin against the rest, as the trees expect.
         """
         signs, settings, starts, fits = self.rows.signs, self.settings, list(starts), {}
         classes, scores, moves = range(len(signs)), np.empty_like(signs), np.empty(len(signs))
-        abreast = int(np.clip(len(signs) // _CLASSES_A_STEP, 1, _MOST_ABREAST))
+        n_steps = -(-len(signs) // int(np.clip(len(signs) // _FEWEST_STEPS, 1, _MOST_ABREAST)))
         counts = np.bincount(self.rows.codes, weights, len(signs)) + 0.01 * weights.mean()
         for k, start in enumerate(starts):
             if start.intercept is None:
@@ -197,8 +198,8 @@ class TermFitter:
         self.each(begin, classes)
         for _ in range(settings.softmax_passes):
             total = sum(map(odds, scores), np.zeros(len(weights)))
-            for first in classes[::abreast]:
-                for old, new in self.each(partial(step, total), classes[first : first + abreast]):
+            for first in range(n_steps):
+                for old, new in self.each(partial(step, total), classes[first::n_steps]):
                     total = np.maximum(total - old, 0) + new
             if moves.mean() < settings.softmax_tolerance:
                 break
