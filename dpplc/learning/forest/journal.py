@@ -20,9 +20,6 @@ class Journal(Protocol):
     def offer(self, name: str, describe: Callable[[], Any]) -> None:
         """Perhaps keep the state of unfinished work, in place of its last."""
 
-    def check(self) -> None:
-        """Raise KeyboardInterrupt if the fit is to stop."""
-
     def resumed(self, name: str) -> Any:
         """Return the state that was last kept under a name, or None."""
 
