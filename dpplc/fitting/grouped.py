@@ -28,6 +28,7 @@ from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.warp import Warp
 from dpplc.rowstore.preparation import Preparation
 from dpplc.sampling.posterior import Posterior
+from dpplc.sampling.probit import row_products
 from dpplc.sampling.stopping import gains, has_clear_gain
 from dpplc.seeds import child_seed
 
@@ -241,7 +242,7 @@ def _term_errors(training: Training, state: ModelState, shared: CrossFitted) -> 
     sums = _held_out_sums(state, shared, X), state.extended(X)[1]
     for k, code in enumerate(state.decided_codes):
         means = state.members[k][0].moments.means[rows.groups]
-        own, signs = np.einsum("ia,ia->i", lines, means), np.where(rows.codes == code, 1.0, -1.0)
+        own, signs = row_products(lines, means), np.where(rows.codes == code, 1.0, -1.0)
         margins = own + sums[0][:, k], own + sums[1][:, k]
         departures = own - lines @ np.average(means, axis=0, weights=weights)
         errors = term_errors(X, signs, weights, margins, departures, shared.terms[-1], k, columns)

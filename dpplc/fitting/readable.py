@@ -39,6 +39,7 @@ from dpplc.rowstore.preparation import Preparation
 from dpplc.sampling.consensus import consensus, piece_draws
 from dpplc.sampling.plan import ChainPlan
 from dpplc.sampling.posterior import Posterior
+from dpplc.sampling.probit import row_products
 from dpplc.seeds import child_seed
 
 _RECORDS = {"readable parse": ReadableParse, "branch": Branch, "cut": Cut, "held out": HeldOut}
@@ -147,7 +148,7 @@ def fit_scorecard(
         for (member,), X in zip(members, columns, strict=True):
             assert isinstance(member.gate, TreeGate)
             planes = member.moments.means[member.gate.route(X)]
-            added.append(np.einsum("ia,ia->i", X, planes[:, :-1]) + planes[:, -1])
+            added.append(row_products(X, planes[:, :-1]) + planes[:, -1])
         held_out = replace(held_out, pooled=ndtr(held_out.sums + np.transpose(added)), sums=None)
     neutral, fields = neutral_values(terms, training.n_features), {"terms": terms, "anchor": anchor}
     return new_state(preparation, members, posteriors, neutral, cards=cards, **fields), held_out

@@ -14,6 +14,7 @@ from dpplc._core.trees.gating import nearest_points
 from dpplc._core.trees.planes import ProbitRows
 from dpplc.array_types import Doubles, Indices, Singles
 from dpplc.predictor.gates import NearestGate
+from dpplc.sampling.probit import row_products
 
 # A row that none of this many nearest groups can take is a leftover, and joins the nearest.
 N_NEAR_GROUPS = 8
@@ -30,7 +31,7 @@ class SeparableParse:
         """Return twice each row's group, plus 1 if it is on the positive side of that plane."""
         groups = self.gate.route(X)
         planes = self.planes[groups]
-        return 2 * groups + (np.einsum("ia,ia->i", X, planes[:, :-1]) + planes[:, -1] > 0)
+        return 2 * groups + (row_products(X, planes[:, :-1]) + planes[:, -1] > 0)
 
 
 def parse_separable(

@@ -38,6 +38,16 @@ class SignedRows:
         return SignedRows(self.rows[which], self.counts[which], offsets)
 
 
+def row_products(X: Floats, slopes: Floats) -> Floats:
+    """Return each row's product with its own slopes.
+
+    With no columns, einsum multiplies zero by memory that it does not own, which may hold a NaN.
+    """
+    if not X.shape[1]:
+        return np.zeros(len(X), np.result_type(X, slopes))
+    return np.einsum("ia,ia->i", X, slopes)
+
+
 def derivatives(margins: Floats) -> tuple[Floats, Floats]:
     """Return the slope of log Φ at each margin, which is φ/Φ, and minus its second derivative."""
     logs = -0.5 * margins**2 - _LOG_ROOT_TWO_PI - log_ndtr(margins)

@@ -37,7 +37,7 @@ from dpplc.learning.screening import worths
 from dpplc.learning.warps import linear_columns
 from dpplc.predictor.one_hot import LinearColumns
 from dpplc.predictor.terms import Terms
-from dpplc.sampling.probit import derivatives
+from dpplc.sampling.probit import derivatives, row_products
 from dpplc.threads import Mapper
 
 
@@ -130,7 +130,7 @@ class _Sample:
         weights, columns = np.array([p.weights for p in planes]), segments.columns.warp.transform(X)
         weights -= np.average(weights, axis=0, weights=[plane.loss + 1e-9 for plane in planes])
         own = weights[route(numbered(segments.tree), columns)]
-        return np.einsum("ia,ia->i", columns, own[:, :-1]) + own[:, -1]
+        return row_products(columns, own[:, :-1]) + own[:, -1]
 
     def cost(self, terms: Terms, parses: list[ReadableParse]) -> float:
         """Return the planes' description length, plus the terms' optimism (by Takeuchi)."""
@@ -148,9 +148,7 @@ class _Sample:
         reached = route(tree, columns)
         planes = [rows.fit(rows_of(reached == leaf)) for leaf in leaves(tree)]
         own = np.array([plane.weights for plane in planes])[reached]
-        return planes, rows.signs * (
-            np.einsum("ia,ia->i", columns, own[:, :-1]) + own[:, -1] + sums
-        )
+        return planes, rows.signs * (row_products(columns, own[:, :-1]) + own[:, -1] + sums)
 
 
 def _candidates(
